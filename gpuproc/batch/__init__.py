@@ -1,0 +1,1 @@
+"""The batch engine: from paths to written files, with every failure a value."""

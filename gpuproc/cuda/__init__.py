@@ -1,0 +1,1 @@
+"""The kernel core: the device, kernel loading, device images, pinned memory and lanes."""

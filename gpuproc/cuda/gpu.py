@@ -1,0 +1,130 @@
+"""One CUDA device, through CuPy. Every call into CUDA that the engine makes is a method here."""
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuproc.cuda.compiler import compile_cached
+from gpuproc.cuda.kernel import Instance
+from gpuproc.spec import Array
+
+Stream = Any
+Event = Any
+
+_ANY_DIRECTION = 4  # cudaMemcpyDefault
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """A range of device memory, valid while `owner` lives."""
+
+    ptr: int
+    nbytes: int
+    owner: Any
+
+    def part(self, offset: int, nbytes: int) -> "Buffer":
+        return Buffer(self.ptr + offset, nbytes, self.owner)
+
+
+class Gpu:
+    def __init__(self, index: int) -> None:
+        import cupy
+
+        self._cuda = cupy.cuda
+        self._runtime = cupy.cuda.runtime
+        self._functions: dict[Instance, tuple[Any, Any]] = {}
+        self._loading: dict[Instance, threading.Lock] = {}
+        self.index = index
+        properties = self._runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self.architecture: int = properties["major"] * 10 + properties["minor"]
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.runtime_version: int = self._runtime.runtimeGetVersion()
+        self.errors: tuple[type[Exception], ...] = (
+            self._runtime.CUDARuntimeError,
+            cupy.cuda.driver.CUDADriverError,
+        )
+
+    def activate(self) -> None:
+        """Make this the calling thread's device."""
+        self._runtime.setDevice(self.index)
+
+    def activated(self) -> Any:
+        """A context in which this is the calling thread's device."""
+        return self._cuda.Device(self.index)
+
+    def free_bytes(self) -> int:
+        return self._runtime.memGetInfo()[0]
+
+    def allocate(self, nbytes: int) -> Buffer:
+        """Memory straight from the driver, returned to it with its last reference. Raises MemoryError."""
+        try:
+            memory = self._cuda.Memory(nbytes)
+        except self._runtime.CUDARuntimeError as error:
+            if error.status == _OUT_OF_MEMORY:
+                raise MemoryError(f"the GPU has no room for {nbytes} bytes") from error
+            raise
+        return Buffer(memory.ptr, nbytes, memory)
+
+    def allocate_pooled(self, nbytes: int, stream: Stream) -> Buffer:
+        """Memory from CuPy's pool, which reuses it only in the order of `stream`."""
+        with stream:
+            memory = self._cuda.alloc(nbytes)
+        return Buffer(memory.ptr, nbytes, memory)
+
+    def allocate_pinned(self, nbytes: int) -> Array:
+        memory = self._cuda.PinnedMemory(nbytes)
+        view = (ctypes.c_uint8 * nbytes).from_address(memory.ptr)
+        view.owner = memory  # type: ignore[attr-defined]
+        return np.frombuffer(view, np.uint8)
+
+    def new_stream(self) -> Stream:
+        return self._cuda.Stream(non_blocking=True)
+
+    def current_stream(self) -> Stream:
+        return self._cuda.get_current_stream(self.index)
+
+    def record(self, stream: Stream, timed: bool = False) -> Event:
+        """An event after all that `stream` holds. Its `synchronize` sleeps, where a stream's spins."""
+        event = self._cuda.Event(block=True, disable_timing=not timed)
+        event.record(stream)
+        return event
+
+    def seconds_between(self, start: Event, end: Event) -> float:
+        return self._cuda.get_elapsed_time(start, end) / 1000
+
+    def copy(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
+        self._runtime.memcpyAsync(target, source, nbytes, _ANY_DIRECTION, stream.ptr)
+
+    def copy_rows(
+        self, target: int, target_pitch: int, source: int, source_pitch: int, row_bytes: int, rows: int, stream: Stream
+    ) -> None:
+        if rows == 1 or target_pitch == source_pitch == row_bytes:
+            self.copy(target, source, row_bytes * rows, stream)
+        else:
+            self._runtime.memcpy2DAsync(
+                target, target_pitch, source, source_pitch, row_bytes, rows, _ANY_DIRECTION, stream.ptr
+            )
+
+    def fill(self, target: int, byte: int, nbytes: int, stream: Stream) -> None:
+        self._runtime.memsetAsync(target, byte, nbytes, stream.ptr)
+
+    def launch(
+        self, kernel: Instance, blocks: int, threads: int, arguments: Sequence[Any], shared: int, stream: Stream
+    ) -> None:
+        _, function = self._functions.get(kernel) or self._load(kernel)
+        function((blocks,), (threads,), tuple(arguments), shared, stream)
+
+    def _load(self, kernel: Instance) -> tuple[Any, Any]:
+        with self._loading.setdefault(kernel, threading.Lock()):
+            if kernel not in self._functions:
+                name, cubin = compile_cached(kernel, self.architecture, self.runtime_version)
+                module = self._cuda.Module()
+                module.load(cubin)
+                self._functions[kernel] = module, module.get_function(name)
+        return self._functions[kernel]

@@ -1,0 +1,55 @@
+"""Kernels by name: a `__global__` function or template in a .cu file, and the instantiations we use."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+PACKAGE = Path(__file__).parent.parent
+
+# The aliases of common.cuh.
+C_TYPES: dict[np.dtype[Any], str] = {
+    np.dtype(code): name
+    for code, name in zip("BbHhIifd", ("u8", "s8", "u16", "s16", "u32", "s32", "f32", "f64"), strict=True)
+}
+
+TemplateArgument = np.dtype[Any] | bool | int | str
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """One compilable function, such as `pyrdown<u8, 3>` of `ops/pyrdown.cu`."""
+
+    file: str
+    expression: str
+
+
+class Kernel:
+    """Declares its instantiations, so that a test can compile every one: `kernel[dtype, 3]` picks one."""
+
+    def __init__(self, file: str, name: str, variants: Iterable[tuple[TemplateArgument, ...]] = ((),)):
+        self.instances = {variant: Instance(file, name + _spell(variant)) for variant in variants}
+
+    def __getitem__(self, variant: TemplateArgument | tuple[TemplateArgument, ...]) -> Instance:
+        return self.instances[variant if isinstance(variant, tuple) else (variant,)]
+
+
+def _spell(variant: tuple[TemplateArgument, ...]) -> str:
+    words = [
+        C_TYPES[item] if isinstance(item, np.dtype) else str(item).lower() if isinstance(item, bool) else str(item)
+        for item in variant
+    ]
+    return f"<{', '.join(words)}>" if words else ""
+
+
+@cache
+def sources(file: str) -> dict[str, str]:
+    """The text of a file and of all that it includes, by path within the package."""
+    found = {file: (PACKAGE / file).read_text(encoding="utf-8")}
+    for included in re.findall(r'^#include "(.+)"', found[file], re.MULTILINE):
+        found |= sources(included)
+    return found

@@ -1,0 +1,16 @@
+"""Numba, as the CPU forms use it. Import this only from modules that are themselves imported late."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def jit(function: Function) -> Function:
+    """Compile on first use, free the GIL, divide as IEEE does, and cache where a folder is writable."""
+    try:
+        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:
+        return numba.njit(function, nogil=True, error_model="numpy")

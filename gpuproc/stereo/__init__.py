@@ -1,0 +1,1 @@
+"""Calibration files, disparity encodings and the layouts of stereo data sets."""

@@ -1,0 +1,54 @@
+"""The command line as tests call it: in this process, or as a user's shell starts it."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from gpuproc.cli import main
+
+ROOT = Path(__file__).parents[2]
+
+
+def run_cli(*args, stdin=b""):
+    """(exit status, stdout, stderr) of `gpuproc ARGS`, run in this process."""
+    stdout, stderr = io.StringIO(), io.StringIO()
+    real_stdin, sys.stdin = sys.stdin, io.TextIOWrapper(io.BytesIO(stdin))
+    try:
+        with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
+            status = main([str(arg) for arg in args])
+    finally:
+        sys.stdin = real_stdin
+    return status, stdout.getvalue(), stderr.getvalue()
+
+
+def start_cli(*args, env=None, **options):
+    """`gpuproc ARGS` as a process of its own, with its output piped."""
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    return subprocess.Popen(
+        [sys.executable, "-m", "gpuproc", *map(str, args)],
+        env=os.environ | {"PYTHONPATH": search_path} | (env or {}),
+        **options,
+    )
+
+
+def finish(process, timeout=120):
+    """(exit status, stdout, stderr) of a started process."""
+    try:
+        stdout, stderr = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    return process.returncode, stdout, stderr
+
+
+def records(stdout):
+    """The lines of --json, refusing what strict JSON lacks."""
+
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return [json.loads(line, parse_constant=refuse) for line in stdout.splitlines()]

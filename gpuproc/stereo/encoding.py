@@ -1,0 +1,245 @@
+"""How disparities are stored in pixels. `disparity.cuh` is the same on the GPU, bit for bit."""
+
+import math
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gpuproc.choices import ENCODINGS
+from gpuproc.cuda.lane import struct
+from gpuproc.errors import InputError, UsageError
+from gpuproc.spec import Array, Spec
+
+DISPARITY_TYPES = tuple(np.dtype(name) for name in ("u1", "u2", "i2", "i4", "f4", "f8"))
+
+# `Codec` of disparity.cuh; `Encoding.descriptor` is one of these as a tuple.
+CODEC = struct(
+    *((name, "f8") for name in ("scale", "reciprocal", "offset", "invalid_low", "invalid_high", "marker")),
+    ("has_marker", "i4"),
+    ("is_sintel", "i4"),
+)
+
+NEEDS_SCALE = (
+    "16-bit disparity needs a scale: give --encoding kitti (/256), cityscapes or sgbm (/16), or --scale 1"
+)
+COLOUR_PICTURE = (
+    "looks like a colour picture, not a disparity map: its channels differ"
+    " (Sintel's maps need --encoding sintel)"
+)
+
+_SINTEL_GREATEST = (1 << 24) - 1
+_SGBM_MARKER = -16
+# The type that a named encoding is written in, then others that it is found in: Pillow widens 16-bit
+# files to int32, and PNG holds OpenCV's int16 only as the same bits unsigned.
+_STORED_TYPES = {
+    "kitti": (np.dtype("u2"), np.dtype("i4")),
+    "cityscapes": (np.dtype("u2"), np.dtype("i4")),
+    "sintel": (np.dtype("u1"),),
+    "sgbm": (np.dtype("i2"), np.dtype("u2"), np.dtype("i4")),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    """Disparity is the stored value over `scale`. A stored `invalid`, NaN or infinity marks a hole.
+
+    >>> Encoding(scale=4, invalid=0)  # Middlebury 2003, quarter size
+    Encoding(scale=4.0, invalid=0.0, name=None)
+    """
+
+    scale: float = 1.0
+    invalid: float | None = None
+    name: str | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        try:
+            scale, invalid = float(self.scale), None if self.invalid is None else float(self.invalid)
+        except (TypeError, ValueError, OverflowError):
+            raise UsageError("an encoding's scale and invalid value must be numbers") from None
+        if not 1e-300 < abs(scale) < 1e300:
+            raise UsageError(f"the disparity scale must be finite and not 0; got {scale:g}")
+        object.__setattr__(self, "scale", scale)
+        object.__setattr__(
+            self, "invalid", invalid if invalid is not None and math.isfinite(invalid) else None
+        )
+
+    @staticmethod
+    def named(name: str) -> "Encoding":
+        if not isinstance(name, str) or name not in _NAMED:
+            raise UsageError(f"unknown encoding {name!r}: choose from {', '.join(ENCODINGS)}")
+        return _NAMED[name]
+
+    @property
+    def offset(self) -> float:
+        """The stored value that means a disparity of 0."""
+        return 1.0 if self.name == "cityscapes" else 0.0
+
+    @property
+    def is_sintel(self) -> bool:
+        """Whether a pixel's three bytes are one stored value."""
+        return self.name == "sintel"
+
+    @property
+    def stored_type(self) -> np.dtype[Any] | None:
+        """The integer type that this encoding is written in, if it names one."""
+        return _STORED_TYPES[self.name][0] if self.name in _STORED_TYPES else None
+
+    def check(self, spec: Spec) -> None:
+        """Raise InputError unless such an image can be a disparity map in this encoding."""
+        if spec.dtype not in DISPARITY_TYPES:
+            names = ", ".join(dtype.name for dtype in DISPARITY_TYPES)
+            raise InputError(f"a disparity map is one of {names}; this is {spec}")
+        if spec.channels not in (1, 3):
+            raise InputError(
+                f"looks like a colour picture, not a disparity map: it has {spec.channels} channels"
+            )
+        if self.is_sintel and (spec.channels, spec.dtype) != (3, np.uint8):
+            raise InputError(f"sintel disparity is 8-bit RGB; this is {spec}")
+        if self.name in _STORED_TYPES and spec.dtype not in _STORED_TYPES[self.name]:
+            raise InputError(
+                f"{self.name} disparity is 16-bit ({self.stored_type}); this is {spec.dtype.name}:"
+                " if it is scaled, give --scale"
+            )
+
+    def descriptor(self, dtype: np.dtype[Any]) -> tuple[float, ...]:
+        """A CODEC record for pixels of this type."""
+        return _descriptor(self, dtype)
+
+    def invalid_range(self, dtype: np.dtype[Any]) -> tuple[float, float]:
+        """The finite stored values that mark a hole, ends included; the ends are crossed if there are none."""
+        if self.name == "sgbm":
+            return (32768.0, math.inf) if dtype == np.uint16 else (-math.inf, -1.0)
+        if self.invalid is None:
+            return math.inf, -math.inf
+        with np.errstate(over="ignore"):
+            value = float(np.float32(self.invalid)) if dtype == np.float32 else self.invalid
+        return value, value
+
+    def marker(self, dtype: np.dtype[Any]) -> float | None:
+        """What to store for a hole, or None where this type has no way to mark one."""
+        if self.name == "sgbm":
+            return _SGBM_MARKER % 65536 if dtype == np.uint16 else _SGBM_MARKER
+        if dtype.kind == "f":
+            return math.inf if self.invalid is None else self.invalid_range(dtype)[0]
+        limits = np.iinfo(dtype)
+        if (
+            self.invalid is not None
+            and self.invalid.is_integer()
+            and limits.min <= self.invalid <= limits.max
+        ):
+            return self.invalid
+        return None
+
+    def stored(self, image: Array) -> Array:
+        """One stored value a pixel. Raises InputError for three channels that differ."""
+        if image.ndim == 2:
+            return image
+        if self.is_sintel:
+            red, green, blue = (image[..., channel].astype(np.int32) for channel in range(3))
+            return red << 16 | green << 8 | blue
+        first = image[..., 0]
+        for channel in range(1, image.shape[2]):
+            if not np.array_equal(first, image[..., channel], equal_nan=image.dtype.kind == "f"):
+                raise InputError(COLOUR_PICTURE)
+        return first
+
+    def decode(self, image: Array) -> Array:
+        """A float64 plane of disparities, NaN where there is none."""
+        low, high = self.invalid_range(image.dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self.stored(image).astype(np.float64, order="C")
+            holes = (low <= values) & (values <= high)
+            values -= self.offset
+            values /= self.scale
+        values[holes | ~np.isfinite(values)] = np.nan
+        return values
+
+    def encode(self, disparity: Array, dtype: np.dtype[Any]) -> tuple[Array, int]:
+        """Pixels for a float64 plane with NaN holes, and how many did not fit and were written invalid.
+
+        Integers are rounded to nearest, ties to even. Sintel gives three channels and the others one.
+        Where holes cannot be marked they are written as 0 and counted too.
+        """
+        low, high = self.invalid_range(dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = disparity * self.scale + self.offset
+            if dtype.kind == "f":
+                values = values.astype(dtype).astype(np.float64)
+                fits = np.isfinite(values)
+            else:
+                values = np.rint(values)
+                limits = np.iinfo(dtype)
+                fits = (limits.min <= values) & (
+                    values <= (_SINTEL_GREATEST if self.is_sintel else limits.max)
+                )
+        fits &= (values < low) | (values > high)
+        marker = self.marker(dtype)
+        misfits = int(np.count_nonzero(~fits if marker is None else ~fits & ~np.isnan(disparity)))
+        values[~fits] = marker or 0
+        if self.is_sintel:
+            packed = values.astype(np.int32)
+            return np.stack([packed >> 16, packed >> 8, packed], axis=-1).astype(np.uint8), misfits
+        return values.astype(dtype), misfits
+
+    def misfit_warnings(self, count: int, dtype: np.dtype[Any]) -> tuple[str, ...]:
+        """What to tell the user of the count that `encode` gives."""
+        if not count:
+            return ()
+        target = f"{self.name or 'scaled'} disparity ({dtype.name})"
+        if self.marker(dtype) is None:
+            return (
+                f"{count:,} pixels are invalid or do not fit {target}, which marks no holes: written as 0",
+            )
+        return (f"{count:,} values do not fit {target}: written as invalid",)
+
+
+def _name(name: str, scale: float, invalid: float | None = None) -> tuple[str, Encoding]:
+    encoding = Encoding(scale, invalid)
+    object.__setattr__(encoding, "name", name)
+    return name, encoding
+
+
+_NAMED = dict(
+    [
+        _name("raw", 1),
+        _name("kitti", 256, 0),
+        _name("cityscapes", 256, 0),
+        _name("sintel", 16384),
+        _name("sgbm", 16),
+    ]
+)
+RAW = _NAMED["raw"]
+
+
+@lru_cache(maxsize=256)
+def _descriptor(encoding: Encoding, dtype: np.dtype[Any]) -> tuple[float, ...]:
+    marker = encoding.marker(dtype)
+    return (
+        encoding.scale,
+        1 / encoding.scale,
+        encoding.offset,
+        *encoding.invalid_range(dtype),
+        marker or 0,
+        marker is not None,
+        encoding.is_sintel,
+    )
+
+
+def as_encoding(value: Encoding | str | None) -> Encoding | None:
+    return value if value is None or isinstance(value, Encoding) else Encoding.named(value)
+
+
+def is_ambiguous(dtype: np.dtype[Any]) -> bool:
+    """Whether disparities of this type are commonly stored scaled, by factors that differ."""
+    return dtype.kind in "iu" and dtype.itemsize == 2
+
+
+def encoding_for(spec: Spec, value: Encoding | str | None, scale_matters: bool = True) -> Encoding:
+    """The encoding to read an image in. Raises InputError if it does not suit, or is needed and missing."""
+    encoding = as_encoding(value) or RAW
+    encoding.check(spec)
+    if value is None and scale_matters and is_ambiguous(spec.dtype):
+        raise InputError(NEEDS_SCALE)
+    return encoding

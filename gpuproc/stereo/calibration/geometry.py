@@ -1,0 +1,152 @@
+"""Q from a matrix, from a rig's dimensions, or from two projection matrices."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from gpuproc.errors import InputError, UsageError
+from gpuproc.stereo.calibration.numbers import read_numbers
+
+# Rectified cameras share focal lengths and rows, up to the rounding of a printed file.
+RECTIFIED_TOLERANCE = 1e-4
+# KITTI's rectified cameras are up to 1 per cent of their baseline out of level.
+GREATEST_SLOPE = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    """A 4 x 4 matrix Q, by rows: `[X Y Z W] = Q [x y d 1]`, and the point is `(X/W, Y/W, Z/W)`.
+
+    `size` is the (width, height) of the rectified images, where the source states it.
+    `description` says which cameras, baseline and unit were taken.
+    """
+
+    q: tuple[float, ...]
+    size: tuple[int, int] | None = None
+    description: str = "Q as given"
+
+    def __post_init__(self) -> None:
+        if len(self.q) != 16:
+            raise UsageError(f"Q is 16 numbers, 4 rows of 4; got {len(self.q)}")
+        if not all(map(math.isfinite, self.q)):
+            raise UsageError("Q holds a number that is not finite")
+
+    @classmethod
+    def from_matrix(cls, matrix: ArrayLike) -> Self:
+        """Take any finite 4 x 4 matrix, such as the Q of `cv2.stereoRectify`."""
+        try:
+            array = np.asarray(matrix)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"Q is a 4 x 4 matrix of numbers in host memory: {error}") from None
+        if array.shape not in ((4, 4), (16,)) or array.dtype.kind not in "fiu":
+            raise UsageError(f"Q is a 4 x 4 matrix of numbers; got {array.dtype} of shape {array.shape}")
+        return cls(tuple(array.astype(np.float64).ravel().tolist()))
+
+    @classmethod
+    def from_rig(
+        cls,
+        focal: float,
+        baseline: float,
+        cx: float,
+        cy: float,
+        doffs: float = 0.0,
+        focal_y: float | None = None,
+    ) -> Self:
+        """A rectified pair, for which `Z = focal * baseline / (d + doffs)` in the baseline's unit.
+
+        (cx, cy) is the left principal point, and `doffs` the right one's x less the left one's.
+        """
+        return cls(
+            rig_q(focal, baseline, cx, cy, doffs, focal_y),
+            description=f"focal length {focal:g} px, baseline {baseline:g} (points are in its unit)",
+        )
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        return np.array(self.q, np.float64).reshape(4, 4)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.matrix, dtype)
+
+    def check_size(self, width: int, height: int) -> None:
+        """Refuse a disparity map that was resized or cropped since the calibration."""
+        if self.size is not None and self.size != (width, height):
+            raise InputError(
+                f"the image is {width} x {height} but the calibration is for {self.size[0]} x "
+                f"{self.size[1]}: give the calibration for this size, or --focal and --baseline"
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class Rig:
+    """A rectified pair whose principal point, unless given, is the centre of each image."""
+
+    focal: float
+    baseline: float
+    cx: float | None = None
+    cy: float | None = None
+    doffs: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.for_size(1, 1)
+
+    def for_size(self, width: int, height: int) -> Calibration:
+        cx = (width - 1) / 2 if self.cx is None else self.cx
+        cy = (height - 1) / 2 if self.cy is None else self.cy
+        return Calibration.from_rig(self.focal, self.baseline, cx, cy, self.doffs)
+
+
+def parse_q(text: str) -> Calibration:
+    """Read Q from 16 numbers, row by row."""
+    try:
+        return Calibration(tuple(read_numbers(text, "Q")))
+    except InputError as error:
+        raise UsageError(str(error)) from None
+
+
+def rig_q(
+    focal: float, baseline: float, cx: float, cy: float, doffs: float = 0.0, focal_y: float | None = None
+) -> tuple[float, ...]:
+    focal_y = focal if focal_y is None else focal_y
+    for name, value in (("focal length", focal), ("focal length", focal_y), ("baseline", baseline)):
+        if not 0 < value < math.inf:
+            stated = "zero" if value == 0 else f"{value:g}"
+            raise UsageError(f"the {name} is {stated}: it must be positive and finite")
+    if not all(map(math.isfinite, (cx, cy, doffs))):
+        raise UsageError(f"cx, cy and doffs must be finite; got {cx:g}, {cy:g} and {doffs:g}")
+    aspect = float(focal) / float(focal_y)
+    return (
+        *(1.0, 0.0, 0.0, -float(cx)),
+        *(0.0, aspect, 0.0, -float(cy) * aspect),
+        *(0.0, 0.0, 0.0, float(focal)),
+        *(0.0, 0.0, 1 / float(baseline), float(doffs) / float(baseline)),
+    )
+
+
+def projections_q(left: Sequence[float], right: Sequence[float]) -> tuple[tuple[float, ...], float]:
+    """Q and the baseline from two 3 x 4 matrices `[fx 0 cx tx; 0 fy cy ty; 0 0 1 tz]`."""
+    for p in (left, right):
+        stray = max(abs(p[1]), abs(p[4]), abs(p[8]), abs(p[9]), abs(p[10] - 1))
+        if stray > RECTIFIED_TOLERANCE or p[0] <= 0 or p[5] <= 0:
+            raise InputError(
+                "a projection matrix is not that of a rectified camera, [fx 0 cx tx; 0 fy cy ty; 0 0 1 tz]"
+            )
+    focal, cx, focal_y, cy = left[0], left[2], left[5], left[6]
+    across, down = (left[3] - right[3]) / focal, (left[7] - right[7]) / focal_y
+    if abs(down) > abs(across):
+        raise InputError("the cameras are one above the other: give a vertical rig's Q matrix instead")
+    if across == 0:
+        raise InputError(
+            "the baseline is zero: both projection matrices have the same Tx, "
+            "so the cameras were not calibrated as a stereo pair"
+        )
+    mismatch = max(abs(focal - right[0]), abs(focal_y - right[5]), abs(cy - right[6]))
+    if mismatch > RECTIFIED_TOLERANCE * focal or abs(down) > GREATEST_SLOPE * abs(across):
+        raise InputError("the cameras are not a rectified pair: their focal lengths or rows differ")
+    if across < 0:
+        raise InputError(f"the baseline is negative ({across:g}): the left and right cameras are swapped")
+    return rig_q(focal, across, cx, cy, right[2] - cx, focal_y), across

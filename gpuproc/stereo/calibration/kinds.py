@@ -1,0 +1,209 @@
+"""The kinds of calibration file, each recognised by the names it holds."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from gpuproc.errors import InputError, UsageError
+from gpuproc.limits import MAX_CALIBRATION_BYTES
+from gpuproc.stereo.calibration.fields import Fields
+from gpuproc.stereo.calibration.geometry import Calibration, projections_q, rig_q
+from gpuproc.stereo.calibration.numbers import read_numbers
+from gpuproc.stereo.calibration.syntax import read_fields
+
+Size = tuple[int, int] | None
+
+KITTI_COLOR_CAMERAS = (2, 3)
+_PROJECTION_PAIRS = (("P1", "P2"), ("PL", "PR"), ("P_left", "P_right"))
+_INTRINSICS = ("K", "K1", "M1", "K_00", "camera_matrix", "cameraMatrix", "cameraMatrix1", "intrinsic_matrix")
+_UNKNOWN_UNIT = "(points are in its unit)"
+_SIDE = re.compile("left|right", re.IGNORECASE)
+
+
+def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | None = None) -> Calibration:
+    """Read a rectified stereo calibration, recognising its kind by content.
+
+    Reads OpenCV (YAML, XML, JSON), Middlebury, ETH3D, KITTI, Cityscapes and ROS files, and bare
+    numbers: 16 are Q, and 24 are two projection matrices. `cameras` picks the left and right of a
+    KITTI file's four cameras; the default is the colour pair, (2, 3). Raises InputError, naming
+    the file and the cause, if Q cannot be had from it.
+
+    >>> calibration = load_calibration("sample_data/stereo/calib.txt")
+    >>> calibration.matrix.shape
+    (4, 4)
+    """
+    path = os.fspath(path)
+    if cameras is not None and (len(cameras) != 2 or cameras[0] == cameras[1]):
+        raise UsageError(f"cameras are two different numbers, left and right; got {cameras}")
+    try:
+        return _recognise(_read(path), path, cameras)
+    except (InputError, UsageError) as error:
+        raise InputError(f"calibration {path}: {error}") from None
+
+
+def _read(path: str) -> Fields:
+    try:
+        with open(path, "rb") as file:
+            # Asking for the limit at once would allocate it for every small file.
+            data = file.read(8192)
+            if len(data) == 8192:
+                data += file.read(MAX_CALIBRATION_BYTES)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+    if len(data) > MAX_CALIBRATION_BYTES:
+        raise InputError(f"is larger than {MAX_CALIBRATION_BYTES >> 20} MiB: save Q alone in a file")
+    if not data.strip():
+        raise InputError("is empty")
+    return read_fields(data)
+
+
+def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None) -> Calibration:
+    if fields.has("P_rect_00") or fields.has("P_rect_02") or fields.has("P_rect_03"):
+        return _kitti(fields, "P_rect_0", cameras)
+    if fields.has("P0") or (fields.has("P3") and not fields.has("Q")):
+        return _kitti(fields, "P", cameras)
+    if cameras is not None:
+        raise InputError("--cameras picks among a KITTI file's cameras, and this is not one")
+    if fields.has("Q"):
+        return _from_q(fields.matrix("Q", 4, 4), _opencv_size(fields))
+    if fields.has("cam0"):
+        return _middlebury(fields)
+    if fields.has("extrinsic.baseline") or fields.has("intrinsic.u0"):
+        return _cityscapes(fields)
+    if _ros_matrix_name(fields):
+        return _ros(fields, path)
+    if fields.has("fx") and fields.has("k1"):
+        raise InputError(
+            "holds unrectified camera parameters: give the rectified pair's Q, "
+            "from cv2.stereoRectify or the camera's SDK, or --focal and --baseline"
+        )
+    for left, right in _PROJECTION_PAIRS:
+        if fields.has(left) or fields.has(right):
+            pair = fields.matrix(left, 3, 4), fields.matrix(right, 3, 4)
+            return _from_projections(*pair, _opencv_size(fields), f"{left} and {right}", _UNKNOWN_UNIT)
+    if fields.has("R") and fields.has("T"):
+        raise InputError("holds unrectified parameters (R and T) only: save the Q of cv2.stereoRectify")
+    if any(map(fields.has, _INTRINSICS)):
+        raise InputError(
+            "holds intrinsics alone, with no baseline: give the file with the Q, or P1 and P2, "
+            "of cv2.stereoRectify (often extrinsics.yml)"
+        )
+    return _bare_numbers(fields)
+
+
+def _from_projections(
+    left: Sequence[float], right: Sequence[float], size: Size, source: str, unit: str
+) -> Calibration:
+    q, baseline = projections_q(left, right)
+    return Calibration(q, size, f"{source}, baseline {baseline:g} {unit}")
+
+
+def _from_q(q: Sequence[float], size: Size = None) -> Calibration:
+    if not any(q[2::4]):
+        raise InputError("Q makes no use of the disparity: its third column is zero")
+    if q[3] == q[7] == q[10] == 0 and q[11] and q[12] and q[13]:
+        raise InputError("Q is transposed: the principal point belongs in the last column, not the last row")
+    description = f"Q, baseline {abs(1 / q[14]):g} {_UNKNOWN_UNIT}" if q[14] else "Q as given"
+    return Calibration(tuple(q), size, description)
+
+
+def _opencv_size(fields: Fields) -> Size:
+    return fields.size("image_width", "image_height") or fields.size("imageSize") or fields.size("image_size")
+
+
+def _kitti(fields: Fields, prefix: str, cameras: tuple[int, int] | None) -> Calibration:
+    left, right = cameras or KITTI_COLOR_CAMERAS
+    for camera in (left, right):
+        if not fields.has(f"{prefix}{camera}"):
+            present = ", ".join(str(other) for other in range(10) if fields.has(f"{prefix}{other}"))
+            raise InputError(f"{prefix}{camera} is missing: choose --cameras L,R among {present}")
+    pair = fields.matrix(f"{prefix}{left}", 3, 4), fields.matrix(f"{prefix}{right}", 3, 4)
+    return _from_projections(*pair, fields.size(f"S_rect_0{left}"), f"KITTI cameras {left} and {right}", "m")
+
+
+def _middlebury(fields: Fields) -> Calibration:
+    focal, skew, cx, below_focal, focal_y, cy, *last_row = fields.matrix("cam0", 3, 3)
+    if skew or below_focal or last_row != [0, 0, 1]:
+        raise InputError("cam0 is not of the form [f 0 cx; 0 f cy; 0 0 1]")
+    if fields.has("doffs") or not fields.has("cam1"):
+        doffs = fields.number("doffs")
+    else:
+        doffs = fields.matrix("cam1", 3, 3)[2] - cx
+    baseline = fields.number("baseline")
+    return Calibration(
+        rig_q(focal, baseline, cx, cy, doffs, focal_y),
+        fields.size("width", "height"),
+        f"Middlebury cam0 and cam1, baseline {baseline:g} mm",
+    )
+
+
+def _cityscapes(fields: Fields) -> Calibration:
+    baseline = fields.number("extrinsic.baseline")
+    focal, focal_y, cx, cy = (fields.number("intrinsic." + name) for name in ("fx", "fy", "u0", "v0"))
+    q = rig_q(focal, baseline, cx, cy, 0.0, focal_y)
+    return Calibration(q, None, f"Cityscapes left and right cameras, baseline {baseline:g} m")
+
+
+def _ros_matrix_name(fields: Fields) -> str | None:
+    """A camera_info file's name for its projection matrix, or that of a printed message."""
+    if fields.has("projection_matrix"):
+        return "projection_matrix"
+    return "P" if fields.has("P") and fields.has("distortion_model") else None
+
+
+def _ros_camera(fields: Fields) -> tuple[list[float], Size]:
+    matrix = fields.matrix(_ros_matrix_name(fields) or "projection_matrix", 3, 4)
+    return matrix, fields.size("image_width", "image_height") or fields.size("width", "height")
+
+
+def _other_side(name: str) -> str:
+    """`right.yaml` for `left.yaml`, and `Cam_Left.yaml` for `Cam_Right.yaml`."""
+
+    def swap(side: re.Match[str]) -> str:
+        other = "right" if side[0].lower() == "left" else "left"
+        return other.upper() if side[0].isupper() else other.title() if side[0].istitle() else other
+
+    return _SIDE.sub(swap, name)
+
+
+def _ros(fields: Fields, path: str) -> Calibration:
+    """ROS keeps one file a camera, and the baseline in the right one's Tx. Either may be given."""
+    matrix, size = _ros_camera(fields)
+    folder, name = os.path.split(path)
+    other_name = _other_side(name)
+    other_path = os.path.join(folder, other_name)
+    if other_name == name or not os.path.isfile(other_path):
+        if matrix[3] == matrix[7] == 0:
+            raise InputError(
+                "the baseline is zero (Tx of the projection matrix): this is a left or a single camera, "
+                "so give the right camera's file of a stereo calibration"
+            )
+        left = [0.0 if column % 4 == 3 else value for column, value in enumerate(matrix)]
+        source = "ROS right camera (no left file beside it, so the principal points are taken to be equal)"
+        return _from_projections(left, matrix, size, source, "m")
+    try:
+        other, other_size = _ros_camera(_read(other_path))
+    except InputError as error:
+        raise InputError(f"{other_name} beside it: {error}") from None
+    if size and other_size and size != other_size:
+        raise InputError(f"{other_name} beside it is for another image size")
+    left, right = (matrix, other) if _SIDE.findall(name)[-1].lower() == "left" else (other, matrix)
+    return _from_projections(left, right, size or other_size, "ROS left and right cameras", "m")
+
+
+def _bare_numbers(fields: Fields) -> Calibration:
+    numbers = read_numbers(fields.loose, "the matrix")
+    if len(numbers) == 16:
+        return _from_q(numbers)
+    if len(numbers) == 24:
+        return _from_projections(numbers[:12], numbers[12:], None, "two projection matrices", _UNKNOWN_UNIT)
+    if numbers:
+        raise InputError(
+            f"holds {len(numbers)} numbers, not 16 (Q) or 24 (two projection matrices); "
+            "a file of bare numbers has no numbered rows or columns and no thousands separators"
+        )
+    raise InputError(
+        "is not a known kind of calibration: it has no Q, P1 and P2 (OpenCV), cam0 (Middlebury), "
+        "P_rect_02 or P0 to P3 (KITTI), extrinsic.baseline (Cityscapes), projection_matrix (ROS), "
+        "or 16 bare numbers"
+    )

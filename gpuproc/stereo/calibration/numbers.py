@@ -1,0 +1,52 @@
+"""Numbers as people and programs write them in a row or a matrix."""
+
+import math
+import re
+
+from gpuproc.errors import InputError
+
+_PUNCTUATION = str.maketrans(dict.fromkeys("[](){};|\"'", " ") | {"\N{MINUS SIGN}": "-"})
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_AT_MOST_A_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+
+
+def quote(text: str) -> str:
+    """A piece of a file, made fit for a one-line message."""
+    return ascii(text if len(text) <= 40 else text[:37] + "...")
+
+
+def mostly_numbers(line: str) -> bool:
+    """Tell a row of a matrix, even a mistyped one, from a title that begins with a date."""
+    words = line.translate(_PUNCTUATION).replace(",", " ").split()
+    return 2 * sum(_NUMBER.fullmatch(word) is not None for word in words) > len(words)
+
+
+def read_numbers(text: str, name: str) -> list[float]:
+    """Every number in `text`, whatever separates them. All are finite."""
+    words = text.translate(_PUNCTUATION).split()
+    if "," in text:
+        words = _resolve_commas(words, name)
+    numbers = []
+    for word in words:
+        try:
+            number = float(word)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number) or "_" in word:
+            raise InputError(f"{name} holds {quote(word)}, which is not a finite number")
+        numbers.append(number)
+    return numbers
+
+
+def _resolve_commas(words: list[str], name: str) -> list[str]:
+    """Commas separate numbers, unless no word has a point or more than one comma."""
+    if not all(map(_AT_MOST_A_DECIMAL_COMMA.fullmatch, words)):
+        return " ".join(words).replace(",", " ").split()
+    with_comma = [word for word in words if "," in word]
+    if all(map(_THOUSANDS.fullmatch, with_comma)):
+        raise InputError(
+            f"{name} holds {quote(with_comma[0])}, whose comma may mark decimals or thousands: "
+            "write a decimal point and no thousands separator"
+        )
+    return [word.replace(",", ".") for word in words]

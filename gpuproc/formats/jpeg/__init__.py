@@ -1,0 +1,47 @@
+"""JPEG on the host, through libjpeg-turbo."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuproc.formats.base import Bytes, Format, Header, ReadAt, WriteOptions
+from gpuproc.formats.color import fitting_profile
+from gpuproc.formats.jpeg import decoding, markers
+from gpuproc.formats.orientation import upright, upright_spec
+from gpuproc.formats.reading import from_memory
+from gpuproc.spec import Array, Spec
+
+_UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
+_MAX_SIDE = 65500
+
+
+class Jpeg(Format):
+    name = "jpeg"
+    extensions = (".jpg", ".jpeg", ".jpe", ".jfif")
+
+    def matches(self, start: bytes) -> bool:
+        return start.startswith(b"\xff\xd8\xff")
+
+    def read_header(self, read: ReadAt, file_size: int) -> Header:
+        info = markers.read_info(read)
+        channels = min(len(info.component_ids), 3)
+        dtype = _UINT8 if info.precision == 8 else _UINT16
+        spec = upright_spec(info.width, info.height, channels, dtype, info.orientation)
+        plain = info.coding in markers.SEQUENTIAL_HUFFMAN and info.precision == 8 and info.is_grey_or_ycbcr
+        return Header(self, spec, info.orientation, fitting_profile(info.icc_profile, channels), None, plain)
+
+    def decode(self, data: Bytes, header: Header) -> Array:
+        info = markers.read_info(from_memory(data))
+        return upright(decoding.decode_pixels(data, info), info.orientation)
+
+    def holds(self, spec: Spec) -> bool:
+        return spec.dtype == _UINT8 and spec.channels in (1, 3) and max(spec.width, spec.height) <= _MAX_SIDE
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        from simplejpeg import encode_jpeg
+
+        pixels = np.ascontiguousarray(image).reshape(*image.shape[:2], -1)
+        channels = pixels.shape[2]
+        space, subsampling = ("RGB", "420") if channels == 3 else ("GRAY", "Gray")
+        jpeg = encode_jpeg(pixels, options.quality, space, subsampling, fastdct=False)
+        return markers.with_icc_profile(jpeg, options.icc_profile)

@@ -1,0 +1,52 @@
+"""EXIF orientation: applied on reading, and never written."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from gpuproc.spec import Array, Spec
+
+ORIENTATION_TAG = 274
+_BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
+_INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 8: "h", 9: "i"}
+
+
+def exif_orientation(exif: bytes) -> int:
+    """1 to 8. A block that is damaged or says nothing gives 1, as it does in image viewers."""
+    exif = exif.removeprefix(b"Exif\0\0")
+    order = _BYTE_ORDERS.get(exif[:4])
+    if order is None:
+        return 1
+    try:
+        (directory,) = struct.unpack_from(order + "I", exif, 4)
+        (entries,) = struct.unpack_from(order + "H", exif, directory)
+        for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
+            tag, kind = struct.unpack_from(order + "HH", exif, entry)
+            if tag == ORIENTATION_TAG and kind in _INTEGER_TYPES:
+                (value,) = struct.unpack_from(order + _INTEGER_TYPES[kind], exif, entry + 8)
+                return value if 1 <= value <= 8 else 1
+    except struct.error:
+        pass
+    return 1
+
+
+def upright_spec(width: int, height: int, channels: int, dtype: np.dtype[Any], orientation: int) -> Spec:
+    return Spec(height, width, channels, dtype) if orientation >= 5 else Spec(width, height, channels, dtype)
+
+
+def upright(array: Array, orientation: int) -> Array:
+    """Stored pixels as a viewer shows them, C-contiguous."""
+    array = np.ascontiguousarray(array)
+    if orientation == 1:
+        return array
+    # Moving whole pixels as opaque records is several times as fast as moving their channels.
+    pixels = array.reshape(*array.shape[:2], -1)
+    pixels = pixels.view(f"V{pixels.shape[2] * array.itemsize}")[..., 0]
+    if orientation >= 5:
+        pixels = pixels.T
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels.copy().view(array.dtype).reshape(pixels.shape + array.shape[2:])

@@ -1,0 +1,39 @@
+"""Undo PNG's row filters, with our own loops where Numba is paid for already and otherwise with libpng."""
+
+import sys
+
+import numpy as np
+
+from gpuproc.formats.png import chunks
+from gpuproc.spec import Array, Spec
+
+# Importing Numba takes as long as it saves on twenty 1080p files, so it is never done for this alone.
+_NUMBA_WORTHWHILE_BYTES = 1 << 18
+_LIBPNG_MAX_SIDE = 1_000_000
+
+
+def unfilter(filtered: Array, samples: int, sample_bytes: int) -> Array:
+    """Rows that each begin with a valid filter type, to rows of native uint8 or uint16 samples."""
+    height, width = len(filtered), (filtered.shape[1] - 1) // (samples * sample_bytes)
+    spec = Spec(width, height, samples, np.dtype(f"u{sample_bytes}"))
+    worthwhile = filtered.size >= _NUMBA_WORTHWHILE_BYTES and "numba" in sys.modules
+    if worthwhile or max(width, height) > _LIBPNG_MAX_SIDE:
+        return with_numba(filtered, spec)
+    return with_libpng(filtered, spec)
+
+
+def with_numba(filtered: Array, spec: Spec) -> Array:
+    from gpuproc.formats.png.unfilter_cpu import unfilter_rows
+
+    rows = np.empty((spec.height, spec.row_bytes), np.uint8)
+    unfilter_rows(filtered, rows, (0,) * spec.pixel_bytes)
+    return rows if spec.dtype.itemsize == 1 else rows.view(">u2").astype(np.uint16)
+
+
+def with_libpng(filtered: Array, spec: Spec) -> Array:
+    """libpng takes only whole files, so it gets a flawless one in which the rows lie uncompressed."""
+    from imagecodecs import deflate_encode, png_decode
+
+    stored = deflate_encode(filtered.reshape(-1).data, level=0)
+    file = b"".join([chunks.preamble(spec), *chunks.data_chunks(stored), chunks.END])
+    return png_decode(file).reshape(spec.height, -1)

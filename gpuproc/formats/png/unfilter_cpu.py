@@ -1,0 +1,44 @@
+"""PNG's five row filters, undone. `pixel` is a tuple as long as a pixel, so that its length is a constant."""
+
+import numpy as np
+
+from gpuproc.jit import jit
+from gpuproc.spec import Array
+
+
+@jit
+def _paeth(left: int, up: int, corner: int) -> int:
+    from_left, from_up, from_corner = abs(up - corner), abs(left - corner), abs(left + up - 2 * corner)
+    nearer = up if from_up <= from_corner else corner
+    return left if from_left <= min(from_up, from_corner) else nearer
+
+
+@jit
+def unfilter_rows(filtered: Array, rows: Array, pixel: tuple[int, ...]) -> None:
+    step = len(pixel)
+    size = rows.shape[1]
+    above = np.zeros(size, np.uint8)
+    for y in range(len(rows)):
+        kind, source, row = filtered[y, 0], filtered[y, 1:], rows[y]
+        if kind == 0:
+            for i in range(size):
+                row[i] = source[i]
+        elif kind == 2:
+            for i in range(size):
+                row[i] = source[i] + above[i]
+        elif kind == 1:
+            row[:step] = source[:step]
+            for i in range(size - step):
+                row[i + step] = source[i + step] + row[i]
+        elif kind == 3:
+            for i in range(step):
+                row[i] = source[i] + (above[i] >> 1)
+            for i in range(size - step):
+                row[i + step] = source[i + step] + ((row[i] + above[i + step]) >> 1)
+        else:
+            for i in range(step):
+                row[i] = source[i] + above[i]
+            for i in range(size - step):
+                guess = _paeth(np.int64(row[i]), np.int64(above[i + step]), np.int64(above[i]))
+                row[i + step] = source[i + step] + guess
+        above = row

@@ -37,6 +37,7 @@ class Gpu:
 
         self._cuda = cupy.cuda
         self._runtime = cupy.cuda.runtime
+        self._pool = cupy.get_default_memory_pool()
         self._functions: dict[Instance, tuple[Any, Any]] = {}
         self._loading: dict[Instance, threading.Lock] = {}
         self.index = index
@@ -77,6 +78,10 @@ class Gpu:
             memory = self._cuda.alloc(nbytes)
         return Buffer(memory.ptr, nbytes, memory)
 
+    def release_pooled(self, stream: Stream) -> None:
+        """Return to the driver what the pool keeps idle for `stream`."""
+        self._pool.free_all_blocks(stream)
+
     def allocate_pinned(self, nbytes: int) -> Array:
         memory = self._cuda.PinnedMemory(nbytes)
         view = (ctypes.c_uint8 * nbytes).from_address(memory.ptr)
@@ -102,7 +107,14 @@ class Gpu:
         self._runtime.memcpyAsync(target, source, nbytes, _ANY_DIRECTION, stream.ptr)
 
     def copy_rows(
-        self, target: int, target_pitch: int, source: int, source_pitch: int, row_bytes: int, rows: int, stream: Stream
+        self,
+        target: int,
+        target_pitch: int,
+        source: int,
+        source_pitch: int,
+        row_bytes: int,
+        rows: int,
+        stream: Stream,
     ) -> None:
         if rows == 1 or target_pitch == source_pitch == row_bytes:
             self.copy(target, source, row_bytes * rows, stream)
@@ -115,7 +127,13 @@ class Gpu:
         self._runtime.memsetAsync(target, byte, nbytes, stream.ptr)
 
     def launch(
-        self, kernel: Instance, blocks: int, threads: int, arguments: Sequence[Any], shared: int, stream: Stream
+        self,
+        kernel: Instance,
+        blocks: int,
+        threads: int,
+        arguments: Sequence[Any],
+        shared: int,
+        stream: Stream,
     ) -> None:
         _, function = self._functions.get(kernel) or self._load(kernel)
         function((blocks,), (threads,), tuple(arguments), shared, stream)

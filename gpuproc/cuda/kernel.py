@@ -40,7 +40,11 @@ class Kernel:
 
 def _spell(variant: tuple[TemplateArgument, ...]) -> str:
     words = [
-        C_TYPES[item] if isinstance(item, np.dtype) else str(item).lower() if isinstance(item, bool) else str(item)
+        C_TYPES[item]
+        if isinstance(item, np.dtype)
+        else str(item).lower()
+        if isinstance(item, bool)
+        else str(item)
         for item in variant
     ]
     return f"<{', '.join(words)}>" if words else ""

@@ -57,7 +57,7 @@ class Lane:
         return buffer
 
     def image(self, spec: Spec) -> DeviceImage:
-        return DeviceImage.over(self.gpu, self.allocate(spec.device_bytes), spec, spec.pitch, self.stream)
+        return DeviceImage._over(self.gpu, self.allocate(spec.device_bytes), spec, spec.pitch, self.stream)
 
     def upload(self, table: Array) -> Buffer:
         """Copy a small pageable array; CUDA has taken its bytes by the time this returns."""
@@ -93,7 +93,13 @@ class Lane:
         self.gpu.launch(kernel, blocks, threads, values, shared, self.stream)
 
     def launch_tiles(
-        self, kernel: Instance, jobs: Array, tiles: Sequence[int], threads: int, *arguments: Any, shared: int = 0
+        self,
+        kernel: Instance,
+        jobs: Array,
+        tiles: Sequence[int],
+        threads: int,
+        *arguments: Any,
+        shared: int = 0,
     ) -> None:
         """Run a kernel whose first parameter is a `Batch<Job>`, with `tiles[i]` blocks for `jobs[i]`."""
         batch_type = _batch_type(jobs.dtype)

@@ -94,3 +94,8 @@ def group_indices(keys: Iterable[Key]) -> dict[Key, list[int]]:
     for index, key in enumerate(keys):
         groups.setdefault(key, []).append(index)
     return groups
+
+
+def device_bytes(op: Operation, source: Spec, outputs: Sequence[Spec]) -> int:
+    """All the device memory that one image may take in one step."""
+    return sum(spec.device_bytes for spec in outputs) + op.scratch_bytes(source) + 4096

@@ -1,0 +1,94 @@
+"""Finding a usable GPU, or saying why there is none."""
+
+import contextlib
+import ctypes
+import importlib.util
+import os
+import re
+import sys
+import threading
+from functools import cache
+from typing import TYPE_CHECKING
+
+from gpuproc.errors import FatalError, UsageError
+
+if TYPE_CHECKING:
+    from gpuproc.cuda.gpu import Gpu
+
+OLDEST_ARCHITECTURE = 75
+
+
+def parse_device(device: str | None) -> tuple[str, int]:
+    """("auto" | "cuda" | "cpu", index), from the argument or else from GPUPROC_DEVICE."""
+    name = device or os.environ.get("GPUPROC_DEVICE") or "auto"
+    if not (match := re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,4}))?", name)):
+        source = "device" if device else "GPUPROC_DEVICE"
+        raise UsageError(f"{source} {name!r} is not one of auto, cuda, cuda:N, cpu")
+    return name.partition(":")[0], int(match[1] or 0)
+
+
+def choose_device(device: str | None) -> tuple["Gpu | None", str | None]:
+    """The GPU to use, or None and, where `auto` was asked for, the reason."""
+    kind, index = parse_device(device)
+    if kind == "cpu":
+        return None, None
+    try:
+        return open_gpu(index), None
+    except FatalError as error:
+        if kind == "cuda":
+            raise
+        return None, str(error)
+
+
+@cache
+def open_gpu(index: int) -> "Gpu":
+    count = visible_gpus()
+    if count == 0:
+        raise FatalError("no NVIDIA GPU is visible" if _driver() else "no NVIDIA driver was found")
+    if index >= count:
+        raise FatalError(f"there is no cuda:{index}: {count} GPU(s) are visible")
+    if importlib.util.find_spec("cupy") is None:
+        raise FatalError("CuPy is not installed; `gpuproc info` gives the command")
+    from gpuproc.cuda.gpu import Gpu
+
+    try:
+        gpu = Gpu(index)
+        with gpu.activated():
+            gpu.free_bytes()
+    except (ImportError, RuntimeError, OSError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise FatalError(f"CUDA does not start ({cause}); see `gpuproc info`") from error
+    if gpu.architecture < OLDEST_ARCHITECTURE:
+        raise FatalError(f"{gpu.name} is sm_{gpu.architecture}; sm_{OLDEST_ARCHITECTURE} or later is needed")
+    if importlib.util.find_spec("cuda.bindings") is None:
+        raise FatalError("cuda-bindings is not installed; `gpuproc info` gives the command")
+    return gpu
+
+
+def visible_gpus() -> int:
+    driver, count = _driver(), ctypes.c_int()
+    if driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return 0
+    return count.value
+
+
+def warm_up(device: str | None) -> None:
+    """Create the CUDA context in the background, since it takes as long as importing NumPy and CuPy."""
+
+    def create_context(index: int) -> None:
+        handle, context, driver = ctypes.c_int(), ctypes.c_void_p(), _driver()
+        if driver and not driver.cuInit(0) and not driver.cuDeviceGet(ctypes.byref(handle), index):
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), handle)
+
+    with contextlib.suppress(UsageError):
+        kind, index = parse_device(device)
+        if kind != "cpu":
+            threading.Thread(target=create_context, args=(index,), name="gpuproc-warm-up").start()
+
+
+@cache
+def _driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None

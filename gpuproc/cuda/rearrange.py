@@ -1,0 +1,65 @@
+"""Pitched images from device memory in any strided layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuproc.cuda.image import DeviceImage
+from gpuproc.cuda.kernel import Kernel
+from gpuproc.cuda.lane import IMAGE, Lane, struct
+from gpuproc.spec import Spec, ceil_div
+
+THREADS = 256
+WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "u64"}
+KERNEL = Kernel("cuda/rearrange.cu", "rearrange", [(word,) for word in WORDS.values()])
+JOB = struct(
+    ("origin", "u8"),
+    ("row_stride", "i8"),
+    ("pixel_stride", "i8"),
+    ("channel_stride", "i8"),
+    ("target", IMAGE),
+    ("channels", "i4"),
+    ("swap_bytes", "i4"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """Where the elements of an image of `spec` lie; strides are in bytes, and may be negative."""
+
+    spec: Spec
+    origin: int
+    row_stride: int
+    pixel_stride: int
+    channel_stride: int
+    swap_bytes: bool = False
+
+    @classmethod
+    def of_rows(cls, spec: Spec, origin: int, pitch: int, swap_bytes: bool = False) -> "View":
+        return cls(spec, origin, pitch, spec.pixel_bytes, spec.dtype.itemsize, swap_bytes)
+
+    def upside_down(self) -> "View":
+        last_row = self.origin + (self.spec.height - 1) * self.row_stride
+        return replace(self, origin=last_row, row_stride=-self.row_stride)
+
+    def mirrored(self) -> "View":
+        return self.transposed().upside_down().transposed()
+
+    def transposed(self) -> "View":
+        spec = replace(self.spec, width=self.spec.height, height=self.spec.width)
+        return replace(self, spec=spec, row_stride=self.pixel_stride, pixel_stride=self.row_stride)
+
+
+def rearrange(lane: Lane, views: Sequence[View]) -> list[DeviceImage]:
+    images = [lane.image(view.spec) for view in views]
+    for size in {view.spec.dtype.itemsize for view in views}:
+        jobs, tiles = [], []
+        for view, image in zip(views, images, strict=True):
+            spec = view.spec
+            if spec.dtype.itemsize == size:
+                strides = view.row_stride, view.pixel_stride, view.channel_stride
+                jobs.append((view.origin, *strides, image.descriptor, spec.channels, view.swap_bytes))
+                tiles.append(ceil_div(ceil_div(spec.row_bytes, 16) * spec.height, THREADS))
+        lane.launch_tiles(KERNEL[WORDS[size]], np.array(jobs, JOB), tiles, THREADS)
+    return images

@@ -1,0 +1,66 @@
+"""Every instantiation of every kernel compiles for the oldest and the newest supported card."""
+
+import importlib
+import pkgutil
+import re
+
+import pytest
+
+import gpuproc
+from gpuproc.cuda import compiler
+from gpuproc.cuda.kernel import PACKAGE, Instance, Kernel
+from gpuproc.errors import FatalError
+
+nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+
+
+def all_instances():
+    found = set()
+    for module in pkgutil.walk_packages(gpuproc.__path__, "gpuproc."):
+        if not module.name.endswith(("__main__", "_cpu", ".cluster")):
+            for value in vars(importlib.import_module(module.name)).values():
+                if isinstance(value, Kernel):
+                    found.update(value.instances.values())
+    return sorted(found, key=lambda instance: instance.expression)
+
+
+INSTANCES = all_instances()
+SMALL = Instance("cuda/rearrange.cu", "rearrange<u8>")
+
+
+def test_every_kernel_in_the_sources_is_declared():
+    written = {
+        name
+        for path in PACKAGE.rglob("*.cu")
+        for name in re.findall(
+            r"__global__\s+void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", path.read_text()
+        )
+    }
+    assert written == {instance.expression.partition("<")[0] for instance in INSTANCES}
+
+
+@pytest.mark.parametrize("architecture", [75, 90])
+@pytest.mark.parametrize("instance", INSTANCES, ids=lambda instance: instance.expression)
+def test_compiles(instance, architecture):
+    major, minor = nvrtc.nvrtcVersion()[1:]
+    name, cubin = compiler.compile_cached(instance, architecture, major * 1000 + minor * 10)
+    assert cubin.startswith(b"\x7fELF") and name.encode() in cubin
+
+
+def test_a_damaged_cache_entry_is_rebuilt(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUPROC_CACHE_DIR", str(tmp_path))
+    first = compiler.compile_cached(SMALL, 90, 0)
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-100])
+    assert compiler.compile_cached(SMALL, 90, 0) == first
+
+
+def test_an_unusable_cache_folder_costs_only_time(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("GPUPROC_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert compiler.compile_cached(SMALL, 90, 0)[1].startswith(b"\x7fELF")
+
+
+def test_a_card_that_nvrtc_does_not_know_is_named():
+    with pytest.raises(FatalError, match="sm_19"):
+        compiler.compile_cubin(SMALL, 19)

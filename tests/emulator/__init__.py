@@ -1,0 +1,1 @@
+"""A GPU made of the CPU: the very same .cu files, built by g++, behind the interface of `Gpu`."""

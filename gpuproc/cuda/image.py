@@ -82,7 +82,7 @@ class DeviceImage:
         return self.ptr, self.pitch, self.spec.width, self.spec.height
 
     def upload(self, array: ArrayLike, stream: Any = None) -> None:
-        """Take the array's size, type and pixels. With a stream it does not wait: keep a pinned array as is."""
+        """Take the array's size, type and pixels. With a stream it does not wait: leave the array be."""
         host = np.asarray(array)
         host = np.ascontiguousarray(host, host.dtype.newbyteorder("="))
         spec, gpu = Spec.of(host), self._memory.gpu
@@ -98,7 +98,7 @@ class DeviceImage:
                 queue.synchronize()
 
     def to_host(self, out: Array | None = None, stream: Any = None) -> Array:
-        """The pixels as a NumPy array. With `out` and a stream it does not wait: synchronise before reading."""
+        """The pixels as a NumPy array. With `out` and a stream it does not wait: synchronise first."""
         spec, gpu = self.spec, self._memory.gpu
         host = np.empty(spec.shape, spec.dtype) if out is None else out
         if (host.shape, host.dtype) != (spec.shape, spec.dtype) or not host.flags.carray:

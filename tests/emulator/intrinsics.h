@@ -103,17 +103,17 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
 }
 #define DOT_PRODUCTS(Word, Half, Byte)                                              \
     inline Word __dp4a(Word a, Word b, Word sum) {                                  \
-        for (int i = 0; i < 32; i += 8) sum += Word(Byte(a >> i)) * Byte(b >> i);   \
+        for (int i = 0; i < 32; i += 8) sum += (Word)(Byte)(a >> i) * (Byte)(b >> i); \
         return sum;                                                                 \
     }                                                                               \
-    inline Word __dp2a_lo(Word a, Word b, Word sum) { return sum + Word(Half(a)) * Byte(b) + Word(Half(a >> 16)) * Byte(b >> 8); } \
+    inline Word __dp2a_lo(Word a, Word b, Word sum) { return sum + (Word)(Half)a * (Byte)b + (Word)(Half)(a >> 16) * (Byte)(b >> 8); } \
     inline Word __dp2a_hi(Word a, Word b, Word sum) { return __dp2a_lo(a, b >> 16, sum); }
 DOT_PRODUCTS(unsigned, unsigned short, unsigned char) DOT_PRODUCTS(int, short, signed char)
 #define PACKED(name, Part, result)                                                         \
     inline unsigned name(unsigned x, unsigned y) {                                         \
         unsigned packed = 0;                                                               \
         for (unsigned at = 0; at < 32; at += 8 * sizeof(Part)) {                           \
-            const int a = Part(x >> at), b = Part(y >> at);                                \
+            const int a = (Part)(x >> at), b = (Part)(y >> at);                            \
             packed |= (unsigned(result) & ((1u << 8 * sizeof(Part)) - 1)) << at;           \
         }                                                                                  \
         return packed;                                                                     \

@@ -28,7 +28,7 @@ struct Codec {
         return red;
     }
 
-    __device__ bool is_marked(f64 stored) const { return invalid_low <= stored && stored <= invalid_high; }
+    __device__ bool is_marked(f64 stored) const { return (invalid_low <= stored) & (stored <= invalid_high); }
 
     __device__ f64 decode(f64 stored) const {
         const f64 disparity = (stored - offset) / scale;

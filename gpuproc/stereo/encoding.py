@@ -108,7 +108,7 @@ class Encoding:
         return _descriptor(self, dtype)
 
     def invalid_range(self, dtype: np.dtype[Any]) -> tuple[float, float]:
-        """The finite stored values that mark a hole, ends included; the ends are crossed if there are none."""
+        """The finite stored values that mark a hole, ends included (crossed if there are none)."""
         if self.name == "sgbm":
             return (32768.0, math.inf) if dtype == np.uint16 else (-math.inf, -1.0)
         if self.invalid is None:

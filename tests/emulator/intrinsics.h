@@ -123,7 +123,7 @@ DOT_PRODUCTS(unsigned, unsigned short, unsigned char) DOT_PRODUCTS(int, short, s
     PACKED(__vmins##n, Signed, min(a, b)) PACKED(__vmaxs##n, Signed, max(a, b))                      \
     PACKED(__vadd##n, Unsigned, a + b) PACKED(__vsub##n, Unsigned, a - b)                            \
     PACKED(__vcmpeq##n, Unsigned, -(a == b)) PACKED(__vcmpne##n, Unsigned, -(a != b))                \
-    PACKED(__vabsdiffu##n, Unsigned, abs(a - b))
+    PACKED(__vcmpgeu##n, Unsigned, -(a >= b)) PACKED(__vabsdiffu##n, Unsigned, abs(a - b))
 PACKED_FAMILY(2, unsigned short, short) PACKED_FAMILY(4, unsigned char, signed char)
 
 // Floating point.
@@ -141,7 +141,7 @@ UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(sqrt) UNARY(
 #define BINARY(name)                                                           \
     template <class T> T name(T a, typename Same<T>::Type b) { return __builtin_##name(a, b); } \
     inline float name##f(float a, float b) { return __builtin_##name##f(a, b); }
-BINARY(fmin) BINARY(fmax) BINARY(copysign)
+BINARY(fmin) BINARY(fmax) BINARY(copysign) BINARY(nextafter)
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }

@@ -1,0 +1,92 @@
+// An image as the byte stream that PNG compresses: each row's filter type, then its Paeth residuals.
+#pragma once
+#include "cuda/common.cuh"
+
+constexpr u32 PAETH = 4;
+
+// The predictor for four bytes at once. The corner can win only when it lies between the other two, and its
+// distance from the estimate is then the difference of theirs, so nothing needs more than eight bits.
+__device__ inline u32 paeth(u32 left, u32 above, u32 corner) {
+    const u32 left_error = __vabsdiffu4(above, corner), above_error = __vabsdiffu4(left, corner);
+    const u32 corner_error = __vabsdiffu4(left_error, above_error);
+    const u32 left_wins = __vcmpgeu4(above_error, left_error);
+    const u32 winner = (left & left_wins) | (above & ~left_wins);
+    const u32 error = (left_error & left_wins) | (above_error & ~left_wins);
+    const u32 between = __vcmpne4(__vabsdiffu4(left, above), corner_error);
+    const u32 corner_wins = between & ~__vcmpgeu4(corner_error, error);
+    return (corner & corner_wins) | (winner & ~corner_wins);
+}
+
+// A mask of the bytes of a word from `first` on, which may lie outside the word.
+__device__ inline u32 bytes_from(s32 first) { return first >= 4 ? 0 : ~0u << 8 * max(first, 0); }
+
+struct FilteredStream {
+    Image image;
+    u32 pixel_bytes, sample_bytes;
+
+    __device__ u32 row_bytes() const { return image.width * pixel_bytes; }
+    __device__ u32 size() const { return (row_bytes() + 1) * image.height; }
+
+    // Sixteen bytes from any position; zeros past the end.
+    __device__ uint4 read(u32 position) const {
+        s32 y = position / (row_bytes() + 1), x = position % (row_bytes() + 1) - 1;
+        u32 words[4] = {};
+#pragma unroll 1
+        for (; x >= -16; x -= row_bytes() + 1, ++y) {
+            u32 residuals[4] = {};
+            const bool inside = y < image.height;
+            if (inside) filter(y, x, residuals);
+#pragma unroll
+            for (s32 i = 0; i < 4; ++i) {
+                if (x < 0) {
+                    const u32 row = bytes_from(-x - 1 - 4 * i), pixels = bytes_from(-x - 4 * i);
+                    const u32 type = inside ? PAETH * 0x01010101u & row & ~pixels : 0;
+                    words[i] = (words[i] & ~row) | type | (residuals[i] & pixels);
+                } else {
+                    words[i] = residuals[i];
+                }
+            }
+        }
+        return make_uint4(words[0], words[1], words[2], words[3]);
+    }
+
+private:
+    // Sixteen bytes of a row in PNG's byte order, and the same a pixel to the left.
+    struct Window {
+        u32 here[4], left[4];
+    };
+
+    // Zeros above and to the left of the image, and rubbish to its right.
+    __device__ Window window(s32 y, s32 x) const {
+        const s32 first = (x >> 3) - 1;
+        const u32 pairs_in_row = y < 0 ? 0 : (row_bytes() + 7) / 8;
+        const uint2* pairs = image.row<uint2>(y) + first;
+        u32 loaded[8], words[6];
+#pragma unroll
+        for (s32 i = 0; i < 4; ++i) {
+            const uint2 pair = u32(first + i) < pairs_in_row ? __ldg(pairs + i) : make_uint2(0, 0);
+            loaded[2 * i] = pair.x, loaded[2 * i + 1] = pair.y;
+        }
+#pragma unroll
+        for (s32 i = 0; i < 7; ++i) loaded[i] = x & 4 ? loaded[i + 1] : loaded[i];
+        const u32 align_and_swap = (0x3210 + 0x1111 * (x & 3)) ^ 0x1111 * (sample_bytes - 1);
+#pragma unroll
+        for (s32 i = 0; i < 6; ++i) words[i] = __byte_perm(loaded[i], loaded[i + 1], align_and_swap);
+
+        Window window;
+#pragma unroll
+        for (s32 i = 0; i < 4; ++i) window.here[i] = words[i + 2];
+#pragma unroll
+        for (s32 i = 0; i < 5; ++i) words[i] = pixel_bytes > 4 ? words[i] : words[i + 1];
+#pragma unroll
+        for (s32 i = 0; i < 4; ++i) window.left[i] = __funnelshift_r(words[i], words[i + 1], 8 * (-pixel_bytes & 3));
+        return window;
+    }
+
+    __device__ void filter(s32 y, s32 x, u32 (&residuals)[4]) const {
+        const Window row = window(y, x), above = window(y - 1, x);
+#pragma unroll
+        for (s32 i = 0; i < 4; ++i)
+            residuals[i] = __vsub4(row.here[i], paeth(row.left[i], above.here[i], above.left[i]));
+    }
+};

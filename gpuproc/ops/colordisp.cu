@@ -7,7 +7,8 @@
 
 constexpr u32 THREADS = 256;
 constexpr u32 RUN = 512;
-constexpr u32 QUADS = RUN / WARP / 4;
+constexpr u32 PER_LANE = RUN / WARP;
+constexpr u32 QUADS = PER_LANE / 4;
 constexpr f32 LARGEST = 3.402823466e38f;
 
 struct Job {
@@ -56,49 +57,17 @@ __device__ inline f32 to_disparity(const Codec& codec, T stored) {
     return codec.is_marked(stored) | !is_finite(disparity) ? f32(hole()) : narrowed;
 }
 
-template <u32 N>
-struct alignas(4 * N) Words {
-    u32 words[N];
-};
-
-// A lane's share of a run: QUADS groups of four neighbours.
 template <class T>
-struct Share {
-    static constexpr u32 COUNT = 4 * QUADS;
-    static constexpr u32 PER_LOAD = sizeof(T) == 8 ? 2 : 4;
-    using Load = Words<PER_LOAD * sizeof(T) / 4>;
-    Load loads[COUNT / PER_LOAD];
-
-    __device__ static s32 place(u32 i) { return (i / 4 * WARP + threadIdx.x % WARP) * 4 + i % 4; }
-
-    __device__ Share(const Image& image, const Run& run) {
-        const T* pixels = image.row<const T>(run.y) + run.x;
+__device__ inline void decode(const Share<T, PER_LANE>& share, const Codec& codec, f32 (&disparities)[PER_LANE]) {
+    // Plain f32, the common case, needs no f64, which is slow on most cards.
+    if (IS_FLOAT<T> && sizeof(T) == 4 && codec.scale == 1 && codec.invalid_low > codec.invalid_high) {
 #pragma unroll
-        for (u32 i = 0; i < COUNT; i += PER_LOAD) {
-            loads[i / PER_LOAD] = Load{};
-            if (place(i) < run.length)
-                loads[i / PER_LOAD] = *reinterpret_cast<const Load*>(pixels + place(i));
-        }
-    }
-
-    __device__ T operator[](u32 i) const {
-        T stored;
-        memcpy(&stored, reinterpret_cast<const u8*>(loads) + i * sizeof(T), sizeof(T));
-        return stored;
-    }
-
-    __device__ void decode(const Codec& codec, f32 (&disparities)[COUNT]) const {
-        // Plain f32, the common case, needs no f64, which is slow on most cards.
-        if (IS_FLOAT<T> && sizeof(T) == 4 && codec.scale == 1 && codec.invalid_low > codec.invalid_high) {
+        for (u32 i = 0; i < PER_LANE; ++i) disparities[i] = is_finite(f32(share[i])) ? share[i] : f32(hole());
+    } else {
 #pragma unroll
-            for (u32 i = 0; i < COUNT; ++i)
-                disparities[i] = is_finite(f32((*this)[i])) ? (*this)[i] : f32(hole());
-        } else {
-#pragma unroll
-            for (u32 i = 0; i < COUNT; ++i) disparities[i] = to_disparity(codec, (*this)[i]);
-        }
+        for (u32 i = 0; i < PER_LANE; ++i) disparities[i] = to_disparity(codec, share[i]);
     }
-};
+}
 
 template <class T>
 __global__ void __launch_bounds__(THREADS) find_range(const __grid_constant__ Batch<Job> batch) {
@@ -106,14 +75,14 @@ __global__ void __launch_bounds__(THREADS) find_range(const __grid_constant__ Ba
     u32 tile;
     const Job& job = batch.find(tile);
     const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
-    f32 disparities[Share<T>::COUNT];
-    Share<T>(job.source, run).decode(job.codec, disparities);
+    f32 disparities[PER_LANE];
+    decode(Share<T, PER_LANE>(job.source, run), job.codec, disparities);
 
     // fminf and fmaxf pass over the holes.
     f32 least = LARGEST, greatest = -LARGEST;
 #pragma unroll
-    for (u32 i = 0; i < Share<T>::COUNT; ++i) {
-        if (Share<T>::place(i) >= run.length) continue;
+    for (u32 i = 0; i < PER_LANE; ++i) {
+        if (place_in_run(i) >= run.length) continue;
         least = fminf(least, disparities[i]);
         greatest = fmaxf(greatest, disparities[i]);
     }
@@ -134,7 +103,7 @@ __global__ void __launch_bounds__(THREADS) find_range(const __grid_constant__ Ba
 }
 
 template <u32 CHANNELS>
-__device__ inline void store_colors(u8* target, const u32 (&colors)[4 * QUADS], s32 length) {
+__device__ inline void store_colors(u8* target, const u32 (&colors)[PER_LANE], s32 length) {
     if constexpr (CHANNELS == 4) {
 #pragma unroll
         for (u32 quad = 0; quad < QUADS; ++quad) {
@@ -165,7 +134,7 @@ __global__ void __launch_bounds__(THREADS) colordisp(const __grid_constant__ Bat
     u32 tile;
     const Job& job = batch.find(tile);
     const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
-    const Share<T> share(job.source, run);
+    const Share<T, PER_LANE> share(job.source, run);
     if (job.range_keys) {
         low = from_key(job.range_keys[0]);
         high = from_key(~job.range_keys[1]);
@@ -175,15 +144,15 @@ __global__ void __launch_bounds__(THREADS) colordisp(const __grid_constant__ Bat
         table[i] = sizeof(T) == 1 ? ramp.color(to_disparity(job.codec, i), palette) : palette[i];
     __syncthreads();
 
-    u32 colors[Share<T>::COUNT];
+    u32 colors[PER_LANE];
     if constexpr (sizeof(T) == 1) {
 #pragma unroll
-        for (u32 i = 0; i < Share<T>::COUNT; ++i) colors[i] = table[share[i]];
+        for (u32 i = 0; i < PER_LANE; ++i) colors[i] = table[share[i]];
     } else {
-        f32 disparities[Share<T>::COUNT];
-        share.decode(job.codec, disparities);
+        f32 disparities[PER_LANE];
+        decode(share, job.codec, disparities);
 #pragma unroll
-        for (u32 i = 0; i < Share<T>::COUNT; ++i) colors[i] = ramp.color(disparities[i], table);
+        for (u32 i = 0; i < PER_LANE; ++i) colors[i] = ramp.color(disparities[i], table);
     }
     store_colors<CHANNELS>(job.target.row<u8>(run.y) + s64(run.x) * CHANNELS, colors, run.length);
 }

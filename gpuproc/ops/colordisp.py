@@ -16,7 +16,7 @@ from gpuproc.ops.base import Call, Operation, Outcome, group_indices
 from gpuproc.ops.colormaps import HUE_DEGREES, color_table, is_hue
 from gpuproc.ops.convert import stored_plane_bytes, stored_planes
 from gpuproc.ops.runs import count_tiles
-from gpuproc.spec import Array, Spec
+from gpuproc.spec import Array, Spec, ceil_div
 from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, RAW, Encoding, as_encoding, encoding_for
 
 FIND_RANGE = Kernel("ops/colordisp.cu", "find_range", [(dtype,) for dtype in DISPARITY_TYPES])
@@ -28,6 +28,7 @@ _THREADS = 256
 _RUN = 512
 _JOB = struct(("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("range_keys", "u8"))
 _RANGE_BYTES = 8
+_BAND_PIXELS = 1 << 16
 _LARGEST = float(np.finfo(np.float32).max)
 _HOLE = 256  # a hole's place in `_palette`
 
@@ -93,17 +94,20 @@ class ColorDisp(Operation):
         self.outputs(Spec.of(image))
         encoding = as_encoding(self.encoding) or RAW
         stored = encoding.stored(image)
-        if self.fixed_range and stored.dtype.kind == "u" and stored.size > 1 << 8 * stored.itemsize:
-            every_value = np.arange(1 << 8 * stored.itemsize, dtype=stored.dtype)
-            return Outcome([self._paint(every_value, encoding).take(stored, axis=0)])
-        return Outcome([self._paint(stored, encoding)])
+        low, high = self.fixed_range or _valid_range(stored, encoding)
+        palette = np.ascontiguousarray(_palette(self.colormap, self.layout)[:, : len(self.layout)])
 
-    def _paint(self, stored: Array, encoding: Encoding) -> Array:
-        disparity = _to_disparity(stored, encoding)
-        low, high = self.fixed_range or (np.fmin.reduce(disparity, None), np.fmax.reduce(disparity, None))
-        levels = _levels(disparity, np.float32(low), np.float32(high), is_hue(self.colormap))
-        levels[np.isnan(disparity)] = _HOLE
-        return _palette(self.colormap, self.layout)[:, : len(self.layout)].take(levels, axis=0)
+        def find_levels(values: Array) -> Array:
+            disparity = _to_disparity(values, encoding)
+            return _levels(disparity, np.float32(low), np.float32(high), is_hue(self.colormap))
+
+        by_value = stored.dtype.kind == "u" and stored.size > 1 << 8 * stored.itemsize
+        if by_value:
+            palette = palette[find_levels(np.arange(1 << 8 * stored.itemsize, dtype=stored.dtype))]
+        colors = np.empty((*stored.shape, len(self.layout)), np.uint8)
+        for band in _bands(stored):
+            colors[band] = palette.take(stored[band] if by_value else find_levels(stored[band]), axis=0)
+        return Outcome([colors])
 
     def cuda(self, lane: Lane, calls: Sequence[Call[Self]]) -> list[Outcome[DeviceImage]]:
         encoding = as_encoding(self.encoding) or RAW
@@ -146,6 +150,24 @@ def _palette(colormap: str, layout: str) -> Array:
     return palette
 
 
+def _bands(plane: Array) -> list[slice]:
+    """Rows in groups small enough that NumPy's temporaries stay in the cache."""
+    rows = ceil_div(_BAND_PIXELS, plane.shape[1])
+    return [slice(top, top + rows) for top in range(0, len(plane), rows)]
+
+
+def _valid_range(stored: Array, encoding: Encoding) -> tuple[float, float]:
+    """Both ends are NaN if there are only holes."""
+    low = high = np.nan
+    for band in _bands(stored):
+        disparity = _to_disparity(stored[band], encoding)
+        low, high = (
+            np.fmin.reduce(disparity, None, initial=low),
+            np.fmax.reduce(disparity, None, initial=high),
+        )
+    return low, high
+
+
 def _to_disparity(stored: Array, encoding: Encoding) -> Array:
     """Float32 with NaN for holes, as `to_disparity` of colordisp.cu."""
     if encoding == RAW and stored.dtype == np.float32:
@@ -166,4 +188,6 @@ def _levels(disparity: Array, low: np.float32, high: np.float32, hue: bool) -> A
     origin, gain, bottom, top = (high, HUE_DEGREES, 0, HUE_DEGREES) if hue else (low, 256, -255, 0)
     with np.errstate(all="ignore"):
         level = (origin * unit - disparity * unit) * gain / (high * unit - low * unit)
-    return np.abs(np.fmax(np.fmin(level, top), bottom)).astype(np.uint16, order="C")
+    levels = np.abs(np.fmax(np.fmin(level, top), bottom)).astype(np.uint16)
+    levels[np.isnan(disparity)] = _HOLE
+    return levels

@@ -1,8 +1,7 @@
 // From a disparity to a point, for the dense and the cloud kernels; reproject_cpu.py is the same, bit for bit.
 //
 // Q [x y d 1] cancels near the principal point and where d nears -doffs, so it is summed in f64. A warp takes
-// a run of one row, whose share of the sums is found once. Its lanes take every 32nd pixel, so that loads
-// coalesce at any element size, and all of a lane's loads are issued before the first is used.
+// a run of one row, whose share of the sums is found once.
 #pragma once
 #include "ops/runs.cuh"
 #include "stereo/disparity.cuh"
@@ -90,32 +89,31 @@ struct Projector {
     const Job& job;
     const Options& options;
     const Run run;
-    const s32 remaining;  // of the run, from this lane's first pixel on
     T stored[PER_LANE];
-    f64 first_x, x_step, row_sums[4];
-
-    __device__ static u32 place(u32 i) { return i * WARP + threadIdx.x % WARP; }
+    f64 first_x, row_sums[4];
 
     __device__ Projector(const Job& job, const Options& options, u32 tile)
-        : job(job),
-          options(options),
-          run(find_run<THREADS, RUN>(tile, job.columns, job.rows)),
-          remaining(run.length - s32(place(0))) {
-        const T* pixels = job.source.row<const T>(source_y());
+        : job(job), options(options), run(find_run<THREADS, RUN>(tile, job.columns, job.rows)) {
+        if (options.stride == 1) {
+            const Share<T, PER_LANE> share(job.source, run);
 #pragma unroll
-        for (u32 i = 0; i < PER_LANE; ++i) stored[i] = is_inside(i) ? pixels[source_x(i)] : T(0);
+            for (u32 i = 0; i < PER_LANE; ++i) stored[i] = share[i];
+        } else {
+#pragma unroll
+            for (u32 i = 0; i < PER_LANE; ++i) stored[i] = job.source.row<const T>(source_y())[source_x(i)];
+        }
         first_x = source_x(0);
-        x_step = f64(options.stride) * WARP;
 #pragma unroll
         for (u32 row = 0; row < 4; ++row) row_sums[row] = fma(job.q[row][1], f64(source_y()), job.q[row][3]);
     }
 
-    __device__ bool is_inside(u32 i) const { return s32(i * WARP) < remaining; }
-    __device__ u32 source_x(u32 i) const { return (run.x + place(0)) * options.stride + i * WARP * options.stride; }
-    __device__ u32 source_y() const { return u32(run.y) * options.stride; }
+    // Places beyond the grid repeat its edge, so that no load needs a condition.
+    __device__ u32 source_x(u32 i) const { return min(u32(run.x) + place_in_run(i), job.columns - 1u) * options.stride; }
+    __device__ u32 source_y() const { return min(u32(run.y), job.rows - 1u) * options.stride; }
 
     __device__ Projection project(u32 i, Tally& tally) const {
-        const f64 x = first_x + i * x_step, disparity = job.codec.unscale(stored[i]);
+        const f64 x = fma(f64(i / 4 * 4 * WARP + i % 4), f64(options.stride), first_x);
+        const f64 disparity = job.codec.unscale(stored[i]);
         f64 pixel_sums[4], sums[4];
 #pragma unroll
         for (u32 row = 0; row < 4; ++row) {
@@ -126,8 +124,9 @@ struct Projector {
         const Point point = {f32(sums[0] * inverse), f32(sums[1] * inverse), f32(wide_z)};
         // A W that is only the rounding error of its terms is 0: the point is at infinity.
         const f64 least_w = fma(fabs(pixel_sums[3]), 0x1p-50, 0x1p-1000);
-        const bool found = is_inside(i) & !job.codec.is_marked(stored[i]) & (fabs(sums[3]) > least_w) &
-                           (fabs(sums[3]) < 0x1p1000) & is_finite(point.x) & is_finite(point.y) & is_finite(point.z);
+        const bool found = (place_in_run(i) < run.length) & !job.codec.is_marked(stored[i]) &
+                           (fabs(sums[3]) > least_w) & (fabs(sums[3]) < 0x1p1000) &
+                           is_finite(point.x) & is_finite(point.y) & is_finite(point.z);
         const f32 depth = (options.depth_is_x ? point.x : point.z) * options.depth_sign;
         tally.add(FOUND, found);
         tally.add(BEHIND, found & (depth < 0));

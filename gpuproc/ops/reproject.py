@@ -120,6 +120,14 @@ class Reproject(Operation):
     def companion_path(self, path: str, relative: str) -> str | None:
         return None if self._colors is None else self._colors.find(path, relative)
 
+    def side_inputs(self, path: str, relative: str) -> list[str]:
+        found = []
+        if isinstance(self._camera, CalibrationFolder):
+            found.append(self._camera.pairing.find(path, relative))
+        elif isinstance(self.camera, str | os.PathLike):
+            found.append(os.fspath(self.camera))
+        return found + super().side_inputs(path, relative)
+
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         encoding_for(source, self.encoding)
         if isinstance(self._camera, Calibration):

@@ -34,12 +34,12 @@ class CalibrationFolder:
     """A calibration for each input, found by name. One that many inputs share is read once."""
 
     def __init__(self, pairing: Pairing, cameras: tuple[int, int] | None) -> None:
-        self._pairing = pairing
+        self.pairing = pairing
         self._cameras = cameras
         self._loaded: dict[str, Calibration] = {}
 
     def find(self, path: str, relative: str) -> Calibration:
-        file = self._pairing.find(path, relative)
+        file = self.pairing.find(path, relative)
         calibration = self._loaded.get(file)
         if calibration is None:
             if len(self._loaded) >= _REMEMBERED_FILES:

@@ -70,7 +70,6 @@ write_points(const __grid_constant__ Batch<Job> batch, const __grid_constant__ O
         const u8* row = job.color.row<const u8>(projector.source_y());
 #pragma unroll
         for (u32 i = 0; i < PER_LANE; ++i) {
-            if (!projector.is_inside(i)) continue;
             const u8* red = row + u64(projector.source_x(i)) * u32(job.color_pixel_bytes);
             colors[i] = red[0] | red[job.color_channel_bytes] << 8 | red[2 * job.color_channel_bytes] << 16;
         }
@@ -81,12 +80,21 @@ write_points(const __grid_constant__ Batch<Job> batch, const __grid_constant__ O
     u32 count = 0;
     Tally counted_already;
 #pragma unroll
-    for (u32 i = 0; i < PER_LANE; ++i) {
-        const Projection found = projector.project(i, counted_already);
-        const u32 kept_lanes = __ballot_sync(ALL_LANES, found.kept);
-        points[i] = found.point;
-        ranks[i] = found.kept ? s32(count + __popc(kept_lanes & ((1u << lane) - 1))) : -1;
-        count += __popc(kept_lanes);
+    for (u32 first = 0; first < PER_LANE; first += 4) {
+        bool kept[4];
+        u32 own = 0;
+#pragma unroll
+        for (u32 i = 0; i < 4; ++i) {
+            const Projection found = projector.project(first + i, counted_already);
+            points[first + i] = found.point;
+            kept[i] = found.kept;
+            own += found.kept;
+        }
+        const u32 up_to_here = warp_inclusive_sum(own);
+        u32 rank = count + up_to_here - own;
+#pragma unroll
+        for (u32 i = 0; i < 4; ++i) ranks[first + i] = kept[i] ? s32(rank++) : -1;
+        count += __shfl_sync(ALL_LANES, up_to_here, WARP - 1);
     }
     if (lane == 0) warp_points[warp] = count;
     __syncthreads();

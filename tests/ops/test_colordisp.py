@@ -7,7 +7,7 @@ import pytest
 from matplotlib.colors import LinearSegmentedColormap
 from numpy.testing import assert_array_equal
 
-from gpuproc.choices import COLORMAPS
+from gpuproc.choices import COLORMAPS, LAYOUTS
 from gpuproc.errors import InputError, UsageError
 from gpuproc.ops.colordisp import ColorDisp
 from gpuproc.ops.colormaps import color_table
@@ -100,6 +100,36 @@ def test_a_mixed_batch(device, colormap, layout, encoding, automatic):
         assert_array_equal(
             outcome.images[0], expected[..., ["rgba".index(name) for name in layout]], strict=True
         )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_sizes_and_ranges(device, seed):
+    rng = np.random.default_rng(seed)
+    colormap, layout = str(rng.choice(["hue", "hue", "magma", "jet_r"])), str(rng.choice(LAYOUTS))
+    low, high = np.sort(rng.uniform(-20, 120, 2))
+    images = [
+        rng.uniform(0, 99, (rng.integers(1, 12), rng.integers(1, 1200))).astype(dtype) for dtype in TYPES
+    ]
+    op = ColorDisp(None, (low, high), colormap, layout, "raw")
+    for image, outcome in zip(images, apply(op, images, device), strict=True):
+        expected = reference(image, low, high, colormap)
+        assert_array_equal(outcome.images[0], expected[..., ["rgba".index(name) for name in layout]])
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_an_images_own_range_is_of_all_its_rows(device, dtype):
+    stored = np.random.default_rng(3).integers(100, 200, (300, 500)).astype(dtype)
+    stored[:140], stored[150, 3], stored[-1, -1] = 0, 300, 50
+    colors = paint(stored, device, layout="rgba", encoding=Encoding(invalid=0))
+    assert_array_equal(colors, reference(np.where(stored, stored, np.nan), 50, 300, "hue"))
+
+
+@pytest.mark.real_gpu
+@pytest.mark.parametrize("shape", [(3, 200_000), (200_000, 3)])
+def test_no_side_is_limited_by_the_grid(shape):
+    disparity = np.random.default_rng(4).uniform(0, 64, shape).astype(np.float32)
+    expected = reference(disparity, disparity.min(), disparity.max(), "hue")
+    assert_array_equal(paint(disparity, "cuda"), expected[..., :3])
 
 
 @pytest.mark.parametrize("colormap", ["hue", "jet"])

@@ -7,6 +7,8 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuproc.api.images import imread
+from gpuproc.cuda.gpu import Buffer
+from gpuproc.cuda.lane import Lane
 from gpuproc.errors import InputError, UsageError
 from gpuproc.ops.base import Call
 from gpuproc.ops.convert import Convert
@@ -115,6 +117,51 @@ def test_cloud_mixed_batch(device, colored, stride):
         if colored:
             rgb = color[::stride, ::stride, [0, 1, 2] if color.shape[2] > 2 else [0, 0, 0]][kept]
             assert_array_equal(fields(cloud, ("red", "green", "blue")), rgb // 256 ** (color.itemsize - 1))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_sizes_and_options(device, seed):
+    rng = np.random.default_rng(seed)
+    q, stride = rng.normal(size=(4, 4)), int(rng.choice([1, 1, 2, 7, 1000]))
+    near, far = np.sort(rng.normal(size=2) * 3)
+    images = [
+        rng.uniform(0, 99, (rng.integers(1, 12), rng.integers(1, 800))).astype(dtype) for dtype in TYPES
+    ]
+    options = {"encoding": SCALED, "stride": stride, "min_depth": near, "max_depth": far}
+    forms = [
+        apply(Reproject(q, form=form, **options), images, device) for form in ("dense", "cloud", "depth")
+    ]
+    for image, dense, cloud, depth in zip(images, *forms, strict=True):
+        expected = reference(np.where(image == 7, NAN, image.astype(np.float64) / 3), q)[::stride, ::stride]
+        kept = (near <= expected[..., 2]) & (expected[..., 2] <= far)
+        expected[~kept] = NAN
+        assert_points(dense.images[0], expected)
+        assert_points(fields(cloud.images[0]), expected[kept])
+        assert_allclose(depth.images[0], expected[..., 2], rtol=2e-7)
+
+
+@pytest.mark.real_gpu
+@pytest.mark.parametrize("shape", [(3, 200_000), (200_000, 3)])
+def test_no_side_is_limited_by_the_grid(shape):
+    disparity = np.random.default_rng(10).integers(0, 9, shape, np.uint8)
+    expected = reference(disparity, SIMPLE)
+    assert_points(run(Reproject(SIMPLE, form="dense"), disparity, "cuda")[0], expected)
+    assert_points(fields(run(Reproject(SIMPLE), disparity, "cuda")[0]), expected[disparity > 0])
+
+
+@pytest.mark.real_gpu
+@pytest.mark.parametrize("form", ["dense", "cloud"])
+def test_an_output_beyond_four_gibibytes(lane, form):
+    side = 19_200  # rows of 12-byte points then have no padding
+    if lane.gpu.free_bytes() < 6 << 30:
+        pytest.skip("needs 6 GiB of GPU memory")
+    op, spec = Reproject(SIMPLE, form=form), Spec(side, side, 1, np.dtype(np.uint8))
+    lane = Lane(lane.gpu, lane.stream, lane.gpu.allocate(5 << 30))
+    source = lane.image(spec)
+    lane.gpu.fill(source.ptr, 25, spec.device_bytes, lane.stream)
+    (points,) = op.cuda(lane, [Call(op, source)])[0].images
+    last = lane.download(Buffer(points.ptr + 12 * (spec.pixels - 1), 12, points), np.float32)
+    assert_allclose(last, [(side - 1) / 250, (side - 1) / 250, 2], rtol=2e-7)
 
 
 def test_a_cloud_of_more_tiles_than_one_scan_takes(gpu):
@@ -226,6 +273,10 @@ def test_each_frame_has_its_own_calibration_and_colour(lane, tmp_path):
     settled = [op.for_file(*name) for name in names[:30]]
     assert op.notice is None and "baseline 4" in settled[3].notice
     assert settled[3].companion_path(*names[3]) == str(tmp_path / "image_2/000003_10.png")
+    assert op.side_inputs(*names[3]) == [str(tmp_path / "calib/000003.txt"), op.companion_path(*names[3])]
+    assert Reproject(tmp_path / "calib/000007.txt").side_inputs(*names[3]) == [
+        str(tmp_path / "calib/000007.txt")
+    ]
     with pytest.raises(InputError, match="no calibration"):
         op.for_file(*names[30])
 

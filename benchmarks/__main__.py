@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import jobs, rates, resident, soak, startup
+from benchmarks import isolated, jobs, rates, soak, startup
 from benchmarks.bench import Bench
 from benchmarks.catalogue import JOBS
 from benchmarks.files import delete
@@ -18,8 +18,8 @@ PARTS = {
     "jobs": jobs.SECTIONS,
     "rates": rates.SECTIONS,
     "startup": startup.SECTIONS,
-    "kernels": resident.KERNELS,
-    "filters": resident.FILTERS,
+    "kernels": isolated.KERNELS,
+    "filters": isolated.FILTERS,
     "soak": soak.SECTIONS,
 }
 

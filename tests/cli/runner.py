@@ -25,13 +25,24 @@ def run_cli(*args, stdin=b""):
     return status, stdout.getvalue(), stderr.getvalue()
 
 
-def start_cli(*args, env=None, **options):
-    """`gpuproc ARGS` as a process of its own, with its output piped."""
-    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+def succeed(*args):
+    """The stdout of a command that must do all its files."""
+    status, stdout, stderr = run_cli(*args)
+    assert status == 0, stderr
+    return stdout
+
+
+def environment():
+    """One in which a new Python finds this checkout."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))}
+
+
+def start_cli(*args, env=None, wrapper=(), **options):
+    """`gpuproc ARGS` as a process of its own, with its output piped. `wrapper` is a command that runs it."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     return subprocess.Popen(
-        [sys.executable, "-m", "gpuproc", *map(str, args)],
-        env=os.environ | {"PYTHONPATH": search_path} | (env or {}),
+        [*wrapper, sys.executable, "-m", "gpuproc", *map(str, args)],
+        env=environment() | (env or {}),
         **options,
     )
 

@@ -1,0 +1,154 @@
+"""A batch command from start to end: plan, run, report."""
+
+import contextlib
+import json
+import os
+import sys
+import time
+from collections.abc import Sequence
+
+from gpuproc.api.run import open_engine
+from gpuproc.batch.chain import check_chain
+from gpuproc.batch.inputs import parse_list
+from gpuproc.batch.job import Job, Result, Settings
+from gpuproc.batch.naming import Destination
+from gpuproc.batch.plan import plan, prepare_output_folders
+from gpuproc.batch.shard import take_shard
+from gpuproc.batch.writing import check_existing
+from gpuproc.cli.chain import Step
+from gpuproc.cli.options import BatchOptions
+from gpuproc.cli.report import Report, json_record
+from gpuproc.cli.terminal import complain, emit
+from gpuproc.errors import InputError, UsageError
+from gpuproc.formats import format_for
+from gpuproc.formats.base import WriteOptions
+from gpuproc.ops.base import Operation
+
+
+def destination_of(options: BatchOptions) -> Destination | None:
+    return None if options.output is None else Destination(options.output, options.format, options.name)
+
+
+def run_batch(
+    steps: Sequence[Step], destination: Destination | None, options: BatchOptions, started: float
+) -> int:
+    """The exit status: 0, or 1 if a file failed."""
+    all_jobs = _plan(steps, destination, options)
+    jobs = all_jobs if options.shard is None else take_shard(all_jobs, *options.shard)
+    ops, last = [step.op for step in steps], steps[-1]
+    if options.dry_run:
+        _list_plan(jobs, last.op.suffixes, options)
+        return 0
+    settings = Settings(
+        device=options.device,
+        workers=options.workers,
+        memory=options.memory,
+        codec=options.codec,
+        max_pixels=options.max_pixels,
+        quality=options.quality or WriteOptions().quality,
+        existing=options.existing,
+        fail_fast=options.fail_fast,
+    )
+    report = Report(options, measures=not last.op.suffixes, csv=last.csv, summary=last.summary)
+    if any(step.batch_range or step.legend for step in steps):
+        from gpuproc.cli.color_range import settle_ranges
+
+        ops = settle_ranges(steps, all_jobs, settings, options, report)
+    prepare_output_folders(jobs)
+    with open_engine(ops, settings, options.cluster) as engine:
+        report.fallback(engine.fallback)
+        legends_written = _write_legends(steps, ops, settings, options)
+        # A reader that has gone wants nothing more said; any other ending is told how far the run got.
+        with contextlib.ExitStack() as ending:
+            ending.callback(
+                lambda: report.close(len(jobs), time.perf_counter() - started, engine.device, engine.stats)
+            )
+            try:
+                with contextlib.closing(engine.run(jobs)) as results:
+                    report.follow(results, len(jobs))
+            except BrokenPipeError:
+                ending.pop_all()
+                raise
+    return 0 if legends_written and not report.counts["failed"] else 1
+
+
+def _plan(steps: Sequence[Step], destination: Destination | None, options: BatchOptions) -> list[Job]:
+    ops = [step.op for step in steps]
+    check_chain(ops)
+    _check_output_options(steps[-1], options)
+    lists = [] if options.files_from in (None, "-") else [str(options.files_from)]
+    legends = [step.legend for step in steps if step.legend is not None]
+    jobs = plan(
+        options.inputs,
+        ops,
+        destination,
+        recursive=options.recursive,
+        include=options.include,
+        listed=() if options.files_from is None else _read_list(options.files_from, options.null),
+        also_read=[path for step in steps for path in step.reads] + lists,
+        also_written=legends,
+    )
+    if legends:
+        from gpuproc.cli.color_range import check_legend
+
+        for step in steps:
+            check_legend(step, len(jobs))
+    if options.quality is not None:
+        extensions = {os.path.splitext(path)[1] for path in [job.output or "" for job in jobs] + legends}
+        if all(format_for(extension).name != "jpeg" for extension in extensions - {""}):
+            raise UsageError("--quality is for JPEG, and no output is one: give --format jpg")
+    return jobs
+
+
+def _check_output_options(last: Step, options: BatchOptions) -> None:
+    if last.op.suffixes:
+        if options.output is None:
+            raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
+    elif options.existing != "fail" or {options.output, options.format, options.name, options.quality} != {
+        None
+    }:
+        raise UsageError("minmax prints its results and writes no files: leave out -o and the options for it")
+    if last.csv and options.json:
+        raise UsageError("give --json or --csv, not both")
+
+
+def _read_list(path: str, nul_separated: bool) -> list[str]:
+    try:
+        if path == "-":
+            return parse_list(sys.stdin.buffer.read() if sys.stdin else b"", nul_separated)
+        with open(path, "rb") as file:
+            return parse_list(file.read(), nul_separated)
+    except OSError as error:
+        raise UsageError(f"--files-from {path}: {error.strerror}") from error
+
+
+def _write_legends(
+    steps: Sequence[Step], ops: Sequence[Operation], settings: Settings, options: BatchOptions
+) -> bool:
+    """Whether all went well. Of several shards only the first writes them."""
+    written = True
+    for step, op in zip(steps, ops, strict=True):
+        if step.legend is not None and (options.shard is None or options.shard[0] == 0):
+            from gpuproc.cli.color_range import write_legend
+
+            try:
+                write_legend(step.legend, op, settings)
+            except InputError as error:
+                complain(f"--legend: {error}")
+                written = False
+    return written
+
+
+def _list_plan(jobs: Sequence[Job], suffixes: tuple[str, ...], options: BatchOptions) -> None:
+    for job in jobs:
+        outputs = job.outputs(suffixes)
+        try:
+            skipped = check_existing(outputs, options.existing)
+            result = Result(job.path, "skipped" if skipped else "ok", outputs)
+        except InputError as error:
+            result = Result(job.path, "failed", outputs, str(error))
+        if options.json:
+            emit(json.dumps(json_record(result)))
+        else:
+            remark = {"ok": "", "skipped": " (skipped)", "failed": f" (fails: {result.error})"}[result.status]
+            emit(job.path + f" -> {', '.join(outputs)}" * bool(outputs) + remark)

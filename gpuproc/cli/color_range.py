@@ -1,0 +1,91 @@
+"""What colordisp needs of the whole batch: one range over all the inputs, and a legend for it."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gpuproc.api.run import open_engine
+from gpuproc.batch.job import Job, Settings
+from gpuproc.batch.writing import check_existing, write_files
+from gpuproc.cli.chain import Step
+from gpuproc.cli.options import BatchOptions
+from gpuproc.cli.report import Progress, Report
+from gpuproc.errors import InputError, UsageError
+from gpuproc.formats import check_holds, format_for
+from gpuproc.formats.base import WriteOptions
+from gpuproc.ops.base import Operation
+from gpuproc.ops.colordisp import ColorDisp
+from gpuproc.ops.convert import DecodeDisparity
+from gpuproc.ops.legend import draw_legend
+from gpuproc.ops.minmax import MinMax
+from gpuproc.spec import Spec
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def check_legend(step: Step, inputs: int) -> None:
+    if step.legend is None:
+        return
+    assert isinstance(step.op, ColorDisp)
+    if step.op.fixed_range is None and not step.batch_range and inputs > 1:
+        raise UsageError(
+            "--legend needs one range for all the inputs: give --ndisp, or --range LO:HI or batch"
+        )
+    try:
+        check_holds(format_for(step.legend), Spec(1, 1, 3, np.dtype(np.uint8)))
+    except (InputError, UsageError) as error:
+        raise UsageError(f"--legend {step.legend}: {error}") from error
+
+
+def settle_ranges(
+    steps: Sequence[Step], jobs: Sequence[Job], settings: Settings, options: BatchOptions, report: Report
+) -> list[Operation]:
+    """The operations, with each range that waits on the pixels measured. `jobs` are all shards' jobs."""
+    ops: list[Operation] = []
+    for step in steps:
+        op = step.op
+        if isinstance(op, ColorDisp) and op.fixed_range is None and (step.batch_range or step.legend):
+            found = _measure(
+                [*ops, DecodeDisparity(op.encoding), MinMax(finite=True)], jobs, settings, options, report
+            )
+            if found is not None:
+                # A range of stored values suits stored values, whatever their scale.
+                stored = " --encoding raw" * (op.encoding is None)
+                report.notice(f"the range of the batch is --range {found[0]}:{found[1]}{stored}")
+                op = replace(op, range=found, encoding=op.encoding or "raw")
+        ops.append(op)
+    return ops
+
+
+def write_legend(path: str, op: Operation, settings: Settings) -> None:
+    assert isinstance(op, ColorDisp)
+    if op.fixed_range is None:
+        raise InputError("no input has a valid pixel, so there is no range to draw")
+    if not check_existing([path], settings.existing):
+        picture = draw_legend(op.colormap, *op.fixed_range)
+        write_files(
+            [(path, format_for(path).encode(picture, WriteOptions(settings.quality)))], settings.existing
+        )
+
+
+def _measure(
+    ops: list[Operation], jobs: Sequence[Job], settings: Settings, options: BatchOptions, report: Report
+) -> tuple[float, float] | None:
+    """A file that fails here is passed over: it fails again, and is reported, when it is coloured."""
+    low, high = float("inf"), -float("inf")
+    with open_engine(ops, replace(settings, fail_fast=False), options.cluster) as engine:
+        report.fallback(engine.fallback)
+        results = engine.run([Job(job.path, job.relative) for job in jobs])
+        with contextlib.closing(results), Progress(len(jobs), options.quiet, "range") as progress:
+            for result in results:
+                if result.status == "ok" and result.channels[0].count:
+                    low, high = min(low, result.channels[0].min), max(high, result.channels[0].max)
+                progress.advance()
+    return (_shortest(low), _shortest(high)) if low <= high else None
+
+
+def _shortest(value: float) -> float:
+    """Colours are worked out in float32, so further digits would say nothing."""
+    return float(str(np.float32(min(max(value, -_FLOAT32_MAX), _FLOAT32_MAX))))

@@ -1,0 +1,144 @@
+"""The options that every batch command shares. In a chain they may stand on any step."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import click
+
+from gpuproc.choices import CODECS
+from gpuproc.cli.values import DEVICE, PATH, SHARD, SIZE
+from gpuproc.errors import UsageError
+from gpuproc.limits import MAX_PIXELS, MAX_WORKERS
+
+_GIVEN = "gpuproc.shared_options"
+
+
+@dataclass(frozen=True, slots=True)
+class BatchOptions:
+    inputs: tuple[str, ...] = ()
+    recursive: bool = False
+    include: tuple[str, ...] = ()
+    files_from: str | None = None
+    null: bool = False
+    output: str | None = None
+    format: str | None = None
+    quality: int | None = None
+    name: str | None = None
+    overwrite: bool = False
+    skip_existing: bool = False
+    dry_run: bool = False
+    device: str | None = None
+    workers: int | None = None
+    memory: int | None = None
+    codec: str = "auto"
+    max_pixels: int = MAX_PIXELS
+    shard: tuple[int, int] | None = None
+    cluster: str | None = None
+    fail_fast: bool = False
+    json: bool = False
+    quiet: bool = False
+    stats: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.inputs and self.files_from is None:
+            raise UsageError("no input given: name files, folders or globs, or give --files-from")
+        if self.null and self.files_from is None:
+            raise UsageError("-0 needs --files-from")
+        if self.overwrite and self.skip_existing:
+            raise UsageError("give --overwrite or --skip-existing, not both")
+        if self.device == "cpu" and self.codec == "gpu":
+            raise UsageError("--codec gpu contradicts --device cpu")
+        if self.dry_run and self.stats:
+            raise UsageError("--dry-run does nothing that --stats could time")
+
+    @classmethod
+    def given_to(cls, context: click.Context) -> Self:
+        return cls(**context.meta.get(_GIVEN, {}))
+
+    @property
+    def existing(self) -> str:
+        return "overwrite" if self.overwrite else "skip" if self.skip_existing else "fail"
+
+
+def input_argument() -> click.Argument:
+    return click.Argument(
+        ["inputs"], nargs=-1, type=PATH, metavar="INPUT...", expose_value=False, callback=_remember_inputs
+    )
+
+
+def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
+    """By their heading in the help."""
+    inputs = [
+        _flag("-r", "--recursive", help="Look in subfolders too."),
+        _option("--include", metavar="GLOB", multiple=True, help="Take only files that match. Repeatable."),
+        _option("--files-from", metavar="FILE|-", type=PATH, help="Read paths from a list, one a line."),
+        _flag("-0", "--null", help="NUL separates the list's paths, as find -print0 writes them."),
+    ]
+    outputs = [
+        _option("-o", "--output", metavar="OUT", type=PATH, help="A folder, or a file name for one input."),
+        _option("--format", metavar="EXT", help="The type to write: png, jpg, tif, pfm, npy ..."),
+        _option("--quality", metavar="Q", type=click.IntRange(1, 100), help="JPEG quality. Default: 95."),
+        _option("--name", metavar="TEMPLATE", help="The outputs' name, such as '{stem}_half'."),
+        _flag("--overwrite", help="Replace outputs that exist. Inputs are never replaced."),
+        _flag("--skip-existing", help="Pass over inputs whose outputs exist, to resume a run."),
+    ]
+    resources = [
+        _option(
+            "--device",
+            metavar="auto|cuda[:N]|cpu",
+            type=DEVICE,
+            shell_complete=lambda _, __, word: [n for n in ("auto", "cuda", "cpu") if n.startswith(word)],
+            help="Default: GPUPROC_DEVICE, else auto, which takes the GPU if one is usable.",
+        ),
+        _option(
+            "--workers",
+            metavar="N",
+            type=click.IntRange(1, MAX_WORKERS),
+            help="Threads for files and host codecs.",
+        ),
+        _option("--memory", metavar="SIZE", type=SIZE, help="The GPU memory budget, such as 4G."),
+        _option("--codec", type=click.Choice(CODECS), help="Where files are decoded and encoded."),
+        _option(
+            "--max-pixels", metavar="N", type=click.IntRange(1), help="Refuse larger images. Default: 2^28."
+        ),
+        _option("--shard", metavar="I/N", type=SHARD, help="Do part I of N, counted from 0."),
+        _option("--cluster", metavar="ADDRESS|local", help="Run on a Dask cluster."),
+    ]
+    reporting = [
+        _flag("--dry-run", help="List the plan and do nothing."),
+        _flag("--fail-fast", help="Stop at the first file that fails."),
+        _flag("--json", help="Print one line of JSON an input, in input order."),
+        _flag("-q", "--quiet", help="Report only failures and warnings."),
+        _flag("--stats", help="Report time by stage and files by codec."),
+    ]
+    if not writes:
+        for option in outputs:
+            option.hidden = True
+    sections = {"Inputs": inputs, "Outputs": outputs, "Resources": resources, "Running": reporting}
+    return {title: list(options) for title, options in sections.items()}
+
+
+def _option(*names: str, **settings: Any) -> click.Option:
+    return click.Option(names, expose_value=False, callback=_remember, **settings)
+
+
+def _flag(*names: str, help: str) -> click.Option:
+    return _option(*names, is_flag=True, help=help)
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+    """All the steps' contexts share one `meta`, so this merges them."""
+    given = context.meta.setdefault(_GIVEN, {})
+    if value is None or value is False or value == ():
+        return
+    if parameter.multiple:
+        given[parameter.name] = given.get(parameter.name, ()) + value
+    elif given.setdefault(parameter.name, value) != value:
+        raise click.UsageError(f"{parameter.opts[-1]} has different values on two steps", context)
+
+
+def _remember_inputs(context: click.Context, parameter: click.Parameter, value: tuple[str, ...]) -> None:
+    given = context.meta.setdefault(_GIVEN, {})
+    if value and "inputs" in given:
+        raise click.UsageError(f"only a chain's first step takes inputs; got {value[0]}", context)
+    given.setdefault("inputs", value or ())

@@ -1,0 +1,91 @@
+"""The two ways in, and how each kind of ending becomes an exit status."""
+
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from gpuproc.cli import signals
+from gpuproc.cli.group import gpuproc
+from gpuproc.cli.terminal import complain, flush
+from gpuproc.errors import FatalError, InputError, UsageError
+
+SOME_FAILED, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+
+_COMPLETION_VARIABLE = "_GPUPROC_COMPLETE"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line and give its exit status."""
+    if instruction := os.environ.get(_COMPLETION_VARIABLE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(gpuproc, {}, "gpuproc", _COMPLETION_VARIABLE, instruction)
+    try:
+        with gpuproc.make_context("gpuproc", list(sys.argv[1:] if argv is None else argv)) as context:
+            status = gpuproc.invoke(context) or 0
+        flush()
+        return status
+    except click.exceptions.Exit as ending:
+        return ending.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return USAGE
+    except click.ClickException as error:
+        where = getattr(error, "ctx", None)
+        hint = f" (see {where.command_path} --help)" if where else ""
+        return _fail(USAGE, " ".join(error.format_message().split()).removesuffix(".") + hint)
+    except UsageError as error:
+        return _fail(USAGE, str(error))
+    except InputError as error:
+        return _fail(SOME_FAILED, str(error))
+    except FatalError as error:
+        return _fail(CANNOT_RUN, str(error))
+    except MemoryError:
+        return _fail(CANNOT_RUN, "out of memory")
+    except KeyboardInterrupt:
+        return _fail(INTERRUPTED, "interrupted")
+    except BrokenPipeError:
+        return PIPE_CLOSED
+
+
+def console() -> NoReturn:
+    """The process itself: it owns the signals, and leaves without waiting for CUDA to be torn down."""
+    # Starting a BLAS thread a core slows NumPy's import, and nothing here would use them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name in "stdout", "stderr":
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, io.StringIO())
+        else:
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        signals.stop_on_signals(INTERRUPTED)
+        status = main()
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except Exception as error:
+        status = CANNOT_RUN
+        if not signals.received.is_set():
+            sys.excepthook(type(error), error, error.__traceback__)
+    if signals.received.is_set():  # A library may have turned the interruption into an error of its own.
+        status = INTERRUPTED
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    if "distributed" in sys.modules:
+        sys.exit(status)  # Dask gives its semaphores back in exit handlers.
+    os._exit(status)
+
+
+def _fail(status: int, message: str) -> int:
+    with contextlib.suppress(BrokenPipeError, FatalError):
+        flush()
+    complain(message)
+    return status

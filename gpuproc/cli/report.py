@@ -1,0 +1,157 @@
+"""Telling the user of a run as it goes: the data, the failures, the bar and the closing line."""
+
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Self
+
+from gpuproc.batch.job import Result, Stats
+from gpuproc.cli import extremes
+from gpuproc.cli.options import BatchOptions
+from gpuproc.cli.terminal import complain, emit, flush, say
+
+_SECONDS_BETWEEN_FLUSHES = 0.05
+# A folder of calibrations can have a notice a file.
+_MOST_NOTICES = 10
+
+
+class Progress:
+    """A bar on a terminal, and nothing elsewhere."""
+
+    def __init__(self, total: int, quiet: bool, label: str | None = None) -> None:
+        self._bar = None
+        self._drawn = False
+        if not quiet and total > 1 and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            self._bar = tqdm(total=total, desc=label, unit=" files", leave=False, miniters=1, smoothing=0.05)
+            self._drawn = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self) -> None:
+        if self._bar is not None and self._bar.update():
+            self._drawn = True
+
+    def make_room(self) -> None:
+        """Wipe the bar for a line of text; it comes back with its next update."""
+        if self._bar is not None and self._drawn:
+            self._bar.clear()
+            self._drawn = False
+
+
+class Report:
+    def __init__(self, options: BatchOptions, measures: bool, csv: bool, summary: bool) -> None:
+        self.counts: Counter[str] = Counter()
+        self._options = options
+        self._measures = measures
+        self._csv = csv
+        self._summary = extremes.Summary() if summary else None
+        self._notices: set[str] = set()
+
+    def notice(self, message: str | None) -> None:
+        """Say it, unless it has been said."""
+        if message is None or self._options.quiet or not self._is_news(message):
+            return
+        self._notices.add(message)
+        complain(message if len(self._notices) <= _MOST_NOTICES else "further notices are not shown")
+
+    def fallback(self, why: str | None) -> None:
+        if why is not None:
+            self.notice(f"using the CPU: {why}")
+
+    def follow(self, results: Iterable[Result], total: int) -> None:
+        if self._csv:
+            emit(extremes.csv_header(self._summary is not None))
+        shares_terminal = (self._options.json or self._measures) and sys.stdout.isatty()
+        flushed = 0.0
+        with Progress(total, self._options.quiet) as progress:
+            for result in results:
+                self.counts[result.status] += 1
+                if (
+                    shares_terminal
+                    or result.error
+                    or result.warnings
+                    or any(map(self._is_news, result.notices))
+                ):
+                    progress.make_room()
+                    self._remark_on(result)
+                self._print(result)
+                progress.advance()
+                if time.monotonic() - flushed > _SECONDS_BETWEEN_FLUSHES:
+                    flush()
+                    flushed = time.monotonic()
+        if self._summary is not None:
+            self._print_summary(self._summary)
+        flush()
+
+    def close(self, total: int, seconds: float, device: str, stats: Stats) -> None:
+        if not self._options.quiet:
+            seen, worked = self.counts.total(), self.counts["ok"] + self.counts["failed"]
+            files = f"{seen:,}{f' of {total:,}' * (seen != total)} file{'s' * (total != 1)}"
+            skipped = f", {self.counts['skipped']:,} skipped" * bool(self.counts["skipped"])
+            pace = f"{seconds:.2f} s, {worked / seconds:,.1f} files/s"
+            say(f"{files}, {self.counts['failed']:,} failed{skipped}, {pace}, on {device}")
+        if self._options.stats:
+            width = max(map(len, [*stats.seconds, *stats.files]), default=0)
+            say("time by stage, summed over the threads and lanes that overlap:")
+            for stage, spent in stats.seconds.items():
+                say(f"  {stage:{width}} {spent:10.3f} s")
+            say("files by codec:")
+            for codec, count in sorted(stats.files.items()):
+                say(f"  {codec:{width}} {count:10}")
+
+    def _is_news(self, notice: str) -> bool:
+        return notice not in self._notices and len(self._notices) <= _MOST_NOTICES
+
+    def _remark_on(self, result: Result) -> None:
+        for notice in result.notices:
+            self.notice(notice)
+        for warning in result.warnings:
+            complain(f"{result.input}: warning: {warning}")
+        if result.error is not None:
+            complain(f"{result.input}: {result.error}")
+
+    def _print(self, result: Result) -> None:
+        channels = [extremes.as_fields(found) for found in result.channels or ()] if self._measures else []
+        if self._summary is not None and channels:
+            self._summary.add(result.input, channels)
+        if self._options.json:
+            record = json_record(result)
+            if self._measures:
+                record["channels"] = extremes.strict_json(channels) if channels else None
+            emit(json.dumps(record))
+        elif channels:
+            self._print_table(result.input, channels)
+
+    def _print_summary(self, summary: extremes.Summary) -> None:
+        if self._options.json:
+            fields = {"files": summary.files, "channels": extremes.strict_json(summary.channels)}
+            emit(json.dumps({"summary": fields}))
+        else:
+            self._print_table(None, summary.channels)
+
+    def _print_table(self, path: str | None, channels: list[extremes.Channel]) -> None:
+        if self._csv:
+            lines = extremes.csv_lines(path, channels, self._summary is not None)
+        else:
+            lines = extremes.text_lines("summary" if path is None else path, channels)
+        for line in lines:
+            emit(line)
+
+
+def json_record(result: Result) -> dict[str, Any]:
+    return {
+        "input": result.input,
+        "status": result.status,
+        "outputs": result.outputs,
+        "error": result.error,
+        "warnings": result.warnings,
+    }

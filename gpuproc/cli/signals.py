@@ -1,0 +1,37 @@
+"""Ctrl-C and SIGTERM: stop in good order, but soon. Outputs are whole even if a thread is left behind."""
+
+import os
+import signal
+import threading
+import time
+
+_SECONDS_TO_STOP = 1.5
+_STOPPING = (signal.SIGINT, signal.SIGTERM)
+
+received = threading.Event()
+
+
+def stop_on_signals(status: int) -> None:
+    """The first signal raises KeyboardInterrupt; a process still there at the deadline exits as `status`."""
+    for number in _STOPPING:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    if os.name == "posix":
+        # A handler runs only once the main thread is back from CUDA or a stalled disk; a pipe hears now.
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer)
+        threading.Thread(target=_enforce_deadline, args=(reader, status), daemon=True).start()
+
+
+def _interrupt(number: int, frame: object) -> None:
+    if not received.is_set():
+        received.set()
+        raise KeyboardInterrupt
+
+
+def _enforce_deadline(reader: int, status: int) -> None:
+    while os.read(reader, 1)[0] not in _STOPPING:
+        pass
+    time.sleep(_SECONDS_TO_STOP)
+    os._exit(status)

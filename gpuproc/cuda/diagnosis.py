@@ -1,0 +1,154 @@
+"""What this machine has of CUDA, and the command that mends what it lacks."""
+
+import ctypes
+import importlib.metadata
+import os
+import shlex
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpuproc.cuda.compiler import compile_cubin
+from gpuproc.cuda.gpu import Gpu
+from gpuproc.cuda.kernel import Kernel
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.probe import OLDEST_ARCHITECTURE, choose_device
+from gpuproc.errors import FatalError
+
+SQUARES = Kernel("cuda/diagnosis.cu", "squares")
+
+_THREADS = 64
+_GENERATIONS = (12, 13)
+_CUPY_DISTRIBUTIONS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+
+
+def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
+    """Plain values, ready for JSON. nvJPEG is the formats' business, so its version is handed in."""
+    driver, gpus = _ask_driver()
+    found = {
+        "driver": driver,
+        "gpus": gpus,
+        "cupy": _cupy_wheels(),
+        "nvrtc": _nvrtc(),
+        "nvjpeg": nvjpeg_version,
+    }
+    gpu, why_not = choose_device("auto")
+    failures = (FatalError, MemoryError, *(gpu.errors if gpu else ()))
+    try:
+        kernel = _try_kernel(gpu)
+    except failures as error:
+        kernel = f"failed: {error}"
+        why_not = why_not or f"the test kernel {kernel}"
+    device = "cpu" if gpu is None else f"cuda:{gpu.index}"
+    return found | {"kernel": kernel, "device": device, "problems": find_problems(found, why_not)}
+
+
+def requirements(generation: int) -> list[str]:
+    """The packages of the extra `cuda12` or `cuda13`."""
+    return [
+        f"cupy-cuda{generation}x>=14",
+        f"cuda-bindings=={generation}.*",
+        f"cuda-toolkit[nvrtc,cudart,nvjpeg]=={generation}.*",
+    ]
+
+
+def find_problems(found: dict[str, Any], why_not: str | None) -> list[dict[str, str | None]]:
+    """Each has a `cause`, and as `fix` a shell command where one can mend it."""
+    problems: list[tuple[str, str | None]] = []
+    newest = int(found["driver"].split(".")[0]) if found["driver"] else _GENERATIONS[-1]
+    if found["driver"] is None:
+        problems.append(("No NVIDIA driver was found. A GPU needs version 525 or later of it.", None))
+    elif newest < _GENERATIONS[0]:
+        problems.append(("The NVIDIA driver is too old for CUDA 12: install version 525 or later.", None))
+    elif not found["gpus"] and "CUDA_VISIBLE_DEVICES" in os.environ:
+        problems.append(("CUDA_VISIBLE_DEVICES leaves no GPU visible.", "unset CUDA_VISIBLE_DEVICES"))
+    elif not found["gpus"]:
+        problems.append(("The driver finds no GPU; nvidia-smi may say why.", None))
+
+    wheels = list(found["cupy"])
+    suitable = [n for n in _GENERATIONS if n <= max(newest, _GENERATIONS[0]) and f"cupy-cuda{n}x" in wheels]
+    generation = suitable[-1] if suitable else _GENERATIONS[0]
+    pip = [sys.executable, "-m", "pip"]
+    install = shlex.join([*pip, "install", *requirements(generation)])
+    reinstall = f"{shlex.join([*pip, 'uninstall', '-y', *wheels])} && {install}"
+    if len(wheels) > 1:
+        problems.append((f"{' and '.join(wheels)} are both installed, and overwrite each other.", reinstall))
+    elif not wheels:
+        problems.append(("CuPy is not installed.", install))
+    elif not suitable and wheels != ["cupy"]:
+        problems.append((f"{wheels[0]} does not suit this driver.", reinstall))
+    elif found["nvrtc"] is None:
+        problems.append(("NVRTC, which compiles the kernels, is missing.", install))
+    elif int(found["nvrtc"].split(".")[0]) > max(newest, _GENERATIONS[0]):
+        problems.append((f"NVRTC {found['nvrtc']} is newer than the driver.", install))
+    elif why_not and not problems:
+        problems.append((f"The GPU cannot be used: {why_not}", None))
+    elif found["nvjpeg"] is None and found["gpus"]:
+        problems.append(("nvJPEG is missing, so JPEG files take the slower host codec.", install))
+    return [{"cause": cause, "fix": fix} for cause, fix in problems]
+
+
+def _try_kernel(gpu: Gpu | None) -> str:
+    # Compiled apart from the launch, which may find it in the cache.
+    compile_cubin(SQUARES[()], gpu.architecture if gpu else OLDEST_ARCHITECTURE)
+    if gpu is None:
+        return "compiled, but there is no GPU to run it"
+    with gpu.activated():
+        lane = Lane(gpu, gpu.new_stream())
+        target = lane.filled(4 * _THREADS)
+        lane.launch(SQUARES[()], 1, _THREADS, target)
+        if not np.array_equal(lane.download(target, np.uint32), np.arange(_THREADS) ** 2):
+            raise FatalError("it gave a wrong answer")
+    return "compiled and ran"
+
+
+def _ask_driver() -> tuple[str | None, list[dict[str, Any]]]:
+    """Straight from the driver's library, since CuPy may be what is missing."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return None, []
+
+    def integer(function: Any, *arguments: int) -> int:
+        value = ctypes.c_int()
+        function(ctypes.byref(value), *arguments)
+        return value.value
+
+    version = integer(driver.cuDriverGetVersion)
+    gpus = []
+    for index in range(integer(driver.cuDeviceGetCount) if driver.cuInit(0) == 0 else 0):
+        device = integer(driver.cuDeviceGet, index)
+        name, memory = ctypes.create_string_buffer(256), ctypes.c_size_t()
+        driver.cuDeviceGetName(name, len(name), device)
+        driver.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
+        major = integer(driver.cuDeviceGetAttribute, _CAPABILITY_MAJOR, device)
+        minor = integer(driver.cuDeviceGetAttribute, _CAPABILITY_MINOR, device)
+        gpus.append(
+            {
+                "index": index,
+                "name": name.value.decode(),
+                "architecture": f"sm_{major}{minor}",
+                "memory": memory.value,
+            }
+        )
+    return f"{version // 1000}.{version % 1000 // 10}" if version else None, gpus
+
+
+def _cupy_wheels() -> dict[str, str]:
+    return {
+        name: distribution.version
+        for name in _CUPY_DISTRIBUTIONS
+        for distribution in importlib.metadata.distributions(name=name)
+    }
+
+
+def _nvrtc() -> str | None:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, major, minor = nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError, OSError):
+        return None
+    return f"{major}.{minor}"

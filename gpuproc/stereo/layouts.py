@@ -10,12 +10,14 @@ Parts = tuple[str, ...]
 # A folder of disparity maps, and the folders beside it that hold each role's files.
 _KITTI_2015 = {"calib": ("calib_cam_to_cam",), "color": ("image_2",), "mask": ("obj_map",)}
 _KITTI_2012 = {"calib": ("calib",), "color": ("image_0", "colored_0")}
+_SCENEFLOW_PASSES = ("frames_cleanpass", "frames_finalpass", "frames_cleanpass_webp", "frames_finalpass_webp")
 _SIBLING_FOLDERS = {
     "disp_occ_0": _KITTI_2015,
     "disp_noc_0": _KITTI_2015,
     "disp_occ": _KITTI_2012,
     "disp_noc": _KITTI_2012,
-    "disparity": {"calib": ("camera",), "color": ("leftImg8bit", "frames_cleanpass", "frames_finalpass")},
+    "disparity": {"calib": ("camera",), "color": ("leftImg8bit", *_SCENEFLOW_PASSES)},
+    "disparities": {"calib": ("camdata_left",), "color": ("clean_left", "final_left")},
 }
 _CITYSCAPES_ENDINGS = {"calib": "_camera", "color": "_leftImg8bit"}
 _KITTI_FRAME = re.compile(r"(\d{6})_\d\d")

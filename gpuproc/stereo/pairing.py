@@ -2,13 +2,16 @@
 
 import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from gpuproc.errors import InputError, UsageError
 from gpuproc.stereo.layouts import Parts, Role, companion_folders, companion_stems
 
-_CALIBRATION_EXTENSIONS = frozenset({".txt", ".json", ".yml", ".yaml", ".xml", ".csv", ".dat", ".npy"})
+_CALIBRATION_EXTENSIONS = frozenset(
+    {".txt", ".json", ".yml", ".yaml", ".xml", ".csv", ".dat", ".npy", ".cam"}
+)
 _PICTURE_EXTENSIONS = frozenset(
     {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".ppm", ".pgm", ".pnm", ".npy"}
 )
@@ -120,10 +123,11 @@ class Pairing:
             with os.scandir(path) as entries:
                 for entry in entries:
                     stem, dot, extension = entry.name.rpartition(".")
-                    if entry.is_dir():
-                        listing.folders[entry.name] = None
-                    elif dot + extension.lower() in extensions:
-                        listing.files.setdefault(stem, []).append(entry.path)
+                    with suppress(OSError):  # A loop of links is neither, and spoils no other entry.
+                        if entry.is_dir():
+                            listing.folders[entry.name] = None
+                        elif dot + extension.lower() in extensions and entry.is_file():
+                            listing.files.setdefault(stem, []).append(entry.path)
         except OSError as error:
             raise InputError(f"cannot list the --{self.role} folder {path}: {error.strerror}") from None
         return listing

@@ -27,8 +27,8 @@ class Fields:
         texts = self._texts.get(name.lower())
         if texts is None:
             raise InputError(f"{name} is missing")
-        numbers = read_numbers(texts[0], name)
-        if any(read_numbers(text, name) != numbers for text in texts[1:]):
+        numbers = read_numbers(texts[0], name, count)
+        if any(read_numbers(text, name, count) != numbers for text in texts[1:]):
             raise InputError(f"{name} is given {len(texts)} times, with different values")
         if len(numbers) != count:
             hint = " (write decimals with a point, and no thousands separator)" if "," in texts[0] else ""

@@ -9,11 +9,13 @@ from gpuproc.limits import MAX_CALIBRATION_BYTES
 from gpuproc.stereo.calibration.fields import Fields
 from gpuproc.stereo.calibration.geometry import Calibration, projections_q, rig_q
 from gpuproc.stereo.calibration.numbers import read_numbers
-from gpuproc.stereo.calibration.syntax import read_fields
+from gpuproc.stereo.calibration.syntax import SINTEL_MATRIX, read_fields
 
 Size = tuple[int, int] | None
 
 KITTI_COLOR_CAMERAS = (2, 3)
+# The data set was rendered with this baseline throughout, and its files do not state it.
+SINTEL_BASELINE = 0.1
 _PROJECTION_PAIRS = (("P1", "P2"), ("PL", "PR"), ("P_left", "P_right"))
 _INTRINSICS = ("K", "K1", "M1", "K_00", "camera_matrix", "cameraMatrix", "cameraMatrix1", "intrinsic_matrix")
 _UNKNOWN_UNIT = "(points are in its unit)"
@@ -23,8 +25,8 @@ _SIDE = re.compile("left|right", re.IGNORECASE)
 def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | None = None) -> Calibration:
     """Read a rectified stereo calibration, recognising its kind by content.
 
-    Reads OpenCV (YAML, XML, JSON), Middlebury, ETH3D, KITTI, Cityscapes and ROS files, and bare
-    numbers: 16 are Q, and 24 are two projection matrices. `cameras` picks the left and right of a
+    Reads OpenCV (YAML, XML, JSON), Middlebury, ETH3D, KITTI, Cityscapes, ROS and Sintel files, and
+    bare numbers: 16 are Q, and 24 are two projection matrices. `cameras` picks the left and right of a
     KITTI file's four cameras; the default is the colour pair, (2, 3). Raises InputError, naming
     the file and the cause, if Q cannot be had from it.
 
@@ -72,6 +74,10 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None) -> Ca
         return _cityscapes(fields)
     if _ros_matrix_name(fields):
         return _ros(fields, path)
+    if fields.has(SINTEL_MATRIX):
+        return _sintel(fields)
+    if fields.has("projection") and fields.has("rectification"):
+        raise InputError("is the ost.txt of ROS: give the right.yaml that was saved with it")
     if fields.has("fx") and fields.has("k1"):
         raise InputError(
             "holds unrectified camera parameters: give the rectified pair's Q, "
@@ -103,7 +109,7 @@ def _from_q(q: Sequence[float], size: Size = None) -> Calibration:
         raise InputError("Q makes no use of the disparity: its third column is zero")
     if q[3] == q[7] == q[10] == 0 and q[11] and q[12] and q[13]:
         raise InputError("Q is transposed: the principal point belongs in the last column, not the last row")
-    description = f"Q, baseline {abs(1 / q[14]):g} {_UNKNOWN_UNIT}" if q[14] else "Q as given"
+    description = f"Q, baseline {abs(q[0] / q[14]):g} {_UNKNOWN_UNIT}" if q[14] else "Q as given"
     return Calibration(tuple(q), size, description)
 
 
@@ -121,14 +127,26 @@ def _kitti(fields: Fields, prefix: str, cameras: tuple[int, int] | None) -> Cali
     return _from_projections(*pair, fields.size(f"S_rect_0{left}"), f"KITTI cameras {left} and {right}", "m")
 
 
-def _middlebury(fields: Fields) -> Calibration:
-    focal, skew, cx, below_focal, focal_y, cy, *last_row = fields.matrix("cam0", 3, 3)
+def _camera_matrix(fields: Fields, name: str) -> tuple[float, float, float, float]:
+    """fx, fy, cx and cy."""
+    focal, skew, cx, below_focal, focal_y, cy, *last_row = fields.matrix(name, 3, 3)
     if skew or below_focal or last_row != [0, 0, 1]:
-        raise InputError("cam0 is not of the form [f 0 cx; 0 f cy; 0 0 1]")
+        raise InputError(f"{name} is not of the form [f 0 cx; 0 f cy; 0 0 1]")
+    return focal, focal_y, cx, cy
+
+
+def _sintel(fields: Fields) -> Calibration:
+    focal, focal_y, cx, cy = _camera_matrix(fields, SINTEL_MATRIX)
+    q = rig_q(focal, SINTEL_BASELINE, cx, cy, 0.0, focal_y)
+    return Calibration(q, None, f"Sintel left camera, with the data set's baseline of {SINTEL_BASELINE:g} m")
+
+
+def _middlebury(fields: Fields) -> Calibration:
+    focal, focal_y, cx, cy = _camera_matrix(fields, "cam0")
     if fields.has("doffs") or not fields.has("cam1"):
         doffs = fields.number("doffs")
     else:
-        doffs = fields.matrix("cam1", 3, 3)[2] - cx
+        doffs = _camera_matrix(fields, "cam1")[2] - cx
     baseline = fields.number("baseline")
     return Calibration(
         rig_q(focal, baseline, cx, cy, doffs, focal_y),
@@ -196,11 +214,15 @@ def _bare_numbers(fields: Fields) -> Calibration:
     if len(numbers) == 16:
         return _from_q(numbers)
     if len(numbers) == 24:
+        if numbers[:5] == [0, 1, 2, 3, 0]:  # Q as pandas saves it
+            raise InputError("has numbered rows and columns: save the matrix with no header and no index")
         return _from_projections(numbers[:12], numbers[12:], None, "two projection matrices", _UNKNOWN_UNIT)
+    if len(numbers) == 9 and numbers[6:] == [0, 0, 1]:
+        raise InputError("holds intrinsics alone, with no baseline: give --focal, --baseline, --cx and --cy")
     if numbers:
         raise InputError(
-            f"holds {len(numbers)} numbers, not 16 (Q) or 24 (two projection matrices); "
-            "a file of bare numbers has no numbered rows or columns and no thousands separators"
+            f"holds {len(numbers)} numbers, not 16 (Q) or 24 (two projection matrices): "
+            "look for an empty cell, numbered rows or columns, or a thousands separator"
         )
     raise InputError(
         "is not a known kind of calibration: it has no Q, P1 and P2 (OpenCV), cam0 (Middlebury), "

@@ -8,6 +8,7 @@ from gpuproc.errors import InputError
 _PUNCTUATION = str.maketrans(dict.fromkeys("[](){};|\"'", " ") | {"\N{MINUS SIGN}": "-"})
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _AT_MOST_A_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_ALONE_IN_PARENTHESES = re.compile(r"\( *+[0-9.]++(?:,[0-9]++)?(?:[eE][-+]?[0-9]++)? *+\)")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
@@ -22,11 +23,16 @@ def mostly_numbers(line: str) -> bool:
     return 2 * sum(_NUMBER.fullmatch(word) is not None for word in words) > len(words)
 
 
-def read_numbers(text: str, name: str) -> list[float]:
+def read_numbers(text: str, name: str, expected: int | None = None) -> list[float]:
     """Every number in `text`, whatever separates them. All are finite."""
+    if negative := _ALONE_IN_PARENTHESES.search(text):
+        raise InputError(
+            f"{name} holds {quote(negative[0])}, which a spreadsheet may mean as negative: "
+            "write it with its sign and no parentheses"
+        )
     words = text.translate(_PUNCTUATION).split()
     if "," in text:
-        words = _resolve_commas(words, name)
+        words = _resolve_commas(words, name, expected)
     numbers = []
     for word in words:
         try:
@@ -39,10 +45,11 @@ def read_numbers(text: str, name: str) -> list[float]:
     return numbers
 
 
-def _resolve_commas(words: list[str], name: str) -> list[str]:
-    """Commas separate numbers, unless no word has a point or more than one comma."""
-    if not all(map(_AT_MOST_A_DECIMAL_COMMA.fullmatch, words)):
-        return " ".join(words).replace(",", " ").split()
+def _resolve_commas(words: list[str], name: str, expected: int | None) -> list[str]:
+    """Commas separate numbers, unless that gives the wrong count and each could be a decimal comma."""
+    separated = " ".join(words).replace(",", " ").split()
+    if len(separated) == expected or not all(map(_AT_MOST_A_DECIMAL_COMMA.fullmatch, words)):
+        return separated
     with_comma = [word for word in words if "," in word]
     if all(map(_THOUSANDS.fullmatch, with_comma)):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Bytes to fields: plain text, JSON, YAML, XML and NPY, told apart by content.
+"""Bytes to fields: plain text, JSON, YAML, XML, NPY and Sintel's binary, told apart by content.
 
 The files are untrusted. Nothing in them is run, expanded or fetched, and nesting is limited.
 """
@@ -7,6 +7,7 @@ import io
 import json
 import math
 import re
+import struct
 import warnings
 from typing import Any
 
@@ -16,13 +17,16 @@ from gpuproc.errors import InputError
 from gpuproc.stereo.calibration.fields import Fields
 from gpuproc.stereo.calibration.numbers import mostly_numbers
 
+SINTEL_MATRIX = "Sintel's camera matrix"
 MAX_DEPTH = 32
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _LONGEST_NAME = 64
+# A tag, the 3 x 3 camera matrix, and a 3 x 4 pose that is not needed.
+_SINTEL_CAMERA = struct.Struct("<4x9d96x")
 
 # Each of these searches a text that was given a leading newline, which is much faster than `^`.
-_MARKUP_START = re.compile(r'\n *(?:<[?!A-Za-z]|\{(?=\s*["}/]))')
-_YAML_SIGN = re.compile(r"\n(?:%YAML|---\n| *- | *(?i:data) *:| +\w+: *[\[{])")
+_MARKUP_START = re.compile(r'\n *(?:<[?!A-Za-z]|\{(?=\s*["}/#]))')
+_YAML_SIGN = re.compile(r"\n(?:%YAML|---\n| *- | *(?i:data) *:| +\w+: *[\[{]|\w+: *\n +\w+:)")
 _YAML_START = re.compile(r"\n(?:---\n|[\w\"'][^\n:]*:)")
 _YAML_DIRECTIVE = re.compile(r"\n%YAML[^\n]*")
 _JSON_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?://|#)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)')
@@ -38,6 +42,8 @@ class _Mapping(list[tuple[Any, Any]]):
 def read_fields(data: bytes) -> Fields:
     if data.startswith(b"\x93NUMPY"):
         return _fields_of(_read_npy(data))
+    if data.startswith(b"PIEH"):
+        return _read_sintel(data)
     text = data.decode(json.detect_encoding(data), errors="replace")
     if "\0" in text:
         raise InputError("is a binary file; a calibration is text, YAML, XML, JSON or NPY")
@@ -61,13 +67,15 @@ def _read_lines(text: str) -> Fields:
     for line in map(str.strip, text.split("\n")):
         if not line:
             continue
+        goes_on = bool(loose or open_value) and _NUMBER_START.match(line) is not None
+        # A row whose first cell is mistyped is kept, so that the message can name the cell.
+        if goes_on or (":" not in line and "=" not in line and mostly_numbers(line)):
+            loose.append(line)
         if match := _NAMED_LINE.match(line):
             open_value = [line[match.end() :]]
             named.append((match[1], open_value))
-        elif _NUMBER_START.match(line) and (loose or open_value or mostly_numbers(line)):
-            if open_value:
-                open_value.append(line)
-            loose.append(line)
+        elif goes_on and open_value:
+            open_value.append(line)
         else:
             open_value = []
     fields = Fields()
@@ -183,6 +191,14 @@ def _read_xml(text: str, lines_before: int) -> Any:
         cause = expat.ErrorString(error.code)
         raise InputError(f"is not valid XML: line {error.lineno + lines_before}: {cause}") from None
     return stack[0][0][0][1]
+
+
+def _read_sintel(data: bytes) -> Fields:
+    if len(data) != _SINTEL_CAMERA.size:
+        raise InputError(f"has Sintel's tag, but not the {_SINTEL_CAMERA.size} bytes of its .cam files")
+    fields = Fields()
+    fields.add(SINTEL_MATRIX, _text_of(list(_SINTEL_CAMERA.unpack(data))))
+    return fields
 
 
 def _read_npy(data: bytes) -> list[float]:

@@ -18,7 +18,11 @@ Examples:
   gpuproc filter scans/ --kernel bank.npz --reduce max-abs -o edges/""",
 )
 @click.option("--kernel", type=PATH, required=True, metavar="FILE", help="A kernel, or a bank as .npz.")
-@click.option("--separable", is_flag=True, help="Filter the rows and then the columns, which is faster.")
+@click.option(
+    "--separable",
+    is_flag=True,
+    help="Filter rows, then columns, which is faster. A 1-D kernel is used for both.",
+)
 @border_options
 @click.option("--reduce", type=click.Choice(REDUCTIONS), help="Make one image of a bank's responses.")
 @click.option("--keep-type", is_flag=True, help="Round and saturate to the input's type, not float32.")

@@ -18,7 +18,7 @@ from gpuproc.ops.filter_taps import as_kernel, check_bank_taps, check_layout, ch
 from gpuproc.spec import Array
 
 _MAX_HEADER_BYTES = 4096
-_ZIP_ENTRY = b"PK\x01\x02"
+_ZIP_ENTRY, _ZIP_END = b"PK\x01\x02", b"PK\x05\x06"
 # All that zipfile raises for a damaged archive, an encrypted one included.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError)
 
@@ -70,6 +70,10 @@ def parse_npz(data: bytes) -> dict[str, Array]:
         raise InputError(f"the bank has more kernels than the limit of {MAX_BANK_KERNELS}")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            # A damaged length in the directory makes zipfile pass over entries without a word.
+            count_at = data.rindex(_ZIP_END) + 10
+            if int.from_bytes(data[count_at : count_at + 2], "little") != len(archive.infolist()):
+                raise zipfile.BadZipFile
             return _read_bank(archive)
     except InputError:
         raise

@@ -135,7 +135,7 @@ def _refuse_doubtful_commas(rows: list[_Row]) -> None:
         all(whole in ("0", "-0") for whole, _ in pairs) or any(re.match(r"0\d", part) for _, part in pairs)
     ):
         raise InputError(
-            f"line {rows[0].line} could be one number with a decimal comma, or two; write them with decimal points"
+            f"line {rows[0].line} could be two numbers, or one with a decimal comma; use decimal points"
         )
 
 

@@ -12,7 +12,7 @@ _GAP = 14
 _LINE = 14
 _HEADER = 58
 _BAR_WIDTH = 2 * _CELL + _GAP
-_PAPER, _INK, _FRAME = (232, 232, 232), (20, 20, 20), (150, 150, 150)
+_PAPER, _CARD, _INK, _FRAME = (215, 215, 215), (238, 238, 238), (20, 20, 20), (150, 150, 150)
 _SCALE = np.array([(20, 60, 150), (95, 155, 215), (255, 255, 255), (230, 120, 90), (150, 20, 35)])
 
 
@@ -41,6 +41,7 @@ def draw_preview(kernels: Mapping[str, Array]) -> Array:
     zoom = _CELL // longest or _CELL / longest
     for index, (kernel, label) in enumerate(zip(kernels.values(), labels, strict=True)):
         left, top = _GAP + index % columns * (_CELL + _GAP), _HEADER + _GAP + index // columns * row_height
+        draw.rectangle((left - 4, top - 4, left + _CELL + 3, top + row_height - _GAP + 3), _CARD)
         peak = float(np.abs(kernel).max())
         rows, taps = kernel.shape
         size = max(round(taps * zoom), 1), max(round(rows * zoom), _LINE if rows == 1 else 1)

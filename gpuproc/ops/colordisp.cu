@@ -24,7 +24,7 @@ struct Ramp {
     __device__ Ramp(f32 low, f32 high, bool hue) {
         // A power of two changes no bit of the result, and keeps a vast range from overflowing.
         unit = fmaxf(fabsf(low), fabsf(high)) > 0x1p100f ? 0x1p-10f : 1.0f;
-        span = high * unit - low * unit;
+        span = fabsf(high * unit - low * unit);  // never -0
         origin = (hue ? high : low) * unit;
         // Both kinds fall as disparity rises, so that 0 / 0 in an empty range clamps to `top`, the low end.
         gain = hue ? 240 : 256;

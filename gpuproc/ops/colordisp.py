@@ -187,7 +187,7 @@ def _levels(disparity: Array, low: np.float32, high: np.float32, hue: bool) -> A
     unit = np.float32(2.0**-10 if max(abs(low), abs(high)) > 2.0**100 else 1)
     origin, gain, bottom, top = (high, HUE_DEGREES, 0, HUE_DEGREES) if hue else (low, 256, -255, 0)
     with np.errstate(all="ignore"):
-        level = (origin * unit - disparity * unit) * gain / (high * unit - low * unit)
+        level = (origin * unit - disparity * unit) * gain / abs(high * unit - low * unit)
     levels = np.abs(np.fmax(np.fmin(level, top), bottom)).astype(np.uint16)
     levels[np.isnan(disparity)] = _HOLE
     return levels

@@ -95,7 +95,7 @@ class Encoding:
             raise InputError(
                 f"looks like a colour picture, not a disparity map: it has {spec.channels} channels"
             )
-        if self.is_sintel and (spec.channels, spec.dtype) != (3, np.uint8):
+        if self.is_sintel and (spec.channels != 3 or spec.dtype != np.uint8):
             raise InputError(f"sintel disparity is 8-bit RGB; this is {spec}")
         if self.name in _STORED_TYPES and spec.dtype not in _STORED_TYPES[self.name]:
             raise InputError(

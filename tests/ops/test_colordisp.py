@@ -126,7 +126,7 @@ def test_an_images_own_range_is_of_all_its_rows(device, dtype):
 
 @pytest.mark.real_gpu
 @pytest.mark.parametrize("shape", [(3, 200_000), (200_000, 3)])
-def test_no_side_is_limited_by_the_grid(shape):
+def test_no_side_is_limited_by_the_grid(gpu, shape):
     disparity = np.random.default_rng(4).uniform(0, 64, shape).astype(np.float32)
     expected = reference(disparity, disparity.min(), disparity.max(), "hue")
     assert_array_equal(paint(disparity, "cuda"), expected[..., :3])
@@ -157,6 +157,8 @@ def test_an_empty_range(device, colormap, low, high):
         assert paint(np.array([[4, 5, 6]], dtype), device, range=(5, 5), colormap=colormap).tolist() == [
             [low, low, high]
         ]
+    signed_zeros = paint(np.float32([[-1, 0, 1]]), device, range=(0.0, -0.0), colormap=colormap)
+    assert signed_zeros.tolist() == [[low, low, high]]
 
 
 def test_nothing_valid_is_all_transparent(device):

@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import cv2
@@ -17,7 +18,7 @@ from gpuproc.ops.reproject import Reproject
 from gpuproc.spec import Spec
 from gpuproc.stereo.calibration import Calibration, Rig
 from gpuproc.stereo.encoding import Encoding
-from tests.support import apply
+from tests.support import SAMPLE_DATA, apply
 
 MOTORCYCLE = Calibration.from_rig(994.978, 193.001, 311.193, 254.877, 31.086)
 SIMPLE = Calibration.from_rig(500, 0.1, 0, 0)  # Z = 50 / d
@@ -78,6 +79,20 @@ def test_motorcycle_check_values(device):
     assert_allclose([np.nanmin(points[..., 2]), np.nanmax(points[..., 2])], [2110.356, 5016.85], atol=1e-2)
     assert np.isnan(points).all(axis=-1).sum() == 27226
     assert not warnings
+
+
+def test_the_sample_scene_comes_back_on_its_planes_and_spheres(device):
+    folder = SAMPLE_DATA / "stereo"
+    scene = json.loads((folder / "scene.json").read_text())
+    disparity = imread(folder / "disparity.pfm")
+    points = fields(run(Reproject(folder / "calib.txt"), disparity, device)[0]).astype(np.float64)
+    gaps = [points @ plane["normal"] - plane["offset"] for plane in scene["planes"].values()]
+    gaps += [
+        np.linalg.norm(points - ball["centre"], axis=1) - ball["radius"] for ball in scene["spheres"].values()
+    ]
+    on_surface = np.abs(gaps) < 1e-6 * points[:, 2]
+    assert len(points) == np.isfinite(disparity).sum()
+    assert on_surface.any(axis=0).all() and on_surface.sum(axis=1).min() > 1000
 
 
 def test_agrees_with_opencv(device):
@@ -142,7 +157,7 @@ def test_random_sizes_and_options(device, seed):
 
 @pytest.mark.real_gpu
 @pytest.mark.parametrize("shape", [(3, 200_000), (200_000, 3)])
-def test_no_side_is_limited_by_the_grid(shape):
+def test_no_side_is_limited_by_the_grid(gpu, shape):
     disparity = np.random.default_rng(10).integers(0, 9, shape, np.uint8)
     expected = reference(disparity, SIMPLE)
     assert_points(run(Reproject(SIMPLE, form="dense"), disparity, "cuda")[0], expected)

@@ -1,0 +1,134 @@
+"""The same work by NPP, CuPy and PyTorch. Each function gives a call that queues it on the default stream."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuproc.cuda.image import DeviceImage
+
+Work = Callable[[], object]
+
+_TAPS = np.array([1, 4, 6, 4, 1], np.float32) / 16
+_NPP_TYPES = {"uint8": "8u", "uint16": "16u", "float32": "32f"}
+_NPP_BORDER_MIRROR = 4
+
+
+class _Pair(ctypes.Structure):
+    """NppiSize and NppiPoint."""
+
+    _fields_ = (("x", ctypes.c_int), ("y", ctypes.c_int))
+
+
+class _StreamContext(ctypes.Structure):
+    _fields_ = (
+        ("stream", ctypes.c_void_p),
+        ("device", ctypes.c_int),
+        ("multiprocessors", ctypes.c_int),
+        ("threads_per_multiprocessor", ctypes.c_int),
+        ("threads_per_block", ctypes.c_int),
+        ("shared_per_block", ctypes.c_size_t),
+        ("major", ctypes.c_int),
+        ("minor", ctypes.c_int),
+        ("stream_flags", ctypes.c_uint),
+        ("reserved", ctypes.c_int),
+    )
+
+
+def npp_pyrdown(image: DeviceImage) -> Work:
+    import cupy
+
+    half = DeviceImage(image.width // 2, image.height // 2, image.channels, image.dtype)
+    taps = cupy.asarray(_TAPS)
+    run = _npp("nppif", "FilterGaussPyramidLayerDownBorder", image)
+    return lambda: run(
+        *_describe(image),
+        _Pair(0, 0),
+        *_describe(half),
+        ctypes.c_float(2),
+        len(_TAPS),
+        ctypes.c_void_p(taps.data.ptr),
+        _NPP_BORDER_MIRROR,
+    )
+
+
+def npp_minmax(image: DeviceImage) -> Work:
+    import cupy
+
+    size = ctypes.c_size_t()
+    _npp("nppist", "MinMaxIndxGetBufferHostSize", image)(_Pair(image.width, image.height), ctypes.byref(size))
+    # Two values, two places, and the scratch memory.
+    buffers = [cupy.empty(nbytes, np.uint8) for nbytes in (16, 16, 16, 16, size.value)]
+    run = _npp("nppist", "MinMaxIndx", image)
+    return lambda: run(*_describe(image), *(ctypes.c_void_p(buffer.data.ptr) for buffer in buffers))
+
+
+def cupy_pyrdown(image: DeviceImage) -> Work:
+    import cupy
+    from cupyx.scipy.ndimage import correlate1d
+
+    array, taps = cupy.asarray(image), cupy.asarray(_TAPS)
+
+    def work() -> Any:
+        rows = correlate1d(array, taps, 0, output=np.float32, mode="mirror")[::2]
+        return correlate1d(rows, taps, 1, mode="mirror")[:, ::2].astype(array.dtype)
+
+    return work
+
+
+def cupy_minmax(image: DeviceImage) -> Work:
+    import cupy
+
+    array = cupy.asarray(image)
+    return lambda: (array.argmin(), array.argmax())
+
+
+def torch_pyrdown(image: DeviceImage) -> Work:
+    import torch
+
+    tensor = torch.from_dlpack(image)[None, None]
+    weights = torch.from_numpy(np.outer(_TAPS, _TAPS))[None, None].cuda()
+    return lambda: torch.nn.functional.conv2d(tensor, weights, stride=2, padding=2)
+
+
+def torch_minmax(image: DeviceImage) -> Work:
+    import torch
+
+    tensor = torch.from_dlpack(image)
+    return lambda: (tensor.argmin(), tensor.argmax())
+
+
+def _describe(image: DeviceImage) -> tuple[Any, ...]:
+    return ctypes.c_void_p(image.ptr), image.pitch, _Pair(image.width, image.height)
+
+
+def _npp(library: str, name: str, image: DeviceImage) -> Callable[..., None]:
+    full_name = f"nppi{name}_{_NPP_TYPES[image.dtype.name]}_C{image.channels}R_Ctx"
+    function, context = getattr(_library(library), full_name), _stream_context()
+
+    def run(*arguments: Any) -> None:
+        if status := function(*arguments, context):
+            raise RuntimeError(f"{full_name} gave status {status}")
+
+    return run
+
+
+@cache
+def _library(name: str) -> ctypes.CDLL:
+    folder = Path(os.environ.get("CUDA_PATH") or "/usr/local/cuda", "lib64")
+    if not (paths := sorted(folder.glob(f"lib{name}.so*"))):
+        raise OSError(f"lib{name} is not in {folder}: set CUDA_PATH to a CUDA toolkit")
+    return ctypes.CDLL(str(paths[0]))
+
+
+@cache
+def _stream_context() -> _StreamContext:
+    import cupy
+
+    properties = cupy.cuda.runtime.getDeviceProperties(0)
+    names = "multiProcessorCount maxThreadsPerMultiProcessor maxThreadsPerBlock sharedMemPerBlock major minor"
+    return _StreamContext(None, 0, *(properties[name] for name in names.split()), 0, 0)

@@ -1,0 +1,7 @@
+// Elements that move as one load or store.
+#pragma once
+
+template <class Element, int COUNT>
+struct alignas(sizeof(Element) * COUNT) Vector {
+    Element at[COUNT];
+};

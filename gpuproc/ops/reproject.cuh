@@ -108,7 +108,9 @@ struct Projector {
     }
 
     // Places beyond the grid repeat its edge, so that no load needs a condition.
-    __device__ u32 source_x(u32 i) const { return min(u32(run.x) + place_in_run(i), job.columns - 1u) * options.stride; }
+    __device__ u32 source_x(u32 i) const {
+        return min(u32(run.x) + place_in_run(i), job.columns - 1u) * options.stride;
+    }
     __device__ u32 source_y() const { return min(u32(run.y), job.rows - 1u) * options.stride; }
 
     __device__ Projection project(u32 i, Tally& tally) const {

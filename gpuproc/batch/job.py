@@ -1,11 +1,20 @@
 """What goes into the engine and what comes out: plain values, which a cluster can send between machines."""
 
 import os
+import threading
+import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from gpuproc.limits import MAX_PIXELS
+from gpuproc.choices import CODECS, EXISTING
+from gpuproc.cuda.probe import parse_device
+from gpuproc.errors import UsageError
+from gpuproc.limits import MAX_PIXELS, MAX_WORKERS
+
+_counting = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +47,18 @@ class Settings:
     existing: str = "fail"
     fail_fast: bool = False
 
+    def check(self) -> None:
+        parse_device(self.device)
+        for name, choices in ("existing", EXISTING), ("codec", CODECS):
+            if getattr(self, name) not in choices:
+                raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")
+        for name, most in ("quality", 100), ("workers", MAX_WORKERS), ("memory", None), ("max_pixels", None):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int) and 1 <= value <= (most or value)):
+                raise UsageError(
+                    f"{name} is a whole number from 1 {f'to {most}' if most else 'up'}; got {value!r}"
+                )
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
@@ -63,3 +84,14 @@ class Stats:
 
     seconds: Counter[str] = field(default_factory=Counter)
     files: Counter[str] = field(default_factory=Counter)
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        with _counting:
+            self.seconds[stage] += time.perf_counter() - start
+
+    def count(self, codec: str, files: int = 1) -> None:
+        with _counting:
+            self.files[codec] += files

@@ -1,6 +1,7 @@
 """A lane: one stream, and the memory that the work queued on it uses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -50,6 +51,13 @@ class Lane:
             raise MemoryError("a batch took more GPU memory than its steps declared")
         self._used += padded
         return self._arena.part(self._used - padded, nbytes)
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """What is allocated within is used again by the work that is queued afterwards."""
+        used = self._used
+        yield
+        self._used = used
 
     def filled(self, nbytes: int, byte: int = 0) -> Buffer:
         buffer = self.allocate(nbytes)

@@ -41,7 +41,9 @@ class View:
 
     def upside_down(self) -> "View":
         last_row = self.origin + (self.spec.height - 1) * self.row_stride
-        return replace(self, origin=last_row, row_stride=-self.row_stride)
+        return View(
+            self.spec, last_row, -self.row_stride, self.pixel_stride, self.channel_stride, self.swap_bytes
+        )
 
     def mirrored(self) -> "View":
         return self.transposed().upside_down().transposed()
@@ -51,8 +53,11 @@ class View:
         return replace(self, spec=spec, row_stride=self.pixel_stride, pixel_stride=self.row_stride)
 
 
-def rearrange(lane: Lane, views: Sequence[View]) -> list[DeviceImage]:
-    images = [lane.image(view.spec) for view in views]
+def rearrange(
+    lane: Lane, views: Sequence[View], images: Sequence[DeviceImage] | None = None
+) -> Sequence[DeviceImage]:
+    """Gather the views into the given images, or into new ones."""
+    images = images or [lane.image(view.spec) for view in views]
     for size in {view.spec.dtype.itemsize for view in views}:
         jobs, tiles = [], []
         for view, image in zip(views, images, strict=True):

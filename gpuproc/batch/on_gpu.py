@@ -1,0 +1,142 @@
+"""A run on the GPU: files are admitted in batches by their bytes, and several lanes take a batch each."""
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import chain, islice
+
+from gpuproc.batch.gpu_batch import Entry, GpuBatch, handover_stream
+from gpuproc.batch.job import Job, Settings, Stats
+from gpuproc.batch.ordering import in_order
+from gpuproc.batch.task import Task
+from gpuproc.cuda.arenas import Arenas
+from gpuproc.cuda.gpu import Gpu
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.pinned import PinnedPool
+from gpuproc.errors import FatalError, InputError
+from gpuproc.formats.codecs import Codecs
+from gpuproc.formats.codecs.base import Host
+from gpuproc.spec import ceil_div
+from gpuproc.workers import Workers
+
+LANES = 6
+# More than this keeps no more of an H100 busy.
+USEFUL_BYTES = 12 << 30
+MOST_FILES_A_BATCH = 256
+FEWEST_FILES_A_BATCH = 8
+HELD_BYTES_A_BATCH = 192 << 20
+HEADERS_A_TURN = 32
+
+
+class GpuRunner:
+    def __init__(self, gpu: Gpu, workers: Workers, settings: Settings, stats: Stats) -> None:
+        self.device = f"cuda:{gpu.index} ({gpu.name})"
+        self._gpu, self._workers, self._stats = gpu, workers, stats
+        with gpu.activated():
+            free = gpu.free_bytes()
+        self._arenas = Arenas(gpu, settings.memory or free // 2)
+        self._in_flight_bytes = min(self._arenas.budget, free, USEFUL_BYTES)
+        host = Host(workers, PinnedPool(gpu))
+        self._codecs, self._host_codecs = Codecs(host, settings.codec), Codecs(host, "cpu")
+        self._lanes = ThreadPoolExecutor(LANES, "gpuproc-lane")
+        self._headers = ThreadPoolExecutor(4, "gpuproc-header")
+        self._thread = threading.local()
+        self._lane_bytes = 0
+
+    def run(
+        self, jobs: Iterable[Job], prepare: Callable[[Job], Task], total: int, keeps_images: bool
+    ) -> Generator[Task, None, None]:
+        # Images that wait for the caller are copies, outside the lanes' memory but within the budget.
+        self._lane_bytes = self._in_flight_bytes // (3 * LANES if keeps_images else LANES)
+        most_files = min(max(ceil_div(total, LANES), FEWEST_FILES_A_BATCH), MOST_FILES_A_BATCH)
+
+        def admit(some_jobs: list[Job]) -> list[Entry]:
+            with self._stats.timing("headers"):
+                return [self._admit(prepare(job), total) for job in some_jobs]
+
+        remaining = iter(jobs)
+        turns = iter(lambda: list(islice(remaining, HEADERS_A_TURN)), [])
+        with closing(in_order(self._headers, admit, turns, 8)) as admitted:
+            batches = self._batches(chain.from_iterable(admitted), most_files)
+            with closing(
+                in_order(self._lanes, self._process, batches, LANES + 2, self._workers.stop)
+            ) as done:
+                yield from chain.from_iterable(done)
+
+    def close(self) -> None:
+        self._headers.shutdown()
+        self._lanes.shutdown()
+        try:
+            with self._gpu.activated():
+                self._codecs.close()
+                self._arenas.close()
+                self._gpu.release_pooled(handover_stream(self._gpu))
+        except self._gpu.errors:
+            pass  # A lost context has taken its memory with it, and the run has said so.
+
+    def _admit(self, task: Task, total: int) -> Entry:
+        if task.result is not None:
+            return Entry(task)
+        entry = Entry.of(task, self._codecs, total)
+        if entry.device_bytes > self._arenas.budget:
+            entry = Entry.of(task, self._host_codecs, total)  # They need no scratch memory.
+        if entry.device_bytes > self._arenas.budget:
+            task.fail(_too_large(entry, f"the budget is {self._arenas.budget >> 20:,} MiB; raise --memory"))
+            return Entry(task)
+        return entry
+
+    def _batches(self, entries: Iterable[Entry], most_files: int) -> Iterator[list[Entry]]:
+        batch: list[Entry] = []
+        device_bytes = held_bytes = 0
+        for entry in entries:
+            device_bytes += entry.device_bytes
+            held_bytes += entry.held_bytes
+            full = device_bytes > self._lane_bytes or held_bytes > HELD_BYTES_A_BATCH
+            if batch and (full or len(batch) == most_files):
+                yield batch
+                batch, device_bytes, held_bytes = [], entry.device_bytes, entry.held_bytes
+            batch.append(entry)
+        if batch:
+            yield batch
+
+    def _process(self, batch: list[Entry]) -> list[Task]:
+        try:
+            self._gpu.activate()
+            if not hasattr(self._thread, "stream"):
+                self._thread.stream = self._gpu.new_stream()
+            self._process_or_split(batch)
+        except self._gpu.errors as error:
+            raise FatalError(f"the GPU failed ({' '.join(str(error).split())})") from error
+        return [entry.task for entry in batch]
+
+    def _process_or_split(self, batch: list[Entry]) -> None:
+        batch = [entry for entry in batch if entry.task.result is None]
+        if not batch or self._workers.stopping or self._try(batch):
+            return
+        if len(batch) == 1:
+            batch[0].task.fail(_too_large(batch[0], "the GPU does not have that much free"))
+            return
+        self._lane_bytes = min(self._lane_bytes, sum(entry.device_bytes for entry in batch) // 2)
+        self._process_or_split(batch[: len(batch) // 2])
+        self._process_or_split(batch[len(batch) // 2 :])
+
+    def _try(self, batch: list[Entry]) -> bool:
+        """False if memory ran out."""
+        needed = sum(entry.device_bytes for entry in batch)
+        # Rounded up, so that the next batch fits in the same memory.
+        roomy = needed if len(batch) == 1 else max(needed, min(needed + needed // 4, self._lane_bytes))
+        try:
+            with self._arenas.lend(roomy) as arena:
+                lane = Lane(self._gpu, self._thread.stream, arena)
+                try:
+                    GpuBatch(lane, batch, self._codecs, self._workers, self._stats).process()
+                finally:
+                    lane.wait()
+        except MemoryError:
+            return False
+        return True
+
+
+def _too_large(entry: Entry, why: str) -> InputError:
+    return InputError(f"it needs {ceil_div(entry.device_bytes, 1 << 20):,} MiB of GPU memory, and {why}")

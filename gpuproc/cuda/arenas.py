@@ -1,0 +1,58 @@
+"""A budget of GPU memory, lent to batches in large pieces that are kept for the next."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpuproc.cuda.gpu import Buffer, Gpu
+
+
+class Arenas:
+    def __init__(self, gpu: Gpu, budget: int) -> None:
+        self.budget = budget
+        self._gpu = gpu
+        self._idle: list[Buffer] = []
+        self._lent = 0
+        self._returned = threading.Condition()
+        # Held while waiting, so that a large request is not starved by small ones.
+        self._turn = threading.Lock()
+
+    @contextmanager
+    def lend(self, nbytes: int) -> Iterator[Buffer]:
+        """Waits for room. Raises MemoryError if the GPU has none even when nothing else is lent."""
+        with self._turn, self._returned:
+            while (arena := self._find(nbytes)) is None:
+                self._returned.wait()
+            self._lent += arena.nbytes
+        try:
+            # The borrower's view does not own the memory, so a stray reference cannot break the budget.
+            yield Buffer(arena.ptr, arena.nbytes, None)
+        finally:
+            with self._returned:
+                self._lent -= arena.nbytes
+                self._idle.append(arena)
+                del arena
+                self._returned.notify()
+
+    def close(self) -> None:
+        self._idle.clear()
+
+    def _find(self, nbytes: int) -> Buffer | None:
+        self._idle.sort(key=lambda arena: arena.nbytes)
+        sizes = [arena.nbytes for arena in self._idle]
+        for index, size in enumerate(sizes):
+            if size >= nbytes:
+                return self._idle.pop(index)
+        if self._lent and self._lent + nbytes > self.budget:
+            return None
+        while self._idle and self._lent + sum(sizes) + nbytes > self.budget:
+            del self._idle[0], sizes[0]
+        try:
+            return self._gpu.allocate(nbytes)
+        except MemoryError:
+            if not self._idle and not self._lent:
+                raise
+        if not self._idle:
+            return None
+        self._idle.clear()
+        return self._find(nbytes)

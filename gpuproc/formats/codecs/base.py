@@ -1,0 +1,77 @@
+"""What takes files to images on the GPU, and back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gpuproc.cuda.image import DeviceImage
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.pinned import PinnedPool
+from gpuproc.errors import InputError
+from gpuproc.formats.base import Bytes, Format, WriteOptions
+from gpuproc.formats.source import Source
+from gpuproc.spec import Spec
+from gpuproc.workers import Workers
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """The host's side of a run: the threads, and their pinned buffers."""
+
+    workers: Workers
+    pinned: PinnedPool
+
+
+@dataclass(slots=True)
+class Output:
+    image: DeviceImage
+    format: Format
+    options: WriteOptions
+
+
+class Codec:
+    """One of an ordered list. A run has its own instances, which its lanes share."""
+
+    where = "gpu"
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def pays(self, spec: Spec, files: int) -> bool:
+        """Whether it beats the host on a run of so many images like this one, start-up included."""
+        return True
+
+    def close(self) -> None:
+        """Give back what was set up."""
+
+
+class Decoder(Codec, ABC):
+    @abstractmethod
+    def takes(self, source: Source) -> bool: ...
+
+    def scratch_bytes(self, source: Source) -> int:
+        """The most of a lane's memory that it takes for this file, beyond the image and 1 KiB."""
+        return 0
+
+    def held_bytes(self, source: Source) -> int:
+        """The host memory that this file takes until its whole batch is decoded."""
+        return 0
+
+    @abstractmethod
+    def decode(
+        self, lane: Lane, sources: Sequence[Source], images: Sequence[DeviceImage]
+    ) -> Sequence[InputError | None]:
+        """Fill the images, and say which it could not. Any work that is still queued is on the lane."""
+
+
+class Encoder(Codec, ABC):
+    @abstractmethod
+    def takes(self, format: Format, spec: Spec) -> bool: ...
+
+    def scratch_bytes(self, format: Format, spec: Spec) -> int:
+        """The most of a lane's memory that it takes for this image, beyond 1 KiB."""
+        return 0
+
+    @abstractmethod
+    def encode(self, lane: Lane, outputs: Sequence[Output]) -> Sequence[Iterable[Bytes] | None]:
+        """Each file's pieces, to be drawn by a worker once the lane is idle; None leaves it to the host."""

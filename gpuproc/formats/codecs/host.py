@@ -1,0 +1,55 @@
+"""The last codecs of the lists: any format, on the workers, with its pixels crossing the bus."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gpuproc.cuda.image import DeviceImage
+from gpuproc.cuda.lane import Lane
+from gpuproc.errors import InputError
+from gpuproc.formats.base import Bytes, Format
+from gpuproc.formats.codecs.base import Decoder, Encoder, Output
+from gpuproc.formats.source import Source
+from gpuproc.spec import Spec
+
+
+class HostDecoder(Decoder):
+    where = "cpu"
+
+    def takes(self, source: Source) -> bool:
+        return True
+
+    def decode(
+        self, lane: Lane, sources: Sequence[Source], images: Sequence[DeviceImage]
+    ) -> list[InputError | None]:
+        return self.host.workers.map(self._decode_one, list(zip(sources, images, strict=True)))
+
+    def _decode_one(self, pair: tuple[Source, DeviceImage]) -> None:
+        source, image = pair
+        with self.host.workers.holding(source.host_bytes):
+            pixels = source.decode().reshape(-1).view(np.uint8)
+            self.host.pinned.upload(
+                image,
+                lambda piece, offset: np.copyto(np.asarray(piece), pixels[offset : offset + len(piece)]),
+            )
+
+
+class HostEncoder(Encoder):
+    where = "cpu"
+
+    def takes(self, format: Format, spec: Spec) -> bool:
+        return True
+
+    def encode(self, lane: Lane, outputs: Sequence[Output]) -> list[Iterator[Bytes]]:
+        return [self._encode_one(output) for output in outputs]
+
+    def _encode_one(self, output: Output) -> Iterator[Bytes]:
+        spec = output.image.spec
+        with self.host.workers.holding(3 * spec.nbytes):
+            pixels, offset = np.empty(spec.nbytes, np.uint8), 0
+            for piece in self.host.pinned.download(output.image):
+                pixels[offset : offset + len(piece)] = piece
+                offset += len(piece)
+            pieces = output.format.encode(pixels.view(spec.dtype).reshape(spec.shape), output.options)
+            del pixels
+        yield from pieces

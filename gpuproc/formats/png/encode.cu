@@ -89,14 +89,10 @@ __global__ void __launch_bounds__(WARP) png_filter(const EncodeJob* jobs, u32 jo
     };
     for_each_piece(extent.size, filter, [&](const Piece& piece) {
 #pragma unroll
-        for (u32 byte = 0; byte < PIECE; ++byte)
-            if (piece.is_literal(byte)) atomicAdd(&token_counts[piece.literal(byte)], 1u);
-#pragma unroll
-        for (u32 word = 0; word < 4; ++word)
-            if (piece.ends_match(word)) atomicAdd(&token_counts[piece.match(word)], 1u);
+        for (u32 byte = 0; byte < PIECE; ++byte) atomicAdd(&token_counts[piece.token(byte)], 1u);
     });
     __syncwarp();
-    for (u32 token = END_OF_BLOCK + lane; token < TOKENS; token += WARP) {
+    for (u32 token = END_OF_BLOCK + lane; token < NO_TOKEN; token += WARP) {
         if (const u32 count = token_counts[token])
             atomicAdd(&match_counts[match_symbol(token - MATCH_TOKEN).value - END_OF_BLOCK], count);
     }
@@ -205,22 +201,20 @@ __device__ inline void write_block_header(BitWriter& writer, const u8* lengths, 
 // Makes a table by symbol into one by token.
 __device__ inline void expand_match_codes(Code* codes) {
     const Code own = threadIdx.x < SYMBOLS - END_OF_BLOCK ? codes[END_OF_BLOCK + threadIdx.x] : Code{};
-    for (u32 token = END_OF_BLOCK + threadIdx.x; token < TOKENS; token += WARP) {
+    for (u32 token = END_OF_BLOCK + threadIdx.x; token < NO_TOKEN; token += WARP) {
         const Symbol symbol = match_symbol(token - MATCH_TOKEN);
         const Code code = {__shfl_sync(ALL_LANES, own.packed, symbol.value - END_OF_BLOCK)};
         codes[token] = code.followed_by(symbol.extra, symbol.extra_bits + DISTANCE_BITS);
     }
+    if (threadIdx.x == 0) codes[NO_TOKEN] = {};
     __syncwarp();
 }
 
-// A match that ends in a word covers its first byte, and takes that byte's place.
 __device__ inline Bits encode_word(const Piece& piece, u32 word, const Code* table) {
     static_assert(2 * huffman::MAX_BITS + 5 + DISTANCE_BITS <= 32, "a match and a literal share a register");
-    Code codes[4] = {};
+    Code codes[4];
 #pragma unroll
-    for (u32 i = 0; i < 4; ++i)
-        if (piece.is_literal(4 * word + i)) codes[i] = table[piece.literal(4 * word + i)];
-    if (piece.ends_match(word)) codes[0] = table[piece.match(word)];
+    for (u32 i = 0; i < 4; ++i) codes[i] = table[piece.token(4 * word + i)];
     // A funnel shift looks only at the length's bits, which saves masking them.
     const u32 low = codes[0].bits() | __funnelshift_l(0, codes[1].bits(), codes[0].packed);
     const u32 high = codes[2].bits() | __funnelshift_l(0, codes[3].bits(), codes[2].packed);

@@ -58,7 +58,8 @@ private:
 
     __device__ void place(u64 value, u32 position) {
         const u32 low = u32(value), high = u32(value >> 32);
-        const u32 words[] = {low << position % 32, __funnelshift_l(low, high, position), __funnelshift_l(high, 0, position)};
+        const u32 words[] = {
+            low << position % 32, __funnelshift_l(low, high, position), __funnelshift_l(high, 0, position)};
 #pragma unroll
         for (u32 i = 0; i < 3; ++i)
             if (words[i]) atomicOr(staging + position / 32 + i, words[i]);

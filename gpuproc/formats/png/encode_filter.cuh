@@ -20,6 +20,15 @@ __device__ inline u32 paeth(u32 left, u32 above, u32 corner) {
 // A mask of the bytes of a word from `first` on, which may lie outside the word.
 __device__ inline u32 bytes_from(s32 first) { return first >= 4 ? 0 : ~0u << 8 * max(first, 0); }
 
+// Puts a row's filter type at byte `at` of its residuals, and the end of the row before in front of that.
+__device__ inline void start_row(const u32 (&before)[4], s32 at, u32 type, u32 (&residuals)[4]) {
+#pragma unroll
+    for (s32 i = 0; i < 4; ++i) {
+        const u32 row = bytes_from(at - 4 * i), pixels = bytes_from(at + 1 - 4 * i);
+        residuals[i] = (before[i] & ~row) | (type * 0x01010101u & row & ~pixels) | (residuals[i] & pixels);
+    }
+}
+
 struct FilteredStream {
     Image image;
     u32 pixel_bytes, sample_bytes;
@@ -32,21 +41,15 @@ struct FilteredStream {
         s32 y = position / (row_bytes() + 1), x = position % (row_bytes() + 1) - 1;
         u32 words[4] = {};
 #pragma unroll 1
-        for (; x >= -16; x -= row_bytes() + 1, ++y) {
+        do {
             u32 residuals[4] = {};
             const bool inside = y < image.height;
             if (inside) filter(y, x, residuals);
+            if (x < 0) start_row(words, -x - 1, inside ? PAETH : 0, residuals);
 #pragma unroll
-            for (s32 i = 0; i < 4; ++i) {
-                if (x < 0) {
-                    const u32 row = bytes_from(-x - 1 - 4 * i), pixels = bytes_from(-x - 4 * i);
-                    const u32 type = inside ? PAETH * 0x01010101u & row & ~pixels : 0;
-                    words[i] = (words[i] & ~row) | type | (residuals[i] & pixels);
-                } else {
-                    words[i] = residuals[i];
-                }
-            }
-        }
+            for (s32 i = 0; i < 4; ++i) words[i] = residuals[i];
+            x -= row_bytes() + 1, ++y;
+        } while (x >= -16);
         return make_uint4(words[0], words[1], words[2], words[3]);
     }
 

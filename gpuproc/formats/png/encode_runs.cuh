@@ -5,30 +5,36 @@
 
 constexpr u32 PIECE = 16, TILE = PIECE * WARP;
 
-// Shorter runs are cheaper as literals. From 4 up, at most one match ends in a word, before any of its literals.
-constexpr u32 MIN_MATCH = 5, MAX_MATCH = 258;
+// Shorter runs are cheaper as literals. At most one match ends in each half of a piece, before its literals.
+constexpr u32 MIN_MATCH = 8, MAX_MATCH = 258;
 
-// A token is a literal, or the length of a match plus MATCH_TOKEN.
-constexpr u32 MATCH_TOKEN = 256 - 3, TOKENS = 512;
+// A token is a literal, the length of a match plus MATCH_TOKEN, or NO_TOKEN.
+constexpr u32 MATCH_TOKEN = 256 - 3, NO_TOKEN = MATCH_TOKEN + MAX_MATCH + 1, TOKENS = NO_TOKEN + 1;
 
 struct Piece {
     u32 words[4];
     u32 literals, match_starts, match_ends;
     u32 carried;  // The bytes of an unfinished match that lie before this piece.
 
-    __device__ bool is_literal(u32 byte) const { return literals >> byte & 1; }
-    __device__ u32 literal(u32 byte) const { return __byte_perm(words[byte / 4], 0, 0x4440 + byte % 4); }
-    __device__ bool ends_match(u32 word) const { return match_ends & 0xf << 4 * word; }
+    // Every byte has a token, which spares its users a branch. A match that ends in one half of the piece covers
+    // the first byte of that half, and takes its place.
+    __device__ u32 token(u32 byte) const {
+        const u32 literal = __byte_perm(words[byte / 4], 0, 0x4440 + byte % 4);
+        const u32 otherwise = byte % MIN_MATCH ? NO_TOKEN : match(match_ends & 0xff << byte);
+        return literals & 1 << byte ? literal : otherwise;
+    }
 
-    __device__ u32 match(u32 word) const {
-        const u32 end = 32 - __clz(match_ends & 0xf << 4 * word);
-        const u32 starts = match_starts & ((1u << end) - 1);
-        return MATCH_TOKEN + end - (starts ? 31 - __clz(starts) : -carried);
+    __device__ u32 match(u32 end_bit) const {
+        const u32 starts = match_starts & (2 * end_bit - 1);
+        const u32 length = 32 - __clz(end_bit) - (starts ? 31 - __clz(starts) : -carried);
+        return end_bit ? MATCH_TOKEN + length : NO_TOKEN;
     }
 };
 
 // The bytes of a lane's piece that lie within the strip.
-__device__ inline u32 present_bytes(u32 offset, u32 size) { return (1u << min(max(s32(size - offset), 0), s32(PIECE))) - 1; }
+__device__ inline u32 present_bytes(u32 offset, u32 size) {
+    return (1u << min(max(s32(size - offset), 0), s32(PIECE))) - 1;
+}
 
 // The bytes that equal the one before them; the top byte of `before` precedes the first.
 __device__ inline u32 repeated_bytes(uint4 bytes, u32 before) {
@@ -61,11 +67,12 @@ __device__ inline Piece find_matches(uint4 bytes, u32 present, u32 repeats, u32 
     u32 continues = window & window << 1;
     if (room < PIECE + MARGIN && (~repeats & ((1u << room) - 1)) == 0) continues &= ~(1u << (room + MARGIN));
 
-    u32 long_enough = ~0u, matched = 0;
-#pragma unroll
-    for (u32 i = 1; i <= MARGIN; ++i) long_enough &= continues >> i;
-#pragma unroll
-    for (u32 i = 0; i <= MARGIN; ++i) matched |= long_enough >> i;
+    // Doubling shifts find where 7 continuing bytes follow, and then spread that over all 8.
+    static_assert(MIN_MATCH == 8);
+    u32 long_enough = continues >> 1;
+    long_enough &= long_enough >> 1, long_enough &= long_enough >> 2, long_enough &= long_enough >> 3;
+    u32 matched = long_enough;
+    matched |= matched >> 1, matched |= matched >> 2, matched |= matched >> 4;
     continues >>= MARGIN;
     return {{bytes.x, bytes.y, bytes.z, bytes.w}, present & ~matched, ~continues, matched & ~(continues >> 1), carried};
 }

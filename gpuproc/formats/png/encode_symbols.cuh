@@ -8,7 +8,8 @@ constexpr u32 END_OF_BLOCK = 256, LONGEST_MATCH_SYMBOL = 285, SYMBOLS = 286;
 constexpr u32 DISTANCES = 2, DISTANCE_BITS = 1, LENGTHS = SYMBOLS + DISTANCES;
 
 constexpr u32 REPEAT = 16, FEW_ZEROS = 17, MANY_ZEROS = 18, HEADER_SYMBOLS = 19, MAX_HEADER_CODE_BITS = 7;
-__device__ constexpr u8 HEADER_ORDER[HEADER_SYMBOLS] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
+__device__ constexpr u8 HEADER_ORDER[HEADER_SYMBOLS] = {
+    16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
 
 // The final flag, the block type and the sizes of the three alphabets.
 constexpr u32 BLOCK_START_BITS = 17, HEADER_LENGTH_BITS = 3;

@@ -30,6 +30,8 @@ def imread(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Arr
             file_size = file.seek(0, os.SEEK_END)
             header = formats.read_header(read, file_size, max_pixels)
             return formats.decode(read(0, file_size), header)
+        except MemoryError:
+            raise InputError(f"{os.fspath(path)}: not enough memory to read the file") from None
         except InputError as error:
             raise InputError(f"{os.fspath(path)}: {error}") from None
 

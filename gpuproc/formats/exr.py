@@ -3,7 +3,7 @@
 import io
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gpuproc.limits import MAX_HEADER_SEGMENTS
 from gpuproc.spec import Array, Spec
 
 _MAGIC = b"v/1\x01"
-_DEEP, _MULTIPART = 0x800, 0x1000
+_TILED, _DEEP, _MULTIPART = 0x200, 0x800, 0x1000
 _MAX_NAME_BYTES = 256
 _MAX_CHANNEL_LIST_BYTES = 1 << 16
 _CHANNEL = struct.Struct("<i4xii")
@@ -22,6 +22,13 @@ _UINT32, _FLOAT16, _FLOAT32 = np.dtype(np.uint32), np.dtype(np.float16), np.dtyp
 _DELIVERED = {0: _UINT32, 1: _FLOAT32, 2: _FLOAT32}
 _WRITTEN_NAMES = {1: "Y", 2: "YA", 3: "RGB", 4: "RGBA"}
 _ORDERS = ("RGBA", "XYZW", "YA", "UVW")
+
+
+class _Layout(NamedTuple):
+    spec: Spec
+    names: list[str]
+    tiled: bool
+    table_offset: int
 
 
 class Exr(Format):
@@ -32,15 +39,20 @@ class Exr(Format):
         return start.startswith(_MAGIC)
 
     def read_header(self, read: ReadAt, file_size: int) -> Header:
-        return Header(self, _parse(read)[0])
+        return Header(self, _parse(read).spec)
 
     def decode(self, data: Bytes, header: Header) -> Array:
         library = _library()
-        spec, names = _parse(from_memory(data))
+        from Imath import PixelType
+
+        layout = _parse(from_memory(data))
+        _check_whole(data, layout)
+        spec = layout.spec
+        wanted = PixelType(PixelType.UINT if spec.dtype == _UINT32 else PixelType.FLOAT)
         with blame_file("EXR"):
-            channels = library.File(io.BytesIO(data), separate_channels=True).channels()
-            planes = [channels[name].pixels for name in names]
-            return np.stack(planes, axis=-1, dtype=spec.dtype).reshape(spec.shape)
+            # The newer File class does not raise over damaged pixels: it prints on standard output.
+            planes = library.InputFile(io.BytesIO(data)).channels(layout.names, wanted)
+            return np.stack([np.frombuffer(plane, spec.dtype) for plane in planes], -1).reshape(spec.shape)
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in (_FLOAT32, _FLOAT16, _UINT32)
@@ -65,13 +77,13 @@ def _library() -> Any:
     return OpenEXR
 
 
-def _parse(read: ReadAt) -> tuple[Spec, list[str]]:
+def _parse(read: ReadAt) -> _Layout:
     flags = int.from_bytes(read(4, 4), "little")
     if flags & _MULTIPART:
         raise several_images("parts")
     if flags & _DEEP:
         raise InputError("deep EXR files are not supported")
-    attributes = _attributes(read, (b"channels", b"dataWindow"))
+    attributes, end = _attributes(read, (b"channels", b"dataWindow"))
     try:
         left, top, right, bottom = struct.unpack("<4i", attributes[b"dataWindow"])
         types = _channel_types(attributes[b"channels"])
@@ -82,16 +94,31 @@ def _parse(read: ReadAt) -> tuple[Spec, list[str]]:
     if len(set(types.values())) > 1:
         raise InputError("the EXR mixes integer and floating-point channels")
     names = _in_order(list(types))
-    return Spec(right - left + 1, bottom - top + 1, len(names), types[names[0]]), names
+    spec = Spec(right - left + 1, bottom - top + 1, len(names), types[names[0]])
+    return _Layout(spec, names, bool(flags & _TILED), end)
 
 
-def _attributes(read: ReadAt, wanted: tuple[bytes, ...]) -> dict[bytes, bytes]:
+def _check_whole(data: Bytes, layout: _Layout) -> None:
+    """Find a file cut short before the library does, which would also print lines of its own."""
+    read = from_memory(data)
+    # The table of offsets ends where the first block of pixels begins.
+    position, first, last = layout.table_offset, len(data), 0
+    while position < first:
+        offset = int.from_bytes(read(position, 8), "little")
+        position, first, last = position + 8, min(first, offset), max(last, offset)
+    size_at = last + (16 if layout.tiled else 4)
+    if first != position or size_at + 4 + int.from_bytes(read(size_at, 4), "little") > len(data):
+        raise InputError("the EXR is truncated, or its table of offsets is damaged")
+
+
+def _attributes(read: ReadAt, wanted: tuple[bytes, ...]) -> tuple[dict[bytes, bytes], int]:
+    """The wanted attributes, and where the header ends."""
     found: dict[bytes, bytes] = {}
     offset = 8
     for _ in range(MAX_HEADER_SEGMENTS):
         head = read(offset, 2 * _MAX_NAME_BYTES + 4)
         if head[:1] == b"\0":
-            return found
+            return found, offset + 1
         fields = head.split(b"\0", 2)
         if len(fields) < 3 or len(fields[2]) < 4 or fields[0] in found:
             break

@@ -1,13 +1,14 @@
 """NumPy's NPY. The header is matched, not evaluated, and objects are never unpickled."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes, Header, RawLayout, ReadAt
 from gpuproc.formats.raw import RawFormat, payload
-from gpuproc.formats.reading import several_images
+from gpuproc.formats.reading import from_memory, several_images
 from gpuproc.spec import Array, Spec, round_up
 
 _MAGIC = b"\x93NUMPY"
@@ -19,9 +20,16 @@ _NUMBERS = {
     code.encode(): np.dtype(code)
     for code in ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
 }
-# Masks are often saved as booleans, whose bytes are 0 and 1.
+# Masks are often saved as booleans, which are delivered as 0 and 1.
 _READABLE = _NUMBERS | {b"b1": np.dtype(np.uint8)}
 NUMERIC_TYPES = frozenset(_NUMBERS.values())
+
+
+class _Fields(NamedTuple):
+    spec: Spec
+    layout: RawLayout
+    fortran_order: bool
+    boolean: bool
 
 
 class Npy(RawFormat):
@@ -32,21 +40,24 @@ class Npy(RawFormat):
         return start.startswith(_MAGIC)
 
     def read_header(self, read: ReadAt, file_size: int) -> Header:
-        spec, layout, fortran_order = _parse(read)
+        spec, layout, fortran_order, boolean = _parse(read)
         end = layout.offset + spec.nbytes
         if file_size > end and spec.nbytes:
             if read(end, len(_MAGIC)) == _MAGIC:
                 raise several_images("arrays, one after another")
             raise InputError(f"the file is {file_size - end:,} bytes longer than its NPY header says")
-        return Header(self, spec, raw=None if fortran_order else layout)
+        return Header(self, spec, raw=None if fortran_order or boolean else layout)
 
     def decode(self, data: Bytes, header: Header) -> Array:
         if header.raw is not None:
             return super().decode(data, header)
-        spec, layout, _ = _parse(lambda offset, size: bytes(data[offset : offset + size]))
+        spec, layout, fortran_order, boolean = _parse(from_memory(data))
         stored = spec.dtype.newbyteorder(">" if layout.big_endian else "<")
         values = payload(data, layout.offset, spec.nbytes).view(stored)
-        return values.reshape(spec.shape, order="F").astype(spec.dtype, order="C")
+        if boolean:
+            # True is any byte but zero: in masks that came from Pillow it is 255.
+            values = values != 0
+        return values.reshape(spec.shape, order="F" if fortran_order else "C").astype(spec.dtype, order="C")
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in NUMERIC_TYPES
@@ -58,7 +69,7 @@ class Npy(RawFormat):
         return prefix, RawLayout(len(prefix))
 
 
-def _parse(read: ReadAt) -> tuple[Spec, RawLayout, bool]:
+def _parse(read: ReadAt) -> _Fields:
     start = read(0, 12)
     if start[6:8] not in (b"\1\0", b"\2\0", b"\3\0"):
         raise InputError("damaged NPY header: unknown version")
@@ -79,4 +90,4 @@ def _parse(read: ReadAt) -> tuple[Spec, RawLayout, bool]:
             f"the array's shape is {sides}; an image is (height, width) or (height, width, 1 to 4 channels)"
         )
     layout = RawLayout(text_offset + length, big_endian=descr[1] == b">" and dtype.itemsize > 1)
-    return Spec(sides[1], sides[0], channels, dtype), layout, order[1] == b"True"
+    return _Fields(Spec(sides[1], sides[0], channels, dtype), layout, order[1] == b"True", descr[2] == b"b1")

@@ -1,6 +1,8 @@
 """EXIF orientation: applied on reading, and never written."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,21 +16,22 @@ _INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 8: "h", 9: "i"}
 
 def exif_orientation(exif: bytes) -> int:
     """1 to 8. A block that is damaged or says nothing gives 1, as it does in image viewers."""
-    exif = exif.removeprefix(b"Exif\0\0")
-    order = _BYTE_ORDERS.get(exif[:4])
-    if order is None:
-        return 1
-    try:
-        (directory,) = struct.unpack_from(order + "I", exif, 4)
-        (entries,) = struct.unpack_from(order + "H", exif, directory)
-        for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
-            tag, kind = struct.unpack_from(order + "HH", exif, entry)
-            if tag == ORIENTATION_TAG and kind in _INTEGER_TYPES:
-                (value,) = struct.unpack_from(order + _INTEGER_TYPES[kind], exif, entry + 8)
-                return value if 1 <= value <= 8 else 1
-    except struct.error:
-        pass
+    for order, tag, kind, value in directory_entries(exif.removeprefix(b"Exif\0\0")):
+        if tag == ORIENTATION_TAG and kind in _INTEGER_TYPES:
+            (orientation,) = struct.unpack_from(order + _INTEGER_TYPES[kind], value)
+            return orientation if 1 <= orientation <= 8 else 1
     return 1
+
+
+def directory_entries(block: bytes) -> Iterator[tuple[str, int, int, bytes]]:
+    """Byte order, tag, type and value field of the entries of a TIFF-style block, as far as it is whole."""
+    if (order := _BYTE_ORDERS.get(block[:4])) is None:
+        return
+    with suppress(struct.error):
+        (directory,) = struct.unpack_from(order + "I", block, 4)
+        (entries,) = struct.unpack_from(order + "H", block, directory)
+        for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
+            yield order, *struct.unpack_from(order + "HH4x4s", block, entry)
 
 
 def upright_spec(width: int, height: int, channels: int, dtype: np.dtype[Any], orientation: int) -> Spec:

@@ -11,8 +11,6 @@ import numpy as np
 
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes, Format, Header, ReadAt, WriteOptions
-from gpuproc.formats.color import fitting_profile
-from gpuproc.formats.orientation import exif_orientation, upright, upright_spec
 from gpuproc.formats.reading import Stream, blame_file, several_images
 from gpuproc.limits import MAX_SIDE
 from gpuproc.spec import Array, Spec
@@ -42,29 +40,19 @@ class PillowFormat(Format):
             if getattr(picture, "is_animated", False):
                 raise several_images("frames")
             channels = len(self._delivered_mode(picture))
-            orientation = exif_orientation(picture.info.get("exif", b""))
-            spec = upright_spec(picture.width, picture.height, channels, _UINT8, orientation)
-            return Header(self, spec, orientation, fitting_profile(picture.info.get("icc_profile"), channels))
+            return Header(self, Spec(picture.width, picture.height, channels, _UINT8))
 
     def decode(self, data: Bytes, header: Header) -> Array:
         with blame_file(self.name.upper()):
             picture = self._open(io.BytesIO(data))
-            return upright(np.array(picture.convert(self._delivered_mode(picture))), header.orientation)
+            return np.array(picture.convert(self._delivered_mode(picture)))
 
     def holds(self, spec: Spec) -> bool:
         fits = max(spec.width, spec.height) <= self.max_side
         return fits and spec.dtype == _UINT8 and spec.channels in self.channels
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
-        from PIL import Image
-
-        spec = Spec.of(image)
-        # WebP widens grey to RGB, which a grey profile does not describe.
-        profile = fitting_profile(options.icc_profile, 3) if spec.channels >= 3 else None
-        file = io.BytesIO()
-        picture = Image.fromarray(np.ascontiguousarray(image).reshape(spec.shape))
-        picture.save(file, self.plugin, icc_profile=profile, **self.save_options)
-        return [file.getbuffer()]
+        return save_with_pillow(image, self.plugin, **self.save_options)
 
     def _open(self, file: Any) -> Any:
         # Not Image.open, which guesses among all plugins and applies a pixel limit of its own.
@@ -78,10 +66,15 @@ class PillowFormat(Format):
         return mode + "A" if picture.has_transparency_data and not mode.endswith("A") else mode
 
 
+def save_with_pillow(image: Array, plugin: str, **options: Any) -> Sequence[Bytes]:
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(np.ascontiguousarray(image).reshape(Spec.of(image).shape)).save(file, plugin, **options)
+    return [file.getbuffer()]
+
+
 PILLOW_FORMATS = (
-    PillowFormat(
-        "webp", (".webp",), "WebP", rb"RIFF....WEBP", (1, 2, 3, 4), 16383, {"lossless": True, "exact": True}
-    ),
     PillowFormat("bmp", (".bmp",), "Bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", (1, 3)),
     PillowFormat("gif", (".gif",), "Gif", rb"GIF8[79]a", (1,), 65535, {"optimize": False}),
     PillowFormat("qoi", (".qoi",), "Qoi", rb"qoif", ()),

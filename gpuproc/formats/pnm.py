@@ -8,7 +8,7 @@ import numpy as np
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes, Header, RawLayout, ReadAt
 from gpuproc.formats.raw import RawFormat, find_payload, payload
-from gpuproc.formats.reading import BLOCK, several_images
+from gpuproc.formats.reading import BLOCK, from_memory, several_images
 from gpuproc.limits import MAX_HEADER_BYTES
 from gpuproc.spec import Array, Spec, ceil_div
 
@@ -49,7 +49,7 @@ class Pnm(RawFormat):
         kind, spec, maxval, end = _parse(content, None)
         if kind == 4:
             size = ceil_div(spec.width, 8) * spec.height
-            offset = find_payload(lambda at, count: content[at : at + count], len(content), end, size)
+            offset = find_payload(from_memory(content), len(content), end, size)
             packed = payload(content, offset, size).reshape(spec.height, -1)
             values = np.unpackbits(packed, axis=1, count=spec.width)
         else:

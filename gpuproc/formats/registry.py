@@ -18,10 +18,21 @@ from gpuproc.formats.png import Png
 from gpuproc.formats.pnm import PNM_FORMATS
 from gpuproc.formats.reading import BLOCK, CHANGED, buffered, from_memory
 from gpuproc.formats.tiff import Tiff
+from gpuproc.formats.webp import WebP
 from gpuproc.limits import MAX_PIXELS, MAX_SIDE
 from gpuproc.spec import Array, Spec
 
-READABLE: tuple[Format, ...] = (Png(), Jpeg(), Pfm(), Npy(), Tiff(), *PNM_FORMATS, Exr(), *PILLOW_FORMATS)
+READABLE: tuple[Format, ...] = (
+    Png(),
+    Jpeg(),
+    Pfm(),
+    Npy(),
+    Tiff(),
+    *PNM_FORMATS,
+    Exr(),
+    WebP(),
+    *PILLOW_FORMATS,
+)
 FORMATS: tuple[Format, ...] = (*READABLE, Ply(), Csv())
 READABLE_EXTENSIONS = frozenset(extension for format in READABLE for extension in format.extensions)
 
@@ -32,6 +43,10 @@ _LOOKALIKES = (
     (rb"PK\x03\x04", "a ZIP or NPZ archive"),
     (rb"%PDF", "a PDF document"),
     (rb"(?s).{4}ftyp(hei[cxms]|hev[cx]|m[is]f1)", "a HEIF photograph"),
+    (rb"(?s).{4}ftypavi[fs]", "an AVIF image"),
+    (rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ", "a JPEG 2000 image"),
+    (rb"P7\s", "a PAM image"),
+    (rb"PIEH", "a FLO optical flow field"),
     (rb"\xff\x0a|\0\0\0\x0cJXL ", "a JPEG XL image"),
     (rb"#\?(RADIANCE|RGBE)", "a Radiance HDR image"),
     (rb"version https://git-lfs", "a Git LFS pointer"),
@@ -96,7 +111,7 @@ def check_holds(format: Format, spec: Spec) -> None:
     if format.holds(spec):
         return
     able = [extension for extension in _SUGGESTED if _BY_EXTENSION[extension].holds(spec)]
-    advice = f"write {' or '.join(able)} instead" if able else "no format can"
+    advice = f"write {' or '.join(able)} instead" if able else "convert it to uint8 or another number type"
     label = format.extensions[0][1:] if format.name == "pnm" else format.name
     raise InputError(f"{label.upper()} cannot hold {spec}; {advice}")
 

@@ -38,10 +38,8 @@ class Jpeg(Format):
         return spec.dtype == _UINT8 and spec.channels in (1, 3) and max(spec.width, spec.height) <= _MAX_SIDE
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
-        from simplejpeg import encode_jpeg
+        from imagecodecs import jpeg8_encode
 
-        pixels = np.ascontiguousarray(image).reshape(*image.shape[:2], -1)
-        channels = pixels.shape[2]
-        space, subsampling = ("RGB", "420") if channels == 3 else ("GRAY", "Gray")
-        jpeg = encode_jpeg(pixels, options.quality, space, subsampling, fastdct=False)
+        pixels = np.ascontiguousarray(image).reshape(Spec.of(image).shape)
+        jpeg = jpeg8_encode(pixels, options.quality, subsampling="420" if pixels.ndim == 3 else None)
         return markers.with_icc_profile(jpeg, options.icc_profile)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes, ReadAt
 from gpuproc.formats.color import fitting_profile
-from gpuproc.formats.orientation import exif_orientation
-from gpuproc.formats.reading import BLOCK, from_memory
+from gpuproc.formats.orientation import directory_entries, exif_orientation
+from gpuproc.formats.reading import BLOCK, from_memory, several_images
 from gpuproc.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
 
 SOI, EOI, SOS, APP0, APP1, APP2, APP14 = 0xD8, 0xD9, 0xDA, 0xE0, 0xE1, 0xE2, 0xEE
@@ -23,6 +23,7 @@ _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _STANDALONE = frozenset((0x00, 0x01, *range(0xD0, 0xD8), 0xFF))
 _ICC_NAME = b"ICC_PROFILE\0"
 _ICC_PIECE_BYTES = 65535 - 2 - len(_ICC_NAME) - 2
+_PICTURE_COUNT_TAG, _PICTURE_LIST_TAG, _MULTI_FRAME_CLASS = 0xB001, 0xB002, 2
 _TRUNCATED = "the JPEG is truncated before its pixels"
 
 
@@ -92,6 +93,8 @@ def read_info(read: ReadAt) -> Info:
         elif marker == APP2 and (name := read(offset, 14)).startswith(_ICC_NAME) and length > 14:
             if (number := int.from_bytes(name[12:13])) not in profile:
                 profile[number] = read(offset + 14, length - 14)
+        elif marker == APP2 and read(offset, 4) == b"MPF\0":
+            _refuse_several_views(read(offset, length)[4:])
         elif marker == APP14 and length >= 12 and (body := read(offset, 12)).startswith(b"Adobe"):
             info.adobe_transform = body[-1]
     if not info.coding:
@@ -121,6 +124,18 @@ def with_icc_profile(jpeg: Bytes, profile: bytes | None) -> list[Bytes]:
 
 def segment(marker: int, body: bytes) -> bytes:
     return struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
+
+
+def _refuse_several_views(index: bytes) -> None:
+    """A stereo camera's MPO holds equal views. The previews and gain maps that phones append do not count."""
+    fields = {}
+    for order, tag, _, value in directory_entries(index):
+        (fields[tag],) = struct.unpack(order + "I", value)
+    if _PICTURE_LIST_TAG in fields:
+        entries = index[fields[_PICTURE_LIST_TAG] :][: 16 * fields.get(_PICTURE_COUNT_TAG, 0)]
+        classes = entries[2 if order == "<" else 1 :: 16]
+        if classes.count(_MULTI_FRAME_CLASS) > 1:
+            raise several_images("views (it is an MPO)")
 
 
 def _parse_frame(marker: int, body: bytes, info: Info) -> None:

@@ -7,9 +7,11 @@ import numpy as np
 from gpuproc.formats.png import chunks
 from gpuproc.spec import Array, Spec
 
-# Importing Numba takes as long as it saves on twenty 1080p files, so it is never done for this alone.
+# Importing Numba takes as long as it saves on forty 1080p files, so it is never done for this alone.
 _NUMBA_WORTHWHILE_BYTES = 1 << 18
 _LIBPNG_MAX_SIDE = 1_000_000
+# The way through libpng takes two more copies of the pixels.
+_LIBPNG_MAX_BYTES = 1 << 27
 
 
 def unfilter(filtered: Array, samples: int, sample_bytes: int) -> Array:
@@ -17,7 +19,7 @@ def unfilter(filtered: Array, samples: int, sample_bytes: int) -> Array:
     height, width = len(filtered), (filtered.shape[1] - 1) // (samples * sample_bytes)
     spec = Spec(width, height, samples, np.dtype(f"u{sample_bytes}"))
     worthwhile = filtered.size >= _NUMBA_WORTHWHILE_BYTES and "numba" in sys.modules
-    if worthwhile or max(width, height) > _LIBPNG_MAX_SIDE:
+    if worthwhile or max(width, height) > _LIBPNG_MAX_SIDE or filtered.size > _LIBPNG_MAX_BYTES:
         return with_numba(filtered, spec)
     return with_libpng(filtered, spec)
 

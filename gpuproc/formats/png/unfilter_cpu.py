@@ -8,9 +8,11 @@ from gpuproc.spec import Array
 
 @jit
 def _paeth(left: int, up: int, corner: int) -> int:
-    from_left, from_up, from_corner = abs(up - corner), abs(left - corner), abs(left + up - 2 * corner)
-    nearer = up if from_up <= from_corner else corner
-    return left if from_left <= min(from_up, from_corner) else nearer
+    """The standard's three distances, solved for one threshold. This form compiles to no branches."""
+    low, high = min(left, up), max(left, up)
+    threshold = 3 * corner - up - left
+    guess = low if high <= threshold else corner
+    return high if threshold <= low else guess
 
 
 @jit

@@ -11,6 +11,7 @@ from gpuproc.cuda.gpu import Buffer, Gpu
 from gpuproc.cuda.image import DeviceImage
 
 SLOT_BYTES = 4 << 20
+_MARGIN = 4096
 
 # fill(piece, offset) puts the bytes from `offset` on into `piece`.
 Fill = Callable[[memoryview, int], None]
@@ -19,7 +20,7 @@ Fill = Callable[[memoryview, int], None]
 class _Slot:
     def __init__(self, gpu: Gpu) -> None:
         gpu.activate()
-        pinned = gpu.allocate_pinned(SLOT_BYTES)
+        pinned = gpu.allocate_pinned(SLOT_BYTES + 2 * _MARGIN)
         self.view, self.ptr, self.stream = pinned.data, pinned.ctypes.data, gpu.new_stream()
 
 
@@ -37,13 +38,28 @@ class PinnedPool:
             slot.stream.synchronize()
             offset += row_bytes * rows
 
-    def download(self, source: Buffer | DeviceImage) -> Iterator[memoryview]:
-        """Pieces that are valid until the next is asked for. The work that makes them must have ended."""
+    def download(
+        self, source: Buffer | DeviceImage, before: bytes = b"", after: bytes = b""
+    ) -> Iterator[bytes | memoryview]:
+        """Pieces that are valid until the next is asked for. The work that makes them must have ended.
+
+        The bytes `before` and `after` share a piece with the rest where they can, which saves two writes.
+        """
         slot = self._slot()
-        for ptr, pitch, row_bytes, rows in _pieces(source, SLOT_BYTES):
-            self._gpu.copy_rows(slot.ptr, row_bytes, ptr, pitch, row_bytes, rows, slot.stream)
+        if len(before) > _MARGIN:
+            yield before
+            before = b""
+        start, end = _MARGIN - len(before), _MARGIN
+        slot.view[start:end] = before
+        for index, (ptr, pitch, row_bytes, rows) in enumerate(_pieces(source, SLOT_BYTES)):
+            if index:
+                yield slot.view[start:end]
+                start = _MARGIN
+            self._gpu.copy_rows(slot.ptr + _MARGIN, row_bytes, ptr, pitch, row_bytes, rows, slot.stream)
             slot.stream.synchronize()
-            yield slot.view[: row_bytes * rows]
+            end = _MARGIN + row_bytes * rows
+        slot.view[end : end + len(after)] = after
+        yield slot.view[start : end + len(after)]
 
     def _slot(self) -> _Slot:
         if not hasattr(self._thread, "slot"):

@@ -3,12 +3,13 @@
 from gpuproc.formats.base import Format
 from gpuproc.formats.codecs.base import Codec, Decoder, Encoder, Host
 from gpuproc.formats.codecs.host import HostDecoder, HostEncoder
+from gpuproc.formats.codecs.png import PngDecoder, PngEncoder
 from gpuproc.formats.codecs.raw import RawDecoder, RawEncoder
 from gpuproc.formats.source import Source
 from gpuproc.spec import Spec
 
-DECODERS: tuple[type[Decoder], ...] = (RawDecoder,)
-ENCODERS: tuple[type[Encoder], ...] = (RawEncoder,)
+DECODERS: tuple[type[Decoder], ...] = (PngDecoder, RawDecoder)
+ENCODERS: tuple[type[Encoder], ...] = (PngEncoder, RawEncoder)
 
 
 class Codecs:

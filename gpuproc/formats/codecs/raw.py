@@ -1,7 +1,6 @@
 """Uncompressed formats: from the file straight into pinned memory, with flips and byte swaps on the GPU."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
 
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
@@ -56,7 +55,7 @@ class RawEncoder(Encoder):
                 views.append(_view(image.spec, image.ptr, image.pitch, layout))
                 image = lane.image(image.spec)
                 targets.append(image)
-            files.append(chain([prefix], self.host.pinned.download(image)))
+            files.append(self.host.pinned.download(image, prefix))
         rearrange(lane, views, targets)
         return files
 

@@ -31,7 +31,8 @@ def directory_entries(block: bytes) -> Iterator[tuple[str, int, int, bytes]]:
         (directory,) = struct.unpack_from(order + "I", block, 4)
         (entries,) = struct.unpack_from(order + "H", block, directory)
         for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
-            yield order, *struct.unpack_from(order + "HH4x4s", block, entry)
+            tag, kind, value = struct.unpack_from(order + "HH4x4s", block, entry)
+            yield order, tag, kind, value
 
 
 def upright_spec(width: int, height: int, channels: int, dtype: np.dtype[Any], orientation: int) -> Spec:

@@ -49,7 +49,7 @@ def _filter(kind: int, rows: Array, above: Array, step: int, out: Array) -> None
     else:
         out[:, :step] = rows[:, :step] - (above[:, :step] >> 1)
         # (a & b) + (a ^ b) // 2 is the mean, and stays within a byte.
-        mean = left ^ above[:, step:]
+        mean: Array = left ^ above[:, step:]
         mean //= 2
         mean += np.bitwise_and(left, above[:, step:], out=out[:, step:])
         np.subtract(rows[:, step:], mean, out=out[:, step:])

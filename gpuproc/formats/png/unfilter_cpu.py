@@ -7,7 +7,7 @@ from gpuproc.spec import Array
 
 
 @jit
-def _paeth(left: int, up: int, corner: int) -> int:
+def _paeth(left: np.int64, up: np.int64, corner: np.int64) -> np.int64:
     """The standard's three distances, solved for one threshold. This form compiles to no branches."""
     low, high = min(left, up), max(left, up)
     threshold = 3 * corner - up - left

@@ -50,9 +50,9 @@ def kernel_extension(path: str, is_bank: bool) -> str:
     """The type of file that `path` names, or UsageError if it cannot hold what is to be written."""
     extension = os.path.splitext(path)[1].lower()
     if is_bank and extension != ".npz":
-        raise UsageError(f"{path}: a bank is written to a .npz file")
+        raise UsageError(f"a bank is written to a .npz file, not {path!r}")
     if extension not in _EXTENSIONS:
-        raise UsageError(f"{path}: a kernel is written to a .npy, .csv, .tif or .pfm file")
+        raise UsageError(f"a kernel is written to a .npy, .csv, .tif or .pfm file, not {path!r}")
     return extension
 
 

@@ -51,15 +51,19 @@ struct Window {
     s32 left, top, width, height;
 };
 
-// Calls `action` with a value of the element type. Only doubles are wide enough for S32 and F64.
-template <class Real, class Action>
-__device__ __forceinline__ void with_type(Element type, Action action) {
-    if (type == F32) return action(f32());
-    if (type == U8) return action(u8());
-    if (type == U16) return action(u16());
-    if constexpr (sizeof(Real) == 4) return type == S8 ? action(s8()) : action(s16());
-    else return type == S32 ? action(s32()) : action(f64());
-}
+// Calls `function<T, Real>` for the element type. Only doubles are wide enough for S32 and F64.
+// A macro, because NVRTC takes a generic lambda for host code.
+#define CALL_WITH_TYPE(type, function, ...)                 \
+    do {                                                    \
+        if (type == F32) function<f32>(__VA_ARGS__);        \
+        else if (type == U8) function<u8>(__VA_ARGS__);     \
+        else if (type == U16) function<u16>(__VA_ARGS__);   \
+        else if constexpr (sizeof(Real) == 4) {             \
+            if (type == S8) function<s8>(__VA_ARGS__);      \
+            else function<s16>(__VA_ARGS__);                \
+        } else if (type == S32) function<s32>(__VA_ARGS__); \
+        else function<f64>(__VA_ARGS__);                    \
+    } while (false)
 
 // A thread copies four elements from every fifth row: all its plain loads are in flight at once, and
 // whatever lies outside the image follows one by one.
@@ -183,6 +187,15 @@ __device__ __forceinline__ T narrow(Real value) {
     }
 }
 
+template <class T, class Real>
+__device__ __forceinline__ void store(const Real (&strip)[ROWS<Real>], u32 wanted, const Image& target, int x, int y) {
+    const s64 pitch = target.pitch;
+    u8* to = reinterpret_cast<u8*>(target.row<T>(y) + x);
+#pragma unroll
+    for (int row = 0; row < ROWS<Real>; ++row, to += pitch)
+        if (wanted >> row & 1) *reinterpret_cast<T*>(to) = narrow<T>(strip[row]);
+}
+
 template <class Real>
 __global__ void __launch_bounds__(THREADS, sizeof(Real) == 4 ? 3 : 2)
 correlate(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Pass pass) {
@@ -206,7 +219,7 @@ correlate(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Pass
         const int start = left + (tap_x - pass.width / 2) * channels, slack = start & 3;
         const Window window{
             start - slack, top + tap_y - pass.height / 2, slack + width + (columns - 1) * channels, height + rows - 1};
-        with_type<Real>(job.source_type, [&](auto type) { stage_window<decltype(type)>(stage, job, pass, window); });
+        CALL_WITH_TYPE(job.source_type, stage_window, stage, job, pass, window);
         __syncthreads();
         if (has_outputs) add_patch<1, STRIP>(sums, stage + y * STAGE_PITCH + slack + x, channels, taps, columns, rows);
 
@@ -227,12 +240,5 @@ correlate(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Pass
         u8* best = reinterpret_cast<u8*>(job.best.row<Real>(top + y) + left + x);
         wanted = reduce(totals, wanted, best, job.best.pitch, pass);
     }
-    with_type<Real>(job.target_type, [&](auto type) {
-        using T = decltype(type);
-        const s64 pitch = job.target.pitch;
-        u8* to = reinterpret_cast<u8*>(job.target.row<T>(top + y) + left + x);
-#pragma unroll
-        for (int row = 0; row < STRIP; ++row, to += pitch)
-            if (wanted >> row & 1) *reinterpret_cast<T*>(to) = narrow<T>(totals[row]);
-    });
+    CALL_WITH_TYPE(job.target_type, store, totals, wanted, job.target, left + x, top + y);
 }

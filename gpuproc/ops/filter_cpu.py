@@ -56,9 +56,11 @@ def _padded_indices(size: int, side: int, border: str) -> Array:
     return border_indices(size, side // 2, (side - 1) // 2, border)
 
 
-@intrinsic
-def _multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+def _emit_fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, a, a), lambda context, builder, signature, arguments: builder.fma(*arguments)
+
+
+_multiply_add: Any = intrinsic(_emit_fma)
 
 
 @jit

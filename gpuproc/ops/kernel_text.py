@@ -79,6 +79,7 @@ def _split_rows(text: str) -> tuple[list[_Row], list[_Row]]:
 def _cells(line: str) -> list[str]:
     """One kind of separator a line, so that "0,5 0,25" is never four numbers."""
     line = line.rstrip()
+    separator: str | None
     if ";" in line:
         separator = ";"
     elif "\t" in line.lstrip() and not re.search(r",\s", line):

@@ -189,8 +189,8 @@ def write_sparse(path):
 
 def refusal_within_2_gb(*arguments):
     def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 
     status, _, stderr = finish(start_cli(*arguments, "--device", "cpu", preexec_fn=cap))
     assert (status, stderr.count("\n")) == (2, 1), stderr

@@ -1,7 +1,7 @@
 """Where the stereo data sets keep the calibration, picture and mask that go with a disparity map."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 Role = Literal["calib", "color", "mask"]
@@ -11,7 +11,7 @@ Parts = tuple[str, ...]
 _KITTI_2015 = {"calib": ("calib_cam_to_cam",), "color": ("image_2",), "mask": ("obj_map",)}
 _KITTI_2012 = {"calib": ("calib",), "color": ("image_0", "colored_0")}
 _SCENEFLOW_PASSES = ("frames_cleanpass", "frames_finalpass", "frames_cleanpass_webp", "frames_finalpass_webp")
-_SIBLING_FOLDERS = {
+_SIBLING_FOLDERS: dict[str, Mapping[str, Parts]] = {
     "disp_occ_0": _KITTI_2015,
     "disp_noc_0": _KITTI_2015,
     "disp_occ": _KITTI_2012,

@@ -27,7 +27,9 @@ def _section(name: str, title: str) -> Section:
 def _measure_here(name: str, results: str) -> None:
     module = importlib.import_module(f"benchmarks.{name}")
     rows = module.measure()
-    Path(results).write_text(json.dumps({"rows": rows, "table": module.table(rows)}, default=vars))
+    problems = [f"{row.name}: {row.failure}" for row in rows if getattr(row, "failure", None)]
+    found = {"rows": rows, "table": module.table(rows), "problems": problems}
+    Path(results).write_text(json.dumps(found, default=vars))
 
 
 KERNELS = [_section("kernels", "Kernels")]

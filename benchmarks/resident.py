@@ -20,6 +20,7 @@ LEAST_RANDOM, GREATEST_RANDOM = 1, 254
 _RANDOM_ROWS = 101
 _ROUNDS = 5
 _CALLS_A_ROUND = 8
+_HOST_MARGIN = 3
 _MOST_COPIES_AHEAD = 200
 
 
@@ -44,7 +45,7 @@ class Clock:
         start = time.perf_counter()
         call()
         queueing = _CALLS_A_ROUND * (time.perf_counter() - start)
-        ahead = min(math.ceil(1.5 * queueing / self._copy_seconds), _MOST_COPIES_AHEAD)
+        ahead = min(math.ceil(_HOST_MARGIN * queueing / self._copy_seconds), _MOST_COPIES_AHEAD)
         return nbytes / statistics.median(self._round(call, ahead) for _ in range(_ROUNDS)) / 1e9
 
     def _round(self, call: Callable[[], object], copies_ahead: int) -> float:

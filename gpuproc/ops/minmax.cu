@@ -239,9 +239,13 @@ struct Scan {
     }
 };
 
+// Enough to keep memory busy. f64 needs more registers than 1024 threads leave each.
+template <class T>
+constexpr int RESIDENT_THREADS = sizeof(T) == 8 ? 512 : 1024;
+
 // `any_value` says that `counted` leaves out nothing but NaN.
 template <class T, int CHANNELS>
-__global__ void __launch_bounds__(THREADS, 1024 / THREADS)
+__global__ void __launch_bounds__(THREADS, RESIDENT_THREADS<T> / THREADS)
     minmax_tiles(const __grid_constant__ Batch<MinMaxJob> batch, const Counted counted, s32 any_value) {
     using Own = Scan<T, CHANNELS>;
     u32 tile;

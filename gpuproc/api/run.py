@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING
 
 from gpuproc.batch.chain import as_chain
@@ -65,12 +65,17 @@ def run(
     return _results(jobs if shard is None else take_shard(jobs, *shard), chain, settings, cluster)
 
 
-def open_engine(steps: Sequence[Operation], settings: Settings, cluster: str | None) -> "Engine | Cluster":
+def open_engine(
+    steps: Sequence[Operation],
+    settings: Settings,
+    cluster: str | None,
+    notice: Callable[[str], None] = lambda _: None,
+) -> "Engine | Cluster":
     if cluster is None:
         return Engine(steps, settings)
     from gpuproc.batch.cluster import Cluster
 
-    return Cluster(steps, settings, cluster)
+    return Cluster(steps, settings, cluster, notice)
 
 
 def _results(

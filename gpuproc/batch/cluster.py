@@ -4,11 +4,13 @@ import contextlib
 import logging
 import math
 import os
+import signal
 import tempfile
 import uuid
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from multiprocessing import resource_tracker
 from typing import Any, Self
 
 from gpuproc.batch import cluster_worker
@@ -24,8 +26,12 @@ from gpuproc.ops.base import Operation
 _GPU_TASK_FILES = range(1024, 4097)
 _CPU_TASK_FILES = range(1, 257)
 _TASKS_A_WORKER = 4
+_PARTS_OF_A_LOST_TASK = 8
+_RETRIES = 2
 _CORES_A_CPU_WORKER = 8
 _CONNECT_SECONDS = 10
+_LOCAL_START_SECONDS = 120
+_POLL_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +41,14 @@ class _Pending:
 
 
 class Cluster:
-    """Stands where an Engine does. `address` is a scheduler's, or "local" to start one."""
+    """Stands where an Engine does. `address` is a scheduler's, or "local" to start one.
 
-    def __init__(self, steps: Sequence[Operation], settings: Settings, address: str) -> None:
+    `notice` is told when the run is held up for want of workers.
+    """
+
+    def __init__(
+        self, steps: Sequence[Operation], settings: Settings, address: str, notice: Callable[[str], None]
+    ) -> None:
         check_chain(steps)
         try:
             import distributed
@@ -45,6 +56,7 @@ class Cluster:
             raise FatalError("a cluster needs Dask: python -m pip install distributed") from error
         self.stats = Stats()
         self._distributed = distributed
+        self._is_local, self._notice = address == "local", notice
         self._devices: dict[str, str] = {}
         self._resources = contextlib.ExitStack()
         settings = replace(settings, device=settings.device or os.environ.get("GPUPROC_DEVICE") or None)
@@ -52,7 +64,7 @@ class Cluster:
         try:
             with _failures_as_fatal(f"cannot use the cluster {address}"):
                 self._resources.enter_context(_quiet_logs())
-                if address == "local":
+                if self._is_local:
                     address, settings = self._start_local(settings)
                 self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
                 self._resources.callback(self._client.close)
@@ -126,29 +138,33 @@ class Cluster:
         return Task(self._recipe, _new_key(), going, jobs, absent)
 
     def _submit(self, task: Task) -> _Pending:
-        return _Pending(task, self._client.submit(cluster_worker.work, task, key=task.key, pure=False))
+        future = self._client.submit(cluster_worker.work, task, key=task.key, priority=task.deaths)
+        return _Pending(task, future)
 
     def _next_reply(self, pending: deque[_Pending]) -> Reply:
-        """Dask gives up on a task that kills several workers. Halving it finds the file that does so."""
-        while True:
-            try:
-                reply = self._reply(pending[0])
-            except self._distributed.KilledWorker:
-                task = pending.popleft().task
-                self._event(task.key).clear()
+        """A task whose worker died is done again in parts, which corners a file that kills workers."""
+        while (reply := self._reply(pending[0])).lost:
+            task = pending.popleft().task
+            if len(task.jobs) == 1 and task.deaths >= _RETRIES:
                 cluster_worker.undo(task)
-                if len(task.jobs) == 1:
-                    cause = "every worker that took this file died"
-                    return Reply(results=[Result(task.jobs[0].path, "failed", error=cause)])
-                middle = len(task.jobs) // 2
-                for half in task.jobs[middle:], task.jobs[:middle]:
-                    pending.appendleft(self._submit(replace(task, key=_new_key(), jobs=half)))
-            else:
-                pending.popleft()
-                return reply
+                cause = "every worker that took this file died"
+                return Reply(results=[Result(task.jobs[0].path, "failed", error=cause)])
+            size = math.ceil(len(task.jobs) / _PARTS_OF_A_LOST_TASK)
+            parts = [task.jobs[start : start + size] for start in range(0, len(task.jobs), size)]
+            again = [replace(task, key=_new_key(), jobs=part, deaths=task.deaths + 1) for part in parts]
+            pending.extendleft(reversed([self._submit(part) for part in again]))
+        pending.popleft()
+        return reply
 
     def _reply(self, item: _Pending) -> Reply:
-        reply: Reply = item.future.result()
+        try:
+            reply = self._wait_for(item.future)
+        except self._distributed.KilledWorker:
+            if not item.task.jobs:
+                raise
+            if not self._event(item.task.key).is_set():  # Dask also blames the tasks that only queued there.
+                return self._reply(self._submit(replace(item.task, key=_new_key())))
+            reply = Reply(lost=True)
         # Cancelled first: were its worker to die now, Dask would otherwise run the task again.
         item.future.cancel()
         self._event(item.task.key).clear()
@@ -157,6 +173,20 @@ class Cluster:
         self.stats.seconds.update(reply.stats.seconds)
         self.stats.files.update(reply.stats.files)
         return reply
+
+    def _wait_for(self, future: Any) -> Reply:
+        idle = 0
+        while True:
+            try:
+                return future.result(_POLL_SECONDS)
+            except TimeoutError:
+                if future.done():  # The error may be the task's own.
+                    return future.result()
+            idle = 0 if self._client.nthreads() else idle + _POLL_SECONDS
+            if idle and not self._is_local:
+                self._notice("waiting for a worker to join the cluster")
+            elif idle > _LOCAL_START_SECONDS:
+                raise FatalError("the local cluster's workers died and did not start again")
 
     def _event(self, name: str) -> Any:
         return self._distributed.Event(name, self._client)
@@ -170,28 +200,34 @@ class Cluster:
         environments = _local_environments(settings.device or "auto")
         if settings.workers is None:
             settings = replace(settings, workers=max(1, _cores() // len(environments)))
-        # Spawned, because a forked process could not use CUDA once this one has counted the GPUs.
-        config = {"distributed.worker.multiprocessing-method": "spawn"}
+        config = {
+            # A forked process could not use CUDA once this one has counted the GPUs.
+            "distributed.worker.multiprocessing-method": "spawn",
+            # Else Dask gives up for good on a worker that is down again 15 s after it died.
+            "distributed.deploy.lost-worker-timeout": "8760h",
+        }
         self._resources.enter_context(dask.config.set(config))
-        cluster = self._distributed.LocalCluster(
-            n_workers=0,
-            threads_per_worker=1,
-            processes=True,
-            memory_limit=0,
-            host="127.0.0.1",
-            protocol="tcp",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            worker_dashboard_address=None,
-            silence_logs=logging.CRITICAL,
-            local_directory=self._resources.enter_context(tempfile.TemporaryDirectory(prefix="gpuproc-")),
-        )
+        folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="gpuproc-"))
+        with _children_deaf_to_ctrl_c():
+            cluster = self._distributed.LocalCluster(
+                n_workers=0,
+                threads_per_worker=1,
+                processes=True,
+                memory_limit=0,
+                host="127.0.0.1",
+                protocol="tcp",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                worker_dashboard_address=None,
+                silence_logs=logging.CRITICAL,
+                local_directory=folder,
+            )
         self._resources.enter_context(cluster)
         for name, environment in enumerate(environments):
             options = cluster.new_spec["options"] | {"env": environment}
             cluster.worker_spec[name] = cluster.new_spec | {"options": options}
         cluster.scale(len(environments))
-        cluster.wait_for_workers(len(environments), 120)
+        cluster.wait_for_workers(len(environments), _LOCAL_START_SECONDS)
         return cluster.scheduler_address, settings
 
 
@@ -204,6 +240,20 @@ def _local_environments(device: str) -> list[dict[str, str]]:
         names = visible.split(",")[:count] if visible else map(str, range(count))
         return [{"CUDA_VISIBLE_DEVICES": name.strip()} for name in names]
     return [{} for _ in range(max(2, _cores() // _CORES_A_CPU_WORKER))]
+
+
+@contextlib.contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """Ctrl-C reaches every process of a terminal, and stopping the workers is this one's business.
+
+    Threads started in here inherit the signal mask, and so do the processes that they ever start.
+    """
+    resource_tracker.ensure_running()  # Starting it later would clear the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _cores() -> int:
@@ -232,7 +282,8 @@ def _failures_as_fatal(context: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _quiet_logs() -> Iterator[None]:
     """Dask logs tracebacks for what it goes on to mend; what it cannot mend reaches us as an exception."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "tornado.application")]
+    names = "distributed", "distributed.client", "tornado.application"
+    loggers = [logging.getLogger(name) for name in names]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
         logger.setLevel(logging.CRITICAL)

@@ -29,7 +29,7 @@ class Task:
     """A run of files. `absent` holds those of their outputs that did not exist when it was made.
 
     `key` and `going` also name events on the scheduler: one is set by the first attempt at this task,
-    the other for as long as the client wants results.
+    the other for as long as the client wants results. `deaths` counts the workers lost over these files.
     """
 
     recipe: Recipe
@@ -37,16 +37,20 @@ class Task:
     going: str
     jobs: tuple[Job, ...] = ()
     absent: frozenset[str] = frozenset()
+    deaths: int = 0
 
 
 @dataclass(slots=True)
 class Reply:
+    """`lost` says that an earlier attempt died with its worker, and that nothing was done this time."""
+
     worker: str = ""
     device: str = ""
     fallback: str | None = None
     results: list[Result] = field(default_factory=list)
     stats: Stats = field(default_factory=Stats)
     error: Error | None = None
+    lost: bool = False
 
 
 _busy = threading.Lock()
@@ -96,8 +100,11 @@ def _run(task: Task, engine: Engine, reply: Reply) -> bool:
     if not going.is_set():
         return False
     if attempted.is_set():
-        undo(task)
+        reply.lost = True
+        return True
     attempted.set()
+    if task.deaths:
+        undo(task)
     seconds, files = engine.stats.seconds.copy(), engine.stats.files.copy()
     checked = time.monotonic()
     with contextlib.closing(engine.run(task.jobs)) as results:

@@ -55,7 +55,7 @@ def run_batch(
 
         ops = settle_ranges(steps, all_jobs, settings, options, report)
     prepare_output_folders(jobs)
-    with open_engine(ops, settings, options.cluster) as engine:
+    with open_engine(ops, settings, options.cluster, report.notice) as engine:
         report.fallback(engine.fallback)
         legends_written = _write_legends(steps, ops, settings, options)
         # A reader that has gone wants nothing more said; any other ending is told how far the run got.

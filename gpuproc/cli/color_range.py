@@ -75,7 +75,7 @@ def _measure(
 ) -> tuple[float, float] | None:
     """A file that fails here is passed over: it fails again, and is reported, when it is coloured."""
     low, high = float("inf"), -float("inf")
-    with open_engine(ops, replace(settings, fail_fast=False), options.cluster) as engine:
+    with open_engine(ops, replace(settings, fail_fast=False), options.cluster, report.notice) as engine:
         report.fallback(engine.fallback)
         results = engine.run([Job(job.path, job.relative) for job in jobs])
         with contextlib.closing(results), Progress(len(jobs), options.quiet, "range") as progress:

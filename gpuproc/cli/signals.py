@@ -16,12 +16,11 @@ def stop_on_signals(status: int) -> None:
     for number in _STOPPING:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
-    if os.name == "posix":
-        # A handler runs only once the main thread is back from CUDA or a stalled disk; a pipe hears now.
-        reader, writer = os.pipe()
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer)
-        threading.Thread(target=_enforce_deadline, args=(reader, status), daemon=True).start()
+    # A handler runs only once the main thread is back from CUDA or a stalled disk. The pipe hears at once.
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    threading.Thread(target=_enforce_deadline, args=(reader, status), daemon=True).start()
 
 
 def _interrupt(number: int, frame: object) -> None:

@@ -67,7 +67,7 @@ def test_links_are_followed_but_not_round_a_loop():
         ("data/s1/*", ["disp.pfm", "im.png"]),
         ("data/s[2]", ["s2/disp.pfm"]),
         ("data/**/*.png", ["s1/im.png", "s2/deep/x.png"]),
-        ("data/s2/**", ["disp.pfm", "deep/x.png"]),
+        ("data/s2/**", ["deep/x.png", "disp.pfm"]),
         ("data/*/*.dat", ["s1/raw.dat"]),
         ("d*/s1/im.png", ["data/s1/im.png"]),
     ],

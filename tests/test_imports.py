@@ -1,0 +1,129 @@
+"""The shape of the package: which way imports run, what starting costs, and what a new operation needs."""
+
+import ast
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+import gpuproc
+from gpuproc.ops.base import Operation, Outcome
+from tests.cli.corpus import fill, read, save
+from tests.cli.runner import environment
+from tests.support import ROOT
+
+# A room may import itself and those of a lower rank. Modules at the top of the package have rank 0.
+RANKS = {"cuda": 1, "stereo": 2, "formats": 3, "ops": 3, "batch": 4, "api": 5, "cli": 6}
+HEAVY = {"numpy", "cupy", "cuda", "numba", "imagecodecs", "imageio", "PIL", "tifffile", "yaml"}
+HEAVY |= {"tqdm", "matplotlib", "dask", "distributed"}
+
+
+def imports_of(room):
+    """(file, module) for every import of the package's own, those inside functions too."""
+    files = (ROOT / "gpuproc").glob(f"{room}/**/*.py" if room else "[!_]*.py")
+    for file in files:
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{file} has a relative import"
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                names = (prefix + alias.name for alias in node.names)
+                yield from ((file.name, name) for name in names if name.startswith("gpuproc."))
+
+
+def loaded_by(code, folder=None):
+    """The top-level packages that a new Python holds after `code`."""
+    script = f"import sys\n{code}\nprint(*sys.modules, file=sys.stderr)"
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=environment(),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return {name.partition(".")[0] for name in done.stderr.splitlines()[-1].split()}
+
+
+def test_every_room_has_a_rank():
+    assert {path.parent.name for path in ROOT.glob("gpuproc/*/__init__.py")} == set(RANKS)
+
+
+@pytest.mark.parametrize("room", ["", *RANKS])
+def test_imports_run_one_way(room):
+    allowed = {room} | {other for other, rank in RANKS.items() if rank < RANKS.get(room, 0)}
+    forbidden = set(RANKS) - allowed | set(gpuproc.__all__)
+    assert [found for found in imports_of(room) if found[1].split(".")[1] in forbidden] == []
+
+
+def test_the_engine_knows_no_operation_by_name():
+    operations = [found for found in imports_of("batch") if found[1].startswith("gpuproc.ops.")]
+    assert [found for found in operations if not found[1].startswith("gpuproc.ops.base.")] == []
+
+
+def test_importing_and_help_load_nothing_heavy():
+    code = (
+        "import gpuproc\nfrom gpuproc.cli import group, main\n"
+        "assert main(['--help']) == main(['--version']) == 0\n"
+        "assert not any(main([name, '--help']) for name in group.gpuproc.commands)"
+    )
+    assert loaded_by(code) & HEAVY == set()
+
+
+def test_cuda_is_started_before_anything_heavy_is_imported():
+    code = (
+        "from gpuproc.cli import main\nfrom gpuproc.cuda import probe\nimport os\n"
+        "def warm_up(device): print(*sys.modules, file=sys.stderr, flush=True); os._exit(0)\n"
+        "probe.warm_up = warm_up\nmain(['colordisp', 'in', '+', 'pyrdown', '-o', 'out'])\nsys.exit(1)"
+    )
+    assert loaded_by(code) & HEAVY == set()
+
+
+def test_a_run_loads_only_what_it_uses(tmp_path):
+    save(tmp_path / "in/a.ppm")
+    save(tmp_path / "in/b.ppm")
+    code = (
+        "from gpuproc.cli import main\nassert not main('convert in --format npy -o o --device cpu'.split())"
+    )
+    assert loaded_by(code, tmp_path) & HEAVY == {"numpy"}
+
+
+@dataclass(frozen=True)
+class Halves(Operation):
+    """The top and the bottom of an image: an operation that the package has never heard of."""
+
+    @property
+    def suffixes(self):
+        return "_top", "_bottom"
+
+    def outputs(self, source, companion=None):
+        if source.height % 2:
+            raise gpuproc.InputError("an odd height")
+        return [replace(source, height=source.height // 2)] * 2
+
+    def cpu(self, image, companion=None):
+        return Outcome(np.split(image, 2))
+
+    def cuda(self, lane, calls):
+        return [Outcome([self._half(lane, call.image, index) for index in range(2)]) for call in calls]
+
+    def _half(self, lane, image, index):
+        half = lane.image(self.outputs(image.spec)[index])
+        start = image.ptr + index * half.height * image.pitch
+        lane.gpu.copy_rows(
+            half.ptr, half.pitch, start, image.pitch, half.spec.row_bytes, half.height, lane.stream
+        )
+        return half
+
+
+def test_a_new_operation_runs_through_the_engine_unchanged(tmp_path, device):
+    images = fill(tmp_path / "in", 2, (6, 9, 3))
+    save(tmp_path / "in/odd.png")
+    steps = gpuproc.Convert(), Halves()
+    results = gpuproc.run(tmp_path / "in", steps, tmp_path / "out", device=device)
+    assert [result.error for result in results] == [None, None, "an odd height"]
+    for name, image in images.items():
+        assert np.array_equal(read(tmp_path / f"out/{name[:4]}_top.png"), image[:3])
+        assert np.array_equal(read(tmp_path / f"out/{name[:4]}_bottom.png"), image[3:])

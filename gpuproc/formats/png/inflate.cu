@@ -11,10 +11,10 @@
 constexpr u32 THREADS = 256;
 constexpr u32 SPAN_WORDS = 7;  // Odd, so that neighbours read different banks.
 constexpr u32 RING = 16384;
-constexpr u32 LITERALS_A_TURN = 3;  // A warp pays for a match whenever one lane has it, so they are made to wait.
-constexpr u32 WINDOW_WORDS = THREADS * SPAN_WORDS + 4;  // The last symbol may overhang by 48 bits.
+constexpr u32 LITERALS_A_TURN = 6;  // A warp pays for a match whenever one lane has one, so matches wait.
+constexpr u32 WINDOW_WORDS = THREADS * SPAN_WORDS + 2;
 
-using Output = InflateOutput<THREADS, RING>;
+using Output = InflateOutput<THREADS, RING, LITERALS_A_TURN + 258>;
 
 enum Stop : u32 { GOES_ON, AT_END_OF_BLOCK, AT_FAULT };
 
@@ -49,43 +49,45 @@ struct Writer {
 
 // Lengths and distances come in groups of 2^GROUP_BITS symbols, each with one more extra bit than the last.
 template <u32 GROUP_BITS>
-__device__ inline u32 read_value(BitReader& reader, u32 index, u32 code_bits) {
+__device__ inline u32 read_value(Bits& bits, u32& position, u32 index, u32 code_length) {
     const u32 extra_bits = max(index >> GROUP_BITS, 1u) - 1;
-    const u32 extra = reader.peek() >> code_bits & ((1u << extra_bits) - 1);
-    reader.skip(code_bits + extra_bits);
-    return ((index - (extra_bits << GROUP_BITS)) << extra_bits) + extra;
+    position += code_length + extra_bits;
+    bits.drop(code_length);
+    return ((index - (extra_bits << GROUP_BITS)) << extra_bits) + bits.take(extra_bits);
 }
 
-// Decodes the symbols that start before `end`.
+// Decodes the symbols that start before `end`. Each turn takes a few literals, and then one symbol of any kind.
 template <class Sink>
-__device__ inline Stop decode_span(const BlockCodes& codes, BitReader& reader, u32 end, Sink& sink) {
-    const auto goes_on = [&] { return reader.position < end && sink.has_room(); };
-    u32 found = codes.literals.look_up(reader.peek());
-    while (goes_on()) {
+__device__ inline Stop decode_span(const Shared& shared, u32& position, u32 end, Sink& sink) {
+    const BlockCodes& codes = shared.codes;
+    while (position < end && sink.has_room()) {
+        Bits bits(shared.window, position);
+        const u32 reach = min(end, position + codes.literals.REACH);
 #pragma unroll
         for (u32 i = 0; i < LITERALS_A_TURN; ++i) {
-            if (found >= END_OF_BLOCK << 4 || (i && !goes_on())) break;
-            sink.literal(found >> 4);
-            reader.skip(found & 15);
-            found = codes.literals.look_up(reader.peek());
+            const Entry entry = codes.literals.look_up(bits);
+            bits.drop(entry.packed);
+            if (entry.plain_length() && position < reach) sink.literal(entry.value()), position += entry.plain_length();
         }
-        if (found < END_OF_BLOCK << 4 || !goes_on()) continue;
+        if (position >= end) break;
 
-        found = codes.literals.finish(found, reader.peek());
-        const u32 symbol = found >> 4;
-        if (symbol >= LITERAL_SYMBOLS) return AT_FAULT;
-        if (symbol <= END_OF_BLOCK) {
-            reader.skip(found & 15);
-            if (symbol == END_OF_BLOCK) return AT_END_OF_BLOCK;
-            sink.literal(symbol);
-        } else {
-            const bool longest = symbol == LITERAL_SYMBOLS - 1;
-            const u32 length = read_value<2>(reader, longest ? 0 : symbol - 257, found & 15) + (longest ? 258 : 3);
-            found = codes.distances.finish(codes.distances.look_up(reader.peek()), reader.peek());
-            if (found >> 4 >= DISTANCE_SYMBOLS) return AT_FAULT;
-            if (!sink.match(length, read_value<1>(reader, found >> 4, found & 15) + 1)) return AT_FAULT;
+        bits = Bits(shared.window, position);
+        const Entry entry = codes.literals.decode(bits);
+        if (entry.plain_length()) {
+            sink.literal(entry.value()), position += entry.plain_length();
+            continue;
         }
-        found = codes.literals.look_up(reader.peek());
+        // Index 0 is the end of the block, and the last length is 258 with no extra bits.
+        const u32 index = entry.index() - 1, last = LITERAL_SYMBOLS - END_OF_BLOCK - 2;
+        if (index > last) {
+            position += entry.special_length();
+            return entry.packed && entry.index() == 0 ? AT_END_OF_BLOCK : AT_FAULT;
+        }
+        const u32 length = read_value<2>(bits, position, index == last ? 0 : index, entry.special_length());
+        const Entry far = codes.distances.decode(bits);
+        const u32 distance = read_value<1>(bits, position, far.index(), far.special_length()) + 1;
+        const bool exists = far.packed && far.index() < DISTANCE_SYMBOLS;
+        if (!exists || !sink.match(length + (index == last ? 258 : 3), distance)) return AT_FAULT;
     }
     return GOES_ON;
 }
@@ -105,7 +107,7 @@ struct Inflater {
         // A block's header is read serially, so a stream of crumbs is quicker on the host.
         for (u32 blocks_left = 4096 + output.size / 1024; blocks_left; --blocks_left) {
             load_window();
-            const u32 header = BitReader(shared.window, bit % 32).peek(), kind = header >> 1 & 3;
+            const u32 header = Bits(shared.window, bit % 32).low, kind = header >> 1 & 3;
             if (kind == 3 || !(kind ? read_codes(kind == 1) && inflate_block() : copy_stored_block())) return false;
             if (header & 1) return ends_well();
         }
@@ -132,10 +134,10 @@ struct Inflater {
     __device__ bool read_codes(bool fixed) {
         bool valid = true;
         if (threadIdx.x < WARP) {
-            BitReader reader(shared.window, bit % 32 + 3);
+            u32 position = bit % 32 + 3;
             if (fixed) shared.codes.set_fixed_lengths();
-            else valid = shared.codes.read_lengths(reader);
-            if (threadIdx.x == 0) shared.header_end = reader.position;
+            else valid = shared.codes.read_lengths(shared.window, position);
+            if (threadIdx.x == 0) shared.header_end = position;
         }
         return __syncthreads_and(valid) && move_to(shared.header_end) && shared.codes.build(THREADS);
     }
@@ -150,12 +152,11 @@ struct Inflater {
             const u32 before = block_exclusive_sum<THREADS>(threadIdx.x <= last ? size : 0, total);
             if (ending % 4 == AT_FAULT || total > output.size - produced || !move_to(ending / 4)) return false;
 
-            BitReader reader(shared.window, start);
             Writer writer = {output, produced + before};
             produced += total;
             Stop stop = threadIdx.x <= last ? GOES_ON : AT_END_OF_BLOCK;
             for (u32 complete = 0; complete < produced;) {
-                if (stop == GOES_ON) stop = decode_span(shared.codes, reader, span_end, writer);
+                if (stop == GOES_ON) stop = decode_span(shared, start, span_end, writer);
                 if (__syncthreads_or(stop == AT_FAULT)) return false;
                 complete = min(produced, output.limit());
                 output.flush(complete);
@@ -171,11 +172,11 @@ struct Inflater {
         Stop stop = GOES_ON;
         for (bool stale = true;;) {
             if (stale) {
-                BitReader reader(shared.window, start);
+                u32 position = start;
                 Counter counter;
-                stop = decode_span(shared.codes, reader, span_end, counter);
+                stop = decode_span(shared, position, span_end, counter);
                 size = counter.at;
-                shared.span_ends[threadIdx.x] = reader.position << 2 | stop;
+                shared.span_ends[threadIdx.x] = position << 2 | stop;
             }
             __syncthreads();
             const u32 neighbour = threadIdx.x ? shared.span_ends[threadIdx.x - 1] : start << 2;

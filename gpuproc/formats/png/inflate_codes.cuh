@@ -2,56 +2,67 @@
 #pragma once
 #include "cuda/common.cuh"
 
-// Reads words that are known to be there: it looks up to 64 bits past its position.
-struct BitReader {
-    const u32* words;
-    u32 position, low, high;
+// The 64 bits from a position on. Three words must be there to read.
+struct Bits {
+    u32 low, high;
 
-    __device__ BitReader(const u32* words, u32 position)
-        : words(words), position(position), low(words[position / 32]), high(words[position / 32 + 1]) {}
-
-    __device__ u32 peek() const { return __funnelshift_r(low, high, position); }
-
-    // Fewer than 32 bits.
-    __device__ void skip(u32 bits) {
-        const u32 before = position;
-        position += bits;
-        if ((position ^ before) & 32) low = high, high = words[position / 32 + 1];
+    __device__ Bits(const u32* words, u32 position) {
+        const u32* at = words + position / 32;
+        low = __funnelshift_r(at[0], at[1], position), high = __funnelshift_r(at[1], at[2], position);
     }
 
-    __device__ u32 take(u32 bits) {
-        const u32 value = peek() & ((1u << bits) - 1);
-        skip(bits);
+    // Only the five low bits of `count` are heeded.
+    __device__ void drop(u32 count) { low = __funnelshift_r(low, high, count), high >>= count % 32; }
+
+    __device__ u32 take(u32 count) {
+        const u32 value = low & ((1u << count) - 1);
+        drop(count);
         return value;
     }
 };
 
-// A decoded symbol is `symbol << 4 | the bits in its code`.
-constexpr u32 LONGEST_CODE = 15, NOT_FOUND = 0xfff0;
+// A decoded symbol. A plain one stands for itself; a special one is counted from the first special one.
+// The five low bits are a plain symbol's length and else zero, so a run of plain symbols can be decoded
+// with no branch: dropping those bits makes no headway at anything else.
+struct Entry {
+    u32 packed;  // 0 if no code was found.
+
+    __device__ static Entry plain(u32 value, u32 length) { return {value << 8 | length}; }
+    __device__ static Entry special(u32 index, u32 length) { return {index << 9 | length << 5}; }
+    __device__ u32 plain_length() const { return packed % 32; }
+    __device__ u32 value() const { return packed >> 8; }
+    __device__ u32 special_length() const { return packed >> 5 & 15; }
+    __device__ u32 index() const { return packed >> 9; }
+};
+
+constexpr u32 LONGEST_CODE = 15;
 
 // Codes of up to FAST_BITS are looked up. The rest are found from the order of a canonical code.
-template <u32 SYMBOLS, u32 FAST_BITS>
+template <u32 SYMBOLS, u32 PLAIN_SYMBOLS, u32 FAST_BITS>
 struct HuffmanCode {
+    // How far into `Bits` a look-up may start.
+    static constexpr u32 REACH = 64 - FAST_BITS;
+
     u16 fast[1 << FAST_BITS];
-    u16 sorted[SYMBOLS];
+    u16 sorted[SYMBOLS];  // Entries, in the order of their codes.
     // For each length: one past its last code, padded to 15 bits; and one past its last place in `sorted`.
     u32 code_end[LONGEST_CODE + 1], sorted_end[LONGEST_CODE + 1];
 
-    __device__ u32 look_up(u32 bits) const { return fast[bits & ((1 << FAST_BITS) - 1)]; }
+    __device__ Entry look_up(const Bits& bits) const { return {fast[bits.low & ((1 << FAST_BITS) - 1)]}; }
 
-    __device__ u32 finish(u32 looked_up, u32 bits) const {
-        return looked_up == NOT_FOUND ? search<FAST_BITS + 1, LONGEST_CODE>(bits) : looked_up;
+    __device__ Entry decode(const Bits& bits) const {
+        const Entry entry = look_up(bits);
+        return entry.packed ? entry : search<FAST_BITS + 1, LONGEST_CODE>(bits.low);
     }
 
     template <u32 SHORTEST, u32 LONGEST>
-    __device__ u32 search(u32 bits) const {
+    __device__ Entry search(u32 bits) const {
         const u32 code = __brev(bits) >> (32 - LONGEST_CODE);
-        if (code >= code_end[LONGEST]) return NOT_FOUND;
-        u32 length = SHORTEST;
+        u32 shorter = SHORTEST - 1;
 #pragma unroll
-        for (u32 shorter = SHORTEST; shorter < LONGEST; ++shorter) length += code >= code_end[shorter];
-        const u32 rank = (code - code_end[length - 1]) >> (LONGEST_CODE - length);
-        return sorted[sorted_end[length - 1] + rank] << 4 | length;
+        for (u32 length = SHORTEST; length <= LONGEST; ++length) shorter += code >= code_end[length];
+        if (shorter == LONGEST) return {0};
+        return {sorted[sorted_end[shorter] + ((code - code_end[shorter]) >> (LONGEST_CODE - 1 - shorter))]};
     }
 
     // By one warp. False unless the code is complete, or is empty or a single bit where `may_be_sparse`.
@@ -77,9 +88,12 @@ struct HuffmanCode {
         if (lane <= LONGEST_CODE) code_end[lane] = space, sorted_end[lane] = used;
         __syncwarp();
 #pragma unroll
-        for (u32 group = 0; group < GROUPS; ++group)
-            if (const u32 length = places[group] & 15)
-                sorted[sorted_end[length - 1] + (places[group] >> 4)] = group * WARP + lane;
+        for (u32 group = 0; group < GROUPS; ++group) {
+            const u32 symbol = group * WARP + lane, length = places[group] & 15;
+            const s32 index = symbol - PLAIN_SYMBOLS;
+            const Entry entry = index < 0 ? Entry::plain(symbol, length) : Entry::special(index, length);
+            if (length) sorted[sorted_end[length - 1] + (places[group] >> 4)] = entry.packed;
+        }
         __syncwarp();
         const bool sparse = sorted_end[LONGEST_CODE] <= 1 && sorted_end[LONGEST_CODE] == sorted_end[1];
         return code_end[LONGEST_CODE] == 1 << LONGEST_CODE || (may_be_sparse && sparse);
@@ -87,16 +101,17 @@ struct HuffmanCode {
 
     // By the first `threads` threads, after `sort` has succeeded.
     __device__ void fill(u32 threads) {
-        for (u32 bits = threadIdx.x; bits < 1 << FAST_BITS; bits += threads) fast[bits] = search<1, FAST_BITS>(bits);
+        for (u32 bits = threadIdx.x; bits < 1 << FAST_BITS; bits += threads)
+            fast[bits] = search<1, FAST_BITS>(bits).packed;
     }
 };
 
 constexpr u32 END_OF_BLOCK = 256, LITERAL_SYMBOLS = 286, DISTANCE_SYMBOLS = 30;
 
 struct BlockCodes {
-    HuffmanCode<288, 11> literals;
-    HuffmanCode<32, 8> distances;
-    HuffmanCode<19, 7> of_lengths;
+    HuffmanCode<288, 256, 11> literals;
+    HuffmanCode<32, 0, 9> distances;
+    HuffmanCode<19, 16, 7> of_lengths;
     u8 lengths[320];
     u32 literal_count, distance_count;
 
@@ -107,17 +122,18 @@ struct BlockCodes {
     }
 
     // By one warp, whose lanes all read the same bits: under 4,600 of them.
-    __device__ bool read_lengths(BitReader& reader) {
+    __device__ bool read_lengths(const u32* words, u32& position) {
         const u32 lane = threadIdx.x;
-        const u32 for_literals = reader.take(5) + 257, for_distances = reader.take(5) + 1, given = reader.take(4) + 4;
+        Bits counts(words, position);
+        const u32 for_literals = counts.take(5) + 257, for_distances = counts.take(5) + 1, given = counts.take(4) + 4;
         if (for_literals > LITERAL_SYMBOLS || for_distances > DISTANCE_SYMBOLS) return false;
         if (lane == 0) literal_count = for_literals, distance_count = for_distances;
         if (lane < 19) {
             // 16, 17, 18, 0, and then outwards from 8: 8, 7, 9, 6, 10 ...
             const u32 symbol = lane < 3 ? 16 + lane : lane == 3 ? 0 : lane % 2 ? 9 - lane / 2 : 6 + lane / 2;
-            lengths[symbol] = lane < given ? BitReader(reader.words, reader.position + 3 * lane).peek() & 7 : 0;
+            lengths[symbol] = lane < given ? Bits(words, position + 14 + 3 * lane).take(3) : 0;
         }
-        reader = BitReader(reader.words, reader.position + 3 * given);
+        position += 14 + 3 * given;
         __syncwarp();
         if (!of_lengths.sort(lengths, 19, false)) return false;
         of_lengths.fill(WARP);
@@ -125,19 +141,27 @@ struct BlockCodes {
 
         const u32 total = for_literals + for_distances;
         for (u32 done = 0, length = 0; done < total;) {
-            const u32 found = of_lengths.look_up(reader.peek()), symbol = found >> 4;
-            reader.skip(found & 15);
-            if (symbol < 16) {
-                length = symbol;
-                if (lane == 0) lengths[done] = length;
-                ++done;
-                continue;
+            Bits bits(words, position);
+            Entry entry = of_lengths.look_up(bits);
+#pragma unroll
+            for (u32 i = 0; i < 7; ++i) {
+                if (entry.plain_length() && done < total) {
+                    length = entry.value();
+                    if (lane == 0) lengths[done] = length;
+                    ++done, position += entry.plain_length();
+                }
+                bits.drop(entry.packed);
+                entry = of_lengths.look_up(bits);
             }
-            const u32 run = symbol == 16 ? 3 + reader.take(2) : symbol == 17 ? 3 + reader.take(3) : 11 + reader.take(7);
-            if (done + run > total || (symbol == 16 && done == 0)) return false;
-            if (symbol != 16) length = 0;
+            if (entry.plain_length() || done == total) continue;
+            // The three special symbols repeat the last length, or give a few zeros, or many.
+            const u32 kind = entry.index(), extra_bits = kind == 2 ? 7 : 2 + kind;
+            bits.drop(entry.special_length());
+            const u32 run = bits.take(extra_bits) + (kind == 2 ? 11 : 3);
+            if (done + run > total || (kind == 0 && done == 0)) return false;
+            if (kind) length = 0;
             for (u32 i = lane; i < run; i += WARP) lengths[done + i] = length;
-            done += run;
+            done += run, position += entry.special_length() + extra_bits;
         }
         __syncwarp();
         return lengths[END_OF_BLOCK] != 0;

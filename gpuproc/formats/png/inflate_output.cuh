@@ -7,7 +7,8 @@
 #pragma once
 #include "cuda/common.cuh"
 
-template <u32 THREADS, u32 RING>
+// OVERHANG is the most bytes that a decoder writes between two looks at `limit`.
+template <u32 THREADS, u32 RING, u32 OVERHANG>
 struct InflateOutput {
     static constexpr u32 PER_THREAD = 8, PER_WARP = PER_THREAD * WARP, CHUNK = PER_THREAD * THREADS;
     static constexpr u32 LAST_LITERAL = 255, EMPTY = 0xffff, ADLER_MODULUS = 65521;
@@ -22,8 +23,7 @@ struct InflateOutput {
         for (u32 i = threadIdx.x; i < RING; i += THREADS) cells[i] = EMPTY;
     }
 
-    // Symbols may start before this place; the longest then still fits the ring.
-    __device__ u32 limit() const { return flushed + RING - 258; }
+    __device__ u32 limit() const { return flushed + RING - OVERHANG; }
 
     __device__ void literal(u32 at, u32 value) { cells[at % RING] = value; }
 
@@ -57,18 +57,24 @@ struct InflateOutput {
         u32 own[PER_THREAD];
         unpack_filled(stored, own);
 
+        // Where a cell's source is in the chunk. It is past the cell for a literal, and wraps for a far source.
+        const auto source_of = [&](u32 i) { return first + i + LAST_LITERAL - own[i]; };
         for (;;) {
-            // A cell's source is at `first + i + LAST_LITERAL - own[i]`, which is negative before the chunk.
             bool near = false;
 #pragma unroll
-            for (u32 i = 0; i < PER_THREAD; ++i) near |= own[i] - (LAST_LITERAL + 1) < first + i;
+            for (u32 i = 0; i < PER_THREAD; ++i) near |= source_of(i) < first + i;
             stored = make_uint4(own[0] | own[1] << 16, own[2] | own[3] << 16, own[4] | own[5] << 16, own[6] | own[7] << 16);
             if (!__syncthreads_or(near)) break;
+            if (near) {
+                // Loading for all eight, needed or not, spares eight branches.
+                u32 sources[PER_THREAD];
 #pragma unroll
-            for (u32 i = 0; i < PER_THREAD; ++i) {
-                if (own[i] - (LAST_LITERAL + 1) >= first + i) continue;
-                const u32 source = chunk[first + i + LAST_LITERAL - own[i]];
-                own[i] = source <= LAST_LITERAL ? source : source + own[i] - LAST_LITERAL;
+                for (u32 i = 0; i < PER_THREAD; ++i) sources[i] = chunk[min(source_of(i), first + i)];
+#pragma unroll
+                for (u32 i = 0; i < PER_THREAD; ++i) {
+                    const bool further = sources[i] > LAST_LITERAL && source_of(i) < first + i;
+                    own[i] = sources[i] + (further ? own[i] - LAST_LITERAL : 0);
+                }
             }
             __syncthreads();
         }
@@ -77,7 +83,7 @@ struct InflateOutput {
         const u32 at = flushed + first;
 #pragma unroll
         for (u32 i = 0; i < PER_THREAD; ++i)
-            if (own[i] > LAST_LITERAL) own[i] = bytes[at + i + LAST_LITERAL - own[i]];
+            if (own[i] > LAST_LITERAL) own[i] = bytes[flushed + source_of(i)];
         const u32 low = own[0] | own[1] << 8 | own[2] << 16 | own[3] << 24;
         const u32 high = own[4] | own[5] << 8 | own[6] << 16 | own[7] << 24;
         *reinterpret_cast<uint2*>(bytes + at) = make_uint2(low, high);

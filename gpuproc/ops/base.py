@@ -72,6 +72,11 @@ class Operation(ABC):
         """The second image that this input needs, such as its mask."""
         return None
 
+    def side_inputs(self, path: str, relative: str) -> list[str]:
+        """Every other file that is read for this input, so that no output replaces it."""
+        companion = self.companion_path(path, relative)
+        return [] if companion is None else [companion]
+
     @abstractmethod
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         """One spec a suffix, or InputError if the input is unfit. A cloud's width is its greatest."""

@@ -10,12 +10,12 @@ import errno
 import itertools
 import os
 import re
-import stat
 import time
 import zlib
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 
+from gpuproc import syscalls
 from gpuproc.errors import Error, FatalError, InputError
 from gpuproc.formats.base import Bytes
 
@@ -37,11 +37,9 @@ def check_existing(paths: Sequence[str], existing: str) -> bool:
         return False
     present = 0
     for path in paths:
-        try:
-            mode = os.lstat(path).st_mode
-        except OSError:
+        if not syscalls.exists(path):
             continue
-        if stat.S_ISDIR(mode):
+        if os.path.isdir(path) and not os.path.islink(path):
             raise InputError(f"cannot write {path}: it is a folder")
         if existing == "fail":
             raise _already_there(path)
@@ -111,7 +109,7 @@ def _write(path: str, pieces: Iterable[Bytes], keep_spare: bool) -> str | None:
         os.lseek(descriptor, 0, os.SEEK_SET)
         return _write_hidden(folder, path, iter(partial(os.read, descriptor, 1 << 20), b""), keep_spare)
     finally:
-        os.close(descriptor)
+        syscalls.close(descriptor)
 
 
 def _open_unnamed(folder: str) -> int | None:
@@ -127,8 +125,7 @@ def _open_unnamed(folder: str) -> int | None:
 
 
 def _name(descriptor: int, path: str) -> str:
-    # Python follows the link in /proc only when it is given a folder's descriptor, which goes unused.
-    os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
+    syscalls.name_file(descriptor, path)
     return path
 
 
@@ -169,10 +166,10 @@ def _move_unless_taken(hidden: str, path: str) -> bool:
 
 def _open(path: str, flags: int, folder: str) -> int:
     try:
-        return os.open(path, flags, 0o666)
+        return syscalls.open(path, flags)
     except FileNotFoundError:
         os.makedirs(folder, exist_ok=True)
-        return os.open(path, flags, 0o666)
+        return syscalls.open(path, flags)
 
 
 def _write_pieces(descriptor: int, pieces: Iterable[Bytes]) -> None:

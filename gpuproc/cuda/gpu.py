@@ -40,6 +40,8 @@ class Gpu:
         self._pool = cupy.get_default_memory_pool()
         self._functions: dict[Instance, tuple[Any, Any]] = {}
         self._loading: dict[Instance, threading.Lock] = {}
+        self._queue_copy = ctypes.PyDLL("libcuda.so.1").cuMemcpyAsync
+        self._queue_copy.argtypes = ctypes.c_uint64, ctypes.c_uint64, ctypes.c_size_t, ctypes.c_void_p
         self.index = index
         properties = self._runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
@@ -105,6 +107,11 @@ class Gpu:
 
     def copy(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
         self._runtime.memcpyAsync(target, source, nbytes, _ANY_DIRECTION, stream.ptr)
+
+    def copy_pinned(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
+        """A `copy` to or from pinned memory. It only queues, so it keeps the GIL: see syscalls.py."""
+        if self._queue_copy(target, source, nbytes, stream.ptr):
+            self.copy(target, source, nbytes, stream)  # For CuPy's account of the error.
 
     def copy_rows(
         self,

@@ -21,7 +21,17 @@ class _Slot:
     def __init__(self, gpu: Gpu) -> None:
         gpu.activate()
         pinned = gpu.allocate_pinned(SLOT_BYTES + 2 * _MARGIN)
-        self.view, self.ptr, self.stream = pinned.data, pinned.ctypes.data, gpu.new_stream()
+        self.view, self.ptr = pinned.data, pinned.ctypes.data
+        self._gpu, self._stream = gpu, gpu.new_stream()
+
+    def copy(
+        self, target: int, target_pitch: int, source: int, pitch: int, row_bytes: int, rows: int
+    ) -> None:
+        if rows == 1:
+            self._gpu.copy_pinned(target, source, row_bytes, self._stream)
+        else:
+            self._gpu.copy_rows(target, target_pitch, source, pitch, row_bytes, rows, self._stream)
+        self._stream.synchronize()
 
 
 class PinnedPool:
@@ -34,8 +44,7 @@ class PinnedPool:
         slot, offset = self._slot(), 0
         for ptr, pitch, row_bytes, rows in _pieces(target, SLOT_BYTES):
             fill(slot.view[: row_bytes * rows], offset)
-            self._gpu.copy_rows(ptr, pitch, slot.ptr, row_bytes, row_bytes, rows, slot.stream)
-            slot.stream.synchronize()
+            slot.copy(ptr, pitch, slot.ptr, row_bytes, row_bytes, rows)
             offset += row_bytes * rows
 
     def download(
@@ -55,8 +64,7 @@ class PinnedPool:
             if index:
                 yield slot.view[start:end]
                 start = _MARGIN
-            self._gpu.copy_rows(slot.ptr + _MARGIN, row_bytes, ptr, pitch, row_bytes, rows, slot.stream)
-            slot.stream.synchronize()
+            slot.copy(slot.ptr + _MARGIN, row_bytes, ptr, pitch, row_bytes, rows)
             end = _MARGIN + row_bytes * rows
         slot.view[end : end + len(after)] = after
         yield slot.view[start : end + len(after)]

@@ -2,12 +2,12 @@
 
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from gpuproc import syscalls
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Header
 from gpuproc.formats.reading import CHANGED
@@ -23,18 +23,16 @@ class Source:
     path: str
     size: int
     header: Header
-    _version: tuple[int, int, int]
+    _status: syscalls.Status
 
     @classmethod
     def open(cls, path: str, max_pixels: int) -> "Source":
-        with _opened(path) as file:
-            status = os.fstat(file)
-            if not stat.S_ISREG(status.st_mode):
-                raise InputError("it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file")
-            header = read_header(
-                lambda offset, size: os.pread(file, size, offset), status.st_size, max_pixels
-            )
-        return cls(path, status.st_size, header, _version(status))
+        with _Opened(path) as file:
+            status = syscalls.status(file)
+            if not stat.S_ISREG(status.mode):
+                raise InputError("it is a folder" if stat.S_ISDIR(status.mode) else "not a regular file")
+            header = read_header(partial(syscalls.read_at, file), status.size, max_pixels)
+        return cls(path, status.size, header, status)
 
     @property
     def host_bytes(self) -> int:
@@ -42,10 +40,10 @@ class Source:
         return 2 * self.size + 3 * self.header.spec.nbytes
 
     def read_into(self, target: memoryview, offset: int = 0) -> None:
-        with _opened(self.path) as file:
+        with _Opened(self.path) as file:
             while target and (count := os.preadv(file, [target], offset)):
                 target, offset = target[count:], offset + count
-            if target or _version(os.fstat(file)) != self._version:
+            if target or syscalls.status(file) != self._status:
                 raise InputError(CHANGED)
 
     def read(self) -> memoryview:
@@ -57,17 +55,19 @@ class Source:
         return decode(self.read(), self.header)
 
 
-@contextmanager
-def _opened(path: str) -> Iterator[int]:
-    try:
-        file = os.open(path, _READ)
+class _Opened:
+    """A descriptor for reading. Whatever goes wrong with it is the input's fault."""
+
+    def __init__(self, path: str) -> None:
         try:
-            yield file
-        finally:
-            os.close(file)
-    except OSError as error:
-        raise InputError(error.strerror or str(error)) from None
+            self._file = syscalls.open(path, _READ)
+        except OSError as error:
+            raise InputError(error.strerror) from None
 
+    def __enter__(self) -> int:
+        return self._file
 
-def _version(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        syscalls.close(self._file)
+        if isinstance(error, OSError):
+            raise InputError(error.strerror or str(error)) from None

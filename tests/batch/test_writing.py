@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from gpuproc import syscalls
 from gpuproc.batch import writing
 from gpuproc.batch.writing import check_existing, sweep, write_files
 from gpuproc.errors import FatalError, InputError
@@ -28,6 +29,7 @@ def folder(request, tmp_path, monkeypatch):
         monkeypatch.setattr(writing, "_UNNAMED", 0)
     if request.param == "no hard links":
         monkeypatch.setattr(os, "link", failing(errno.EPERM))
+        monkeypatch.setattr(syscalls, "_libc", None)
     return tmp_path
 
 

@@ -104,7 +104,7 @@ class Bench:
         delete(self.output)
 
     def gpuproc(self, *arguments: object, status: int = 0) -> Run:
-        """Timed. A run that had to compile a kernel is done again."""
+        """Timed. A run during which the kernel cache grew is done again."""
 
         def once() -> Run:
             delete(self.output)

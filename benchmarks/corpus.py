@@ -45,7 +45,7 @@ def mosaic(sources: Sequence[Array], height: int, width: int, seed: int) -> Arra
     image = np.empty((height, width, *sources[0].shape[2:]), sources[0].dtype)
     for y in range(0, height, _TILE_HEIGHT):
         for x in range(0, width, _TILE_WIDTH):
-            source = sources[random.integers(len(sources))]
+            source = sources[int(random.integers(len(sources)))]
             top = random.integers(source.shape[0] - _TILE_HEIGHT + 1)
             left = random.integers(source.shape[1] - _TILE_WIDTH + 1)
             tile = image[y : y + _TILE_HEIGHT, x : x + _TILE_WIDTH]

@@ -91,7 +91,7 @@ def _peer_cells(row: Row) -> list[str]:
     size = NOT_MEASURED
     if "size_ratio" in peer:
         size = f"{peer['size_ratio']:.2f}" + ", **larger**" * (peer["size_ratio"] > row["size_target"])
-    fewer = f" (on {peer['files']:,} files)" * (peer["files"] != row["files"])
+    fewer = f" (on {peer['files']:,})" * (peer["files"] != row["files"])
     return [
         tables.rate_cell(peer) + fewer,
         f"{ratio:.2f}x",

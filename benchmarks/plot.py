@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 from matplotlib.figure import Figure
@@ -11,7 +12,7 @@ from benchmarks.catalogue import PYRDOWN_PNG
 from benchmarks.rates import SERIES
 from benchmarks.tables import rate
 
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     "auto": {"color": "#0072b2", "marker": "o", "linewidth": 2.5},
     "gpu": {"color": "#009e73", "marker": "^", "linestyle": "--"},
     "cpu": {"color": "#e69f00", "marker": "v", "linestyle": "--"},

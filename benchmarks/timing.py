@@ -52,7 +52,8 @@ def run_python(*arguments: object, timeout: float, status: int = 0, cards: Cards
     with tempfile.TemporaryDirectory() as folder:
         report, out, err = (Path(folder, name) for name in ("report", "out", "err"))
         stopwatch = [sys.executable, "-I", "-S", str(Path(__file__).with_name("stopwatch.py")), str(report)]
-        with cards.watch() if cards else contextlib.nullcontext([]) as readings:
+        with contextlib.ExitStack() as watching:
+            readings = watching.enter_context(cards.watch()) if cards else []
             ended = _run([*stopwatch, sys.executable, *words], out, err, timeout)
         stdout, stderr = out.read_text(errors="replace"), err.read_text(errors="replace")
         if ended:

@@ -155,7 +155,8 @@ class GpuBatch:
 
     def _encode(self) -> list[Iterable[Bytes]]:
         """The pieces of every output, file after file."""
-        outputs, encoders = [], []
+        outputs: list[Output] = []
+        encoders: list[Encoder] = []
         for file in self._files:
             assert file.task.format is not None
             outputs += [Output(image, file.task.format, file.task.write_options) for image in file.images]

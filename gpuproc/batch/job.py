@@ -90,7 +90,7 @@ class Stats:
         start = time.perf_counter()
         yield
         with _counting:
-            self.seconds[stage] += time.perf_counter() - start
+            self.seconds[stage] += time.perf_counter() - start  # type: ignore[assignment]
 
     def count(self, codec: str, files: int = 1) -> None:
         with _counting:

@@ -35,20 +35,23 @@ class GpuRunner:
         self._gpu, self._workers, self._stats = gpu, workers, stats
         with gpu.activated():
             free = gpu.free_bytes()
-        self._arenas = Arenas(gpu, settings.memory or free // 2)
-        self._in_flight_bytes = min(self._arenas.budget, free, USEFUL_BYTES)
-        host = Host(workers, PinnedPool(gpu))
-        self._codecs, self._host_codecs = Codecs(host, settings.codec), Codecs(host, "cpu")
+        self._budget = settings.memory or free // 2
+        self._arenas = Arenas(gpu, self._budget)
+        host = Host(gpu, workers, PinnedPool(gpu))
+        self._codecs = Codecs(host, settings.codec, min(self._budget, free) * 9 // 20)
+        self._host_codecs = Codecs(host, "cpu")
         self._lanes = ThreadPoolExecutor(LANES, "gpuproc-lane")
         self._headers = ThreadPoolExecutor(4, "gpuproc-header")
         self._thread = threading.local()
-        self._lane_bytes = 0
+        self._shares = LANES
+        # Lowered whenever memory runs out.
+        self._most_lane_bytes = min(free, USEFUL_BYTES) // LANES
 
     def run(
         self, jobs: Iterable[Job], prepare: Callable[[Job], Task], total: int, keeps_images: bool
     ) -> Generator[Task, None, None]:
         # Images that wait for the caller are copies, outside the lanes' memory but within the budget.
-        self._lane_bytes = self._in_flight_bytes // (3 * LANES if keeps_images else LANES)
+        self._shares = 3 * LANES if keeps_images else LANES
         most_files = min(max(ceil_div(total, LANES), FEWEST_FILES_A_BATCH), MOST_FILES_A_BATCH)
 
         def admit(some_jobs: list[Job]) -> list[Entry]:
@@ -75,14 +78,22 @@ class GpuRunner:
         except self._gpu.errors:
             pass  # A lost context has taken its memory with it, and the run has said so.
 
+    @property
+    def _room(self) -> int:
+        return self._budget - self._codecs.reserved_bytes
+
+    @property
+    def _lane_bytes(self) -> int:
+        return min(self._room // self._shares, self._most_lane_bytes)
+
     def _admit(self, task: Task, total: int) -> Entry:
         if task.result is not None:
             return Entry(task)
         entry = Entry.of(task, self._codecs, total)
-        if entry.device_bytes > self._arenas.budget:
+        if entry.device_bytes > self._room:
             entry = Entry.of(task, self._host_codecs, total)  # They need no scratch memory.
-        if entry.device_bytes > self._arenas.budget:
-            task.fail(_too_large(entry, f"the budget is {self._arenas.budget >> 20:,} MiB; raise --memory"))
+        if entry.device_bytes > self._room:
+            task.fail(_too_large(entry, f"the budget is {self._room >> 20:,} MiB; raise --memory"))
             return Entry(task)
         return entry
 
@@ -117,7 +128,7 @@ class GpuRunner:
         if len(batch) == 1:
             batch[0].task.fail(_too_large(batch[0], "the GPU does not have that much free"))
             return
-        self._lane_bytes = min(self._lane_bytes, sum(entry.device_bytes for entry in batch) // 2)
+        self._most_lane_bytes = min(self._most_lane_bytes, sum(entry.device_bytes for entry in batch) // 2)
         self._process_or_split(batch[: len(batch) // 2])
         self._process_or_split(batch[len(batch) // 2 :])
 
@@ -126,6 +137,7 @@ class GpuRunner:
         needed = sum(entry.device_bytes for entry in batch)
         # Rounded up, so that the next batch fits in the same memory.
         roomy = needed if len(batch) == 1 else max(needed, min(needed + needed // 4, self._lane_bytes))
+        self._arenas.budget = self._room
         try:
             with self._arenas.lend(roomy) as arena:
                 lane = Lane(self._gpu, self._thread.stream, arena)

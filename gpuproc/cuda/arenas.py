@@ -9,6 +9,7 @@ from gpuproc.cuda.gpu import Buffer, Gpu
 
 class Arenas:
     def __init__(self, gpu: Gpu, budget: int) -> None:
+        """`budget` may be lowered later, and holds from the next loan on."""
         self.budget = budget
         self._gpu = gpu
         self._idle: list[Buffer] = []
@@ -38,15 +39,14 @@ class Arenas:
         self._idle.clear()
 
     def _find(self, nbytes: int) -> Buffer | None:
-        self._idle.sort(key=lambda arena: arena.nbytes)
-        sizes = [arena.nbytes for arena in self._idle]
-        for index, size in enumerate(sizes):
-            if size >= nbytes:
-                return self._idle.pop(index)
         if self._lent and self._lent + nbytes > self.budget:
             return None
-        while self._idle and self._lent + sum(sizes) + nbytes > self.budget:
-            del self._idle[0], sizes[0]
+        self._idle.sort(key=lambda arena: arena.nbytes)
+        self._free_idle_until(self.budget)
+        for index in range(len(self._idle)):
+            if self._idle[index].nbytes >= nbytes:
+                return self._idle.pop(index)
+        self._free_idle_until(self.budget - nbytes)
         try:
             return self._gpu.allocate(nbytes)
         except MemoryError:
@@ -56,3 +56,7 @@ class Arenas:
             return None
         self._idle.clear()
         return self._find(nbytes)
+
+    def _free_idle_until(self, held: int) -> None:
+        while self._idle and self._lent + sum(arena.nbytes for arena in self._idle) > held:
+            del self._idle[0]

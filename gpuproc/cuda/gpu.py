@@ -88,7 +88,7 @@ class Gpu:
         memory = self._cuda.PinnedMemory(nbytes)
         view = (ctypes.c_uint8 * nbytes).from_address(memory.ptr)
         view.owner = memory  # type: ignore[attr-defined]
-        return np.frombuffer(view, np.uint8)
+        return np.frombuffer(memoryview(view), np.uint8)
 
     def new_stream(self) -> Stream:
         return self._cuda.Stream(non_blocking=True)

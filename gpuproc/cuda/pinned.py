@@ -7,6 +7,8 @@ its piece is handed on, so a buffer is never reused early and no other stream ha
 import threading
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from gpuproc.cuda.gpu import Buffer, Gpu
 from gpuproc.cuda.image import DeviceImage
 
@@ -46,6 +48,11 @@ class PinnedPool:
             fill(slot.view[: row_bytes * rows], offset)
             slot.copy(ptr, pitch, slot.ptr, row_bytes, row_bytes, rows)
             offset += row_bytes * rows
+
+    def upload_bytes(self, target: Buffer | DeviceImage, data: memoryview) -> None:
+        # NumPy copies without the GIL, where a memoryview would hold it.
+        source = np.asarray(data)
+        self.upload(target, lambda piece, at: np.copyto(np.asarray(piece), source[at : at + len(piece)]))
 
     def download(
         self, source: Buffer | DeviceImage, before: bytes = b"", after: bytes = b""

@@ -5,7 +5,6 @@ import ctypes
 import importlib.util
 import os
 import re
-import sys
 import threading
 from functools import cache
 from typing import TYPE_CHECKING
@@ -89,6 +88,6 @@ def warm_up(device: str | None) -> None:
 @cache
 def _driver() -> ctypes.CDLL | None:
     try:
-        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None

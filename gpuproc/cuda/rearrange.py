@@ -52,6 +52,12 @@ class View:
         spec = replace(self.spec, width=self.spec.height, height=self.spec.width)
         return replace(self, spec=spec, row_stride=self.pixel_stride, pixel_stride=self.row_stride)
 
+    def upright(self, orientation: int) -> "View":
+        """As a viewer shows pixels that are stored with this EXIF orientation."""
+        view = self.transposed() if orientation >= 5 else self
+        view = view.mirrored() if orientation in (2, 3, 6, 7) else view
+        return view.upside_down() if orientation in (3, 4, 7, 8) else view
+
 
 def rearrange(
     lane: Lane, views: Sequence[View], images: Sequence[DeviceImage] | None = None

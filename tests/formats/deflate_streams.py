@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def png_file(shape, stream, depth=8, piece=None, late=b""):
     header = struct.pack(">IIBB3x", width, height, depth, (0, 4, 2, 6)[channels - 1])
     sizes = piece if isinstance(piece, list) else [piece] * (len(stream) // piece) if piece else []
     cuts = [0, *np.cumsum(sizes, dtype=int), len(stream)]
-    data = b"".join(chunk(b"IDAT", stream[start:end]) for start, end in zip(cuts, cuts[1:], strict=False))
+    data = b"".join(chunk(b"IDAT", stream[start:end]) for start, end in pairwise(cuts))
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + data + late + chunk(b"IEND", b"")
 
 

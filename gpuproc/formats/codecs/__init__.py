@@ -1,34 +1,46 @@
 """The codecs of a run on the GPU, in order: each takes what it can, and the host's take the rest."""
 
+import threading
+
 from gpuproc.formats.base import Format
 from gpuproc.formats.codecs.base import Codec, Decoder, Encoder, Host
 from gpuproc.formats.codecs.host import HostDecoder, HostEncoder
+from gpuproc.formats.codecs.jpeg import JpegDecoder, JpegEncoder
 from gpuproc.formats.codecs.png import PngDecoder, PngEncoder
 from gpuproc.formats.codecs.raw import RawDecoder, RawEncoder
 from gpuproc.formats.source import Source
 from gpuproc.spec import Spec
 
-DECODERS: tuple[type[Decoder], ...] = (PngDecoder, RawDecoder)
-ENCODERS: tuple[type[Encoder], ...] = (PngEncoder, RawEncoder)
+DECODERS: tuple[type[Decoder], ...] = (PngDecoder, JpegDecoder, RawDecoder)
+ENCODERS: tuple[type[Encoder], ...] = (PngEncoder, JpegEncoder, RawEncoder)
 
 
 class Codecs:
-    def __init__(self, host: Host, choice: str) -> None:
-        """`choice` is "gpu", "cpu", or "auto" for the GPU wherever it pays."""
+    def __init__(self, host: Host, choice: str, most_reserved: int = 0) -> None:
+        """`choice` is "gpu", "cpu", or "auto" for the GPU wherever it pays.
+
+        A codec whose library would keep more than `most_reserved` bytes of the GPU is passed over.
+        """
         self.host_decoder, self.host_encoder = HostDecoder(host), HostEncoder(host)
         self._decoders = [] if choice == "cpu" else [kind(host) for kind in DECODERS]
         self._encoders = [] if choice == "cpu" else [kind(host) for kind in ENCODERS]
-        self._choice = choice
+        self._choice, self._most_reserved = choice, most_reserved
+        self._reserved = dict.fromkeys([*self._decoders, *self._encoders], 0)
+        self._reserving = threading.Lock()
+
+    @property
+    def reserved_bytes(self) -> int:
+        return sum(self._reserved.values())
 
     def decoder(self, source: Source, files: int) -> Decoder:
         for decoder in self._decoders:
-            if self._wanted(decoder, source.header.spec, files) and decoder.takes(source):
+            if decoder.takes(source) and self._admits(decoder, source.header.spec, files):
                 return decoder
         return self.host_decoder
 
     def encoder(self, format: Format, spec: Spec, files: int) -> Encoder:
         for encoder in self._encoders:
-            if self._wanted(encoder, spec, files) and encoder.takes(format, spec):
+            if encoder.takes(format, spec) and self._admits(encoder, spec, files):
                 return encoder
         return self.host_encoder
 
@@ -36,5 +48,13 @@ class Codecs:
         for codec in (*self._decoders, *self._encoders):
             codec.close()
 
-    def _wanted(self, codec: Codec, spec: Spec, files: int) -> bool:
-        return self._choice == "gpu" or codec.pays(spec, files)
+    def _admits(self, codec: Codec, spec: Spec, files: int) -> bool:
+        if self._choice == "auto" and not codec.pays(spec, files):
+            return False
+        reserved = codec.reserved_bytes(spec)
+        if reserved > self._most_reserved:
+            return False
+        if reserved > self._reserved[codec]:
+            with self._reserving:
+                self._reserved[codec] = max(self._reserved[codec], reserved)
+        return True

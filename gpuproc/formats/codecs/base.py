@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.pinned import PinnedPool
@@ -18,6 +19,7 @@ from gpuproc.workers import Workers
 class Host:
     """The host's side of a run: the threads, and their pinned buffers."""
 
+    gpu: Gpu
     workers: Workers
     pinned: PinnedPool
 
@@ -40,6 +42,10 @@ class Codec:
     def pays(self, spec: Spec, files: int) -> bool:
         """Whether it beats the host on a run of so many images like this one, start-up included."""
         return True
+
+    def reserved_bytes(self, spec: Spec) -> int:
+        """The GPU memory that a library keeps, outside the lanes, once it has met such an image."""
+        return 0
 
     def close(self) -> None:
         """Give back what was set up."""

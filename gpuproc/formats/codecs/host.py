@@ -9,6 +9,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes, Format
 from gpuproc.formats.codecs.base import Decoder, Encoder, Output
+from gpuproc.formats.raw import bytes_of
 from gpuproc.formats.source import Source
 from gpuproc.spec import Spec
 
@@ -27,11 +28,7 @@ class HostDecoder(Decoder):
     def _decode_one(self, pair: tuple[Source, DeviceImage]) -> None:
         source, image = pair
         with self.host.workers.holding(source.host_bytes):
-            pixels = source.decode().reshape(-1).view(np.uint8)
-            self.host.pinned.upload(
-                image,
-                lambda piece, offset: np.copyto(np.asarray(piece), pixels[offset : offset + len(piece)]),
-            )
+            self.host.pinned.upload_bytes(image, bytes_of(source.decode()))
 
 
 class HostEncoder(Encoder):

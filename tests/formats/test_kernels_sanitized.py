@@ -1,4 +1,4 @@
-"""The PNG kernels' own tests again, on the emulator under AddressSanitizer."""
+"""The codec kernels' own tests again, on the emulator under AddressSanitizer."""
 
 import subprocess
 import sys
@@ -9,7 +9,9 @@ from tests.emulator.build import sanitized_environment
 from tests.support import ROOT
 
 
-@pytest.mark.parametrize("tests", ["test_png_decode_cuda.py", "test_png_encode_cuda.py"])
+@pytest.mark.parametrize(
+    "tests", ["test_png_decode_cuda.py", "test_png_encode_cuda.py", "test_jpeg_scan_cuda.py"]
+)
 def test_no_access_is_out_of_bounds(emulated_gpu, tests):
     command = [sys.executable, "-m", "pytest", "-qx", "--capture=sys", ROOT / "tests" / "formats" / tests]
     environment = sanitized_environment() | {"CUDA_VISIBLE_DEVICES": ""}

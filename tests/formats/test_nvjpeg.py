@@ -1,0 +1,108 @@
+"""JPEG through nvJPEG, against libjpeg-turbo."""
+
+import numpy as np
+import pytest
+import skimage.data
+from PIL import Image, ImageCms, ImageOps
+
+import gpuproc
+from gpuproc.batch.engine import Engine
+from gpuproc.batch.job import Job, Settings
+from gpuproc.formats.jpeg import nvjpeg
+from tests.formats.test_jpeg_scan_cuda import SAMPLINGS, jpeg, photo
+
+# As docs/formats.md states it.
+TOLERANCE = 3
+
+
+def convert(folder, extension):
+    jobs = [
+        Job(str(path), path.name, f"{folder}/out/{path.stem}{extension}") for path in sorted(folder.iterdir())
+    ]
+    with Engine([gpuproc.Convert()], Settings(device="cuda", codec="gpu")) as engine:
+        return list(engine.run(jobs)), engine.stats.files
+
+
+def assert_close(results):
+    for result in results:
+        assert result.status == "ok", result.error
+        expected, found = (
+            np.asarray(ImageOps.exif_transpose(Image.open(result.input))),
+            np.load(result.outputs[0]),
+        )
+        assert found.shape == expected.shape
+        assert np.abs(found.astype(int) - expected).max() <= TOLERANCE, result.input
+
+
+@pytest.fixture(params=["best decoder", "no hardware decoder"])
+def card(request, monkeypatch):
+    if request.param == "no hardware decoder":
+        handle = nvjpeg.handle
+        monkeypatch.setattr(
+            nvjpeg, "handle", lambda gpu, kind: None if kind == nvjpeg.HARDWARE else handle(gpu, kind)
+        )
+
+
+@pytest.mark.real_gpu
+def test_every_subsampling_size_and_orientation(card, tmp_path):
+    files = [
+        jpeg(photo(*size), sampling=sampling, restart=restart)
+        for size in ((1, 5), (17, 9), (203, 301), (512, 512))
+        for sampling in SAMPLINGS
+        for restart in (0, 5)
+    ]
+    files += [jpeg(photo(99, 77)[..., 1]), jpeg(photo(50, 4)), jpeg(photo(64, 64), progressive=1)]
+    for number, file in enumerate(files):
+        (tmp_path / f"{number}.jpg").write_bytes(file)
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[274] = orientation
+        Image.fromarray(photo(75, 131)).save(tmp_path / f"turned{orientation}.jpg", exif=exif)
+    results, codecs = convert(tmp_path, ".npy")
+    assert_close(results)
+    assert (codecs["decode jpeg gpu"], codecs["decode jpeg cpu"]) == (49, 2)
+
+
+@pytest.mark.real_gpu
+def test_damaged_files_fail_alone(card, tmp_path):
+    file = jpeg(photo(300, 300))
+    cut = file[: len(file) // 2]
+    for name, data in dict(
+        a=file, b=cut, c=cut + b"\xff\xd9", d=file.replace(b"\xff\xdb", b"\xff\xfe"), e=file
+    ).items():
+        (tmp_path / f"{name}.jpg").write_bytes(data)
+    results, codecs = convert(tmp_path, ".npy")
+    assert [result.status for result in results] == ["ok", "failed", "failed", "failed", "ok"]
+    assert_close([results[0], results[-1]])
+    assert codecs["decode jpeg gpu"] == 2
+
+
+@pytest.mark.real_gpu
+def test_encoding_is_as_good_and_as_small_as_libjpegs(tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(photo(301, 403)).save(tmp_path / "colour.png", icc_profile=profile)
+    Image.fromarray(skimage.data.camera()).save(tmp_path / "grey.png")
+    results, codecs = convert(tmp_path, ".jpg")
+    assert codecs["encode jpeg gpu"] == 2
+    for result in results:
+        original, ours, theirs = (
+            Image.open(result.input),
+            Image.open(result.outputs[0]),
+            tmp_path / "theirs.jpg",
+        )
+        original.save(theirs, quality=95, subsampling="4:2:0", icc_profile=original.info.get("icc_profile"))
+        errors = [
+            np.abs(np.asarray(each, int) - np.asarray(original)).mean() for each in (ours, Image.open(theirs))
+        ]
+        assert errors[0] <= 1.05 * errors[1]
+        assert len(ours.tobytes()) == len(original.tobytes())
+        assert (tmp_path / result.outputs[0]).stat().st_size <= 1.05 * theirs.stat().st_size
+        assert ours.info.get("icc_profile") == original.info.get("icc_profile")
+
+
+def test_without_nvjpeg_the_host_does_it_all(gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(nvjpeg, "handle", lambda gpu, backend: None)
+    (tmp_path / "a.jpg").write_bytes(jpeg(photo(40, 50)))
+    (result,), codecs = convert(tmp_path, ".jpg")
+    assert Image.open(result.outputs[0]).size == (50, 40)
+    assert +codecs == {"decode jpeg cpu": 1, "encode jpeg cpu": 1}

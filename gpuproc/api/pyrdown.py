@@ -12,6 +12,7 @@ def pyrdown(
     image: Any,
     levels: int = 1,
     border: str = "reflect101",
+    *,
     border_value: float = 0,
     encoding: Encoding | str | None = None,
     device: str | None = None,

@@ -40,7 +40,7 @@ class Reproject(Operation):
     in the baseline's unit, before `depth_scale`.
     """
 
-    camera: Camera
+    calibration: Camera
     cameras: tuple[int, int] | None = None
     encoding: Encoding | str | None = None
     form: str = "cloud"
@@ -59,7 +59,7 @@ class Reproject(Operation):
         self._check_values()
         self._check_form()
         as_encoding(self.encoding)
-        object.__setattr__(self, "_camera", open_camera(self.camera, self.cameras))
+        object.__setattr__(self, "_camera", open_camera(self.calibration, self.cameras))
         object.__setattr__(
             self, "_colors", None if self.color is None else Pairing(os.fspath(self.color), "color")
         )
@@ -124,8 +124,8 @@ class Reproject(Operation):
         found = []
         if isinstance(self._camera, CalibrationFolder):
             found.append(self._camera.pairing.find(path, relative))
-        elif isinstance(self.camera, str | os.PathLike):
-            found.append(os.fspath(self.camera))
+        elif isinstance(self.calibration, str | os.PathLike):
+            found.append(os.fspath(self.calibration))
         return found + super().side_inputs(path, relative)
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:

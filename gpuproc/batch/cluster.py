@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import os
+import re
 import signal
 import tempfile
 import uuid
@@ -19,8 +20,9 @@ from gpuproc.batch.cluster_worker import Recipe, Reply, Task
 from gpuproc.batch.job import Job, Result, Settings, Stats
 from gpuproc.batch.plan import prepare_output_folders
 from gpuproc.cuda.probe import parse_device, visible_gpus
-from gpuproc.errors import Error, FatalError
+from gpuproc.errors import Error, FatalError, UsageError
 from gpuproc.ops.base import Operation
+from gpuproc.workers import default_count
 
 # A GPU's codecs need hundreds of files in flight; on the CPU short tasks balance better.
 _GPU_TASK_FILES = range(1024, 4097)
@@ -50,6 +52,10 @@ class Cluster:
         self, steps: Sequence[Operation], settings: Settings, address: str, notice: Callable[[str], None]
     ) -> None:
         check_chain(steps)
+        if not re.fullmatch(r"local|((tcp|tls|ucx|wss?)://)?[^/\s]+:[0-9]{1,5}/?", address):
+            raise UsageError(
+                f"a cluster is local or a scheduler's address, as tcp://HOST:PORT; got {address!r}"
+            )
         try:
             import distributed
         except ImportError as error:
@@ -199,7 +205,7 @@ class Cluster:
 
         environments = _local_environments(settings.device or "auto")
         if settings.workers is None:
-            settings = replace(settings, workers=max(1, _cores() // len(environments)))
+            settings = replace(settings, workers=min(default_count(), _cores() // len(environments)) or 1)
         config = {
             # A forked process could not use CUDA once this one has counted the GPUs.
             "distributed.worker.multiprocessing-method": "spawn",
@@ -275,7 +281,7 @@ def _failures_as_fatal(context: str) -> Iterator[None]:
     except Error:
         raise
     except (Exception, CancelledError) as error:
-        cause = " ".join(str(error).split()) or type(error).__name__
+        cause = re.sub("gpuproc-[0-9a-f]{32}", "a task", " ".join(str(error).split())) or type(error).__name__
         raise FatalError(f"{context}: {cause}") from error
 
 

@@ -94,15 +94,12 @@ def release(key: str) -> None:
 
 def _run(task: Task, engine: Engine, reply: Reply) -> bool:
     """Fill in the reply. False if the client stopped wanting it."""
-    from distributed import Event
-
-    going, attempted = Event(task.going), Event(task.key)
-    if not going.is_set():
+    if not _ask_scheduler("event_is_set", task.going):
         return False
-    if attempted.is_set():
+    if _ask_scheduler("event_is_set", task.key):
         reply.lost = True
         return True
-    attempted.set()
+    _ask_scheduler("event_set", task.key)
     if task.deaths:
         undo(task)
     seconds, files = engine.stats.seconds.copy(), engine.stats.files.copy()
@@ -112,10 +109,19 @@ def _run(task: Task, engine: Engine, reply: Reply) -> bool:
             reply.results.append(result)
             if time.monotonic() - checked > _SECONDS_BETWEEN_STOP_CHECKS:
                 checked = time.monotonic()
-                if not going.is_set():
+                if not _ask_scheduler("event_is_set", task.going):
                     break
     reply.stats = Stats(engine.stats.seconds - seconds, engine.stats.files - files)
-    return going.is_set()
+    return _ask_scheduler("event_is_set", task.going)
+
+
+def _ask_scheduler(operation: str, event: str) -> bool:
+    """What `distributed.Event` does, less a client of its own, which prints tracebacks as a worker stops."""
+    from distributed import get_worker
+    from distributed.utils import sync
+
+    worker = get_worker()
+    return bool(sync(worker.loop, getattr(worker.scheduler, operation), name=event))
 
 
 def _in_client_folder(task: Task) -> contextlib.AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """Finding inputs: files, folders, globs and lists, each with the relative path that its output mirrors."""
 
+import codecs
 import fnmatch
 import os
 import re
@@ -51,11 +52,13 @@ def find_inputs(
 
 def parse_list(data: bytes, nul_separated: bool) -> list[str]:
     """The paths in a --files-from list."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # As PowerShell and Excel save text.
+        data = data.decode("utf-16", "replace").encode()
     if nul_separated:
         return [os.fsdecode(line) for line in data.split(b"\0") if line]
     if b"\0" in data:
         raise UsageError("the list of files holds NUL bytes: give -0 if they separate its names")
-    return [os.fsdecode(line) for line in data.removeprefix(b"\xef\xbb\xbf").splitlines() if line]
+    return [os.fsdecode(line) for line in data.removeprefix(codecs.BOM_UTF8).splitlines() if line]
 
 
 def identity(path: str) -> Identity | None:
@@ -191,6 +194,8 @@ def _without_repeats(found: list[Found]) -> list[Found]:
 
 
 def _why_none(arguments: Sequence[str], missing: list[str], recursive: bool, include: Sequence[str]) -> str:
+    if missing[:1] == ["-"]:
+        return "images are not read from standard input, but --files-from - reads a list of them"
     if missing:
         return f"{missing[0]} {'matches no image' if _WILDCARD.search(missing[0]) else 'does not exist'}"
     hint = " (-r looks in subfolders)" if not recursive and any(map(os.path.isdir, arguments)) else ""

@@ -21,6 +21,8 @@ class Destination:
     def __init__(self, location: str, format: str | None = None, name: str | None = None) -> None:
         if not location or "\0" in location:
             raise UsageError("-o needs the name of a folder or a file")
+        if location == "-":
+            raise UsageError("images are not written to standard output: give -o a folder or a file")
         own_extension = os.path.splitext(location)[1]
         self.location = location
         self.is_file = _is_writable_type(own_extension) and not os.path.isdir(location)
@@ -55,7 +57,7 @@ class Destination:
         extension = self.extension or usual_extension
         jobs = []
         for path, relative in inputs:
-            stem, own = os.path.splitext(relative)
+            stem, own = _split_extension(relative)
             if self._name is not None:
                 folder, separator, stem = stem.rpartition(os.sep)
                 stem = folder + separator + self._name.format(stem=stem, ext=own[1:])
@@ -71,6 +73,14 @@ class Destination:
                 format_for(extension)
             except UsageError as error:
                 raise UsageError(f"{error}; for a folder, give -o {self.location}/") from error
+
+
+def _split_extension(relative: str) -> tuple[str, str]:
+    """As `os.path.splitext`, with a short cut for the usual name."""
+    stem, dot, ending = relative.rpartition(".")
+    if stem[-1:].isalnum() and ending.isalnum():
+        return stem, dot + ending
+    return os.path.splitext(relative)
 
 
 @cache

@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Sequence
 
-from gpuproc.api.run import open_engine
 from gpuproc.batch.chain import check_chain
 from gpuproc.batch.inputs import parse_list
 from gpuproc.batch.job import Job, Result, Settings
@@ -18,6 +17,7 @@ from gpuproc.batch.writing import check_existing
 from gpuproc.cli.chain import Step
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Report, json_record
+from gpuproc.cli.starting import started_engine
 from gpuproc.cli.terminal import complain, emit
 from gpuproc.errors import InputError, UsageError
 from gpuproc.formats import format_for
@@ -55,8 +55,7 @@ def run_batch(
 
         ops = settle_ranges(steps, all_jobs, settings, options, report)
     prepare_output_folders(jobs)
-    with open_engine(ops, settings, options.cluster, report.notice) as engine:
-        report.fallback(engine.fallback)
+    with started_engine(ops, settings, options.cluster, report) as engine:
         legends_written = _write_legends(steps, ops, settings, options)
         # A reader that has gone wants nothing more said; any other ending is told how far the run got.
         with contextlib.ExitStack() as ending:

@@ -47,6 +47,9 @@ class ChainGroup(click.Group):
                 pieces[-1].append(argument)
         if ctx.resilient_parsing:  # The shell is completing a word of the last step.
             return super().parse_args(ctx, pieces[-1])
+        own = [name for option in self.get_params(ctx) for name in option.opts]
+        if args and args[0].startswith("-") and args[0] not in own and self.commands.keys() & args:
+            ctx.fail(f"the command comes first, and {args[0]} after it")
         if len(pieces) > 1:
             for piece in pieces:
                 if not piece or not isinstance(self.commands.get(piece[0]), StepCommand):

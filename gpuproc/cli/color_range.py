@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuproc.api.run import open_engine
 from gpuproc.batch.job import Job, Settings
 from gpuproc.batch.writing import check_existing, write_files
 from gpuproc.cli.chain import Step
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Progress, Report
+from gpuproc.cli.starting import started_engine
 from gpuproc.errors import InputError, UsageError
 from gpuproc.formats import check_holds, format_for
 from gpuproc.formats.base import WriteOptions
@@ -75,8 +75,7 @@ def _measure(
 ) -> tuple[float, float] | None:
     """A file that fails here is passed over: it fails again, and is reported, when it is coloured."""
     low, high = float("inf"), -float("inf")
-    with open_engine(ops, replace(settings, fail_fast=False), options.cluster, report.notice) as engine:
-        report.fallback(engine.fallback)
+    with started_engine(ops, replace(settings, fail_fast=False), options.cluster, report) as engine:
         results = engine.run([Job(job.path, job.relative) for job in jobs])
         with contextlib.closing(results), Progress(len(jobs), options.quiet, "range") as progress:
             for result in results:

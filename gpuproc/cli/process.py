@@ -1,6 +1,6 @@
 """The two ways in, and how each kind of ending becomes an exit status."""
 
-import contextlib
+import gc
 import io
 import os
 import sys
@@ -11,7 +11,7 @@ import click
 
 from gpuproc.cli import signals
 from gpuproc.cli.group import gpuproc
-from gpuproc.cli.terminal import complain, flush
+from gpuproc.cli.terminal import complain, flush, flush_if_possible
 from gpuproc.errors import FatalError, InputError, UsageError
 
 SOME_FAILED, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
@@ -55,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def console() -> NoReturn:
     """The process itself: it owns the signals, and leaves without waiting for CUDA to be torn down."""
+    gc.disable()  # Until `started_engine`.
     # Starting a BLAS thread a core slows NumPy's import, and nothing here would use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for name in "stdout", "stderr":
@@ -85,7 +86,6 @@ def console() -> NoReturn:
 
 
 def _fail(status: int, message: str) -> int:
-    with contextlib.suppress(BrokenPipeError, FatalError):
-        flush()
+    flush_if_possible()
     complain(message)
     return status

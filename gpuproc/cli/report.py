@@ -10,7 +10,7 @@ from typing import Any, Self
 from gpuproc.batch.job import Result, Stats
 from gpuproc.cli import extremes
 from gpuproc.cli.options import BatchOptions
-from gpuproc.cli.terminal import complain, emit, flush, say
+from gpuproc.cli.terminal import complain, emit, flush, flush_if_possible, say
 
 _SECONDS_BETWEEN_FLUSHES = 0.05
 # A folder of calibrations can have a notice a file.
@@ -56,16 +56,12 @@ class Report:
         self._summary = extremes.Summary() if summary else None
         self._notices: set[str] = set()
 
-    def notice(self, message: str | None) -> None:
+    def notice(self, message: str) -> None:
         """Say it, unless it has been said."""
-        if message is None or self._options.quiet or not self._is_news(message):
+        if self._options.quiet or not self._is_news(message):
             return
         self._notices.add(message)
         complain(message if len(self._notices) <= _MOST_NOTICES else "further notices are not shown")
-
-    def fallback(self, why: str | None) -> None:
-        if why is not None:
-            self.notice(f"using the CPU: {why}")
 
     def follow(self, results: Iterable[Result], total: int) -> None:
         if self._csv:
@@ -93,6 +89,7 @@ class Report:
         flush()
 
     def close(self, total: int, seconds: float, device: str, stats: Stats) -> None:
+        flush_if_possible()
         if not self._options.quiet:
             seen, worked = self.counts.total(), self.counts["ok"] + self.counts["failed"]
             files = f"{seen:,}{f' of {total:,}' * (seen != total)} file{'s' * (total != 1)}"

@@ -1,11 +1,13 @@
 """Ctrl-C and SIGTERM: stop in good order, but soon. Outputs are whole even if a thread is left behind."""
 
 import os
+import select
 import signal
 import threading
 import time
 
 _SECONDS_TO_STOP = 1.5
+_STDERR = 2
 _STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 received = threading.Event()
@@ -33,4 +35,8 @@ def _enforce_deadline(reader: int, status: int) -> None:
     while os.read(reader, 1)[0] not in _STOPPING:
         pass
     time.sleep(_SECONDS_TO_STOP)
-    os._exit(status)
+    try:
+        if select.select([], [_STDERR], [], 0)[1]:  # A stalled reader must not hold the exit up.
+            os.write(_STDERR, b"gpuproc: interrupted\n")
+    finally:
+        os._exit(status)

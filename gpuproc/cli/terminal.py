@@ -31,6 +31,12 @@ def flush() -> None:
         _cannot_write(error)
 
 
+def flush_if_possible() -> None:
+    """For endings that have their own trouble to report."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+
+
 def say(line: str) -> None:
     """A line for the user. A night's work does not stop because nobody is reading."""
     with contextlib.suppress(OSError):

@@ -35,7 +35,7 @@ def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
         "nvjpeg": nvjpeg_version,
     }
     gpu, why_not = choose_device("auto")
-    failures = (FatalError, MemoryError, *(gpu.errors if gpu else ()))
+    failures: tuple[type[BaseException], ...] = (FatalError, MemoryError, *(gpu.errors if gpu else ()))
     try:
         kernel = _try_kernel(gpu)
     except failures as error:

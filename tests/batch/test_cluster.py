@@ -2,18 +2,22 @@
 
 import logging
 import os
+import shutil
 import signal
 import socket
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gpuproc
 from gpuproc.batch import cluster as cluster_module
+from gpuproc.batch.job import Settings
 from tests.cli.corpus import contents, fill, wait_for_outputs
 from tests.cli.runner import finish, records, run_cli, start_cli, succeed
+from tests.support import SAMPLE_DATA
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -71,6 +75,13 @@ class Deadly(gpuproc.Convert):
         return self
 
 
+@dataclass(frozen=True)
+class Telltale(gpuproc.Convert):
+    @property
+    def notice(self):
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+
 def plain_run():
     succeed(*CONVERT, "-o", "plain")
     return contents("plain")
@@ -85,6 +96,22 @@ def test_a_cluster_gives_a_plain_runs_files_lines_and_status(address):
     assert contents("out") == contents("plain")
     stderr = run_cli(*CONVERT, "-o", "out", "--skip-existing", "--cluster", address)[2]
     assert "40 files, 1 failed, 39 skipped" in stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "reproject scene/disparity.pfm --calib scene --color scene/left.png --stride 9",
+        "colordisp scene/disparity.pfm scene/mask.png --range batch + filter --kernel box.npy",
+    ],
+    ids=["reproject", "chain"],
+)
+def test_steps_travel_with_what_they_have_read(address, line):
+    shutil.copytree(SAMPLE_DATA / "stereo", "scene")
+    np.save("box.npy", np.ones((3, 3)))
+    succeed(*line.split(), "-o", "plain")
+    succeed(*line.split(), "-o", "out", "--cluster", address)
+    assert contents("out") == contents("plain") != {}
 
 
 def test_findings_and_statistics_come_back(address):
@@ -139,13 +166,19 @@ def test_no_scheduler_at_the_address(monkeypatch):
     assert stderr.startswith(f"gpuproc: cannot use the cluster {address}")
 
 
-def test_a_run_waits_for_workers_and_ends_when_its_scheduler_does(tmp_path):
+def test_a_run_waits_for_workers_and_ends_when_its_scheduler_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 2)
+    monkeypatch.setattr(cluster_module, "_POLL_SECONDS", 0.1)
+    notices = []
     with start_scheduler(tmp_path / "dask", 0) as cluster:
-        process = start_cli(*CONVERT, "-o", "out", "--cluster", cluster.scheduler_address)
-        said = process.stderr.readline()
-    status, _, stderr = finish(process)
-    assert said == "gpuproc: waiting for a worker to join the cluster\n"
-    assert (status, len(stderr.splitlines())) == (3, 1), stderr
+
+        def end_scheduler(notice):
+            notices.append(notice)
+            cluster.close()
+
+        with pytest.raises(gpuproc.FatalError, match="cannot use the cluster"):
+            cluster_module.Cluster([gpuproc.Convert()], Settings(), cluster.scheduler_address, end_scheduler)
+    assert notices == ["waiting for a worker to join the cluster"]
 
 
 def start_held():
@@ -180,7 +213,7 @@ def test_a_local_cluster_listens_on_loopback_alone_and_outlives_a_worker():
     addresses = {ip for each in (psutil.Process(process.pid), *family) for ip in listening(each)}
     workers[0].kill()
     status, stdout, stderr = finish(process)
-    assert addresses <= {"127.0.0.1"}
+    assert addresses == {"127.0.0.1"}
     assert (status, len(stderr.splitlines())) == (0, 1), stderr
     assert [record["input"] for record in records(stdout)] == [f"in/{index:04}.ppm" for index in range(400)]
     assert contents("out") == plain_run()
@@ -206,6 +239,12 @@ def test_each_local_worker_is_shown_one_gpu(monkeypatch, visible, expected):
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert cluster_module._local_environments("auto") == [{"CUDA_VISIBLE_DEVICES": name} for name in expected]
+
+
+def test_what_a_local_worker_is_shown_reaches_it(monkeypatch):
+    monkeypatch.setattr(cluster_module, "_local_environments", lambda _: [{"CUDA_VISIBLE_DEVICES": "7"}])
+    (result,) = gpuproc.run("in/0000.ppm", Telltale(), "out", cluster="local")
+    assert result.notices == ("7",)
 
 
 @pytest.mark.real_gpu

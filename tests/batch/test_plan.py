@@ -113,6 +113,7 @@ def test_lists_as_people_save_them():
         "a b.png",
         os.fsdecode(b"\xff.png"),
     ]
+    assert parse_list("é.png\r\nb.png\r\n".encode("utf-16"), False) == ["é.png", "b.png"]
     assert parse_list(b"a\nb.png\0c.png\0", True) == ["a\nb.png", "c.png"]
     with pytest.raises(UsageError, match="-0"):
         parse_list(b"a.png\0", False)

@@ -181,6 +181,10 @@ def test_an_empty_shard_is_no_error():
         ("pyrdown in -o out +", "each side of a +"),
         ("pyrdown in -o out + info", "got info"),
         ("pyrup in", "pyrup"),
+        ("--device cpu pyrdown in -o out", "the command comes first"),
+        ("pyrdown in -o -", "standard output"),
+        ("pyrdown - -o out", "--files-from -"),
+        ("pyrdown in -o out --cluster locale", "tcp://HOST:PORT"),
     ],
 )
 def test_a_usage_error_is_one_line_and_comes_before_any_output(line, cause):

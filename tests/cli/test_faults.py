@@ -81,12 +81,13 @@ def test_a_signal_ends_a_process_that_is_stuck_in_a_library():
         " libc.pthread_mutex_lock(mutex)\n print(flush=True)\n libc.pthread_mutex_lock(mutex)\n"
         "process.main = deadlock\nprocess.console()"
     )
-    process = subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, env=environment())
+    piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    process = subprocess.Popen([sys.executable, "-c", script], env=environment(), **piped)
     process.stdout.readline()
     with pytest.raises(subprocess.TimeoutExpired):
         process.wait(0.2)
     process.terminate()
-    assert finish(process, timeout=20)[0] == 130
+    assert finish(process, timeout=20) == (130, "", "gpuproc: interrupted\n")
 
 
 def test_a_full_disk_ends_the_run_and_leaves_only_whole_files(job):

@@ -1,0 +1,163 @@
+"""What scripts are written against. A change here is a change to a promise: add, but do not rename."""
+
+import inspect
+import json
+
+import click
+import numpy as np
+import pytest
+
+import gpuproc
+from gpuproc import choices
+from gpuproc.cli.group import gpuproc as command_line
+from tests.cli.runner import records, run_cli, succeed
+
+RESOURCES = "device=None, workers=None, memory=None, codec='auto', max_pixels=268435456"
+SIGNATURES = {
+    "pyrdown": "image, levels=1, border='reflect101', *, border_value=0, encoding=None, device=None",
+    "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None",
+    "reproject": "disparity, calibration, *, encoding=None, homogeneous=False, min_depth=None,"
+    " max_depth=None, stride=1, axes='opencv', depth=False, depth_scale=1.0, depth_dtype='float32',"
+    " device=None",
+    "colordisp": "disparity, *, ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None,"
+    " device=None",
+    "makefilter": "kind, *, normalize=None, device=None, **parameters",
+    "filter": "image, kernel, *, separable=False, border='reflect101', border_value=0, reduce=None,"
+    " keep_type=False, device=None",
+    "imread": "path, *, max_pixels=268435456",
+    "imwrite": "path, image, *, quality=95",
+    "load_calibration": "path, cameras=None",
+    "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=95,"
+    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None",
+    "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}",
+    "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None",
+    "MinMax": "mask=None, ignore=None, finite=False, encoding=None",
+    "Reproject": "calibration, cameras=None, encoding=None, form='cloud', homogeneous=False, color=None,"
+    " min_depth=None, max_depth=None, stride=1, depth_scale=1.0, depth_dtype='float32', axes='opencv'",
+    "ColorDisp": "ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None",
+    "Filter": "kernel, separable=False, border='reflect101', border_value=0, reduce=None, keep_type=False",
+    "Convert": "encoding=None, to_encoding=None",
+    "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=()",
+    "Encoding": "scale=1.0, invalid=None",
+    "Calibration": "q, size=None, description='Q as given'",
+    "DeviceImage": "width=0, height=0, channels=1, dtype=<class 'numpy.uint8'>, *, device=None",
+}
+ERRORS = {"Error": Exception, "InputError": ValueError, "UsageError": ValueError, "FatalError": RuntimeError}
+
+BATCH = (
+    " -r --recursive --include --files-from -0 --null --device --workers --memory --codec --max-pixels"
+    " --shard --cluster --dry-run --fail-fast --json -q --quiet --stats"
+)
+WRITING = BATCH + " -o --output --format --quality --name --overwrite --skip-existing"
+DISPARITY = " --encoding --scale --invalid"
+FLAGS = {
+    "pyrdown": "--levels --all-levels --border --border-value" + DISPARITY + WRITING,
+    "minmax": "--mask --ignore --finite --summary --csv" + DISPARITY + BATCH,
+    "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"
+    " --stride --axes --homogeneous --depth --depth-scale" + DISPARITY + WRITING,
+    "colordisp": "--ndisp --range --colormap --layout --legend" + DISPARITY + WRITING,
+    "makefilter": "--sigma --sigma2 --coeff --max-half --threshold --half --major --minor --period --phase"
+    " --theta --size --div --gamma --normalize -o --output --preview --overwrite --skip-existing --device"
+    " -q --quiet",
+    "filter": "--kernel --separable --border --border-value --reduce --keep-type" + WRITING,
+    "convert": "--to-encoding" + DISPARITY + WRITING,
+    "info": "--json",
+}
+CHOICES = {
+    "BORDERS": "reflect101 replicate reflect wrap constant",
+    "ENCODINGS": "raw kitti cityscapes sintel sgbm",
+    "AXES": "opencv opengl ros",
+    "LAYOUTS": "rgb rgba bgra",
+    "COLORMAPS": "hue turbo jet viridis magma inferno gray kitti",
+    "REDUCTIONS": "max max-abs argmax",
+    "FILTER_KINDS": "gaussian dog gabor hmax diff-of-gaussians hmax-s1",
+    "NORMALIZATIONS": "sum l2 zero-mean-l2",
+    "CODECS": "auto gpu cpu",
+    "EXISTING": "fail overwrite skip",
+}
+
+
+def test_the_public_names():
+    assert sorted(gpuproc.__all__) == sorted([*SIGNATURES, *ERRORS])
+    assert [name for name in gpuproc.__all__ if not getattr(gpuproc, name).__doc__] == []
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures(name):
+    parameters = inspect.signature(getattr(gpuproc, name)).parameters.values()
+    bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
+    assert str(bare) == f"({SIGNATURES[name]})"
+
+
+def test_members():
+    image = "from_host to_host upload copy resize width height channels dtype shape pitch ptr __dlpack__"
+    assert set(image.split()) <= set(dir(gpuproc.DeviceImage))
+    assert {"from_matrix", "from_rig", "matrix"} <= set(dir(gpuproc.Calibration))
+    found = gpuproc.minmax(np.array([[3, 1, 7]], np.uint8), device="cpu")
+    assert (found.min, found.min_loc, found.max, found.max_loc, found.count) == (1, (1, 0), 7, (2, 0), 3)
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_errors(name):
+    assert {gpuproc.Error, ERRORS[name]} <= set(getattr(gpuproc, name).__mro__)
+
+
+def test_commands_and_flags():
+    def flags(command):
+        options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
+        return sorted(name for option in options for name in option.opts)
+
+    found = {name: flags(command) for name, command in command_line.commands.items()}
+    assert found == {name: sorted(text.split()) for name, text in FLAGS.items()}
+
+
+def test_choices():
+    assert {name: " ".join(value) for name, value in vars(choices).items() if name.isupper()} == CHOICES
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in FLAGS)], ids=" ".join)
+def test_every_help_ends_with_examples_that_use_real_flags(command):
+    heading, *examples = succeed(*command, "--help").split("\n\n")[-1].splitlines()
+    assert heading.strip() in ("Example:", "Examples:")
+    assert examples
+    for example in examples:
+        program, *words = example.split()
+        assert [program, *words[: len(command)]] == ["gpuproc", *command]
+        known = {flag for word in words for flag in FLAGS.get(word, "").split()}
+        assert {word for word in words if word.startswith("-")} <= known
+
+
+def test_the_version():
+    assert succeed("--version") == f"gpuproc {gpuproc.__version__}\n"
+
+
+@pytest.fixture
+def picture(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", np.ones((2, 2), np.uint8))
+    return "a.npy", "--device", "cpu"
+
+
+def test_json_and_csv_fields(picture):
+    record = {"input": "a.npy", "status": "ok", "outputs": ["b.png"], "error": None, "warnings": []}
+    assert records(succeed("convert", *picture, "-o", "b.png", "--json")) == [record]
+    ok, failed, summary = records(run_cli("minmax", *picture, "gone", "--json", "--summary")[1])
+    channel = {"min": 1, "min_loc": [0, 0], "max": 1, "max_loc": [0, 0], "count": 4}
+    assert ok == record | {"outputs": [], "channels": [channel]}
+    cause = "No such file or directory"
+    assert failed == ok | {"input": "gone", "status": "failed", "error": cause, "channels": None}
+    channel |= {"min_input": "a.npy", "max_input": "a.npy"}
+    assert summary == {"summary": {"files": 1, "channels": [channel]}}
+    header = succeed("minmax", *picture, "--csv", "--summary").splitlines()[0]
+    assert header == "input,channel,min,min_x,min_y,max,max_x,max_y,count,min_input,max_input"
+
+
+def test_info_fields():
+    fields = "gpuproc driver gpus cupy nvrtc nvjpeg kernel device problems"
+    assert list(json.loads(succeed("info", "--json"))) == fields.split()
+
+
+def test_exit_statuses(picture):
+    """130 and 141 take a process of their own: tests/cli/test_faults.py has them."""
+    endings = [], ["gone"], ["--nonsense"], ["--device", "cuda:99"]
+    assert [run_cli("minmax", *picture, *ending)[0] for ending in endings] == [0, 1, 2, 3]

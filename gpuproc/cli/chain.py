@@ -8,18 +8,25 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gpuproc.cli.options import BatchOptions, input_argument, shared_options
+from gpuproc.errors import UsageError
 
 if TYPE_CHECKING:
     from gpuproc.ops.base import Operation
+    from gpuproc.stereo.encoding import Encoding
 
 _LATER_STEPS = "gpuproc.later_steps"
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """An operation, and what its command asks of the run beyond that."""
+    """An operation, and what its command asks of the run beyond that.
+
+    `encoding` is that of its result, if it is known to be a disparity map. A `picture` cannot be one.
+    """
 
     op: "Operation"
+    encoding: "Encoding | str | None" = None
+    picture: bool = False
     reads: tuple[str, ...] = ()
     csv: bool = False
     summary: bool = False
@@ -29,10 +36,20 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where a step stands: whether its result is what is written, and as which type if the user said."""
+    """Where a step stands: after which, whether its result is written, and as what type if the user said."""
 
+    earlier: tuple[Step, ...]
     is_last: bool
     extension: str | None
+
+    @property
+    def encoding(self) -> "Encoding | str | None":
+        """That of the step's input, where the step before knows it."""
+        return self.earlier[-1].encoding if self.earlier else None
+
+    def require_disparity(self, command: str) -> None:
+        if any(step.picture for step in self.earlier):
+            raise UsageError(f"{command} needs disparities, and colordisp has made a picture of them")
 
 
 class ChainGroup(click.Group):
@@ -90,11 +107,11 @@ class StepCommand(click.Command):
         from gpuproc.cli.batch import destination_of, run_batch
 
         destination = destination_of(options)
-        steps = []
+        steps: list[Step] = []
         for context in contexts:
             assert isinstance(context.command, StepCommand)
             is_last = context is contexts[-1]
-            place = Place(is_last, destination.extension if destination and is_last else None)
+            place = Place(tuple(steps), is_last, destination.extension if destination and is_last else None)
             steps.append(context.command.callback(place, **context.params))
         return run_batch(steps, destination, options, started)
 

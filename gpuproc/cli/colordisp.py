@@ -55,5 +55,7 @@ def command(
 
     if ndisp is not None and span is not None:
         raise UsageError("give --ndisp or --range, not both")
-    op = ColorDisp(ndisp, None if isinstance(span, str) else span, colormap, layout, encoding_of(**disparity))
-    return Step(op, batch_range=span == "batch", legend=legend)
+    place.require_disparity("colordisp")
+    encoding = encoding_of(**disparity) or place.encoding
+    op = ColorDisp(ndisp, None if isinstance(span, str) else span, colormap, layout, encoding)
+    return Step(op, picture=True, batch_range=span == "batch", legend=legend)

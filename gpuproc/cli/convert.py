@@ -27,6 +27,8 @@ def command(place: Place, to_encoding: str | None, **disparity: Any) -> Step:
     from gpuproc.ops.convert import Convert
 
     encoding = encoding_of(**disparity)
-    if encoding is None and to_encoding is None and place.is_last and place.extension is None:
+    if encoding is not None or to_encoding is not None:
+        return Step(Convert(encoding or place.encoding, to_encoding), to_encoding or "raw")
+    if place.is_last and place.extension is None:
         raise UsageError("say what to convert to: --format EXT, -o FILE.EXT or --to-encoding NAME")
-    return Step(Convert(encoding, to_encoding))
+    return Step(Convert(), place.encoding)

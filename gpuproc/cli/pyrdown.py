@@ -31,6 +31,5 @@ def command(
     """
     from gpuproc.ops.pyrdown import PyrDown
 
-    return Step(
-        PyrDown(levels, all_levels, **border_of(border, border_value), encoding=encoding_of(**disparity))
-    )
+    encoding = encoding_of(**disparity) or place.encoding
+    return Step(PyrDown(levels, all_levels, **border_of(border, border_value), encoding=encoding), encoding)

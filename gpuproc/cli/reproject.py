@@ -64,6 +64,7 @@ def command(
     """
     from gpuproc.ops.reproject import Reproject
 
+    place.require_disparity("reproject")
     form, depth_dtype = _form(place, depth)
     for given, needed, message in (
         (cameras is not None, camera["calib"] is not None, "--cameras needs --calib"),
@@ -75,7 +76,7 @@ def command(
     op = Reproject(
         _camera(**camera),
         cameras=cameras,
-        encoding=encoding_of(encoding, scale, invalid),
+        encoding=encoding_of(encoding, scale, invalid) or place.encoding,
         form=form,
         homogeneous=homogeneous,
         color=color,

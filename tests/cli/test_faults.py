@@ -73,6 +73,19 @@ def test_a_signal_stops_the_run_with_whole_files_and_whole_lines(job, number):
     assert {Path(record["outputs"][0]).name for record in records(stdout)} <= set(written)
 
 
+@pytest.mark.real_gpu
+def test_a_run_on_the_gpu_is_stopped_and_resumed(job):
+    command = *job[0], "-o", "out", "--device", "cuda", "--codec", "gpu"
+    process = start_cli(*command, **HELD)
+    wait_for_outputs(process, "out", 1)
+    process.terminate()
+    assert finish(process)[0] == 130
+    succeed(*command, "--skip-existing")
+    assert sorted(os.listdir("out")) == sorted(job[1])
+    for name in job[1]:
+        assert np.array_equal(read(f"out/{name}"), read(command[1] / name.replace(".png", ".ppm")))
+
+
 def test_a_signal_ends_a_process_that_is_stuck_in_a_library():
     script = (
         "import ctypes\nfrom gpuproc.cli import process\n"

@@ -164,6 +164,20 @@ def test_a_chain_gives_what_its_steps_give_one_by_one(disparity, device):
     assert np.array_equal(read("out/d.png"), cv2.pyrDown(cv2.pyrDown(read("colour.png"))))
 
 
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ("pyrdown d.png --scale 4", 20),
+        ("pyrdown d.png --scale 4 + pyrdown", 10),
+        ("pyrdown d.png --scale 4 + convert + convert --to-encoding kitti", 20),
+    ],
+)
+def test_an_encoding_is_handed_down_a_chain(steps, expected):
+    save("d.png", np.full((8, 8), 160, np.uint8))
+    succeed(*steps.split(), "+", "colordisp", "--ndisp", 51, "--colormap", "gray", "-o", "out.png")
+    assert set(read("out.png").flat) == {5 * expected}
+
+
 def test_a_chain_can_end_in_a_measurement(disparity, device):
     stdout = succeed("reproject", *disparity, *RIG, "--depth", "+", "minmax", "--json", "--device", device)
     (found,) = records(stdout)[0]["channels"]

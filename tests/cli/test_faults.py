@@ -227,6 +227,7 @@ CHANGES = {
     "cut": lambda path: os.truncate(path, os.path.getsize(path) // 2),
     "grown": lambda path: save(path, noise(7, (90, 70, 3))),
     "turned": lambda path: save(path, noise(7, (64, 48, 3))),
+    "repainted": lambda path: (save(path, noise(7, (48, 64, 3))), os.utime(path, (1, 1))),
     "removed": os.unlink,
 }
 
@@ -259,6 +260,5 @@ def test_an_input_that_changes_after_its_header_is_read_is_never_misread(device,
     assert [result.status for result in results if "still" in result.input] == ["ok"]
     for result in results:
         if result.status == "ok":
-            written = read(result.outputs[0])
-            assert np.array_equal(written, original) or np.array_equal(written, read(result.input))
+            assert np.array_equal(read(result.outputs[0]), original)
     assert len(os.listdir("out")) == sum(result.status == "ok" for result in results)

@@ -20,6 +20,7 @@ PARTS = {
     "startup": startup.SECTIONS,
     "kernels": isolated.KERNELS,
     "filters": isolated.FILTERS,
+    "overlap": isolated.OVERLAP,
     "soak": soak.SECTIONS,
 }
 

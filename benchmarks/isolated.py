@@ -1,4 +1,4 @@
-"""The kernel and filter timings, each in a process of its own so that it leaves no GPU memory taken."""
+"""The timings by CUDA events, each in a process of its own so that it leaves no GPU memory taken."""
 
 import importlib
 import json
@@ -34,6 +34,7 @@ def _measure_here(name: str, results: str) -> None:
 
 KERNELS = [_section("kernels", "Kernels")]
 FILTERS = [_section("filters", "Filters")]
+OVERLAP = [_section("overlap", "Overlap of copies and kernels")]
 
 if __name__ == "__main__":
     _measure_here(*sys.argv[1:])

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.nvml import Cards
+from gpuproc.cuda.compiler import cache_folder
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 
@@ -67,11 +68,25 @@ def run_python(*arguments: object, timeout: float, status: int = 0, cards: Cards
     raise RunError("\n".join([f"`python {' '.join(words)}` {ending}", *lines[-12:]]))
 
 
+def _environment() -> dict[str, str]:
+    """With bytecode for both sides, as pip leaves it, even where the packages are read-only and have none."""
+    return os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(cache_folder() / "bytecode"),
+    }
+
+
 def _run(command: list[str], out: Path, err: Path, timeout: float) -> bool:
     """Whether it ended in time. If not, it is killed with its children."""
     with open(out, "wb") as stdout, open(err, "wb") as stderr:
         process = subprocess.Popen(
-            command, cwd=REPOSITORY, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
+            command,
+            cwd=REPOSITORY,
+            env=_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            process_group=0,
         )
     try:
         process.wait(timeout)

@@ -1,0 +1,101 @@
+"""Whether copies and kernels really run side by side, from CUDA events around each of them.
+
+A lane's own copies have ended before its kernels start, so whatever overlaps belongs to different lanes.
+"""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+import gpuproc
+from benchmarks import corpus, tables
+from gpuproc.cuda import probe
+from gpuproc.spec import Array
+
+_FILES = {"gpu": 1500, "cpu": 400}
+_TICK_SECONDS = 1e-6
+
+
+@dataclass
+class Row:
+    codec: str
+    files: int
+    copy_ms: float
+    kernel_ms: float
+    both_ms: float
+    several_kernels_ms: float
+
+
+def measure() -> list[Row]:
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        corpus.build(folder, {"png": max(_FILES.values())}, distinct=8)
+        inputs = sorted(Path(folder, "png").iterdir())
+        return [_measure(inputs[:files], Path(folder, codec), codec) for codec, files in _FILES.items()]
+
+
+def _measure(inputs: list[Path], output: Path, codec: str) -> Row:
+    def run(paths: list[Path]) -> None:
+        options: dict[str, Any] = {"device": "cuda", "codec": codec, "existing": "overwrite"}
+        for result in gpuproc.run(paths, gpuproc.PyrDown(), output, **options):
+            if result.error:
+                raise RuntimeError(result.error)
+
+    run(inputs[:2])  # Loading a kernel would count as running it.
+    gpu = probe.open_gpu(0)
+    origin = gpu.record(gpu.current_stream(), timed=True)
+    copies: list[tuple[Any, Any]] = []
+    kernels: list[tuple[Any, Any]] = []
+
+    def timed(call: Callable[..., None], spans: list[tuple[Any, Any]]) -> Callable[..., None]:
+        def between_events(*arguments: Any) -> None:
+            start = gpu.record(arguments[-1], timed=True)
+            call(*arguments)
+            spans.append((start, gpu.record(arguments[-1], timed=True)))
+
+        return between_events
+
+    watched = {"launch": kernels, "copy_pinned": copies, "copy_rows": copies}
+    with mock.patch.multiple(
+        gpu, **{name: timed(getattr(gpu, name), spans) for name, spans in watched.items()}
+    ):
+        run(inputs)
+    last = gpu.record(gpu.current_stream(), timed=True)
+    last.synchronize()
+
+    def running(spans: list[tuple[Any, Any]]) -> Array:
+        changes = np.zeros(int(gpu.seconds_between(origin, last) / _TICK_SECONDS) + 2, np.int32)
+        for span in spans:
+            for event, change in zip(span, (1, -1), strict=True):
+                changes[int(gpu.seconds_between(origin, event) / _TICK_SECONDS)] += change
+        return changes.cumsum()
+
+    copying, computing = running(copies) > 0, running(kernels)
+    ticks = copying, computing > 0, copying & (computing > 0), computing > 1
+    return Row(codec, len(inputs), *(1e3 * _TICK_SECONDS * int(each.sum()) for each in ticks))
+
+
+def table(rows: list[Row]) -> str:
+    return tables.markdown_table(
+        [
+            "`--codec`",
+            "files",
+            "ms with a copy running",
+            "with a kernel",
+            "with both",
+            "with several kernels",
+        ],
+        (
+            [row.codec, f"{row.files:,}"]
+            + [f"{ms:,.0f}" for ms in (row.copy_ms, row.kernel_ms, row.both_ms, row.several_kernels_ms)]
+            for row in rows
+        ),
+    )
+
+
+if __name__ == "__main__":
+    print(table(measure()))

@@ -1,6 +1,7 @@
 """What tests of several rooms share."""
 
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -60,3 +61,14 @@ def upload(array):
     gpu.fill(image.ptr, 0xFE, spec.device_bytes, gpu.current_stream())
     image.upload(array)
     return image
+
+
+@contextmanager
+def separate_allocations(lane):
+    """Keep alive what a lane with no arena allocates. A sanitizer sees where each piece ends."""
+    kept, allocate = [], lane.allocate
+    lane.allocate = lambda size: kept.append(allocate(size)) or kept[-1]
+    try:
+        yield
+    finally:
+        del lane.allocate

@@ -37,9 +37,9 @@ def read(path):
     return cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
 
 
-def run(paths, steps=(gpuproc.PyrDown(),), **settings):
+def run(paths, **settings):
     jobs = [Job(str(path), path.name, str(path.parent.parent / "out" / path.name)) for path in paths]
-    with Engine(steps, Settings(**settings)) as engine:
+    with Engine([gpuproc.PyrDown()], Settings(**settings)) as engine:
         return list(engine.run(jobs)), engine.stats.files
 
 
@@ -157,7 +157,7 @@ def test_a_failing_cuda_call_ends_the_run(emulated_gpu, tmp_path, monkeypatch, c
 
     paths, threads = save(tmp_path / "in", [noise((9, 9))] * 100), threading.active_count()
     monkeypatch.setattr(emulated_gpu, call, fail)
-    with pytest.raises(FatalError, match="the GPU failed .*cudaErrorIllegalAddress"):
+    with pytest.raises(FatalError, match=r"the GPU failed .*cudaErrorIllegalAddress"):
         run(paths, device="cuda")
     assert threading.active_count() <= threads
 
@@ -220,7 +220,7 @@ def test_the_loader_reads_only_so_far_ahead_and_frees_all_when_left(emulated_gpu
 def test_the_loader_keeps_the_order_given_and_tells_of_bad_files(device, tmp_path):
     paths = save(tmp_path, [noise((5, 7), seed=n) for n in range(20)])[::-1]
     paths[3].write_bytes(b"")
-    with pytest.raises(gpuproc.InputError, match="0016.png: the file is empty"):
+    with pytest.raises(gpuproc.InputError, match=r"0016\.png: the file is empty"):
         list(gpuproc.load(paths, device=device))
     with pytest.warns(RuntimeWarning, match="the file is empty"):
         loaded = list(gpuproc.load(paths, device=device, skip_bad=True))

@@ -16,6 +16,7 @@ from gpuproc.formats.png import decode_cuda
 from gpuproc.formats.reading import from_memory
 from gpuproc.spec import Spec
 from tests.formats.deflate_streams import Deflater, chunk, filtered_rows, png_file
+from tests.support import separate_allocations
 
 STRATEGIES = (zlib.Z_DEFAULT_STRATEGY, zlib.Z_FILTERED, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE, zlib.Z_FIXED)
 
@@ -25,11 +26,8 @@ def decode(lane, files):
     specs = [read_header(from_memory(file), len(file)).spec for file in files]
     images = [lane.image(spec) for spec in specs]
     buffers = [lane.upload(np.frombuffer(file, np.uint8)) for file in files]
-    # Each allocation is its own, so that a sanitizer sees a stray access; all must outlive the kernels.
-    kept, allocate = [], lane.allocate
-    lane.allocate = lambda size: kept.append(allocate(size)) or kept[-1]
-    rejected = decode_cuda.decode(lane, buffers, images)
-    del lane.allocate
+    with separate_allocations(lane):
+        rejected = decode_cuda.decode(lane, buffers, images)
     return [
         None if bad else np.atleast_3d(image.to_host()) for bad, image in zip(rejected, images, strict=True)
     ]

@@ -5,14 +5,15 @@ import threading
 from gpuproc.formats.base import Format
 from gpuproc.formats.codecs.base import Codec, Decoder, Encoder, Host
 from gpuproc.formats.codecs.host import HostDecoder, HostEncoder
-from gpuproc.formats.codecs.jpeg import JpegDecoder, JpegEncoder
+from gpuproc.formats.codecs.jpeg import JpegDecoder
+from gpuproc.formats.codecs.nvjpeg import NvjpegDecoder, NvjpegEncoder
 from gpuproc.formats.codecs.png import PngDecoder, PngEncoder
 from gpuproc.formats.codecs.raw import RawDecoder, RawEncoder
 from gpuproc.formats.source import Source
 from gpuproc.spec import Spec
 
-DECODERS: tuple[type[Decoder], ...] = (PngDecoder, JpegDecoder, RawDecoder)
-ENCODERS: tuple[type[Encoder], ...] = (PngEncoder, JpegEncoder, RawEncoder)
+DECODERS: tuple[type[Decoder], ...] = (PngDecoder, JpegDecoder, NvjpegDecoder, RawDecoder)
+ENCODERS: tuple[type[Encoder], ...] = (PngEncoder, NvjpegEncoder, RawEncoder)
 
 
 class Codecs:

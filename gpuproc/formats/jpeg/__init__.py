@@ -28,7 +28,8 @@ class Jpeg(Format):
         dtype = _UINT8 if info.precision == 8 else _UINT16
         spec = upright_spec(info.width, info.height, channels, dtype, info.orientation)
         plain = info.coding in markers.SEQUENTIAL_HUFFMAN and info.precision == 8 and info.is_grey_or_ycbcr
-        return Header(self, spec, info.orientation, fitting_profile(info.icc_profile, channels), None, plain)
+        profile = fitting_profile(info.icc_profile, channels)
+        return Header(self, spec, info.orientation, profile, None, plain, info.samplings)
 
     def decode(self, data: Bytes, header: Header) -> Array:
         info = markers.read_info(from_memory(data))

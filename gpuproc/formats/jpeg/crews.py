@@ -9,7 +9,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 from gpuproc.cuda.gpu import Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
-from gpuproc.formats.jpeg import nvjpeg
 from gpuproc.formats.jpeg.nvjpeg import DecoderState, EncoderState, Handle, Refusal
 
 State = TypeVar("State", DecoderState, EncoderState)
@@ -51,7 +50,6 @@ class Decoders(_Crew[DecoderState]):
         super().__init__(gpu, handle, threads, DecoderState)
         self._files_a_call = files_a_call
         self._waiting: deque[_Request] = deque()
-        self._pool.submit(self._state)  # It is made while the first files are read.
 
     def decode(self, files: Sequence[memoryview], images: Sequence[DeviceImage]) -> list[bool]:
         """Wait, and say which were decoded."""
@@ -107,7 +105,3 @@ class Encoders(_Crew[EncoderState]):
             return self._state().encode(image, quality)
         except Refusal:
             return None
-
-
-def best_handle(gpu: Gpu) -> Handle | None:
-    return nvjpeg.handle(gpu, nvjpeg.HARDWARE) or nvjpeg.handle(gpu, nvjpeg.GPU_HYBRID)

@@ -36,6 +36,7 @@ class Info:
     width: int = 0
     height: int = 0
     component_ids: bytes = b""
+    samplings: bytes = b""
     first_scan_components: int = 0
     jfif: bool = False
     adobe_transform: int | None = None
@@ -145,6 +146,6 @@ def _parse_frame(marker: int, body: bytes, info: Info) -> None:
         raise InputError("damaged JPEG: its frame header is truncated, repeated or of the wrong length")
     info.coding = marker
     info.precision, info.height, info.width = struct.unpack_from(">BHH", body)
-    info.component_ids = body[6::3]
+    info.component_ids, info.samplings = body[6::3], body[7::3]
     if (info.precision, body[5]) not in ((8, 1), (8, 3), (8, 4), (12, 1), (12, 3)):
         raise InputError(f"a JPEG of {body[5]} components and {info.precision} bits is not supported")

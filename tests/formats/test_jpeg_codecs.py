@@ -1,4 +1,4 @@
-"""JPEG through nvJPEG, against libjpeg-turbo."""
+"""JPEG files through the engine's GPU codecs, against libjpeg-turbo."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ import gpuproc
 from gpuproc.batch.engine import Engine
 from gpuproc.batch.job import Job, Settings
 from gpuproc.formats.jpeg import nvjpeg
-from tests.formats.test_jpeg_scan_cuda import SAMPLINGS, jpeg, photo
+from tests.formats.test_jpeg_decode_cuda import SAMPLINGS, jpeg, photo
 
 # As docs/formats.md states it.
 TOLERANCE = 3
@@ -23,7 +23,7 @@ def convert(folder, extension):
         return list(engine.run(jobs)), engine.stats.files
 
 
-def assert_close(results):
+def assert_close(results, tolerance=TOLERANCE):
     for result in results:
         assert result.status == "ok", result.error
         expected, found = (
@@ -31,7 +31,7 @@ def assert_close(results):
             np.load(result.outputs[0]),
         )
         assert found.shape == expected.shape
-        assert np.abs(found.astype(int) - expected).max() <= TOLERANCE, result.input
+        assert np.abs(found.astype(int) - expected).max() <= tolerance, result.input
 
 
 @pytest.fixture(params=["best decoder", "no hardware decoder"])
@@ -43,34 +43,37 @@ def card(request, monkeypatch):
         )
 
 
-@pytest.mark.real_gpu
-def test_every_subsampling_size_and_orientation(card, tmp_path):
-    files = [
-        jpeg(photo(*size), sampling=sampling, restart=restart)
-        for size in ((1, 5), (17, 9), (203, 301), (512, 512))
-        for sampling in SAMPLINGS
-        for restart in (0, 5)
-    ]
-    files += [jpeg(photo(99, 77)[..., 1]), jpeg(photo(50, 4)), jpeg(photo(64, 64), progressive=1)]
-    for number, file in enumerate(files):
-        (tmp_path / f"{number}.jpg").write_bytes(file)
+def test_every_orientation_exactly_and_the_rest_on_the_host(gpu, tmp_path):
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif[274] = orientation
-        Image.fromarray(photo(75, 131)).save(tmp_path / f"turned{orientation}.jpg", exif=exif)
+        Image.fromarray(photo(35, 51)).save(tmp_path / f"turned{orientation}.jpg", exif=exif)
+    others = jpeg(photo(99, 77)[..., 1]), jpeg(photo(50, 4)), jpeg(photo(64, 64), progressive=1)
+    for number, file in enumerate(others):
+        (tmp_path / f"{number}.jpg").write_bytes(file)
     results, codecs = convert(tmp_path, ".npy")
-    assert_close(results)
-    assert (codecs["decode jpeg gpu"], codecs["decode jpeg cpu"]) == (49, 2)
+    assert_close(results, 0)
+    assert (codecs["decode jpeg gpu"], codecs["decode jpeg cpu"]) == (9, 2)
 
 
 @pytest.mark.real_gpu
-def test_damaged_files_fail_alone(card, tmp_path):
-    file = jpeg(photo(300, 300))
-    cut = file[: len(file) // 2]
-    for name, data in dict(
-        a=file, b=cut, c=cut + b"\xff\xd9", d=file.replace(b"\xff\xdb", b"\xff\xfe"), e=file
-    ).items():
-        (tmp_path / f"{name}.jpg").write_bytes(data)
+def test_every_subsampling(card, tmp_path):
+    for size in (1, 5), (17, 9), (203, 301), (512, 512):
+        for sampling in SAMPLINGS:
+            for restart in 0, 5:
+                file = jpeg(photo(*size), sampling=sampling, restart=restart)
+                (tmp_path / f"{size}-{sampling:x}-{restart}.jpg").write_bytes(file)
+    results, codecs = convert(tmp_path, ".npy")
+    assert_close(results)
+    assert codecs["decode jpeg gpu"] == 40
+
+
+@pytest.mark.parametrize("sampling", [0x221111, pytest.param(0x121111, marks=pytest.mark.real_gpu)])
+def test_damaged_files_fail_alone(gpu, tmp_path, sampling):
+    file = jpeg(photo(100, 100), sampling=sampling)
+    cut, no_quantizers = file[: len(file) // 2], file.replace(b"\xff\xdb", b"\xff\xfe")
+    for number, data in enumerate([file, cut, cut + b"\xff\xd9", no_quantizers, file]):
+        (tmp_path / f"{number}.jpg").write_bytes(data)
     results, codecs = convert(tmp_path, ".npy")
     assert [result.status for result in results] == ["ok", "failed", "failed", "failed", "ok"]
     assert_close([results[0], results[-1]])
@@ -102,7 +105,7 @@ def test_encoding_is_as_good_and_as_small_as_libjpegs(tmp_path):
 
 def test_without_nvjpeg_the_host_does_it_all(gpu, tmp_path, monkeypatch):
     monkeypatch.setattr(nvjpeg, "handle", lambda gpu, backend: None)
-    (tmp_path / "a.jpg").write_bytes(jpeg(photo(40, 50)))
+    (tmp_path / "a.jpg").write_bytes(jpeg(photo(40, 50), sampling=0x121111))
     (result,), codecs = convert(tmp_path, ".jpg")
     assert Image.open(result.outputs[0]).size == (50, 40)
     assert +codecs == {"decode jpeg cpu": 1, "encode jpeg cpu": 1}

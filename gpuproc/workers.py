@@ -3,11 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
-from gpuproc.errors import InputError
+from gpuproc.errors import FatalError, InputError
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -20,6 +20,13 @@ _MOST_DEFAULT_WORKERS = 32
 def default_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_DEFAULT_WORKERS)
+
+
+def submit(pool: Executor, work: Callable[..., Value], *arguments: object) -> Future[Value]:
+    try:
+        return pool.submit(work, *arguments)
+    except RuntimeError as error:
+        raise FatalError(f"{error}; give a lower --workers") from error
 
 
 class Workers:
@@ -50,8 +57,12 @@ class Workers:
                 except InputError as error:
                     values[index] = InputError(str(error))  # The traceback would keep its pixels alive.
 
-        futures = [self.pool.submit(drain) for _ in range(min(self.count, len(items)))]
-        wait(futures)
+        futures = []
+        try:
+            for _ in range(min(self.count, len(items))):
+                futures.append(submit(self.pool, drain))
+        finally:
+            wait(futures)
         for future in futures:
             future.result()
         return values

@@ -109,7 +109,6 @@ class GpuBatch:
         for decoder, items in waiting.items():
             for_host += [item for item, _ in self._decode_with(decoder, items)]
         if for_host:
-            self._lane.wait()  # A codec that gave up may still be writing to the image.
             for (task, source, _), error in self._decode_with(self._codecs.host_decoder, for_host):
                 if not self._workers.stopping:
                     task.fail(error, source)

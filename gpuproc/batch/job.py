@@ -54,7 +54,9 @@ class Settings:
                 raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")
         for name, most in ("quality", 100), ("workers", MAX_WORKERS), ("memory", None), ("max_pixels", None):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and 1 <= value <= (most or value)):
+            if value is None and name in ("workers", "memory"):
+                continue
+            if not (isinstance(value, int) and 1 <= value <= (most or value)):
                 raise UsageError(
                     f"{name} is a whole number from 1 {f'to {most}' if most else 'up'}; got {value!r}"
                 )

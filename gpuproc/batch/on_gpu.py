@@ -37,7 +37,8 @@ class GpuRunner:
             free = gpu.free_bytes()
         self._budget = settings.memory or free // 2
         self._arenas = Arenas(gpu, self._budget)
-        host = Host(gpu, workers, PinnedPool(gpu))
+        self._pinned = PinnedPool(gpu)
+        host = Host(gpu, workers, self._pinned)
         self._codecs = Codecs(host, settings.codec, min(self._budget, free) * 9 // 20)
         self._host_codecs = Codecs(host, "cpu")
         self._lanes = ThreadPoolExecutor(LANES, "gpuproc-lane")
@@ -74,6 +75,7 @@ class GpuRunner:
             with self._gpu.activated():
                 self._codecs.close()
                 self._arenas.close()
+                self._pinned.close()
                 self._gpu.release_pooled(handover_stream(self._gpu))
         except self._gpu.errors:
             pass  # A lost context has taken its memory with it, and the run has said so.

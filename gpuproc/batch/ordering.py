@@ -5,6 +5,8 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, wait
 from typing import TypeVar
 
+from gpuproc.workers import submit
+
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
@@ -23,7 +25,7 @@ def in_order(
     pending: deque[Future[Value]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(submit(pool, work, item))
             while pending and (len(pending) >= ahead or pending[0].done()):
                 yield _first(pending)
         while pending:

@@ -58,6 +58,7 @@ def console() -> NoReturn:
     gc.disable()  # Until `started_engine`.
     # Starting a BLAS thread a core slows NumPy's import, and nothing here would use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.unraisablehook = _unless_from_cupy
     for name in "stdout", "stderr":
         stream = getattr(sys, name)
         if stream is None:
@@ -83,6 +84,12 @@ def console() -> NoReturn:
     if "distributed" in sys.modules:
         sys.exit(status)  # Dask gives its semaphores back in exit handlers.
     os._exit(status)
+
+
+def _unless_from_cupy(failure: "sys.UnraisableHookArgs") -> None:
+    """Once the CUDA context is lost, everything complains as it is freed. The run says it once."""
+    if not failure.exc_type.__module__.startswith("cupy"):
+        sys.__unraisablehook__(failure)
 
 
 def _fail(status: int, message: str) -> int:

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ Event = Any
 
 _ANY_DIRECTION = 4  # cudaMemcpyDefault
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+# About what it costs to let go of the GIL and get it back, when threads are waiting for it.
+_SPIN_SECONDS = 100e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,15 @@ class Buffer:
         return Buffer(self.ptr + offset, nbytes, self.owner)
 
 
+def _driver_holding_the_gil() -> ctypes.PyDLL:
+    """For the calls that every file costs: see syscalls.py. CuPy repeats one that fails, to raise."""
+    driver, pointer = ctypes.PyDLL("libcuda.so.1"), ctypes.c_void_p
+    driver.cuMemcpyAsync.argtypes = pointer, pointer, ctypes.c_size_t, pointer
+    driver.cuEventRecord.argtypes = pointer, pointer
+    driver.cuEventQuery.argtypes = (pointer,)
+    return driver
+
+
 class Gpu:
     def __init__(self, index: int) -> None:
         import cupy
@@ -40,8 +52,7 @@ class Gpu:
         self._pool = cupy.get_default_memory_pool()
         self._functions: dict[Instance, tuple[Any, Any]] = {}
         self._loading: dict[Instance, threading.Lock] = {}
-        self._queue_copy = ctypes.PyDLL("libcuda.so.1").cuMemcpyAsync
-        self._queue_copy.argtypes = ctypes.c_uint64, ctypes.c_uint64, ctypes.c_size_t, ctypes.c_void_p
+        self._driver = _driver_holding_the_gil()
         self.index = index
         properties = self._runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
@@ -102,6 +113,24 @@ class Gpu:
         event.record(stream)
         return event
 
+    def new_event(self) -> Event:
+        return self._cuda.Event(block=True, disable_timing=True)
+
+    def record_again(self, event: Event, stream: Stream) -> None:
+        if self._driver.cuEventRecord(event.ptr, stream.ptr):
+            event.record(stream)
+
+    def has_happened(self, event: Event) -> bool:
+        return not self._driver.cuEventQuery(event.ptr)
+
+    def wait_briefly(self, event: Event) -> None:
+        """Wait for an event that is about to happen."""
+        patience = time.perf_counter() + _SPIN_SECONDS
+        while not self.has_happened(event):
+            if time.perf_counter() > patience:
+                event.synchronize()
+                return
+
     def seconds_between(self, start: Event, end: Event) -> float:
         return self._cuda.get_elapsed_time(start, end) / 1000
 
@@ -109,9 +138,9 @@ class Gpu:
         self._runtime.memcpyAsync(target, source, nbytes, _ANY_DIRECTION, stream.ptr)
 
     def copy_pinned(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
-        """A `copy` to or from pinned memory. It only queues, so it keeps the GIL: see syscalls.py."""
-        if self._queue_copy(target, source, nbytes, stream.ptr):
-            self.copy(target, source, nbytes, stream)  # For CuPy's account of the error.
+        """A `copy` to or from pinned memory."""
+        if self._driver.cuMemcpyAsync(target, source, nbytes, stream.ptr):
+            self.copy(target, source, nbytes, stream)
 
     def copy_rows(
         self,

@@ -162,6 +162,15 @@ def test_a_failing_cuda_call_ends_the_run(emulated_gpu, tmp_path, monkeypatch, c
     assert threading.active_count() <= threads
 
 
+def test_no_room_for_threads_ends_the_run_with_advice(device, tmp_path, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with pytest.raises(FatalError, match="lower --workers"):
+        run(save(tmp_path / "in", [noise((9, 9))]), device=device)
+
+
 CRASHING_COMMAND = """
 import numpy, gpuproc.cli, gpuproc.cuda.lane as lanes
 from gpuproc.formats.png import decode_cuda

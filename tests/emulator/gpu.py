@@ -105,6 +105,15 @@ class EmulatedGpu(Gpu):
     def record(self, stream, timed=False):
         return _Immediate()
 
+    def new_event(self):
+        return _Immediate()
+
+    def record_again(self, event, stream):
+        pass
+
+    def has_happened(self, event):
+        return True
+
     def seconds_between(self, start, end):
         return end.time - start.time
 

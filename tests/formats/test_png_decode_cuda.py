@@ -99,7 +99,7 @@ def test_files_of_libpng_and_opencv(lane):
 def test_flat_periodic_and_noisy_images(lane):
     rng = np.random.default_rng(2)
     flat = np.full((300, 1000, 3), 7, np.uint8)
-    periodic = [np.resize(rng.integers(0, 256, n, np.uint8), (40, 999, 3)) for n in (2, 7, 255, 2049, 30000)]
+    periodic = [np.resize(rng.integers(0, 256, n, np.uint8), (40, 999, 3)) for n in (2, 7, 255, 4097, 30000)]
     noise = rng.integers(0, 256, (150, 200, 3), np.uint8)
     cases = [case(image, [0] * len(image)) for image in (flat, *periodic, noise)]
     assert_decodes(lane, [*cases, case(noise[:30], strategy=zlib.Z_FIXED)])
@@ -107,7 +107,7 @@ def test_flat_periodic_and_noisy_images(lane):
 
 def test_sizes_around_a_chunk_and_the_ring(lane):
     rng = np.random.default_rng(3)
-    sizes = [size + offset for size in (2048, 16384 - 258, 16384) for offset in (-2, -1, 0)]
+    sizes = [size + offset for size in (4096, 16384 - 264, 16384) for offset in (-2, -1, 0)]
     rows = [rng.integers(0, 3, (1, size, 1), np.uint8) for size in sizes]
     assert_decodes(lane, [case(row, level=level) for row in rows for level in (0, 6)])
 

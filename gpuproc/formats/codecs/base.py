@@ -80,4 +80,4 @@ class Encoder(Codec, ABC):
 
     @abstractmethod
     def encode(self, lane: Lane, outputs: Sequence[Output]) -> Sequence[Iterable[Bytes] | None]:
-        """Each file's pieces, to be drawn by a worker once the lane is idle; None leaves it to the host."""
+        """Each file's pieces, to be drawn by a worker; None leaves it to the host."""

@@ -1,6 +1,7 @@
 """The last codecs of the lists: any format, on the workers, with its pixels crossing the bus."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -23,12 +24,12 @@ class HostDecoder(Decoder):
     def decode(
         self, lane: Lane, sources: Sequence[Source], images: Sequence[DeviceImage]
     ) -> list[InputError | None]:
-        return self.host.workers.map(self._decode_one, list(zip(sources, images, strict=True)))
+        return self.host.workers.map(partial(self._decode_one, lane), list(zip(sources, images, strict=True)))
 
-    def _decode_one(self, pair: tuple[Source, DeviceImage]) -> None:
+    def _decode_one(self, lane: Lane, pair: tuple[Source, DeviceImage]) -> None:
         source, image = pair
         with self.host.workers.holding(source.host_bytes):
-            self.host.pinned.upload_bytes(image, bytes_of(source.decode()))
+            self.host.pinned.upload_bytes(lane, image, bytes_of(source.decode()))
 
 
 class HostEncoder(Encoder):
@@ -38,13 +39,13 @@ class HostEncoder(Encoder):
         return True
 
     def encode(self, lane: Lane, outputs: Sequence[Output]) -> list[Iterator[Bytes]]:
-        return [self._encode_one(output) for output in outputs]
+        return [self._encode_one(lane, output) for output in outputs]
 
-    def _encode_one(self, output: Output) -> Iterator[Bytes]:
+    def _encode_one(self, lane: Lane, output: Output) -> Iterator[Bytes]:
         spec = output.image.spec
         with self.host.workers.holding(3 * spec.nbytes):
             pixels, offset = np.empty(spec.nbytes, np.uint8), 0
-            for piece in self.host.pinned.download(output.image):
+            for piece in self.host.pinned.download(lane, output.image):
                 pixels[offset : offset + len(piece)] = piece
                 offset += len(piece)
             pieces = output.format.encode(pixels.view(spec.dtype).reshape(spec.shape), output.options)

@@ -1,6 +1,7 @@
 """Baseline JPEG decoded by our own kernels, to exactly the host decoder's pixels."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
@@ -38,7 +39,7 @@ class JpegDecoder(Decoder):
         files = [
             lane.allocate(source.size + decode_cuda.FILE_SLACK).part(0, source.size) for source in sources
         ]
-        outcomes = self.host.workers.map(self._upload, list(zip(sources, files, strict=True)))
+        outcomes = self.host.workers.map(partial(self._upload, lane), list(zip(sources, files, strict=True)))
         scans = {index: each for index, each in enumerate(outcomes) if isinstance(each, scan.Scan)}
         errors: list[InputError | None] = [_REJECTED] * len(sources)
         if not scans:
@@ -74,7 +75,7 @@ class JpegDecoder(Decoder):
         """Wait for the pixels as they are stored, and say which files gave them."""
         return decode_cuda.decode(lane, files, scans, images)
 
-    def _upload(self, pair: tuple[Source, Buffer]) -> scan.Scan:
+    def _upload(self, lane: Lane, pair: tuple[Source, Buffer]) -> scan.Scan:
         source, file = pair
         found: list[scan.Scan] = []
 
@@ -83,7 +84,7 @@ class JpegDecoder(Decoder):
             if not found:
                 found.append(scan.describe(piece))
 
-        self.host.pinned.upload(file, read)
+        self.host.pinned.upload(lane, file, read)
         spec = _stored(source)
         if found[0][:3] != (spec.width, spec.height, source.header.samplings):
             raise InputError(CHANGED)

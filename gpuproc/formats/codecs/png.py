@@ -1,6 +1,7 @@
 """PNG on the GPU: only the files' own bytes cross the bus."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
@@ -28,14 +29,14 @@ class PngDecoder(Decoder):
         self, lane: Lane, sources: Sequence[Source], images: Sequence[DeviceImage]
     ) -> list[InputError | None]:
         files = [lane.allocate(source.size) for source in sources]
-        errors = self.host.workers.map(self._upload, list(zip(sources, files, strict=True)))
+        errors = self.host.workers.map(partial(self._upload, lane), list(zip(sources, files, strict=True)))
         # A file that could not be read goes along as an empty one, which is rejected.
         files = [file.part(0, 0) if error else file for file, error in zip(files, errors, strict=True)]
         return [_REJECTED if rejected else None for rejected in decode_cuda.decode(lane, files, images)]
 
-    def _upload(self, pair: tuple[Source, Buffer]) -> None:
+    def _upload(self, lane: Lane, pair: tuple[Source, Buffer]) -> None:
         source, file = pair
-        self.host.pinned.upload(file, source.read_into)
+        self.host.pinned.upload(lane, file, source.read_into)
 
 
 class PngEncoder(Encoder):
@@ -49,7 +50,7 @@ class PngEncoder(Encoder):
         encoded = encode_cuda.encode(lane, [output.image for output in outputs])()
         return [
             self.host.pinned.download(
-                data, chunks.preamble(output.image.spec, output.options.icc_profile), chunks.END
+                lane, data, chunks.preamble(output.image.spec, output.options.icc_profile), chunks.END
             )
             for output, data in zip(outputs, encoded, strict=True)
         ]

@@ -1,6 +1,7 @@
 """Uncompressed formats: from the file straight into pinned memory, with flips and byte swaps on the GPU."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
@@ -24,7 +25,7 @@ class RawDecoder(Decoder):
         self, lane: Lane, sources: Sequence[Source], images: Sequence[DeviceImage]
     ) -> list[InputError | None]:
         stored = [lane.allocate(image.spec.nbytes) for image in images]
-        errors = self.host.workers.map(self._upload, list(zip(sources, stored, strict=True)))
+        errors = self.host.workers.map(partial(self._upload, lane), list(zip(sources, stored, strict=True)))
         views = [
             _view(image.spec, rows.ptr, image.spec.row_bytes, _layout(source))
             for source, rows, image in zip(sources, stored, images, strict=True)
@@ -32,10 +33,10 @@ class RawDecoder(Decoder):
         rearrange(lane, views, images)
         return errors
 
-    def _upload(self, pair: tuple[Source, Buffer]) -> None:
+    def _upload(self, lane: Lane, pair: tuple[Source, Buffer]) -> None:
         source, rows = pair
         start = _layout(source).offset
-        self.host.pinned.upload(rows, lambda piece, offset: source.read_into(piece, start + offset))
+        self.host.pinned.upload(lane, rows, lambda piece, offset: source.read_into(piece, start + offset))
 
 
 class RawEncoder(Encoder):
@@ -55,7 +56,7 @@ class RawEncoder(Encoder):
                 views.append(_view(image.spec, image.ptr, image.pitch, layout))
                 image = lane.image(image.spec)
                 targets.append(image)
-            files.append(self.host.pinned.download(image, prefix))
+            files.append(self.host.pinned.download(lane, image, prefix))
         rearrange(lane, views, targets)
         return files
 

@@ -13,7 +13,7 @@ from gpuproc.spec import Spec
 GATHER = Kernel("formats/png/gather.cu", "gather_idat")
 INFLATE = Kernel("formats/png/inflate.cu", "inflate")
 UNFILTER = Kernel("formats/png/unfilter.cu", "unfilter")
-THREADS = {GATHER: 256, INFLATE: 256, UNFILTER: 128}
+THREADS = {GATHER: 256, INFLATE: 512, UNFILTER: 128}
 
 # As in decode.cuh.
 _MOST_BYTES = 1 << 28

@@ -8,8 +8,8 @@
 #include "formats/png/inflate_codes.cuh"
 #include "formats/png/inflate_output.cuh"
 
-constexpr u32 THREADS = 256;
-constexpr u32 SPAN_WORDS = 7;  // Odd, so that neighbours read different banks.
+constexpr u32 THREADS = 512;
+constexpr u32 SPAN_WORDS = 3;  // Odd, so that neighbours read different banks.
 constexpr u32 RING = 16384;
 constexpr u32 LITERALS_A_TURN = 6;  // A warp pays for a match whenever one lane has one, so matches wait.
 constexpr u32 WINDOW_WORDS = THREADS * SPAN_WORDS + 2;

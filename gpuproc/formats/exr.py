@@ -73,7 +73,7 @@ def _library() -> Any:
     try:
         import OpenEXR
     except ImportError:
-        raise InputError("EXR files need the OpenEXR package: pip install 'gpuproc[exr]'") from None
+        raise InputError("EXR files need the OpenEXR package: pip install OpenEXR") from None
     return OpenEXR
 
 

@@ -82,5 +82,5 @@ def test_several_parts_are_refused():
 def test_the_missing_extra_is_named(monkeypatch):
     data = by_openexr({"Y": PLANE})
     monkeypatch.setitem(sys.modules, "OpenEXR", None)
-    with pytest.raises(InputError, match=r"gpuproc\[exr\]"):
+    with pytest.raises(InputError, match="pip install OpenEXR"):
         decoded(data)

@@ -53,7 +53,9 @@ def test_holes_carry_no_weight(device, border, encoding, dtype, hole, offset):
 
 def test_a_valid_constant_border_counts(device):
     # Only the centre tap, 36 of 256, lies on the image.
-    half = gpuproc.pyrdown(np.uint16([[256]]), 1, "constant", 512, "kitti", device)
+    half = gpuproc.pyrdown(
+        np.uint16([[256]]), 1, "constant", border_value=512, encoding="kitti", device=device
+    )
     assert half.tolist() == [[(36 * 256 + 220 * 512) // 512]]
 
 

@@ -351,9 +351,9 @@ def test_unfit_inputs(source, color, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"camera": np.eye(3)}, "4 x 4"),
-        ({"camera": "no/such/calib.txt"}, "no such file"),
-        ({"camera": __file__}, "calibration"),
+        ({"calibration": np.eye(3)}, "4 x 4"),
+        ({"calibration": "no/such/calib.txt"}, "no such file"),
+        ({"calibration": __file__}, "calibration"),
         ({"cameras": (0, 1)}, "KITTI"),
         ({"stride": 0}, "stride"),
         ({"stride": 1.5}, "stride"),
@@ -368,7 +368,7 @@ def test_unfit_inputs(source, color, cause):
 )
 def test_bad_options(options, cause):
     with pytest.raises(UsageError, match=cause):
-        Reproject(**{"camera": SIMPLE, **options})
+        Reproject(**{"calibration": SIMPLE, **options})
 
 
 def test_cannot_follow_a_change_of_size():

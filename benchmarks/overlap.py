@@ -59,7 +59,7 @@ def _measure(inputs: list[Path], output: Path, codec: str) -> Row:
 
         return between_events
 
-    watched = {"launch": kernels, "copy_pinned": copies, "copy_rows": copies}
+    watched = {"launch": kernels, "copy_pinned": copies}
     with mock.patch.multiple(
         gpu, **{name: timed(getattr(gpu, name), spans) for name, spans in watched.items()}
     ):

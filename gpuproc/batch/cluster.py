@@ -211,6 +211,8 @@ class Cluster:
             "distributed.worker.multiprocessing-method": "spawn",
             # Else Dask gives up for good on a worker that is down again 15 s after it died.
             "distributed.deploy.lost-worker-timeout": "8760h",
+            # Dask's own GPU monitor keeps a worker from starting where NVML numbers the cards otherwise.
+            "distributed.diagnostics.nvml": False,
         }
         self._resources.enter_context(dask.config.set(config))
         folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="gpuproc-"))

@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
+from gpuproc.batch.bulk_writing import Small, write_small
 from gpuproc.batch.job import Stats
 from gpuproc.batch.task import Task
+from gpuproc.batch.writing import Unnamed
 from gpuproc.cuda.gpu import Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.pinned import Download
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes
 from gpuproc.formats.codecs import Codecs
 from gpuproc.formats.codecs.base import Decoder, Encoder, Output
 from gpuproc.formats.source import Source
 from gpuproc.ops.base import Call, Facts, device_bytes, group_indices
-from gpuproc.workers import Workers
 
 _CODEC_SLACK = 1024
 
@@ -67,10 +69,8 @@ class _File:
 
 
 class GpuBatch:
-    def __init__(
-        self, lane: Lane, entries: Sequence[Entry], codecs: Codecs, workers: Workers, stats: Stats
-    ) -> None:
-        self._lane, self._codecs, self._workers, self._stats = lane, codecs, workers, stats
+    def __init__(self, lane: Lane, entries: Sequence[Entry], codecs: Codecs, stats: Stats) -> None:
+        self._lane, self._codecs, self._workers, self._stats = lane, codecs, codecs.host.workers, stats
         self._files = []
         for entry in entries:
             image, *companions = [lane.image(source.header.spec) for source in entry.task.sources]
@@ -177,16 +177,23 @@ class GpuBatch:
         return [contents[index] for index in range(len(outputs))]
 
     def _write(self, contents: list[Iterable[Bytes]]) -> None:
-        def write(item: tuple[_File, list[Iterable[Bytes]]]) -> None:
-            file, own = item
-            try:
-                file.task.write(own)
-                file.task.succeed(file.facts)
-            except InputError as error:
-                file.task.fail(error)
-
         remaining = iter(contents)
-        self._workers.map(write, [(file, [next(remaining) for _ in file.images]) for file in self._files])
+        files = [(file, [next(remaining) for _ in file.images]) for file in self._files]
+        small = [
+            Small(file.task.paths[0], own[0], partial(self._finish, file))
+            for file, own in files
+            if len(own) == 1 and isinstance(own[0], Download) and own[0].is_small
+        ]
+        write_small(self._codecs.host, self._lane, small)
+        left = [(file, own) for file, own in files if file.task.result is None]
+        self._workers.map(lambda item: self._finish(item[0], *item[1]), left)
+
+    def _finish(self, file: _File, *contents: Iterable[Bytes] | Unnamed) -> None:
+        try:
+            file.task.write(contents)
+            file.task.succeed(file.facts)
+        except InputError as error:
+            file.task.fail(error)
 
     def _count(self, action: str, formats: list[str], where: str) -> None:
         for name, count in Counter(formats).items():

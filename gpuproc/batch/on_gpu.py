@@ -144,7 +144,7 @@ class GpuRunner:
             with self._arenas.lend(roomy) as arena:
                 lane = Lane(self._gpu, self._thread.stream, arena)
                 try:
-                    GpuBatch(lane, batch, self._codecs, self._workers, self._stats).process()
+                    GpuBatch(lane, batch, self._codecs, self._stats).process()
                 finally:
                     lane.wait()
         except MemoryError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpuproc.batch.job import Job, Result, Settings
-from gpuproc.batch.writing import check_existing, write_files
+from gpuproc.batch.writing import Unnamed, check_existing, write_files
 from gpuproc.errors import InputError
 from gpuproc.formats import check_holds, format_for
 from gpuproc.formats.base import Bytes, Format, WriteOptions
@@ -57,7 +57,7 @@ class Task:
     def write_options(self) -> WriteOptions:
         return WriteOptions(self.settings.quality, self.sources[0].header.icc_profile)
 
-    def write(self, files: Iterable[Iterable[Bytes]]) -> None:
+    def write(self, files: Iterable[Iterable[Bytes] | Unnamed]) -> None:
         write_files(list(zip(self.paths, files, strict=True)), self.settings.existing)
 
     def succeed(self, facts: Sequence[Facts], images: Sequence[Any] = ()) -> None:

@@ -14,6 +14,7 @@ import time
 import zlib
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 from gpuproc import syscalls
 from gpuproc.errors import Error, FatalError, InputError
@@ -29,6 +30,12 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 _serials = itertools.count(int.from_bytes(os.urandom(4)))
 _folders_without_unnamed_files: set[str] = set()
+
+
+class Unnamed(NamedTuple):
+    """An open file from `try_to_open_unnamed`, with all its bytes written. It stays its opener's to close."""
+
+    descriptor: int
 
 
 def check_existing(paths: Sequence[str], existing: str) -> bool:
@@ -47,7 +54,7 @@ def check_existing(paths: Sequence[str], existing: str) -> bool:
     return 0 < present == len(paths)
 
 
-def write_files(files: Sequence[tuple[str, Iterable[Bytes]]], existing: str) -> None:
+def write_files(files: Sequence[tuple[str, Iterable[Bytes] | Unnamed]], existing: str) -> None:
     """Write one input's outputs, all or none. A piece need only be valid until the next is asked for."""
     created: list[str] = []
     replacements: list[tuple[str, str]] = []
@@ -89,27 +96,39 @@ def sweep(folder: str) -> None:
                 os.unlink(path)
 
 
-def _write(path: str, pieces: Iterable[Bytes], keep_spare: bool) -> str | None:
+def try_to_open_unnamed(path: str) -> int | None:
+    try:
+        return _open_unnamed(os.path.dirname(path) or ".")
+    except OSError:
+        return None
+
+
+def _write(path: str, pieces: Iterable[Bytes] | Unnamed, keep_spare: bool) -> str | None:
     """The name that the bytes now have: `path`, or if that is taken a hidden one or none."""
     folder = os.path.dirname(path) or "."
+    if isinstance(pieces, Unnamed):
+        return _link(pieces.descriptor, folder, path, keep_spare)
     descriptor = _open_unnamed(folder)
     if descriptor is None:
         return _write_hidden(folder, path, pieces, keep_spare)
     try:
         _write_pieces(descriptor, pieces)
-        try:
-            _name(descriptor, path)
-            return path
-        except FileExistsError:
-            return _name(descriptor, _hidden_name(folder)) if keep_spare else None
-        except OSError as error:
-            if error.errno not in _UNSUPPORTED and error.errno != errno.ENOENT:  # ENOENT: no /proc
-                raise
-        _folders_without_unnamed_files.add(folder)
-        os.lseek(descriptor, 0, os.SEEK_SET)
-        return _write_hidden(folder, path, iter(partial(os.read, descriptor, 1 << 20), b""), keep_spare)
+        return _link(descriptor, folder, path, keep_spare)
     finally:
         syscalls.close(descriptor)
+
+
+def _link(descriptor: int, folder: str, path: str, keep_spare: bool) -> str | None:
+    try:
+        return _name(descriptor, path)
+    except FileExistsError:
+        return _name(descriptor, _hidden_name(folder)) if keep_spare else None
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED and error.errno != errno.ENOENT:  # ENOENT: no /proc
+            raise
+    _folders_without_unnamed_files.add(folder)
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    return _write_hidden(folder, path, iter(partial(os.read, descriptor, 1 << 20), b""), keep_spare)
 
 
 def _open_unnamed(folder: str) -> int | None:

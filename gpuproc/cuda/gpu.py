@@ -137,10 +137,19 @@ class Gpu:
     def copy(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
         self._runtime.memcpyAsync(target, source, nbytes, _ANY_DIRECTION, stream.ptr)
 
-    def copy_pinned(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
-        """A `copy` to or from pinned memory."""
-        if self._driver.cuMemcpyAsync(target, source, nbytes, stream.ptr):
-            self.copy(target, source, nbytes, stream)
+    def copy_pinned(
+        self,
+        target: int,
+        target_pitch: int,
+        source: int,
+        pitch: int,
+        row_bytes: int,
+        rows: int,
+        stream: Stream,
+    ) -> None:
+        """A `copy_rows` to or from pinned memory."""
+        if rows > 1 or self._driver.cuMemcpyAsync(target, source, row_bytes, stream.ptr):
+            self.copy_rows(target, target_pitch, source, pitch, row_bytes, rows, stream)
 
     def copy_rows(
         self,

@@ -1,12 +1,13 @@
-"""Copies between the host and a lane, through a pool of small pinned buffers that threads share.
+"""Copies between the host and a lane, through a pool of pinned buffers.
 
-Pinning costs more than copying, so large images pass through in pieces. A buffer is used again only after
-the event that follows its last copy.
+Pinning costs more than copying, so large images pass through in pieces. Workers share small buffers, and each
+lane's own thread has a window for several files. A buffer is used again only after the event that follows its
+last copy.
 """
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,102 +16,130 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 
 SLOT_BYTES = 4 << 20
-_MARGIN = 4096
+WINDOW_BYTES = 32 << 20
+# Each holds a file descriptor.
+_MOST_FILES_A_WINDOW = 48
 # With so many buffers waiting for their copies, a thread waits too, rather than pin another.
 _MOST_BUSY_SLOTS = 4
 
-# fill(piece, offset) puts the bytes from `offset` on into `piece`.
-Fill = Callable[[memoryview, int], None]
+# Rows of device memory: address, pitch, bytes a row, and how many.
+Rows = tuple[int, int, int, int]
 
 
-class _Slot:
-    def __init__(self, gpu: Gpu) -> None:
-        pinned = gpu.allocate_pinned(SLOT_BYTES + 2 * _MARGIN)
-        self.view, self.ptr, self.copied = pinned.data, pinned.ctypes.data, gpu.new_event()
+def fits_window(files: int, nbytes: int) -> bool:
+    return files <= _MOST_FILES_A_WINDOW and nbytes <= WINDOW_BYTES
 
-    def copy(
-        self, lane: Lane, target: int, target_pitch: int, source: int, pitch: int, row_bytes: int, rows: int
-    ) -> None:
-        if rows == 1:
-            lane.gpu.copy_pinned(target, source, row_bytes, lane.stream)
-        else:
-            lane.gpu.copy_rows(target, target_pitch, source, pitch, row_bytes, rows, lane.stream)
+
+class Slot:
+    """A pinned buffer, in which rows lie packed."""
+
+    def __init__(self, gpu: Gpu, nbytes: int) -> None:
+        self.array = gpu.allocate_pinned(nbytes)
+        self.view, self.ptr, self.copied = self.array.data, self.array.ctypes.data, gpu.new_event()
+
+    def upload(self, lane: Lane, target: Rows) -> None:
+        ptr, pitch, row_bytes, rows = target
+        lane.gpu.copy_pinned(ptr, pitch, self.ptr, row_bytes, row_bytes, rows, lane.stream)
         lane.gpu.record_again(self.copied, lane.stream)
+
+    def download(self, lane: Lane, source: Rows, place: int = 0) -> int:
+        """Queue the copy, and give the place where it ends."""
+        ptr, pitch, row_bytes, rows = source
+        lane.gpu.copy_pinned(self.ptr + place, row_bytes, ptr, pitch, row_bytes, rows, lane.stream)
+        return place + row_bytes * rows
 
 
 class PinnedPool:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._slots: deque[_Slot] = deque()
+        self._slots: deque[Slot] = deque()
+        self._windows: dict[int, Slot] = {}
         self._thread = threading.local()
 
-    def upload(self, lane: Lane, target: Buffer | DeviceImage, fill: Fill) -> None:
-        """Queue the copies on the lane. An image's bytes are its rows, packed."""
-        offset = 0
-        for ptr, pitch, row_bytes, rows in _pieces(target):
-            slot = self._take()
-            try:
-                fill(slot.view[: row_bytes * rows], offset)
-                slot.copy(lane, ptr, pitch, slot.ptr, row_bytes, row_bytes, rows)
-            finally:
-                self._slots.append(slot)
-            offset += row_bytes * rows
-
-    def upload_bytes(self, lane: Lane, target: Buffer | DeviceImage, data: memoryview) -> None:
-        # NumPy copies without the GIL, where a memoryview would hold it.
-        source = np.asarray(data)
-        self.upload(
-            lane, target, lambda piece, at: np.copyto(np.asarray(piece), source[at : at + len(piece)])
-        )
+    def upload(self, lane: Lane, target: DeviceImage, data: memoryview) -> None:
+        """Queue the copies of packed rows on the lane."""
+        source = np.asarray(data)  # NumPy copies without the GIL, where a memoryview would hold it.
+        for rows in _pieces(target):
+            slot, size = self.take(), rows[2] * rows[3]
+            slot.array[:size], source = source[:size], source[size:]
+            slot.upload(lane, rows)
+            self.give_back(slot)
 
     def download(
         self, lane: Lane, source: Buffer | DeviceImage, before: bytes = b"", after: bytes = b""
-    ) -> Iterator[bytes | memoryview]:
-        """Pieces that are valid until the next is asked for.
+    ) -> "Download":
+        return Download(self, lane, source, before, after)
 
-        The bytes `before` and `after` share a piece with the rest where they can, which saves two writes.
-        """
-        if len(before) > _MARGIN:
-            yield before
-            before = b""
-        slot, start, end = self._take(), _MARGIN - len(before), _MARGIN
-        try:
-            slot.view[start:end] = before
-            for index, (ptr, pitch, row_bytes, rows) in enumerate(_pieces(source)):
-                if index:
-                    yield slot.view[start:end]
-                    start = _MARGIN
-                slot.copy(lane, slot.ptr + _MARGIN, row_bytes, ptr, pitch, row_bytes, rows)
-                self._gpu.wait_briefly(slot.copied)
-                end = _MARGIN + row_bytes * rows
-            slot.view[end : end + len(after)] = after
-            yield slot.view[start : end + len(after)]
-        finally:
-            self._slots.append(slot)
+    def window(self, nbytes: int) -> Slot:
+        """The calling thread's window, once its last upload has ended."""
+        thread = threading.get_ident()
+        if window := self._windows.get(thread):
+            self._gpu.wait_briefly(window.copied)
+        if window is None or len(window.view) < nbytes:
+            size = SLOT_BYTES if nbytes <= SLOT_BYTES else WINDOW_BYTES
+            window = self._windows[thread] = Slot(self._gpu, size)
+        return window
 
-    def close(self) -> None:
-        """Once the lanes are idle."""
-        self._slots.clear()
-
-    def _take(self) -> _Slot:
+    def take(self) -> Slot:
         if not hasattr(self._thread, "activated"):
             self._gpu.activate()
             self._thread.activated = True
         try:
             slot = self._slots.popleft()
         except IndexError:
-            return _Slot(self._gpu)
-        if self._gpu.has_happened(slot.copied):
-            return slot
-        if len(self._slots) < _MOST_BUSY_SLOTS:
+            return Slot(self._gpu, SLOT_BYTES)
+        if not self._gpu.has_happened(slot.copied) and len(self._slots) < _MOST_BUSY_SLOTS:
             self._slots.appendleft(slot)
-            return _Slot(self._gpu)
+            return Slot(self._gpu, SLOT_BYTES)
         self._gpu.wait_briefly(slot.copied)
         return slot
 
+    def give_back(self, slot: Slot) -> None:
+        self._slots.append(slot)
 
-def _pieces(memory: Buffer | DeviceImage) -> Iterator[tuple[int, int, int, int]]:
-    """Address, pitch, bytes a row and rows: whole rows where one fits a buffer, else parts of one."""
+    def close(self) -> None:
+        """Once the lanes are idle."""
+        self._slots.clear()
+        self._windows.clear()
+
+
+class Download:
+    """A file's bytes: some from the host, then a lane's memory, then some more from the host."""
+
+    def __init__(
+        self, pool: PinnedPool, lane: Lane, source: Buffer | DeviceImage, before: bytes, after: bytes
+    ) -> None:
+        self._pool, self._lane, self._source, self._before, self._after = pool, lane, source, before, after
+        self.size = len(before) + (source if isinstance(source, Buffer) else source.spec).nbytes + len(after)
+        self.is_small = self.size <= SLOT_BYTES
+
+    def __iter__(self) -> Iterator[bytes | memoryview]:
+        """Pieces that are valid until the next is asked for."""
+        if self._before:
+            yield self._before
+        lane, slot = self._lane, self._pool.take()
+        try:
+            for rows in _pieces(self._source):
+                end = slot.download(lane, rows)
+                lane.gpu.record_again(slot.copied, lane.stream)
+                lane.gpu.wait_briefly(slot.copied)
+                yield slot.view[:end]
+        finally:
+            self._pool.give_back(slot)
+        if self._after:
+            yield self._after
+
+    def queue_into(self, window: Slot, place: int) -> None:
+        """All of it is there once the lane is idle."""
+        end = place + len(self._before)
+        window.view[place:end] = self._before
+        for rows in _pieces(self._source):
+            end = window.download(self._lane, rows, end)
+        window.view[end : end + len(self._after)] = self._after
+
+
+def _pieces(memory: Buffer | DeviceImage) -> Iterator[Rows]:
+    """Whole rows where one fits a buffer, else parts of one."""
     if isinstance(memory, Buffer):
         pitch, row_bytes, height = 0, memory.nbytes, 1
     else:

@@ -39,16 +39,26 @@ class Source:
         """About the most memory that `decode` takes."""
         return 2 * self.size + 3 * self.header.spec.nbytes
 
-    def read_into(self, target: memoryview, offset: int = 0) -> None:
-        with _Opened(self.path) as file:
-            while target and (count := os.preadv(file, [target], offset)):
-                target, offset = target[count:], offset + count
-            if target or syscalls.status(file) != self._status:
-                raise InputError(CHANGED)
+    def try_to_open(self) -> int:
+        """A descriptor, or -1."""
+        try:
+            return syscalls.open(self.path, _READ)
+        except OSError:
+            return -1
+
+    def is_unchanged(self, file: int) -> bool:
+        try:
+            return syscalls.status(file) == self._status
+        except OSError:
+            return False
 
     def read(self) -> memoryview:
-        data = np.empty(self.size, np.uint8).data
-        self.read_into(data)
+        data, done = np.empty(self.size, np.uint8).data, 0
+        with _Opened(self.path) as file:
+            while done < self.size and (count := os.preadv(file, [data[done:]], done)):
+                done += count
+            if done < self.size or not self.is_unchanged(file):
+                raise InputError(CHANGED)
         return data
 
     def decode(self) -> Array:

@@ -1,6 +1,7 @@
 """The engine on both devices: codecs, order, memory, and what goes wrong on a GPU."""
 
 import gc
+import os
 import subprocess
 import sys
 import threading
@@ -12,6 +13,8 @@ import pytest
 from PIL import Image
 
 import gpuproc
+from gpuproc import bulk_io
+from gpuproc.batch import writing
 from gpuproc.batch.engine import Engine
 from gpuproc.batch.job import Job, Settings
 from gpuproc.cuda import pinned
@@ -71,6 +74,7 @@ def test_a_mixed_batch_goes_to_the_codecs_that_stats_name(gpu, tmp_path, codec):
 @pytest.mark.parametrize("codec", ["gpu", "cpu"])
 def test_files_and_rows_larger_than_a_pinned_buffer(gpu, tmp_path, monkeypatch, codec):
     monkeypatch.setattr(pinned, "SLOT_BYTES", 1000)
+    monkeypatch.setattr(pinned, "WINDOW_BYTES", 3500)
     images = [noise((40, 50, 3)), noise((5, 3001, 3))]
     paths = save(tmp_path / "in", images) + save(tmp_path / "in", images, ".ppm")
     assert_halved(run(paths, device="cuda", codec=codec)[0])
@@ -93,6 +97,56 @@ def test_a_good_file_that_the_gpu_rejects_is_decoded_by_the_host(gpu, tmp_path, 
     results, files = run(save(tmp_path / "in", [noise((30, 30, 3))]), device="cuda", codec="gpu")
     assert_halved(results)
     assert (files["decode png gpu"], files["decode png cpu"]) == (0, 1)
+
+
+@pytest.mark.parametrize("extension", [".png", ".jpg", ".ppm"])
+@pytest.mark.parametrize("event", ["vanishes", "shrinks", "is rewritten", "becomes a pipe"])
+def test_an_input_that_changes_after_its_header_fails_alone(device, tmp_path, monkeypatch, extension, event):
+    paths, prepare = save(tmp_path / "in", [noise((20, 20, 3))] * 3, extension), Engine._prepare
+
+    def prepare_and_meddle(engine, job):
+        task = prepare(engine, job)
+        if job.path == str(paths[1]):
+            data = paths[1].read_bytes()
+            if event in ("vanishes", "becomes a pipe"):
+                paths[1].unlink()
+            if event == "becomes a pipe":
+                os.mkfifo(paths[1])
+            elif event != "vanishes":
+                paths[1].write_bytes(data[:-9] if event == "shrinks" else data)
+                os.utime(paths[1], (1, 1))
+        return task
+
+    monkeypatch.setattr(Engine, "_prepare", prepare_and_meddle)
+    assert [result.status for result in run(paths, device=device)[0]] == ["ok", "failed", "ok"]
+
+
+@pytest.mark.parametrize("trouble", ["no unnamed files", "writes fall short"])
+def test_small_outputs_fall_back_to_the_ordinary_way(gpu, tmp_path, monkeypatch, trouble):
+    transfer = bulk_io.transfer
+
+    def fall_short(action, requests, threads):
+        if action == bulk_io.READ:
+            return transfer(action, requests, threads)
+        transfer(action, [(file, address, 9, offset) for file, address, _, offset in requests], threads)
+        return [False] * len(requests)
+
+    if trouble == "no unnamed files":
+        monkeypatch.setattr(writing, "_UNNAMED", 0)
+    else:
+        monkeypatch.setattr(bulk_io, "transfer", fall_short)
+    assert_halved(run(save(tmp_path / "in", [noise((20, 20), seed=n) for n in range(9)]), device="cuda")[0])
+    assert len(os.listdir(tmp_path / "out")) == 9
+
+
+@pytest.mark.parametrize(("existing", "kept"), [("fail", True), ("skip", True), ("overwrite", False)])
+def test_an_output_that_appears_during_the_run(gpu, tmp_path, monkeypatch, existing, kept):
+    prepare, output = Engine._prepare, tmp_path / "out" / "0000.png"
+    output.parent.mkdir()
+    monkeypatch.setattr(Engine, "_prepare", lambda *job: (prepare(*job), output.write_bytes(b"theirs"))[0])
+    (result,), _ = run(save(tmp_path / "in", [noise((20, 20))]), device="cuda", existing=existing)
+    assert (output.read_bytes() == b"theirs", result.status == "failed") == (kept, existing == "fail")
+    assert os.listdir(output.parent) == [output.name]
 
 
 def test_the_gpu_codecs_need_a_gpu():

@@ -120,11 +120,11 @@ class EmulatedGpu(Gpu):
     def copy(self, target, source, nbytes, stream):
         ctypes.memmove(target, source, nbytes)
 
-    copy_pinned = copy
-
     def copy_rows(self, target, target_pitch, source, source_pitch, row_bytes, rows, stream):
         for row in range(rows):
             ctypes.memmove(target + row * target_pitch, source + row * source_pitch, row_bytes)
+
+    copy_pinned = copy_rows
 
     def fill(self, target, byte, nbytes, stream):
         ctypes.memset(target, byte, nbytes)

@@ -10,6 +10,7 @@ import skimage.data
 
 from gpuproc.errors import InputError
 from gpuproc.formats import read_header
+from gpuproc.formats.codecs import uploading
 from gpuproc.formats.jpeg import decode_cuda, scan
 from gpuproc.formats.reading import from_memory
 from gpuproc.spec import Spec
@@ -30,7 +31,7 @@ def photo(height, width):
 
 
 def upload(lane, files):
-    slack = b"\xff" * decode_cuda.FILE_SLACK
+    slack = b"\xff" * uploading.SLACK
     return [lane.upload(np.frombuffer(file + slack, np.uint8)).part(0, len(file)) for file in files]
 
 

@@ -22,6 +22,7 @@ class Codecs:
 
         A codec whose library would keep more than `most_reserved` bytes of the GPU is passed over.
         """
+        self.host = host
         self.host_decoder, self.host_encoder = HostDecoder(host), HostEncoder(host)
         self._decoders = [] if choice == "cpu" else [kind(host) for kind in DECODERS]
         self._encoders = [] if choice == "cpu" else [kind(host) for kind in ENCODERS]

@@ -29,7 +29,7 @@ class HostDecoder(Decoder):
     def _decode_one(self, lane: Lane, pair: tuple[Source, DeviceImage]) -> None:
         source, image = pair
         with self.host.workers.holding(source.host_bytes):
-            self.host.pinned.upload_bytes(lane, image, bytes_of(source.decode()))
+            self.host.pinned.upload(lane, image, bytes_of(source.decode()))
 
 
 class HostEncoder(Encoder):

@@ -1,7 +1,6 @@
 """Baseline JPEG decoded by our own kernels, to exactly the host decoder's pixels."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
@@ -9,6 +8,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.rearrange import View, rearrange
 from gpuproc.errors import InputError
 from gpuproc.formats.codecs.base import Decoder
+from gpuproc.formats.codecs.uploading import upload_files
 from gpuproc.formats.jpeg import decode_cuda, scan
 from gpuproc.formats.orientation import upright_spec
 from gpuproc.formats.reading import CHANGED
@@ -36,11 +36,17 @@ class JpegDecoder(Decoder):
     def decode(
         self, lane: Lane, sources: Sequence[Source], images: Sequence[DeviceImage]
     ) -> list[InputError | None]:
-        files = [
-            lane.allocate(source.size + decode_cuda.FILE_SLACK).part(0, source.size) for source in sources
-        ]
-        outcomes = self.host.workers.map(partial(self._upload, lane), list(zip(sources, files, strict=True)))
-        scans = {index: each for index, each in enumerate(outcomes) if isinstance(each, scan.Scan)}
+        described: dict[int, scan.Scan] = {}
+
+        def describe(index: int, start: memoryview) -> None:
+            found, spec = scan.describe(start), _stored(sources[index])
+            if found[:3] != (spec.width, spec.height, sources[index].header.samplings):
+                raise InputError(CHANGED)
+            described[index] = found
+
+        uploaded = upload_files(self.host, lane, sources, describe)
+        files = {index: file for index, file in enumerate(uploaded) if file}
+        scans = {index: described[index] for index in files}
         errors: list[InputError | None] = [_REJECTED] * len(sources)
         if not scans:
             return errors
@@ -49,7 +55,7 @@ class JpegDecoder(Decoder):
             for i in scans
         ]
         decoded = self._fill(
-            lane, [sources[i] for i in scans], [files[i] for i in scans], list(scans.values()), targets
+            lane, [sources[i] for i in scans], list(files.values()), list(scans.values()), targets
         )
         views, turned = [], []
         for index, target, done in zip(scans, targets, decoded, strict=True):
@@ -74,21 +80,6 @@ class JpegDecoder(Decoder):
     ) -> list[bool]:
         """Wait for the pixels as they are stored, and say which files gave them."""
         return decode_cuda.decode(lane, files, scans, images)
-
-    def _upload(self, lane: Lane, pair: tuple[Source, Buffer]) -> scan.Scan:
-        source, file = pair
-        found: list[scan.Scan] = []
-
-        def read(piece: memoryview, offset: int) -> None:
-            source.read_into(piece, offset)
-            if not found:
-                found.append(scan.describe(piece))
-
-        self.host.pinned.upload(lane, file, read)
-        spec = _stored(source)
-        if found[0][:3] != (spec.width, spec.height, source.header.samplings):
-            raise InputError(CHANGED)
-        return found[0]
 
 
 def _stored(source: Source) -> Spec:

@@ -1,7 +1,6 @@
 """PNG on the GPU: only the files' own bytes cross the bus."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
@@ -9,6 +8,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes, Format
 from gpuproc.formats.codecs.base import Decoder, Encoder, Output
+from gpuproc.formats.codecs.uploading import upload_files
 from gpuproc.formats.png import chunks, decode_cuda, encode_cuda
 from gpuproc.formats.source import Source
 from gpuproc.spec import Spec
@@ -28,15 +28,9 @@ class PngDecoder(Decoder):
     def decode(
         self, lane: Lane, sources: Sequence[Source], images: Sequence[DeviceImage]
     ) -> list[InputError | None]:
-        files = [lane.allocate(source.size) for source in sources]
-        errors = self.host.workers.map(partial(self._upload, lane), list(zip(sources, files, strict=True)))
         # A file that could not be read goes along as an empty one, which is rejected.
-        files = [file.part(0, 0) if error else file for file, error in zip(files, errors, strict=True)]
+        files = [file or Buffer(0, 0, None) for file in upload_files(self.host, lane, sources)]
         return [_REJECTED if rejected else None for rejected in decode_cuda.decode(lane, files, images)]
-
-    def _upload(self, lane: Lane, pair: tuple[Source, Buffer]) -> None:
-        source, file = pair
-        self.host.pinned.upload(lane, file, source.read_into)
 
 
 class PngEncoder(Encoder):

@@ -1,15 +1,14 @@
 """Uncompressed formats: from the file straight into pinned memory, with flips and byte swaps on the GPU."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
-from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.rearrange import View, rearrange
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes, Format, RawLayout
 from gpuproc.formats.codecs.base import Decoder, Encoder, Output
+from gpuproc.formats.codecs.uploading import upload_files
 from gpuproc.formats.source import Source
 from gpuproc.spec import Spec
 
@@ -24,19 +23,13 @@ class RawDecoder(Decoder):
     def decode(
         self, lane: Lane, sources: Sequence[Source], images: Sequence[DeviceImage]
     ) -> list[InputError | None]:
-        stored = [lane.allocate(image.spec.nbytes) for image in images]
-        errors = self.host.workers.map(partial(self._upload, lane), list(zip(sources, stored, strict=True)))
-        views = [
-            _view(image.spec, rows.ptr, image.spec.row_bytes, _layout(source))
-            for source, rows, image in zip(sources, stored, images, strict=True)
-        ]
-        rearrange(lane, views, images)
-        return errors
-
-    def _upload(self, lane: Lane, pair: tuple[Source, Buffer]) -> None:
-        source, rows = pair
-        start = _layout(source).offset
-        self.host.pinned.upload(lane, rows, lambda piece, offset: source.read_into(piece, start + offset))
+        stored, views, targets = upload_files(self.host, lane, sources), [], []
+        for source, rows, image in zip(sources, stored, images, strict=True):
+            if rows and source.header.raw:
+                views.append(_view(image.spec, rows.ptr, image.spec.row_bytes, source.header.raw))
+                targets.append(image)
+        rearrange(lane, views, targets)
+        return [None if rows else InputError("it could not be read") for rows in stored]
 
 
 class RawEncoder(Encoder):
@@ -59,11 +52,6 @@ class RawEncoder(Encoder):
             files.append(self.host.pinned.download(lane, image, prefix))
         rearrange(lane, views, targets)
         return files
-
-
-def _layout(source: Source) -> RawLayout:
-    assert source.header.raw is not None
-    return source.header.raw
 
 
 def _prefix(format: Format, spec: Spec) -> tuple[bytes, RawLayout]:

@@ -22,7 +22,6 @@ SAMPLINGS = (b"\x11", b"\x22", b"\x11\x11\x11", b"\x21\x11\x11", b"\x22\x11\x11"
 
 # As in decode.cuh and the kernels.
 MOST_BYTES = 1 << 28
-FILE_SLACK = 8
 _SCAN_THREADS, _PIXEL_THREADS = 512, 128
 _BLOCK_BYTES = 128
 _JOB = struct(

@@ -1,6 +1,6 @@
 """Whether copies and kernels really run side by side, from CUDA events around each of them.
 
-A lane's own copies have ended before its kernels start, so whatever overlaps belongs to different lanes.
+A lane's copies and kernels share one stream, so whatever overlaps belongs to different lanes.
 """
 
 import tempfile
@@ -17,13 +17,12 @@ from benchmarks import corpus, tables
 from gpuproc.cuda import probe
 from gpuproc.spec import Array
 
-_FILES = {"gpu": 1500, "cpu": 400}
+_FILES = 2000
 _TICK_SECONDS = 1e-6
 
 
 @dataclass
 class Row:
-    codec: str
     files: int
     copy_ms: float
     kernel_ms: float
@@ -33,14 +32,16 @@ class Row:
 
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        corpus.build(folder, {"png": max(_FILES.values())}, distinct=8)
+        corpus.build(folder, {"png": _FILES}, distinct=8)
         inputs = sorted(Path(folder, "png").iterdir())
-        return [_measure(inputs[:files], Path(folder, codec), codec) for codec, files in _FILES.items()]
+        return [_measure(inputs, Path(folder, "output"))]
 
 
-def _measure(inputs: list[Path], output: Path, codec: str) -> Row:
+def _measure(inputs: list[Path], output: Path) -> Row:
+    import cupy
+
     def run(paths: list[Path]) -> None:
-        options: dict[str, Any] = {"device": "cuda", "codec": codec, "existing": "overwrite"}
+        options: dict[str, Any] = {"device": "cuda", "existing": "overwrite"}
         for result in gpuproc.run(paths, gpuproc.PyrDown(), output, **options):
             if result.error:
                 raise RuntimeError(result.error)
@@ -53,9 +54,12 @@ def _measure(inputs: list[Path], output: Path, codec: str) -> Row:
 
     def timed(call: Callable[..., None], spans: list[tuple[Any, Any]]) -> Callable[..., None]:
         def between_events(*arguments: Any) -> None:
-            start = gpu.record(arguments[-1], timed=True)
+            # Made beforehand and recorded with the GIL held, so that no wait for it falls between them.
+            span = cupy.cuda.Event(), cupy.cuda.Event()
+            gpu.record_again(span[0], arguments[-1])
             call(*arguments)
-            spans.append((start, gpu.record(arguments[-1], timed=True)))
+            gpu.record_again(span[1], arguments[-1])
+            spans.append(span)
 
         return between_events
 
@@ -76,13 +80,12 @@ def _measure(inputs: list[Path], output: Path, codec: str) -> Row:
 
     copying, computing = running(copies) > 0, running(kernels)
     ticks = copying, computing > 0, copying & (computing > 0), computing > 1
-    return Row(codec, len(inputs), *(1e3 * _TICK_SECONDS * int(each.sum()) for each in ticks))
+    return Row(len(inputs), *(1e3 * _TICK_SECONDS * int(each.sum()) for each in ticks))
 
 
 def table(rows: list[Row]) -> str:
     return tables.markdown_table(
         [
-            "`--codec`",
             "files",
             "ms with a copy running",
             "with a kernel",
@@ -90,7 +93,7 @@ def table(rows: list[Row]) -> str:
             "with several kernels",
         ],
         (
-            [row.codec, f"{row.files:,}"]
+            [f"{row.files:,}"]
             + [f"{ms:,.0f}" for ms in (row.copy_ms, row.kernel_ms, row.both_ms, row.several_kernels_ms)]
             for row in rows
         ),

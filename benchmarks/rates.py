@@ -1,6 +1,7 @@
 """How the rate depends on the number of files, the codec and the GPU memory budget."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import tables
@@ -12,6 +13,7 @@ SERIES = {"auto": "--codec auto", "gpu": "--codec gpu", "cpu": "--codec cpu", "p
 
 _BATCH_SIZES = 1, 10, 100, 1000, 4000
 _MOST_FILES_ON_THE_HOST = 1000
+_MOST_FILES_OF_A_SHORT_RUN = 100
 _AUTO_MAY_LAG = 0.15
 # Under a small budget few files are in flight, so fewer are enough to reach the steady rate.
 _SHARE_OF_FILES_UNDER_A_BUDGET = 0.25
@@ -35,6 +37,8 @@ def measure_batch_sizes(bench: Bench) -> Iterator[Row]:
 
 
 def _measure_series(bench: Bench, inputs: Sequence[Path], series: str) -> Row:
+    if len(inputs) <= _MOST_FILES_OF_A_SHORT_RUN:
+        bench = replace(bench, repeats=max(bench.repeats, 3))
     row = {"series": series, "files": len(inputs)}
     if series == "peer":
         return row | {"seconds": bench.time_peer(PYRDOWN_PNG, inputs).seconds}

@@ -20,9 +20,9 @@ from gpuproc.formats.codecs.base import Host
 from gpuproc.spec import ceil_div
 from gpuproc.workers import Workers
 
-LANES = 6
+LANES = 10
 # More than this keeps no more of an H100 busy.
-USEFUL_BYTES = 12 << 30
+USEFUL_BYTES = 16 << 30
 MOST_FILES_A_BATCH = 256
 FEWEST_FILES_A_BATCH = 8
 HELD_BYTES_A_BATCH = 192 << 20

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from types import TracebackType
 from typing import NoReturn
 
 import click
@@ -58,7 +59,7 @@ def console() -> NoReturn:
     gc.disable()  # Until `started_engine`.
     # Starting a BLAS thread a core slows NumPy's import, and nothing here would use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.unraisablehook = _unless_from_cupy
+    _hush_cupy_destructors()
     for name in "stdout", "stderr":
         stream = getattr(sys, name)
         if stream is None:
@@ -73,7 +74,7 @@ def console() -> NoReturn:
     except Exception as error:
         status = CANNOT_RUN
         if not signals.received.is_set():
-            sys.excepthook(type(error), error, error.__traceback__)
+            sys.__excepthook__(type(error), error, error.__traceback__)
     if signals.received.is_set():  # A library may have turned the interruption into an error of its own.
         status = INTERRUPTED
     for stream in sys.stdout, sys.stderr:
@@ -86,10 +87,22 @@ def console() -> NoReturn:
     os._exit(status)
 
 
-def _unless_from_cupy(failure: "sys.UnraisableHookArgs") -> None:
+def _hush_cupy_destructors() -> None:
     """Once the CUDA context is lost, everything complains as it is freed. The run says it once."""
-    if not failure.exc_type.__module__.startswith("cupy"):
-        sys.__unraisablehook__(failure)
+
+    def from_cupy(kind: type[BaseException], trace: TracebackType | None) -> bool:
+        place = trace.tb_frame.f_code.co_filename if trace else ""
+        return kind.__module__.startswith("cupy") or place.startswith("cupy")
+
+    def unraisable(failure: "sys.UnraisableHookArgs") -> None:
+        if not from_cupy(failure.exc_type, failure.exc_traceback):
+            sys.__unraisablehook__(failure)
+
+    def uncaught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if not from_cupy(kind, trace):
+            sys.__excepthook__(kind, error, trace)
+
+    sys.unraisablehook, sys.excepthook = unraisable, uncaught
 
 
 def _fail(status: int, message: str) -> int:

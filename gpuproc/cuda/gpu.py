@@ -1,8 +1,11 @@
 """One CUDA device, through CuPy. Every call into CUDA that the engine makes is a method here."""
 
+import contextlib
 import ctypes
+import mmap
 import threading
 import time
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -96,10 +99,27 @@ class Gpu:
         self._pool.free_all_blocks(stream)
 
     def allocate_pinned(self, nbytes: int) -> Array:
-        memory = self._cuda.PinnedMemory(nbytes)
-        view = (ctypes.c_uint8 * nbytes).from_address(memory.ptr)
-        view.owner = memory  # type: ignore[attr-defined]
-        return np.frombuffer(memoryview(view), np.uint8)
+        """Huge pages are pinned several times as fast as those that CUDA would allocate."""
+        pages = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):
+            pages.madvise(mmap.MADV_DONTFORK)
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        array = np.frombuffer(pages, np.uint8)
+        array[:: mmap.PAGESIZE] = 0  # Faulted in here, and not under the driver's lock.
+        try:
+            self._runtime.hostRegister(array.ctypes.data, nbytes, 0)
+        except self._runtime.CUDARuntimeError:  # Not every platform lets a program pin its own pages.
+            memory = self._cuda.PinnedMemory(nbytes)
+            view: Any = (ctypes.c_uint8 * nbytes).from_address(memory.ptr)
+            view.owner = memory
+            return np.frombuffer(view, np.uint8)
+        weakref.finalize(array, self._unpin, array.ctypes.data, pages).atexit = False
+        return array
+
+    def _unpin(self, ptr: int, pages: mmap.mmap) -> None:
+        """`pages` stay mapped until this has ended."""
+        with contextlib.suppress(*self.errors), self.activated():
+            self._runtime.hostUnregister(ptr)
 
     def new_stream(self) -> Stream:
         return self._cuda.Stream(non_blocking=True)

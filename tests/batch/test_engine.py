@@ -250,7 +250,7 @@ def test_a_lost_context_exits_3(tmp_path):
         timeout=120,
     )
     assert done.returncode == 3
-    assert "the GPU failed" in done.stderr and "Traceback" not in done.stderr
+    assert "the GPU failed" in done.stderr and "Traceback" not in done.stderr, done.stderr[-2000:]
     for path in (tmp_path / "out").glob("*"):
         np.testing.assert_array_equal(read(path), cv2.pyrDown(read(tmp_path / "in" / path.name)))
 

@@ -21,12 +21,13 @@ _LATER_STEPS = "gpuproc.later_steps"
 class Step:
     """An operation, and what its command asks of the run beyond that.
 
-    `encoding` is that of its result, if it is known to be a disparity map. A `picture` cannot be one.
+    `encoding` is that of its result, if it is known to be a disparity map. `makes` names a result that
+    cannot be one.
     """
 
     op: "Operation"
     encoding: "Encoding | str | None" = None
-    picture: bool = False
+    makes: str | None = None
     reads: tuple[str, ...] = ()
     csv: bool = False
     summary: bool = False
@@ -48,8 +49,9 @@ class Place:
         return self.earlier[-1].encoding if self.earlier else None
 
     def require_disparity(self, command: str) -> None:
-        if any(step.picture for step in self.earlier):
-            raise UsageError(f"{command} needs disparities, and colordisp has made a picture of them")
+        for step in self.earlier:
+            if step.makes:
+                raise UsageError(f"{command} needs disparities, and an earlier step has made {step.makes}")
 
 
 class ChainGroup(click.Group):

@@ -58,4 +58,4 @@ def command(
     place.require_disparity("colordisp")
     encoding = encoding_of(**disparity) or place.encoding
     op = ColorDisp(ndisp, None if isinstance(span, str) else span, colormap, layout, encoding)
-    return Step(op, picture=True, batch_range=span == "batch", legend=legend)
+    return Step(op, makes="a picture", batch_range=span == "batch", legend=legend)

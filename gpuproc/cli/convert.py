@@ -28,6 +28,7 @@ def command(place: Place, to_encoding: str | None, **disparity: Any) -> Step:
 
     encoding = encoding_of(**disparity)
     if encoding is not None or to_encoding is not None:
+        place.require_disparity("convert with an encoding")
         return Step(Convert(encoding or place.encoding, to_encoding), to_encoding or "raw")
     if place.is_last and place.extension is None:
         raise UsageError("say what to convert to: --format EXT, -o FILE.EXT or --to-encoding NAME")

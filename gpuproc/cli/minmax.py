@@ -38,4 +38,7 @@ def command(
     """
     from gpuproc.ops.minmax import MinMax
 
-    return Step(MinMax(mask, ignore, finite, encoding_of(**disparity)), csv=csv, summary=summary)
+    encoding = encoding_of(**disparity)
+    if encoding is not None:
+        place.require_disparity("minmax with an encoding")
+    return Step(MinMax(mask, ignore, finite, encoding), csv=csv, summary=summary)

@@ -32,4 +32,6 @@ def command(
     from gpuproc.ops.pyrdown import PyrDown
 
     encoding = encoding_of(**disparity) or place.encoding
+    if encoding is not None:
+        place.require_disparity("pyrdown with an encoding")
     return Step(PyrDown(levels, all_levels, **border_of(border, border_value), encoding=encoding), encoding)

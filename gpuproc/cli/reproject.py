@@ -87,7 +87,7 @@ def command(
         depth_dtype=depth_dtype,
         axes=axes or "opencv",
     )
-    return Step(op)
+    return Step(op, makes=None if depth else "points")
 
 
 def _form(place: Place, depth: bool) -> tuple[str, str]:

@@ -38,6 +38,8 @@ class Reproject(Operation):
     A pixel that is invalid, at infinity or outside the depth limits (ends included) is left out of a cloud,
     NaN in floats, and 0 in a 16-bit depth image. Depth is OpenCV's Z whatever the axes, and its limits are
     in the baseline's unit, before `depth_scale`.
+
+    `form` is "cloud" (for PLY), "dense" (X, Y and Z for every pixel) or "depth".
     """
 
     calibration: Camera
@@ -103,6 +105,8 @@ class Reproject(Operation):
         return f"calibration: {self._camera.description}" if isinstance(self._camera, Calibration) else None
 
     def check_after(self, earlier: Sequence[Operation]) -> None:
+        if any(isinstance(step, Reproject) for step in earlier):
+            raise UsageError("reproject needs disparities, and an earlier step has made points or depth")
         if any(map(_changes_size, earlier)):
             raise UsageError(
                 "reproject cannot follow a step that changes the size, since Q would no longer fit:"

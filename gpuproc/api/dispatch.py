@@ -34,6 +34,8 @@ def to_host(image: Any) -> Array:
         return image.to_host()
     if on_device(image):
         image = _as_cupy(image).get()
+    if np.ma.is_masked(image):
+        raise InputError("a masked array's hidden values would be read as pixels: pass its .filled(value)")
     array = np.asarray(image)
     if array.dtype.kind not in "buif":
         raise InputError(f"an image holds real numbers, not {array.dtype}")

@@ -44,22 +44,20 @@ def imwrite(path: str | os.PathLike[str], image: Any, *, quality: int = 95) -> N
 
     >>> gpuproc.imwrite("half.png", gpuproc.pyrdown(image))
     """
+    from gpuproc.api.dispatch import to_host
     from gpuproc.batch.writing import write_files
 
     format = formats.format_for(path)
     if not isinstance(quality, int | np.integer) or not 1 <= quality <= 100:
         raise UsageError(f"quality must be a whole number from 1 to 100; got {quality!r}")
-    if not isinstance(image, np.ndarray):
-        from gpuproc.api.dispatch import to_host
-
-        image = to_host(image)
-    if not image.dtype.isnative:
-        image = image.astype(image.dtype.newbyteorder("="))
     try:
-        # A cloud may have no points, which an image may not.
-        formats.check_holds(
-            format, Spec(image.size, 1, 1, image.dtype) if image.dtype.names else Spec.of(image)
-        )
+        if isinstance(image, np.ndarray) and image.dtype.names:
+            image = image.astype(image.dtype.newbyteorder("="), copy=False)
+            spec = Spec(image.size, 1, 1, image.dtype)  # A cloud may have no points, which an image may not.
+        else:
+            image = to_host(image)
+            spec = Spec.of(image)
+        formats.check_holds(format, spec)
         write_files([(os.fspath(path), format.encode(image, WriteOptions(int(quality))))], "overwrite")
     except InputError as error:
         raise InputError(f"{os.fspath(path)}: {error}") from None

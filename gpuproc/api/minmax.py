@@ -23,6 +23,10 @@ class MinMaxResult:
     def _channels(self) -> tuple[Extremes, ...]:
         return self._facts().value
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The findings alone, so that a result can go to another process."""
+        return {"_channels": self._channels}
+
     def _field(self, name: str) -> Any:
         values = tuple(getattr(channel, name) for channel in self._channels)
         return values[0] if len(values) == 1 else values

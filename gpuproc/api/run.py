@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING
 
@@ -83,4 +84,6 @@ def _results(
 ) -> Generator[Result, None, None]:
     prepare_output_folders(jobs)
     with open_engine(steps, settings, cluster) as engine, contextlib.closing(engine.run(jobs)) as results:
+        if engine.fallback:
+            warnings.warn(f"using the CPU: {engine.fallback}", RuntimeWarning, stacklevel=2)
         yield from results

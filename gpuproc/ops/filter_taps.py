@@ -1,6 +1,7 @@
 """What counts as a kernel or a bank, and how a kernel splits into a row and a column."""
 
 import math
+import os
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -51,6 +52,8 @@ def check_bank_taps(count: int) -> None:
 
 def as_kernel(taps: Any) -> Array:
     """A checked 2-D copy: float32 if it was so, else float64. One axis is taken as a row."""
+    if isinstance(taps, str | os.PathLike):
+        raise InputError("give the kernel itself, such as numpy.load(path), not its file's name")
     try:
         array = np.asarray(taps)
     except (ValueError, TypeError) as error:

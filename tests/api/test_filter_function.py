@@ -33,6 +33,11 @@ def test_a_bank_gives_a_dict_or_its_reduction(device, tmp_path):
     np.testing.assert_array_equal(strongest, np.maximum(*expected.values()))
 
 
+def test_the_step_asks_for_a_kernel_in_place_of_its_file():
+    with pytest.raises(gpuproc.InputError, match="the kernel itself"):
+        gpuproc.Filter("bank.npz")
+
+
 def test_a_made_gaussian_blurs_as_scipy_does(device):
     kernel = gpuproc.makefilter("gaussian", sigma=2, normalize="sum")
     blurred = gpuproc.filter(IMAGE, kernel, separable=True, border="reflect", device=device)

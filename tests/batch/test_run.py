@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import gpuproc
+from gpuproc.cuda import probe
 from tests.cli.corpus import fill, read
 
 
@@ -34,6 +35,15 @@ def test_with_no_output_the_pixels_or_the_findings_come_back(images):
     (measured,) = gpuproc.run("in/0002.png", gpuproc.MinMax(), device="cpu")
     assert [found.max for found in measured.channels] == list(images["0002.png"].max((0, 1))[::-1])
     assert os.listdir() == ["in"]
+
+
+def test_a_fall_back_to_the_cpu_draws_a_warning(images, monkeypatch):
+    def no_gpu(index):
+        raise gpuproc.FatalError("no card")
+
+    monkeypatch.setattr(probe, "open_gpu", no_gpu)
+    with pytest.warns(RuntimeWarning, match="using the CPU: no card"):
+        assert {result.status for result in gpuproc.run("in", gpuproc.MinMax())} == {"ok"}
 
 
 def test_leaving_the_loop_leaves_no_thread(images, device):

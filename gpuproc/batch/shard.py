@@ -15,5 +15,4 @@ def take_shard(jobs: list[Job], index: int, count: int) -> list[Job]:
 
 
 def _stable_hash(relative: str) -> int:
-    name = os.fsencode(relative.replace(os.sep, "/"))
-    return int.from_bytes(hashlib.sha256(name).digest()[:8], "big")
+    return int.from_bytes(hashlib.sha256(os.fsencode(relative)).digest()[:8], "big")

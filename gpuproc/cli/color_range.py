@@ -18,11 +18,10 @@ from gpuproc.formats.base import WriteOptions
 from gpuproc.ops.base import Operation
 from gpuproc.ops.colordisp import ColorDisp
 from gpuproc.ops.convert import DecodeDisparity
+from gpuproc.ops.filter_taps import FLOAT32_MAX
 from gpuproc.ops.legend import draw_legend
 from gpuproc.ops.minmax import MinMax
 from gpuproc.spec import Spec
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def check_legend(step: Step, inputs: int) -> None:
@@ -87,4 +86,4 @@ def _measure(
 
 def _shortest(value: float) -> float:
     """Colours are worked out in float32, so further digits would say nothing."""
-    return float(str(np.float32(min(max(value, -_FLOAT32_MAX), _FLOAT32_MAX))))
+    return float(str(np.float32(min(max(value, -FLOAT32_MAX), FLOAT32_MAX))))

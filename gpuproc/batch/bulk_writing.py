@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from gpuproc import bulk_io, syscalls
 from gpuproc.batch.writing import Unnamed, try_to_open_unnamed
-from gpuproc.cuda import pinned
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.pinned import Download
 from gpuproc.formats.codecs.base import Host
@@ -21,7 +20,7 @@ class Small(NamedTuple):
 
 def write_small(host: Host, lane: Lane, outputs: Sequence[Small]) -> None:
     """An output that meets any trouble is left unfinished, for the ordinary way to write or to explain."""
-    for group in _groups(outputs):
+    for group in _groups(host, outputs):
         if host.workers.stopping:
             return
         files = []
@@ -50,12 +49,12 @@ def _write(host: Host, lane: Lane, files: Sequence[tuple[int, Small]]) -> None:
             output.finish(Unnamed(file))
 
 
-def _groups(outputs: Sequence[Small]) -> Iterator[list[Small]]:
+def _groups(host: Host, outputs: Sequence[Small]) -> Iterator[list[Small]]:
     group: list[Small] = []
     size = 0
     for output in outputs:
         size += output.content.size
-        if group and not pinned.fits_window(len(group) + 1, size):
+        if group and not host.pinned.fits_window(len(group) + 1, size):
             yield group
             group, size = [], output.content.size
         group.append(output)

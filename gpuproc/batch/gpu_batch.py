@@ -47,7 +47,7 @@ class Entry:
             decoders.append(decoder := codecs.decoder(source, files))
             images += source.header.spec.device_bytes
             decoding += decoder.scratch_bytes(source) + _CODEC_SLACK
-            held += decoder.held_bytes(source)
+            held += decoder.held_bytes(source) + len(source.header.icc_profile or b"")
         later = sum([device_bytes(stage.op, stage.input, stage.outputs) for stage in task.stages])
         if task.format is not None:
             for spec in task.outputs:

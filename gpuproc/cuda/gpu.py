@@ -20,7 +20,7 @@ Stream = Any
 Event = Any
 
 _ANY_DIRECTION = 4  # cudaMemcpyDefault
-_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+_OUT_OF_MEMORY = 2  # In the runtime's numbers and the driver's.
 # About what it costs to let go of the GIL and get it back, when threads are waiting for it.
 _SPIN_SECONDS = 100e-6
 
@@ -74,6 +74,9 @@ class Gpu:
     def activated(self) -> Any:
         """A context in which this is the calling thread's device."""
         return self._cuda.Device(self.index)
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError) or getattr(error, "status", None) == _OUT_OF_MEMORY
 
     def free_bytes(self) -> int:
         return self._runtime.memGetInfo()[0]

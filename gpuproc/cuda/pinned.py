@@ -17,17 +17,11 @@ from gpuproc.cuda.lane import Lane
 
 SLOT_BYTES = 4 << 20
 WINDOW_BYTES = 32 << 20
-# Each holds a file descriptor.
-_MOST_FILES_A_WINDOW = 48
 # With so many buffers waiting for their copies, a thread waits too, rather than pin another.
 _MOST_BUSY_SLOTS = 4
 
 # Rows of device memory: address, pitch, bytes a row, and how many.
 Rows = tuple[int, int, int, int]
-
-
-def fits_window(files: int, nbytes: int) -> bool:
-    return files <= _MOST_FILES_A_WINDOW and nbytes <= WINDOW_BYTES
 
 
 class Slot:
@@ -50,8 +44,8 @@ class Slot:
 
 
 class PinnedPool:
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
+    def __init__(self, gpu: Gpu, files_a_window: int) -> None:
+        self._gpu, self._files_a_window = gpu, files_a_window
         self._slots: deque[Slot] = deque()
         self._windows: dict[int, Slot] = {}
         self._thread = threading.local()
@@ -69,6 +63,9 @@ class PinnedPool:
         self, lane: Lane, source: Buffer | DeviceImage, before: bytes = b"", after: bytes = b""
     ) -> "Download":
         return Download(self, lane, source, before, after)
+
+    def fits_window(self, files: int, nbytes: int) -> bool:
+        return files <= self._files_a_window and nbytes <= WINDOW_BYTES
 
     def window(self, nbytes: int) -> Slot:
         """The calling thread's window, once its last upload has ended."""

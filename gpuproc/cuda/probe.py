@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 OLDEST_ARCHITECTURE = 75
 
+_warmed_up: set[int] = set()
+
 
 def parse_device(device: str | None) -> tuple[str, int]:
     """("auto" | "cuda" | "cpu", index), from the argument or else from GPUPROC_DEVICE."""
@@ -52,6 +54,8 @@ def open_gpu(index: int) -> "Gpu":
 
     try:
         gpu = Gpu(index)
+        if index in _warmed_up:
+            gpu.activate()  # Going back to GPU 0 afterwards would create a context there too.
         with gpu.activated():
             gpu.free_bytes()
     except (ImportError, RuntimeError, OSError) as error:
@@ -72,7 +76,7 @@ def visible_gpus() -> int:
 
 
 def warm_up(device: str | None) -> None:
-    """Create the CUDA context in the background, since it takes as long as importing NumPy and CuPy."""
+    """Make this the process's GPU, and create its context while NumPy and CuPy are imported."""
 
     def create_context(index: int) -> None:
         handle, context, driver = ctypes.c_int(), ctypes.c_void_p(), _driver()
@@ -82,6 +86,7 @@ def warm_up(device: str | None) -> None:
     with contextlib.suppress(UsageError):
         kind, index = parse_device(device)
         if kind != "cpu":
+            _warmed_up.add(index)
             threading.Thread(target=create_context, args=(index,), name="gpuproc-warm-up").start()
 
 

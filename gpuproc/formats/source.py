@@ -2,8 +2,8 @@
 
 import os
 import stat
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -32,6 +32,8 @@ class Source:
             if not stat.S_ISREG(status.mode):
                 raise InputError("it is a folder" if stat.S_ISDIR(status.mode) else "not a regular file")
             header = read_header(partial(syscalls.read_at, file), status.size, max_pixels)
+        if header.icc_profile:
+            header = replace(header, icc_profile=_one_copy(header.icc_profile))
         return cls(path, status.size, header, status)
 
     @property
@@ -63,6 +65,12 @@ class Source:
 
     def decode(self) -> Array:
         return decode(self.read(), self.header)
+
+
+@lru_cache(8)
+def _one_copy(profile: bytes) -> bytes:
+    """Thousands of headers are in flight, and a folder's files mostly have the same profile."""
+    return profile
 
 
 class _Opened:

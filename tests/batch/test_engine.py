@@ -1,11 +1,14 @@
 """The engine on both devices: codecs, order, memory, and what goes wrong on a GPU."""
 
+import errno
 import gc
 import os
+import resource
 import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from itertools import count
 
 import cv2
 import numpy as np
@@ -13,12 +16,14 @@ import pytest
 from PIL import Image
 
 import gpuproc
-from gpuproc import bulk_io
+from gpuproc import bulk_io, syscalls
 from gpuproc.batch import writing
 from gpuproc.batch.engine import Engine
 from gpuproc.batch.job import Job, Settings
 from gpuproc.cuda import pinned
 from gpuproc.errors import FatalError, UsageError
+from gpuproc.formats.codecs.nvjpeg import NvjpegEncoder
+from gpuproc.formats.jpeg import nvjpeg
 from gpuproc.formats.png import decode_cuda
 from tests.emulator.gpu import EmulatedCudaError
 from tests.support import ROOT
@@ -225,8 +230,71 @@ def test_no_room_for_threads_ends_the_run_with_advice(device, tmp_path, monkeypa
         run(save(tmp_path / "in", [noise((9, 9))]), device=device)
 
 
+def test_a_low_limit_on_open_files_costs_no_file(gpu, tmp_path):
+    paths = save(tmp_path / "in", [noise((4, 4), seed=n) for n in range(700)], ".pgm")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    highest = max(map(int, os.listdir("/proc/self/fd")))
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (max(highest, len(os.listdir("/proc/self/fd"))) + 60, limits[1])
+    )
+    try:
+        results, files = run(paths, device="cuda", workers=2)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert_halved(results)
+    assert files["decode pnm gpu"] == 700
+
+
+def test_what_was_written_before_a_full_disk_is_reported(gpu, tmp_path, monkeypatch):
+    paths, name, calls = save(tmp_path / "in", [noise((4, 4))] * 300, ".pgm"), syscalls.name_file, count()
+
+    def fill_up(file, path):
+        if next(calls) >= 100:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        name(file, path)
+
+    monkeypatch.setattr(syscalls, "name_file", fill_up)
+    reported = []
+    with pytest.raises(FatalError, match="No space left"):
+        for result in gpuproc.run(paths, gpuproc.PyrDown(), tmp_path / "out", device="cuda"):
+            reported += result.outputs
+    assert sorted(reported) == sorted(map(str, (tmp_path / "out").iterdir()))
+    assert len(reported) == 100
+
+
+def test_fail_fast_begins_nothing_after_a_bad_header(gpu, tmp_path):
+    paths = save(tmp_path / "in", [noise((4, 4))] * 200, ".pgm")
+    paths[2].write_bytes(b"")
+    assert [result.status for result in run(paths, device="cuda", fail_fast=True)[0]] == [
+        "ok",
+        "ok",
+        "failed",
+    ]
+    assert len(os.listdir(tmp_path / "out")) == 2
+
+
+def test_large_images_that_wait_for_the_caller_stay_within_the_budget(emulated_gpu, tmp_path):
+    paths = save(tmp_path, [np.zeros((512, 512), np.uint8)] * 30, ".bmp")
+    assert sum(1 for _ in gpuproc.load(paths, device="cuda", memory=1 << 20)) == 30
+    # The image that the loop holds is the caller's own.
+    assert emulated_gpu.peak <= (1 << 20) + 512 * 512
+
+
+def test_what_a_library_reserves_refuses_no_other_file(emulated_gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(NvjpegEncoder, "reserved_bytes", lambda encoder, spec: 400_000)
+    paths = save(tmp_path / "in", [noise((16, 16))], ".jpg")
+    paths += save(tmp_path / "in", [np.zeros((800, 768), np.uint8)], ".bmp")
+    monkeypatch.setattr(nvjpeg, "handle", lambda gpu, backend: None)
+    assert [result.error for result in run(paths, device="cuda", codec="gpu", memory=1 << 20)[0]] == [
+        None,
+        None,
+    ]
+
+
 CRASHING_COMMAND = """
 import numpy, gpuproc.cli, gpuproc.cuda.lane as lanes
+from gpuproc.formats.codecs.nvjpeg import NvjpegEncoder
+from gpuproc.formats.jpeg import nvjpeg
 from gpuproc.formats.png import decode_cuda
 launch, launches = lanes.Lane.launch, iter(range(10**9))
 def crash(lane, kernel, blocks, threads, *arguments, **options):

@@ -29,6 +29,8 @@ class HostDecoder(Decoder):
     def _decode_one(self, lane: Lane, pair: tuple[Source, DeviceImage]) -> None:
         source, image = pair
         with self.host.workers.holding(source.host_bytes):
+            if self.host.workers.stopping:
+                raise InputError("the run was stopped")
             self.host.pinned.upload(lane, image, bytes_of(source.decode()))
 
 

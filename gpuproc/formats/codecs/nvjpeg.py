@@ -41,6 +41,8 @@ class NvjpegDecoder(JpegDecoder):
         return spec.pixels * files >= _DECODED_MEANWHILE * self.host.workers.count
 
     def reserved_bytes(self, spec: Spec) -> int:
+        if nvjpeg.version() is None:
+            return 0
         hardware = nvjpeg.handle(self.host.gpu, nvjpeg.HARDWARE)
         engines = hardware.engines if hardware else 0
         return spec.pixels * (
@@ -106,7 +108,7 @@ class NvjpegEncoder(Encoder):
         )
 
     def reserved_bytes(self, spec: Spec) -> int:
-        return spec.pixels * ENCODER_THREADS * _BYTES_A_PIXEL_AN_ENCODER
+        return spec.pixels * ENCODER_THREADS * _BYTES_A_PIXEL_AN_ENCODER if nvjpeg.version() else 0
 
     def encode(self, lane: Lane, outputs: Sequence[Output]) -> list[Iterable[Bytes] | None]:
         with self._starting:

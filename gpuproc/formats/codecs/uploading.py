@@ -45,7 +45,7 @@ def upload_files(
         end += round_up(size + SLACK, PITCH_ALIGNMENT)
     memory = lane.allocate(end)
     files: list[Buffer | None] = [memory.part(*part) for part in parts]
-    for group in _groups(pieces):
+    for group in _groups(host, pieces):
         if host.workers.stopping:
             return [None] * len(sources)
         first, size = group[0].place, group[-1].place + group[-1].size - group[0].place
@@ -63,10 +63,10 @@ def upload_files(
     return files
 
 
-def _groups(pieces: Sequence[_Piece]) -> Iterator[list[_Piece]]:
+def _groups(host: Host, pieces: Sequence[_Piece]) -> Iterator[list[_Piece]]:
     group: list[_Piece] = []
     for piece in pieces:
-        if group and not pinned.fits_window(len(group) + 1, piece.place + piece.size - group[0].place):
+        if group and not host.pinned.fits_window(len(group) + 1, piece.place + piece.size - group[0].place):
             yield group
             group = []
         group.append(piece)

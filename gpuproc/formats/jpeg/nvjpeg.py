@@ -29,6 +29,7 @@ class Refusal(Exception):
     """The library is missing, or a call failed."""
 
 
+@cache
 def version() -> str | None:
     parts = [ctypes.c_int() for _ in range(3)]
     try:

@@ -1,4 +1,5 @@
 import shutil
+import signal
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,9 @@ def real_gpu():
 
 
 def pytest_configure():
+    # A script's background job ignores Ctrl-C. Children would inherit that, but do not inherit a handler.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
     real_gpu()
 
 

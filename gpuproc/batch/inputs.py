@@ -84,7 +84,7 @@ class _Finder:
         included = (
             self._takes_all
             or self._by_name.match(os.path.basename(relative))
-            or self._by_path.match("/" + relative.replace(os.sep, "/"))
+            or self._by_path.match("/" + relative)
         )
         return ((path, relative),) if included else ()
 
@@ -181,7 +181,7 @@ def _any_of(globs: Sequence[str]) -> re.Pattern[str]:
 
 def _confined(path: str) -> str:
     """The path without its root and its leading `..`, as tar stores it."""
-    parts = os.path.normpath(os.path.splitdrive(path)[1]).split(os.sep)
+    parts = os.path.normpath(path).split(os.sep)
     return os.sep.join(part for part in parts if part not in ("", ".", "..")) or "_"
 
 

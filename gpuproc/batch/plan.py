@@ -152,5 +152,5 @@ def _names_on_the_way(path: str) -> Iterator[str]:
 
 def _split(path: str) -> tuple[str, str]:
     """As `os.path.split`, at a fifth of its cost."""
-    cut = max(path.rfind("/"), path.rfind(os.sep)) + 1
+    cut = path.rfind(os.sep) + 1
     return path[:cut], path[cut:]

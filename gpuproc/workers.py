@@ -18,8 +18,7 @@ _MOST_DEFAULT_WORKERS = 32
 
 
 def default_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_DEFAULT_WORKERS)
+    return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_WORKERS)
 
 
 def submit(pool: Executor, work: Callable[..., Value], *arguments: object) -> Future[Value]:

@@ -1,6 +1,5 @@
 """Runs an operation on the caller's array, where that array lives, and answers in kind."""
 
-import os
 import sys
 import warnings
 from typing import Any
@@ -48,7 +47,7 @@ def apply(op: Operation, image: Any, companion: Any = None, device: str | None =
     if resident and device in (None, "auto", "cuda"):
         gpu: Gpu | None = probe.open_gpu(_device_index(image))
     else:
-        gpu, _ = probe.choose_device(device or os.environ.get("GPUPROC_DEVICE") or "cpu")
+        gpu, _ = probe.choose_device(device, default="cpu")
     if not resident:
         image = to_host(image)
     outcome = _on_cpu(op, image, companion) if gpu is None else _on_gpu(op, image, companion, gpu)

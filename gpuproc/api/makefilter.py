@@ -1,6 +1,5 @@
 """Make a filter kernel, or a bank of them."""
 
-import os
 from typing import Any
 
 from gpuproc.cuda import probe
@@ -31,7 +30,7 @@ def makefilter(
     >>> bank = gpuproc.makefilter("dog", sigma=[1, 2], theta=[0, 90])
     """
     request = MakeFilter(kind, parameters, normalize)
-    gpu, _ = probe.choose_device(device or os.environ.get("GPUPROC_DEVICE") or "cpu")
+    gpu, _ = probe.choose_device(device, default="cpu")
     kernels = make_on(gpu, request)
     return kernels if request.is_bank else kernels.popitem()[1]
 

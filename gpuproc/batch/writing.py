@@ -21,7 +21,7 @@ from gpuproc.errors import Error, FatalError, InputError
 from gpuproc.formats.base import Bytes
 
 _UNNAMED = getattr(os, "O_TMPFILE", 0)
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 # How kernels and file systems say that they lack unnamed files or hard links.
 _UNSUPPORTED = {errno.EOPNOTSUPP, errno.ENOSYS, errno.EISDIR, errno.EINVAL, errno.EXDEV, errno.EPERM}
 _MOST_PIECES_A_CALL = 1024
@@ -88,7 +88,7 @@ def sweep(folder: str) -> None:
     for match in filter(None, map(_HIDDEN_NAME.fullmatch, names)):
         path = os.path.join(folder, match[0])
         with contextlib.suppress(OSError):
-            if match[1] == _machine() and os.name == "posix":
+            if match[1] == _machine():
                 abandoned = not _is_running(int(match[2]))
             else:
                 abandoned = time.time() - os.lstat(path).st_mtime > _ABANDONED_AFTER_SECONDS
@@ -193,7 +193,7 @@ def _open(path: str, flags: int, folder: str) -> int:
 
 def _write_pieces(descriptor: int, pieces: Iterable[Bytes]) -> None:
     done = 0
-    if isinstance(pieces, list | tuple) and len(pieces) > 1 and hasattr(os, "writev"):
+    if isinstance(pieces, list | tuple) and len(pieces) > 1:
         done = os.writev(descriptor, pieces[:_MOST_PIECES_A_CALL])
     for piece in pieces:
         view = memoryview(piece)

@@ -107,7 +107,7 @@ def _try_kernel(gpu: Gpu | None) -> str:
 def _ask_driver() -> tuple[str | None, list[dict[str, Any]]]:
     """Straight from the driver's library, since CuPy may be what is missing."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None, []
 

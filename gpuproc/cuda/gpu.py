@@ -60,7 +60,6 @@ class Gpu:
         properties = self._runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.architecture: int = properties["major"] * 10 + properties["minor"]
-        self.multiprocessors: int = properties["multiProcessorCount"]
         self.runtime_version: int = self._runtime.runtimeGetVersion()
         self.errors: tuple[type[Exception], ...] = (
             self._runtime.CUDARuntimeError,

@@ -83,6 +83,8 @@ class DeviceImage:
 
     def upload(self, array: ArrayLike, stream: Any = None) -> None:
         """Take the array's size, type and pixels. With a stream it does not wait: leave the array be."""
+        if np.ma.is_masked(array):
+            raise InputError("a masked array's hidden values would be read as pixels: fill them first")
         host = np.asarray(array)
         host = np.ascontiguousarray(host, host.dtype.newbyteorder("="))
         spec, gpu = Spec.of(host), self._memory.gpu
@@ -127,7 +129,7 @@ class DeviceImage:
         """Change the size, keeping the allocation if it is large enough. The pixels are then not set."""
         self._reshape(Spec(width, height, self.channels, self.dtype))
 
-    def narrowed(self, width: int) -> "DeviceImage":
+    def _narrowed(self, width: int) -> "DeviceImage":
         """A view of the first `width` columns."""
         if not 0 <= width <= self.width:
             raise InputError(f"cannot narrow an image of width {self.width} to {width}")

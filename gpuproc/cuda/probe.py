@@ -19,18 +19,18 @@ OLDEST_ARCHITECTURE = 75
 _warmed_up: set[int] = set()
 
 
-def parse_device(device: str | None) -> tuple[str, int]:
+def parse_device(device: str | None, default: str = "auto") -> tuple[str, int]:
     """("auto" | "cuda" | "cpu", index), from the argument or else from GPUPROC_DEVICE."""
-    name = device or os.environ.get("GPUPROC_DEVICE") or "auto"
+    name = (os.environ.get("GPUPROC_DEVICE") or default) if device is None else str(device)
     if not (match := re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,4}))?", name)):
-        source = "device" if device else "GPUPROC_DEVICE"
+        source = "GPUPROC_DEVICE" if device is None else "device"
         raise UsageError(f"{source} {name!r} is not one of auto, cuda, cuda:N, cpu")
     return name.partition(":")[0], int(match[1] or 0)
 
 
-def choose_device(device: str | None) -> tuple["Gpu | None", str | None]:
+def choose_device(device: str | None, default: str = "auto") -> tuple["Gpu | None", str | None]:
     """The GPU to use, or None and, where `auto` was asked for, the reason."""
-    kind, index = parse_device(device)
+    kind, index = parse_device(device, default)
     if kind == "cpu":
         return None, None
     try:

@@ -226,7 +226,7 @@ class Reproject(Operation):
         images = [task.target for task in tasks]
         if self.form == "cloud":
             images = [
-                image.narrowed(kept) for image, kept in zip(images, counts()["kept"].tolist(), strict=True)
+                image._narrowed(kept) for image, kept in zip(images, counts()["kept"].tolist(), strict=True)
             ]
         return [
             Outcome([image], partial(self._device_facts, plane.facts, counts, index))

@@ -42,13 +42,24 @@ def test_resizing_keeps_the_memory_that_is_large_enough(gpu):
 
 
 def test_what_is_no_image_is_refused(gpu):
-    for bad in (np.zeros(4), np.zeros((2, 2, 5)), np.zeros((2, 2), complex)):
+    for bad in (
+        np.zeros(4),
+        np.zeros((2, 2, 5)),
+        np.zeros((2, 2), complex),
+        np.ma.masked_equal(np.eye(2), 1),
+    ):
         with pytest.raises(gpuproc.InputError):
             DeviceImage.from_host(bad)
     with pytest.raises(gpuproc.InputError, match="out must be"):
         DeviceImage(3, 3).to_host(np.empty((3, 4), np.uint8))
     with pytest.raises(TypeError, match="to_host"):
         np.asarray(DeviceImage(3, 3))
+
+
+@pytest.mark.parametrize("device", [0, 1, "", "gpu"])
+def test_a_device_is_given_by_name(device):
+    with pytest.raises(gpuproc.UsageError, match="not one of auto, cuda"):
+        gpuproc.pyrdown(noise(4, 4), device=device)
 
 
 def test_the_result_lives_where_the_input_does(gpu):

@@ -56,7 +56,7 @@ class _Allocation:
 class EmulatedGpu(Gpu):
     def __init__(self, capacity=4 << 30):
         self.index, self.name, self.architecture = 0, "emulated GPU", 90
-        self.multiprocessors, self.runtime_version = 4, 0
+        self.runtime_version = 0
         self.errors = (EmulatedCudaError,)
         self.capacity, self.allocated, self.peak = capacity, 0, 0
         self._accounting = threading.RLock()

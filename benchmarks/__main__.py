@@ -21,7 +21,8 @@ PARTS = {
     "kernels": isolated.KERNELS,
     "filters": isolated.FILTERS,
     "overlap": isolated.OVERLAP,
-    "soak": soak.SECTIONS,
+    "soak": soak.MIXED,
+    "scale": soak.SCALE,
 }
 
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)

@@ -193,8 +193,8 @@ def giant_table(rows: list[Row]) -> str:
     )
 
 
-SECTIONS = [
-    Section("mixed", "Mixed small files, some damaged", measure_mixed, mixed_table),
+MIXED = [Section("mixed", "Mixed small files, some damaged", measure_mixed, mixed_table)]
+SCALE = [
     Section("counts", "Ten times the files", measure_counts, count_table),
     Section("giant", "One huge image among thumbnails", measure_giant, giant_table),
 ]

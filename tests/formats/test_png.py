@@ -7,8 +7,9 @@ import png
 import pytest
 
 from gpuproc.errors import InputError
-from gpuproc.formats.png import encoding, unfilter
+from gpuproc.formats.png import chunks, encoding, unfilter
 from gpuproc.spec import Spec
+from tests.formats import deflate_streams
 from tests.formats.files import (
     IEND,
     assert_same,
@@ -217,3 +218,15 @@ def test_long_thin_images_are_written(height, width):
 def test_an_animation_of_one_frame_is_an_image():
     control = [(b"acTL", struct.pack(">II", 1, 0)), (b"fcTL", struct.pack(">5I2H2B", 0, 3, 2, *[0] * 6))]
     assert decoded(png_of(HEAD, *control, DATA, IEND)).tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_one_pass_checks_the_crc_of_every_chunk():
+    stream = zlib.compress(bytes(range(200)), 0)
+    file = deflate_streams.png_file((1, 199, 1), stream, piece=[0, 1, 50, 50])
+    found = list(chunks._walk(memoryview(file)))
+    assert chunks._all_crcs_hold(memoryview(bytearray(file)), found)
+    for _, start, end in found:
+        for place in range(start + 4, end):
+            damaged = bytearray(file)
+            damaged[place] ^= 0x10
+            assert not chunks._all_crcs_hold(memoryview(damaged), found)

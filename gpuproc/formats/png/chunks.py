@@ -2,7 +2,10 @@
 
 import struct
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from gpuproc.errors import InputError
 from gpuproc.formats.base import Bytes, ReadAt
@@ -29,6 +32,7 @@ _OPENING = SIGNATURE + b"\0\0\0\x0dIHDR"
 _CHUNK_HEAD = struct.Struct(">I4s")
 _INTERPRETED = frozenset((b"PLTE", b"tRNS", b"iCCP", b"eXIf", b"acTL", b"fcTL"))
 _MAX_WRITTEN_CHUNK = 1 << 22
+_CRC_OF_A_CHECKED_MESSAGE, _CRC_RESTART = 0x2144DF1C, (0xDEBB20E3 ^ 0x9226F562).to_bytes(4, "little")
 _TRUNCATED = "the PNG is truncated"
 
 
@@ -85,30 +89,51 @@ def read_info(read: ReadAt) -> Info:
     return info
 
 
-def image_data(data: Bytes, info: Info) -> bytes:
+def image_data(data: Bytes, info: Info) -> memoryview:
     """The zlib stream, once every chunk up to IEND has been found whole and in its place."""
+    view = memoryview(data)
+    chunks = list(_walk(view))
+    # NumPy copies without the GIL, and the stream is then joined in memory that is already there.
+    copy = np.array(view[: chunks[-1][2]]).data
+    if not _all_crcs_hold(copy, chunks):
+        for kind, start, end in chunks:
+            if zlib.crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
+                raise _bad_crc(kind)
+    size, data_end = 0, info.data_offset
+    for kind, start, end in chunks[:-1]:
+        body = view[start + 8 : end - 4]
+        if kind == b"IDAT" and start == data_end:
+            copy[size : size + len(body)] = body
+            size, data_end = size + len(body), end
+        elif end > data_end:
+            check_late_chunk(kind, body, info.orientation)
+    return copy[:size]
+
+
+def _walk(file: memoryview) -> Iterator[tuple[bytes, int, int]]:
+    """Each chunk's name, start and end, up to and including IEND."""
+    start, kind = len(SIGNATURE), b""
+    while kind != b"IEND":
+        if start + 12 > len(file):
+            raise InputError(f"{_TRUNCATED}: it has no IEND chunk")
+        length, kind = _CHUNK_HEAD.unpack_from(file, start)
+        if start + length + 12 > len(file):
+            raise InputError(f"{_TRUNCATED} in its {_name(kind)} chunk")
+        yield kind, start, start + length + 12
+        start += length + 12
+
+
+def _all_crcs_hold(copy: memoryview, chunks: list[tuple[bytes, int, int]]) -> bool:
+    """In one pass that spoils `copy`: a call for each chunk would hand the GIL on too often.
+
+    Bytes followed by their own CRC, low byte first, always leave the same remainder. Four fixed bytes in
+    place of the next chunk's length then turn that remainder into the one that a CRC starts from.
+    """
     from imagecodecs import deflate_crc32
 
-    view = memoryview(data)
-    pieces = []
-    offset, data_end = len(SIGNATURE), info.data_offset
-    while True:
-        if offset + 12 > len(view):
-            raise InputError(f"{_TRUNCATED}: it has no IEND chunk")
-        length, kind = _CHUNK_HEAD.unpack_from(view, offset)
-        end = offset + length + 12
-        if end > len(view):
-            raise InputError(f"{_TRUNCATED} in its {_name(kind)} chunk")
-        if kind == b"IDAT" and offset == data_end:
-            pieces.append(view[offset + 8 : end - 4])
-            data_end = end
-        if deflate_crc32(view[offset + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
-            raise _bad_crc(kind)
-        if kind == b"IEND":
-            return b"".join(pieces)
-        if end > data_end:
-            check_late_chunk(kind, view[offset + 8 : end - 4], info.orientation)
-        offset = end
+    for _, start, end in chunks:
+        copy[start : start + 4], copy[end - 4 : end] = _CRC_RESTART, bytes(copy[end - 4 : end])[::-1]
+    return deflate_crc32(copy[len(SIGNATURE) + 4 :]) == _CRC_OF_A_CHECKED_MESSAGE
 
 
 def check_late_chunk(kind: bytes, body: Bytes, orientation: int) -> None:

@@ -14,7 +14,7 @@ _ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), 
 _DEFLATE_BEST_RATIO = 1032
 
 
-def decode_pixels(stream: bytes, info: Info) -> Array:
+def decode_pixels(stream: memoryview, info: Info) -> Array:
     passes = list(_passes(info))
     sizes = [height * (1 + ceil_div(width * info.samples * info.depth, 8)) for _, width, height in passes]
     filtered = np.split(_inflate(stream, sum(sizes)), np.cumsum(sizes[:-1], dtype=int))
@@ -38,7 +38,7 @@ def _passes(info: Info) -> Iterator[tuple[tuple[slice, slice], int, int]]:
             yield place, ceil_div(info.width - x, step_x), ceil_div(info.height - y, step_y)
 
 
-def _inflate(stream: bytes, size: int) -> Array:
+def _inflate(stream: memoryview, size: int) -> Array:
     from imagecodecs import DeflateError, deflate_adler32, deflate_decode
 
     too_short = "damaged PNG: its data ends before the last row"

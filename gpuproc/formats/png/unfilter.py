@@ -34,8 +34,14 @@ def with_numba(filtered: Array, spec: Spec) -> Array:
 
 def with_libpng(filtered: Array, spec: Spec) -> Array:
     """libpng takes only whole files, so it gets a flawless one in which the rows lie uncompressed."""
-    from imagecodecs import deflate_encode, png_decode
+    from imagecodecs import deflate_crc32, deflate_encode, png_decode
 
-    stored = deflate_encode(filtered.reshape(-1).data, level=0)
-    file = b"".join([chunks.preamble(spec), *chunks.data_chunks(stored), chunks.END])
-    return png_decode(file).reshape(spec.height, -1)
+    # Put together in place, since joining bytes holds the GIL.
+    preamble = chunks.preamble(spec)
+    file = np.empty(len(preamble) + filtered.size + filtered.size // 1000 + 100, np.uint8).data
+    start = len(preamble) + 8
+    size = len(deflate_encode(filtered.reshape(-1).data, level=0, out=file[start:]))
+    file[:start] = preamble + size.to_bytes(4) + b"IDAT"
+    ending = deflate_crc32(file[start - 4 : start + size]).to_bytes(4) + chunks.END
+    file[start + size : start + size + len(ending)] = ending
+    return png_decode(file[: start + size + len(ending)]).reshape(spec.height, -1)

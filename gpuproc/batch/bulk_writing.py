@@ -1,6 +1,7 @@
 """Small outputs from a lane's memory to disk: as many as fit its pinned window are written at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from gpuproc import bulk_io, syscalls
@@ -20,12 +21,13 @@ class Small(NamedTuple):
 
 def write_small(host: Host, lane: Lane, outputs: Sequence[Small]) -> None:
     """An output that meets any trouble is left unfinished, for the ordinary way to write or to explain."""
-    for group in _groups(host, outputs):
+    places = accumulate((output.content.size for output in outputs), initial=0)
+    for group in host.pinned.windowfuls(list(pairwise(places))):
         if host.workers.stopping:
             return
         files = []
         try:
-            for output in group:
+            for output in outputs[group]:
                 if (file := try_to_open_unnamed(output.path)) is not None:
                     files.append((file, output))
             if files:
@@ -47,15 +49,3 @@ def _write(host: Host, lane: Lane, files: Sequence[tuple[int, Small]]) -> None:
     for (file, output), whole in zip(files, written, strict=True):
         if whole:
             output.finish(Unnamed(file))
-
-
-def _groups(host: Host, outputs: Sequence[Small]) -> Iterator[list[Small]]:
-    group: list[Small] = []
-    size = 0
-    for output in outputs:
-        size += output.content.size
-        if group and not host.pinned.fits_window(len(group) + 1, size):
-            yield group
-            group, size = [], output.content.size
-        group.append(output)
-    yield group

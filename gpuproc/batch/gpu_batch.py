@@ -40,18 +40,19 @@ class Entry:
     held_bytes: int = 0
 
     @classmethod
-    def of(cls, task: Task, codecs: Codecs, files: int) -> "Entry":
+    def of(cls, task: Task, codecs: Codecs, files: int, on_host: bool = False) -> "Entry":
         decoders, encoders = [], []
         images = decoding = held = 0
         for source in task.sources:
-            decoders.append(decoder := codecs.decoder(source, files))
+            decoders.append(decoder := codecs.host_decoder if on_host else codecs.decoder(source, files))
             images += source.header.spec.device_bytes
             decoding += decoder.scratch_bytes(source) + _CODEC_SLACK
             held += decoder.held_bytes(source) + len(source.header.icc_profile or b"")
         later = sum([device_bytes(stage.op, stage.input, stage.outputs) for stage in task.stages])
         if task.format is not None:
             for spec in task.outputs:
-                encoders.append(encoder := codecs.encoder(task.format, spec, files))
+                encoder = codecs.host_encoder if on_host else codecs.encoder(task.format, spec, files)
+                encoders.append(encoder)
                 later += encoder.scratch_bytes(task.format, spec) + _CODEC_SLACK
         return cls(task, decoders, encoders, images + max(decoding, later), held)
 
@@ -103,9 +104,7 @@ class GpuBatch:
             images = file.images + file.companions
             for decoder, source, image in zip(file.entry.decoders, file.task.sources, images, strict=True):
                 waiting.setdefault(decoder, []).append((file.task, source, image))
-        for_host = [
-            item for decoder in list(waiting) if decoder.where == "cpu" for item in waiting.pop(decoder)
-        ]
+        for_host = waiting.pop(self._codecs.host_decoder, [])
         for decoder, items in waiting.items():
             for_host += [item for item, _ in self._decode_with(decoder, items)]
         if for_host:

@@ -46,7 +46,6 @@ class GpuRunner:
         self._pinned = PinnedPool(gpu, _files_a_window(workers))
         host = Host(gpu, workers, self._pinned)
         self._codecs = Codecs(host, settings.codec, self._budget * 2 // 5)
-        self._host_codecs = Codecs(host, "cpu")
         self._lanes = ThreadPoolExecutor(LANES, "gpuproc-lane")
         self._headers = ThreadPoolExecutor(HEADER_THREADS, "gpuproc-header")
         self._thread = threading.local()
@@ -108,7 +107,7 @@ class GpuRunner:
             return Entry(task)
         entry = Entry.of(task, self._codecs, total)
         if entry.device_bytes > self._budget - self._codecs.reserved_bytes:
-            entry = Entry.of(task, self._host_codecs, total)  # They need no scratch memory.
+            entry = Entry.of(task, self._codecs, total, on_host=True)  # Its codecs need no scratch memory.
         if entry.device_bytes > self._budget:
             task.fail(_too_large(entry, f"the budget is {self._budget >> 20:,} MiB; raise --memory"))
             return Entry(task)

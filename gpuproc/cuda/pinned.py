@@ -7,7 +7,7 @@ last copy.
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -64,8 +64,15 @@ class PinnedPool:
     ) -> "Download":
         return Download(self, lane, source, before, after)
 
-    def fits_window(self, files: int, nbytes: int) -> bool:
-        return files <= self._files_a_window and nbytes <= WINDOW_BYTES
+    def windowfuls(self, spans: Sequence[tuple[int, int]]) -> Iterator[slice]:
+        """Cut ascending (start, end) spans, each a file's, into runs that fit a window."""
+        first = 0
+        for index, (_, end) in enumerate(spans):
+            if index - first == self._files_a_window or end - spans[first][0] > WINDOW_BYTES:
+                yield slice(first, index)
+                first = index
+        if spans:
+            yield slice(first, len(spans))
 
     def window(self, nbytes: int) -> Slot:
         """The calling thread's window, once its last upload has ended."""

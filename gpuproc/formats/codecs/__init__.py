@@ -17,7 +17,7 @@ ENCODERS: tuple[type[Encoder], ...] = (PngEncoder, NvjpegEncoder, RawEncoder)
 
 
 class Codecs:
-    def __init__(self, host: Host, choice: str, most_reserved: int = 0) -> None:
+    def __init__(self, host: Host, choice: str, most_reserved: int) -> None:
         """`choice` is "gpu", "cpu", or "auto" for the GPU wherever it pays.
 
         A codec whose library would keep more than `most_reserved` bytes of the GPU is passed over.

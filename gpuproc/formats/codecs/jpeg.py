@@ -83,10 +83,6 @@ class JpegDecoder(Decoder):
 
 
 def _stored(source: Source) -> Spec:
-    spec, orientation = source.header.spec, source.header.orientation
-    # A quarter turn swaps the sides, either way.
-    return (
-        spec
-        if orientation == 1
-        else upright_spec(spec.width, spec.height, spec.channels, spec.dtype, orientation)
-    )
+    """A quarter turn swaps the sides, either way."""
+    spec = source.header.spec
+    return upright_spec(spec.width, spec.height, spec.channels, spec.dtype, source.header.orientation)

@@ -1,6 +1,6 @@
 """Files' bytes into a lane's memory: as many as fit its pinned window are read at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gpuproc import bulk_io, syscalls
@@ -45,9 +45,10 @@ def upload_files(
         end += round_up(size + SLACK, PITCH_ALIGNMENT)
     memory = lane.allocate(end)
     files: list[Buffer | None] = [memory.part(*part) for part in parts]
-    for group in _groups(host, pieces):
+    for some in host.pinned.windowfuls([(piece.place, piece.place + piece.size) for piece in pieces]):
         if host.workers.stopping:
             return [None] * len(sources)
+        group = pieces[some]
         first, size = group[0].place, group[-1].place + group[-1].size - group[0].place
         window = host.pinned.window(size)
         read = _read(sources, group, window.ptr - first, host.workers.count)
@@ -61,16 +62,6 @@ def upload_files(
                 files[piece.file] = None
         window.upload(lane, (memory.ptr + first, 0, size, 1))
     return files
-
-
-def _groups(host: Host, pieces: Sequence[_Piece]) -> Iterator[list[_Piece]]:
-    group: list[_Piece] = []
-    for piece in pieces:
-        if group and not host.pinned.fits_window(len(group) + 1, piece.place + piece.size - group[0].place):
-            yield group
-            group = []
-        group.append(piece)
-    yield group
 
 
 def _read(sources: Sequence[Source], pieces: Sequence[_Piece], origin: int, threads: int) -> list[bool]:

@@ -6,7 +6,7 @@ from gpuproc.choices import AXES
 from gpuproc.cli.chain import Place, Step, StepCommand
 from gpuproc.cli.step_options import disparity_options, encoding_of
 from gpuproc.cli.values import CAMERAS, PATH
-from gpuproc.errors import InputError, UsageError
+from gpuproc.errors import UsageError
 
 if TYPE_CHECKING:
     from gpuproc.stereo.calibration import Calibration, Rig
@@ -120,11 +120,8 @@ def _camera(calib: str | None, q: str | None, **rig: float | None) -> "Calibrati
         raise UsageError("give the camera in one way: --calib, --q, or --focal and --baseline")
     if calib is not None:
         return calib
-    try:
-        if q is not None:
-            return parse_q(q)
-        if rig["focal"] is None or rig["baseline"] is None:
-            raise UsageError("a camera given by numbers needs both --focal and --baseline")
-        return Rig(rig["focal"], rig["baseline"], rig["cx"], rig["cy"], rig["doffs"] or 0.0)
-    except InputError as error:
-        raise UsageError(str(error)) from error
+    if q is not None:
+        return parse_q(q)
+    if rig["focal"] is None or rig["baseline"] is None:
+        raise UsageError("a camera given by numbers needs both --focal and --baseline")
+    return Rig(rig["focal"], rig["baseline"], rig["cx"], rig["cy"], rig["doffs"] or 0.0)

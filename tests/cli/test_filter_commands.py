@@ -8,7 +8,8 @@ import pytest
 import tifffile
 from scipy import ndimage, stats
 
-from tests.cli.runner import finish, run_cli, start_cli
+from tests.cli.corpus import read
+from tests.cli.runner import finish, run_cli, start_cli, succeed
 
 DOG = ["makefilter", "dog", "--sigma", "2", "-q"]
 SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
@@ -25,16 +26,6 @@ def folder(tmp_path, monkeypatch):
     np.savetxt("sobel.csv", SOBEL, "%d", ",")
     np.savez("bank.npz", x=SOBEL, y=SOBEL.T)
     return tmp_path
-
-
-def succeed(*arguments):
-    status, stdout, stderr = run_cli(*arguments)
-    assert status == 0, stderr
-    return stdout
-
-
-def read(path):
-    return cv2.imread(path, cv2.IMREAD_UNCHANGED)
 
 
 def test_a_kernel_is_printed_without_an_output(device):

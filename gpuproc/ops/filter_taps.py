@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -69,11 +69,16 @@ def as_kernel(taps: Any) -> Array:
 
 
 def as_bank(kernels: Mapping[str, Any]) -> dict[str, Array]:
-    check_names(kernels)
+    return collect_bank(kernels, lambda name: as_kernel(kernels[name]))
+
+
+def collect_bank(names: Collection[str], read: Callable[[str], Array]) -> dict[str, Array]:
+    """Check the names, then read one kernel at a time, stopping as soon as the bank is too large."""
+    check_names(names)
     bank, taps = {}, 0
-    for name, kernel in kernels.items():
+    for name in names:
         try:
-            bank[name] = as_kernel(kernel)
+            bank[name] = read(name)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         taps += bank[name].size

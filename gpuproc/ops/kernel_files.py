@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 
 from gpuproc.errors import InputError
 from gpuproc.limits import MAX_BANK_KERNELS
-from gpuproc.ops.filter_taps import as_kernel, check_bank_taps, check_layout, check_names
+from gpuproc.ops.filter_taps import as_kernel, check_layout, collect_bank
 from gpuproc.spec import Array
 
 _MAX_HEADER_BYTES = 4096
@@ -91,15 +91,9 @@ def _read_bank(archive: zipfile.ZipFile) -> dict[str, Array]:
         # zipfile bounds what it unpacks at once for these two methods only.
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise InputError("the archive uses a compression method that NumPy does not write")
-    names = [entry.filename.removesuffix(".npy") for entry in entries]
-    check_names(names)
-    bank, taps = {}, 0
-    for name, entry in zip(names, entries, strict=True):
-        try:
-            with archive.open(entry) as file:
-                bank[name] = parse_npy(file)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-        taps += bank[name].size
-        check_bank_taps(taps)
-    return bank
+
+    def read(name: str) -> Array:
+        with archive.open(f"{name}.npy") as file:
+            return parse_npy(file)
+
+    return collect_bank([entry.filename.removesuffix(".npy") for entry in entries], read)

@@ -1,10 +1,11 @@
 """PNG files and deflate streams built bit by bit, for the cases that no ordinary encoder writes."""
 
-import struct
 import zlib
 from itertools import pairwise
 
 import numpy as np
+
+from tests.formats.files import IEND, chunk, ihdr, png_of
 
 LENGTH_BASES = [3, 4, 5, 6, 7, 8, 9, 10, 11, 13, 15, 17, 19, 23, 27, 31, 35, 43, 51, 59, 67, 83, 99, 115]
 LENGTH_BASES += [131, 163, 195, 227, 258]
@@ -15,18 +16,14 @@ LENGTH_ORDER = [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15
 FIXED_LITERALS = [8] * 144 + [9] * 112 + [7] * 24 + [8] * 8
 
 
-def chunk(kind, body):
-    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-
 def png_file(shape, stream, depth=8, piece=None, late=b""):
     """`shape` is (height, width, channels); `piece` is the size of an IDAT chunk, or a list of sizes."""
     height, width, channels = shape
-    header = struct.pack(">IIBB3x", width, height, depth, (0, 4, 2, 6)[channels - 1])
+    header = ihdr(width, height, depth, (0, 4, 2, 6)[channels - 1])
     sizes = piece if isinstance(piece, list) else [piece] * (len(stream) // piece) if piece else []
     cuts = [0, *np.cumsum(sizes, dtype=int), len(stream)]
-    data = b"".join(chunk(b"IDAT", stream[start:end]) for start, end in pairwise(cuts))
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + data + late + chunk(b"IEND", b"")
+    data = [(b"IDAT", stream[start:end]) for start, end in pairwise(cuts)]
+    return png_of(header, *data) + late + chunk(*IEND)
 
 
 def filtered_rows(image, filters):

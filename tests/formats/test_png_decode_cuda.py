@@ -15,7 +15,8 @@ from gpuproc.formats import read_header
 from gpuproc.formats.png import decode_cuda
 from gpuproc.formats.reading import from_memory
 from gpuproc.spec import Spec
-from tests.formats.deflate_streams import Deflater, chunk, filtered_rows, png_file
+from tests.formats.deflate_streams import Deflater, filtered_rows, png_file
+from tests.formats.files import chunk
 from tests.support import separate_allocations
 
 STRATEGIES = (zlib.Z_DEFAULT_STRATEGY, zlib.Z_FILTERED, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE, zlib.Z_FIXED)

@@ -15,6 +15,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.formats.png import chunks, encode_cuda
 from gpuproc.formats.png.encode_cuda import STRIP_BYTES
 from gpuproc.spec import Spec
+from tests.formats.deflate_streams import LENGTH_ORDER, filtered_rows
 from tests.support import upload
 
 GUARD = 256
@@ -66,8 +67,7 @@ def code_lengths(block):
 
     assert take(3) >> 1 == DYNAMIC
     literals, distances, sent = take(5) + 257, take(5) + 1, take(4) + 4
-    order = (16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15)
-    header = {symbol: length for symbol in order[:sent] if (length := take(3))}
+    header = {symbol: length for symbol in LENGTH_ORDER[:sent] if (length := take(3))}
     codes, used = {}, 0
     for symbol in sorted(header, key=lambda symbol: (header[symbol], symbol)):
         codes[f"{used:07b}"[: header[symbol]]] = symbol
@@ -87,14 +87,7 @@ def code_lengths(block):
 
 
 def filtered(array):
-    """The Paeth filter as the standard states it."""
-    step = Spec.of(array).pixel_bytes
-    rows = array.astype(array.dtype.newbyteorder(">")).reshape(len(array), -1).view(np.uint8)
-    padded = np.pad(rows.astype(np.int16), ((1, 0), (step, 0)))
-    neighbours = np.stack([padded[1:, :-step], padded[:-1, step:], padded[:-1, :-step]])
-    estimate = neighbours[0] + neighbours[1] - neighbours[2]
-    residuals = rows - np.choose(abs(estimate - neighbours).argmin(axis=0), neighbours)
-    return np.pad(residuals.astype(np.uint8), ((0, 0), (1, 0)), constant_values=PAETH).tobytes()
+    return filtered_rows(np.atleast_3d(array), [PAETH] * len(array))
 
 
 def whole_file(array, body):

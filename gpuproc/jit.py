@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,3 +15,11 @@ def jit(function: Function) -> Function:
         return numba.njit(function, nogil=True, error_model="numpy", cache=True)
     except RuntimeError:
         return numba.njit(function, nogil=True, error_model="numpy")
+
+
+def _emit_fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    return a(a, a, a), lambda context, builder, signature, arguments: builder.fma(*arguments)
+
+
+# a * b + c in the type of `a`, rounded once as on the GPU.
+fma: Any = intrinsic(_emit_fma)

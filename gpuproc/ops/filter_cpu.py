@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
-from gpuproc.jit import jit
+from gpuproc.jit import fma, jit
 from gpuproc.ops.border import border_indices
 from gpuproc.ops.filter_cuda import patch_height, patch_width
 from gpuproc.spec import Array
@@ -54,13 +53,6 @@ def narrow(values: Array, dtype: np.dtype[Any]) -> Array:
 
 def _padded_indices(size: int, side: int, border: str) -> Array:
     return border_indices(size, side // 2, (side - 1) // 2, border)
-
-
-def _emit_fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    return a(a, a, a), lambda context, builder, signature, arguments: builder.fma(*arguments)
-
-
-_multiply_add: Any = intrinsic(_emit_fma)
 
 
 @jit
@@ -133,13 +125,13 @@ def _sum_column(column: Array, ring: Array, y: int, start: int, taps: Array, top
         c, d = ring[(y + top + 2) % height, start:], ring[(y + top + 3) % height, start:]
         tap_a, tap_b, tap_c, tap_d = taps[top], taps[top + 1], taps[top + 2], taps[top + 3]
         for i in range(len(column)):
-            half = _multiply_add(tap_b, b[i], _multiply_add(tap_a, a[i], column[i]))
-            column[i] = _multiply_add(tap_d, d[i], _multiply_add(tap_c, c[i], half))
+            half = fma(tap_b, b[i], fma(tap_a, a[i], column[i]))
+            column[i] = fma(tap_d, d[i], fma(tap_c, c[i], half))
         top += 4
     for row in range(top, bottom):
         line, tap = ring[(y + row) % height, start:], taps[row]
         for i in range(len(column)):
-            column[i] = _multiply_add(tap, line[i], column[i])
+            column[i] = fma(tap, line[i], column[i])
 
 
 @jit

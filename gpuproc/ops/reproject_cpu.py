@@ -1,23 +1,9 @@
 """reproject.cuh on the CPU: the same operations in the same order, so that both keep the same points."""
 
-from typing import Any
-
 import numpy as np
-from numba import float64
-from numba.extending import intrinsic
 
-from gpuproc.jit import jit
+from gpuproc.jit import fma, jit
 from gpuproc.spec import Array
-
-
-@intrinsic
-def _fused_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
-    return float64(float64, float64, float64), lambda context, builder, signature, values: builder.fma(
-        *values
-    )
-
-
-_fma: Any = _fused_multiply_add
 
 
 @jit
@@ -40,22 +26,22 @@ def project(
     found = behind = kept = 0
     for row in range(rows):
         v = float(row * stride)
-        row_x, row_y = _fma(q[0, 1], v, q[0, 3]), _fma(q[1, 1], v, q[1, 3])
-        row_z, row_w = _fma(q[2, 1], v, q[2, 3]), _fma(q[3, 1], v, q[3, 3])
+        row_x, row_y = fma(q[0, 1], v, q[0, 3]), fma(q[1, 1], v, q[1, 3])
+        row_z, row_w = fma(q[2, 1], v, q[2, 3]), fma(q[3, 1], v, q[3, 3])
         for column in range(columns):
             u, value = float(column * stride), np.float64(stored[row * stride, column * stride])
             disparity = (value - offset) * reciprocal
-            pixel_w = _fma(q[3, 0], u, row_w)
-            w = _fma(q[3, 2], disparity, pixel_w)
+            pixel_w = fma(q[3, 0], u, row_w)
+            w = fma(q[3, 2], disparity, pixel_w)
             inverse = 1.0 / w
-            wide_z = _fma(q[2, 2], disparity, _fma(q[2, 0], u, row_z)) * inverse
-            x = np.float32(_fma(q[0, 2], disparity, _fma(q[0, 0], u, row_x)) * inverse)
-            y = np.float32(_fma(q[1, 2], disparity, _fma(q[1, 0], u, row_y)) * inverse)
+            wide_z = fma(q[2, 2], disparity, fma(q[2, 0], u, row_z)) * inverse
+            x = np.float32(fma(q[0, 2], disparity, fma(q[0, 0], u, row_x)) * inverse)
+            y = np.float32(fma(q[1, 2], disparity, fma(q[1, 0], u, row_y)) * inverse)
             z = np.float32(wide_z)
             depth = (x if depth_is_x else z) * depth_sign
             is_point = (
                 ((value < invalid_low) | (value > invalid_high))
-                & (abs(w) > _fma(abs(pixel_w), 2.0**-50, 2.0**-1000))
+                & (abs(w) > fma(abs(pixel_w), 2.0**-50, 2.0**-1000))
                 & (abs(w) < 2.0**1000)
                 & np.isfinite(x)
                 & np.isfinite(y)

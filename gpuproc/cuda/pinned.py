@@ -16,9 +16,11 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 
 SLOT_BYTES = 4 << 20
-WINDOW_BYTES = 32 << 20
+WINDOW_BYTES = 64 << 20
 # With so many buffers waiting for their copies, a thread waits too, rather than pin another.
 _MOST_BUSY_SLOTS = 4
+# If all lanes read at once they also finish at once, and the GPU and the cores take turns at being idle.
+MOST_READING_LANES = 3
 
 # Rows of device memory: address, pitch, bytes a row, and how many.
 Rows = tuple[int, int, int, int]
@@ -49,6 +51,7 @@ class PinnedPool:
         self._slots: deque[Slot] = deque()
         self._windows: dict[int, Slot] = {}
         self._thread = threading.local()
+        self.turn_to_read = threading.Semaphore(MOST_READING_LANES)
 
     def upload(self, lane: Lane, target: DeviceImage, data: memoryview) -> None:
         """Queue the copies of packed rows on the lane."""
@@ -80,7 +83,7 @@ class PinnedPool:
         if window := self._windows.get(thread):
             self._gpu.wait_briefly(window.copied)
         if window is None or len(window.view) < nbytes:
-            size = SLOT_BYTES if nbytes <= SLOT_BYTES else WINDOW_BYTES
+            size = min(max(1 << nbytes.bit_length(), SLOT_BYTES), WINDOW_BYTES)
             window = self._windows[thread] = Slot(self._gpu, size)
         return window
 

@@ -45,22 +45,23 @@ def upload_files(
         end += round_up(size + SLACK, PITCH_ALIGNMENT)
     memory = lane.allocate(end)
     files: list[Buffer | None] = [memory.part(*part) for part in parts]
-    for some in host.pinned.windowfuls([(piece.place, piece.place + piece.size) for piece in pieces]):
-        if host.workers.stopping:
-            return [None] * len(sources)
-        group = pieces[some]
-        first, size = group[0].place, group[-1].place + group[-1].size - group[0].place
-        window = host.pinned.window(size)
-        read = _read(sources, group, window.ptr - first, host.workers.count)
-        for piece, whole in zip(group, read, strict=True):
-            try:
-                if not whole:
+    with host.pinned.turn_to_read:
+        for some in host.pinned.windowfuls([(piece.place, piece.place + piece.size) for piece in pieces]):
+            if host.workers.stopping:
+                return [None] * len(sources)
+            group = pieces[some]
+            first, size = group[0].place, group[-1].place + group[-1].size - group[0].place
+            window = host.pinned.window(size)
+            read = _read(sources, group, window.ptr - first, host.workers.count)
+            for piece, whole in zip(group, read, strict=True):
+                try:
+                    if not whole:
+                        files[piece.file] = None
+                    elif inspect and piece.place == parts[piece.file][0]:
+                        inspect(piece.file, window.view[piece.place - first :][: piece.size])
+                except InputError:
                     files[piece.file] = None
-                elif inspect and piece.place == parts[piece.file][0]:
-                    inspect(piece.file, window.view[piece.place - first :][: piece.size])
-            except InputError:
-                files[piece.file] = None
-        window.upload(lane, (memory.ptr + first, 0, size, 1))
+            window.upload(lane, (memory.ptr + first, 0, size, 1))
     return files
 
 

@@ -1,5 +1,6 @@
 """The two ways in, and how each kind of ending becomes an exit status."""
 
+import ctypes
 import gc
 import io
 import os
@@ -18,6 +19,8 @@ from gpuproc.errors import FatalError, InputError, UsageError
 SOME_FAILED, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
 _COMPLETION_VARIABLE = "_GPUPROC_COMPLETE"
+# M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, each at the most to which glibc would raise it by itself.
+_MALLOC_OPTIONS = {-1: 64 << 20, -3: 32 << 20}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -59,6 +62,7 @@ def console() -> NoReturn:
     gc.disable()  # Until `started_engine`.
     # Starting a BLAS thread a core slows NumPy's import, and nothing here would use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_freed_memory()
     _hush_cupy_destructors()
     for name in "stdout", "stderr":
         stream = getattr(sys, name)
@@ -85,6 +89,13 @@ def console() -> NoReturn:
     if "distributed" in sys.modules:
         sys.exit(status)  # Dask gives its semaphores back in exit handlers.
     os._exit(status)
+
+
+def _keep_freed_memory() -> None:
+    """Else each file's buffers go back to the kernel, and the next file faults them in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option, value in _MALLOC_OPTIONS.items():
+            mallopt(option, value)
 
 
 def _hush_cupy_destructors() -> None:

@@ -234,9 +234,20 @@ class Cluster:
         for name, environment in enumerate(environments):
             options = cluster.new_spec["options"] | {"env": environment}
             cluster.worker_spec[name] = cluster.new_spec | {"options": options}
-        cluster.scale(len(environments))
-        cluster.wait_for_workers(len(environments), _LOCAL_START_SECONDS)
+        _start_workers(cluster)
         return cluster.scheduler_address, settings
+
+
+def _start_workers(cluster: Any) -> None:
+    """Awaiting the cluster starts them and raises what stops one, which `scale` would only log."""
+    try:
+        cluster.sync(lambda: cluster, callback_timeout=_LOCAL_START_SECONDS)
+    except RuntimeError as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise RuntimeError(f"a worker did not start ({cause})") from error
+    cluster.wait_for_workers(len(cluster.worker_spec), _LOCAL_START_SECONDS)
 
 
 def _local_environments(device: str) -> list[dict[str, str]]:

@@ -220,6 +220,17 @@ def test_a_local_cluster_listens_on_loopback_alone_and_outlives_a_worker():
     assert_all_end(family)
 
 
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("raise ImportError('no such plugin')", "(no such plugin)"), ("os._exit(7)", "(")]
+)
+def test_a_local_worker_that_cannot_start_ends_the_run_and_says_why(fault, cause):
+    Path("preload.py").write_text(f"import os\n{fault}\n")
+    preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([os.path.abspath("preload.py")])}
+    status, stdout, stderr = finish(start_cli(*CONVERT, "-o", "out", "--cluster", "local", env=preload))
+    assert (status, stdout, len(stderr.splitlines())) == (3, "", 1), stderr
+    assert f"a worker did not start {cause}" in stderr
+
+
 def test_ctrl_c_ends_a_local_cluster_and_its_workers():
     process, family = start_held()
     os.killpg(process.pid, signal.SIGINT)

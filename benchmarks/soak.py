@@ -105,14 +105,17 @@ def mixed_table(rows: list[Row]) -> str:
 
 def measure_counts(bench: Bench) -> Iterator[Row]:
     tenth = bench.scaled(PYRDOWN_THUMBNAILS.files // 10)
-    for files in tenth, 10 * tenth:
-        yield tables.attempt(f"{files:,} thumbnails", _run_thumbnails, bench, files)
+    for files, with_peer in (tenth, bench.peer_scale is not None), (10 * tenth, False):
+        yield tables.attempt(f"{files:,} thumbnails", _run_thumbnails, bench, files, with_peer)
 
 
-def _run_thumbnails(bench: Bench, files: int) -> Row:
+def _run_thumbnails(bench: Bench, files: int, with_peer: bool) -> Row:
     inputs = bench.lay_out(PYRDOWN_THUMBNAILS, files)
     run, verdict = bench.time_ours(PYRDOWN_THUMBNAILS, inputs)
-    return {"files": len(inputs), **run.figures(), **verdict.figures()}
+    peer = None
+    if with_peer:
+        peer = {"files": len(inputs), "seconds": bench.time_peer(PYRDOWN_THUMBNAILS, inputs).seconds}
+    return {"files": len(inputs), **run.figures(), **verdict.figures(), "peer": peer}
 
 
 def count_table(rows: list[Row]) -> str:
@@ -121,6 +124,7 @@ def count_table(rows: list[Row]) -> str:
             f"files ({PYRDOWN_THUMBNAILS.title})",
             "seconds",
             "files/s",
+            "peer, files/s",
             "peak host memory",
             "against the CPU path",
         ],
@@ -129,6 +133,7 @@ def count_table(rows: list[Row]) -> str:
                 f"{row['files']:,}",
                 f"{row['seconds']:.2f}",
                 tables.rate_cell(row),
+                tables.rate_cell(row["peer"]),
                 tables.memory_cell(row["host_bytes"]),
                 tables.check_cell(row),
             ]

@@ -42,6 +42,16 @@ def test_any_view_is_written_and_read_back_under_any_name(tmp_path, extension):
     assert os.listdir(path.parent) == []
 
 
+@pytest.mark.parametrize("extension", [*LOSSLESS, "jpg"])
+def test_a_single_row_or_column_is_written_whatever_its_strides(tmp_path, extension):
+    line = noise(*LOSSLESS.get(extension, (3, "u1")))[0]
+    views = [line[:, None], line[None], line[None].swapaxes(0, 1), np.broadcast_to(line, (1, *line.shape))]
+    for view in views:
+        gpuproc.imwrite(tmp_path / f"view.{extension}", view)
+        gpuproc.imwrite(tmp_path / f"copy.{extension}", view.copy())
+        assert_same(*(gpuproc.imread(tmp_path / f"{name}.{extension}") for name in ("view", "copy")))
+
+
 @pytest.mark.parametrize("extension", ["png", "tif", "pgm", "npy", "bmp", "gif", "tga"])
 def test_a_channel_axis_of_one_is_grey(extension):
     assert_same(decoded(encoded(extension, noise(1)[..., None])), noise(1))

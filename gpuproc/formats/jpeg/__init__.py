@@ -41,6 +41,7 @@ class Jpeg(Format):
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         from imagecodecs import jpeg8_encode
 
-        pixels = np.ascontiguousarray(image).reshape(Spec.of(image).shape)
+        # The codec also checks the stride of an axis of one, which only a fresh shape sets right.
+        pixels = image.ravel().reshape(Spec.of(image).shape)
         jpeg = jpeg8_encode(pixels, options.quality, subsampling="420" if pixels.ndim == 3 else None)
         return markers.with_icc_profile(jpeg, options.icc_profile)

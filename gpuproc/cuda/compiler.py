@@ -15,6 +15,8 @@ from gpuproc.cuda.kernel import Instance, sources
 from gpuproc.errors import FatalError
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
+# Older ones lack __dp4a and __dp2a_lo.
+OLDEST_NVRTC = (12, 3)
 
 
 def cache_folder() -> Path:
@@ -23,13 +25,15 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpuproc")
 
 
-def compile_cached(instance: Instance, architecture: int, runtime_version: int) -> tuple[str, bytes]:
+def compile_cached(
+    instance: Instance, architecture: int, runtime_version: int, afresh: bool = False
+) -> tuple[str, bytes]:
     """The mangled name and the machine code. A missing, damaged or unwritable cache costs only time."""
     identity = repr((instance.expression, sources(instance.file), OPTIONS, architecture, runtime_version))
     path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.kernel"
     with contextlib.suppress(OSError, ValueError):
         checksum, entry = path.read_bytes().split(b"\n", 1)
-        if int(checksum) == zlib.crc32(entry):
+        if int(checksum) == zlib.crc32(entry) and not afresh:
             stored_name, cubin = entry.split(b"\n", 1)
             return stored_name.decode(), cubin
     name, cubin = compile_cubin(instance, architecture)
@@ -47,9 +51,11 @@ def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:
     try:
         from cuda.bindings import nvrtc
 
-        nvrtc.nvrtcVersion()
+        _, major, minor = nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError, OSError) as error:
         raise FatalError("NVRTC was not found; `gpuproc info` says how to install it") from error
+    if (major, minor) < OLDEST_NVRTC:
+        raise FatalError(f"NVRTC {major}.{minor} is too old; `gpuproc info` says how to update it")
 
     def checked(reply: tuple[Any, ...]) -> Any:
         if reply[0]:

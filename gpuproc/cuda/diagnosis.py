@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.cuda.compiler import compile_cubin
+from gpuproc.cuda.compiler import OLDEST_NVRTC, compile_cubin
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
@@ -21,6 +21,8 @@ SQUARES = Kernel("cuda/diagnosis.cu", "squares")
 _THREADS = 64
 _GENERATIONS = (12, 13)
 _CUPY_DISTRIBUTIONS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
+# They are loaded in preference to CUDA 12's, whichever CuPy is installed.
+_CUDA_13_LIBRARIES = ("nvidia-cuda-nvrtc", "nvidia-cuda-runtime", "nvidia-nvjpeg")
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
 
 
@@ -47,10 +49,11 @@ def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
 
 def requirements(generation: int) -> list[str]:
     """The packages of the extra `cuda12` or `cuda13`."""
+    major, minor = max((generation, 0), OLDEST_NVRTC)
     return [
         f"cupy-cuda{generation}x>=14",
         f"cuda-bindings=={generation}.*",
-        f"cuda-toolkit[nvrtc,cudart,nvjpeg]=={generation}.*",
+        f"cuda-toolkit[nvrtc,cudart,nvjpeg]>={major}.{minor},<{generation + 1}",
     ]
 
 
@@ -72,17 +75,21 @@ def find_problems(found: dict[str, Any], why_not: str | None) -> list[dict[str, 
     generation = suitable[-1] if suitable else _GENERATIONS[0]
     pip = [sys.executable, "-m", "pip"]
     install = shlex.join([*pip, "install", *requirements(generation)])
-    reinstall = f"{shlex.join([*pip, 'uninstall', '-y', *wheels])} && {install}"
+    too_new = _CUDA_13_LIBRARIES if newest < 13 else ()
+    reinstall = f"{shlex.join([*pip, 'uninstall', '-y', *wheels, *too_new])} && {install}"
+    nvrtc = tuple(map(int, found["nvrtc"].split("."))) if found["nvrtc"] else None
     if len(wheels) > 1:
         problems.append((f"{' and '.join(wheels)} are both installed, and overwrite each other.", reinstall))
     elif not wheels:
         problems.append(("CuPy is not installed.", install))
     elif not suitable and wheels != ["cupy"]:
         problems.append((f"{wheels[0]} does not suit this driver.", reinstall))
-    elif found["nvrtc"] is None:
+    elif nvrtc is None:
         problems.append(("NVRTC, which compiles the kernels, is missing.", install))
-    elif int(found["nvrtc"].split(".")[0]) > max(newest, _GENERATIONS[0]):
-        problems.append((f"NVRTC {found['nvrtc']} is newer than the driver.", install))
+    elif nvrtc < OLDEST_NVRTC:
+        problems.append((f"NVRTC {found['nvrtc']} is too old.", install))
+    elif nvrtc[0] > max(newest, _GENERATIONS[0]):
+        problems.append((f"NVRTC {found['nvrtc']} is newer than the driver.", reinstall))
     elif why_not and not problems:
         problems.append((f"The GPU cannot be used: {why_not}", None))
     elif found["nvjpeg"] is None and found["gpus"]:

@@ -208,8 +208,17 @@ class Gpu:
     def _load(self, kernel: Instance) -> tuple[Any, Any]:
         with self._loading.setdefault(kernel, threading.Lock()):
             if kernel not in self._functions:
-                name, cubin = compile_cached(kernel, self.architecture, self.runtime_version)
-                module = self._cuda.Module()
-                module.load(cubin)
-                self._functions[kernel] = module, module.get_function(name)
+                try:
+                    self._functions[kernel] = self._module_and_function(kernel, afresh=False)
+                except self.errors as error:
+                    if self.is_out_of_memory(error):
+                        raise
+                    # The cache may hold the work of an NVRTC that is too new for this driver.
+                    self._functions[kernel] = self._module_and_function(kernel, afresh=True)
         return self._functions[kernel]
+
+    def _module_and_function(self, kernel: Instance, afresh: bool) -> tuple[Any, Any]:
+        name, cubin = compile_cached(kernel, self.architecture, self.runtime_version, afresh)
+        module = self._cuda.Module()
+        module.load(cubin)
+        return module, module.get_function(name)

@@ -26,7 +26,9 @@ def install(extra):
 
 
 def reinstall(extra, *wheels):
-    return [sys.executable, "-m", "pip", "uninstall", "-y", *wheels, "&&", *install(extra)]
+    cuda_13 = "nvidia-cuda-nvrtc", "nvidia-cuda-runtime", "nvidia-nvjpeg"
+    unwanted = wheels + cuda_13 if extra == "cuda12" else wheels
+    return [sys.executable, "-m", "pip", "uninstall", "-y", *unwanted, "&&", *install(extra)]
 
 
 def test_a_kernel_is_compiled_and_run(gpu):
@@ -63,7 +65,8 @@ def test_a_healthy_machine_has_no_problems():
         ({"gpus": []}, "nvidia-smi", None),
         ({"cupy": {}}, "not installed", install("cuda12")),
         ({"nvrtc": None}, "NVRTC", install("cuda12")),
-        ({"nvrtc": "13.0"}, "newer than the driver", install("cuda12")),
+        ({"nvrtc": "13.0"}, "newer than the driver", reinstall("cuda12", "cupy-cuda12x")),
+        ({"nvrtc": "12.2"}, "12.2 is too old", install("cuda12")),
         ({"nvjpeg": None}, "nvJPEG", install("cuda12")),
         ({"driver": "13.0", "cupy": {"cupy-cuda13x": "14"}, "nvrtc": None}, "NVRTC", install("cuda13")),
         ({"cupy": {"cupy-cuda13x": "14"}}, "does not suit", reinstall("cuda12", "cupy-cuda13x")),
@@ -71,6 +74,11 @@ def test_a_healthy_machine_has_no_problems():
             {"cupy": {"cupy-cuda12x": "14", "cupy-cuda13x": "14"}},
             "overwrite each other",
             reinstall("cuda12", "cupy-cuda12x", "cupy-cuda13x"),
+        ),
+        (
+            {"driver": "13.0", "cupy": {"cupy-cuda12x": "14", "cupy-cuda13x": "14"}},
+            "overwrite each other",
+            reinstall("cuda13", "cupy-cuda12x", "cupy-cuda13x"),
         ),
     ],
 )

@@ -4,11 +4,15 @@ import importlib
 import pkgutil
 import re
 
+import numpy as np
 import pytest
 
 import gpuproc
 from gpuproc.cuda import compiler
+from gpuproc.cuda.diagnosis import SQUARES
+from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.kernel import PACKAGE, Instance, Kernel
+from gpuproc.cuda.lane import Lane
 from gpuproc.errors import FatalError
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
@@ -53,6 +57,26 @@ def test_a_damaged_cache_entry_is_rebuilt(tmp_path, monkeypatch):
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(entry.read_bytes()[:-100])
     assert compiler.compile_cached(SMALL, 90, 0) == first
+
+
+@pytest.mark.real_gpu
+def test_a_cache_entry_that_the_driver_refuses_is_rebuilt(gpu, tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUPROC_CACHE_DIR", str(tmp_path))
+    for_another_card = compiler.compile_cubin(SQUARES[()], 80 if gpu.architecture == 75 else 75)
+    with monkeypatch.context() as patch:
+        patch.setattr(compiler, "compile_cubin", lambda *_: for_another_card)
+        compiler.compile_cached(SQUARES[()], gpu.architecture, gpu.runtime_version)
+    lane = Lane(Gpu(gpu.index), gpu.new_stream())
+    target = lane.filled(4 * 5)
+    lane.launch(SQUARES[()], 1, 5, target)
+    assert lane.download(target, np.uint32).tolist() == [0, 1, 4, 9, 16]
+    assert compiler.compile_cached(SQUARES[()], gpu.architecture, gpu.runtime_version) != for_another_card
+
+
+def test_an_nvrtc_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setattr(nvrtc, "nvrtcVersion", lambda: (0, 12, 2))
+    with pytest.raises(FatalError, match=r"NVRTC 12\.2 is too old"):
+        compiler.compile_cubin(SMALL, 90)
 
 
 def test_an_unusable_cache_folder_costs_only_time(tmp_path, monkeypatch):

@@ -1,9 +1,11 @@
-"""Rules for a sequence of steps that hold whatever the input."""
+"""Rules for a sequence of steps."""
 
 from collections.abc import Iterable, Sequence
 
-from gpuproc.errors import UsageError
+from gpuproc.errors import InputError, UsageError
 from gpuproc.ops.base import Operation
+from gpuproc.spec import Spec
+from gpuproc.stereo.encoding import as_encoding, is_ambiguous
 
 
 def as_chain(steps: Operation | Sequence[Operation]) -> tuple[Operation, ...]:
@@ -16,6 +18,7 @@ def as_chain(steps: Operation | Sequence[Operation]) -> tuple[Operation, ...]:
 def check_chain(steps: Sequence[Operation]) -> None:
     for position, step in enumerate(steps):
         step.check_after(steps[:position])
+        _check_holes_are_known(step, steps[:position])
         if position == len(steps) - 1:
             break
         name = type(step).__name__.lower()
@@ -25,6 +28,35 @@ def check_chain(steps: Sequence[Operation]) -> None:
             raise UsageError(f"this {name} makes several images of each input, so it must be the last step")
         if step.extension == ".ply":
             raise UsageError(f"this {name} makes a point cloud, so it must be the last step")
+
+
+def check_scale_is_known(step: Operation, earlier: Sequence[tuple[Operation, Spec]]) -> None:
+    """A 16-bit map still needs its scale once a step has made floats of it. `earlier` has their inputs."""
+    reading = step.reading
+    if reading is None or reading.encoding is not None or not reading.scale_matters:
+        return
+    for op, source in reversed(earlier):
+        if op.reading is not None:
+            return
+        if is_ambiguous(source.dtype):
+            raise InputError(
+                "16-bit disparity needs a scale: start the chain with convert and --encoding kitti (/256),"
+                " cityscapes or sgbm (/16), or --scale 1"
+            )
+
+
+def _check_holes_are_known(step: Operation, earlier: Sequence[Operation]) -> None:
+    encoding = step.reading and as_encoding(step.reading.encoding)
+    if not encoding or encoding.survives_blending:
+        return
+    for op in reversed(earlier):
+        if op.reading is not None:
+            return
+        if op.blends:
+            raise UsageError(
+                f"{type(op).__name__.lower()} would blend the stored values, holes and all, before they are"
+                " decoded: give the encoding to pyrdown, or to a convert at the start of the chain"
+            )
 
 
 def output_extension(steps: Sequence[Operation]) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpuproc.batch.chain import check_scale_is_known
 from gpuproc.batch.job import Job, Result, Settings
 from gpuproc.batch.writing import Unnamed, check_existing, write_files
 from gpuproc.errors import InputError
@@ -76,6 +77,8 @@ class Task:
         self.sources.append(Source.open(path, self.settings.max_pixels))
         for step in steps:
             op, spec = step.for_file(path, relative), self.outputs[0]
+            if self.stages:
+                check_scale_is_known(op, [(stage.op, stage.input) for stage in self.stages])
             companion = self._open_companion(op.companion_path(path, relative))
             outputs = op.outputs(spec, None if companion is None else companion.header.spec)
             self.stages.append(Stage(op, spec, companion, outputs))

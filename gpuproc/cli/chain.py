@@ -22,12 +22,13 @@ class Step:
     """An operation, and what its command asks of the run beyond that.
 
     `encoding` is that of its result, if it is known to be a disparity map. `makes` names a result that
-    cannot be one.
+    cannot be one; depth can be stored and coloured as one.
     """
 
     op: "Operation"
     encoding: "Encoding | str | None" = None
     makes: str | None = None
+    makes_depth: bool = False
     reads: tuple[str, ...] = ()
     csv: bool = False
     summary: bool = False

@@ -43,6 +43,8 @@ def command(
     from gpuproc.api.kernel_files import load_kernels
     from gpuproc.ops.filter import Filter
 
+    if place.encoding not in (None, "raw"):
+        raise UsageError("filter would blend encoded disparities: put + convert --to-encoding raw before it")
     try:
         kernels = load_kernels(kernel)
     except InputError as error:

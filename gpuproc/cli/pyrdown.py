@@ -4,6 +4,7 @@ import click
 
 from gpuproc.cli.chain import Place, Step, StepCommand
 from gpuproc.cli.step_options import border_of, border_options, disparity_options, encoding_of
+from gpuproc.errors import UsageError
 from gpuproc.limits import MAX_LEVELS
 
 
@@ -34,4 +35,6 @@ def command(
     encoding = encoding_of(**disparity) or place.encoding
     if encoding is not None:
         place.require_disparity("pyrdown with an encoding")
+        if any(step.makes_depth for step in place.earlier):
+            raise UsageError("pyrdown with an encoding would halve the depths: give reproject --stride N")
     return Step(PyrDown(levels, all_levels, **border_of(border, border_value), encoding=encoding), encoding)

@@ -87,7 +87,7 @@ def command(
         depth_dtype=depth_dtype,
         axes=axes or "opencv",
     )
-    return Step(op, makes=None if depth else "points")
+    return Step(op, makes=None if depth else "points", makes_depth=depth)
 
 
 def _form(place: Place, depth: bool) -> tuple[str, str]:

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.spec import Array, Spec
+from gpuproc.stereo.encoding import Encoding
 
 Image = TypeVar("Image")
 Op = TypeVar("Op", bound="Operation")
@@ -43,6 +44,13 @@ class Call(Generic[Op]):
     companion: DeviceImage | None = None
 
 
+class Reading(NamedTuple):
+    """How a step reads its input as disparities: in the encoding given, and whether their scale matters."""
+
+    encoding: Encoding | str | None
+    scale_matters: bool = True
+
+
 class Operation(ABC):
     """A frozen dataclass that raises UsageError for options that cannot work."""
 
@@ -60,6 +68,16 @@ class Operation(ABC):
     def notice(self) -> str | None:
         """A choice made for the user that is worth saying, once a run."""
         return None
+
+    @property
+    def reading(self) -> Reading | None:
+        """None if the step takes the stored values as they are."""
+        return None
+
+    @property
+    def blends(self) -> bool:
+        """Whether a value that it makes is mixed from several pixels."""
+        return False
 
     def check_after(self, earlier: Sequence["Operation"]) -> None:  # noqa: B027
         """Raise UsageError if this step makes no sense after those."""

@@ -12,7 +12,7 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import IMAGE, Lane, struct
 from gpuproc.errors import UsageError
-from gpuproc.ops.base import Call, Operation, Outcome, group_indices
+from gpuproc.ops.base import Call, Operation, Outcome, Reading, group_indices
 from gpuproc.ops.colormaps import HUE_DEGREES, color_table, is_hue
 from gpuproc.ops.convert import stored_plane_bytes, stored_planes
 from gpuproc.ops.runs import count_tiles
@@ -83,8 +83,12 @@ class ColorDisp(Operation):
     def extension(self) -> str:
         return ".png"
 
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.encoding, scale_matters=self.ndisp is not None or self.range is not None)
+
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        encoding_for(source, self.encoding, scale_matters=self.ndisp is not None or self.range is not None)
+        encoding_for(source, *self.reading)
         return [Spec(source.width, source.height, len(self.layout), np.dtype(np.uint8))]
 
     def scratch_bytes(self, source: Spec) -> int:

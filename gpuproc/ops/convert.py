@@ -11,7 +11,7 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import IMAGE, Lane, struct
 from gpuproc.errors import InputError
-from gpuproc.ops.base import Call, Facts, Operation, Outcome, group_indices
+from gpuproc.ops.base import Call, Facts, Operation, Outcome, Reading, group_indices
 from gpuproc.spec import Array, Spec, ceil_div
 from gpuproc.stereo.encoding import (
     CODEC,
@@ -67,6 +67,10 @@ class Convert(Operation):
             return None
         stored_type = self._target.stored_type
         return ".pfm" if stored_type is None else ".png" if stored_type.kind == "u" else ".tif"
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self._passes_through else Reading(self.encoding)
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         if self._passes_through:

@@ -80,6 +80,10 @@ class Filter(Operation):
     def extension(self) -> str | None:
         return ".png" if self.reduce == "argmax" else None if self.keep_type else ".tif"
 
+    @property
+    def blends(self) -> bool:
+        return True
+
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         check_element_type("filter", source)
         if max(source.width * source.channels, source.height) > _MAX_LINE:

@@ -13,7 +13,7 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.errors import InputError
 from gpuproc.ops import minmax_cuda
-from gpuproc.ops.base import Call, Facts, Operation, Outcome
+from gpuproc.ops.base import Call, Facts, Operation, Outcome, Reading
 from gpuproc.ops.convert import stored_plane_bytes, stored_planes
 from gpuproc.ops.elements import check_element_type, check_number
 from gpuproc.ops.minmax_values import Counted, Finding, counted_values, decoded
@@ -59,6 +59,10 @@ class MinMax(Operation):
     @property
     def suffixes(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self.encoding is None else Reading(self.encoding)
 
     def companion_path(self, path: str, relative: str) -> str | None:
         return None if self._masks is None else self._masks.find(path, relative)

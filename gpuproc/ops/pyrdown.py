@@ -12,7 +12,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.errors import InputError, UsageError
 from gpuproc.limits import MAX_LEVELS
 from gpuproc.ops import pyrdown_cuda, pyrdown_disparity
-from gpuproc.ops.base import Call, Facts, Operation, Outcome
+from gpuproc.ops.base import Call, Facts, Operation, Outcome, Reading
 from gpuproc.ops.border import border_code
 from gpuproc.ops.elements import as_element, check_element_type, check_number
 from gpuproc.spec import Array, Spec
@@ -45,6 +45,14 @@ class PyrDown(Operation):
     @property
     def suffixes(self) -> tuple[str, ...]:
         return tuple(f"_L{level + 1}" for level in range(self.levels)) if self.all_levels else ("",)
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self.encoding is None else Reading(self.encoding)
+
+    @property
+    def blends(self) -> bool:
+        return True
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         if encoding := as_encoding(self.encoding):

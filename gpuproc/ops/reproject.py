@@ -16,7 +16,7 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.errors import InputError, UsageError
 from gpuproc.ops import reproject_cuda
-from gpuproc.ops.base import Call, Facts, Operation, Outcome
+from gpuproc.ops.base import Call, Facts, Operation, Outcome, Reading
 from gpuproc.ops.convert import stored_plane_bytes, stored_planes
 from gpuproc.ops.reproject_camera import AXES_BY_NAME, Axes, CalibrationFolder, Camera, open_camera, turned_q
 from gpuproc.spec import COLORED_POINT, POINT, Array, Spec, ceil_div
@@ -103,6 +103,10 @@ class Reproject(Operation):
     @property
     def notice(self) -> str | None:
         return f"calibration: {self._camera.description}" if isinstance(self._camera, Calibration) else None
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.encoding)
 
     def check_after(self, earlier: Sequence[Operation]) -> None:
         if any(isinstance(step, Reproject) for step in earlier):

@@ -57,7 +57,7 @@ class Encoding:
         try:
             scale, invalid = float(self.scale), None if self.invalid is None else float(self.invalid)
         except (TypeError, ValueError, OverflowError):
-            raise UsageError("an encoding's scale and invalid value must be numbers") from None
+            raise UsageError("scale and invalid must be numbers; Encoding.named takes a name") from None
         if not 1e-300 < abs(scale) < 1e300:
             raise UsageError(f"the disparity scale must be finite and not 0; got {scale:g}")
         object.__setattr__(self, "scale", scale)
@@ -80,6 +80,11 @@ class Encoding:
     def is_sintel(self) -> bool:
         """Whether a pixel's three bytes are one stored value."""
         return self.name == "sintel"
+
+    @property
+    def survives_blending(self) -> bool:
+        """Whether a weighted mean of stored values is that of the disparities, or else a hole."""
+        return self.invalid is None and self.name in (None, "raw")
 
     @property
     def stored_type(self) -> np.dtype[Any] | None:

@@ -61,6 +61,8 @@ def test_leaving_the_loop_leaves_no_thread(images, device):
         ({"steps": gpuproc.pyrdown}, "steps are operations"),
         ({"steps": gpuproc.PyrDown}, "steps are operations"),
         ({"steps": gpuproc.MinMax()}, "only measures"),
+        ({"steps": [gpuproc.PyrDown(), gpuproc.ColorDisp(encoding="kitti")]}, "holes and all"),
+        ({"steps": [gpuproc.PyrDown(), gpuproc.MinMax(encoding="kitti")], "output": None}, "holes and all"),
         ({"output": None, "format": "png"}, "need an output"),
         ({"output": None, "cluster": "local"}, "give an output"),
         ({"existing": "keep"}, "existing"),

@@ -178,6 +178,49 @@ def test_an_encoding_is_handed_down_a_chain(steps, expected):
     assert set(read("out.png").flat) == {5 * expected}
 
 
+@pytest.mark.parametrize(
+    ("steps", "status", "cause"),
+    [
+        ("filter d.png --kernel one.npy + reproject RIG --depth", 1, "needs a scale"),
+        ("filter d.png --kernel one.npy + pyrdown + colordisp --ndisp 64", 1, "needs a scale"),
+        ("filter d.png --kernel one.npy + convert --to-encoding kitti", 1, "needs a scale"),
+        ("convert d.npy --to-encoding kitti + filter --kernel one.npy", 2, "blend encoded"),
+        ("pyrdown d.png --scale 4 + filter --kernel one.npy", 2, "blend encoded"),
+        (
+            "filter d.png --kernel one.npy --keep-type + reproject RIG --encoding kitti",
+            2,
+            "filter would blend",
+        ),
+        ("pyrdown d.png + convert --encoding kitti", 2, "pyrdown would blend"),
+        ("pyrdown d.png + convert + colordisp --scale 4 --invalid 0", 2, "pyrdown would blend"),
+        ("pyrdown d.png + pyrdown --encoding sgbm", 2, "pyrdown would blend"),
+        ("reproject d.npy RIG --depth + pyrdown --scale 1", 2, "halve the depths"),
+        ("reproject d.npy RIG --depth + convert --to-encoding kitti + pyrdown", 2, "halve the depths"),
+    ],
+)
+def test_a_chain_that_would_misread_its_values_is_refused(disparity, steps, status, cause):
+    np.save("one.npy", np.ones((1, 1), np.float32))
+    np.save("d.npy", DISPARITY)
+    found, _, stderr = run_cli(*steps.replace("RIG", " ".join(map(str, RIG))).split(), "-o", "out")
+    assert (found, list(Path("out").glob("*"))) == (status, [])
+    assert cause in stderr
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("convert d.png --encoding kitti + filter", ""),
+        ("filter d.png", "--scale 256"),
+        ("filter d.npy", ""),
+    ],
+)
+def test_filtered_disparities_keep_their_scale(disparity, before, after):
+    np.save("one.npy", np.ones((1, 1), np.float32))
+    np.save("d.npy", DISPARITY)
+    succeed(*before.split(), "--kernel", "one.npy", "+", "reproject", *RIG, *after.split(), "-o", "out.npy")
+    np.testing.assert_allclose(np.load("out.npy")[VALID], POINTS[VALID], rtol=1e-6)
+
+
 def test_a_chain_can_end_in_a_measurement(disparity, device):
     stdout = succeed("reproject", *disparity, *RIG, "--depth", "+", "minmax", "--json", "--device", device)
     (found,) = records(stdout)[0]["channels"]

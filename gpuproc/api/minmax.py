@@ -76,8 +76,9 @@ def minmax(
 ) -> MinMaxResult:
     """The least and greatest value of each channel, their first places as (x, y), and how many were counted.
 
-    `mask`, of the image's size, selects its true or non-zero pixels. `ignore` leaves out one value and
-    `finite` the infinities; NaN never counts. With nothing selected `count` is 0 and the rest is None.
+    `mask`, of the image's size, selects its true or non-zero pixels; a colour one, those that are neither
+    black nor fully transparent. `ignore` leaves out one value and `finite` the infinities; NaN never
+    counts. With nothing selected `count` is 0 and the rest is None.
     With an `encoding` the values are decoded disparities and holes are left out.
 
     >>> import numpy as np, gpuproc

@@ -4,12 +4,12 @@ import csv
 import io
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from gpuproc.cli.terminal import printable
-
-if TYPE_CHECKING:
-    from gpuproc.ops.minmax import Extremes
+from gpuproc.ops.minmax import Extremes, Single
 
 # A channel's JSON fields. The batch's also have "min_input" and "max_input".
 Channel = dict[str, Any]
@@ -18,14 +18,19 @@ _COLUMNS = ["input", "channel", "min", "min_x", "min_y", "max", "max_x", "max_y"
 _SUMMARY_COLUMNS = ["min_input", "max_input"]
 
 
-def as_fields(found: "Extremes") -> Channel:
+def as_fields(found: Extremes) -> Channel:
     return {
-        "min": found.min,
+        "min": _as_typed(found.min),
         "min_loc": found.min_loc,
-        "max": found.max,
+        "max": _as_typed(found.max),
         "max_loc": found.max_loc,
         "count": found.count,
     }
+
+
+def _as_typed(value: float | None) -> float | None:
+    """For a float32, the number with the fewest digits that reads back as it."""
+    return float(np.format_float_scientific(np.float32(value))) if isinstance(value, Single) else value
 
 
 class Summary:

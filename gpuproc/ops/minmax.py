@@ -22,6 +22,10 @@ from gpuproc.stereo.encoding import Encoding, as_encoding
 from gpuproc.stereo.pairing import Pairing
 
 
+class Single(float):
+    """A float32 pixel's exact value, marked so that a report can print fewer digits."""
+
+
 @dataclass(frozen=True, slots=True)
 class Extremes:
     """One channel's result over its `count` selected pixels; with none, the rest is None. Places: (x, y)."""
@@ -76,6 +80,8 @@ class MinMax(Operation):
             return []
         if companion.dtype.kind not in "biuf" or companion.dtype.itemsize > 8:
             raise InputError(f"a mask holds booleans, integers or floats; this is {companion}")
+        if companion.dtype.kind == "b" and companion.channels > 1:
+            raise InputError("a mask selects whole pixels, not channels: reduce it with .any(2) or .all(2)")
         if (companion.width, companion.height) != (source.width, source.height):
             raise InputError(
                 f"the mask is {companion.width} x {companion.height}"
@@ -134,9 +140,4 @@ class MinMax(Operation):
             if math.isinf(disparity):
                 raise InputError(f"{stored:g} over the scale {self._encoding.scale:g} does not fit float64")
             return disparity
-        return int(stored) if dtype.kind != "f" else _shortest(stored) if dtype.itemsize == 4 else stored
-
-
-def _shortest(value: float) -> float:
-    """The number with the fewest digits that reads back as the same float32."""
-    return float(np.format_float_scientific(np.float32(value), unique=True))
+        return int(stored) if dtype.kind != "f" else Single(stored) if dtype.itemsize == 4 else stored

@@ -137,8 +137,15 @@ def test_ignoring_what_no_pixel_can_hold_leaves_nothing_out(device, ignore):
     assert first(np.uint8([[0, 255]]), device, ignore=ignore) == (0, 255, (0, 0), (1, 0), 2)
 
 
-def test_numbers_are_reported_as_they_would_be_typed(device):
-    assert repr(first(np.float32([[0.1, 0.2, 0.3]]), device, ignore=0.3)[:2]) == "(0.1, 0.2)"
+def test_a_mask_for_each_channel_is_refused(device):
+    image = np.uint8([[[10, 200, 0], [200, 10, 0]]])
+    with pytest.raises(InputError, match="whole pixels"):
+        first(image, device, image > 100)
+
+
+def test_numbers_are_the_pixels_exact_values(device):
+    image = np.float32([[0.1, 0.2, 0.3]])
+    assert first(image, device, ignore=0.3)[:2] == cv2.minMaxLoc(image[:, :2])[:2]
     assert repr(first(np.int32([[-5, 2**31 - 1]]), device)[:2]) == "(-5, 2147483647)"
 
 
@@ -185,13 +192,7 @@ def test_encodings_give_disparities_without_holes(device, encoding, dtype, decod
 
 
 def test_infinite_disparities_are_holes(device):
-    assert first(np.float32([[np.inf, 0.1, -np.inf]]), device, encoding="raw") == (
-        0.1,
-        0.1,
-        (1, 0),
-        (1, 0),
-        1,
-    )
+    assert first(np.float32([[np.inf, 3, -np.inf]]), device, encoding="raw") == (3, 3, (1, 0), (1, 0), 1)
 
 
 def test_a_disparity_that_overflows_is_refused(device):
@@ -231,7 +232,8 @@ def test_disparities_in_three_channels(device):
 def test_known_answers(device, public_data, name, options, answer):
     image = gpuproc.imread(public_data / name)
     result = gpuproc.minmax(image, device=device, **options)
-    assert {field: getattr(result, field) for field in answer} == answer
+    as_stored = {end: float(np.float32(answer[end])) for end in ("min", "max")}
+    assert {field: getattr(result, field) for field in answer} == answer | as_stored
 
 
 def test_the_result_of_several_channels(device):

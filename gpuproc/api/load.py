@@ -40,7 +40,8 @@ def load(
         raise UsageError("load needs steps that make one image of each input; for others use gpuproc.run")
     settings = Settings(device, workers, memory, codec, max_pixels)
     settings.check()
-    return _images(plan(inputs, chain, None, recursive=recursive, include=include), chain, settings, skip_bad)
+    jobs = plan(inputs, chain, None, recursive=recursive, include=include, keep_repeats=True)
+    return _images(jobs, chain, settings, skip_bad)
 
 
 def _images(

@@ -44,6 +44,7 @@ def run(
 
     The options are the command line's: `existing` is "fail", "overwrite" or "skip", `memory` is in bytes
     and `shard` is (I, N). With no `output` nothing is written, and the pixels are in `Result.images`.
+    With one, a file that is named twice is done once.
 
     A run that cannot work raises UsageError at once; the work is done as the results are asked for, and
     leaving the loop stops it and frees its memory. A bad file is a Result whose status is "failed".
@@ -62,7 +63,7 @@ def run(
     if output is None and cluster is not None and chain[-1].suffixes:
         raise UsageError("pixels do not come back from a cluster: give an output")
     destination = None if output is None else Destination(os.fsdecode(output), format, name)
-    jobs = plan(inputs, chain, destination, recursive=recursive, include=include)
+    jobs = plan(inputs, chain, destination, recursive=recursive, include=include, keep_repeats=output is None)
     return _results(jobs if shard is None else take_shard(jobs, *shard), chain, settings, cluster)
 
 

@@ -23,6 +23,7 @@ def find_inputs(
     recursive: bool = False,
     include: Sequence[str] = (),
     output_folder: str | None = None,
+    keep_repeats: bool = False,
 ) -> list[Found]:
     """In the order given, each folder sorted. `listed` paths are files as they stand, never patterns.
 
@@ -47,7 +48,7 @@ def find_inputs(
         found += finder.if_included(path, _confined(path))
     if len(found) == len(missing):
         raise UsageError(f"no input found: {_why_none(arguments, missing, recursive, include)}")
-    return found if len(arguments) == 1 and not listed else _without_repeats(found)
+    return found if keep_repeats or (len(arguments) == 1 and not listed) else _without_repeats(found)
 
 
 def parse_list(data: bytes, nul_separated: bool) -> list[str]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, Literal
 
 from gpuproc.choices import CODECS, EXISTING
@@ -56,10 +57,11 @@ class Settings:
             value = getattr(self, name)
             if value is None and name in ("workers", "memory"):
                 continue
-            if not (isinstance(value, int) and 1 <= value <= (most or value)):
+            if not (isinstance(value, Integral) and 1 <= int(value) <= (most or int(value))):
                 raise UsageError(
                     f"{name} is a whole number from 1 {f'to {most}' if most else 'up'}; got {value!r}"
                 )
+            object.__setattr__(self, name, int(value))  # NumPy's integers would overflow.
 
 
 @dataclass(frozen=True, slots=True)

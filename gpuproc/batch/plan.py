@@ -30,6 +30,7 @@ def plan(
     listed: Sequence[str] = (),
     also_read: Sequence[str] = (),
     also_written: Sequence[str] = (),
+    keep_repeats: bool = False,
 ) -> list[Job]:
     """One job an input, with no output if there is no destination. Nothing on disk is changed.
 
@@ -46,6 +47,7 @@ def plan(
         recursive,
         [include] if isinstance(include, str) else include,
         None if destination is None else destination.location,
+        keep_repeats,
     )
     if destination is None:
         jobs = [Job(path, relative) for path, relative in found]
@@ -53,9 +55,9 @@ def plan(
         jobs = destination.jobs(found, output_extension(steps))
     if destination is not None or also_written:
         suffixes = steps[-1].suffixes
-        _refuse_collisions(jobs, suffixes, also_written)
         outputs = itertools.chain(also_written, (path for job in jobs for path in job.outputs(suffixes)))
         _refuse_overwriting(outputs, itertools.chain(also_read, _files_read(jobs, steps)))
+        _refuse_collisions(jobs, suffixes, also_written)
     return jobs
 
 
@@ -137,7 +139,10 @@ def _refuse_overwriting(outputs: Iterable[str], inputs: Iterable[str]) -> None:
             for output in taken.get(entry(name), ()):
                 # Letter case was folded in case the file system folds it; this settles whether it does.
                 if identity(os.path.realpath(output)) == identity(name):
-                    raise UsageError(f"writing {output} would overwrite the input {path}: choose another -o")
+                    raise UsageError(
+                        f"writing {output} would overwrite the input {path}: choose another -o, or if an"
+                        " earlier run wrote it, narrow the inputs with --include or --files-from"
+                    )
 
 
 def _names_on_the_way(path: str) -> Iterator[str]:

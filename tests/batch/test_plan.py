@@ -204,6 +204,13 @@ def test_an_input_is_never_an_output(inputs, destination):
         outputs(inputs, destination)
 
 
+def test_a_second_run_among_its_inputs_is_told_how_to_resume():
+    touch("in/a.png", "in/a.tif")
+    with pytest.raises(UsageError, match="narrow the inputs with --include"):
+        outputs("in", "in", "tif")
+    assert outputs("in", "in", "tif", include="*.png") == ["in/a.tif"]
+
+
 def test_nor_is_it_through_a_folder_yet_to_be_made():
     touch("in/a.png")
     with pytest.raises(UsageError, match="would overwrite the input"):

@@ -37,6 +37,21 @@ def test_with_no_output_the_pixels_or_the_findings_come_back(images):
     assert os.listdir() == ["in"]
 
 
+def test_a_path_given_twice_comes_twice_unless_it_is_written(images, device):
+    paths = ["in/0000.png", "in/0002.png", "in/0000.png"]
+    assert [path for path, _ in gpuproc.load(paths, device=device)] == paths
+    assert [result.input for result in gpuproc.run(paths, gpuproc.MinMax(), device=device)] == paths
+    assert [result.input for result in gpuproc.run(paths, gpuproc.PyrDown(), "out", device=device)] == paths[
+        :2
+    ]
+
+
+def test_numpy_integers_are_whole_numbers(images):
+    options = {name: np.int64(50) for name in ("workers", "quality")} | {"memory": np.int64(1 << 30)}
+    results = gpuproc.run("in", gpuproc.PyrDown(), "out", format="jpg", device="cpu", **options)
+    assert [result.status for result in results] == ["ok"] * 4
+
+
 def test_a_fall_back_to_the_cpu_draws_a_warning(images, monkeypatch):
     def no_gpu(index):
         raise gpuproc.FatalError("no card")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from gpuproc.api import dispatch
 from gpuproc.api.disparity import array_encoding, channels_must_agree
 from gpuproc.ops.reproject import Reproject
@@ -21,7 +23,7 @@ def reproject(
     axes: str = "opencv",
     depth: bool = False,
     depth_scale: float = 1.0,
-    depth_dtype: str = "float32",
+    depth_dtype: DTypeLike = "float32",
     device: str | None = None,
 ) -> Any:
     """Turn a disparity map into float32 points, (height, width, 3), or into a depth image.

@@ -50,6 +50,8 @@ def run_batch(
         fail_fast=options.fail_fast,
     )
     report = Report(options, measures=not last.op.suffixes, csv=last.csv, summary=last.summary)
+    if last.notice:
+        report.notice(last.notice)
     if any(step.batch_range or step.legend for step in steps):
         from gpuproc.cli.color_range import settle_ranges
 

@@ -29,6 +29,7 @@ class Step:
     encoding: "Encoding | str | None" = None
     makes: str | None = None
     makes_depth: bool = False
+    notice: str | None = None
     reads: tuple[str, ...] = ()
     csv: bool = False
     summary: bool = False

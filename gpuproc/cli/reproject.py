@@ -87,7 +87,10 @@ def command(
         depth_dtype=depth_dtype,
         axes=axes or "opencv",
     )
-    return Step(op, makes=None if depth else "points", makes_depth=depth)
+    notice = None
+    if depth_dtype == "uint16" and depth_scale is None:
+        notice = "depths are rounded to whole units of the baseline: --depth-scale 1000 turns m into mm"
+    return Step(op, makes=None if depth else "points", makes_depth=depth, notice=notice)
 
 
 def _form(place: Place, depth: bool) -> tuple[str, str]:

@@ -43,7 +43,11 @@ reproject(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Opti
     Record* staged = staging[threadIdx.x / WARP];
     Tally tally;
 #pragma unroll
-    for (u32 i = 0; i < PER_LANE; ++i) fill(staged[place_in_run(i)], projector.project(i, tally), options, tally);
+    for (u32 i = 0; i < PER_LANE; ++i) {
+        const Projection found = projector.project(i, tally);
+        tally.add(KEPT, found.kept);
+        fill(staged[place_in_run(i)], found, options, tally);
+    }
     store_staged<RUN * sizeof(Record)>(job.target.row<Record>(run.y) + run.x, staged, run.length * sizeof(Record));
     tally.add_to(job.counts);
 }

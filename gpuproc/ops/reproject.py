@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuproc.choices import AXES
 from gpuproc.cuda.image import DeviceImage
@@ -52,12 +53,14 @@ class Reproject(Operation):
     max_depth: float | None = None
     stride: int = 1
     depth_scale: float = 1.0
-    depth_dtype: str = "float32"
+    depth_dtype: DTypeLike = "float32"
     axes: str = "opencv"
     _camera: Calibration | Rig | CalibrationFolder = field(init=False, repr=False)
     _colors: Pairing | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        with contextlib.suppress(TypeError):
+            object.__setattr__(self, "depth_dtype", np.dtype(self.depth_dtype).name)
         self._check_values()
         self._check_form()
         as_encoding(self.encoding)
@@ -255,11 +258,11 @@ class Reproject(Operation):
             warnings.append(
                 f"{misfits:,} depths do not fit {holds} at scale {self.depth_scale:g}: written as invalid"
             )
-        if self.form == "cloud" and not kept:
-            cause = (
-                f"all {found:,} points are outside the depth limits" if found else "no pixel gives a point"
-            )
-            warnings.append(f"the cloud is empty: {cause}")
+        if found and not kept:
+            made = "cloud" if self.form == "cloud" else "image"
+            warnings.append(f"the {made} is empty: all {found:,} points are outside the depth limits")
+        elif self.form == "cloud" and not kept:
+            warnings.append("the cloud is empty: no pixel gives a point")
         return Facts(warnings=tuple(warnings))
 
 

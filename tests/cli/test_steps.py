@@ -71,6 +71,13 @@ def test_minmax_json_is_strict_about_infinities_and_nothing():
     ]
 
 
+def test_minmax_prints_the_fewest_digits_that_the_pixels_type_needs():
+    np.save("single.npy", np.float32([[0.1, 0.3]]))
+    np.save("double.npy", np.float32([[0.1, 0.3]]).astype(np.float64))
+    double, single = (record["channels"][0] for record in records(succeed("minmax", ".", "--json")))
+    assert (single["min"], single["max"], double["max"]) == (0.1, 0.3, 0.30000001192092896)
+
+
 def test_minmax_masks_paired_by_name_and_a_summary():
     for name, values, mask in ("a", [5, 9, 1, 0], [1, 1, 0, 1]), ("b", [3, 200, 9, 0], [1, 0, 1, 1]):
         save(f"in/{name}.png", np.array([values], np.uint8))
@@ -110,6 +117,21 @@ def test_reproject_dense_and_depth(disparity):
     succeed(*command, "--depth", "--depth-scale", 10, "--min-depth", 6, "--max-depth", 150, "-o", "depth.png")
     depth = POINTS[..., 2]
     assert np.array_equal(read("depth.png"), np.where((depth > 6) & (depth < 150), np.rint(depth * 10), 0))
+
+
+def test_a_depth_png_with_no_scale_says_that_it_rounds(disparity):
+    command = "reproject", *disparity, *RIG, "--depth", "--overwrite", "-o"
+    assert "--depth-scale" in run_cli(*command, "z.png")[2]
+    assert (
+        "--depth-scale"
+        not in run_cli(*command, "z.png", "--depth-scale", 1)[2] + run_cli(*command, "z.tif")[2]
+    )
+
+
+def test_a_transposed_q_is_refused(disparity):
+    status, _, stderr = run_cli("reproject", *disparity, "--q", " ".join(map(str, Q.T.flat)), "-o", "out")
+    assert status == 2
+    assert "Q is transposed" in stderr
 
 
 def test_sixteen_bit_disparity_needs_a_scale(disparity):

@@ -261,6 +261,16 @@ def test_an_empty_cloud_says_why(device):
     assert warnings == ("the cloud is empty: all 2 points are outside the depth limits",)
 
 
+@pytest.mark.parametrize(
+    "options", [{"form": "dense"}, {"form": "depth"}, {"form": "depth", "depth_dtype": np.uint16}]
+)
+def test_so_does_an_image_that_the_depth_limits_have_emptied(device, options):
+    disparity = np.uint8([[1, 2, 0]])
+    _, warnings = run(Reproject(SIMPLE, max_depth=1, **options), disparity, device)
+    assert warnings == ("the image is empty: all 2 points are outside the depth limits",)
+    assert not run(Reproject(SIMPLE, max_depth=30, **options), disparity, device)[1]
+
+
 def test_three_channels(device):
     sintel = np.uint8([[[2, 128, 0], [6, 64, 0]]])
     assert run(Reproject(SIMPLE, encoding="sintel", form="depth"), sintel, device)[0].tolist() == [[5, 2]]

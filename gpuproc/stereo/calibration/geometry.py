@@ -103,9 +103,16 @@ class Rig:
 def parse_q(text: str) -> Calibration:
     """Read Q from 16 numbers, row by row."""
     try:
-        return Calibration(tuple(read_numbers(text, "Q")))
+        calibration = Calibration(tuple(read_numbers(text, "Q")))
+        check_not_transposed(calibration.q)
     except InputError as error:
         raise UsageError(str(error)) from None
+    return calibration
+
+
+def check_not_transposed(q: Sequence[float]) -> None:
+    if q[3] == q[7] == q[10] == 0 and q[11] and q[12] and q[13]:
+        raise InputError("Q is transposed: the principal point belongs in the last column, not the last row")
 
 
 def rig_q(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gpuproc.errors import InputError, UsageError
 from gpuproc.limits import MAX_CALIBRATION_BYTES
 from gpuproc.stereo.calibration.fields import Fields
-from gpuproc.stereo.calibration.geometry import Calibration, projections_q, rig_q
+from gpuproc.stereo.calibration.geometry import Calibration, check_not_transposed, projections_q, rig_q
 from gpuproc.stereo.calibration.numbers import read_numbers
 from gpuproc.stereo.calibration.syntax import SINTEL_MATRIX, read_fields
 
@@ -107,8 +107,7 @@ def _from_projections(
 def _from_q(q: Sequence[float], size: Size = None) -> Calibration:
     if not any(q[2::4]):
         raise InputError("Q makes no use of the disparity: its third column is zero")
-    if q[3] == q[7] == q[10] == 0 and q[11] and q[12] and q[13]:
-        raise InputError("Q is transposed: the principal point belongs in the last column, not the last row")
+    check_not_transposed(q)
     description = f"Q, baseline {abs(q[0] / q[14]):g} {_UNKNOWN_UNIT}" if q[14] else "Q as given"
     return Calibration(tuple(q), size, description)
 

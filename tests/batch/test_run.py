@@ -41,9 +41,8 @@ def test_a_path_given_twice_comes_twice_unless_it_is_written(images, device):
     paths = ["in/0000.png", "in/0002.png", "in/0000.png"]
     assert [path for path, _ in gpuproc.load(paths, device=device)] == paths
     assert [result.input for result in gpuproc.run(paths, gpuproc.MinMax(), device=device)] == paths
-    assert [result.input for result in gpuproc.run(paths, gpuproc.PyrDown(), "out", device=device)] == paths[
-        :2
-    ]
+    written = gpuproc.run(paths, gpuproc.PyrDown(), "out", device=device)
+    assert [result.input for result in written] == paths[:2]
 
 
 def test_numpy_integers_are_whole_numbers(images):

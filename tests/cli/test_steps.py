@@ -122,10 +122,8 @@ def test_reproject_dense_and_depth(disparity):
 def test_a_depth_png_with_no_scale_says_that_it_rounds(disparity):
     command = "reproject", *disparity, *RIG, "--depth", "--overwrite", "-o"
     assert "--depth-scale" in run_cli(*command, "z.png")[2]
-    assert (
-        "--depth-scale"
-        not in run_cli(*command, "z.png", "--depth-scale", 1)[2] + run_cli(*command, "z.tif")[2]
-    )
+    assert "--depth-scale" not in run_cli(*command, "z.png", "--depth-scale", 1)[2]
+    assert "--depth-scale" not in run_cli(*command, "z.tif")[2]
 
 
 def test_a_transposed_q_is_refused(disparity):

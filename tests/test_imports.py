@@ -34,8 +34,9 @@ def imports_of(room):
 
 
 def loaded_by(code, folder=None):
-    """The top-level packages that a new Python holds after `code`."""
-    script = f"import sys\n{code}\nprint(*sys.modules, file=sys.stderr)"
+    """The top-level packages that `code` loads in a new Python. A .pth file may have loaded some already."""
+    report = "def report(): print(*sys.modules.keys() - before, file=sys.stderr, flush=True)"
+    script = f"import sys\nbefore = set(sys.modules)\n{report}\n{code}\nreport()"
     done = subprocess.run(
         [sys.executable, "-c", script],
         env=environment(),
@@ -75,7 +76,7 @@ def test_importing_and_help_load_nothing_heavy():
 def test_cuda_is_started_before_anything_heavy_is_imported():
     code = (
         "from gpuproc.cli import main\nfrom gpuproc.cuda import probe\nimport os\n"
-        "def warm_up(device): print(*sys.modules, file=sys.stderr, flush=True); os._exit(0)\n"
+        "def warm_up(device): report(); os._exit(0)\n"
         "probe.warm_up = warm_up\nmain(['colordisp', 'in', '+', 'pyrdown', '-o', 'out'])\nsys.exit(1)"
     )
     assert loaded_by(code) & HEAVY == set()

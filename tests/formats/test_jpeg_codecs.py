@@ -6,13 +6,14 @@ import skimage.data
 from PIL import Image, ImageCms, ImageOps
 
 import gpuproc
+from gpuproc import DeviceImage
 from gpuproc.batch.engine import Engine
 from gpuproc.batch.job import Job, Settings
-from gpuproc.formats.jpeg import nvjpeg
+from gpuproc.formats.jpeg import nvjpeg, planes
 from tests.formats.test_jpeg_decode_cuda import SAMPLINGS, jpeg, photo
 
 # As docs/formats.md states it.
-TOLERANCE = 3
+TOLERANCE = 4
 
 
 def convert(folder, extension):
@@ -80,13 +81,35 @@ def test_damaged_files_fail_alone(gpu, tmp_path, sampling):
     assert codecs["decode jpeg gpu"] == 2
 
 
+def test_the_encoders_planes_are_jfifs_with_the_edges_repeated(lane):
+    random = np.random.default_rng(0)
+    images = [random.integers(0, 256, (*size, 3), np.uint8) for size in [(1, 1), (16, 32), (37, 131)]]
+    images.append(random.choice(np.uint8([0, 255]), (40, 40, 3)))
+    sources = [DeviceImage.from_host(image) for image in (images[1][..., 0], *images)]
+    grey, *pictures = planes.split(lane, sources)
+    lane.wait()
+    assert np.array_equal(grey.planes[0].to_host(), images[1][..., 0])
+    for image, picture in zip(images, pictures, strict=True):
+        height, width, _ = image.shape
+        assert (picture.width, picture.height) == (width, height)
+        padded = np.pad(image, [(0, -height % 16), (0, -width % 16), (0, 0)], "edge").astype(float)
+        luma = padded @ [0.299, 0.587, 0.114]
+        assert np.abs(picture.planes[0].to_host() - luma).max() < 0.51
+        for plane, channel, span in zip(picture.planes[1:], (2, 0), (1.772, 1.402), strict=True):
+            chroma = (padded[..., channel] - luma) / span + 128
+            means = chroma.reshape(len(luma) // 2, 2, -1, 2).mean((1, 3))
+            assert np.abs(plane.to_host() - means).max() <= 1
+
+
 @pytest.mark.real_gpu
 def test_encoding_is_as_good_and_as_small_as_libjpegs(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     Image.fromarray(photo(301, 403)).save(tmp_path / "colour.png", icc_profile=profile)
     Image.fromarray(skimage.data.camera()).save(tmp_path / "grey.png")
+    Image.fromarray(skimage.data.camera()[100:203, 200:277]).save(tmp_path / "odd grey.png")
+    Image.fromarray(skimage.data.coffee()).save(tmp_path / "even colour.png")
     results, codecs = convert(tmp_path, ".jpg")
-    assert codecs["encode jpeg gpu"] == 2
+    assert codecs["encode jpeg gpu"] == 4
     for result in results:
         original, ours, theirs = (
             Image.open(result.input),

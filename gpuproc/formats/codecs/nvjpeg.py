@@ -9,7 +9,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.formats.base import Bytes, Format
 from gpuproc.formats.codecs.base import Encoder, Host, Output
 from gpuproc.formats.codecs.jpeg import JpegDecoder
-from gpuproc.formats.jpeg import crews, decode_cuda, markers, nvjpeg
+from gpuproc.formats.jpeg import crews, decode_cuda, markers, nvjpeg, planes
 from gpuproc.formats.jpeg.scan import Scan
 from gpuproc.formats.source import Source
 from gpuproc.spec import Spec
@@ -110,14 +110,18 @@ class NvjpegEncoder(Encoder):
     def reserved_bytes(self, spec: Spec) -> int:
         return spec.pixels * ENCODER_THREADS * _BYTES_A_PIXEL_AN_ENCODER if nvjpeg.version() else 0
 
+    def scratch_bytes(self, format: Format, spec: Spec) -> int:
+        return planes.device_bytes(spec)
+
     def encode(self, lane: Lane, outputs: Sequence[Output]) -> list[Iterable[Bytes] | None]:
         with self._starting:
             if self._crew is None and (handle := nvjpeg.handle(lane.gpu, nvjpeg.GPU_HYBRID)):
                 self._crew = crews.Encoders(lane.gpu, handle, ENCODER_THREADS)
         if self._crew is None:
             return [None] * len(outputs)
+        pictures = planes.split(lane, [output.image for output in outputs])
         lane.wait()
-        files = self._crew.encode([output.image for output in outputs], outputs[0].options.quality)
+        files = self._crew.encode(pictures, outputs[0].options.quality)
         return [
             None if file is None else markers.with_icc_profile(file, output.options.icc_profile)
             for file, output in zip(files, outputs, strict=True)

@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from gpuproc.cuda.gpu import Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.formats.jpeg.nvjpeg import DecoderState, EncoderState, Handle, Refusal
+from gpuproc.formats.jpeg.planes import Picture
 
 State = TypeVar("State", DecoderState, EncoderState)
 
@@ -94,14 +95,14 @@ class Encoders(_Crew[EncoderState]):
     def __init__(self, gpu: Gpu, handle: Handle, threads: int) -> None:
         super().__init__(gpu, handle, threads, EncoderState)
 
-    def encode(self, images: Sequence[DeviceImage], quality: int) -> list[memoryview | None]:
-        """Wait for each file, or None where it is refused. The work that makes the images must have ended."""
-        futures = [self._pool.submit(self._encode, image, quality) for image in images]
+    def encode(self, pictures: Sequence[Picture], quality: int) -> list[memoryview | None]:
+        """Wait for each file, or None where it is refused. The work that makes the planes must have ended."""
+        futures = [self._pool.submit(self._encode, picture, quality) for picture in pictures]
         wait(futures)
         return [future.result() for future in futures]
 
-    def _encode(self, image: DeviceImage, quality: int) -> memoryview | None:
+    def _encode(self, picture: Picture, quality: int) -> memoryview | None:
         try:
-            return self._state().encode(image, quality)
+            return self._state().encode(picture, quality)
         except Refusal:
             return None

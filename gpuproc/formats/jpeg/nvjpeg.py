@@ -13,12 +13,12 @@ import numpy as np
 from gpuproc.cuda.gpu import Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import struct
+from gpuproc.formats.jpeg.planes import Picture
 
 # The values of nvjpeg.h.
 GPU_HYBRID, HARDWARE = 2, 3
 _UPSAMPLE_SMOOTHLY = 1 << 5  # As libjpeg does. Without it colours differ by up to 49.
 _OUTPUT_FORMATS = {1: 2, 3: 5}  # By channels: Y, interleaved RGB.
-_INTERLEAVED_RGB = 5
 _SUBSAMPLINGS = {1: 6, 3: 2}  # By channels: grey, 4:2:0.
 _IMAGE = struct(("planes", "u8", (4,)), ("pitches", "u8", (4,)))
 
@@ -84,7 +84,7 @@ class DecoderState:
         )
         starts = np.array([np.asarray(file).ctypes.data for file in files], np.uint64)
         sizes = np.array([len(file) for file in files], np.uint64)
-        targets = _describe(images)
+        targets = _describe([[image] for image in images])
         tables = starts.ctypes, sizes.ctypes, targets.ctypes
         try:
             _call("DecodeBatched", self._handle, self._state, *tables, c_void_p(self._stream.ptr))
@@ -102,29 +102,17 @@ class EncoderState:
         _call("EncoderParamsCreate", self._handle, byref(self._settings), c_void_p(stream.ptr))
         self._stream, self._chosen = stream, (0, 0)
 
-    def encode(self, image: DeviceImage, quality: int) -> memoryview:
+    def encode(self, picture: Picture, quality: int) -> memoryview:
         """Wait for the file."""
         stream = self._stream
-        queue, subsampling = c_void_p(stream.ptr), _SUBSAMPLINGS[image.channels]
+        queue, subsampling = c_void_p(stream.ptr), _SUBSAMPLINGS[len(picture.planes)]
         if self._chosen != (quality, subsampling):
             _call("EncoderParamsSetQuality", self._settings, quality, queue)
             _call("EncoderParamsSetSamplingFactors", self._settings, subsampling, queue)
             self._chosen = quality, subsampling
-        name, layout = (
-            ("EncodeYUV", subsampling) if image.channels == 1 else ("EncodeImage", _INTERLEAVED_RGB)
-        )
-        source, size = _describe([image]), c_size_t()
-        _call(
-            name,
-            self._handle,
-            self._state,
-            self._settings,
-            source.ctypes,
-            layout,
-            image.width,
-            image.height,
-            queue,
-        )
+        source, size = _describe([picture.planes]), c_size_t()
+        layout = source.ctypes, subsampling, picture.width, picture.height
+        _call("EncodeYUV", self._handle, self._state, self._settings, *layout, queue)
         stream.synchronize()
         _call("EncodeRetrieveBitstream", self._handle, self._state, None, byref(size), queue)
         file = np.empty(size.value, np.uint8)
@@ -137,8 +125,12 @@ class EncoderState:
         _call("EncoderStateDestroy", self._state)
 
 
-def _describe(images: Sequence[DeviceImage]) -> Any:
-    return np.array([((image.ptr, 0, 0, 0), (image.pitch, 0, 0, 0)) for image in images], _IMAGE)
+def _describe(pictures: Sequence[Sequence[DeviceImage]]) -> Any:
+    table = np.zeros(len(pictures), _IMAGE)
+    for row, planes in enumerate(pictures):
+        table["planes"][row, : len(planes)] = [plane.ptr for plane in planes]
+        table["pitches"][row, : len(planes)] = [plane.pitch for plane in planes]
+    return table
 
 
 def _call(name: str, *arguments: Any) -> None:

@@ -22,9 +22,9 @@ from gpuproc.formats.codecs.base import Host
 from gpuproc.spec import ceil_div
 from gpuproc.workers import Workers
 
-LANES = 10
+LANES = 6
 # More than this keeps no more of an H100 busy.
-USEFUL_BYTES = 16 << 30
+USEFUL_BYTES = 10 << 30
 MOST_FILES_A_BATCH = 256
 FEWEST_FILES_A_BATCH = 8
 HELD_BYTES_A_BATCH = 192 << 20

@@ -82,6 +82,15 @@ def test_cuda_is_started_before_anything_heavy_is_imported():
     assert loaded_by(code) & HEAVY == set()
 
 
+def test_no_import_changes_the_environment_while_cuda_starts():
+    code = (
+        "from gpuproc.cuda import probe\nprobe.warm_up('cuda')\nchanges = []\n"
+        "sys.addaudithook(lambda event, details: event.endswith('tenv') and changes.append(details))\n"
+        "import gpuproc.cli.batch, gpuproc.batch.on_gpu\nassert not changes, changes"
+    )
+    assert "numpy" in loaded_by(code)
+
+
 def test_a_run_loads_only_what_it_uses(tmp_path):
     save(tmp_path / "in/a.ppm")
     save(tmp_path / "in/b.ppm")

@@ -87,6 +87,8 @@ def warm_up(device: str | None) -> None:
         kind, index = parse_device(device)
         if kind != "cpu":
             _warmed_up.add(index)
+            # Else NumPy sets it as it is imported, and a `setenv` can crash the driver's `getenv`.
+            os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
             threading.Thread(target=create_context, args=(index,), name="gpuproc-warm-up").start()
 
 

@@ -23,6 +23,7 @@ _TICK_SECONDS = 1e-6
 
 @dataclass
 class Row:
+    codec: str
     files: int
     copy_ms: float
     kernel_ms: float
@@ -34,14 +35,15 @@ def measure() -> list[Row]:
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         corpus.build(folder, {"png": _FILES}, distinct=8)
         inputs = sorted(Path(folder, "png").iterdir())
-        return [_measure(inputs, Path(folder, "output"))]
+        output = Path(folder, "output")
+        return [_measure(inputs, output, "gpu"), _measure(inputs[: _FILES // 2], output, "cpu")]
 
 
-def _measure(inputs: list[Path], output: Path) -> Row:
+def _measure(inputs: list[Path], output: Path, codec: str) -> Row:
     import cupy
 
     def run(paths: list[Path]) -> None:
-        options: dict[str, Any] = {"device": "cuda", "existing": "overwrite"}
+        options: dict[str, Any] = {"device": "cuda", "codec": codec, "existing": "overwrite"}
         for result in gpuproc.run(paths, gpuproc.PyrDown(), output, **options):
             if result.error:
                 raise RuntimeError(result.error)
@@ -80,12 +82,13 @@ def _measure(inputs: list[Path], output: Path) -> Row:
 
     copying, computing = running(copies) > 0, running(kernels)
     ticks = copying, computing > 0, copying & (computing > 0), computing > 1
-    return Row(len(inputs), *(1e3 * _TICK_SECONDS * int(each.sum()) for each in ticks))
+    return Row(codec, len(inputs), *(1e3 * _TICK_SECONDS * int(each.sum()) for each in ticks))
 
 
 def table(rows: list[Row]) -> str:
     return tables.markdown_table(
         [
+            "`--codec`",
             "files",
             "ms with a copy running",
             "with a kernel",
@@ -93,8 +96,8 @@ def table(rows: list[Row]) -> str:
             "with several kernels",
         ],
         (
-            [f"{row.files:,}"]
-            + [f"{ms:,.0f}" for ms in (row.copy_ms, row.kernel_ms, row.both_ms, row.several_kernels_ms)]
+            [row.codec, f"{row.files:,}"]
+            + [f"{ms:,.2f}" for ms in (row.copy_ms, row.kernel_ms, row.both_ms, row.several_kernels_ms)]
             for row in rows
         ),
     )

@@ -16,7 +16,7 @@ import numpy as np
 import tifffile
 
 from benchmarks.files import in_parallel
-from gpuproc.spec import Array
+from gpuproc.core.spec import Array
 
 FLOAT_TOLERANCE = 1e-6
 JPEG_MEAN_TOLERANCE = 3.0

@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.files import in_parallel, listing
-from gpuproc.spec import Array
+from gpuproc.core.spec import Array
 
 DISTINCT = 32
 

@@ -23,10 +23,10 @@ from benchmarks.kernel_peers import (
     torch_pyrdown,
 )
 from gpuproc import ColorDisp, DeviceImage, FatalError, MinMax, PyrDown, Reproject
+from gpuproc.core.spec import Spec
 from gpuproc.cuda import probe
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.base import Call, Operation, Outcome
-from gpuproc.spec import Spec
 
 SIDE = 16384
 BATCH = 256

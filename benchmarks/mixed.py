@@ -13,7 +13,7 @@ from numpy.random import Generator
 from PIL import Image
 
 from benchmarks import corpus
-from gpuproc.spec import Array
+from gpuproc.core.spec import Array
 
 _LONGEST_SIDE = 256
 # On fewer pixels, the mean difference between two JPEG encoders is mostly chance.

@@ -14,8 +14,8 @@ import numpy as np
 
 import gpuproc
 from benchmarks import corpus, tables
+from gpuproc.core.spec import Array
 from gpuproc.cuda import probe
-from gpuproc.spec import Array
 
 _FILES = 2000
 _TICK_SECONDS = 1e-6

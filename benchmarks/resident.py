@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
-from gpuproc.spec import Array, Spec
 
 COPY_BYTES = 1 << 30
 LEAST_RANDOM, GREATEST_RANDOM = 1, 254

@@ -9,53 +9,53 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.0.0"
 
 if TYPE_CHECKING:
-    from gpuproc.api.colordisp import colordisp
-    from gpuproc.api.filter import filter
-    from gpuproc.api.images import imread, imwrite
-    from gpuproc.api.load import load
-    from gpuproc.api.makefilter import makefilter
-    from gpuproc.api.minmax import minmax
-    from gpuproc.api.pyrdown import pyrdown
-    from gpuproc.api.reproject import reproject
-    from gpuproc.api.run import run
-    from gpuproc.batch.job import Result
+    from gpuproc.codecs.files import imread, imwrite
+    from gpuproc.core.errors import Error, FatalError, InputError, UsageError
     from gpuproc.cuda.image import DeviceImage
-    from gpuproc.errors import Error, FatalError, InputError, UsageError
-    from gpuproc.ops.colordisp import ColorDisp
-    from gpuproc.ops.convert import Convert
-    from gpuproc.ops.filter import Filter
-    from gpuproc.ops.minmax import MinMax
-    from gpuproc.ops.pyrdown import PyrDown
-    from gpuproc.ops.reproject import Reproject
+    from gpuproc.engine.job import Result
+    from gpuproc.engine.load import load
+    from gpuproc.engine.run import run
+    from gpuproc.ops.colordisp.function import colordisp
+    from gpuproc.ops.colordisp.step import ColorDisp
+    from gpuproc.ops.convert.step import Convert
+    from gpuproc.ops.filter.function import filter
+    from gpuproc.ops.filter.step import Filter
+    from gpuproc.ops.makefilter.function import makefilter
+    from gpuproc.ops.minmax.function import minmax
+    from gpuproc.ops.minmax.step import MinMax
+    from gpuproc.ops.pyrdown.function import pyrdown
+    from gpuproc.ops.pyrdown.step import PyrDown
+    from gpuproc.ops.reproject.function import reproject
+    from gpuproc.ops.reproject.step import Reproject
     from gpuproc.stereo.calibration import Calibration, load_calibration
     from gpuproc.stereo.encoding import Encoding
 
 _MODULES = {
     "Calibration": "stereo.calibration",
-    "ColorDisp": "ops.colordisp",
-    "Convert": "ops.convert",
+    "ColorDisp": "ops.colordisp.step",
+    "Convert": "ops.convert.step",
     "DeviceImage": "cuda.image",
     "Encoding": "stereo.encoding",
-    "Error": "errors",
-    "FatalError": "errors",
-    "Filter": "ops.filter",
-    "InputError": "errors",
-    "MinMax": "ops.minmax",
-    "PyrDown": "ops.pyrdown",
-    "Reproject": "ops.reproject",
-    "Result": "batch.job",
-    "UsageError": "errors",
-    "colordisp": "api.colordisp",
-    "filter": "api.filter",
-    "imread": "api.images",
-    "imwrite": "api.images",
-    "load": "api.load",
+    "Error": "core.errors",
+    "FatalError": "core.errors",
+    "Filter": "ops.filter.step",
+    "InputError": "core.errors",
+    "MinMax": "ops.minmax.step",
+    "PyrDown": "ops.pyrdown.step",
+    "Reproject": "ops.reproject.step",
+    "Result": "engine.job",
+    "UsageError": "core.errors",
+    "colordisp": "ops.colordisp.function",
+    "filter": "ops.filter.function",
+    "imread": "codecs.files",
+    "imwrite": "codecs.files",
+    "load": "engine.load",
     "load_calibration": "stereo.calibration",
-    "makefilter": "api.makefilter",
-    "minmax": "api.minmax",
-    "pyrdown": "api.pyrdown",
-    "reproject": "api.reproject",
-    "run": "api.run",
+    "makefilter": "ops.makefilter.function",
+    "minmax": "ops.minmax.function",
+    "pyrdown": "ops.pyrdown.function",
+    "reproject": "ops.reproject.function",
+    "run": "engine.run",
 }
 
 __all__ = [

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from gpuproc.core.spec import Spec
 from gpuproc.cuda import probe
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.base import Call, Outcome, device_bytes
-from gpuproc.spec import Spec
 
 ROOT = Path(__file__).parent.parent
 SAMPLE_DATA = ROOT / "sample_data"

@@ -7,21 +7,22 @@ import sys
 import time
 from collections.abc import Sequence
 
-from gpuproc.batch.chain import check_chain
-from gpuproc.batch.inputs import parse_list
-from gpuproc.batch.job import Job, Result, Settings
-from gpuproc.batch.naming import Destination
-from gpuproc.batch.plan import plan, prepare_output_folders
-from gpuproc.batch.shard import take_shard
-from gpuproc.batch.writing import check_existing
 from gpuproc.cli.chain import Step
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Report, json_record
 from gpuproc.cli.starting import started_engine
 from gpuproc.cli.terminal import complain, emit
-from gpuproc.errors import InputError, UsageError
-from gpuproc.formats import format_for
-from gpuproc.formats.base import WriteOptions
+from gpuproc.codecs import format_for
+from gpuproc.codecs.base import WriteOptions
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.engine.chain import check_chain
+from gpuproc.engine.job import Result, Settings
+from gpuproc.engine.plan import plan, prepare_output_folders
+from gpuproc.io.inputs import parse_list
+from gpuproc.io.jobs import Job
+from gpuproc.io.naming import Destination
+from gpuproc.io.shard import take_shard
+from gpuproc.io.writing import check_existing
 from gpuproc.ops.base import Operation
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gpuproc.cli.options import BatchOptions, input_argument, shared_options
-from gpuproc.errors import UsageError
+from gpuproc.core.errors import UsageError
 
 if TYPE_CHECKING:
     from gpuproc.ops.base import Operation

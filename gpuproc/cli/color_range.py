@@ -6,22 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuproc.batch.job import Job, Settings
-from gpuproc.batch.writing import check_existing, write_files
 from gpuproc.cli.chain import Step
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Progress, Report
 from gpuproc.cli.starting import started_engine
-from gpuproc.errors import InputError, UsageError
-from gpuproc.formats import check_holds, format_for
-from gpuproc.formats.base import WriteOptions
+from gpuproc.codecs import check_holds, format_for
+from gpuproc.codecs.base import WriteOptions
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Spec
+from gpuproc.engine.job import Settings
+from gpuproc.io.jobs import Job
+from gpuproc.io.writing import check_existing, write_files
 from gpuproc.ops.base import Operation
-from gpuproc.ops.colordisp import ColorDisp
-from gpuproc.ops.convert import DecodeDisparity
-from gpuproc.ops.filter_taps import FLOAT32_MAX
-from gpuproc.ops.legend import draw_legend
-from gpuproc.ops.minmax import MinMax
-from gpuproc.spec import Spec
+from gpuproc.ops.colordisp.legend import draw_legend
+from gpuproc.ops.colordisp.step import ColorDisp
+from gpuproc.ops.convert.step import DecodeDisparity
+from gpuproc.ops.filter.taps import FLOAT32_MAX
+from gpuproc.ops.minmax.step import MinMax
 
 
 def check_legend(step: Step, inputs: int) -> None:

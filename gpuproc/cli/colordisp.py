@@ -6,7 +6,7 @@ from gpuproc.choices import COLORMAPS, LAYOUTS
 from gpuproc.cli.chain import Place, Step, StepCommand
 from gpuproc.cli.step_options import disparity_options, encoding_of
 from gpuproc.cli.values import PATH, RANGE
-from gpuproc.errors import UsageError
+from gpuproc.core.errors import UsageError
 
 
 @click.command(
@@ -51,7 +51,7 @@ def command(
     Values outside the range take the colour of its nearer end, and holes are black. --range batch keeps a
     sequence from flickering: it reads the inputs twice, and prints the range for reuse.
     """
-    from gpuproc.ops.colordisp import ColorDisp
+    from gpuproc.ops.colordisp.step import ColorDisp
 
     if ndisp is not None and span is not None:
         raise UsageError("give --ndisp or --range, not both")

@@ -5,7 +5,7 @@ import click
 from gpuproc.choices import ENCODINGS
 from gpuproc.cli.chain import Place, Step, StepCommand
 from gpuproc.cli.step_options import disparity_options, encoding_of
-from gpuproc.errors import UsageError
+from gpuproc.core.errors import UsageError
 
 
 @click.command(
@@ -24,7 +24,7 @@ def command(place: Place, to_encoding: str | None, **disparity: Any) -> Step:
     Pixels are kept as they are: a type that cannot hold them is an error. Under --to-encoding, a value
     that does not fit is written as a hole and counted in a warning.
     """
-    from gpuproc.ops.convert import Convert
+    from gpuproc.ops.convert.step import Convert
 
     encoding = encoding_of(**disparity)
     if encoding is not None or to_encoding is not None:

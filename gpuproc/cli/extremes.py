@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc.cli.terminal import printable
-from gpuproc.ops.minmax import Extremes, Single
+from gpuproc.ops.minmax.step import Extremes, Single
 
 # A channel's JSON fields. The batch's also have "min_input" and "max_input".
 Channel = dict[str, Any]

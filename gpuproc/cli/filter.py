@@ -6,7 +6,7 @@ from gpuproc.choices import REDUCTIONS
 from gpuproc.cli.chain import Place, Step, StepCommand
 from gpuproc.cli.step_options import border_of, border_options
 from gpuproc.cli.values import PATH
-from gpuproc.errors import InputError, UsageError
+from gpuproc.core.errors import InputError, UsageError
 
 
 @click.command(
@@ -40,8 +40,8 @@ def command(
     The result is float32, written as TIFF unless --format says otherwise. A bank gives one file a kernel,
     as {stem}_NAME, unless it is reduced. `gpuproc makefilter` makes kernels.
     """
-    from gpuproc.api.kernel_files import load_kernels
-    from gpuproc.ops.filter import Filter
+    from gpuproc.ops.filter.kernel_files import load_kernels
+    from gpuproc.ops.filter.step import Filter
 
     if place.encoding not in (None, "raw"):
         raise UsageError("filter would blend encoded disparities: put + convert --to-encoding raw before it")
@@ -56,9 +56,9 @@ def command(
 
 
 def _check_holds_floats(extension: str) -> None:
-    from gpuproc.formats import format_for
-    from gpuproc.ops.filter_cuda import FLOAT32
-    from gpuproc.spec import Spec
+    from gpuproc.codecs import format_for
+    from gpuproc.core.spec import Spec
+    from gpuproc.ops.filter.cuda import FLOAT32
 
     if not format_for(extension).holds(Spec(1, 1, 1, FLOAT32)):
         raise UsageError(f"{extension} cannot hold filter's float32 result; give --keep-type, or write .tif")

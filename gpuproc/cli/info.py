@@ -19,8 +19,8 @@ def command(as_json: bool) -> None:
 
     Looks for the driver, the GPUs, CuPy, NVRTC and nvJPEG, and compiles and runs one kernel.
     """
+    from gpuproc.codecs.jpeg import nvjpeg
     from gpuproc.cuda.diagnosis import diagnose
-    from gpuproc.formats.jpeg import nvjpeg
 
     found = {"gpuproc": __version__, **diagnose(nvjpeg.version())}
     if as_json:

@@ -9,10 +9,10 @@ import click
 from gpuproc.choices import FILTER_KINDS, NORMALIZATIONS
 from gpuproc.cli.terminal import complain, emit
 from gpuproc.cli.values import DEVICE, PATH
-from gpuproc.errors import UsageError
+from gpuproc.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from gpuproc.spec import Array
+    from gpuproc.core.spec import Array
 
 _PARAMETERS = {
     "sigma": "Standard deviation, in pixels.",
@@ -101,14 +101,14 @@ def command(
 
     A comma list makes a bank, with a kernel for every combination of the values.
     """
-    from gpuproc import formats
-    from gpuproc.api.kernel_files import encode_kernels, kernel_extension
-    from gpuproc.api.makefilter import make_on
-    from gpuproc.batch.writing import check_existing, write_files
+    from gpuproc import codecs
+    from gpuproc.codecs.base import WriteOptions
     from gpuproc.cuda import probe
-    from gpuproc.formats.base import WriteOptions
-    from gpuproc.ops.makefilter import MakeFilter
-    from gpuproc.ops.preview import draw_preview
+    from gpuproc.io.writing import check_existing, write_files
+    from gpuproc.ops.filter.kernel_files import encode_kernels, kernel_extension
+    from gpuproc.ops.makefilter.function import make_on
+    from gpuproc.ops.makefilter.preview import draw_preview
+    from gpuproc.ops.makefilter.step import MakeFilter
 
     request = MakeFilter(kind, parameters, normalize)
     extension = kernel_extension(output, request.is_bank) if output is not None else ""
@@ -126,7 +126,7 @@ def command(
 
     files = [(output, encode_kernels(kernels, extension))] if output else []
     if preview:
-        files.append((preview, formats.format_for(preview).encode(draw_preview(kernels), WriteOptions())))
+        files.append((preview, codecs.format_for(preview).encode(draw_preview(kernels), WriteOptions())))
     write_files(files, existing)
     if not output:
         _print(kernels, request.is_bank)
@@ -135,10 +135,10 @@ def command(
 def _check_preview(preview: str, output: str | None) -> None:
     import numpy as np
 
-    from gpuproc import formats
-    from gpuproc.spec import Spec
+    from gpuproc import codecs
+    from gpuproc.core.spec import Spec
 
-    if not formats.format_for(preview).holds(Spec(1, 1, 3, np.dtype(np.uint8))):
+    if not codecs.format_for(preview).holds(Spec(1, 1, 3, np.dtype(np.uint8))):
         raise UsageError(f"{preview}: the preview is a colour picture; write it to a .png file")
     if output and os.path.realpath(output) == os.path.realpath(preview):
         raise UsageError("-o and --preview name the same file")

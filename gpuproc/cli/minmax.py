@@ -36,7 +36,7 @@ def command(
     Each channel of each image has its own result. Places are (x, y) from the top left, and a tie goes to the
     first in reading order. Values are as stored, unless --encoding or --scale makes them disparities.
     """
-    from gpuproc.ops.minmax import MinMax
+    from gpuproc.ops.minmax.step import MinMax
 
     encoding = encoding_of(**disparity)
     if encoding is not None:

@@ -7,8 +7,8 @@ import click
 
 from gpuproc.choices import CODECS
 from gpuproc.cli.values import DEVICE, PATH, SHARD, SIZE
-from gpuproc.errors import UsageError
-from gpuproc.limits import MAX_PIXELS, MAX_WORKERS
+from gpuproc.core.errors import UsageError
+from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 
 _GIVEN = "gpuproc.shared_options"
 

@@ -14,7 +14,7 @@ import click
 from gpuproc.cli import signals
 from gpuproc.cli.group import gpuproc
 from gpuproc.cli.terminal import complain, flush, flush_if_possible
-from gpuproc.errors import FatalError, InputError, UsageError
+from gpuproc.core.errors import FatalError, InputError, UsageError
 
 SOME_FAILED, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 

@@ -4,8 +4,8 @@ import click
 
 from gpuproc.cli.chain import Place, Step, StepCommand
 from gpuproc.cli.step_options import border_of, border_options, disparity_options, encoding_of
-from gpuproc.errors import UsageError
-from gpuproc.limits import MAX_LEVELS
+from gpuproc.core.errors import UsageError
+from gpuproc.core.limits import MAX_LEVELS
 
 
 @click.command(
@@ -30,7 +30,7 @@ def command(
     The blur is the 5 x 5 binomial kernel of OpenCV's pyrDown. With --encoding or --scale a disparity map
     stays one: holes are left out of the blur, and the values are halved with the image.
     """
-    from gpuproc.ops.pyrdown import PyrDown
+    from gpuproc.ops.pyrdown.step import PyrDown
 
     encoding = encoding_of(**disparity) or place.encoding
     if encoding is not None:

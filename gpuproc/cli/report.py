@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Self
 
-from gpuproc.batch.job import Result, Stats
 from gpuproc.cli import extremes
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.terminal import complain, emit, flush, flush_if_possible, say
+from gpuproc.engine.job import Result, Stats
 
 _SECONDS_BETWEEN_FLUSHES = 0.05
 # A folder of calibrations can have a notice a file.

@@ -6,7 +6,7 @@ from gpuproc.choices import AXES
 from gpuproc.cli.chain import Place, Step, StepCommand
 from gpuproc.cli.step_options import disparity_options, encoding_of
 from gpuproc.cli.values import CAMERAS, PATH
-from gpuproc.errors import UsageError
+from gpuproc.core.errors import UsageError
 
 if TYPE_CHECKING:
     from gpuproc.stereo.calibration import Calibration, Rig
@@ -62,7 +62,7 @@ def command(
     The output is a PLY cloud of the valid points unless another type is asked for: npy, tif, pfm and exr
     are dense images of X, Y and Z, with NaN where there is no point.
     """
-    from gpuproc.ops.reproject import Reproject
+    from gpuproc.ops.reproject.step import Reproject
 
     place.require_disparity("reproject")
     form, depth_dtype = _form(place, depth)
@@ -97,8 +97,8 @@ def _form(place: Place, depth: bool) -> tuple[str, str]:
     """What to make, and a depth image's type, from what the output can hold."""
     import numpy as np
 
-    from gpuproc.formats import format_for
-    from gpuproc.spec import Spec
+    from gpuproc.codecs import format_for
+    from gpuproc.core.spec import Spec
 
     if place.extension is None:
         return "depth" if depth else "cloud" if place.is_last else "dense", "float32"

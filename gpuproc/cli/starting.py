@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gpuproc.api.run import open_engine
-from gpuproc.batch.job import Settings
 from gpuproc.cli.report import Report
+from gpuproc.engine.job import Settings
+from gpuproc.engine.run import open_engine
 from gpuproc.ops.base import Operation
 
 if TYPE_CHECKING:
-    from gpuproc.batch.cluster import Cluster
-    from gpuproc.batch.engine import Engine
+    from gpuproc.engine.cluster import Cluster
+    from gpuproc.engine.engine import Engine
 
 
 @contextmanager

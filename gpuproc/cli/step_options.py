@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from gpuproc.choices import BORDERS, ENCODINGS
-from gpuproc.errors import UsageError
+from gpuproc.core.errors import UsageError
 
 if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding

@@ -5,7 +5,7 @@ import sys
 import unicodedata
 from typing import NoReturn
 
-from gpuproc.errors import FatalError
+from gpuproc.core.errors import FatalError
 
 # Controls, formatting (which can reverse a line), undecodable bytes, line and paragraph separators.
 _UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}

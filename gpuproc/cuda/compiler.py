@@ -11,8 +11,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from gpuproc.core.errors import FatalError
 from gpuproc.cuda.kernel import Instance, sources
-from gpuproc.errors import FatalError
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 # Older ones lack __dp4a and __dp2a_lo.

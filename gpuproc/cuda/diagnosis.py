@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from gpuproc.core.errors import FatalError
 from gpuproc.cuda.compiler import OLDEST_NVRTC, compile_cubin
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.probe import OLDEST_ARCHITECTURE, choose_device
-from gpuproc.errors import FatalError
 
 SQUARES = Kernel("cuda/diagnosis.cu", "squares")
 

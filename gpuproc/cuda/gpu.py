@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuproc.core.spec import Array
 from gpuproc.cuda.compiler import compile_cached
 from gpuproc.cuda.kernel import Instance
-from gpuproc.spec import Array
 
 Stream = Any
 Event = Any

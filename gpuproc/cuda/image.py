@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda import probe
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
 from gpuproc.cuda.sharing import SharedMemory, cupy_stream
-from gpuproc.errors import InputError, UsageError
-from gpuproc.spec import Array, Spec
 
 _DLPACK_CUDA = 2
 

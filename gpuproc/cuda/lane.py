@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Spec, round_up
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.kernel import Instance
-from gpuproc.spec import PITCH_ALIGNMENT, Array, Spec, round_up
 
 _MAX_BLOCKS = 2**31 - 1
 

@@ -9,7 +9,7 @@ import threading
 from functools import cache
 from typing import TYPE_CHECKING
 
-from gpuproc.errors import FatalError, UsageError
+from gpuproc.core.errors import FatalError, UsageError
 
 if TYPE_CHECKING:
     from gpuproc.cuda.gpu import Gpu

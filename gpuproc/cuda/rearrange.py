@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpuproc.core.spec import Spec, ceil_div
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import IMAGE, Lane, struct
-from gpuproc.spec import Spec, ceil_div
 
 THREADS = 256
 WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "u64"}

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
+from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
-from gpuproc.spec import Array, Spec
 from gpuproc.stereo.encoding import Encoding
 
 Image = TypeVar("Image")

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuproc.choices import BORDERS
-from gpuproc.errors import UsageError
-from gpuproc.spec import Array
+from gpuproc.core.errors import UsageError
+from gpuproc.core.spec import Array
 
 
 def border_code(name: str) -> int:

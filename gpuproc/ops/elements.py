@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.errors import InputError, UsageError
-from gpuproc.spec import Spec
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Spec
 
 ELEMENT_TYPES = tuple(np.dtype(name) for name in ("u1", "i1", "u2", "i2", "i4", "f4", "f8"))
 

@@ -1,6 +1,6 @@
 """The host's side of runs.cuh."""
 
-from gpuproc.spec import ceil_div
+from gpuproc.core.spec import ceil_div
 
 _WARP = 32
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpuproc.choices import ENCODINGS
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.lane import struct
-from gpuproc.errors import InputError, UsageError
-from gpuproc.spec import Array, Spec
 
 DISPARITY_TYPES = tuple(np.dtype(name) for name in ("u1", "u2", "i2", "i4", "f4", "f8"))
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuproc.errors import InputError, UsageError
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.stereo.layouts import Parts, Role, companion_folders, companion_stems
 
 _CALIBRATION_EXTENSIONS = frozenset(

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import pytest
 
-from gpuproc import limits
+from gpuproc.core import limits
 from tests.cli.corpus import noise, save
 from tests.cli.runner import finish, records, run_cli, start_cli
 from tests.support import ROOT

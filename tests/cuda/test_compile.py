@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import gpuproc
+from gpuproc.core.errors import FatalError
 from gpuproc.cuda import compiler
 from gpuproc.cuda.diagnosis import SQUARES
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.kernel import PACKAGE, Instance, Kernel
 from gpuproc.cuda.lane import Lane
-from gpuproc.errors import FatalError
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
@@ -21,7 +21,7 @@ nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 def all_instances():
     found = set()
     for module in pkgutil.walk_packages(gpuproc.__path__, "gpuproc."):
-        if not module.name.endswith(("__main__", "_cpu", ".cluster")):
+        if not module.name.endswith(("__main__", "cpu", ".cluster")):
             for value in vars(importlib.import_module(module.name)).values():
                 if isinstance(value, Kernel):
                     found.update(value.instances.values())

@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
+from gpuproc.core.errors import FatalError
 from gpuproc.cuda.gpu import Buffer, Gpu
-from gpuproc.errors import FatalError
 from tests.emulator.build import launcher
 
 _libc = ctypes.CDLL(None)

@@ -8,11 +8,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from numpy.testing import assert_array_equal
 
 from gpuproc.choices import COLORMAPS, LAYOUTS
-from gpuproc.errors import InputError, UsageError
-from gpuproc.ops.colordisp import ColorDisp
-from gpuproc.ops.colormaps import color_table
-from gpuproc.ops.legend import draw_legend, legend_ticks
-from gpuproc.spec import Spec
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Spec
+from gpuproc.ops.colordisp.colormaps import color_table
+from gpuproc.ops.colordisp.legend import draw_legend, legend_ticks
+from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.stereo.encoding import Encoding
 from tests.support import apply
 

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuproc.choices import ENCODINGS
-from gpuproc.errors import InputError, UsageError
-from gpuproc.ops.convert import Convert, DecodeDisparity
-from gpuproc.spec import Spec
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Spec
+from gpuproc.ops.convert.step import Convert, DecodeDisparity
 from gpuproc.stereo.encoding import Encoding
 from tests.support import apply
 

@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from gpuproc.errors import InputError, UsageError
-from gpuproc.ops.filter import Filter
-from gpuproc.spec import Spec
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Spec
+from gpuproc.ops.filter.step import Filter
 from tests.support import apply
 
 TYPES = ["u1", "i1", "u2", "i2", "i4", "f4", "f8"]

@@ -3,8 +3,8 @@ import io
 import numpy as np
 import pytest
 
-from gpuproc.errors import InputError
-from gpuproc.ops.kernel_text import parse_text
+from gpuproc.core.errors import InputError
+from gpuproc.ops.filter.kernel_text import parse_text
 
 TAPS = [[-0.25, 0, 1.5], [2, 1e-5, -3]]
 CLEAN = "-0.25,0,1.5\n2,1e-05,-3\n"

@@ -7,7 +7,7 @@ import gpuproc
 from gpuproc import InputError, PyrDown, UsageError
 from gpuproc.choices import BORDERS
 from gpuproc.ops.elements import ELEMENT_TYPES
-from gpuproc.ops.pyrdown_cuda import TILE_ROWS, tile_width
+from gpuproc.ops.pyrdown.cuda import TILE_ROWS, tile_width
 from tests.support import apply
 
 SCIPY_MODES = dict(zip(BORDERS, ("mirror", "nearest", "reflect", "wrap", "constant"), strict=True))

@@ -7,15 +7,15 @@ import pytest
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuproc.api.images import imread
+from gpuproc.codecs.files import imread
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Spec
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
-from gpuproc.errors import InputError, UsageError
 from gpuproc.ops.base import Call
-from gpuproc.ops.convert import Convert
-from gpuproc.ops.pyrdown import PyrDown
-from gpuproc.ops.reproject import Reproject
-from gpuproc.spec import Spec
+from gpuproc.ops.convert.step import Convert
+from gpuproc.ops.pyrdown.step import PyrDown
+from gpuproc.ops.reproject.step import Reproject
 from gpuproc.stereo.calibration import Calibration, Rig
 from gpuproc.stereo.encoding import Encoding
 from tests.support import SAMPLE_DATA, apply

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gpuproc import Calibration, load_calibration
-from gpuproc.errors import InputError, UsageError
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.stereo.calibration import Rig, parse_q
 from tests.stereo.rigs import FILES, PIXEL, RIG, StereoRig, assert_gives, opencv_text, row, table
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yaml
 
-from gpuproc.errors import InputError
+from gpuproc.core.errors import InputError
 from tests.stereo.rigs import PIXEL, RIG, TEXT_FILES, assert_gives, row, table
 
 Q = table(RIG.q())

@@ -7,8 +7,8 @@ import re
 import numpy as np
 import pytest
 
-from gpuproc.errors import InputError
-from gpuproc.limits import MAX_CALIBRATION_BYTES
+from gpuproc.core.errors import InputError
+from gpuproc.core.limits import MAX_CALIBRATION_BYTES
 from tests.stereo.rigs import FILES
 
 CASES = int(os.environ.get("GPUPROC_FUZZ_CASES", 3000))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gpuproc import load_calibration
-from gpuproc.errors import InputError
-from gpuproc.limits import MAX_CALIBRATION_BYTES
+from gpuproc.core.errors import InputError
+from gpuproc.core.limits import MAX_CALIBRATION_BYTES
 from tests.stereo.rigs import FILES, PIXEL, RIG, TEXT_FILES, assert_gives, npy_bytes, opencv_text, row, table
 
 LEFT, RIGHT = RIG.projections()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuproc.errors import InputError, UsageError
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.stereo.pairing import Pairing
 
 DRIVE = "2011_09_26/2011_09_26_drive_0001_sync"

@@ -1,7 +1,7 @@
 """A calibration file's values by name, whichever syntax they were written in."""
 
-from gpuproc.errors import InputError
-from gpuproc.limits import MAX_SIDE
+from gpuproc.core.errors import InputError
+from gpuproc.core.limits import MAX_SIDE
 from gpuproc.stereo.calibration.numbers import read_numbers
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gpuproc.errors import InputError, UsageError
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.stereo.calibration.numbers import read_numbers
 
 # Rectified cameras share focal lengths and rows, up to the rounding of a printed file.

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from gpuproc.errors import InputError, UsageError
-from gpuproc.limits import MAX_CALIBRATION_BYTES
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.limits import MAX_CALIBRATION_BYTES
 from gpuproc.stereo.calibration.fields import Fields
 from gpuproc.stereo.calibration.geometry import Calibration, check_not_transposed, projections_q, rig_q
 from gpuproc.stereo.calibration.numbers import read_numbers

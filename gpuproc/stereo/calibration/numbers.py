@@ -3,7 +3,7 @@
 import math
 import re
 
-from gpuproc.errors import InputError
+from gpuproc.core.errors import InputError
 
 _PUNCTUATION = str.maketrans(dict.fromkeys("[](){};|\"'", " ") | {"\N{MINUS SIGN}": "-"})
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.errors import InputError
+from gpuproc.core.errors import InputError
 from gpuproc.stereo.calibration.fields import Fields
 from gpuproc.stereo.calibration.numbers import mostly_numbers
 

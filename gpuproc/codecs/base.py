@@ -1,0 +1,74 @@
+"""What every file format provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gpuproc.core.spec import Array, Bytes, Spec
+
+# read(offset, size) gives up to `size` bytes of the file, fewer only at its end.
+ReadAt = Callable[[int, int], bytes]
+
+
+@dataclass(frozen=True, slots=True)
+class RawLayout:
+    """Where uncompressed pixels lie in a file: packed rows of interleaved channels."""
+
+    offset: int
+    bottom_up: bool = False
+    big_endian: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """What a file's first bytes say.
+
+    `spec` describes the pixels as they are delivered: upright, in native byte order, palettes expanded.
+    `raw` is set when the stored bytes are those pixels. `plain` marks the forms that GPU codecs take:
+    8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit baseline grey or YCbCr JPEG.
+    `samplings` has a JPEG's sampling factors, a byte for each component.
+    """
+
+    format: "Format"
+    spec: Spec
+    orientation: int = 1
+    icc_profile: bytes | None = None
+    raw: RawLayout | None = None
+    plain: bool = False
+    samplings: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class WriteOptions:
+    quality: int = 95
+    icc_profile: bytes | None = None
+
+
+class Format(ABC):
+    """Bytes to pixels and back on the host. Thread-safe; a bad file raises InputError and nothing else."""
+
+    name: str
+    extensions: tuple[str, ...]
+
+    @abstractmethod
+    def matches(self, start: bytes) -> bool:
+        """Whether a file whose first 32 bytes are `start` is of this format."""
+
+    @abstractmethod
+    def read_header(self, read: ReadAt, file_size: int) -> Header: ...
+
+    @abstractmethod
+    def decode(self, data: Bytes, header: Header) -> Array:
+        """The whole file to a C-contiguous array of `header.spec`."""
+
+    @abstractmethod
+    def holds(self, spec: Spec) -> bool:
+        """Whether such an image can be written with nothing clipped, narrowed or dropped."""
+
+    @abstractmethod
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        """The file's bytes, in pieces."""
+
+    def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout] | None:
+        """The header and pixel layout, where a file is no more than those two."""
+        return None

@@ -1,0 +1,152 @@
+"""The marker segments of a JPEG file: reading those before the pixels, and adding an ICC profile."""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpuproc.codecs.base import ReadAt
+from gpuproc.codecs.color import fitting_profile
+from gpuproc.codecs.orientation import directory_entries, exif_orientation
+from gpuproc.codecs.reading import BLOCK, from_memory, several_images
+from gpuproc.core.errors import InputError
+from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
+from gpuproc.core.spec import Bytes
+
+SOI, EOI, SOS, APP0, APP1, APP2, APP14 = 0xD8, 0xD9, 0xDA, 0xE0, 0xE1, 0xE2, 0xEE
+SEQUENTIAL_HUFFMAN = (0xC0, 0xC1)
+PROGRESSIVE = (0xC2, 0xCA)
+ARITHMETIC = (0xC9, 0xCA)
+# In coded data FF is followed by a stuffed zero, a restart marker or more FF. Anything else ends the scan.
+MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
+
+_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_STANDALONE = frozenset((0x00, 0x01, *range(0xD0, 0xD8), 0xFF))
+_ICC_NAME = b"ICC_PROFILE\0"
+_ICC_PIECE_BYTES = 65535 - 2 - len(_ICC_NAME) - 2
+_PICTURE_COUNT_TAG, _PICTURE_LIST_TAG, _MULTI_FRAME_CLASS = 0xB001, 0xB002, 2
+_TRUNCATED = "the JPEG is truncated before its pixels"
+
+
+@dataclass(slots=True)
+class Info:
+    """What the segments before the first scan say. The size is as stored, before orientation."""
+
+    coding: int = 0
+    precision: int = 0
+    width: int = 0
+    height: int = 0
+    component_ids: bytes = b""
+    samplings: bytes = b""
+    first_scan_components: int = 0
+    jfif: bool = False
+    adobe_transform: int | None = None
+    orientation: int = 1
+    icc_profile: bytes | None = None
+
+    @property
+    def is_grey_or_ycbcr(self) -> bool:
+        """False wherever a decoder might take three components for RGB."""
+        if len(self.component_ids) != 3:
+            return len(self.component_ids) == 1
+        return self.adobe_transform in (None, 1) and self.component_ids != b"RGB"
+
+
+def header_segments(read: ReadAt) -> Iterator[tuple[int, int, int]]:
+    """Marker, offset and length of each segment's body, up to and including the first SOS."""
+    offset, stray = 2, 0
+    for _ in range(MAX_HEADER_SEGMENTS):
+        head = read(offset, 4)
+        if len(head) < 4:
+            raise InputError(_TRUNCATED)
+        marker = head[1]
+        if head[0] != 0xFF or marker in _STANDALONE:
+            # Decoders pass over padding between segments, and cameras do leave some.
+            found = MARKER.search(read(offset, BLOCK))
+            skipped = found.start() if found else BLOCK - 1
+            offset, stray = offset + skipped, stray + skipped
+            if stray > MAX_HEADER_BYTES:
+                raise InputError(f"damaged JPEG: over {MAX_HEADER_BYTES:,} stray bytes before its pixels")
+            continue
+        length = (head[2] << 8 | head[3]) - 2
+        if marker in (SOI, EOI) or length < 0:
+            raise InputError("damaged JPEG: its header breaks off before the pixels")
+        yield marker, offset + 4, length
+        if marker == SOS:
+            return
+        offset += length + 4
+    raise InputError(f"the JPEG has over {MAX_HEADER_SEGMENTS:,} segments before its pixels")
+
+
+def read_info(read: ReadAt) -> Info:
+    info = Info()
+    has_exif = False
+    profile: dict[int, bytes] = {}
+    for marker, offset, length in header_segments(read):
+        if marker in _FRAMES:
+            _parse_frame(marker, read(offset, length), info)
+        elif marker == SOS:
+            info.first_scan_components = int.from_bytes(read(offset, 1))
+        elif marker == APP0:
+            info.jfif |= read(offset, 5) == b"JFIF\0"
+        elif marker == APP1 and not has_exif and read(offset, 5) == b"Exif\0":
+            has_exif = True
+            info.orientation = exif_orientation(read(offset, length)[6:])
+        elif marker == APP2 and (name := read(offset, 14)).startswith(_ICC_NAME) and length > 14:
+            if (number := int.from_bytes(name[12:13])) not in profile:
+                profile[number] = read(offset + 14, length - 14)
+        elif marker == APP2 and read(offset, 4) == b"MPF\0":
+            _refuse_several_views(read(offset, length)[4:])
+        elif marker == APP14 and length >= 12 and (body := read(offset, 12)).startswith(b"Adobe"):
+            info.adobe_transform = body[-1]
+    if not info.coding:
+        raise InputError("damaged JPEG: it has no frame header")
+    if profile and sorted(profile) == list(range(1, len(profile) + 1)):
+        info.icc_profile = b"".join(piece for _, piece in sorted(profile.items()))
+    return info
+
+
+def with_icc_profile(jpeg: Bytes, profile: bytes | None) -> list[Bytes]:
+    """A JPEG in pieces, with the profile after its JFIF segment if it describes such pixels."""
+    if not profile or len(profile) > 255 * _ICC_PIECE_BYTES:
+        return [jpeg]
+    read = from_memory(jpeg)
+    if fitting_profile(profile, len(read_info(read).component_ids)) is None:
+        return [jpeg]
+    marker, offset, length = next(header_segments(read))
+    split = offset + length if marker == APP0 else 2
+    pieces = [profile[at : at + _ICC_PIECE_BYTES] for at in range(0, len(profile), _ICC_PIECE_BYTES)]
+    segments = b"".join(
+        segment(APP2, _ICC_NAME + bytes((number, len(pieces))) + piece)
+        for number, piece in enumerate(pieces, 1)
+    )
+    view = memoryview(jpeg)
+    return [view[:split], segments, view[split:]]
+
+
+def segment(marker: int, body: bytes) -> bytes:
+    return struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
+
+
+def _refuse_several_views(index: bytes) -> None:
+    """A stereo camera's MPO holds equal views. The previews and gain maps that phones append do not count."""
+    fields = {}
+    for order, tag, _, value in directory_entries(index):
+        (fields[tag],) = struct.unpack(order + "I", value)
+    if _PICTURE_LIST_TAG in fields:
+        entries = index[fields[_PICTURE_LIST_TAG] :][: 16 * fields.get(_PICTURE_COUNT_TAG, 0)]
+        classes = entries[2 if order == "<" else 1 :: 16]
+        if classes.count(_MULTI_FRAME_CLASS) > 1:
+            raise several_images("views (it is an MPO)")
+
+
+def _parse_frame(marker: int, body: bytes, info: Info) -> None:
+    if marker not in SEQUENTIAL_HUFFMAN + PROGRESSIVE + ARITHMETIC:
+        raise InputError("lossless and hierarchical JPEG are not supported")
+    if info.coding or len(body) < 6 or len(body) != 6 + 3 * body[5]:
+        raise InputError("damaged JPEG: its frame header is truncated, repeated or of the wrong length")
+    info.coding = marker
+    info.precision, info.height, info.width = struct.unpack_from(">BHH", body)
+    info.component_ids, info.samplings = body[6::3], body[7::3]
+    if (info.precision, body[5]) not in ((8, 1), (8, 3), (8, 4), (12, 1), (12, 3)):
+        raise InputError(f"a JPEG of {body[5]} components and {info.precision} bits is not supported")

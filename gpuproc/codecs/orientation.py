@@ -1,0 +1,56 @@
+"""EXIF orientation: applied on reading, and never written."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gpuproc.core.spec import Array, Spec
+
+ORIENTATION_TAG = 274
+_BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
+_INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 8: "h", 9: "i"}
+
+
+def exif_orientation(exif: bytes) -> int:
+    """1 to 8. A block that is damaged or says nothing gives 1, as it does in image viewers."""
+    for order, tag, kind, value in directory_entries(exif.removeprefix(b"Exif\0\0")):
+        if tag == ORIENTATION_TAG and kind in _INTEGER_TYPES:
+            (orientation,) = struct.unpack_from(order + _INTEGER_TYPES[kind], value)
+            return orientation if 1 <= orientation <= 8 else 1
+    return 1
+
+
+def directory_entries(block: bytes) -> Iterator[tuple[str, int, int, bytes]]:
+    """Byte order, tag, type and value field of the entries of a TIFF-style block, as far as it is whole."""
+    if (order := _BYTE_ORDERS.get(block[:4])) is None:
+        return
+    with suppress(struct.error):
+        (directory,) = struct.unpack_from(order + "I", block, 4)
+        (entries,) = struct.unpack_from(order + "H", block, directory)
+        for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
+            tag, kind, value = struct.unpack_from(order + "HH4x4s", block, entry)
+            yield order, tag, kind, value
+
+
+def upright_spec(width: int, height: int, channels: int, dtype: np.dtype[Any], orientation: int) -> Spec:
+    return Spec(height, width, channels, dtype) if orientation >= 5 else Spec(width, height, channels, dtype)
+
+
+def upright(array: Array, orientation: int) -> Array:
+    """Stored pixels as a viewer shows them, C-contiguous."""
+    array = np.ascontiguousarray(array)
+    if orientation == 1:
+        return array
+    # Moving whole pixels as opaque records is several times as fast as moving their channels.
+    pixels = array.reshape(*array.shape[:2], -1)
+    pixels = pixels.view(f"V{pixels.shape[2] * array.itemsize}")[..., 0]
+    if orientation >= 5:
+        pixels = pixels.T
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels.copy().view(array.dtype).reshape(pixels.shape + array.shape[2:])

@@ -1,0 +1,60 @@
+"""Pixels to a PNG's zlib stream: one row filter for the whole image, then libdeflate's fastest level."""
+
+import numpy as np
+
+from gpuproc.core.spec import Array, Bytes, Spec
+
+# Paeth is left out: it would save a few per cent more, and in NumPy takes several times as long.
+_NONE, _SUB, _UP, _AVERAGE = range(4)
+_TRIAL_WORTHWHILE_BYTES = 1 << 16
+_TRIAL_ROW_STEP = 61
+
+
+def compress_pixels(image: Array) -> Bytes:
+    step = Spec.of(image).pixel_bytes
+    rows = np.ascontiguousarray(image, image.dtype.newbyteorder(">")).reshape(len(image), -1).view(np.uint8)
+    kind = _best_filter(rows, step)
+    filtered = np.empty((len(rows), rows.shape[1] + 1), np.uint8)
+    filtered[:, 0] = kind
+    _filter(kind, rows[:1], np.zeros_like(rows[:1]), step, filtered[:1, 1:])
+    _filter(kind, rows[1:], rows[:-1], step, filtered[1:, 1:])
+    return _deflate(filtered)
+
+
+def _best_filter(rows: Array, step: int) -> int:
+    """Try each on a few rows. Photographs like Average, colour maps Up, and sparse disparity no filter."""
+    if rows.size < _TRIAL_WORTHWHILE_BYTES or len(rows) == 1:
+        return _UP
+    stride = min(_TRIAL_ROW_STEP, max(len(rows) // 8, 1))
+    sample, above = rows[1::stride], rows[:-1:stride]
+    trial = np.empty(sample.shape, np.uint8)
+
+    def size(kind: int) -> int:
+        _filter(kind, sample, above, step, trial)
+        return len(_deflate(trial))
+
+    return min((_UP, _SUB, _AVERAGE, _NONE), key=size)
+
+
+def _filter(kind: int, rows: Array, above: Array, step: int, out: Array) -> None:
+    left = rows[:, :-step]
+    if kind == _NONE:
+        out[...] = rows
+    elif kind == _UP:
+        np.subtract(rows, above, out=out)
+    elif kind == _SUB:
+        out[:, :step] = rows[:, :step]
+        np.subtract(rows[:, step:], left, out=out[:, step:])
+    else:
+        out[:, :step] = rows[:, :step] - (above[:, :step] >> 1)
+        # (a & b) + (a ^ b) // 2 is the mean, and stays within a byte.
+        mean: Array = left ^ above[:, step:]
+        mean //= 2
+        mean += np.bitwise_and(left, above[:, step:], out=out[:, step:])
+        np.subtract(rows[:, step:], mean, out=out[:, step:])
+
+
+def _deflate(filtered: Array) -> Bytes:
+    from imagecodecs import deflate_encode
+
+    return deflate_encode(filtered.reshape(-1).data, level=1)

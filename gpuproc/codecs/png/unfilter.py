@@ -1,0 +1,47 @@
+"""Undo PNG's row filters, with our own loops where Numba is paid for already and otherwise with libpng."""
+
+import sys
+
+import numpy as np
+
+from gpuproc.codecs.png import chunks
+from gpuproc.core.spec import Array, Spec
+
+# Importing Numba takes as long as it saves on forty 1080p files, so it is never done for this alone.
+_NUMBA_WORTHWHILE_BYTES = 1 << 18
+_LIBPNG_MAX_SIDE = 1_000_000
+# The way through libpng takes two more copies of the pixels.
+_LIBPNG_MAX_BYTES = 1 << 27
+
+
+def unfilter(filtered: Array, samples: int, sample_bytes: int) -> Array:
+    """Rows that each begin with a valid filter type, to rows of native uint8 or uint16 samples."""
+    height, width = len(filtered), (filtered.shape[1] - 1) // (samples * sample_bytes)
+    spec = Spec(width, height, samples, np.dtype(f"u{sample_bytes}"))
+    worthwhile = filtered.size >= _NUMBA_WORTHWHILE_BYTES and "numba" in sys.modules
+    if worthwhile or max(width, height) > _LIBPNG_MAX_SIDE or filtered.size > _LIBPNG_MAX_BYTES:
+        return with_numba(filtered, spec)
+    return with_libpng(filtered, spec)
+
+
+def with_numba(filtered: Array, spec: Spec) -> Array:
+    from gpuproc.codecs.png.unfilter_cpu import unfilter_rows
+
+    rows = np.empty((spec.height, spec.row_bytes), np.uint8)
+    unfilter_rows(filtered, rows, (0,) * spec.pixel_bytes)
+    return rows if spec.dtype.itemsize == 1 else rows.view(">u2").astype(np.uint16)
+
+
+def with_libpng(filtered: Array, spec: Spec) -> Array:
+    """libpng takes only whole files, so it gets a flawless one in which the rows lie uncompressed."""
+    from imagecodecs import deflate_crc32, deflate_encode, png_decode
+
+    # Put together in place, since joining bytes holds the GIL.
+    preamble = chunks.preamble(spec)
+    file = np.empty(len(preamble) + filtered.size + filtered.size // 1000 + 100, np.uint8).data
+    start = len(preamble) + 8
+    size = len(deflate_encode(filtered.reshape(-1).data, level=0, out=file[start:]))
+    file[:start] = preamble + size.to_bytes(4) + b"IDAT"
+    ending = deflate_crc32(file[start - 4 : start + size]).to_bytes(4) + chunks.END
+    file[start + size : start + size + len(ending)] = ending
+    return png_decode(file[: start + size + len(ending)]).reshape(spec.height, -1)

@@ -1,0 +1,101 @@
+"""PBM, PGM and PPM, binary and ASCII. Values are delivered as stored, whatever the maxval."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuproc.codecs.base import Header, RawLayout, ReadAt
+from gpuproc.codecs.raw import RawFormat, find_payload, payload
+from gpuproc.codecs.reading import BLOCK, from_memory, several_images
+from gpuproc.core.errors import InputError
+from gpuproc.core.limits import MAX_HEADER_BYTES
+from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
+
+_NUMBER = rb"(?:\s++|#[^\r\n]*+)++(\d{1,18}+)"
+_HEADER = re.compile(rb"P(?:([14])|([2356]))%s%s(?(2)%s)(?:#[^\r\n]*+)?\s" % (_NUMBER, _NUMBER, _NUMBER))
+_WHITESPACE = b" \t\n\r\v\f"
+_UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
+
+
+class _Fields(NamedTuple):
+    kind: int
+    spec: Spec
+    maxval: int
+    end: int
+
+
+class Pnm(RawFormat):
+    name = "pnm"
+
+    def __init__(self, extension: str, channels: tuple[int, ...]) -> None:
+        self.extensions = (extension,)
+        self._channels = channels
+
+    def matches(self, start: bytes) -> bool:
+        return start[:1] == b"P" and len(start) > 2 and start[1] in b"123456" and start[2] in b"# \t\n\r"
+
+    def read_header(self, read: ReadAt, file_size: int) -> Header:
+        kind, spec, _, end = _parse(read(0, BLOCK), read if file_size > BLOCK else None)
+        if kind < 5:
+            return Header(self, spec)
+        offset = find_payload(read, file_size, end, spec.nbytes)
+        return Header(self, spec, raw=RawLayout(offset, big_endian=spec.dtype == _UINT16))
+
+    def decode(self, data: Bytes, header: Header) -> Array:
+        if header.raw is not None:
+            return super().decode(data, header)
+        content = bytes(data)
+        kind, spec, maxval, end = _parse(content, None)
+        if kind == 4:
+            size = ceil_div(spec.width, 8) * spec.height
+            offset = find_payload(from_memory(content), len(content), end, size)
+            packed = payload(content, offset, size).reshape(spec.height, -1)
+            values = np.unpackbits(packed, axis=1, count=spec.width)
+        else:
+            values = _parse_samples(content[end:], kind, spec.pixels * spec.channels, maxval)
+        image = values.astype(spec.dtype).reshape(spec.shape)
+        # In a bitmap 1 is black.
+        return (1 - image) * np.uint8(255) if kind in (1, 4) else image
+
+    def holds(self, spec: Spec) -> bool:
+        return spec.dtype in (_UINT8, _UINT16) and spec.channels in self._channels
+
+    def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout]:
+        wide = spec.dtype == _UINT16
+        kind = 6 if spec.channels == 3 else 5
+        prefix = b"P%d\n%d %d\n%d\n" % (kind, spec.width, spec.height, 65535 if wide else 255)
+        return prefix, RawLayout(len(prefix), big_endian=wide)
+
+
+def _parse(start: bytes, read_more: ReadAt | None) -> _Fields:
+    match = _HEADER.match(start)
+    if match is None and read_more is not None:
+        match = _HEADER.match(read_more(0, MAX_HEADER_BYTES))
+    if match is None:
+        raise InputError("damaged PGM or PPM header: expected a width, a height and a maxval")
+    kind, maxval = int(match[1] or match[2]), int(match[5] or 1)
+    if not 1 <= maxval <= 65535:
+        raise InputError(f"damaged PGM or PPM header: the maxval is {maxval}, not 1 to 65535")
+    spec = Spec(int(match[3]), int(match[4]), 3 if kind in (3, 6) else 1, _UINT16 if maxval > 255 else _UINT8)
+    return _Fields(kind, spec, maxval, match.end())
+
+
+def _parse_samples(text: bytes, kind: int, count: int, maxval: int) -> Array:
+    text = re.sub(rb"#[^\r\n]*", b"", text)
+    digits = text.translate(None, _WHITESPACE)
+    if not digits.isdigit():
+        if re.search(rb"P[1-6]\s", text):
+            raise several_images("images, one after another")
+        raise InputError("the samples of this ASCII image are missing, or are not all whole numbers")
+    # A bitmap's digits need no space between them. Floats take any run of digits without wrapping round.
+    values = np.frombuffer(digits, np.uint8) - ord("0") if kind == 1 else np.fromstring(text, float, sep=" ")
+    if len(values) != count:
+        raise InputError(f"the header promises {count:,} samples, and the file has {len(values):,}")
+    if values.max() > maxval:
+        raise InputError(f"a sample is above the header's maxval of {maxval}")
+    return values
+
+
+# Readers of PPM take grey files too, but not the other way round. Bitmaps are only read.
+PNM_FORMATS = (Pnm(".pnm", (1, 3)), Pnm(".ppm", (1, 3)), Pnm(".pgm", (1,)), Pnm(".pbm", ()))

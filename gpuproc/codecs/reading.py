@@ -1,0 +1,113 @@
+"""What the readers share: cheap access to a file's bytes, and a guard around other people's decoders."""
+
+import io
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from gpuproc.codecs.base import ReadAt
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Bytes
+
+BLOCK = 4096
+CHANGED = "the file changed while it was being read"
+
+
+def several_images(what: str) -> InputError:
+    return InputError(f"the file holds several {what}; only single images are read, so split it first")
+
+
+def buffered(read: ReadAt, block: bytes) -> ReadAt:
+    """Serve small reads from one sliding block, which starts as the file's first."""
+    base = 0
+
+    def read_buffered(offset: int, size: int) -> bytes:
+        nonlocal base, block
+        if offset < base or (offset + size > base + len(block) and len(block) >= BLOCK):
+            base, block = offset, read(offset, max(size, BLOCK))
+        return block[offset - base : offset - base + size]
+
+    return read_buffered
+
+
+def from_memory(data: Bytes) -> ReadAt:
+    view = memoryview(data)
+    return lambda offset, size: bytes(view[offset : offset + size])
+
+
+class Stream(io.RawIOBase):
+    """A ReadAt as a file object. A damaged length never asks for more than the file has."""
+
+    def __init__(self, read: ReadAt, size: int) -> None:
+        self._read, self._size, self._position = read, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise ValueError("an offset points before the start of the file")
+        self._position = position
+        return position
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = self._size - self._position
+        size = left if size is None or size < 0 else min(size, left)
+        data = self._read(self._position, size) if size > 0 else b""
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+
+class _LogCatcher(logging.Filter, threading.local):
+    """Keeps what a library logs while this thread decodes, and lets the rest of the program's through."""
+
+    records: list[logging.LogRecord] | None = None
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if self.records is None:
+            return True
+        self.records.append(record)
+        return False
+
+
+_CATCHER = _LogCatcher()
+for _library in ("tifffile", "imagecodecs"):
+    logging.getLogger(_library).addFilter(_CATCHER)
+
+
+@contextmanager
+def blame_file(label: str) -> Iterator[None]:
+    """Turn whatever a library raises, or logs as an error, over a damaged file into one InputError."""
+    records: list[logging.LogRecord] = []
+    outer, _CATCHER.records = _CATCHER.records, records
+    try:
+        yield
+    except (InputError, ImportError):
+        raise
+    except MemoryError:
+        raise InputError(f"not enough memory to read this {label}") from None
+    except Exception as error:
+        raise _damaged(label, str(error) or type(error).__name__) from error
+    finally:
+        _CATCHER.records = outer
+    for record in records:
+        if record.levelno >= logging.ERROR:
+            raise _damaged(label, record.getMessage())
+
+
+def _damaged(label: str, cause: str) -> InputError:
+    # A library's message can quote the file, so it is cut to one short line with no control characters.
+    line = "".join(letter if letter.isprintable() else " " for letter in cause[:200])
+    return InputError(f"damaged or unsupported {label}: {line.strip()}")

@@ -1,0 +1,1 @@
+"""What every room uses: errors, limits, an image's shape and the declaration of options."""

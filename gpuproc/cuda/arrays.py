@@ -1,0 +1,87 @@
+"""Other libraries' arrays as images, on the host or on a GPU."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Array, Spec
+from gpuproc.cuda.gpu import Buffer, Gpu, Stream
+from gpuproc.cuda.image import DeviceImage
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.rearrange import View, rearrange
+from gpuproc.cuda.sharing import cupy_stream
+
+_DLPACK_CUDA_KINDS = (2, 13)  # device and managed memory
+
+
+def on_device(image: Any) -> bool:
+    if isinstance(image, np.ndarray):
+        return False
+    if hasattr(image, "__dlpack_device__"):
+        return image.__dlpack_device__()[0] in _DLPACK_CUDA_KINDS
+    return hasattr(image, "__cuda_array_interface__")
+
+
+def to_host(image: Any) -> Array:
+    """Any image as a C-contiguous NumPy array in native byte order."""
+    if isinstance(image, DeviceImage):
+        return image.to_host()
+    if on_device(image):
+        image = as_cupy(image).get()
+    if np.ma.is_masked(image):
+        raise InputError("a masked array's hidden values would be read as pixels: pass its .filled(value)")
+    array = np.asarray(image)
+    if array.dtype.kind not in "buif":
+        raise InputError(f"an image holds real numbers, not {array.dtype}")
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def current_stream(image: Any, gpu: Gpu) -> Stream:
+    if is_from(image, "torch"):
+        return cupy_stream(sys.modules["torch"].cuda.current_stream(gpu.index))
+    return gpu.current_stream()
+
+
+def as_device_image(image: Any, lane: Lane) -> DeviceImage:
+    """The image as kernels need it, copied only if it is elsewhere or laid out otherwise."""
+    gpu = lane.gpu
+    if not on_device(image) or device_index(image) != gpu.index:
+        host = to_host(image)
+        uploaded = lane.image(Spec.of(host))
+        uploaded.upload(host, lane.stream)
+        lane.stream.synchronize()
+        return uploaded
+    if isinstance(image, DeviceImage):
+        Spec.of(image)
+        image._on(lane.stream)
+        return image
+    with lane.stream:
+        array = as_cupy(image)
+    spec, origin = Spec.of(array), array.data.ptr
+    if spec.dtype.kind not in "buif":
+        raise InputError(f"an image holds real numbers, not {spec.dtype}")
+    pitch, pixel_stride = array.strides[:2]
+    channel_stride = array.strides[2] if spec.channels > 1 else spec.dtype.itemsize
+    view = View(spec, origin, pitch, pixel_stride, channel_stride)
+    if view == View.of_rows(spec, origin, pitch) and pitch >= spec.row_bytes and not (origin | pitch) % 16:
+        return DeviceImage._over(gpu, Buffer(origin, 0, array), spec, pitch, lane.stream)
+    return rearrange(lane, [view])[0]
+
+
+def as_cupy(image: Any) -> Any:
+    import cupy
+
+    if isinstance(image, cupy.ndarray) or not hasattr(image, "__dlpack__"):
+        return cupy.asarray(image)
+    return cupy.from_dlpack(image.detach() if is_from(image, "torch") else image)
+
+
+def device_index(image: Any) -> int:
+    source = image if hasattr(image, "__dlpack_device__") else as_cupy(image)
+    return int(source.__dlpack_device__()[1])
+
+
+def is_from(image: Any, library: str) -> bool:
+    return any(kind.__module__.partition(".")[0] == library for kind in type(image).__mro__)

@@ -1,0 +1,64 @@
+"""Rules for a sequence of steps."""
+
+from collections.abc import Iterable, Sequence
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Spec
+from gpuproc.ops.base import Operation
+from gpuproc.stereo.encoding import as_encoding, is_ambiguous
+
+
+def as_chain(steps: Operation | Sequence[Operation]) -> tuple[Operation, ...]:
+    chain = tuple(steps) if isinstance(steps, Iterable) else (steps,)
+    if not all(isinstance(step, Operation) for step in chain):
+        raise UsageError("steps are operations, such as [gpuproc.PyrDown()]")
+    return chain
+
+
+def check_chain(steps: Sequence[Operation]) -> None:
+    for position, step in enumerate(steps):
+        step.check_after(steps[:position])
+        _check_holes_are_known(step, steps[:position])
+        if position == len(steps) - 1:
+            break
+        name = type(step).__name__.lower()
+        if not step.suffixes:
+            raise UsageError(f"{name} makes no image, so it must be the last step")
+        if len(step.suffixes) > 1:
+            raise UsageError(f"this {name} makes several images of each input, so it must be the last step")
+        if step.extension == ".ply":
+            raise UsageError(f"this {name} makes a point cloud, so it must be the last step")
+
+
+def check_scale_is_known(step: Operation, earlier: Sequence[tuple[Operation, Spec]]) -> None:
+    """A 16-bit map still needs its scale once a step has made floats of it. `earlier` has their inputs."""
+    reading = step.reading
+    if reading is None or reading.encoding is not None or not reading.scale_matters:
+        return
+    for op, source in reversed(earlier):
+        if op.reading is not None:
+            return
+        if is_ambiguous(source.dtype):
+            raise InputError(
+                "16-bit disparity needs a scale: start the chain with convert and --encoding kitti (/256),"
+                " cityscapes or sgbm (/16), or --scale 1"
+            )
+
+
+def _check_holes_are_known(step: Operation, earlier: Sequence[Operation]) -> None:
+    encoding = step.reading and as_encoding(step.reading.encoding)
+    if not encoding or encoding.survives_blending:
+        return
+    for op in reversed(earlier):
+        if op.reading is not None:
+            return
+        if op.blends:
+            raise UsageError(
+                f"{type(op).__name__.lower()} would blend the stored values, holes and all, before they are"
+                " decoded: give the encoding to pyrdown, or to a convert at the start of the chain"
+            )
+
+
+def output_extension(steps: Sequence[Operation]) -> str | None:
+    """The file type that the steps ask for; None keeps each input's."""
+    return next((step.extension for step in reversed(steps) if step.extension), None)

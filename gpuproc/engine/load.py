@@ -1,0 +1,60 @@
+"""A data loader: decoded images on the device, read ahead of the loop."""
+
+import contextlib
+import warnings
+from collections.abc import Generator, Sequence
+from typing import Any
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.limits import MAX_PIXELS
+from gpuproc.engine.chain import as_chain
+from gpuproc.engine.engine import Engine
+from gpuproc.engine.job import Settings
+from gpuproc.engine.plan import Paths, plan
+from gpuproc.io.jobs import Job
+from gpuproc.ops.base import Operation
+
+
+def load(
+    inputs: Paths,
+    steps: Operation | Sequence[Operation] = (),
+    *,
+    recursive: bool = False,
+    include: str | Sequence[str] = (),
+    skip_bad: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    memory: int | None = None,
+    codec: str = "auto",
+    max_pixels: int = MAX_PIXELS,
+) -> Generator[tuple[str, Any], None, None]:
+    """Yield (path, image) for files, folders or globs, in order, after any `steps`.
+
+    An image is a DeviceImage, or on the CPU a NumPy array, and is the caller's to keep. A bad file raises
+    InputError, or with `skip_bad` draws a warning. Leaving the loop stops the work and frees its memory.
+
+        for path, image in gpuproc.load("photos/", gpuproc.PyrDown()):
+            tensor = torch.from_dlpack(image)
+    """
+    chain = as_chain(steps)
+    if chain and len(chain[-1].suffixes) != 1:
+        raise UsageError("load needs steps that make one image of each input; for others use gpuproc.run")
+    settings = Settings(device, workers, memory, codec, max_pixels)
+    settings.check()
+    jobs = plan(inputs, chain, None, recursive=recursive, include=include, keep_repeats=True)
+    return _images(jobs, chain, settings, skip_bad)
+
+
+def _images(
+    jobs: list[Job], steps: Sequence[Operation], settings: Settings, skip_bad: bool
+) -> Generator[tuple[str, Any], None, None]:
+    with Engine(steps, settings) as engine, contextlib.closing(engine.run(jobs)) as results:
+        if engine.fallback:
+            warnings.warn(f"using the CPU: {engine.fallback}", RuntimeWarning, stacklevel=2)
+        for result in results:
+            if result.error and not skip_bad:
+                raise InputError(f"{result.input}: {result.error}")
+            for remark in (result.error,) if result.error else result.warnings:
+                warnings.warn(f"{result.input}: {remark}", RuntimeWarning, stacklevel=2)
+            if result.images:
+                yield result.input, result.images[0]

@@ -1,0 +1,91 @@
+"""The batch engine from Python."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from typing import TYPE_CHECKING
+
+from gpuproc.core.errors import UsageError
+from gpuproc.core.limits import MAX_PIXELS
+from gpuproc.engine.chain import as_chain
+from gpuproc.engine.engine import Engine
+from gpuproc.engine.job import Result, Settings
+from gpuproc.engine.plan import PathLike, Paths, plan, prepare_output_folders
+from gpuproc.io.jobs import Job
+from gpuproc.io.naming import Destination
+from gpuproc.io.shard import take_shard
+from gpuproc.ops.base import Operation
+
+if TYPE_CHECKING:
+    from gpuproc.engine.cluster import Cluster
+
+
+def run(
+    inputs: Paths,
+    steps: Operation | Sequence[Operation],
+    output: PathLike | None = None,
+    *,
+    recursive: bool = False,
+    include: str | Sequence[str] = (),
+    format: str | None = None,
+    name: str | None = None,
+    quality: int = 95,
+    existing: str = "fail",
+    fail_fast: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    memory: int | None = None,
+    codec: str = "auto",
+    max_pixels: int = MAX_PIXELS,
+    shard: tuple[int, int] | None = None,
+    cluster: str | None = None,
+) -> Generator[Result, None, None]:
+    """Put files, folders or globs through `steps`, and yield each input's Result in input order.
+
+    The options are the command line's: `existing` is "fail", "overwrite" or "skip", `memory` is in bytes
+    and `shard` is (I, N). With no `output` nothing is written, and the pixels are in `Result.images`.
+    With one, a file that is named twice is done once.
+
+    A run that cannot work raises UsageError at once; the work is done as the results are asked for, and
+    leaving the loop stops it and frees its memory. A bad file is a Result whose status is "failed".
+
+        for result in gpuproc.run("photos/", [gpuproc.PyrDown(levels=2)], "thumbs/"):
+            print(result.input, result.status, result.error or result.outputs)
+    """
+    if not (chain := as_chain(steps)):
+        raise UsageError("give one or more steps, such as [gpuproc.PyrDown()]")
+    settings = Settings(device, workers, memory, codec, max_pixels, quality, existing, fail_fast)
+    settings.check()
+    if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
+        raise UsageError(f"shard is (I, N), such as (0, 8); got {shard!r}")
+    if output is None and (format is not None or name is not None):
+        raise UsageError("format and name need an output")
+    if output is None and cluster is not None and chain[-1].suffixes:
+        raise UsageError("pixels do not come back from a cluster: give an output")
+    destination = None if output is None else Destination(os.fsdecode(output), format, name)
+    jobs = plan(inputs, chain, destination, recursive=recursive, include=include, keep_repeats=output is None)
+    return _results(jobs if shard is None else take_shard(jobs, *shard), chain, settings, cluster)
+
+
+def open_engine(
+    steps: Sequence[Operation],
+    settings: Settings,
+    cluster: str | None,
+    notice: Callable[[str], None] = lambda _: None,
+) -> "Engine | Cluster":
+    if cluster is None:
+        return Engine(steps, settings)
+    from gpuproc.engine.cluster import Cluster
+
+    return Cluster(steps, settings, cluster, notice)
+
+
+def _results(
+    jobs: list[Job], steps: Sequence[Operation], settings: Settings, cluster: str | None
+) -> Generator[Result, None, None]:
+    prepare_output_folders(jobs)
+    with open_engine(steps, settings, cluster) as engine, contextlib.closing(engine.run(jobs)) as results:
+        if engine.fallback:
+            warnings.warn(f"using the CPU: {engine.fallback}", RuntimeWarning, stacklevel=2)
+        yield from results

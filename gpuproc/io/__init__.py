@@ -1,0 +1,1 @@
+"""Finding inputs, naming outputs, and writing them whole."""

@@ -1,0 +1,1 @@
+"""Disparities as colours."""

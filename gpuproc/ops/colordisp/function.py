@@ -1,0 +1,43 @@
+"""`gpuproc.colordisp`."""
+
+from typing import Any
+
+from gpuproc.ops import dispatch
+from gpuproc.ops.colordisp.step import ColorDisp
+from gpuproc.ops.disparity import array_encoding, channels_must_agree
+from gpuproc.stereo.encoding import Encoding
+
+
+def colordisp(
+    disparity: Any,
+    *,
+    ndisp: float | None = None,
+    range: tuple[float, float] | None = None,
+    colormap: str = "hue",
+    layout: str = "rgb",
+    encoding: Encoding | str | None = None,
+    device: str | None = None,
+) -> Any:
+    """Colour a disparity map, as uint8. Invalid pixels are black, and transparent where there is alpha.
+
+    Args:
+        disparity: uint8, uint16, int16, int32, float32 or float64, on the host or the device. Three equal
+            channels count as one; checking that waits for the device.
+        ndisp: spread the colours from 0 to this.
+        range: spread them from low to high. With neither, they span the image's own valid values.
+            Values outside take the colour of the nearer end.
+        colormap: "hue" (OpenCV's drawColorDisp), "turbo", "jet", "viridis", "magma", "inferno", "gray",
+            "kitti", or any of Matplotlib's if that is installed. Add "_r" to reverse one.
+        layout: "rgb", "rgba" or "bgra".
+        encoding: "raw", "kitti", "cityscapes", "sintel", "sgbm" or an `Encoding`. Without one the values
+            are the disparities, with a warning if they are 16-bit and the range is given.
+        device: "cpu", "cuda" or "cuda:N", to override where the input is.
+
+    Example:
+        >>> import gpuproc, numpy as np
+        >>> gpuproc.colordisp(np.float32([[0, 32, 64, np.inf]]), ndisp=64).tolist()
+        [[[0, 0, 255], [0, 255, 0], [255, 0, 0], [0, 0, 0]]]
+    """
+    encoding = array_encoding(disparity, encoding, scale_matters=ndisp is not None or range is not None)
+    op = ColorDisp(ndisp, range, colormap, layout, encoding)
+    return dispatch.single(op, disparity, device=device, check=channels_must_agree(disparity, encoding))

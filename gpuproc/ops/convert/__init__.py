@@ -1,0 +1,1 @@
+"""Another file type or disparity encoding."""

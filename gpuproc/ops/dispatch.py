@@ -1,0 +1,64 @@
+"""Runs an operation on the caller's array, where that array lives, and answers in kind."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gpuproc.core.spec import Spec
+from gpuproc.cuda import probe
+from gpuproc.cuda.arrays import as_device_image, current_stream, device_index, is_from, on_device, to_host
+from gpuproc.cuda.gpu import Gpu
+from gpuproc.cuda.image import DeviceImage
+from gpuproc.cuda.lane import Lane
+from gpuproc.ops.base import Call, Operation, Outcome
+
+
+def apply(op: Operation, image: Any, companion: Any = None, device: str | None = None) -> Outcome[Any]:
+    """With no `device`, the work is done where the image is; GPUPROC_DEVICE decides for host arrays."""
+    resident = on_device(image)
+    if resident and device in (None, "auto", "cuda"):
+        gpu: Gpu | None = probe.open_gpu(device_index(image))
+    else:
+        gpu, _ = probe.choose_device(device, default="cpu")
+    if not resident:
+        image = to_host(image)
+    outcome = _on_cpu(op, image, companion) if gpu is None else _on_gpu(op, image, companion, gpu)
+    if gpu is not None and not resident:
+        outcome.images = [made.to_host() for made in outcome.images]
+    elif gpu is not None and is_from(image, "cupy"):
+        outcome.images = [made._as_cupy() for made in outcome.images]
+    if len(image.shape) == 3 and image.shape[2] == 1:
+        outcome.images = [_with_channel_axis(made) for made in outcome.images]
+    return outcome
+
+
+def single(
+    op: Operation, image: Any, companion: Any = None, device: str | None = None, check: bool = False
+) -> Any:
+    """The operation's one image. Its facts are heeded where that costs no wait, or if `check` is set."""
+    outcome = apply(op, image, companion, device)
+    (made,) = outcome.images
+    if check or isinstance(made, np.ndarray):
+        for warning in outcome.facts().warnings:
+            warnings.warn(warning, RuntimeWarning, stacklevel=3)
+    return made
+
+
+def _on_cpu(op: Operation, image: Any, companion: Any) -> Outcome[Any]:
+    arrays = [to_host(item) for item in (image, companion) if item is not None]
+    specs = [Spec.of(array) for array in arrays]
+    op.outputs(*specs)
+    return op.cpu(*(array.reshape(spec.shape) for array, spec in zip(arrays, specs, strict=True)))
+
+
+def _on_gpu(op: Operation, image: Any, companion: Any, gpu: Gpu) -> Outcome[Any]:
+    with gpu.activated():
+        lane = Lane(gpu, current_stream(image, gpu))
+        inputs = [as_device_image(item, lane) for item in (image, companion) if item is not None]
+        op.outputs(*(item.spec for item in inputs))
+        return op.cuda(lane, [Call(op, *inputs)])[0]
+
+
+def _with_channel_axis(image: Any) -> Any:
+    return image[..., None] if not isinstance(image, DeviceImage) and image.ndim == 2 else image

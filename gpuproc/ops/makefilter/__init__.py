@@ -1,0 +1,1 @@
+"""Making kernels and banks."""

@@ -1,0 +1,67 @@
+"""The extremes of one image on the CPU."""
+
+import numpy as np
+
+from gpuproc.core.jit import jit
+from gpuproc.core.spec import Array
+from gpuproc.ops.minmax.values import Counted, Finding
+
+
+def find(image: Array, mask: Array | None, counted: Counted) -> list[tuple[Finding, Finding]]:
+    """The least and greatest of each channel."""
+    height, width = image.shape[:2]
+    pixels = np.ascontiguousarray(image).reshape(height * width, -1)
+    selected = np.empty(0, np.bool_) if mask is None else _selection(mask).ravel()
+
+    def finding(channel: int, position: int, count: int) -> Finding:
+        return pixels.item(position, channel), position % width, position // width, count
+
+    findings = []
+    for channel in range(pixels.shape[1]):
+        places = _scan_all(pixels[:, channel]) if mask is None and counted.is_any_value else None
+        least, greatest, count = places or _scan(_read_only(pixels), channel, selected, *counted)
+        findings.append((finding(channel, least, count), finding(channel, greatest, count)))
+    return findings
+
+
+def _scan_all(values: Array) -> tuple[int, int, int] | None:
+    """`_scan` with nothing left out, by NumPy's vectorised search; None if that stops at a NaN."""
+    values = np.ascontiguousarray(values)
+    least = int(values.argmin())
+    return None if np.isnan(values[least]) else (least, int(values.argmax()), len(values))
+
+
+def _read_only(array: Array) -> Array:
+    """So that one compiled form serves read-only and writable arrays."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _selection(mask: Array) -> Array:
+    nonzero = mask != 0
+    if nonzero.ndim == 2:
+        return nonzero
+    if nonzero.shape[2] % 2:
+        return nonzero.any(axis=2)
+    return nonzero[..., :-1].any(axis=2) & nonzero[..., -1]
+
+
+@jit
+def _scan(
+    pixels: Array, channel: int, selected: Array, low: float, high: float, hole: float, ignored: float
+) -> tuple[int, int, int]:
+    """The positions of the least and the greatest, and the count. An empty `selected` selects all."""
+    least = greatest = pixels[0, channel]
+    least_at = greatest_at = count = 0
+    masked = len(selected) > 0
+    for position in range(len(pixels)):
+        value = pixels[position, channel]
+        if (masked and not selected[position]) or not low <= value <= high or value in (hole, ignored):
+            continue
+        if value < least or not count:
+            least, least_at = value, position
+        if value > greatest or not count:
+            greatest, greatest_at = value, position
+        count += 1
+    return least_at, greatest_at, count

@@ -1,0 +1,143 @@
+"""The least and greatest value of each channel, and where each first occurs."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Array, Spec
+from gpuproc.cuda.image import DeviceImage
+from gpuproc.cuda.lane import Lane
+from gpuproc.ops.base import Call, Facts, Operation, Outcome, Reading
+from gpuproc.ops.convert.step import stored_plane_bytes, stored_planes
+from gpuproc.ops.elements import check_element_type, check_number
+from gpuproc.ops.minmax import cuda as minmax_cuda
+from gpuproc.ops.minmax.values import Counted, Finding, counted_values, decoded
+from gpuproc.stereo.encoding import Encoding, as_encoding
+from gpuproc.stereo.pairing import Pairing
+
+
+class Single(float):
+    """A float32 pixel's exact value, marked so that a report can print fewer digits."""
+
+
+@dataclass(frozen=True, slots=True)
+class Extremes:
+    """One channel's result over its `count` selected pixels; with none, the rest is None. Places: (x, y)."""
+
+    min: float | None
+    max: float | None
+    min_loc: tuple[int, int] | None
+    max_loc: tuple[int, int] | None
+    count: int
+
+
+@dataclass(frozen=True)
+class MinMax(Operation):
+    """Find each channel's extremes. Ties go to the first pixel in row-major order, and NaN never counts.
+
+    `mask` is a file, or a folder paired by name. It selects the pixels where any of its colour channels is
+    not zero and that are not fully transparent. `ignore` leaves out one value, and `finite` the infinities.
+    With an `encoding` the values, `ignore` too, are decoded disparities, and holes are left out.
+    """
+
+    mask: str | os.PathLike[str] | None = None
+    ignore: float | None = None
+    finite: bool = False
+    encoding: Encoding | str | None = None
+    _masks: Pairing | None = field(default=None, init=False, repr=False, compare=False)
+    _encoding: Encoding | None = field(default=None, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.ignore is not None:
+            check_number("the value to ignore", self.ignore)
+        object.__setattr__(self, "_encoding", as_encoding(self.encoding))
+        if self.mask is not None:
+            object.__setattr__(self, "_masks", Pairing(os.fspath(self.mask), "mask"))
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self.encoding is None else Reading(self.encoding)
+
+    def companion_path(self, path: str, relative: str) -> str | None:
+        return None if self._masks is None else self._masks.find(path, relative)
+
+    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+        if self._encoding:
+            self._encoding.check(source)
+        else:
+            check_element_type("minmax", source)
+        if companion is None:
+            return []
+        if companion.dtype.kind not in "biuf" or companion.dtype.itemsize > 8:
+            raise InputError(f"a mask holds booleans, integers or floats; this is {companion}")
+        if companion.dtype.kind == "b" and companion.channels > 1:
+            raise InputError("a mask selects whole pixels, not channels: reduce it with .any(2) or .all(2)")
+        if (companion.width, companion.height) != (source.width, source.height):
+            raise InputError(
+                f"the mask is {companion.width} x {companion.height}"
+                f" but the image is {source.width} x {source.height}"
+            )
+        return []
+
+    def scratch_bytes(self, source: Spec) -> int:
+        plane = stored_plane_bytes(source, self._encoding) if self._encoding else 0
+        return plane + minmax_cuda.scratch_bytes(source)
+
+    def cpu(self, image: Array, companion: Array | None = None) -> Outcome[Array]:
+        from gpuproc.ops.minmax import cpu as minmax_cpu
+
+        stored = self._encoding.stored(image) if self._encoding else image
+        findings = minmax_cpu.find(stored, companion, self._counted(stored.dtype))
+        return Outcome([], partial(self._report, Facts, lambda: findings, stored.dtype))
+
+    def cuda(self, lane: Lane, calls: Sequence[Call[Self]]) -> list[Outcome[DeviceImage]]:
+        images = [call.image for call in calls]
+        checks: list[Callable[[], Facts]] = [Facts] * len(calls)
+        if self._encoding:
+            planes = stored_planes(lane, images, self._encoding)
+            images, checks = [plane.images[0] for plane in planes], [plane.facts for plane in planes]
+        findings = minmax_cuda.find(lane, images, [call.companion for call in calls], self._counted)
+        return [
+            Outcome([], partial(self._report, check, own, image.dtype))
+            for image, check, own in zip(images, checks, findings, strict=True)
+        ]
+
+    def _counted(self, dtype: np.dtype[Any]) -> Counted:
+        return counted_values(dtype, self._encoding, self.ignore, bool(self.finite))
+
+    def _report(
+        self,
+        check: Callable[[], Facts],
+        findings: Callable[[], Sequence[tuple[Finding, Finding]]],
+        dtype: np.dtype[Any],
+    ) -> Facts:
+        check()
+        return Facts(tuple(self._extremes(least, greatest, dtype) for least, greatest in findings()))
+
+    def _extremes(self, least: Finding, greatest: Finding, dtype: np.dtype[Any]) -> Extremes:
+        count = least[3]
+        if not count:
+            return Extremes(None, None, None, None, 0)
+        if self._encoding and self._encoding.scale < 0:
+            least, greatest = greatest, least
+        low, high = self._number(least[0], dtype), self._number(greatest[0], dtype)
+        return Extremes(low, high, least[1:3], greatest[1:3], count)
+
+    def _number(self, stored: float, dtype: np.dtype[Any]) -> float:
+        """Reported in the stored type, unless decoding changes it."""
+        if self._encoding and self._encoding.scale != 1:
+            disparity = decoded(stored, self._encoding)
+            if math.isinf(disparity):
+                raise InputError(f"{stored:g} over the scale {self._encoding.scale:g} does not fit float64")
+            return disparity
+        return int(stored) if dtype.kind != "f" else Single(stored) if dtype.itemsize == 4 else stored

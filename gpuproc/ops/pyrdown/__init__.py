@@ -1,0 +1,1 @@
+"""Levels of a Gaussian pyramid."""

@@ -1,0 +1,142 @@
+"""The CUDA JPEG decoder, against libjpeg-turbo run strictly."""
+
+import os
+
+import cv2
+import numpy as np
+import pytest
+import simplejpeg
+import skimage.data
+
+from gpuproc.codecs import read_header
+from gpuproc.codecs.gpu import uploading
+from gpuproc.codecs.jpeg import decode_cuda, scan
+from gpuproc.codecs.reading import from_memory
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Spec
+from tests.support import separate_allocations
+
+END = b"\xff\xd9"
+SAMPLINGS = (0x111111, 0x211111, 0x121111, 0x221111, 0x411111)
+
+
+def jpeg(image, quality=90, sampling=0x221111, restart=0, optimize=0, progressive=0):
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
+    options += [cv2.IMWRITE_JPEG_RST_INTERVAL, restart, cv2.IMWRITE_JPEG_OPTIMIZE, optimize]
+    return cv2.imencode(".jpg", image, [*options, cv2.IMWRITE_JPEG_PROGRESSIVE, progressive])[1].tobytes()
+
+
+def photo(height, width):
+    return skimage.data.astronaut()[:height, :width]
+
+
+def upload(lane, files):
+    slack = b"\xff" * uploading.SLACK
+    return [lane.upload(np.frombuffer(file + slack, np.uint8)).part(0, len(file)) for file in files]
+
+
+def are_whole(lane, files):
+    return decode_cuda.are_whole(lane, upload(lane, files), [scan.describe(file) for file in files])
+
+
+def decode(lane, files):
+    """Each file's pixels, or None where it is rejected."""
+    scans = [scan.describe(file) for file in files]
+    images = [
+        lane.image(Spec(each.width, each.height, len(each.samplings), np.dtype("u1"))) for each in scans
+    ]
+    with separate_allocations(lane):
+        decoded = decode_cuda.decode(lane, upload(lane, files), scans, images)
+    return [image.to_host() if done else None for image, done in zip(images, decoded, strict=True)]
+
+
+def libjpeg(file):
+    image = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED)
+    return image[..., ::-1] if image.ndim == 3 else image
+
+
+def test_the_pixels_are_exactly_those_of_libjpeg(lane):
+    rng = np.random.default_rng(0)
+    files = []
+    for size in [(1, 5), (2, 6), (8, 8), (15, 17), (16, 16), (33, 31), (7, 43), (90, 130), (201, 257)]:
+        harsh = 255 * rng.integers(0, 2, (*size, 3), np.uint8)
+        for image in (photo(*size), harsh):
+            options = [
+                (int(rng.choice([1, 30, 75, 95, 100])), each) for each in (0x111111, 0x211111, 0x221111)
+            ]
+            files += [
+                jpeg(image, *each, int(rng.choice([0, 0, 1, 50])), int(rng.integers(2))) for each in options
+            ]
+            files.append(jpeg(image[..., 1], restart=int(rng.integers(3))))
+    files.append(jpeg(photo(512, 512), 98))
+    for number, (found, file) in enumerate(zip(decode(lane, files), files, strict=True)):
+        np.testing.assert_array_equal(found, libjpeg(file), f"file {number}", strict=True)
+
+
+def test_coefficients_that_would_overflow_are_left_to_the_host(lane):
+    file = bytearray(jpeg(photo(32, 32), 100))
+    table = file.index(b"\xff\xdb") + 5
+    file[table : table + 64] = b"\xff" * 64
+    assert decode(lane, [bytes(file)]) == [None]
+
+
+def test_whole_files_of_every_kind(lane):
+    noise = np.random.default_rng(1).integers(0, 256, (300, 333, 3), np.uint8)
+    files = [
+        jpeg(photo(101, 203), sampling=sampling, restart=restart, optimize=restart // 7)
+        for sampling in SAMPLINGS
+        for restart in (0, 1, 7)
+    ]
+    files += [jpeg(photo(*size)[..., 0], restart=n) for size in ((1, 1), (9, 17), (200, 300)) for n in (0, 2)]
+    files += [jpeg(noise, 100, 0x111111), jpeg(0 * noise), jpeg(0 * noise[..., 0], optimize=1, restart=3)]
+    files += [jpeg(photo(512, 512), 5), jpeg(photo(50, 50)) + b"a second picture\xff\xd8" + END]
+    assert are_whole(lane, files) == [True] * len(files)
+
+
+@pytest.mark.parametrize("restart", [0, 3])
+def test_a_cut_is_found_with_or_without_an_end_marker(lane, restart):
+    file = jpeg(photo(64, 80), restart=restart)
+    cuts = [*range(scan.describe(file).start, len(file) - 40, 37), *range(len(file) - 40, len(file) - 2)]
+    assert not any(are_whole(lane, [file[:cut] + ending for cut in cuts for ending in (b"", END)]))
+
+
+def test_restart_markers_out_of_order_or_missing(lane):
+    file = jpeg(photo(64, 80), restart=3)
+    files = [file.replace(b"\xff\xd2", marker) for marker in (b"\xff\xd3", b"", b"\xff\xd2\xff\xd3")]
+    assert not any(are_whole(lane, files))
+
+
+def test_unusual_files_are_left_to_the_host():
+    file = jpeg(photo(16, 16))
+    without_tables = file.replace(b"\xff\xc4", b"\xff\xfe")
+    for unusual in (
+        jpeg(photo(16, 16), progressive=1),
+        without_tables,
+        file.replace(b"\xff\xdb", b"\xff\xfe"),
+    ):
+        with pytest.raises(InputError):
+            scan.describe(unusual)
+
+
+def test_a_mutant_is_rejected_or_gets_the_pixels_of_libjpeg(lane):
+    rng = np.random.default_rng(int(os.environ.get("GPUPROC_FUZZ_SEED", 2)))
+    seeds = [
+        jpeg(photo(40, 72), 80, each, restart, 1)
+        for each in (0x111111, 0x211111, 0x221111)
+        for restart in (0, 2)
+    ]
+    verdicts = set()
+    for _ in range(int(os.environ.get("GPUPROC_FUZZ_CASES", 400))):
+        file = bytearray(seeds[rng.integers(len(seeds))])
+        tables, frame = file.index(b"\xff\xdb"), file.index(b"\xff\xc0")
+        for at in rng.choice(np.r_[tables:frame, frame + 19 : len(file)], rng.integers(1, 3)):
+            file[at] = 0xFF if rng.random() < 0.1 else file[at] ^ 1 << int(rng.integers(8))
+        try:
+            read_header(from_memory(file), len(file))
+            (found,) = decode(lane, [bytes(file)])
+        except InputError:
+            continue
+        if found is not None:
+            np.testing.assert_array_equal(found, simplejpeg.decode_jpeg(bytes(file), strict=True), file.hex())
+        verdicts.add(found is None)
+    assert verdicts == {True, False}

@@ -1,0 +1,270 @@
+"""Real Dask schedulers and worker processes, on loopback."""
+
+import logging
+import os
+import shutil
+import signal
+import socket
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuproc
+from gpuproc.engine import cluster as cluster_module
+from gpuproc.engine.job import Settings
+from tests.cli.corpus import contents, fill, wait_for_outputs
+from tests.cli.runner import finish, records, run_cli, start_cli, succeed
+from tests.support import SAMPLE_DATA
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
+
+CONVERT = "convert", "in", "--format", "png", "--json"
+
+
+@pytest.fixture(autouse=True)
+def inputs(tmp_path, monkeypatch, no_chosen_device):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GPUPROC_DEVICE", "cpu")
+    fill("in", 40, extension=".ppm")
+
+
+def start_scheduler(folder, workers):
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        worker_dashboard_address=None,
+        silence_logs=logging.CRITICAL,
+        local_directory=folder,
+    )
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    """A scheduler that somebody else started, whose workers always come back."""
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        start_scheduler(tmp_path_factory.mktemp("dask"), 2) as cluster,
+    ):
+        yield cluster.scheduler_address
+
+
+@dataclass(frozen=True)
+class Deadly(gpuproc.Convert):
+    """Kills its process at one input: each time, or once and after `finished` is on disk."""
+
+    victim: str = ""
+    finished: str | None = None
+
+    def for_file(self, path, relative):
+        if relative == self.victim and not os.path.exists("killed"):
+            if self.finished is not None:
+                deadline = time.monotonic() + 5
+                while not os.path.exists(self.finished) and time.monotonic() < deadline:
+                    time.sleep(0.01)
+                Path("killed").write_text(str(os.path.exists(self.finished)))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return self
+
+
+@dataclass(frozen=True)
+class Telltale(gpuproc.Convert):
+    @property
+    def notice(self):
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+
+def plain_run():
+    succeed(*CONVERT, "-o", "plain")
+    return contents("plain")
+
+
+def test_a_cluster_gives_a_plain_runs_files_lines_and_status(address):
+    Path("in/0007.ppm").write_bytes(b"P6 damaged")
+    plain = run_cli(*CONVERT, "-o", "out", "-q")
+    os.rename("out", "plain")
+    assert run_cli(*CONVERT, "-o", "out", "-q", "--cluster", address) == plain
+    assert (plain[0], len(contents("out"))) == (1, 39)
+    assert contents("out") == contents("plain")
+    stderr = run_cli(*CONVERT, "-o", "out", "--skip-existing", "--cluster", address)[2]
+    assert "40 files, 1 failed, 39 skipped" in stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "reproject scene/disparity.pfm --calib scene --color scene/left.png --stride 9",
+        "colordisp scene/disparity.pfm scene/mask.png --range batch + filter --kernel box.npy",
+    ],
+    ids=["reproject", "chain"],
+)
+def test_steps_travel_with_what_they_have_read(address, line):
+    shutil.copytree(SAMPLE_DATA / "stereo", "scene")
+    np.save("box.npy", np.ones((3, 3)))
+    succeed(*line.split(), "-o", "plain")
+    succeed(*line.split(), "-o", "out", "--cluster", address)
+    assert contents("out") == contents("plain") != {}
+
+
+def test_findings_and_statistics_come_back(address):
+    command = "minmax", "in", "--json"
+    status, stdout, stderr = run_cli(*command, "--cluster", address, "--stats")
+    assert (status, stdout) == (0, succeed(*command))
+    assert ["decode", "pnm", "cpu", "40"] in map(str.split, stderr.splitlines())
+
+
+def test_fail_fast_hands_out_no_more_work(address):
+    fill("in", 200, extension=".ppm")
+    Path("in/0002.ppm").write_bytes(b"")
+    status, stdout, _ = run_cli(*CONVERT, "-o", "out", "--fail-fast", "--workers", 1, "--cluster", address)
+    statuses = [record["status"] for record in records(stdout)]
+    assert (status, statuses[:3]) == (1, ["ok", "ok", "failed"])
+    assert statuses.count("ok") == len(contents("out")) < 199
+
+
+def test_what_stops_a_worker_stops_the_run(address):
+    status, stdout, stderr = run_cli(*CONVERT, "-o", "out", "--cluster", address, "--device", "cuda:99")
+    assert (status, stdout, len(stderr.splitlines())) == (3, "", 1)
+
+
+def test_a_killed_workers_files_are_done_again_and_what_was_there_before_is_kept(address):
+    expected = plain_run()
+    os.mkdir("out")
+    Path("out/0011.png").write_bytes(b"mine")
+    step = Deadly(victim="0013.ppm", finished="out/0010.png")
+    results = list(gpuproc.run("in", step, "out", format="png", workers=2, cluster=address))
+    assert Path("killed").read_text() == "True"
+    assert [result.input for result in results] == [f"in/{name}" for name in sorted(os.listdir("in"))]
+    assert [result.input for result in results if result.status != "ok"] == ["in/0011.ppm"]
+    assert contents("out") == expected | {"0011.png": b"mine"}
+
+
+def test_a_file_that_kills_every_worker_fails_alone(address):
+    inputs = [f"in/{index:04}.ppm" for index in range(16)]
+    results = list(gpuproc.run(inputs, Deadly(victim="0005.ppm"), "out", format="png", cluster=address))
+    assert [(result.input, result.error) for result in results if result.status != "ok"] == [
+        ("in/0005.ppm", "every worker that took this file died")
+    ]
+    assert len(contents("out")) == 15
+
+
+def test_no_scheduler_at_the_address(monkeypatch):
+    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        status, _, stderr = run_cli(*CONVERT, "-o", "out", "--cluster", address)
+    assert (status, len(stderr.splitlines())) == (3, 1)
+    assert stderr.startswith(f"gpuproc: cannot use the cluster {address}")
+
+
+def test_a_run_waits_for_workers_and_ends_when_its_scheduler_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 2)
+    monkeypatch.setattr(cluster_module, "_POLL_SECONDS", 0.1)
+    notices = []
+    with start_scheduler(tmp_path / "dask", 0) as cluster:
+
+        def end_scheduler(notice):
+            notices.append(notice)
+            cluster.close()
+
+        with pytest.raises(gpuproc.FatalError, match="cannot use the cluster"):
+            cluster_module.Cluster([gpuproc.Convert()], Settings(), cluster.scheduler_address, end_scheduler)
+    assert notices == ["waiting for a worker to join the cluster"]
+
+
+def start_held():
+    """A local cluster in mid-run, which cannot end before its lines are read, and all its processes."""
+    fill("in", 400, (60, 80, 3), ".ppm")
+    command = *CONVERT, "-o", "out", "--cluster", "local"
+    process = start_cli(*command, pipesize=4096, start_new_session=True)
+    wait_for_outputs(process, "out", 10)
+    return process, psutil.Process(process.pid).children(recursive=True)
+
+
+def listening(process):
+    return [found.laddr.ip for found in process.net_connections() if found.status == psutil.CONN_LISTEN]
+
+
+def assert_all_end(processes):
+    deadline = time.monotonic() + 20
+    while time.monotonic() < deadline:
+        try:
+            processes = [each for each in processes if each.is_running() and each.status() != "zombie"]
+        except psutil.NoSuchProcess:
+            continue
+        if not processes:
+            break
+        time.sleep(0.05)
+    assert not processes
+
+
+def test_a_local_cluster_listens_on_loopback_alone_and_outlives_a_worker():
+    process, family = start_held()
+    workers = [child for child in family if "--multiprocessing-fork" in child.cmdline()]
+    addresses = {ip for each in (psutil.Process(process.pid), *family) for ip in listening(each)}
+    workers[0].kill()
+    status, stdout, stderr = finish(process)
+    assert addresses == {"127.0.0.1"}
+    assert (status, len(stderr.splitlines())) == (0, 1), stderr
+    assert [record["input"] for record in records(stdout)] == [f"in/{index:04}.ppm" for index in range(400)]
+    assert contents("out") == plain_run()
+    assert_all_end(family)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("raise ImportError('no such plugin')", "(no such plugin)"), ("os._exit(7)", "(")]
+)
+def test_a_local_worker_that_cannot_start_ends_the_run_and_says_why(fault, cause):
+    Path("preload.py").write_text(f"import os\n{fault}\n")
+    preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([os.path.abspath("preload.py")])}
+    status, stdout, stderr = finish(start_cli(*CONVERT, "-o", "out", "--cluster", "local", env=preload))
+    assert (status, stdout, len(stderr.splitlines())) == (3, "", 1), stderr
+    assert f"a worker did not start {cause}" in stderr
+
+
+def test_ctrl_c_ends_a_local_cluster_and_its_workers():
+    process, family = start_held()
+    os.killpg(process.pid, signal.SIGINT)
+    status, _, stderr = finish(process)
+    assert status == 130
+    assert "Traceback" not in stderr
+    assert_all_end(family)
+    assert contents("out").items() <= plain_run().items()
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"), [(None, ["0", "1"]), ("3, GPU-ab12", ["3", "GPU-ab12"]), ("5,7,-1", ["5", "7"])]
+)
+def test_each_local_worker_is_shown_one_gpu(monkeypatch, visible, expected):
+    monkeypatch.setattr(cluster_module, "visible_gpus", lambda: 2)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert cluster_module._local_environments("auto") == [{"CUDA_VISIBLE_DEVICES": name} for name in expected]
+
+
+def test_what_a_local_worker_is_shown_reaches_it(monkeypatch):
+    monkeypatch.setattr(cluster_module, "_local_environments", lambda _: [{"CUDA_VISIBLE_DEVICES": "7"}])
+    (result,) = gpuproc.run("in/0000.ppm", Telltale(), "out", cluster="local")
+    assert result.notices == ("7",)
+
+
+@pytest.mark.real_gpu
+def test_a_local_cluster_on_the_gpus(gpu):
+    images = fill("photos", 6)
+    command = "pyrdown", "photos", "--format", "ppm"
+    status, _, stderr = finish(start_cli(*command, "-o", "out", "--cluster", "local", "--device", "cuda"))
+    assert status == 0, stderr
+    assert gpu.name in stderr
+    succeed(*command, "-o", "plain")
+    assert len(contents("out")) == len(images)
+    assert contents("out") == contents("plain")

@@ -1,0 +1,257 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpuproc.core.errors import UsageError
+from gpuproc.engine.plan import plan
+from gpuproc.io.inputs import parse_list
+from gpuproc.io.jobs import Job
+from gpuproc.io.naming import Destination
+from gpuproc.io.shard import take_shard
+from gpuproc.ops.colordisp.step import ColorDisp
+from gpuproc.ops.filter.step import Filter
+from gpuproc.ops.pyrdown.step import PyrDown
+from gpuproc.ops.reproject.step import Reproject
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def touch(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+
+
+def relatives(inputs, **options):
+    return [job.relative for job in plan(inputs, **options)]
+
+
+def outputs(inputs, *destination, step=None, **options):
+    return [job.output for job in plan(inputs, [step or PyrDown()], Destination(*destination), **options)]
+
+
+def test_a_folder_gives_its_images_sorted_and_nothing_else():
+    touch("in/b.PNG", "in/a.jpg", "in/._a.jpg", "in/notes.txt", "in/png", "in/.git/c.png", "in/sub.png/d.tif")
+    os.mkfifo("in/pipe.png")
+    os.symlink("pipe.png", "in/link-to-pipe.png")
+    assert plan(Path("in")) == [Job("in/a.jpg", "a.jpg"), Job("in/b.PNG", "b.PNG")]
+    assert relatives("in/", recursive=True) == ["a.jpg", "b.PNG", "sub.png/d.tif"]
+
+
+def test_named_files_keep_their_order_count_once_and_may_be_missing():
+    touch("in/a.png", "z.dat")
+    assert relatives(["z.dat", "gone.png", "./in/a.png", "in"]) == ["z.dat", "gone.png", "a.png"]
+
+
+def test_links_are_followed_but_not_round_a_loop():
+    touch("in/sub/a.png", "elsewhere/b.png")
+    os.symlink("..", "in/sub/up")
+    os.symlink(".", "in/here")
+    os.symlink("../elsewhere", "in/more")
+    os.symlink("self.png", "in/self.png")
+    os.symlink("nowhere", "in/broken.png")
+    expected = ["broken.png", "more/b.png", "self.png", "sub/a.png"]
+    assert relatives("in", recursive=True) == expected
+    assert sorted(relatives("in/**/*.png")) == expected
+
+
+@pytest.mark.parametrize(
+    ("glob", "expected"),
+    [
+        ("data/*/disp.pfm", ["s1/disp.pfm", "s2/disp.pfm"]),
+        ("data/s1/*", ["disp.pfm", "im.png"]),
+        ("data/s[2]", ["s2/disp.pfm"]),
+        ("data/**/*.png", ["s1/im.png", "s2/deep/x.png"]),
+        ("data/s2/**", ["deep/x.png", "disp.pfm"]),
+        ("data/*/*.dat", ["s1/raw.dat"]),
+        ("d*/s1/im.png", ["data/s1/im.png"]),
+    ],
+)
+def test_globs_are_relative_to_their_fixed_part(glob, expected):
+    touch(*(f"data/s1/{name}" for name in ("disp.pfm", "im.png", "._im.png", "calib.txt", "raw.dat")))
+    touch("data/s2/disp.pfm", "data/s2/deep/x.png")
+    assert relatives(glob) == expected
+    assert all(os.path.isfile(job.path) for job in plan(os.path.abspath(glob)))
+
+
+def test_a_real_name_is_not_a_glob():
+    touch("scan[1]/a[1].png", "scan[1]/a1.png", "scan1/b.png")
+    assert relatives("scan[1]/a[1].png") == ["a[1].png"]
+    assert relatives("scan[1]/*.png") == ["a1.png", "a[1].png"]
+
+
+@pytest.mark.parametrize(
+    ("include", "expected"),
+    [
+        ("disp*", ["disp0.pfm", "s/disp1.pfm"]),
+        (["*0.pfm", "a.*"], ["disp/a.png", "disp0.pfm"]),
+        ("disp/*.png", ["disp/a.png"]),
+        ("**/s/*", ["s/disp1.pfm"]),
+    ],
+)
+def test_include_matches_a_name_or_the_end_of_a_path(include, expected):
+    touch("in/disp0.pfm", "in/s/disp1.pfm", "in/disp/a.png", "in/nodisp/b.png")
+    assert relatives("in", recursive=True, include=include) == expected
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"), [("in", "-r"), ("gone", "does not exist"), ("*.png", "matches no"), ([], "empty")]
+)
+def test_no_input_is_a_usage_error(inputs, cause):
+    touch("in/sub/a.png")
+    with pytest.raises(UsageError, match=f"no input found.*{cause}"):
+        plan(inputs)
+
+
+def test_lists_as_people_save_them():
+    assert parse_list(b"\xef\xbb\xbfa b.png\r\n\r\n\xff.png\n", False) == [
+        "a b.png",
+        os.fsdecode(b"\xff.png"),
+    ]
+    assert parse_list("é.png\r\nb.png\r\n".encode("utf-16"), False) == ["é.png", "b.png"]
+    assert parse_list(b"a\nb.png\0c.png\0", True) == ["a\nb.png", "c.png"]
+    with pytest.raises(UsageError, match="-0"):
+        parse_list(b"a.png\0", False)
+
+
+def test_no_list_leads_out_of_the_output_folder():
+    listed = ["../../a.png", "/data/b.png", "x/../../c.png", "./d/e.png", "//f.png", ".."]
+    names = ["a.png", "data/b.png", "c.png", "d/e.png", "f.png", "_.png"]
+    assert outputs([], "out", listed=listed) == [f"out/{name}" for name in names]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "../{stem}",
+        "/x",
+        "a\\b",
+        "",
+        "{stem.__class__}",
+        "{0}",
+        "{}",
+        "{stem:/>9}",
+        "{stem!r}",
+        "{",
+        "{stem}.png",
+        "{stem}.{ext}",
+    ],
+)
+def test_bad_name_templates_are_refused(name):
+    with pytest.raises(UsageError, match="--name"):
+        Destination("out", name=name)
+
+
+def test_output_names():
+    touch("in/s/a.b.JPG", "bare")
+    found = {"recursive": True}
+    assert outputs("in", "out", **found) == ["out/s/a.b.JPG"]
+    assert outputs("in", "out/", ".TIF", "{stem}_{ext}_half", **found) == ["out/s/a.b_JPG_half.tif"]
+    assert outputs("in", "out", None, "..", **found) == ["out/s/...JPG"]
+    assert outputs("in", "out", step=ColorDisp(), **found) == ["out/s/a.b.png"]
+    assert outputs("in", "one.npy", **found) == ["one.npy"]
+    assert outputs("bare", "out.png/") == ["out.png/bare.png"]
+    assert outputs("bare", "run.v2") == ["run.v2/bare.png"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "destination", "cause"),
+    [
+        ("in", ["one.png"], "2 inputs"),
+        ("in", ["out", "tif"], "both be written to out/a.tif"),
+        (["in/a.png", "other/a.png"], ["out"], "both be written"),
+        ("in/a.png", ["one.png", "jpg"], "contradicts"),
+        ("in/a.png", ["one.png", None, "{stem}"], "--name"),
+        ("in/a.png", ["one.xyz"], "one.xyz/"),
+        ("in/a.png", ["out", "xyz"], "no known"),
+        ("in/a.png", ["out", "/../../a.png"], "--format"),
+        ("in/a.png", ["plain"], "neither a folder"),
+    ],
+)
+def test_impossible_destinations(inputs, destination, cause):
+    touch("in/a.png", "in/a.jpg", "other/a.png", "plain")
+    with pytest.raises(UsageError, match=cause):
+        outputs(inputs, *destination)
+
+
+def test_a_banks_suffixes_can_collide_too():
+    touch("in/x.png", "in/x_b.png")
+    with pytest.raises(UsageError, match="x_b_a"):
+        outputs("in", "out", step=Filter({"a": np.ones((1, 1)), "b_a": np.ones((1, 1))}))
+
+
+def test_an_output_folder_among_the_inputs_is_not_read_back():
+    touch("in/a.png", "in/half/a.png")
+    assert outputs("in", "in/half", recursive=True) == outputs("in/**/*.png", "in/half") == ["in/half/a.png"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "destination"),
+    [("in", "in"), ("in/a.png", "./in/../in/a.png"), ("in", "alias"), ("far", "in"), ("far", "near")],
+)
+def test_an_input_is_never_an_output(inputs, destination):
+    touch("in/a.png")
+    os.symlink("in", "alias")
+    for folder, target in ("near", "in"), ("far", "near"):
+        os.mkdir(folder)
+        os.symlink(f"../{target}/a.png", f"{folder}/a.png")
+    with pytest.raises(UsageError, match="would overwrite the input"):
+        outputs(inputs, destination)
+
+
+def test_a_second_run_among_its_inputs_is_told_how_to_resume():
+    touch("in/a.png", "in/a.tif")
+    with pytest.raises(UsageError, match="narrow the inputs with --include"):
+        outputs("in", "in", "tif")
+    assert outputs("in", "in", "tif", include="*.png") == ["in/a.tif"]
+
+
+def test_nor_is_it_through_a_folder_yet_to_be_made():
+    touch("in/a.png")
+    with pytest.raises(UsageError, match="would overwrite the input"):
+        outputs("in", "new/../in")
+
+
+def test_nor_is_a_level_of_another_input():
+    touch("in/a.png", "in/a_L2.png")
+    assert len(outputs("in", "in", step=PyrDown(1, all_levels=True))) == 2
+    with pytest.raises(UsageError, match=r"input in/a_L2\.png"):
+        outputs("in", "in", step=PyrDown(2, all_levels=True))
+
+
+def test_side_inputs_are_inputs():
+    touch("disp/a.pfm", "left/a.png", "kernel.tif")
+    os.mkdir("calib")
+    np.save("calib/a.npy", np.eye(4))
+    with pytest.raises(UsageError, match=r"input calib/a\.npy"):
+        outputs("disp", "calib", "npy", step=Reproject("calib", form="dense"))
+    with pytest.raises(UsageError, match=r"input calib/a\.npy"):
+        outputs("disp", "calib", "npy", step=Reproject("calib/a.npy", form="dense"))
+    with pytest.raises(UsageError, match=r"input left/a\.png"):
+        outputs("disp", "out", step=Reproject(np.eye(4), color="left"), also_written=["left/a.png"])
+    with pytest.raises(UsageError, match=r"input kernel\.tif"):
+        outputs("disp", "kernel.tif", also_read=["kernel.tif"])
+
+
+def test_shards_are_disjoint_complete_even_and_blind_to_the_rest():
+    jobs = [Job(f"/mnt/{n:06}.png", f"{n:06}.png") for n in range(4000)]
+    shards = [take_shard(jobs, index, 8) for index in range(8)]
+    assert sorted(job.path for shard in shards for job in shard) == [job.path for job in jobs]
+    assert all(400 < len(shard) < 600 for shard in shards)
+    moved = [Job(f"/elsewhere/{job.relative}", job.relative) for job in jobs[1::2]]
+    assert {job.relative for job in take_shard(moved, 3, 8)} == {job.relative for job in shards[3]} & {
+        job.relative for job in moved
+    }
+
+
+def test_the_shard_hash_is_the_documented_one():
+    # SHA-256 of "abc" begins ba7816bf8f01cfea (FIPS 180).
+    jobs = [Job("abc", "abc")]
+    assert take_shard(jobs, 0xBA7816BF8F01CFEA % 1009, 1009) == jobs
+    with pytest.raises(UsageError):
+        take_shard(jobs, 2, 2)

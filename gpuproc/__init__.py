@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from gpuproc.codecs.files import imread, imwrite
     from gpuproc.core.errors import Error, FatalError, InputError, UsageError
     from gpuproc.cuda.image import DeviceImage
-    from gpuproc.engine.job import Result
     from gpuproc.engine.load import load
+    from gpuproc.engine.results import Result
     from gpuproc.engine.run import run
     from gpuproc.ops.colordisp.function import colordisp
     from gpuproc.ops.colordisp.step import ColorDisp
@@ -43,7 +43,7 @@ _MODULES = {
     "MinMax": "ops.minmax.step",
     "PyrDown": "ops.pyrdown.step",
     "Reproject": "ops.reproject.step",
-    "Result": "engine.job",
+    "Result": "engine.results",
     "UsageError": "core.errors",
     "colordisp": "ops.colordisp.function",
     "filter": "ops.filter.function",

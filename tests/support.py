@@ -1,16 +1,27 @@
 """What tests of several rooms share."""
 
 import os
+from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from gpuproc.codecs.gpu import FILE, SLACK
+from gpuproc.codecs.registry import read_header_of
+from gpuproc.core.errors import InputError
+from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Spec
 from gpuproc.cuda import probe
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
-from gpuproc.ops.base import Call, Outcome, device_bytes
+from gpuproc.cuda.tables import Images, spread
+from gpuproc.engine.engine import Engine
+from gpuproc.engine.settings import Settings
+from gpuproc.io.jobs import Jobs
+from gpuproc.ops.base import Operands, Outcome, device_bytes
 
 ROOT = Path(__file__).parent.parent
 SAMPLE_DATA = ROOT / "sample_data"
@@ -21,9 +32,9 @@ def public_data_folder():
 
 
 def apply(op, images, device, companions=None):
-    """One mixed batch, as NumPy outcomes. `op` is one operation, or a list with one for each image.
+    """One mixed batch, as NumPy outcomes. `op` is one step, or a list with one for each image.
 
-    On the GPU the batch gets exactly the memory that it declared, filled with rubbish.
+    On the GPU the images of each type go together, in exactly the memory that they declared.
     """
     ops = op if isinstance(op, list) else [op] * len(images)
     companions = companions or [None] * len(images)
@@ -35,23 +46,88 @@ def apply(op, images, device, companions=None):
     if device == "cpu":
         outcomes = [each.cpu(*arrays) for each, arrays in zip(ops, inputs, strict=True)]
     else:
-        gpu = probe.open_gpu(0)
-        calls = [Call(each, *map(upload, arrays)) for each, arrays in zip(ops, inputs, strict=True)]
-        size = sum(
-            device_bytes(call.op, call.image.spec, specs) for call, specs in zip(calls, declared, strict=True)
+        outcomes = by_type(
+            inputs, lambda rows: _on_gpu(*([each[row] for row in rows] for each in (ops, inputs, declared)))
         )
-        arena, stream = gpu.allocate(size), gpu.new_stream()
-        gpu.fill(arena.ptr, 0xA5, size, stream)
-        outcomes = [
-            Outcome([image.to_host() for image in outcome.images], outcome.facts)
-            for outcome in ops[0].cuda(Lane(gpu, stream, arena), calls)
-        ]
-        stream.synchronize()
     for outcome, specs in zip(outcomes, declared, strict=True):
         for image, spec in zip(outcome.images, specs, strict=True):
             assert image.dtype == spec.dtype
             assert image.shape == spec.shape or (spec.is_cloud and image.shape[1] <= spec.width)
     return outcomes
+
+
+def by_type(inputs, work):
+    """Give `work` the positions of the inputs (lists of arrays) of each type, and put its values in order."""
+    groups, values = defaultdict(list), {}
+    for row, arrays in enumerate(inputs):
+        groups[tuple((array.dtype, Spec.of(array).channels) for array in arrays)].append(row)
+    for rows in groups.values():
+        values.update(zip(rows, work(rows), strict=True))
+    return [values[row] for row in range(len(inputs))]
+
+
+def _on_gpu(ops, inputs, declared):
+    gpu, specs = probe.open_gpu(0), [Spec.of(arrays[0]) for arrays in inputs]
+    images, *companions = map(upload_table, zip(*inputs, strict=True))
+    size = sum(map(device_bytes, ops, specs, declared))
+    arena, stream = gpu.allocate(size), gpu.new_stream()
+    gpu.fill(arena.ptr, 0xA5, size, stream)
+    lane, values = (
+        Lane(gpu, stream, arena),
+        np.array([op.values(spec) for op, spec in zip(ops, specs, strict=True)]),
+    )
+    queued = ops[0].cuda(lane, Operands(images, companions[0] if companions else None, values))
+    tallies = [lane.download(tally, np.uint8).reshape(len(ops), -1) for tally in queued.tallies]
+    lane.wait()
+    return [
+        Outcome(
+            [lane.image_of(made, row).to_host() for made in queued.images],
+            partial(queued.facts, *(tally[row].tobytes() for tally in tallies)),
+        )
+        for row in range(len(ops))
+    ]
+
+
+def upload_table(arrays):
+    """Arrays of one type as Images, each in memory of its own."""
+    images = [upload(array) for array in arrays]
+    ptr, pitch, width, height = np.array([image._as_table().descriptor for image in images]).T
+    return Images(len(images), replace(images[0].spec, width=width, height=height), ptr, pitch, images)
+
+
+def decode_on_gpu(lane, decoder, files):
+    """Each file's pixels, or None if it is rejected. A sanitizer sees where each piece of memory ends."""
+    rows, images = {}, {}
+    for index, file in enumerate(files):
+        header = read_header_of(bytes(file), MAX_PIXELS)
+        start, size = decoder.extent(header, len(file))
+        data = bytes(file[start : start + size])
+        try:
+            numbers, notes = decoder.describe(header, memoryview(data))
+        except InputError:
+            continue
+        spec, images[index] = header.spec, lane.image(header.spec)
+        data, notes = (lane.upload(np.frombuffer(part, np.uint8)) for part in (data + b"\xff" * SLACK, notes))
+        shape = spec.pitch, spec.width, spec.height, spec.channels, spec.dtype.itemsize
+        rows[index] = data.ptr, size, notes.ptr, images[index].ptr, *shape, numbers
+    with separate_allocations(lane):
+        rejected = decoder.decode(lane, np.array(list(rows.values()), FILE)) if rows else []
+    lane.wait()
+    decoded = {index: images[index].to_host() for index, bad in zip(rows, rejected, strict=True) if not bad}
+    return [decoded.get(index) for index in range(len(files))]
+
+
+def run_engine(steps, jobs, **settings):
+    """The results, and the count of files by codec."""
+    jobs = Jobs.of(jobs)
+    with Engine(steps, Settings(**settings), jobs) as engine:
+        return [result for results in engine.run(jobs) for result in results], engine.stats.files
+
+
+def narrowed(image, width):
+    """The image with its last columns turned into row padding."""
+    image.spec = replace(image.spec, width=width)
+    return image
 
 
 def upload(array):
@@ -65,10 +141,13 @@ def upload(array):
 
 @contextmanager
 def separate_allocations(lane):
-    """Keep alive what a lane with no arena allocates. A sanitizer sees where each piece ends."""
-    kept, allocate = [], lane.allocate
-    lane.allocate = lambda size: kept.append(allocate(size)) or kept[-1]
+    """Have a lane with no arena give each image or file memory of its own."""
+
+    def allocate_each(sizes, count):
+        return np.array([lane.allocate(int(size)).ptr for size in spread(sizes, count)], np.int64), None
+
+    lane.allocate_each = allocate_each
     try:
         yield
     finally:
-        del lane.allocate
+        del lane.allocate_each

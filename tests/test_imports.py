@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpuproc
-from gpuproc.ops.base import Operation, Outcome
+from gpuproc.ops.base import Outcome, Queued, Step
 from tests.cli.corpus import fill, read, save
 from tests.cli.runner import environment
 from tests.support import ROOT
@@ -88,7 +88,7 @@ def test_no_import_changes_the_environment_while_cuda_starts():
     code = (
         "from gpuproc.cuda import probe\nprobe.warm_up('cuda')\nchanges = []\n"
         "sys.addaudithook(lambda event, details: event.endswith('tenv') and changes.append(details))\n"
-        "import gpuproc.cli.batch, gpuproc.engine.on_gpu\nassert not changes, changes"
+        "import gpuproc.cli.batch, gpuproc.engine.lanes\nassert not changes, changes"
     )
     assert "numpy" in loaded_by(code)
 
@@ -103,7 +103,7 @@ def test_a_run_loads_only_what_it_uses(tmp_path):
 
 
 @dataclass(frozen=True)
-class Halves(Operation):
+class Halves(Step):
     """The top and the bottom of an image: an operation that the package has never heard of."""
 
     @property
@@ -118,16 +118,13 @@ class Halves(Operation):
     def cpu(self, image, companion=None):
         return Outcome(np.split(image, 2))
 
-    def cuda(self, lane, calls):
-        return [Outcome([self._half(lane, call.image, index) for index in range(2)]) for call in calls]
+    def scratch_bytes(self, source):
+        return 0
 
-    def _half(self, lane, image, index):
-        half = lane.image(self.outputs(image.spec)[index])
-        start = image.ptr + index * half.height * image.pitch
-        lane.gpu.copy_rows(
-            half.ptr, half.pitch, start, image.pitch, half.spec.row_bytes, half.height, lane.stream
-        )
-        return half
+    def cuda(self, lane, operands):
+        images = operands.images
+        top = replace(images, spec=replace(images.spec, height=images.spec.height // 2))
+        return Queued([top, replace(top, ptr=top.ptr + top.spec.height * top.pitch)])
 
 
 def test_a_new_operation_runs_through_the_engine_unchanged(tmp_path, device):

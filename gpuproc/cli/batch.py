@@ -1,29 +1,32 @@
 """A batch command from start to end: plan, run, report."""
 
 import contextlib
+import gc
 import json
 import os
 import sys
 import time
 from collections.abc import Sequence
+from functools import partial
 
-from gpuproc.cli.chain import Step
+from gpuproc.cli.chain import Request
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Report, json_record
-from gpuproc.cli.starting import started_engine
 from gpuproc.cli.terminal import complain, emit
 from gpuproc.codecs import format_for
 from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.engine.chain import check_chain
-from gpuproc.engine.job import Result, Settings
 from gpuproc.engine.plan import plan, prepare_output_folders
+from gpuproc.engine.results import Result
+from gpuproc.engine.running import open_engine, surveyed
+from gpuproc.engine.settings import Settings
 from gpuproc.io.inputs import parse_list
-from gpuproc.io.jobs import Job
+from gpuproc.io.jobs import Jobs
 from gpuproc.io.naming import Destination
 from gpuproc.io.shard import take_shard
 from gpuproc.io.writing import check_existing
-from gpuproc.ops.base import Operation
+from gpuproc.ops.base import Step
 
 
 def destination_of(options: BatchOptions) -> Destination | None:
@@ -31,7 +34,7 @@ def destination_of(options: BatchOptions) -> Destination | None:
 
 
 def run_batch(
-    steps: Sequence[Step], destination: Destination | None, options: BatchOptions, started: float
+    steps: Sequence[Request], destination: Destination | None, options: BatchOptions, started: float
 ) -> int:
     """The exit status: 0, or 1 if a file failed."""
     all_jobs = _plan(steps, destination, options)
@@ -53,12 +56,17 @@ def run_batch(
     report = Report(options, measures=not last.op.suffixes, csv=last.csv, summary=last.summary)
     if last.notice:
         report.notice(last.notice)
-    if any(step.batch_range or step.legend for step in steps):
-        from gpuproc.cli.color_range import settle_ranges
-
-        ops = settle_ranges(steps, all_jobs, settings, options, report)
+    follow = partial(report.follow_survey, total=len(all_jobs))
+    settled = surveyed(ops, settings, all_jobs, options.cluster, report.notice, follow)
+    for op, before in zip(settled, ops, strict=True):
+        if op is not before and op.notice:
+            report.notice(op.notice)
+    ops = settled
     prepare_output_folders(jobs)
-    with started_engine(ops, settings, options.cluster, report) as engine:
+    with open_engine(ops, settings, jobs, options.cluster, report.notice) as engine:
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
         legends_written = _write_legends(steps, ops, settings, options)
         # A reader that has gone wants nothing more said; any other ending is told how far the run got.
         with contextlib.ExitStack() as ending:
@@ -68,13 +76,14 @@ def run_batch(
             try:
                 with contextlib.closing(engine.run(jobs)) as results:
                     report.follow(results, len(jobs))
+                report.summarize(engine.summary)
             except BrokenPipeError:
                 ending.pop_all()
                 raise
     return 0 if legends_written and not report.counts["failed"] else 1
 
 
-def _plan(steps: Sequence[Step], destination: Destination | None, options: BatchOptions) -> list[Job]:
+def _plan(steps: Sequence[Request], destination: Destination | None, options: BatchOptions) -> Jobs:
     ops = [step.op for step in steps]
     check_chain(ops)
     _check_output_options(steps[-1], options)
@@ -102,7 +111,7 @@ def _plan(steps: Sequence[Step], destination: Destination | None, options: Batch
     return jobs
 
 
-def _check_output_options(last: Step, options: BatchOptions) -> None:
+def _check_output_options(last: Request, options: BatchOptions) -> None:
     if last.op.suffixes:
         if options.output is None:
             raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
@@ -125,7 +134,7 @@ def _read_list(path: str, nul_separated: bool) -> list[str]:
 
 
 def _write_legends(
-    steps: Sequence[Step], ops: Sequence[Operation], settings: Settings, options: BatchOptions
+    steps: Sequence[Request], ops: Sequence[Step], settings: Settings, options: BatchOptions
 ) -> bool:
     """Whether all went well. Of several shards only the first writes them."""
     written = True
@@ -141,7 +150,7 @@ def _write_legends(
     return written
 
 
-def _list_plan(jobs: Sequence[Job], suffixes: tuple[str, ...], options: BatchOptions) -> None:
+def _list_plan(jobs: Jobs, suffixes: tuple[str, ...], options: BatchOptions) -> None:
     for job in jobs:
         outputs = job.outputs(suffixes)
         try:

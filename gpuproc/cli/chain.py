@@ -11,21 +11,21 @@ from gpuproc.cli.options import BatchOptions, input_argument, shared_options
 from gpuproc.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from gpuproc.ops.base import Operation
+    from gpuproc.ops.base import Step
     from gpuproc.stereo.encoding import Encoding
 
 _LATER_STEPS = "gpuproc.later_steps"
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class Request:
     """An operation, and what its command asks of the run beyond that.
 
     `encoding` is that of its result, if it is known to be a disparity map. `makes` names a result that
     cannot be one; depth can be stored and coloured as one.
     """
 
-    op: "Operation"
+    op: "Step"
     encoding: "Encoding | str | None" = None
     makes: str | None = None
     makes_depth: bool = False
@@ -41,7 +41,7 @@ class Step:
 class Place:
     """Where a step stands: after which, whether its result is written, and as what type if the user said."""
 
-    earlier: tuple[Step, ...]
+    earlier: tuple[Request, ...]
     is_last: bool
     extension: str | None
 
@@ -87,9 +87,9 @@ class ChainGroup(click.Group):
 
 
 class StepCommand(click.Command):
-    """A batch command. Its callback takes a Place and its own options, and returns a Step."""
+    """A batch command. Its callback takes a Place and its own options, and returns a Request."""
 
-    callback: Callable[..., Step]
+    callback: Callable[..., Request]
 
     def __init__(self, *args: Any, writes: bool = True, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -111,7 +111,7 @@ class StepCommand(click.Command):
         from gpuproc.cli.batch import destination_of, run_batch
 
         destination = destination_of(options)
-        steps: list[Step] = []
+        steps: list[Request] = []
         for context in contexts:
             assert isinstance(context.command, StepCommand)
             is_last = context is contexts[-1]

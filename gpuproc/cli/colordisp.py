@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from gpuproc.choices import COLORMAPS, LAYOUTS
-from gpuproc.cli.chain import Place, Step, StepCommand
+from gpuproc.cli.chain import Place, Request, StepCommand
 from gpuproc.cli.step_options import disparity_options, encoding_of
 from gpuproc.cli.values import PATH, RANGE
 from gpuproc.core.errors import UsageError
@@ -45,7 +45,7 @@ def command(
     layout: str,
     legend: str | None,
     **disparity: Any,
-) -> Step:
+) -> Request:
     """Turn disparity maps into colour pictures.
 
     Values outside the range take the colour of its nearer end, and holes are black. --range batch keeps a
@@ -57,5 +57,7 @@ def command(
         raise UsageError("give --ndisp or --range, not both")
     place.require_disparity("colordisp")
     encoding = encoding_of(**disparity) or place.encoding
-    op = ColorDisp(ndisp, None if isinstance(span, str) else span, colormap, layout, encoding)
-    return Step(op, makes="a picture", batch_range=span == "batch", legend=legend)
+    # A legend needs the range beforehand, and with one input that of the batch is the image's own.
+    measured = legend is not None and ndisp is None and not isinstance(span, tuple)
+    op = ColorDisp(ndisp, "batch" if measured else span, colormap, layout, encoding)
+    return Request(op, makes="a picture", batch_range=span == "batch", legend=legend)

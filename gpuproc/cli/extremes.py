@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc.cli.terminal import printable
-from gpuproc.ops.minmax.step import Extremes, Single
+from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Record, Single
 
 # A channel's JSON fields. The batch's also have "min_input" and "max_input".
 Channel = dict[str, Any]
@@ -33,26 +33,18 @@ def _as_typed(value: float | None) -> float | None:
     return float(np.format_float_scientific(np.float32(value))) if isinstance(value, Single) else value
 
 
-class Summary:
-    """Channel by channel; a tie goes to the earlier file."""
+def summary_fields(summary: BatchExtremes) -> list[Channel]:
+    return [
+        _record_fields("min", channel.least)
+        | _record_fields("max", channel.greatest)
+        | {"count": channel.count}
+        for channel in summary.channels
+    ]
 
-    def __init__(self) -> None:
-        self.files = 0
-        self.channels: list[Channel] = []
 
-    def add(self, path: str, channels: Sequence[Channel]) -> None:
-        self.files += 1
-        while len(self.channels) < len(channels):
-            names = "min", "min_loc", "min_input", "max", "max_loc", "max_input"
-            self.channels.append({**dict.fromkeys(names), "count": 0})
-        for best, found in zip(self.channels, channels, strict=False):
-            if not found["count"]:
-                continue
-            if not best["count"] or found["min"] < best["min"]:
-                best.update(min=found["min"], min_loc=found["min_loc"], min_input=path)
-            if not best["count"] or found["max"] > best["max"]:
-                best.update(max=found["max"], max_loc=found["max_loc"], max_input=path)
-            best["count"] += found["count"]
+def _record_fields(end: str, record: Record | None) -> Channel:
+    values = (None, None, None) if record is None else (_as_typed(record.value), record.loc, record.input)
+    return dict(zip((end, f"{end}_loc", f"{end}_input"), values, strict=True))
 
 
 def strict_json(channels: Sequence[Channel]) -> list[Channel]:

@@ -3,7 +3,7 @@
 import click
 
 from gpuproc.choices import REDUCTIONS
-from gpuproc.cli.chain import Place, Step, StepCommand
+from gpuproc.cli.chain import Place, Request, StepCommand
 from gpuproc.cli.step_options import border_of, border_options
 from gpuproc.cli.values import PATH
 from gpuproc.core.errors import InputError, UsageError
@@ -34,7 +34,7 @@ def command(
     border_value: float | None,
     reduce: str | None,
     keep_type: bool,
-) -> Step:
+) -> Request:
     """Correlate images with a kernel or a bank of kernels.
 
     The result is float32, written as TIFF unless --format says otherwise. A bank gives one file a kernel,
@@ -52,13 +52,13 @@ def command(
     op = Filter(kernels, separable, **border_of(border, border_value), reduce=reduce, keep_type=keep_type)
     if place.extension and not keep_type and reduce != "argmax":
         _check_holds_floats(place.extension)
-    return Step(op, reads=(kernel,))
+    return Request(op, reads=(kernel,))
 
 
 def _check_holds_floats(extension: str) -> None:
     from gpuproc.codecs import format_for
     from gpuproc.core.spec import Spec
-    from gpuproc.ops.filter.cuda import FLOAT32
+    from gpuproc.ops.filter.step import FLOAT32
 
     if not format_for(extension).holds(Spec(1, 1, 1, FLOAT32)):
         raise UsageError(f"{extension} cannot hold filter's float32 result; give --keep-type, or write .tif")

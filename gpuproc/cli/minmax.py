@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from gpuproc.cli.chain import Place, Step, StepCommand
+from gpuproc.cli.chain import Place, Request, StepCommand
 from gpuproc.cli.step_options import disparity_options, encoding_of
 from gpuproc.cli.values import PATH
 
@@ -30,7 +30,7 @@ def command(
     summary: bool,
     csv: bool,
     **disparity: Any,
-) -> Step:
+) -> Request:
     """Find the least and greatest values, and where they are.
 
     Each channel of each image has its own result. Places are (x, y) from the top left, and a tie goes to the
@@ -41,4 +41,4 @@ def command(
     encoding = encoding_of(**disparity)
     if encoding is not None:
         place.require_disparity("minmax with an encoding")
-    return Step(MinMax(mask, ignore, finite, encoding), csv=csv, summary=summary)
+    return Request(MinMax(mask, ignore, finite, encoding), csv=csv, summary=summary)

@@ -94,9 +94,9 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
             "--workers",
             metavar="N",
             type=click.IntRange(1, MAX_WORKERS),
-            help="Threads for files and host codecs.",
+            help="Processes for files and host codecs.",
         ),
-        _option("--memory", metavar="SIZE", type=SIZE, help="The GPU memory budget, such as 4G."),
+        _option("--memory", metavar="SIZE", type=SIZE, help="The device's memory budget, such as 4G."),
         _option("--codec", type=click.Choice(CODECS), help="Where files are decoded and encoded."),
         _option(
             "--max-pixels", metavar="N", type=click.IntRange(1), help="Refuse larger images. Default: 2^28."

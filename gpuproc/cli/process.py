@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def console() -> NoReturn:
     """The process itself: it owns the signals, and leaves without waiting for CUDA to be torn down."""
-    gc.disable()  # Until `started_engine`.
+    gc.disable()  # Until the engine has started: collecting while modules pile up frees nothing.
     # Starting a BLAS thread a core slows NumPy's import, and nothing here would use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _keep_freed_memory()

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from gpuproc.cli.chain import Place, Step, StepCommand
+from gpuproc.cli.chain import Place, Request, StepCommand
 from gpuproc.cli.step_options import border_of, border_options, disparity_options, encoding_of
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_LEVELS
@@ -24,7 +24,7 @@ Examples:
 @disparity_options
 def command(
     place: Place, levels: int, all_levels: bool, border: str, border_value: float | None, **disparity: Any
-) -> Step:
+) -> Request:
     """Blur and halve images: a Gaussian pyramid.
 
     The blur is the 5 x 5 binomial kernel of OpenCV's pyrDown. With --encoding or --scale a disparity map
@@ -37,4 +37,6 @@ def command(
         place.require_disparity("pyrdown with an encoding")
         if any(step.makes_depth for step in place.earlier):
             raise UsageError("pyrdown with an encoding would halve the depths: give reproject --stride N")
-    return Step(PyrDown(levels, all_levels, **border_of(border, border_value), encoding=encoding), encoding)
+    return Request(
+        PyrDown(levels, all_levels, **border_of(border, border_value), encoding=encoding), encoding
+    )

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Self
@@ -10,9 +9,8 @@ from typing import Any, Self
 from gpuproc.cli import extremes
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.terminal import complain, emit, flush, flush_if_possible, say
-from gpuproc.engine.job import Result, Stats
+from gpuproc.engine.results import Result, Results, Stats
 
-_SECONDS_BETWEEN_FLUSHES = 0.05
 # A folder of calibrations can have a notice a file.
 _MOST_NOTICES = 10
 
@@ -36,8 +34,8 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
-    def advance(self) -> None:
-        if self._bar is not None and self._bar.update():
+    def advance(self, files: int) -> None:
+        if self._bar is not None and self._bar.update(files):
             self._drawn = True
 
     def make_room(self) -> None:
@@ -53,7 +51,7 @@ class Report:
         self._options = options
         self._measures = measures
         self._csv = csv
-        self._summary = extremes.Summary() if summary else None
+        self._summary = summary
         self._notices: set[str] = set()
 
     def notice(self, message: str) -> None:
@@ -63,29 +61,45 @@ class Report:
         self._notices.add(message)
         complain(message if len(self._notices) <= _MOST_NOTICES else "further notices are not shown")
 
-    def follow(self, results: Iterable[Result], total: int) -> None:
+    def follow_survey(self, run: Iterable[Results], total: int) -> None:
+        with Progress(total, self._options.quiet, "survey") as progress:
+            for results in run:
+                progress.advance(len(results.jobs))
+
+    def follow(self, run: Iterable[Results], total: int) -> None:
         if self._csv:
-            emit(extremes.csv_header(self._summary is not None))
-        shares_terminal = (self._options.json or self._measures) and sys.stdout.isatty()
-        flushed = 0.0
+            emit(extremes.csv_header(self._summary))
+        prints_each = self._options.json or self._measures
+        shares_terminal = prints_each and sys.stdout.isatty()
         with Progress(total, self._options.quiet) as progress:
-            for result in results:
-                self.counts[result.status] += 1
-                if (
-                    shares_terminal
-                    or result.error
-                    or result.warnings
-                    or any(map(self._is_news, result.notices))
-                ):
-                    progress.make_room()
-                    self._remark_on(result)
-                self._print(result)
-                progress.advance()
-                if time.monotonic() - flushed > _SECONDS_BETWEEN_FLUSHES:
-                    flush()
-                    flushed = time.monotonic()
-        if self._summary is not None:
-            self._print_summary(self._summary)
+            for results in run:
+                if not prints_each:
+                    self.counts += results.counts()
+                for result in results if prints_each else results.with_details():
+                    if (
+                        shares_terminal
+                        or result.error
+                        or result.warnings
+                        or any(map(self._is_news, result.notices))
+                    ):
+                        progress.make_room()
+                        self._remark_on(result)
+                    if prints_each:
+                        self.counts[result.status] += 1
+                        self._print(result)
+                progress.advance(len(results.jobs))
+                flush()
+
+    def summarize(self, summary: Any) -> None:
+        if not self._summary:
+            return
+        channels = extremes.summary_fields(summary)
+        if self._options.json:
+            emit(
+                json.dumps({"summary": {"files": summary.files, "channels": extremes.strict_json(channels)}})
+            )
+        else:
+            self._print_table(None, channels)
         flush()
 
     def close(self, total: int, seconds: float, device: str, stats: Stats) -> None:
@@ -98,7 +112,7 @@ class Report:
             say(f"{files}, {self.counts['failed']:,} failed{skipped}, {pace}, on {device}")
         if self._options.stats:
             width = max(map(len, [*stats.seconds, *stats.files]), default=0)
-            say("time by stage, summed over the threads and lanes that overlap:")
+            say("time by stage, summed over the workers and lanes that overlap:")
             for stage, spent in stats.seconds.items():
                 say(f"  {stage:{width}} {spent:10.3f} s")
             say("files by codec:")
@@ -118,8 +132,6 @@ class Report:
 
     def _print(self, result: Result) -> None:
         channels = [extremes.as_fields(found) for found in result.channels or ()] if self._measures else []
-        if self._summary is not None and channels:
-            self._summary.add(result.input, channels)
         if self._options.json:
             record = json_record(result)
             if self._measures:
@@ -128,16 +140,9 @@ class Report:
         elif channels:
             self._print_table(result.input, channels)
 
-    def _print_summary(self, summary: extremes.Summary) -> None:
-        if self._options.json:
-            fields = {"files": summary.files, "channels": extremes.strict_json(summary.channels)}
-            emit(json.dumps({"summary": fields}))
-        else:
-            self._print_table(None, summary.channels)
-
     def _print_table(self, path: str | None, channels: list[extremes.Channel]) -> None:
         if self._csv:
-            lines = extremes.csv_lines(path, channels, self._summary is not None)
+            lines = extremes.csv_lines(path, channels, self._summary)
         else:
             lines = extremes.text_lines("summary" if path is None else path, channels)
         for line in lines:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gpuproc.choices import AXES
-from gpuproc.cli.chain import Place, Step, StepCommand
+from gpuproc.cli.chain import Place, Request, StepCommand
 from gpuproc.cli.step_options import disparity_options, encoding_of
 from gpuproc.cli.values import CAMERAS, PATH
 from gpuproc.core.errors import UsageError
@@ -56,7 +56,7 @@ def command(
     depth: bool,
     depth_scale: float | None,
     **camera: Any,
-) -> Step:
+) -> Request:
     """Turn disparity maps into 3-D points or depth.
 
     The output is a PLY cloud of the valid points unless another type is asked for: npy, tif, pfm and exr
@@ -90,7 +90,7 @@ def command(
     notice = None
     if depth_dtype == "uint16" and depth_scale is None:
         notice = "depths are rounded to whole units of the baseline: --depth-scale 1000 turns m into mm"
-    return Step(op, makes=None if depth else "points", makes_depth=depth, notice=notice)
+    return Request(op, makes=None if depth else "points", makes_depth=depth, notice=notice)
 
 
 def _form(place: Place, depth: bool) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuproc.core.spec import Array, Bytes, Spec
 
@@ -19,8 +20,7 @@ class RawLayout:
     big_endian: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Header:
+class Header(NamedTuple):
     """What a file's first bytes say.
 
     `spec` describes the pixels as they are delivered: upright, in native byte order, palettes expanded.
@@ -38,8 +38,7 @@ class Header:
     samplings: bytes = b""
 
 
-@dataclass(frozen=True, slots=True)
-class WriteOptions:
+class WriteOptions(NamedTuple):
     quality: int = 95
     icc_profile: bytes | None = None
 

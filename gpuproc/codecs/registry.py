@@ -57,13 +57,23 @@ _LOOKALIKES = (
 def read_header(read: ReadAt, file_size: int, max_pixels: int = MAX_PIXELS) -> Header:
     """Recognise a file by its content and refuse it if it is past the limits. No pixel is decoded."""
     block = read(0, BLOCK)
-    start = block[:32]
+    return _checked_header(block[:32], buffered(read, block), file_size, max_pixels)
+
+
+def read_header_of(data: bytes, max_pixels: int) -> Header:
+    """As `read_header`, for a whole file."""
+    return _checked_header(
+        data[:32], lambda offset, size: data[offset : offset + size], len(data), max_pixels
+    )
+
+
+def _checked_header(start: bytes, read: ReadAt, file_size: int, max_pixels: int) -> Header:
     for format in READABLE:
         if format.matches(start):
             break
     else:
         raise InputError(_why_unreadable(start))
-    header = format.read_header(buffered(read, block), file_size)
+    header = format.read_header(read, file_size)
     width, height = header.spec.width, header.spec.height
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
         raise InputError(f"the header says {width} x {height} pixels; a side must be 1 to {MAX_SIDE:,}")
@@ -89,8 +99,14 @@ def decode(data: Bytes, header: Header) -> Array:
     now = format.read_header(read, len(data))
     if (now.spec, now.orientation) != (spec, header.orientation):
         raise InputError(CHANGED)
+    return decode_unchanged(data, now)
+
+
+def decode_unchanged(data: Bytes, header: Header) -> Array:
+    """As `decode`, for the very bytes that the header was read from."""
+    spec = header.spec
     try:
-        image = format.decode(data, now)
+        image = header.format.decode(data, header)
     except MemoryError:
         raise InputError(f"not enough memory to decode {spec}") from None
     if image.shape != spec.shape or image.dtype != spec.dtype:

@@ -2,20 +2,20 @@
 
 import os
 import stat
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from dataclasses import dataclass
 
 import numpy as np
 
-from gpuproc import syscalls
 from gpuproc.codecs.base import Header
 from gpuproc.codecs.reading import CHANGED
-from gpuproc.codecs.registry import decode, read_header
+from gpuproc.codecs.registry import decode, decode_unchanged, read_header, read_header_of
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READ = os.O_RDONLY | os.O_NONBLOCK
+# Up to this size, reading a file whole with its header costs less than opening it again.
+_SMALL_BYTES = 256 << 10
 
 
 @dataclass(slots=True)
@@ -23,69 +23,66 @@ class Source:
     path: str
     size: int
     header: Header
-    _status: syscalls.Status
+    _status: os.stat_result
+    _data: bytes | None
 
     @classmethod
     def open(cls, path: str, max_pixels: int) -> "Source":
-        with _Opened(path) as file:
-            status = syscalls.status(file)
-            if not stat.S_ISREG(status.mode):
-                raise InputError("it is a folder" if stat.S_ISDIR(status.mode) else "not a regular file")
-            header = read_header(partial(syscalls.read_at, file), status.size, max_pixels)
-        if header.icc_profile:
-            header = replace(header, icc_profile=_one_copy(header.icc_profile))
-        return cls(path, status.size, header, status)
+        try:
+            file = os.open(path, _READ)
+            try:
+                status = os.fstat(file)
+                if not stat.S_ISREG(status.st_mode):
+                    raise InputError(
+                        "it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+                    )
+                size = status.st_size
+                if size > _SMALL_BYTES:
+                    header = read_header(lambda offset, some: os.pread(file, some, offset), size, max_pixels)
+                    return cls(path, size, header, status, None)
+                data = os.read(file, size)
+                while len(data) < size and (more := os.read(file, size - len(data))):
+                    data += more
+                if len(data) < size or _has_changed(file, status):
+                    raise InputError(CHANGED)
+            finally:
+                os.close(file)
+        except OSError as error:
+            raise InputError(error.strerror or str(error)) from None
+        return cls(path, size, read_header_of(data, max_pixels), status, data)
 
     @property
     def host_bytes(self) -> int:
         """About the most memory that `decode` takes."""
         return 2 * self.size + 3 * self.header.spec.nbytes
 
-    def try_to_open(self) -> int:
-        """A descriptor, or -1."""
+    def read_into(self, target: memoryview, offset: int = 0) -> None:
+        size = len(target)
+        if self._data is not None:
+            target[:] = self._data if size == self.size else memoryview(self._data)[offset : offset + size]
+            return
         try:
-            return syscalls.open(self.path, _READ)
-        except OSError:
-            return -1
-
-    def is_unchanged(self, file: int) -> bool:
-        try:
-            return syscalls.status(file) == self._status
-        except OSError:
-            return False
-
-    def read(self) -> memoryview:
-        data, done = np.empty(self.size, np.uint8).data, 0
-        with _Opened(self.path) as file:
-            while done < self.size and (count := os.preadv(file, [data[done:]], done)):
-                done += count
-            if done < self.size or not self.is_unchanged(file):
-                raise InputError(CHANGED)
-        return data
+            file, done = os.open(self.path, _READ), 0
+            try:
+                while done < size and (count := os.preadv(file, [target[done:]], offset + done)):
+                    done += count
+                if done < size or _has_changed(file, self._status):
+                    raise InputError(CHANGED)
+            finally:
+                os.close(file)
+        except OSError as error:
+            raise InputError(error.strerror or str(error)) from None
 
     def decode(self) -> Array:
-        return decode(self.read(), self.header)
+        if self._data is not None:
+            return decode_unchanged(self._data, self.header)
+        data = np.empty(self.size, np.uint8).data
+        self.read_into(data)
+        return decode(data, self.header)
 
 
-@lru_cache(8)
-def _one_copy(profile: bytes) -> bytes:
-    """Thousands of headers are in flight, and a folder's files mostly have the same profile."""
-    return profile
-
-
-class _Opened:
-    """A descriptor for reading. Whatever goes wrong with it is the input's fault."""
-
-    def __init__(self, path: str) -> None:
-        try:
-            self._file = syscalls.open(path, _READ)
-        except OSError as error:
-            raise InputError(error.strerror) from None
-
-    def __enter__(self) -> int:
-        return self._file
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        syscalls.close(self._file)
-        if isinstance(error, OSError):
-            raise InputError(error.strerror or str(error)) from None
+def _has_changed(file: int, before: os.stat_result) -> bool:
+    now = os.fstat(file)
+    return (
+        now.st_mtime_ns != before.st_mtime_ns or now.st_size != before.st_size or now.st_ino != before.st_ino
+    )

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from gpuproc.core.errors import InputError
 
 Array = NDArray[Any]
+# A number for each image of a batch: an array, or one number that holds for all.
+Column = Any
 Bytes = bytes | bytearray | memoryview
 
 # A cloud is one row of these records, laid out as in a binary PLY file.
@@ -16,18 +18,21 @@ POINT = np.dtype([(axis, "<f4") for axis in "xyz"])
 COLORED_POINT = np.dtype(POINT.descr + [(name, "u1") for name in ("red", "green", "blue")])
 
 PITCH_ALIGNMENT = 128
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def round_up(size: int, multiple: int) -> int:
+def round_up(size: Column, multiple: Column) -> Column:
     return -(-size // multiple) * multiple
 
 
-def ceil_div(size: int, part: int) -> int:
+def ceil_div(size: Column, part: Column) -> Column:
     return -(-size // part)
 
 
 @dataclass(frozen=True, slots=True)
 class Spec:
+    """In `Images` the sides are columns, and so are the sizes that follow from them."""
+
     width: int
     height: int
     channels: int

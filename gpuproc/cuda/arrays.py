@@ -67,7 +67,9 @@ def as_device_image(image: Any, lane: Lane) -> DeviceImage:
     view = View(spec, origin, pitch, pixel_stride, channel_stride)
     if view == View.of_rows(spec, origin, pitch) and pitch >= spec.row_bytes and not (origin | pitch) % 16:
         return DeviceImage._over(gpu, Buffer(origin, 0, array), spec, pitch, lane.stream)
-    return rearrange(lane, [view])[0]
+    gathered = lane.image(spec)
+    rearrange(lane, view, gathered._as_table())
+    return gathered
 
 
 def as_cupy(image: Any) -> Any:

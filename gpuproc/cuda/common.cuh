@@ -35,18 +35,20 @@ struct Image {
 template <class Job>
 struct Batch {
     static constexpr int CAPACITY = 3712 / (sizeof(Job) + 4) / 2 * 2;
-    s64 count;
+    s32 count;
+    u32 blocks_before;  // Done by earlier launches, where the time of one is limited.
     u32 first_block[CAPACITY];
     Job jobs[CAPACITY];
 
     __device__ const Job& find(u32& tile) const {
-        int low = 0, high = int(count);
+        const u32 block = blocks_before + blockIdx.x;
+        int low = 0, high = count;
         while (high - low > 1) {
             const int middle = (low + high) / 2;
-            if (first_block[middle] <= blockIdx.x) low = middle;
+            if (first_block[middle] <= block) low = middle;
             else high = middle;
         }
-        tile = blockIdx.x - first_block[low];
+        tile = block - first_block[low];
         return jobs[low];
     }
 };

@@ -1,18 +1,11 @@
 """One CUDA device, through CuPy. Every call into CUDA that the engine makes is a method here."""
 
 import contextlib
-import ctypes
-import mmap
 import threading
-import time
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from gpuproc.core.spec import Array
 from gpuproc.cuda.compiler import compile_cached
 from gpuproc.cuda.kernel import Instance
 
@@ -21,11 +14,9 @@ Event = Any
 
 _ANY_DIRECTION = 4  # cudaMemcpyDefault
 _OUT_OF_MEMORY = 2  # In the runtime's numbers and the driver's.
-# About what it costs to let go of the GIL and get it back, when threads are waiting for it.
-_SPIN_SECONDS = 100e-6
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Buffer:
     """A range of device memory, valid while `owner` lives."""
 
@@ -37,15 +28,6 @@ class Buffer:
         return Buffer(self.ptr + offset, nbytes, self.owner)
 
 
-def _driver_holding_the_gil() -> ctypes.PyDLL:
-    """For the calls that every file costs: see syscalls.py. CuPy repeats one that fails, to raise."""
-    driver, pointer = ctypes.PyDLL("libcuda.so.1"), ctypes.c_void_p
-    driver.cuMemcpyAsync.argtypes = pointer, pointer, ctypes.c_size_t, pointer
-    driver.cuEventRecord.argtypes = pointer, pointer
-    driver.cuEventQuery.argtypes = (pointer,)
-    return driver
-
-
 class Gpu:
     def __init__(self, index: int) -> None:
         import cupy
@@ -55,11 +37,11 @@ class Gpu:
         self._pool = cupy.get_default_memory_pool()
         self._functions: dict[Instance, tuple[Any, Any]] = {}
         self._loading: dict[Instance, threading.Lock] = {}
-        self._driver = _driver_holding_the_gil()
         self.index = index
         properties = self._runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.architecture: int = properties["major"] * 10 + properties["minor"]
+        self.multiprocessors: int = properties["multiProcessorCount"]
         self.runtime_version: int = self._runtime.runtimeGetVersion()
         self.errors: tuple[type[Exception], ...] = (
             self._runtime.CUDARuntimeError,
@@ -96,30 +78,25 @@ class Gpu:
             memory = self._cuda.alloc(nbytes)
         return Buffer(memory.ptr, nbytes, memory)
 
+    def allocate_many_pooled(self, sizes: Sequence[int], stream: Stream) -> list[Buffer]:
+        with stream:
+            pieces = list(map(self._cuda.alloc, sizes))
+        return [Buffer(memory.ptr, nbytes, memory) for memory, nbytes in zip(pieces, sizes, strict=True)]
+
     def release_pooled(self, stream: Stream) -> None:
         """Return to the driver what the pool keeps idle for `stream`."""
         self._pool.free_all_blocks(stream)
 
-    def allocate_pinned(self, nbytes: int) -> Array:
-        """Huge pages are pinned several times as fast as those that CUDA would allocate."""
-        pages = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
-        with contextlib.suppress(OSError):
-            pages.madvise(mmap.MADV_DONTFORK)
-            pages.madvise(mmap.MADV_HUGEPAGE)
-        array = np.frombuffer(pages, np.uint8)
-        array[:: mmap.PAGESIZE] = 0  # Faulted in here, and not under the driver's lock.
+    def pin(self, ptr: int, nbytes: int) -> bool:
+        """Whether the host memory is now pinned. If it cannot be (WSL2), copies are only slower."""
         try:
-            self._runtime.hostRegister(array.ctypes.data, nbytes, 0)
-        except self._runtime.CUDARuntimeError:  # Not every platform lets a program pin its own pages.
-            memory = self._cuda.PinnedMemory(nbytes)
-            view: Any = (ctypes.c_uint8 * nbytes).from_address(memory.ptr)
-            view.owner = memory
-            return np.frombuffer(view, np.uint8)
-        weakref.finalize(array, self._unpin, array.ctypes.data, pages).atexit = False
-        return array
+            self._runtime.hostRegister(ptr, nbytes, 0)
+        except self._runtime.CUDARuntimeError:
+            return False
+        return True
 
-    def _unpin(self, ptr: int, pages: mmap.mmap) -> None:
-        """`pages` stay mapped until this has ended."""
+    def unpin(self, ptr: int) -> None:
+        # A lost context has unpinned it already.
         with contextlib.suppress(*self.errors), self.activated():
             self._runtime.hostUnregister(ptr)
 
@@ -129,49 +106,22 @@ class Gpu:
     def current_stream(self) -> Stream:
         return self._cuda.get_current_stream(self.index)
 
-    def record(self, stream: Stream, timed: bool = False) -> Event:
+    def record(self, stream: Stream) -> Event:
         """An event after all that `stream` holds. Its `synchronize` sleeps, where a stream's spins."""
-        event = self._cuda.Event(block=True, disable_timing=not timed)
+        event = self._cuda.Event(block=True, disable_timing=True)
         event.record(stream)
         return event
 
-    def new_event(self) -> Event:
-        return self._cuda.Event(block=True, disable_timing=True)
-
-    def record_again(self, event: Event, stream: Stream) -> None:
-        if self._driver.cuEventRecord(event.ptr, stream.ptr):
-            event.record(stream)
-
-    def has_happened(self, event: Event) -> bool:
-        return not self._driver.cuEventQuery(event.ptr)
-
-    def wait_briefly(self, event: Event) -> None:
-        """Wait for an event that is about to happen."""
-        patience = time.perf_counter() + _SPIN_SECONDS
-        while not self.has_happened(event):
-            if time.perf_counter() > patience:
-                event.synchronize()
-                return
-
-    def seconds_between(self, start: Event, end: Event) -> float:
-        return self._cuda.get_elapsed_time(start, end) / 1000
+    def wait_for_all_streams(self) -> None:
+        self._runtime.deviceSynchronize()
 
     def copy(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
         self._runtime.memcpyAsync(target, source, nbytes, _ANY_DIRECTION, stream.ptr)
 
-    def copy_pinned(
-        self,
-        target: int,
-        target_pitch: int,
-        source: int,
-        pitch: int,
-        row_bytes: int,
-        rows: int,
-        stream: Stream,
-    ) -> None:
-        """A `copy_rows` to or from pinned memory."""
-        if rows > 1 or self._driver.cuMemcpyAsync(target, source, row_bytes, stream.ptr):
-            self.copy_rows(target, target_pitch, source, pitch, row_bytes, rows, stream)
+    def copy_to_pageable(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
+        """Returns once the bytes are there."""
+        self.copy(target, source, nbytes, stream)
+        stream.synchronize()
 
     def copy_rows(
         self,

@@ -9,7 +9,8 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda import probe
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
-from gpuproc.cuda.sharing import SharedMemory, cupy_stream
+from gpuproc.cuda.sharing import SharedMemory, owner_of
+from gpuproc.cuda.tables import Images
 
 _DLPACK_CUDA = 2
 
@@ -76,11 +77,6 @@ class DeviceImage:
     def shape(self) -> tuple[int, ...]:
         return self.spec.shape
 
-    @property
-    def descriptor(self) -> tuple[int, int, int, int]:
-        """(address, pitch, width, height), as kernels take an image."""
-        return self.ptr, self.pitch, self.spec.width, self.spec.height
-
     def upload(self, array: ArrayLike, stream: Any = None) -> None:
         """Take the array's size, type and pixels. With a stream it does not wait: leave the array be."""
         if np.ma.is_masked(array):
@@ -129,14 +125,8 @@ class DeviceImage:
         """Change the size, keeping the allocation if it is large enough. The pixels are then not set."""
         self._reshape(Spec(width, height, self.channels, self.dtype))
 
-    def _narrowed(self, width: int) -> "DeviceImage":
-        """A view of the first `width` columns."""
-        if not 0 <= width <= self.width:
-            raise InputError(f"cannot narrow an image of width {self.width} to {width}")
-        view = DeviceImage.__new__(DeviceImage)
-        view._memory, view.ptr, view.pitch = self._memory, self.ptr, self.pitch
-        view.spec = Spec(width, self.height, self.channels, self.dtype)
-        return view
+    def _as_table(self) -> Images:
+        return Images(1, self.spec, self.ptr, self.pitch, self)
 
     def __repr__(self) -> str:
         return f"<DeviceImage {self.spec} on cuda:{self._memory.gpu.index}>"
@@ -156,7 +146,7 @@ class DeviceImage:
             if stream != -1:
                 # DLPack spells the legacy default stream None or 1; CUDA also takes 0.
                 handle = 0 if stream is None or stream == 1 else stream
-                self._on(None if handle == gpu.current_stream().ptr else handle)
+                self._on(owner_of(handle, gpu))
             return self._as_cupy().__dlpack__(stream=-1, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -173,9 +163,7 @@ class DeviceImage:
 
     def _on(self, stream: Any) -> Stream:
         """The given or current stream, ordered after the work that made the pixels."""
-        queue = self._memory.gpu.current_stream() if stream is None else cupy_stream(stream)
-        self._memory.lend_to(queue)
-        return queue
+        return self._memory.lend_to(self._memory.gpu.current_stream() if stream is None else stream)
 
     def _copy_on(self, stream: Stream) -> "DeviceImage":
         spec, gpu = self.spec, self._memory.gpu

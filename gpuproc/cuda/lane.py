@@ -1,56 +1,66 @@
 """A lane: one stream, and the memory that the work queued on it uses."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import accumulate
+from struct import Struct
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Spec, round_up
+from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, round_up
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.kernel import Instance
+from gpuproc.cuda.tables import Images, spread
 
 _MAX_BLOCKS = 2**31 - 1
 
 
-def struct(*fields: tuple[Any, ...]) -> np.dtype[Any]:
-    """A record type laid out as the C struct with those members is."""
-    return np.dtype(list(fields), align=True)
-
-
-# `Image` of common.cuh; `DeviceImage.descriptor` is one of these as a tuple.
-IMAGE = struct(("data", "u8"), ("pitch", "i8"), ("width", "i4"), ("height", "i4"))
-NO_IMAGE = (0, 0, 0, 0)
-
-
 @cache
-def _batch_type(job: np.dtype[Any]) -> np.dtype[Any]:
-    """`Batch<Job>` of common.cuh."""
-    capacity = 3712 // (job.itemsize + 4) // 2 * 2
-    return struct(("count", "i8"), ("first_block", "u4", (capacity,)), ("jobs", job, (capacity,)))
+def _batch_layout(job_bytes: int) -> tuple[int, Struct, np.dtype[Any]]:
+    """`Batch<Job>` of common.cuh: its capacity, its fields, and the type that carries it to a kernel."""
+    capacity = 3712 // (job_bytes + 4) // 2 * 2
+    fields = Struct(f"iI{4 * capacity}s{job_bytes * capacity}s")
+    return capacity, fields, np.dtype([("bytes", "u1", (fields.size,))])
 
 
 class Lane:
-    """Memory comes from `arena`, in order and all given back at once, or else from CuPy's pool."""
+    """Memory comes from `arena`, in order, or else from CuPy's pool. It lasts as long as the lane does."""
 
     def __init__(self, gpu: Gpu, stream: Stream, arena: Buffer | None = None) -> None:
         self.gpu = gpu
         self.stream = stream
         self._arena = arena
         self._used = 0
+        self._pooled: list[Buffer] = []
+
+    @property
+    def free_bytes(self) -> int:
+        assert self._arena is not None
+        return self._arena.nbytes - self._used
 
     def allocate(self, nbytes: int) -> Buffer:
         """Uninitialised memory, aligned and padded to 128 bytes."""
-        padded = round_up(max(nbytes, 1), PITCH_ALIGNMENT)
+        padded = round_up(nbytes or 1, PITCH_ALIGNMENT)
         if self._arena is None:
-            return self.gpu.allocate_pooled(padded, self.stream).part(0, nbytes)
+            self._pooled.append(self.gpu.allocate_pooled(padded, self.stream))
+            return self._pooled[-1].part(0, nbytes)
         if self._used + padded > self._arena.nbytes:
             raise MemoryError("a batch took more GPU memory than its steps declared")
         self._used += padded
         return self._arena.part(self._used - padded, nbytes)
+
+    def allocate_each(self, sizes: Column, count: int) -> tuple[Column, Any]:
+        """As `allocate`, for each of `count` sizes. Gives the addresses, and what owns the memory."""
+        if count == 1 and not isinstance(sizes, np.ndarray):
+            buffer = self.allocate(int(sizes))
+            return buffer.ptr, buffer
+        padded = round_up(spread(sizes, count), PITCH_ALIGNMENT)
+        buffer = self.allocate(int(padded.sum()))
+        return buffer.ptr + padded.cumsum() - padded, buffer
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
@@ -64,8 +74,23 @@ class Lane:
         self.gpu.fill(buffer.ptr, byte, nbytes, self.stream)
         return buffer
 
+    def images(self, spec: Spec, count: int) -> Images:
+        pitch = spec.pitch
+        ptr, owner = self.allocate_each(pitch * spec.height, count)
+        return Images(count, spec, ptr, pitch, owner)
+
     def image(self, spec: Spec) -> DeviceImage:
         return DeviceImage._over(self.gpu, self.allocate(spec.device_bytes), spec, spec.pitch, self.stream)
+
+    def image_of(self, images: Images, index: int = 0) -> DeviceImage:
+        """One of a table's images, sharing its pixels."""
+        ptr, pitch, width, height = (
+            int(column[index] if isinstance(column, np.ndarray) else column) for column in images.descriptor
+        )
+        spec = Spec(width, height, images.spec.channels, images.spec.dtype)
+        return DeviceImage._over(
+            self.gpu, Buffer(ptr, pitch * height, images.owner), spec, pitch, self.stream
+        )
 
     def upload(self, table: Array) -> Buffer:
         """Copy a small pageable array; CUDA has taken its bytes by the time this returns."""
@@ -77,20 +102,9 @@ class Lane:
     def download(self, buffer: Buffer, dtype: DTypeLike) -> Array:
         """Wait for the lane, and give the buffer as a flat array."""
         host = np.empty(buffer.nbytes, np.uint8)
-        self.wait()
-        self.gpu.copy(host.ctypes.data, buffer.ptr, buffer.nbytes, self.stream)
-        self.stream.synchronize()
+        self.wait()  # The copy would wait too, but by spinning on a core that a worker could use.
+        self.gpu.copy_to_pageable(host.ctypes.data, buffer.ptr, buffer.nbytes, self.stream)
         return host.view(dtype)
-
-    def download_later(self, buffer: Buffer, dtype: DTypeLike) -> Callable[[], Array]:
-        """A `download` that happens at the first call of the result, and only then."""
-
-        @cache
-        def download() -> Array:
-            with self.gpu.activated():
-                return self.download(buffer, dtype)
-
-        return download
 
     def wait(self) -> None:
         self.gpu.record(self.stream).synchronize()
@@ -104,20 +118,26 @@ class Lane:
         self,
         kernel: Instance,
         jobs: Array,
-        tiles: Sequence[int],
+        tiles: Column,
         threads: int,
         *arguments: Any,
         shared: int = 0,
+        most_blocks: int = _MAX_BLOCKS,
     ) -> None:
         """Run a kernel whose first parameter is a `Batch<Job>`, with `tiles[i]` blocks for `jobs[i]`."""
-        batch_type = _batch_type(jobs.dtype)
-        capacity = batch_type["jobs"].shape[0]
+        job_bytes, table = jobs.itemsize, jobs.tobytes()
+        capacity, fields, carrier = _batch_layout(job_bytes)
+        counts = tiles.tolist() if isinstance(tiles, np.ndarray) else [int(tiles)] * len(jobs)
         for start in range(0, len(jobs), capacity):
-            ends = np.cumsum(tiles[start : start + capacity], dtype=np.int64)
-            if ends[-1] > _MAX_BLOCKS:
+            *firsts, blocks = accumulate(counts[start : start + capacity], initial=0)
+            if blocks > _MAX_BLOCKS:
                 raise MemoryError("a batch has more tiles than one launch can take")
-            batch = np.zeros(1, batch_type)
-            batch["count"] = len(ends)
-            batch["first_block"][0, 1 : len(ends)] = ends[:-1]
-            batch["jobs"][0, : len(ends)] = jobs[start : start + capacity]
-            self.launch(kernel, int(ends[-1]), threads, batch, *arguments, shared=shared)
+            columns = (
+                np.array(firsts, np.uint32).tobytes(),
+                table[start * job_bytes : (start + capacity) * job_bytes],
+            )
+            for done in range(0, blocks, most_blocks):
+                batch = np.frombuffer(fields.pack(len(firsts), done, *columns), carrier)
+                self.launch(
+                    kernel, min(most_blocks, blocks - done), threads, batch, *arguments, shared=shared
+                )

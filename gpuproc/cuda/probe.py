@@ -68,6 +68,10 @@ def open_gpu(index: int) -> "Gpu":
     return gpu
 
 
+def has_driver() -> bool:
+    return _driver() is not None
+
+
 def visible_gpus() -> int:
     driver, count = _driver(), ctypes.c_int()
     if driver is None or driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):

@@ -1,14 +1,11 @@
 """Pitched images from device memory in any strided layout."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from gpuproc.core.spec import Spec, ceil_div
-from gpuproc.cuda.image import DeviceImage
+from gpuproc.core.spec import Column, Spec, ceil_div
 from gpuproc.cuda.kernel import Kernel
-from gpuproc.cuda.lane import IMAGE, Lane, struct
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, Images, records, struct
 
 THREADS = 256
 WORDS = {1: "u8", 2: "u16", 4: "u32", 8: "u64"}
@@ -26,17 +23,17 @@ JOB = struct(
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """Where the elements of an image of `spec` lie; strides are in bytes, and may be negative."""
+    """Where the elements of images of `spec` lie. Strides are in bytes, and may be negative."""
 
     spec: Spec
-    origin: int
-    row_stride: int
-    pixel_stride: int
+    origin: Column
+    row_stride: Column
+    pixel_stride: Column
     channel_stride: int
     swap_bytes: bool = False
 
     @classmethod
-    def of_rows(cls, spec: Spec, origin: int, pitch: int, swap_bytes: bool = False) -> "View":
+    def of_rows(cls, spec: Spec, origin: Column, pitch: Column, swap_bytes: bool = False) -> "View":
         return cls(spec, origin, pitch, spec.pixel_bytes, spec.dtype.itemsize, swap_bytes)
 
     def upside_down(self) -> "View":
@@ -59,18 +56,11 @@ class View:
         return view.upside_down() if orientation in (3, 4, 7, 8) else view
 
 
-def rearrange(
-    lane: Lane, views: Sequence[View], images: Sequence[DeviceImage] | None = None
-) -> Sequence[DeviceImage]:
-    """Gather the views into the given images, or into new ones."""
-    images = images or [lane.image(view.spec) for view in views]
-    for size in {view.spec.dtype.itemsize for view in views}:
-        jobs, tiles = [], []
-        for view, image in zip(views, images, strict=True):
-            spec = view.spec
-            if spec.dtype.itemsize == size:
-                strides = view.row_stride, view.pixel_stride, view.channel_stride
-                jobs.append((view.origin, *strides, image.descriptor, spec.channels, view.swap_bytes))
-                tiles.append(ceil_div(ceil_div(spec.row_bytes, 16) * spec.height, THREADS))
-        lane.launch_tiles(KERNEL[WORDS[size]], np.array(jobs, JOB), tiles, THREADS)
-    return images
+def rearrange(lane: Lane, view: View, targets: Images) -> None:
+    """Queue the gathering of the view's images into the targets."""
+    spec, strides = view.spec, (view.row_stride, view.pixel_stride, view.channel_stride)
+    jobs = records(
+        JOB, targets.count, view.origin, *strides, targets.descriptor, spec.channels, view.swap_bytes
+    )
+    tiles = ceil_div(ceil_div(spec.row_bytes, 16) * spec.height, THREADS)
+    lane.launch_tiles(KERNEL[WORDS[spec.dtype.itemsize]], jobs, tiles, THREADS)

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import Operation
+from gpuproc.ops.base import Step
 from gpuproc.stereo.encoding import as_encoding, is_ambiguous
 
 
-def as_chain(steps: Operation | Sequence[Operation]) -> tuple[Operation, ...]:
+def as_chain(steps: Step | Sequence[Step]) -> tuple[Step, ...]:
     chain = tuple(steps) if isinstance(steps, Iterable) else (steps,)
-    if not all(isinstance(step, Operation) for step in chain):
+    if not all(isinstance(step, Step) for step in chain):
         raise UsageError("steps are operations, such as [gpuproc.PyrDown()]")
     return chain
 
 
-def check_chain(steps: Sequence[Operation]) -> None:
+def check_chain(steps: Sequence[Step]) -> None:
     for position, step in enumerate(steps):
         step.check_after(steps[:position])
         _check_holes_are_known(step, steps[:position])
@@ -30,7 +30,7 @@ def check_chain(steps: Sequence[Operation]) -> None:
             raise UsageError(f"this {name} makes a point cloud, so it must be the last step")
 
 
-def check_scale_is_known(step: Operation, earlier: Sequence[tuple[Operation, Spec]]) -> None:
+def check_scale_is_known(step: Step, earlier: Sequence[tuple[Step, Spec]]) -> None:
     """A 16-bit map still needs its scale once a step has made floats of it. `earlier` has their inputs."""
     reading = step.reading
     if reading is None or reading.encoding is not None or not reading.scale_matters:
@@ -45,7 +45,7 @@ def check_scale_is_known(step: Operation, earlier: Sequence[tuple[Operation, Spe
             )
 
 
-def _check_holes_are_known(step: Operation, earlier: Sequence[Operation]) -> None:
+def _check_holes_are_known(step: Step, earlier: Sequence[Step]) -> None:
     encoding = step.reading and as_encoding(step.reading.encoding)
     if not encoding or encoding.survives_blending:
         return
@@ -59,6 +59,6 @@ def _check_holes_are_known(step: Operation, earlier: Sequence[Operation]) -> Non
             )
 
 
-def output_extension(steps: Sequence[Operation]) -> str | None:
+def output_extension(steps: Sequence[Step]) -> str | None:
     """The file type that the steps ask for; None keeps each input's."""
     return next((step.extension for step in reversed(steps) if step.extension), None)

@@ -8,47 +8,51 @@ from dataclasses import dataclass, field
 
 from gpuproc.core.errors import Error, FatalError
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.job import Result, Settings, Stats
-from gpuproc.io.jobs import Job
-from gpuproc.ops.base import Operation
+from gpuproc.engine.results import Results, Stats
+from gpuproc.engine.settings import Settings
+from gpuproc.io.jobs import Jobs
+from gpuproc.ops.base import Step, Summary
 
 _SECONDS_BETWEEN_STOP_CHECKS = 0.25
+NO_JOBS = Jobs((), ())
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class Setup:
     """What all the tasks of a run share. `folder` is where its relative paths start."""
 
     key: str
-    steps: tuple[Operation, ...]
+    steps: tuple[Step, ...]
     settings: Settings
     folder: str
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """A run of files. `absent` holds those of their outputs that did not exist when it was made.
+    """Consecutive jobs, numbered from `first`. `fresh` numbers those that were yet to be written.
 
     `key` and `going` also name events on the scheduler: one is set by the first attempt at this task,
     the other for as long as the client wants results. `deaths` counts the workers lost over these files.
     """
 
-    recipe: Recipe
+    setup: Setup
     key: str
     going: str
-    jobs: tuple[Job, ...] = ()
-    absent: frozenset[str] = frozenset()
+    jobs: Jobs = NO_JOBS
+    first: int = 0
+    fresh: frozenset[int] = frozenset()
     deaths: int = 0
 
 
 @dataclass(slots=True)
-class Reply:
+class Answer:
     """`lost` says that an earlier attempt died with its worker, and that nothing was done this time."""
 
     worker: str = ""
     device: str = ""
     fallback: str | None = None
-    results: list[Result] = field(default_factory=list)
+    results: list[Results] = field(default_factory=list)
+    summary: Summary | None = None
     stats: Stats = field(default_factory=Stats)
     error: Error | None = None
     lost: bool = False
@@ -58,29 +62,21 @@ _busy = threading.Lock()
 _warm: dict[str, tuple[Engine, contextlib.ExitStack]] = {}
 
 
-def work(task: Task) -> Reply:
+def work(task: Task) -> Answer:
     from distributed import get_worker
 
-    reply = Reply(worker=str(get_worker().name))
+    answer = Answer(worker=str(get_worker().name))
     with _busy:
         try:
             with _in_client_folder(task):
-                engine = _engine(task.recipe)
-                reply.device, reply.fallback = engine.device, engine.fallback
-                if task.jobs and not _run(task, engine, reply):
+                engine = _engine(task.setup)
+                answer.device, answer.fallback = engine.device, engine.fallback
+                if task.jobs and not _run(task, engine, answer):
                     _close_engine()
         except Error as error:
-            reply.error = error
+            answer.error = error
             _close_engine()
-    return reply
-
-
-def undo(task: Task) -> None:
-    """Remove what an earlier attempt wrote, and nothing that was there before it."""
-    for job in task.jobs:
-        for path in task.absent.intersection(job.outputs(task.recipe.steps[-1].suffixes)):
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+    return answer
 
 
 def release(key: str) -> None:
@@ -93,26 +89,26 @@ def release(key: str) -> None:
             _busy.release()
 
 
-def _run(task: Task, engine: Engine, reply: Reply) -> bool:
-    """Fill in the reply. False if the client stopped wanting it."""
+def _run(task: Task, engine: Engine, answer: Answer) -> bool:
+    """Fill in the answer. False if the client stopped wanting it."""
     if not _ask_scheduler("event_is_set", task.going):
         return False
     if _ask_scheduler("event_is_set", task.key):
-        reply.lost = True
+        answer.lost = True
         return True
     _ask_scheduler("event_set", task.key)
-    if task.deaths:
-        undo(task)
-    seconds, files = engine.stats.seconds.copy(), engine.stats.files.copy()
+    # What an earlier attempt wrote is whole, and another run may count on it, so it stays.
+    ours = [index - task.first for index in task.fresh] if task.deaths else []
+    engine.stats = answer.stats
     checked = time.monotonic()
-    with contextlib.closing(engine.run(task.jobs)) as results:
-        for result in results:
-            reply.results.append(result)
+    with contextlib.closing(engine.run(task.jobs, task.first, ours)) as run:
+        for results in run:
+            answer.results.append(results)
             if time.monotonic() - checked > _SECONDS_BETWEEN_STOP_CHECKS:
                 checked = time.monotonic()
                 if not _ask_scheduler("event_is_set", task.going):
                     break
-    reply.stats = Stats(engine.stats.seconds - seconds, engine.stats.files - files)
+    answer.summary = engine.summary
     return _ask_scheduler("event_is_set", task.going)
 
 
@@ -126,19 +122,19 @@ def _ask_scheduler(operation: str, event: str) -> bool:
 
 
 def _in_client_folder(task: Task) -> contextlib.AbstractContextManager[None]:
-    if os.path.isdir(task.recipe.folder):
-        return contextlib.chdir(task.recipe.folder)
+    if os.path.isdir(task.setup.folder):
+        return contextlib.chdir(task.setup.folder)
     if all(os.path.isabs(path) for job in task.jobs for path in (job.path, job.output) if path):
         return contextlib.nullcontext()
-    raise FatalError(f"a worker cannot see {task.recipe.folder}: a cluster needs a shared file system")
+    raise FatalError(f"a worker cannot see {task.setup.folder}: a cluster needs a shared file system")
 
 
-def _engine(recipe: Recipe) -> Engine:
-    if recipe.key not in _warm:
+def _engine(setup: Setup) -> Engine:
+    if setup.key not in _warm:
         _close_engine()
         resources = contextlib.ExitStack()
-        _warm[recipe.key] = resources.enter_context(Engine(recipe.steps, recipe.settings)), resources
-    return _warm[recipe.key][0]
+        _warm[setup.key] = resources.enter_context(Engine(setup.steps, setup.settings)), resources
+    return _warm[setup.key][0]
 
 
 def _close_engine() -> None:

@@ -1,71 +1,181 @@
 """The batch engine: jobs in, results out, in the same order."""
 
-from collections.abc import Generator, Sequence
-from contextlib import closing
-from itertools import takewhile
-from typing import TYPE_CHECKING, Self
+import atexit
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Collection, Generator, Sequence
+from typing import Self
 
-from gpuproc.codecs.gpu.workers import Workers
-from gpuproc.core.errors import UsageError
+from gpuproc.core import machine
+from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
 from gpuproc.engine.chain import check_chain
-from gpuproc.engine.job import Result, Settings, Stats
-from gpuproc.engine.on_cpu import CpuRunner
-from gpuproc.engine.task import Task
-from gpuproc.io.jobs import Job
-from gpuproc.ops.base import Operation
+from gpuproc.engine.lanes import Lanes
+from gpuproc.engine.ledger import Ledger
+from gpuproc.engine.messages import Recipe, Terms
+from gpuproc.engine.pool import Pool, start_thread
+from gpuproc.engine.results import Results, Stats
+from gpuproc.engine.scheduler import Plant, Scheduler
+from gpuproc.engine.settings import Settings
+from gpuproc.engine.slab import Slab
+from gpuproc.engine.watch import patience
+from gpuproc.io.jobs import Jobs
+from gpuproc.ops.base import Step, Summary
 
-if TYPE_CHECKING:
-    from gpuproc.engine.on_gpu import GpuRunner
+# So few files are done by threads, which start at once.
+HANDFUL = 16
+MOST_DEFAULT_WORKERS = 64
+HOST_BYTES = 2 << 30
+KEPT_BYTES = 2 << 30
+SLAB_BYTES_A_WORKER = 24 << 20
+MOST_SLAB_BYTES = 512 << 20
+_SAMPLED_FILES = 8
 
 
 class Engine:
-    """A context that keeps threads and GPU memory for any number of runs, one at a time.
+    """A context that keeps workers and memory for any number of runs, one at a time.
 
-    `fallback` says why the CPU was taken where the choice was the engine's.
+    `expected` are the jobs that it will get, if they are known. `fallback` says why the CPU was taken
+    where the choice was the engine's. `summary` is that of the last run, if its last step has one.
     """
 
-    def __init__(self, steps: Sequence[Operation], settings: Settings) -> None:
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        settings: Settings,
+        expected: Jobs | None = None,
+        notice: Callable[[str], None] = lambda _: None,
+    ) -> None:
         check_chain(steps)
-        if settings.codec == "gpu" and probe.parse_device(settings.device)[0] == "cpu":
+        kind, _ = probe.parse_device(settings.device)
+        if settings.codec == "gpu" and kind == "cpu":
             raise UsageError("--codec gpu needs a GPU, and the device is cpu")
-        self._steps, self._settings = tuple(steps), settings
         self.stats = Stats()
-        gpu, self.fallback = probe.choose_device(settings.device)
-        self._workers = Workers(settings.workers)
-        self._runner: CpuRunner | GpuRunner
-        if gpu is None:
-            self._runner = CpuRunner(self._workers, self.stats)
-        else:
-            from gpuproc.engine import on_gpu
-
-            self._runner = on_gpu.GpuRunner(gpu, self._workers, settings, self.stats)
-        self.device = self._runner.device
+        self.summary: Summary | None = None
+        self._recipe, self._expected, self._notice = Recipe(tuple(steps), settings), expected, notice
+        self._memory, self._process = machine.usable_memory(), os.getpid()
+        self._resources = contextlib.ExitStack()
+        self._running: tuple[Scheduler, threading.Thread] | None = None
+        atexit.register(self.close)
+        try:
+            # The workers start while CUDA does.
+            self._plant = self._new_plant(on_gpu=kind != "cpu" and probe.has_driver())
+            self._gpu, self.fallback = probe.choose_device(settings.device)
+            self._add_lanes()
+        except BaseException:
+            self.close()
+            raise
+        self.device = "cpu" if self._gpu is None else f"cuda:{self._gpu.index} ({self._gpu.name})"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._workers.stop()
-        self._runner.close()
-        self._workers.pool.shutdown()
+        self.close()
 
-    def run(self, jobs: Sequence[Job]) -> Generator[Result, None, None]:
-        """Closing the generator stops the run. Under `fail_fast` it ends with the files already begun."""
-        workers = self._workers
-        workers.stopping = False
-        makes_images = not self._steps or bool(self._steps[-1].suffixes)
-        keeps_images = makes_images and any(job.output is None for job in jobs)
-        wanted = takewhile(lambda _: not workers.stopping, jobs)
-        with closing(self._runner.run(wanted, self._prepare, len(jobs), keeps_images)) as tasks:
-            for task in tasks:
-                # The task lets go of its result, so that an image lives no longer than the caller needs it.
-                result, task.result = task.result, None
-                if result is None or (workers.stopping and result.status != "ok"):
-                    continue
-                if self._settings.fail_fast and result.status == "failed":
-                    workers.stop()
-                yield result
+    def close(self) -> None:
+        if os.getpid() != self._process:
+            return  # A forked child has none of the threads, and the workers are its parent's.
+        if _is_engine_thread():
+            # The garbage collector has found an abandoned run, and this thread may be one to wait for.
+            threading.Thread(target=self.close, name="closing gpuproc").start()
+            return
+        self._end_run()
+        self._resources.close()
+        atexit.unregister(self.close)
 
-    def _prepare(self, job: Job) -> Task:
-        return Task.prepare(job, self._steps, self._settings)
+    def run(self, jobs: Jobs, first: int = 0, ours: Collection[int] = ()) -> Generator[Results, None, None]:
+        """Closing the generator stops the run. Under `fail_fast` it ends with the files already begun.
+
+        `first` numbers the first job in the summary. An earlier attempt may have written the jobs in `ours`.
+        """
+        if not self._end_run():
+            self._resources.close()
+            self._plant = self._new_plant(on_gpu=self._gpu is not None)
+            self._add_lanes()
+        plant, lanes = self._plant, self._plant.lanes
+        keeps_images = bool(self._recipe.suffixes) and jobs.outputs is None
+        terms = Terms(
+            lanes.budget if lanes else None, self._memory, len(jobs) / plant.pool.count, keeps_images, first
+        )
+        kept_budget = min(lanes.kept_budget if lanes else plant.host_budget // 2, KEPT_BYTES) or 1
+        ledger = Ledger(jobs, self._recipe, self.stats, kept_budget * keeps_images)
+        self.summary = ledger.summary
+        scheduler = Scheduler(plant, jobs, terms, ledger, ours)
+        running = self._running = scheduler, start_thread("scheduler", scheduler.run)
+        try:
+            while (results := ledger.ready.get()) is not None:
+                if trouble := plant.pool.trouble:
+                    plant.pool.trouble = None
+                    self._notice(trouble)
+                yield results
+                ledger.consumed += len(results.jobs)
+                scheduler.wake()
+        finally:
+            if self._running is running and os.getpid() == self._process:
+                scheduler.stop()
+        if scheduler.error is not None:
+            raise scheduler.error
+
+    def _end_run(self) -> bool:
+        """Whether the workers are fit for another."""
+        if self._running is None:
+            return True
+        scheduler, thread = self._running
+        scheduler.stop()
+        thread.join()
+        scheduler.ledger.discard()
+        self._running = None
+        return scheduler.is_clean
+
+    def _new_plant(self, on_gpu: bool) -> Plant:
+        settings, expected, resources = self._recipe.settings, self._expected, self._resources
+        count = settings.workers or default_workers()
+        count = max(
+            1, min(count, machine.spare_descriptors() // 4, count if expected is None else len(expected))
+        )
+        in_processes = expected is None or len(expected) > HANDFUL
+        slab_bytes = min(max(count, 4) * SLAB_BYTES_A_WORKER, MOST_SLAB_BYTES, self._memory // 8)
+        seconds = patience()
+        try:
+            bell = os.eventfd(0)
+            resources.callback(os.close, bell)
+            pool = Pool(self._recipe, count, "cuda" if on_gpu else "cpu", in_processes)
+        except OSError as error:
+            raise FatalError(f"cannot start the workers: {error.strerror}") from error
+        resources.callback(pool.close)
+        inbound, outbound = Slab(slab_bytes), Slab(slab_bytes)
+        resources.callback(inbound.close)
+        resources.callback(outbound.close)
+        if on_gpu and in_processes and expected is not None:
+            start_thread("slab", lambda: _grow(inbound, outbound, expected))
+        return Plant(self._recipe, pool, inbound, outbound, bell, min(HOST_BYTES, self._memory // 2), seconds)
+
+    def _add_lanes(self) -> None:
+        plant = self._plant
+        if self._gpu is None:
+            plant.host_budget = self._recipe.settings.memory or plant.host_budget
+        else:
+            plant.lanes = Lanes(self._gpu, self._recipe, plant.inbound, plant.outbound)
+            self._resources.callback(plant.lanes.close)
+        # First, so that they end while the memory is given back.
+        self._resources.callback(plant.pool.dismiss)
+
+
+def default_workers() -> int:
+    return min(machine.usable_cores(), MOST_DEFAULT_WORKERS)
+
+
+def _grow(inbound: Slab, outbound: Slab, jobs: Jobs) -> None:
+    """Make the slab that the run will probably need, in the time that CUDA takes to start."""
+    with contextlib.suppress(OSError, MemoryError):
+        sampled = range(0, len(jobs), len(jobs) // _SAMPLED_FILES or 1)
+        total = sum(os.path.getsize(jobs.paths[index]) for index in sampled) * len(jobs) // len(sampled)
+        inbound.grow(total)
+        if jobs.outputs is not None:
+            outbound.grow(min(total // 4, MOST_SLAB_BYTES // 4))
+
+
+def _is_engine_thread() -> bool:
+    return threading.current_thread().name.startswith("gpuproc-")

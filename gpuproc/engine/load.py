@@ -8,16 +8,16 @@ from typing import Any
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
-from gpuproc.engine.engine import Engine
-from gpuproc.engine.job import Settings
 from gpuproc.engine.plan import Paths, plan
-from gpuproc.io.jobs import Job
-from gpuproc.ops.base import Operation
+from gpuproc.engine.run import results_of
+from gpuproc.engine.settings import Settings
+from gpuproc.io.jobs import Jobs
+from gpuproc.ops.base import Step
 
 
 def load(
     inputs: Paths,
-    steps: Operation | Sequence[Operation] = (),
+    steps: Step | Sequence[Step] = (),
     *,
     recursive: bool = False,
     include: str | Sequence[str] = (),
@@ -40,17 +40,14 @@ def load(
     if chain and len(chain[-1].suffixes) != 1:
         raise UsageError("load needs steps that make one image of each input; for others use gpuproc.run")
     settings = Settings(device, workers, memory, codec, max_pixels)
-    settings.check()
     jobs = plan(inputs, chain, None, recursive=recursive, include=include, keep_repeats=True)
     return _images(jobs, chain, settings, skip_bad)
 
 
 def _images(
-    jobs: list[Job], steps: Sequence[Operation], settings: Settings, skip_bad: bool
+    jobs: Jobs, steps: Sequence[Step], settings: Settings, skip_bad: bool
 ) -> Generator[tuple[str, Any], None, None]:
-    with Engine(steps, settings) as engine, contextlib.closing(engine.run(jobs)) as results:
-        if engine.fallback:
-            warnings.warn(f"using the CPU: {engine.fallback}", RuntimeWarning, stacklevel=2)
+    with contextlib.closing(results_of(jobs, jobs, steps, settings, None)) as results:
         for result in results:
             if result.error and not skip_bad:
                 raise InputError(f"{result.input}: {result.error}")

@@ -9,10 +9,10 @@ from functools import cache
 from gpuproc.core.errors import FatalError, InputError, UsageError
 from gpuproc.engine.chain import check_chain, output_extension
 from gpuproc.io.inputs import Identity, find_inputs, identity
-from gpuproc.io.jobs import Job
+from gpuproc.io.jobs import Job, Jobs
 from gpuproc.io.naming import Destination
 from gpuproc.io.writing import sweep
-from gpuproc.ops.base import Operation
+from gpuproc.ops.base import Step
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -22,7 +22,7 @@ _MOST_LINKS = 40
 
 def plan(
     inputs: Paths,
-    steps: Sequence[Operation] = (),
+    steps: Sequence[Step] = (),
     destination: Destination | None = None,
     *,
     recursive: bool = False,
@@ -31,7 +31,7 @@ def plan(
     also_read: Sequence[str] = (),
     also_written: Sequence[str] = (),
     keep_repeats: bool = False,
-) -> list[Job]:
+) -> Jobs:
     """One job an input, with no output if there is no destination. Nothing on disk is changed.
 
     `also_read` and `also_written` are the run's other files, such as a kernel and a legend.
@@ -58,10 +58,10 @@ def plan(
         outputs = itertools.chain(also_written, (path for job in jobs for path in job.outputs(suffixes)))
         _refuse_overwriting(outputs, itertools.chain(also_read, _files_read(jobs, steps)))
         _refuse_collisions(jobs, suffixes, also_written)
-    return jobs
+    return Jobs.of(jobs)
 
 
-def prepare_output_folders(jobs: Sequence[Job]) -> None:
+def prepare_output_folders(jobs: Jobs) -> None:
     """Remove what killed runs left, and spare a run that could write nothing a failure for every file."""
     folders = sorted({_split(job.output)[0] for job in jobs if job.output is not None})
     if folders and all(map(_why_unwritable, folders)):
@@ -101,7 +101,7 @@ def _refuse_collisions(jobs: list[Job], suffixes: tuple[str, ...], also_written:
                 raise UsageError(f"{extra} is also the output of {job.path}")
 
 
-def _files_read(jobs: list[Job], steps: Sequence[Operation]) -> Iterator[str]:
+def _files_read(jobs: list[Job], steps: Sequence[Step]) -> Iterator[str]:
     for job in jobs:
         yield job.path
         for step in steps:

@@ -3,27 +3,24 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Callable, Generator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Generator, Sequence
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
-from gpuproc.engine.engine import Engine
-from gpuproc.engine.job import Result, Settings
 from gpuproc.engine.plan import PathLike, Paths, plan, prepare_output_folders
-from gpuproc.io.jobs import Job
+from gpuproc.engine.results import Result
+from gpuproc.engine.running import open_engine, surveyed
+from gpuproc.engine.settings import Settings
+from gpuproc.io.jobs import Jobs
 from gpuproc.io.naming import Destination
 from gpuproc.io.shard import take_shard
-from gpuproc.ops.base import Operation
-
-if TYPE_CHECKING:
-    from gpuproc.engine.cluster import Cluster
+from gpuproc.ops.base import Step
 
 
 def run(
     inputs: Paths,
-    steps: Operation | Sequence[Operation],
+    steps: Step | Sequence[Step],
     output: PathLike | None = None,
     *,
     recursive: bool = False,
@@ -56,7 +53,6 @@ def run(
     if not (chain := as_chain(steps)):
         raise UsageError("give one or more steps, such as [gpuproc.PyrDown()]")
     settings = Settings(device, workers, memory, codec, max_pixels, quality, existing, fail_fast)
-    settings.check()
     if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
         raise UsageError(f"shard is (I, N), such as (0, 8); got {shard!r}")
     if output is None and (format is not None or name is not None):
@@ -65,27 +61,26 @@ def run(
         raise UsageError("pixels do not come back from a cluster: give an output")
     destination = None if output is None else Destination(os.fsdecode(output), format, name)
     jobs = plan(inputs, chain, destination, recursive=recursive, include=include, keep_repeats=output is None)
-    return _results(jobs if shard is None else take_shard(jobs, *shard), chain, settings, cluster)
+    own = jobs if shard is None else take_shard(jobs, *shard)
+    return results_of(own, jobs, chain, settings, cluster)
 
 
-def open_engine(
-    steps: Sequence[Operation],
-    settings: Settings,
-    cluster: str | None,
-    notice: Callable[[str], None] = lambda _: None,
-) -> "Engine | Cluster":
-    if cluster is None:
-        return Engine(steps, settings)
-    from gpuproc.engine.cluster import Cluster
-
-    return Cluster(steps, settings, cluster, notice)
-
-
-def _results(
-    jobs: list[Job], steps: Sequence[Operation], settings: Settings, cluster: str | None
+def results_of(
+    jobs: Jobs, all_jobs: Jobs, steps: Sequence[Step], settings: Settings, cluster: str | None
 ) -> Generator[Result, None, None]:
+    """`all_jobs` are those of every shard."""
+    said = set()
+
+    def notice(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+    steps = surveyed(steps, settings, all_jobs, cluster, notice)
     prepare_output_folders(jobs)
-    with open_engine(steps, settings, cluster) as engine, contextlib.closing(engine.run(jobs)) as results:
-        if engine.fallback:
-            warnings.warn(f"using the CPU: {engine.fallback}", RuntimeWarning, stacklevel=2)
-        yield from results
+    with (
+        open_engine(steps, settings, jobs, cluster, notice) as engine,
+        contextlib.closing(engine.run(jobs)) as run,
+    ):
+        for results in run:
+            yield from results

@@ -1,47 +1,71 @@
-"""What every operation provides. The engine, the command line and the array functions know no more."""
+"""What every step provides. The engine, the command line and the array functions know no more."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from gpuproc.core.spec import Array, Spec
-from gpuproc.cuda.image import DeviceImage
+from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import Images
 from gpuproc.stereo.encoding import Encoding
 
-Image = TypeVar("Image")
-Op = TypeVar("Op", bound="Operation")
-Key = TypeVar("Key", bound=Hashable)
+# For the padding of a step's allocations, and its small tables.
+_SLACK_BYTES = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class Facts:
-    """What an operation learnt from the pixels: its finding, if it measures, and what to warn of."""
+class Facts(NamedTuple):
+    """What a step learnt from one image's pixels: its finding, if it measures, and what to warn of."""
 
     value: Any = None
     warnings: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
-class Outcome(Generic[Image]):
-    """What an operation made of one image.
+class Outcome:
+    """What a step made of one image.
 
     `facts` may wait for the device, so it is called as late as possible. It raises InputError when the
-    pixels themselves turn out to be unusable; `images` are then to be thrown away.
+    pixels turn out to be unusable; `images` are then to be thrown away.
     """
 
-    images: list[Image]
+    images: list[Any]
     facts: Callable[[], Facts] = Facts
 
 
 @dataclass(slots=True)
-class Call(Generic[Op]):
-    """One image of a batch, with the operation as `for_file` settled it."""
+class Operands:
+    """A step's input on the GPU. `values` has a row for each image, from `Step.values`."""
 
-    op: Op
-    image: DeviceImage
-    companion: DeviceImage | None = None
+    images: Images
+    companions: Images | None
+    values: Array
+
+
+@dataclass(slots=True)
+class Queued:
+    """The work that a step has queued on a lane: a table of images for each suffix, and what it counts.
+
+    Each of `tallies` has one record an image. `facts` takes an image's records as bytes, and is pickled to
+    run in a worker. It raises InputError as `Outcome.facts` does.
+    """
+
+    images: list[Images]
+    tallies: tuple[Buffer, ...] = ()
+    facts: Callable[..., Facts] = Facts
+
+
+class Summary(Protocol):
+    """A step's findings over many files. Parts merge in any order, across batches and machines."""
+
+    def add(self, index: int, path: str, finding: Any) -> None:
+        """`index` is the file's place among the run's inputs."""
+
+    def merge(self, other: Self) -> None: ...
 
 
 class Reading(NamedTuple):
@@ -51,8 +75,18 @@ class Reading(NamedTuple):
     scale_matters: bool = True
 
 
-class Operation(ABC):
-    """A frozen dataclass that raises UsageError for options that cannot work."""
+class Step(ABC):
+    """A frozen dataclass that raises UsageError for options that cannot work.
+
+    A step that is declared in `<folder>/step.py` has its two forms in `cpu.py` and `cuda.py` beside it.
+    """
+
+    _folder: ClassVar[str | None] = None
+
+    def __init_subclass__(cls) -> None:
+        folder, _, module = cls.__module__.rpartition(".")
+        if module == "step":
+            cls._folder = folder
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -79,7 +113,7 @@ class Operation(ABC):
         """Whether a value that it makes is mixed from several pixels."""
         return False
 
-    def check_after(self, earlier: Sequence["Operation"]) -> None:  # noqa: B027
+    def check_after(self, earlier: Sequence["Step"]) -> None:  # noqa: B027
         """Raise UsageError if this step makes no sense after those."""
 
     def for_file(self, path: str, relative: str) -> Self:
@@ -99,26 +133,44 @@ class Operation(ABC):
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         """One spec a suffix, or InputError if the input is unfit. A cloud's width is its greatest."""
 
+    def values(self, source: Spec) -> tuple[float, ...]:
+        """The numbers that differ from file to file, for `Operands.values`."""
+        return ()
+
+    def summary(self) -> Summary | None:
+        """An empty one, if the step's findings can be reduced."""
+        return None
+
+    @property
+    def survey(self) -> "Step | None":
+        """A step to run in this one's place over all the inputs first. Its summary goes to `surveyed`."""
+        return None
+
+    def surveyed(self, summary: Any) -> Self:
+        return self
+
+    def preload(self, form: str) -> None:
+        """Import the "cpu" or "cuda" form, so that forked workers need not."""
+        if self._folder is not None:
+            _form(self._folder, form)
+
+    def cpu(self, image: Array, companion: Array | None = None) -> Outcome:
+        return _form(self._folder, "cpu").run(self, image, companion)
+
+    def cuda(self, lane: Lane, operands: Operands) -> Queued:
+        """Queue the work for images of any mix of sizes, all accepted by `outputs`."""
+        return _form(self._folder, "cuda").run(self, lane, operands)
+
     def scratch_bytes(self, source: Spec) -> int:
         """The most device memory that `cuda` takes for this image, beyond its outputs and 4 KiB."""
-        return 0
-
-    @abstractmethod
-    def cpu(self, image: Array, companion: Array | None = None) -> Outcome[Array]: ...
-
-    @abstractmethod
-    def cuda(self, lane: Lane, calls: Sequence[Call[Self]]) -> list[Outcome[DeviceImage]]:
-        """Queue the work for a batch of any mix of sizes and types, all accepted by `outputs`."""
+        return _form(self._folder, "cuda").scratch_bytes(self, source)
 
 
-def group_indices(keys: Iterable[Key]) -> dict[Key, list[int]]:
-    """Positions by key: the images of a batch that one kernel instantiation can take together."""
-    groups: dict[Key, list[int]] = {}
-    for index, key in enumerate(keys):
-        groups.setdefault(key, []).append(index)
-    return groups
+@cache
+def _form(folder: str, name: str) -> ModuleType:
+    return import_module(f"{folder}.{name}")
 
 
-def device_bytes(op: Operation, source: Spec, outputs: Sequence[Spec]) -> int:
+def device_bytes(step: Step, source: Spec, outputs: Sequence[Spec]) -> int:
     """All the device memory that one image may take in one step."""
-    return sum(spec.device_bytes for spec in outputs) + op.scratch_bytes(source) + 4096
+    return sum(spec.device_bytes for spec in outputs) + step.scratch_bytes(source) + _SLACK_BYTES

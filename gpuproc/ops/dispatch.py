@@ -1,6 +1,7 @@
 """Runs an operation on the caller's array, where that array lives, and answers in kind."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from gpuproc.cuda.arrays import as_device_image, current_stream, device_index, i
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
-from gpuproc.ops.base import Call, Operation, Outcome
+from gpuproc.ops.base import Facts, Operands, Outcome, Queued, Step
 
 
-def apply(op: Operation, image: Any, companion: Any = None, device: str | None = None) -> Outcome[Any]:
+def apply(op: Step, image: Any, companion: Any = None, device: str | None = None) -> Outcome:
     """With no `device`, the work is done where the image is; GPUPROC_DEVICE decides for host arrays."""
     resident = on_device(image)
     if resident and device in (None, "auto", "cuda"):
@@ -34,7 +35,7 @@ def apply(op: Operation, image: Any, companion: Any = None, device: str | None =
 
 
 def single(
-    op: Operation, image: Any, companion: Any = None, device: str | None = None, check: bool = False
+    op: Step, image: Any, companion: Any = None, device: str | None = None, check: bool = False
 ) -> Any:
     """The operation's one image. Its facts are heeded where that costs no wait, or if `check` is set."""
     outcome = apply(op, image, companion, device)
@@ -45,19 +46,30 @@ def single(
     return made
 
 
-def _on_cpu(op: Operation, image: Any, companion: Any) -> Outcome[Any]:
+def _on_cpu(op: Step, image: Any, companion: Any) -> Outcome:
     arrays = [to_host(item) for item in (image, companion) if item is not None]
     specs = [Spec.of(array) for array in arrays]
     op.outputs(*specs)
     return op.cpu(*(array.reshape(spec.shape) for array, spec in zip(arrays, specs, strict=True)))
 
 
-def _on_gpu(op: Operation, image: Any, companion: Any, gpu: Gpu) -> Outcome[Any]:
+def _on_gpu(op: Step, image: Any, companion: Any, gpu: Gpu) -> Outcome:
     with gpu.activated():
         lane = Lane(gpu, current_stream(image, gpu))
         inputs = [as_device_image(item, lane) for item in (image, companion) if item is not None]
-        op.outputs(*(item.spec for item in inputs))
-        return op.cuda(lane, [Call(op, *inputs)])[0]
+        op.outputs(*[item.spec for item in inputs])
+        companions = None if companion is None else inputs[1]._as_table()
+        queued = op.cuda(
+            lane, Operands(inputs[0]._as_table(), companions, np.array([op.values(inputs[0].spec)]))
+        )
+    # A new lane, since this one would keep the scratch memory for as long as the facts are unread.
+    facts = partial(_fetch_facts, Lane(gpu, lane.stream), queued)
+    return Outcome([lane.image_of(images) for images in queued.images], facts)
+
+
+def _fetch_facts(lane: Lane, queued: Queued) -> Facts:
+    with lane.gpu.activated():
+        return queued.facts(*(lane.download(tally, np.uint8).tobytes() for tally in queued.tallies))
 
 
 def _with_channel_axis(image: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from gpuproc.choices import ENCODINGS
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
-from gpuproc.cuda.lane import struct
+from gpuproc.cuda.tables import struct
 
 DISPARITY_TYPES = tuple(np.dtype(name) for name in ("u1", "u2", "i2", "i4", "f4", "f8"))
 
@@ -136,6 +136,10 @@ class Encoding:
         ):
             return self.invalid
         return None
+
+    def filled_with(self, value: float) -> float:
+        """The stored value of a pixel that has `value` in every channel."""
+        return value * 0x010101 if self.is_sintel else value
 
     def stored(self, image: Array) -> Array:
         """One stored value a pixel. Raises InputError for three channels that differ."""

@@ -6,43 +6,24 @@ import skimage.data
 from PIL import Image, ImageCms, ImageOps
 
 import gpuproc
-from gpuproc import DeviceImage
 from gpuproc.codecs.jpeg import nvjpeg, planes
-from gpuproc.engine.engine import Engine
-from gpuproc.engine.job import Settings
 from gpuproc.io.jobs import Job
 from tests.codecs.test_jpeg_decode_cuda import SAMPLINGS, jpeg, photo
-
-# As docs/formats.md states it.
-TOLERANCE = 4
+from tests.support import run_engine, upload_table
 
 
 def convert(folder, extension):
     jobs = [
         Job(str(path), path.name, f"{folder}/out/{path.stem}{extension}") for path in sorted(folder.iterdir())
     ]
-    with Engine([gpuproc.Convert()], Settings(device="cuda", codec="gpu")) as engine:
-        return list(engine.run(jobs)), engine.stats.files
+    return run_engine([gpuproc.Convert()], jobs, device="cuda", codec="gpu")
 
 
-def assert_close(results, tolerance=TOLERANCE):
+def assert_exact(results):
     for result in results:
         assert result.status == "ok", result.error
-        expected, found = (
-            np.asarray(ImageOps.exif_transpose(Image.open(result.input))),
-            np.load(result.outputs[0]),
-        )
-        assert found.shape == expected.shape
-        assert np.abs(found.astype(int) - expected).max() <= tolerance, result.input
-
-
-@pytest.fixture(params=["best decoder", "no hardware decoder"])
-def card(request, monkeypatch):
-    if request.param == "no hardware decoder":
-        handle = nvjpeg.handle
-        monkeypatch.setattr(
-            nvjpeg, "handle", lambda gpu, kind: None if kind == nvjpeg.HARDWARE else handle(gpu, kind)
-        )
+        expected = np.asarray(ImageOps.exif_transpose(Image.open(result.input)))
+        np.testing.assert_array_equal(np.load(result.outputs[0]), expected, result.input, strict=True)
 
 
 def test_every_orientation_exactly_and_the_rest_on_the_host(gpu, tmp_path):
@@ -54,23 +35,22 @@ def test_every_orientation_exactly_and_the_rest_on_the_host(gpu, tmp_path):
     for number, file in enumerate(others):
         (tmp_path / f"{number}.jpg").write_bytes(file)
     results, codecs = convert(tmp_path, ".npy")
-    assert_close(results, 0)
+    assert_exact(results)
     assert (codecs["decode jpeg gpu"], codecs["decode jpeg cpu"]) == (9, 2)
 
 
-@pytest.mark.real_gpu
-def test_every_subsampling(card, tmp_path):
-    for size in (1, 5), (17, 9), (203, 301), (512, 512):
+def test_every_subsampling(gpu, tmp_path):
+    for size in (1, 5), (17, 9), (203, 301), (2, 130):
         for sampling in SAMPLINGS:
             for restart in 0, 5:
                 file = jpeg(photo(*size), sampling=sampling, restart=restart)
                 (tmp_path / f"{size}-{sampling:x}-{restart}.jpg").write_bytes(file)
     results, codecs = convert(tmp_path, ".npy")
-    assert_close(results)
+    assert_exact(results)
     assert codecs["decode jpeg gpu"] == 40
 
 
-@pytest.mark.parametrize("sampling", [0x221111, pytest.param(0x121111, marks=pytest.mark.real_gpu)])
+@pytest.mark.parametrize("sampling", [0x221111, 0x121111])
 def test_damaged_files_fail_alone(gpu, tmp_path, sampling):
     file = jpeg(photo(100, 100), sampling=sampling)
     cut, no_quantizers = file[: len(file) // 2], file.replace(b"\xff\xdb", b"\xff\xfe")
@@ -78,7 +58,7 @@ def test_damaged_files_fail_alone(gpu, tmp_path, sampling):
         (tmp_path / f"{number}.jpg").write_bytes(data)
     results, codecs = convert(tmp_path, ".npy")
     assert [result.status for result in results] == ["ok", "failed", "failed", "failed", "ok"]
-    assert_close([results[0], results[-1]])
+    assert_exact([results[0], results[-1]])
     assert codecs["decode jpeg gpu"] == 2
 
 
@@ -86,8 +66,8 @@ def test_the_encoders_planes_are_jfifs_with_the_edges_repeated(lane):
     random = np.random.default_rng(0)
     images = [random.integers(0, 256, (*size, 3), np.uint8) for size in [(1, 1), (16, 32), (37, 131)]]
     images.append(random.choice(np.uint8([0, 255]), (40, 40, 3)))
-    sources = [DeviceImage.from_host(image) for image in (images[1][..., 0], *images)]
-    grey, *pictures = planes.split(lane, sources)
+    sources = upload_table([images[1][..., 0]]), upload_table(images)
+    (grey,), pictures = (planes.split(lane, each) for each in sources)
     lane.wait()
     assert np.array_equal(grey.planes[0].to_host(), images[1][..., 0])
     for image, picture in zip(images, pictures, strict=True):
@@ -127,9 +107,9 @@ def test_encoding_is_as_good_and_as_small_as_libjpegs(tmp_path):
         assert ours.info.get("icc_profile") == original.info.get("icc_profile")
 
 
-def test_without_nvjpeg_the_host_does_it_all(gpu, tmp_path, monkeypatch):
-    monkeypatch.setattr(nvjpeg, "handle", lambda gpu, backend: None)
+def test_without_nvjpeg_the_host_encodes(gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(nvjpeg, "handle", lambda gpu: None)
     (tmp_path / "a.jpg").write_bytes(jpeg(photo(40, 50), sampling=0x121111))
     (result,), codecs = convert(tmp_path, ".jpg")
     assert Image.open(result.outputs[0]).size == (50, 40)
-    assert +codecs == {"decode jpeg cpu": 1, "encode jpeg cpu": 1}
+    assert +codecs == {"decode jpeg gpu": 1, "encode jpeg cpu": 1}

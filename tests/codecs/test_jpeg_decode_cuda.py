@@ -9,12 +9,10 @@ import simplejpeg
 import skimage.data
 
 from gpuproc.codecs import read_header
-from gpuproc.codecs.gpu import uploading
 from gpuproc.codecs.jpeg import decode_cuda, scan
 from gpuproc.codecs.reading import from_memory
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Spec
-from tests.support import separate_allocations
+from tests.support import decode_on_gpu
 
 END = b"\xff\xd9"
 SAMPLINGS = (0x111111, 0x211111, 0x121111, 0x221111, 0x411111)
@@ -30,24 +28,12 @@ def photo(height, width):
     return skimage.data.astronaut()[:height, :width]
 
 
-def upload(lane, files):
-    slack = b"\xff" * uploading.SLACK
-    return [lane.upload(np.frombuffer(file + slack, np.uint8)).part(0, len(file)) for file in files]
+def decode(lane, files):
+    return decode_on_gpu(lane, decode_cuda.JpegDecoder(), files)
 
 
 def are_whole(lane, files):
-    return decode_cuda.are_whole(lane, upload(lane, files), [scan.describe(file) for file in files])
-
-
-def decode(lane, files):
-    """Each file's pixels, or None where it is rejected."""
-    scans = [scan.describe(file) for file in files]
-    images = [
-        lane.image(Spec(each.width, each.height, len(each.samplings), np.dtype("u1"))) for each in scans
-    ]
-    with separate_allocations(lane):
-        decoded = decode_cuda.decode(lane, upload(lane, files), scans, images)
-    return [image.to_host() if done else None for image, done in zip(images, decoded, strict=True)]
+    return [image is not None for image in decode(lane, files)]
 
 
 def libjpeg(file):
@@ -67,6 +53,7 @@ def test_the_pixels_are_exactly_those_of_libjpeg(lane):
             files += [
                 jpeg(image, *each, int(rng.choice([0, 0, 1, 50])), int(rng.integers(2))) for each in options
             ]
+            files += [jpeg(image, 75, each) for each in (0x121111, 0x411111)]
             files.append(jpeg(image[..., 1], restart=int(rng.integers(3))))
     files.append(jpeg(photo(512, 512), 98))
     for number, (found, file) in enumerate(zip(decode(lane, files), files, strict=True)):

@@ -17,21 +17,15 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from tests.codecs.deflate_streams import Deflater, filtered_rows, png_file
 from tests.codecs.files import chunk
-from tests.support import separate_allocations
+from tests.support import decode_on_gpu
 
 STRATEGIES = (zlib.Z_DEFAULT_STRATEGY, zlib.Z_FILTERED, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE, zlib.Z_FIXED)
 
 
 def decode(lane, files):
     """Each file's pixels as (height, width, channels), or None where it is rejected."""
-    specs = [read_header(from_memory(file), len(file)).spec for file in files]
-    images = [lane.image(spec) for spec in specs]
-    buffers = [lane.upload(np.frombuffer(file, np.uint8)) for file in files]
-    with separate_allocations(lane):
-        rejected = decode_cuda.decode(lane, buffers, images)
-    return [
-        None if bad else np.atleast_3d(image.to_host()) for bad, image in zip(rejected, images, strict=True)
-    ]
+    decoded = decode_on_gpu(lane, decode_cuda.PngDecoder(), files)
+    return [None if image is None else np.atleast_3d(image) for image in decoded]
 
 
 def assert_decodes(lane, cases):

@@ -14,9 +14,10 @@ import skimage.data
 from gpuproc.codecs.png import chunks, encode_cuda
 from gpuproc.codecs.png.encode_cuda import STRIP_BYTES
 from gpuproc.core.spec import Spec
+from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from tests.codecs.deflate_streams import LENGTH_ORDER, filtered_rows
-from tests.support import upload
+from tests.support import by_type, upload_table
 
 GUARD = 256
 PAETH = 4
@@ -25,14 +26,21 @@ MAX_CODE_BITS = 13
 
 
 def encode(gpu, arrays, rubbish=0xA5):
-    """The IDAT chunks of one batch, made in exactly the memory that it declared."""
-    images = [upload(array) for array in arrays]
-    gpu.current_stream().synchronize()
-    size = sum(encode_cuda.device_bytes(image.spec) for image in images)
+    """Each image's IDAT chunks. Those of one type go together, in exactly the memory that they declared."""
+    return by_type(
+        [[array] for array in arrays], lambda rows: _encode(gpu, [arrays[row] for row in rows], rubbish)
+    )
+
+
+def _encode(gpu, arrays, rubbish):
+    images = upload_table(arrays)
+    size = sum(encode_cuda.device_bytes(Spec.of(array)) for array in arrays)
     memory, stream = gpu.allocate(size + GUARD), gpu.new_stream()
     gpu.fill(memory.ptr, rubbish, memory.nbytes, stream)
     lane = Lane(gpu, stream, memory.part(0, size))
-    bodies = [lane.download(buffer, np.uint8).tobytes() for buffer in encode_cuda.encode(lane, images)()]
+    made = encode_cuda.encode(lane, images)
+    places = zip(made.ptr.tolist(), made.row_bytes.tolist(), strict=True)
+    bodies = [lane.download(Buffer(*place, None), np.uint8).tobytes() for place in places]
     assert (lane.download(memory.part(size, GUARD), np.uint8) == rubbish).all()
     return bodies
 
@@ -145,10 +153,6 @@ def test_a_batch_of_many_kinds_gives_the_same_bytes_as_each_image_alone(gpu):
         for seed in range(70)
     ]
     assert round_trip(gpu, arrays) == [encode(gpu, [array], rubbish=0x3C)[0] for array in arrays]
-
-
-def test_an_empty_batch(lane):
-    assert encode_cuda.encode(lane, [])() == []
 
 
 def test_the_predictor_on_ties_and_extremes(gpu):

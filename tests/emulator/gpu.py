@@ -1,9 +1,8 @@
-"""`Gpu` over host memory. Work is done as it is queued, so streams and events have nothing to do."""
+"""`Gpu` over host memory, with CUDA's rules for when work is done and when memory may be used again."""
 
 import contextlib
 import ctypes
 import threading
-import time
 import weakref
 from functools import cache
 
@@ -12,10 +11,11 @@ import numpy as np
 from gpuproc.core.errors import FatalError
 from gpuproc.cuda.gpu import Buffer, Gpu
 from tests.emulator.build import launcher
+from tests.emulator.streams import Event, Stream
 
 _libc = ctypes.CDLL(None)
 _libc.free.argtypes = [ctypes.c_void_p]
-_one_grid_at_a_time = threading.Lock()
+_MOST_SPARE_BYTES = 1 << 20
 
 
 class EmulatedCudaError(RuntimeError):
@@ -33,33 +33,24 @@ class _Launch(ctypes.Structure):
     )
 
 
-class _Immediate(contextlib.nullcontext):
-    """A stream or an event."""
-
-    ptr = 0
-
-    def __init__(self):
-        super().__init__()
-        self.time = time.perf_counter()
-
-    def synchronize(self):
-        pass
-
-    def wait_event(self, event):
-        pass
-
-
 class _Allocation:
     pass
 
 
 class EmulatedGpu(Gpu):
+    """`allocated` counts the bytes that the program holds, and `pinned` has the ranges that it has pinned."""
+
     def __init__(self, capacity=4 << 30):
-        self.index, self.name, self.architecture = 0, "emulated GPU", 90
+        self.index, self.name, self.architecture, self.multiprocessors = 0, "emulated GPU", 90, 2
         self.runtime_version = 0
         self.errors = (EmulatedCudaError,)
         self.capacity, self.allocated, self.peak = capacity, 0, 0
+        self.pinned = {}
         self._accounting = threading.RLock()
+        self._ranges, self._streams, self._thread = {}, [], threading.local()
+        # For each stream and size, the block that was last freed: CuPy's pool hands it out again at once.
+        self._spare = {}
+        self._default_stream = self.new_stream()
 
     def activate(self):
         pass
@@ -71,75 +62,123 @@ class EmulatedGpu(Gpu):
         return self.capacity - self.allocated
 
     def allocate(self, nbytes):
+        self._count(nbytes)
+        return self._own(self._malloc(nbytes), nbytes, None)
+
+    def allocate_pooled(self, nbytes, stream):
+        self._count(nbytes)
+        return self._own(self._spare.pop((stream, nbytes), None) or self._malloc(nbytes), nbytes, stream)
+
+    def allocate_many_pooled(self, sizes, stream):
+        return [self.allocate_pooled(nbytes, stream) for nbytes in sizes]
+
+    def release_pooled(self, stream):
+        for key in [key for key in list(self._spare) if key[0] is stream]:
+            if pointer := self._spare.pop(key, None):
+                self._free_in_order(pointer, stream)
+
+    def _count(self, nbytes):
         with self._accounting:
             if nbytes > self.free_bytes():
                 raise MemoryError(f"the GPU has no room for {nbytes} bytes")
             self.allocated += nbytes
             self.peak = max(self.peak, self.allocated)
-        pointer, owner = ctypes.c_void_p(), _Allocation()
-        assert _libc.posix_memalign(ctypes.byref(pointer), ctypes.c_size_t(256), ctypes.c_size_t(nbytes)) == 0
-        ctypes.memset(pointer, 0xA5, min(nbytes, 64 << 20))
-        weakref.finalize(owner, self._free, pointer.value, nbytes).atexit = False
-        return Buffer(pointer.value, nbytes, owner)
 
-    def _free(self, pointer, nbytes):
-        _libc.free(pointer)
+    def _malloc(self, nbytes):
+        pointer = ctypes.c_void_p()
+        assert (
+            _libc.posix_memalign(ctypes.byref(pointer), ctypes.c_size_t(256), ctypes.c_size_t(nbytes or 1))
+            == 0
+        )
+        ctypes.memset(pointer, 0xA5, min(nbytes, 64 << 20))
+        self._ranges[pointer.value] = nbytes
+        return pointer.value
+
+    def _own(self, pointer, nbytes, stream):
+        owner = _Allocation()
+        weakref.finalize(owner, self._let_go, pointer, nbytes, stream).atexit = False
+        return Buffer(pointer, nbytes, owner)
+
+    def _let_go(self, pointer, nbytes, stream):
         with self._accounting:
             self.allocated -= nbytes
+        if stream is None:
+            self.wait_for_all_streams()  # As cudaFree does.
+            self._free(pointer)
+        elif nbytes > _MOST_SPARE_BYTES or self._spare.setdefault((stream, nbytes), pointer) != pointer:
+            self._free_in_order(pointer, stream)
 
-    def allocate_pooled(self, nbytes, stream):
-        return self.allocate(nbytes)
+    def _free_in_order(self, pointer, stream):
+        stream.queue(lambda: self._free(pointer))
 
-    def release_pooled(self, stream):
-        pass
+    def _free(self, pointer):
+        ctypes.memset(pointer, 0x5A, min(self._ranges.pop(pointer), _MOST_SPARE_BYTES))
+        _libc.free(pointer)
 
-    def allocate_pinned(self, nbytes):
-        return np.empty(nbytes, np.uint8)
-
-    def new_stream(self):
-        return _Immediate()
-
-    def current_stream(self):
-        return _Immediate()
-
-    def record(self, stream, timed=False):
-        return _Immediate()
-
-    def new_event(self):
-        return _Immediate()
-
-    def record_again(self, event, stream):
-        pass
-
-    def has_happened(self, event):
+    def pin(self, ptr, nbytes):
+        self.pinned[ptr] = nbytes
         return True
 
-    def seconds_between(self, start, end):
-        return end.time - start.time
+    def unpin(self, ptr):
+        del self.pinned[ptr]
+
+    def new_stream(self):
+        self._streams.append(Stream(self))
+        return self._streams[-1]
+
+    def stream_stack(self):
+        return vars(self._thread).setdefault("streams", [self._default_stream])
+
+    def current_stream(self):
+        return self.stream_stack()[-1]
+
+    def record(self, stream):
+        return Event(stream)
+
+    def wait_for_all_streams(self):
+        for stream in list(self._streams):
+            stream.synchronize()
 
     def copy(self, target, source, nbytes, stream):
-        ctypes.memmove(target, source, nbytes)
+        self.copy_rows(target, nbytes, source, nbytes, nbytes, 1, stream)
 
     def copy_rows(self, target, target_pitch, source, source_pitch, row_bytes, rows, stream):
-        for row in range(rows):
-            ctypes.memmove(target + row * target_pitch, source + row * source_pitch, row_bytes)
+        """A pageable source is taken at once, as CUDA does. All else is left until it is waited for."""
+        if not row_bytes * rows:
+            return
+        staged = None
+        if not self._is_known(source):
+            staged = ctypes.create_string_buffer(
+                ctypes.string_at(source, source_pitch * (rows - 1) + row_bytes)
+            )
 
-    copy_pinned = copy_rows
+        def move():
+            start = source if staged is None else ctypes.addressof(staged)
+            for row in range(rows):
+                ctypes.memmove(target + row * target_pitch, start + row * source_pitch, row_bytes)
+
+        stream.queue(move)
+
+    def _is_known(self, address):
+        ranges = [*self.pinned.copy().items(), *self._ranges.copy().items()]
+        return any(start <= address < start + nbytes for start, nbytes in ranges)
 
     def fill(self, target, byte, nbytes, stream):
-        ctypes.memset(target, byte, nbytes)
+        stream.queue(lambda: ctypes.memset(target, byte, nbytes))
 
     def launch(self, kernel, blocks, threads, arguments, shared, stream):
         assert all(isinstance(item, np.generic | np.ndarray) and item.size == 1 for item in arguments)
-        values = [np.array(item) for item in arguments]
+        values, function = [np.array(item) for item in arguments], launcher(kernel)
         assert sum(value.nbytes for value in values) <= 4096, "kernel parameters are limited to 4 KiB"
-        pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-        sizes = (ctypes.c_ulong * len(values))(*(value.nbytes for value in values))
-        with _one_grid_at_a_time:
-            fault = launcher(kernel)(
-                ctypes.byref(_Launch(blocks, threads, shared, len(values), pointers, sizes))
-            )
-        assert fault is None, f"{kernel.expression}: {fault.decode()}"
+        assert 0 < blocks < 2**31, "CUDA refuses such a grid"
+
+        def run():
+            pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+            sizes = (ctypes.c_ulong * len(values))(*(value.nbytes for value in values))
+            fault = function(ctypes.byref(_Launch(blocks, threads, shared, len(values), pointers, sizes)))
+            assert fault is None, f"{kernel.expression}: {fault.decode()}"
+
+        stream.queue(run)
 
 
 @cache

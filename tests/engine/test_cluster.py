@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +16,10 @@ import pytest
 
 import gpuproc
 from gpuproc.engine import cluster as cluster_module
-from gpuproc.engine.job import Settings
+from gpuproc.engine import local_cluster
+from gpuproc.engine.settings import Settings
 from tests.cli.corpus import contents, fill, wait_for_outputs
-from tests.cli.runner import finish, records, run_cli, start_cli, succeed
+from tests.cli.runner import environment, finish, records, run_cli, start_cli, succeed
 from tests.support import SAMPLE_DATA
 
 dask = pytest.importorskip("dask")
@@ -59,7 +62,7 @@ def address(tmp_path_factory):
 
 @dataclass(frozen=True)
 class Deadly(gpuproc.Convert):
-    """Kills its process at one input: each time, or once and after `finished` is on disk."""
+    """Kills its Dask worker at one input: each time, or once and after `finished` is on disk."""
 
     victim: str = ""
     finished: str | None = None
@@ -71,7 +74,8 @@ class Deadly(gpuproc.Convert):
                 while not os.path.exists(self.finished) and time.monotonic() < deadline:
                     time.sleep(0.01)
                 Path("killed").write_text(str(os.path.exists(self.finished)))
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().parent().parent().kill()
+            time.sleep(60)
         return self
 
 
@@ -115,7 +119,7 @@ def test_steps_travel_with_what_they_have_read(address, line):
 
 
 def test_findings_and_statistics_come_back(address):
-    command = "minmax", "in", "--json"
+    command = "minmax", "in", "--json", "--summary"
     status, stdout, stderr = run_cli(*command, "--cluster", address, "--stats")
     assert (status, stdout) == (0, succeed(*command))
     assert ["decode", "pnm", "cpu", "40"] in map(str.split, stderr.splitlines())
@@ -245,17 +249,27 @@ def test_ctrl_c_ends_a_local_cluster_and_its_workers():
     ("visible", "expected"), [(None, ["0", "1"]), ("3, GPU-ab12", ["3", "GPU-ab12"]), ("5,7,-1", ["5", "7"])]
 )
 def test_each_local_worker_is_shown_one_gpu(monkeypatch, visible, expected):
-    monkeypatch.setattr(cluster_module, "visible_gpus", lambda: 2)
+    monkeypatch.setattr(local_cluster, "visible_gpus", lambda: 2)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert cluster_module._local_environments("auto") == [{"CUDA_VISIBLE_DEVICES": name} for name in expected]
+    assert local_cluster._local_environments("auto") == [{"CUDA_VISIBLE_DEVICES": name} for name in expected]
 
 
 def test_what_a_local_worker_is_shown_reaches_it(monkeypatch):
-    monkeypatch.setattr(cluster_module, "_local_environments", lambda _: [{"CUDA_VISIBLE_DEVICES": "7"}])
+    monkeypatch.setattr(local_cluster, "_local_environments", lambda _: [{"CUDA_VISIBLE_DEVICES": "7"}])
     (result,) = gpuproc.run("in/0000.ppm", Telltale(), "out", cluster="local")
     assert result.notices == ("7",)
+
+
+def test_a_local_cluster_leaves_the_callers_environment_alone():
+    script = (
+        "import os, gpuproc\nif __name__ == '__main__':\n before = dict(os.environ)\n"
+        " for result in gpuproc.run('in', gpuproc.Convert(), 'out', cluster='local'):\n"
+        "  assert dict(os.environ) == before, os.environ.items() ^ before.items()"
+    )
+    subprocess.run([sys.executable, "-c", script], env=environment(), check=True, timeout=120)
+    assert len(contents("out")) == 40
 
 
 @pytest.mark.real_gpu

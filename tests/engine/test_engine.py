@@ -16,17 +16,20 @@ import pytest
 from PIL import Image
 
 import gpuproc
-from gpuproc.codecs.gpu.nvjpeg import NvjpegEncoder
+from gpuproc.codecs import source
 from gpuproc.codecs.jpeg import nvjpeg
+from gpuproc.codecs.jpeg.encode_nvjpeg import NvjpegEncoder
 from gpuproc.codecs.png import decode_cuda
 from gpuproc.core.errors import FatalError, UsageError
-from gpuproc.cuda import pinned
+from gpuproc.engine import delivery, slab
+from gpuproc.engine import engine as engine_module
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.job import Settings
+from gpuproc.engine.route import Router
+from gpuproc.engine.settings import Settings
 from gpuproc.io import writing
-from gpuproc.io.jobs import Job
+from gpuproc.io.jobs import Job, Jobs
 from tests.emulator.gpu import EmulatedCudaError
-from tests.support import ROOT
+from tests.support import ROOT, run_engine
 
 
 def noise(shape, dtype=np.uint8, seed=0):
@@ -47,8 +50,13 @@ def read(path):
 
 def run(paths, **settings):
     jobs = [Job(str(path), path.name, str(path.parent.parent / "out" / path.name)) for path in paths]
-    with Engine([gpuproc.PyrDown()], Settings(**settings)) as engine:
-        return list(engine.run(jobs)), engine.stats.files
+    return run_engine([gpuproc.PyrDown()], jobs, **settings)
+
+
+@pytest.fixture
+def in_threads(monkeypatch):
+    """So that what a test patches holds in the workers too."""
+    monkeypatch.setattr(engine_module, "HANDFUL", 10**9)
 
 
 def assert_halved(results):
@@ -77,9 +85,9 @@ def test_a_mixed_batch_goes_to_the_codecs_that_stats_name(gpu, tmp_path, codec):
 
 
 @pytest.mark.parametrize("codec", ["gpu", "cpu"])
-def test_files_and_rows_larger_than_a_pinned_buffer(gpu, tmp_path, monkeypatch, codec):
-    monkeypatch.setattr(pinned, "SLOT_BYTES", 1000)
-    monkeypatch.setattr(pinned, "WINDOW_BYTES", 3500)
+def test_files_larger_than_a_segment_or_than_what_is_packed(gpu, tmp_path, monkeypatch, codec):
+    monkeypatch.setattr(slab, "SEGMENT_BYTES", 8192)
+    monkeypatch.setattr(delivery, "_MOST_PACKED_BYTES", 2000)
     images = [noise((40, 50, 3)), noise((5, 3001, 3))]
     paths = save(tmp_path / "in", images) + save(tmp_path / "in", images, ".ppm")
     assert_halved(run(paths, device="cuda", codec=codec)[0])
@@ -98,7 +106,7 @@ def test_a_file_that_the_gpu_rejects_gets_the_verdict_of_the_host(gpu, tmp_path)
 
 
 def test_a_good_file_that_the_gpu_rejects_is_decoded_by_the_host(gpu, tmp_path, monkeypatch):
-    monkeypatch.setattr(decode_cuda, "decode", lambda lane, files, images: [True] * len(files))
+    monkeypatch.setattr(decode_cuda.PngDecoder, "decode", lambda _, lane, files: np.ones(len(files), bool))
     results, files = run(save(tmp_path / "in", [noise((30, 30, 3))]), device="cuda", codec="gpu")
     assert_halved(results)
     assert (files["decode png gpu"], files["decode png cpu"]) == (0, 1)
@@ -107,10 +115,11 @@ def test_a_good_file_that_the_gpu_rejects_is_decoded_by_the_host(gpu, tmp_path, 
 @pytest.mark.parametrize("extension", [".png", ".jpg", ".ppm"])
 @pytest.mark.parametrize("event", ["vanishes", "shrinks", "is rewritten", "becomes a pipe"])
 def test_an_input_that_changes_after_its_header_fails_alone(device, tmp_path, monkeypatch, extension, event):
-    paths, prepare = save(tmp_path / "in", [noise((20, 20, 3))] * 3, extension), Engine._prepare
+    paths, prepare = save(tmp_path / "in", [noise((20, 20, 3))] * 3, extension), Router.open
+    monkeypatch.setattr(source, "_SMALL_BYTES", 0)
 
-    def prepare_and_meddle(engine, job):
-        task = prepare(engine, job)
+    def prepare_and_meddle(router, job):
+        task = prepare(router, job)
         if job.path == str(paths[1]):
             data = paths[1].read_bytes()
             if event in ("vanishes", "becomes a pipe"):
@@ -122,15 +131,15 @@ def test_an_input_that_changes_after_its_header_fails_alone(device, tmp_path, mo
                 os.utime(paths[1], (1, 1))
         return task
 
-    monkeypatch.setattr(Engine, "_prepare", prepare_and_meddle)
+    monkeypatch.setattr(Router, "open", prepare_and_meddle)
     assert [result.status for result in run(paths, device=device)[0]] == ["ok", "failed", "ok"]
 
 
 @pytest.mark.parametrize(("existing", "kept"), [("fail", True), ("skip", True), ("overwrite", False)])
 def test_an_output_that_appears_during_the_run(gpu, tmp_path, monkeypatch, existing, kept):
-    prepare, output = Engine._prepare, tmp_path / "out" / "0000.png"
+    prepare, output = Router.open, tmp_path / "out" / "0000.png"
     output.parent.mkdir()
-    monkeypatch.setattr(Engine, "_prepare", lambda *job: (prepare(*job), output.write_bytes(b"theirs"))[0])
+    monkeypatch.setattr(Router, "open", lambda *job: (prepare(*job), output.write_bytes(b"theirs"))[0])
     (result,), _ = run(save(tmp_path / "in", [noise((20, 20))]), device="cuda", existing=existing)
     assert (output.read_bytes() == b"theirs", result.status == "failed") == (kept, existing == "fail")
     assert os.listdir(output.parent) == [output.name]
@@ -159,14 +168,13 @@ def test_fail_fast_reports_all_that_it_wrote(device, tmp_path):
 
 
 def test_an_engine_runs_again_after_it_was_stopped(device, tmp_path):
-    jobs = [
-        Job(str(path), path.name) for path in save(tmp_path, [np.full((4, 4), n, "u1") for n in range(99)])
-    ]
+    paths = save(tmp_path, [np.full((4, 4), n, "u1") for n in range(99)])
+    jobs = Jobs.of(Job(str(path), path.name) for path in paths)
     with Engine([gpuproc.MinMax()], Settings(device=device, workers=2)) as engine:
         first = engine.run(jobs)
         next(first)
         first.close()
-        assert [result.channels[0].max for result in engine.run(jobs)] == list(range(99))
+        assert [each.channels[0].max for results in engine.run(jobs) for each in results] == list(range(99))
 
 
 def test_the_budget_holds_and_one_image_too_large_fails_alone(emulated_gpu, tmp_path):
@@ -174,10 +182,11 @@ def test_the_budget_holds_and_one_image_too_large_fails_alone(emulated_gpu, tmp_
     images[10], images[20] = np.zeros((500, 500), np.uint8), np.zeros((1500, 1500), np.uint8)
     results, _ = run(save(tmp_path / "in", images), device="cuda", memory=1 << 20)
     too_large = results.pop(20)
-    assert too_large.error == "it needs 3 MiB of GPU memory, and the budget is 1 MiB; raise --memory"
+    assert too_large.error == "it needs 4 MiB of GPU memory, and the budget is 1 MiB; raise --memory"
     assert_halved(results)
     assert 500 * 500 < emulated_gpu.peak <= 1 << 20
     assert emulated_gpu.allocated == 0
+    assert_halved(run([tmp_path / "in/0020.png"], device="cuda", memory=4 << 20)[0])
 
 
 def test_batches_shrink_when_another_program_takes_the_memory(emulated_gpu, tmp_path):
@@ -186,12 +195,12 @@ def test_batches_shrink_when_another_program_takes_the_memory(emulated_gpu, tmp_
     jobs = [Job(str(path), path.name, str(tmp_path / "out" / path.name)) for path in paths]
     with Engine([gpuproc.PyrDown()], Settings(device="cuda")) as engine:
         emulated_gpu.capacity = 200_000
-        *results, too_large = engine.run(jobs)
+        *results, too_large = (each for results in engine.run(Jobs.of(jobs)) for each in results)
     assert_halved(results)
     assert "MiB of GPU memory, and the GPU does not have that much free" in too_large.error
 
 
-@pytest.mark.parametrize("call", ["launch", "copy_pinned", "allocate_pinned", "record"])
+@pytest.mark.parametrize("call", ["launch", "copy", "new_stream", "record"])
 def test_a_failing_cuda_call_ends_the_run(emulated_gpu, tmp_path, monkeypatch, call):
     def fail(*arguments):
         raise EmulatedCudaError("cudaErrorIllegalAddress")
@@ -227,7 +236,7 @@ def test_a_low_limit_on_open_files_costs_no_file(gpu, tmp_path):
     assert files["decode pnm gpu"] == 700
 
 
-def test_what_was_written_before_a_full_disk_is_reported(gpu, tmp_path, monkeypatch):
+def test_what_was_written_before_a_full_disk_is_reported(gpu, in_threads, tmp_path, monkeypatch):
     paths, name, calls = save(tmp_path / "in", [noise((4, 4))] * 300, ".pgm"), writing._name, count()
 
     def fill_up(file, path):
@@ -266,7 +275,7 @@ def test_what_a_library_reserves_refuses_no_other_file(emulated_gpu, tmp_path, m
     monkeypatch.setattr(NvjpegEncoder, "reserved_bytes", lambda encoder, spec: 400_000)
     paths = save(tmp_path / "in", [noise((16, 16))], ".jpg")
     paths += save(tmp_path / "in", [np.zeros((800, 768), np.uint8)], ".bmp")
-    monkeypatch.setattr(nvjpeg, "handle", lambda gpu, backend: None)
+    monkeypatch.setattr(nvjpeg, "handle", lambda gpu: None)
     assert [result.error for result in run(paths, device="cuda", codec="gpu", memory=1 << 20)[0]] == [
         None,
         None,
@@ -275,12 +284,10 @@ def test_what_a_library_reserves_refuses_no_other_file(emulated_gpu, tmp_path, m
 
 CRASHING_COMMAND = """
 import numpy, gpuproc.cli, gpuproc.cuda.lane as lanes
-from gpuproc.codecs.gpu.nvjpeg import NvjpegEncoder
-from gpuproc.codecs.jpeg import nvjpeg
 from gpuproc.codecs.png import decode_cuda
 launch, launches = lanes.Lane.launch, iter(range(10**9))
 def crash(lane, kernel, blocks, threads, *arguments, **options):
-    if kernel == decode_cuda.INFLATE[()] and next(launches) == 2:
+    if kernel == decode_cuda.INFLATE[()] and next(launches) == 0:
         arguments = [numpy.uint64(8)]
     launch(lane, kernel, blocks, threads, *arguments, **options)
 lanes.Lane.launch = crash
@@ -311,9 +318,9 @@ class Spy(gpuproc.PyrDown):
 
     batches: tuple = ()
 
-    def cuda(self, lane, calls):
-        self.batches[0].append(len(calls))
-        return super().cuda(lane, calls)
+    def cuda(self, lane, operands):
+        self.batches[0].append(operands.images.count)
+        return super().cuda(lane, operands)
 
 
 def test_the_loader_reads_only_so_far_ahead_and_frees_all_when_left(emulated_gpu, tmp_path):

@@ -39,7 +39,7 @@ def test_a_folder_gives_its_images_sorted_and_nothing_else():
     touch("in/b.PNG", "in/a.jpg", "in/._a.jpg", "in/notes.txt", "in/png", "in/.git/c.png", "in/sub.png/d.tif")
     os.mkfifo("in/pipe.png")
     os.symlink("pipe.png", "in/link-to-pipe.png")
-    assert plan(Path("in")) == [Job("in/a.jpg", "a.jpg"), Job("in/b.PNG", "b.PNG")]
+    assert list(plan(Path("in"))) == [Job("in/a.jpg", "a.jpg"), Job("in/b.PNG", "b.PNG")]
     assert relatives("in/", recursive=True) == ["a.jpg", "b.PNG", "sub.png/d.tif"]
 
 
@@ -252,6 +252,6 @@ def test_shards_are_disjoint_complete_even_and_blind_to_the_rest():
 def test_the_shard_hash_is_the_documented_one():
     # SHA-256 of "abc" begins ba7816bf8f01cfea (FIPS 180).
     jobs = [Job("abc", "abc")]
-    assert take_shard(jobs, 0xBA7816BF8F01CFEA % 1009, 1009) == jobs
+    assert list(take_shard(jobs, 0xBA7816BF8F01CFEA % 1009, 1009)) == jobs
     with pytest.raises(UsageError):
         take_shard(jobs, 2, 2)

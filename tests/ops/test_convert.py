@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from gpuproc.choices import ENCODINGS
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.convert.step import Convert, DecodeDisparity
+from gpuproc.ops.convert.step import Convert
 from gpuproc.stereo.encoding import Encoding
 from tests.support import apply
 
@@ -37,8 +37,9 @@ def run(op, image, device):
     ],
 )
 def test_decoding(device, encoding, stored, expected):
-    decoded, warnings = run(DecodeDisparity(encoding), stored, device)
-    assert_array_equal(decoded, np.float64([expected]), strict=True)
+    decoded, warnings = run(Convert(encoding or "raw"), stored, device)
+    floats = np.array([expected], np.float64 if stored.dtype == np.float64 else np.float32)
+    assert_array_equal(decoded, np.where(np.isnan(floats), INF, floats), strict=True)
     assert not warnings
 
 
@@ -75,7 +76,7 @@ def test_round_trip_of_a_mixed_batch(device, name):
     kinds = [((1, 1), "f4"), ((3, 2049), "f8"), ((2100, 1), "u1"), ((37, 61), "i4"), ((37, 61), "f4")]
     images = [(rng.integers(16, 4000, shape) / 16).astype(dtype) for shape, dtype in kinds]
     stored = [outcome.images[0] for outcome in apply(Convert(to_encoding=name), images, device)]
-    for image, outcome in zip(images, apply(DecodeDisparity(name), stored, device), strict=True):
+    for image, outcome in zip(images, apply(Convert(name), stored, device), strict=True):
         assert_array_equal(outcome.images[0], image)
 
 

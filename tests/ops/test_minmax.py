@@ -244,7 +244,7 @@ def test_the_result_of_several_channels(device):
 
 def test_a_narrowed_device_image_keeps_to_its_own_columns(gpu):
     image = np.tile(np.arange(512, dtype=np.uint16), (100, 1))
-    result = gpuproc.minmax(gpuproc.DeviceImage.from_host(image)._narrowed(101))
+    result = gpuproc.minmax(narrowed(gpuproc.DeviceImage.from_host(image), 101))
     assert (result.max, result.max_loc, result.count) == (100, (100, 0), 10_100)
 
 

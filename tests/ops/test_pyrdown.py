@@ -152,7 +152,7 @@ def test_views_and_a_channel_axis_of_one(device):
 
 def test_a_narrowed_device_image_keeps_to_its_own_columns(gpu):
     image = noise(np.random.default_rng(6), 40, 300, 3, "u1")
-    half = gpuproc.pyrdown(gpuproc.DeviceImage.from_host(image)._narrowed(101))
+    half = gpuproc.pyrdown(narrowed(gpuproc.DeviceImage.from_host(image), 101))
     np.testing.assert_array_equal(half.to_host(), cv2.pyrDown(image[:, :101]))
 
 

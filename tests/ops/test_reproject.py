@@ -12,7 +12,7 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
-from gpuproc.ops.base import Call
+from gpuproc.ops.base import Operands
 from gpuproc.ops.convert.step import Convert
 from gpuproc.ops.pyrdown.step import PyrDown
 from gpuproc.ops.reproject.step import Reproject
@@ -174,7 +174,7 @@ def test_an_output_beyond_four_gibibytes(lane, form):
     lane = Lane(lane.gpu, lane.stream, lane.gpu.allocate(5 << 30))
     source = lane.image(spec)
     lane.gpu.fill(source.ptr, 25, spec.device_bytes, lane.stream)
-    (points,) = op.cuda(lane, [Call(op, source)])[0].images
+    (points,) = op.cuda(lane, Operands(source._as_table(), None, np.array([op.values(spec)]))).images
     last = lane.download(Buffer(points.ptr + 12 * (spec.pixels - 1), 12, points), np.float32)
     assert_allclose(last, [(side - 1) / 250, (side - 1) / 250, 2], rtol=2e-7)
 
@@ -306,14 +306,10 @@ def test_each_frame_has_its_own_calibration_and_colour(lane, tmp_path):
         op.for_file(*names[30])
 
     disparity = np.uint8([[10]])
-    image = lane.image(Spec.of(disparity))
-    image.upload(disparity)
-    waits, wait = [], lane.wait
-    lane.wait = lambda: waits.append(wait())
-    outcomes = op.cuda(lane, [Call(frame, image) for frame in settled])
-    assert not any(outcome.facts().warnings for outcome in outcomes) and len(waits) == 1
+    outcomes = apply(settled, [disparity] * len(settled), "cuda")
+    assert not any(outcome.facts().warnings for outcome in outcomes)
     expected = [10 * (frame + 1) for frame in range(30)]
-    assert [outcome.images[0].to_host()["z"].item() for outcome in outcomes] == expected
+    assert [outcome.images[0]["z"].item() for outcome in outcomes] == expected
     assert [frame.cpu(disparity).images[0]["z"].item() for frame in settled] == expected
 
 

@@ -9,17 +9,21 @@ struct HuffmanTable {
     u8 counts[LONGEST_CODE], symbols[256];
 };
 
+struct JpegTables {
+    u16 quantizers[COMPONENTS][BLOCK_SIZE];
+    HuffmanTable huffman[2 * COMPONENTS];  // For each component, DC and then AC.
+};
+
 // A unit is `across` x `down` blocks of luma and then, in a colour picture, one block of each chroma.
 struct JpegJob {
     const u8* file;     // Under 2^28 bytes, with room for 8 more.
-    s16* coefficients;  // Zeroed; each block's in zigzag order. Null if the scan is only to be checked.
+    s16* coefficients;  // Zeroed; each block's in zigzag order.
+    const JpegTables* tables;
     Image planes[COMPONENTS], image;
     u32 file_size, start, components, across, down, units_a_row, units;
     u32 units_a_restart;  // 0 if there are no restart markers.
     u32 whole;            // Set by decode_scans.
     u32 out_of_range;     // Set by transform_blocks.
-    u16 quantizers[COMPONENTS][BLOCK_SIZE];
-    HuffmanTable tables[2 * COMPONENTS];  // For each component, DC and then AC.
 
     __device__ u32 luma_blocks() const { return across * down; }
     __device__ u32 blocks_a_unit() const { return luma_blocks() + components - 1; }

@@ -4,21 +4,19 @@ import ctypes
 import threading
 from collections.abc import Sequence
 from ctypes import byref, c_size_t, c_void_p
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gpuproc.codecs.jpeg.planes import Picture
+from gpuproc.core.spec import Array
 from gpuproc.cuda.gpu import Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
-from gpuproc.cuda.lane import struct
+from gpuproc.cuda.tables import struct
 
 # The values of nvjpeg.h.
-GPU_HYBRID, HARDWARE = 2, 3
-_UPSAMPLE_SMOOTHLY = 1 << 5  # As libjpeg does. Without it colours differ by up to 49.
-_OUTPUT_FORMATS = {1: 2, 3: 5}  # By channels: Y, interleaved RGB.
+_GPU_HYBRID = 2
 _SUBSAMPLINGS = {1: 6, 3: 2}  # By channels: grey, 4:2:0.
 _IMAGE = struct(("planes", "u8", (4,)), ("pitches", "u8", (4,)))
 
@@ -40,69 +38,31 @@ def version() -> str | None:
     return ".".join(str(part.value) for part in parts)
 
 
-@dataclass(frozen=True, slots=True)
-class Handle:
-    """`engines` is how many files the hardware decodes at once; 0 for the hybrid decoder."""
-
-    pointer: c_void_p
-    engines: int
-
-
-def handle(gpu: Gpu, backend: int) -> Handle | None:
-    """None if the library or the card lacks it. Making one takes 0.3 s, so the process keeps it."""
+def handle(gpu: Gpu) -> c_void_p | None:
+    """None if the library is missing. Making one takes 0.3 s, so the process keeps it."""
     with _creating:
-        return _handle(gpu, backend)
+        return _handle(gpu)
 
 
 @cache
-def _handle(gpu: Gpu, backend: int) -> Handle | None:
-    pointer, engines, cores = c_void_p(), ctypes.c_uint(), ctypes.c_uint()
+def _handle(gpu: Gpu) -> c_void_p | None:
+    pointer = c_void_p()
     try:
         with gpu.activated():
-            _call("CreateEx", backend, None, None, _UPSAMPLE_SMOOTHLY, byref(pointer))
-            if backend == HARDWARE:
-                _call("GetHardwareDecoderInfo", pointer, byref(engines), byref(cores))
+            _call("CreateEx", _GPU_HYBRID, None, None, 0, byref(pointer))
     except Refusal:
         return None
-    return Handle(pointer, engines.value * cores.value)
-
-
-class DecoderState:
-    def __init__(self, handle: Handle, stream: Stream) -> None:
-        self._handle, self._state, self._stream = handle.pointer, c_void_p(), stream
-        _call("JpegStateCreate", self._handle, byref(self._state))
-
-    def decode(self, files: Sequence[memoryview], images: Sequence[DeviceImage]) -> None:
-        """Wait for images that are all grey or all colour. One bad file refuses them all."""
-        _call(
-            "DecodeBatchedInitialize",
-            self._handle,
-            self._state,
-            len(files),
-            1,
-            _OUTPUT_FORMATS[images[0].channels],
-        )
-        starts = np.array([np.asarray(file).ctypes.data for file in files], np.uint64)
-        sizes = np.array([len(file) for file in files], np.uint64)
-        targets = _describe([[image] for image in images])
-        tables = starts.ctypes, sizes.ctypes, targets.ctypes
-        try:
-            _call("DecodeBatched", self._handle, self._state, *tables, c_void_p(self._stream.ptr))
-        finally:
-            self._stream.synchronize()
-
-    def close(self) -> None:
-        _call("JpegStateDestroy", self._state)
+    return pointer
 
 
 class EncoderState:
-    def __init__(self, handle: Handle, stream: Stream) -> None:
-        self._handle, self._state, self._settings = handle.pointer, c_void_p(), c_void_p()
+    def __init__(self, handle: c_void_p, stream: Stream) -> None:
+        self._handle, self._state, self._settings = handle, c_void_p(), c_void_p()
         _call("EncoderStateCreate", self._handle, byref(self._state), c_void_p(stream.ptr))
         _call("EncoderParamsCreate", self._handle, byref(self._settings), c_void_p(stream.ptr))
         self._stream, self._chosen = stream, (0, 0)
 
-    def encode(self, picture: Picture, quality: int) -> memoryview:
+    def encode(self, picture: Picture, quality: int) -> Array:
         """Wait for the file."""
         stream = self._stream
         queue, subsampling = c_void_p(stream.ptr), _SUBSAMPLINGS[len(picture.planes)]
@@ -110,7 +70,7 @@ class EncoderState:
             _call("EncoderParamsSetQuality", self._settings, quality, queue)
             _call("EncoderParamsSetSamplingFactors", self._settings, subsampling, queue)
             self._chosen = quality, subsampling
-        source, size = _describe([picture.planes]), c_size_t()
+        source, size = _describe(picture.planes), c_size_t()
         layout = source.ctypes, subsampling, picture.width, picture.height
         _call("EncodeYUV", self._handle, self._state, self._settings, *layout, queue)
         stream.synchronize()
@@ -118,18 +78,17 @@ class EncoderState:
         file = np.empty(size.value, np.uint8)
         _call("EncodeRetrieveBitstream", self._handle, self._state, file.ctypes, byref(size), queue)
         stream.synchronize()
-        return file[: size.value].data
+        return file[: size.value]
 
     def close(self) -> None:
         _call("EncoderParamsDestroy", self._settings)
         _call("EncoderStateDestroy", self._state)
 
 
-def _describe(pictures: Sequence[Sequence[DeviceImage]]) -> Any:
-    table = np.zeros(len(pictures), _IMAGE)
-    for row, planes in enumerate(pictures):
-        table["planes"][row, : len(planes)] = [plane.ptr for plane in planes]
-        table["pitches"][row, : len(planes)] = [plane.pitch for plane in planes]
+def _describe(planes: Sequence[DeviceImage]) -> Array:
+    table = np.zeros(1, _IMAGE)
+    table["planes"][0, : len(planes)] = [plane.ptr for plane in planes]
+    table["pitches"][0, : len(planes)] = [plane.pitch for plane in planes]
     return table
 
 

@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(THREADS) transform_blocks(const __grid_constan
     for (u32 i = 0; i < BLOCK_SIZE / 8; ++i)
         stored.words[i] = reinterpret_cast<const uint4*>(job.coefficients + u64(index) * BLOCK_SIZE)[i];
     s32 values[BLOCK_SIZE];
-    dequantize(stored.each, job.quantizers[component], values);
+    dequantize(stored.each, job.tables->quantizers[component], values);
     bool overflows = out_of_range(values);
 #pragma unroll
     for (u32 column = 0; column < 8; ++column) transform<8, 11>(values + column);
@@ -85,13 +85,17 @@ __global__ void __launch_bounds__(THREADS) transform_blocks(const __grid_constan
 
 // Chroma at four pixels. Where it is halved, each gets 3/4 of the nearer sample and 1/4 of the next.
 __device__ inline void upsample(const Image& plane, u32 across, u32 down, s32 x, s32 y, s32 (&chroma)[PIXELS_A_THREAD]) {
-    if (across == 1) {
-#pragma unroll
-        for (u32 i = 0; i < PIXELS_A_THREAD; ++i) chroma[i] = plane.row<u8>(y)[x + i];
-        return;
-    }
     const u8* near = plane.row<u8>(down == 2 ? y / 2 : y);
     const u8* far = down == 2 ? plane.row<u8>(min(max(y / 2 + (y % 2 ? 1 : -1), 0), plane.height - 1)) : near;
+    if (across != 2) {
+        const s32 bias = 1 + y % 2;
+#pragma unroll
+        for (u32 i = 0; i < PIXELS_A_THREAD; ++i) {
+            const s32 column = across == 1 ? x + i : x / 4;
+            chroma[i] = down == 2 ? (3 * near[column] + far[column] + bias) >> 2 : near[column];
+        }
+        return;
+    }
     s32 columns[4];
 #pragma unroll
     for (s32 i = 0; i < 4; ++i) {
@@ -104,7 +108,6 @@ __device__ inline void upsample(const Image& plane, u32 across, u32 down, s32 x,
         chroma[i] = (3 * columns[1 + i / 2] + columns[i / 2 + i % 2 * 2] + (i % 2 ? odd_bias : even_bias)) >> 4;
 }
 
-// For 4:4:4, 4:2:2 and 4:2:0.
 __global__ void __launch_bounds__(THREADS) join_planes(const __grid_constant__ Batch<JpegJob*> batch) {
     u32 tile;
     const JpegJob& job = *batch.find(tile);

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from gpuproc.core.spec import Spec, ceil_div, round_up
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.kernel import Kernel
-from gpuproc.cuda.lane import IMAGE, Lane, struct
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, Images, records, struct
 
 SPLIT = Kernel("codecs/jpeg/planes.cu", "split_planes")
 
@@ -29,15 +28,16 @@ def device_bytes(spec: Spec) -> int:
     return sum(plane.device_bytes for plane in _new_planes(spec))
 
 
-def split(lane: Lane, images: Sequence[DeviceImage]) -> list[Picture]:
-    """Queue the work for 8-bit grey and RGB images."""
-    pictures, jobs, tiles = [], [], []
-    for image in images:
-        if planes := [lane.image(spec) for spec in _new_planes(image.spec)]:
-            jobs.append((image.descriptor, *(plane.descriptor for plane in planes)))
-            tiles.append(ceil_div(planes[1].spec.pixels, _THREADS))
-        pictures.append(Picture(image.width, image.height, planes or [image]))
-    lane.launch_tiles(SPLIT[()], np.array(jobs, _JOB), tiles, _THREADS)
+def split(lane: Lane, images: Images) -> list[Picture]:
+    """Queue the work for 8-bit grey or RGB images."""
+    if planes := [lane.images(spec, images.count) for spec in _new_planes(images.spec)]:
+        jobs = records(_JOB, images.count, images.descriptor, *(plane.descriptor for plane in planes))
+        lane.launch_tiles(SPLIT[()], jobs, ceil_div(planes[1].spec.pixels, _THREADS), _THREADS)
+    pictures = []
+    for index in range(images.count):
+        image = lane.image_of(images, index)
+        own = [lane.image_of(plane, index) for plane in planes]
+        pictures.append(Picture(image.width, image.height, own or [image]))
     return pictures
 
 

@@ -187,7 +187,7 @@ __global__ void __launch_bounds__(THREADS, 2) decode_scans(JpegJob* jobs) {
     __shared__ Codes codes;
     JpegJob& job = jobs[blockIdx.x];
     for (u32 i = threadIdx.x; i < sizeof codes.tables; i += THREADS)
-        reinterpret_cast<u8*>(codes.tables)[i] = reinterpret_cast<const u8*>(job.tables)[i];
+        reinterpret_cast<u8*>(codes.tables)[i] = reinterpret_cast<const u8*>(job.tables->huffman)[i];
     const u32 scan_end = find_end(job);
     if (scan_end == job.file_size || job.file[scan_end + 1] != END_OF_IMAGE) return;
     for (u32 i = threadIdx.x; i < TABLES << FAST_BITS; i += THREADS) {

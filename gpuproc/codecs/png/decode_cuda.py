@@ -1,14 +1,11 @@
 """The launches that take PNG files in device memory to images."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from gpuproc.core.spec import Spec
-from gpuproc.cuda.gpu import Buffer
-from gpuproc.cuda.image import DeviceImage
+from gpuproc.codecs.base import Header
+from gpuproc.codecs.gpu import Decoder, Description, targets_of
+from gpuproc.core.spec import Array, Column, Spec
 from gpuproc.cuda.kernel import Kernel
-from gpuproc.cuda.lane import IMAGE, Lane, struct
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, records, struct
 
 GATHER = Kernel("codecs/png/gather.cu", "gather_idat")
 INFLATE = Kernel("codecs/png/inflate.cu", "inflate")
@@ -27,29 +24,35 @@ _JOB = struct(
 )
 
 
+class PngDecoder(Decoder):
+    def takes(self, header: Header, size: int) -> bool:
+        simple = header.plain and header.format.name == "png" and header.orientation == 1
+        return simple and accepts(header.spec, size)
+
+    def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
+        spec = header.spec
+        return _filtered_bytes(spec.row_bytes, spec.height) + (size if size > spec.device_bytes else 0)
+
+    def decode(self, lane: Lane, files: Array) -> Array:
+        count, sizes = len(files), files["size"]
+        pixel_bytes = files["channels"] * files["sample_bytes"]
+        row_bytes = files["width"] * pixel_bytes
+        # The joined stream lies where the pixels will, if it fits.
+        streams, apart = files["target"].copy(), sizes > files["pitch"] * files["height"]
+        streams[apart] = lane.allocate_each(sizes[apart], int(apart.sum()))[0]
+        filtered, _ = lane.allocate_each(_filtered_bytes(row_bytes, files["height"]), count)
+        numbers = sizes, row_bytes, pixel_bytes, files["sample_bytes"], 0, 0
+        jobs = lane.upload(
+            records(_JOB, count, files["data"], streams, filtered, targets_of(files), *numbers)
+        )
+        for kernel, threads in THREADS.items():
+            lane.launch(kernel[()], count, threads, jobs)
+        return lane.download(jobs, _JOB)["rejected"] != 0
+
+
 def accepts(spec: Spec, file_size: int) -> bool:
-    return max(file_size, _filtered_bytes(spec)) < _MOST_BYTES
+    return max(file_size, _filtered_bytes(spec.row_bytes, spec.height)) < _MOST_BYTES
 
 
-def device_bytes(spec: Spec, file_size: int) -> int:
-    """What `decode` takes for one file, but for the padding of three allocations."""
-    return _filtered_bytes(spec) + (file_size if file_size > spec.device_bytes else 0)
-
-
-def decode(lane: Lane, files: Sequence[Buffer], images: Sequence[DeviceImage]) -> list[bool]:
-    """Wait for the pixels of plain PNG files whose headers gave the images' specs. Which are rejected?"""
-    rows = []
-    for file, image in zip(files, images, strict=True):
-        spec = image.spec
-        stream = lane.allocate(file.nbytes).ptr if file.nbytes > spec.device_bytes else image.ptr
-        filtered = lane.allocate(_filtered_bytes(spec)).ptr
-        sizes = file.nbytes, spec.row_bytes, spec.pixel_bytes, spec.dtype.itemsize
-        rows.append((file.ptr, stream, filtered, image.descriptor, *sizes, 0, 0))
-    jobs = lane.upload(np.array(rows, _JOB))
-    for kernel, threads in THREADS.items():
-        lane.launch(kernel[()], len(rows), threads, jobs)
-    return lane.download(jobs, _JOB)["rejected"].astype(bool).tolist()
-
-
-def _filtered_bytes(spec: Spec) -> int:
-    return spec.nbytes + spec.height + _FILTERED_SLACK
+def _filtered_bytes(row_bytes: Column, height: Column) -> Column:
+    return (row_bytes + 1) * height + _FILTERED_SLACK

@@ -1,15 +1,17 @@
 """Images on the GPU to their IDAT chunks: Paeth filter, run-length matches and a Huffman code per strip."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
-from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Spec
-from gpuproc.cuda.gpu import Buffer
-from gpuproc.cuda.image import DeviceImage
+from gpuproc.codecs.base import Format, WriteOptions
+from gpuproc.codecs.gpu import Encoder, Payloads
+from gpuproc.codecs.png import chunks
+from gpuproc.core.spec import PITCH_ALIGNMENT, Bytes, Column, Spec
+from gpuproc.cuda.copying import Rows
 from gpuproc.cuda.kernel import Kernel
-from gpuproc.cuda.lane import IMAGE, Lane, struct
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, Images, records, spread, struct
 
 FILTER = Kernel("codecs/png/encode.cu", "png_filter")
 CHOOSE_CODES = Kernel("codecs/png/encode.cu", "png_choose_codes")
@@ -36,7 +38,21 @@ _TABLE_BYTES = 3 * PITCH_ALIGNMENT
 _MAX_FILTERED_BYTES = 2**31 - 1
 _SAMPLE_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
 
-_Sizes = TypeVar("_Sizes", int, Array)
+
+class PngEncoder(Encoder):
+    def takes(self, format: Format, spec: Spec) -> bool:
+        return format.name == "png" and accepts(spec)
+
+    def scratch_bytes(self, format: Format, spec: Spec) -> int:
+        return device_bytes(spec)
+
+    def encode(self, lane: Lane, images: Images, format: Format, options: WriteOptions) -> Payloads:
+        return Payloads(encode(lane, images))
+
+    def frame(
+        self, payload: memoryview, spec: Spec, format: Format, options: WriteOptions
+    ) -> Sequence[Bytes]:
+        return chunks.preamble(spec, options.icc_profile), payload, chunks.END
 
 
 def accepts(spec: Spec) -> bool:
@@ -49,42 +65,31 @@ def device_bytes(spec: Spec) -> int:
     return filtered_room + chunks_room + strips * _STRIP_RECORD_BYTES + _TABLE_BYTES
 
 
-def encode(lane: Lane, images: Sequence[DeviceImage]) -> Callable[[], list[Buffer]]:
-    """Queue the work. The result waits for it, and gives all that lies between each preamble and IEND."""
-    if not images:
-        return list
-    jobs = np.array(
-        [(image.descriptor, image.spec.pixel_bytes, image.dtype.itemsize, 0, 0, 0, 0) for image in images],
-        JOB,
+def encode(lane: Lane, images: Images) -> Rows:
+    """Wait for all that lies between each file's preamble and IEND."""
+    count, spec = images.count, images.spec
+    strip_counts, filtered_room, chunks_room = _needs(spread(_filtered_bytes(spec), count))
+    filtered, _ = lane.allocate_each(filtered_room + chunks_room, count)
+    starts, strip_total = filtered + filtered_room, int(strip_counts.sum())
+    places = filtered, starts, strip_counts.cumsum() - strip_counts, strip_counts
+    table = lane.upload(
+        records(JOB, count, images.descriptor, spec.pixel_bytes, spec.dtype.itemsize, *places)
     )
-    widths = jobs["image"]["width"].astype(np.int64)
-    strip_counts, filtered_room, chunks_room = _needs(
-        (widths * jobs["pixel_bytes"] + 1) * jobs["image"]["height"]
-    )
-    room, strip_total = filtered_room + chunks_room, int(strip_counts.sum())
-    memory = lane.allocate(int(room.sum()))
-    starts = room.cumsum() - room
-    chunk_starts = starts + filtered_room
-    jobs["filtered"], jobs["chunks"] = memory.ptr + starts, memory.ptr + chunk_starts
-    jobs["first_strip"], jobs["strip_count"] = strip_counts.cumsum() - strip_counts, strip_counts
-
-    table = lane.upload(jobs)
     strips = lane.allocate(strip_total * _STRIP_RECORD_BYTES)
-    sizes = lane.allocate(4 * len(jobs))
-    lane.launch(FILTER[()], strip_total, _WARP, table, np.uint32(len(jobs)), strips)
+    sizes = lane.allocate(4 * count)
+    lane.launch(FILTER[()], strip_total, _WARP, table, np.uint32(count), strips)
     lane.launch(CHOOSE_CODES[()], strip_total, _WARP, table, strips)
-    lane.launch(LAY_OUT[()], len(jobs), _WARP, table, strips, sizes)
+    lane.launch(LAY_OUT[()], count, _WARP, table, strips, sizes)
     lane.launch(WRITE[()], strip_total, _WARP, table, strips)
-    download = lane.download_later(sizes, np.uint32)
-    return lambda: list(map(memory.part, chunk_starts.tolist(), download().tolist()))
+    return Rows(starts, 0, lane.download(sizes, np.uint32).astype(np.int64), 1)
 
 
 def _filtered_bytes(spec: Spec) -> int:
     return (spec.row_bytes + 1) * spec.height
 
 
-def _needs(filtered: _Sizes) -> tuple[_Sizes, _Sizes, _Sizes]:
+def _needs(filtered: Column) -> tuple[Column, Column, Column]:
     """The number of strips, and the room for the filtered bytes and for the chunks if nothing compresses."""
     strips = (filtered + STRIP_BYTES - 1) // STRIP_BYTES
-    chunks = filtered + strips * _STRIP_OVERHEAD + _STREAM_OVERHEAD
-    return strips, filtered + -filtered % PITCH_ALIGNMENT, chunks + -chunks % PITCH_ALIGNMENT
+    stored = filtered + strips * _STRIP_OVERHEAD + _STREAM_OVERHEAD
+    return strips, filtered + -filtered % PITCH_ALIGNMENT, stored + -stored % PITCH_ALIGNMENT

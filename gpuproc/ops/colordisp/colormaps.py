@@ -10,6 +10,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array
 from gpuproc.ops.colordisp.colormaps_data import TABLES
 
+HOLE = 256  # a hole's place in a palette
 HUE_DEGREES = 240
 
 
@@ -55,3 +56,13 @@ def _matplotlib_table(name: str) -> Array:
         raise UsageError(f"{unknown}, or any of Matplotlib's")
     # Sampling by position, not by index, also suits the maps that do not have 256 colours.
     return np.ascontiguousarray(colormaps[name]((np.arange(256) + 0.5) / 256, bytes=True)[:, :3])
+
+
+@cache
+def make_palette(colormap: str, layout: str) -> Array:
+    """Four bytes a level in the layout's order, and zeros for a hole."""
+    table = color_table(colormap)
+    palette = np.zeros((HOLE + 1, 4), np.uint8)
+    palette[: len(table), :3] = table[:, ::-1] if layout == "bgra" else table
+    palette[: len(table), 3] = 255
+    return palette

@@ -5,8 +5,8 @@
 constexpr u32 THREADS = 256;
 constexpr u32 TILE = 2048;
 
-// STORED skips both codecs and only folds three channels into one; DECODED is f64 with NaN holes.
-enum Target : s32 { STORED, DECODED, AS_U8, AS_U16, AS_S16, AS_F32, AS_F64 };
+// STORED skips both codecs and only folds three channels into one.
+enum Target : s32 { STORED, AS_U8, AS_U16, AS_S16, AS_F32, AS_F64 };
 
 struct Tally {
     u64 unequal, misfits;
@@ -46,7 +46,6 @@ __global__ void __launch_bounds__(THREADS) recode(const __grid_constant__ Batch<
         }
         const f64 disparity = job.from.decode(stored);
         switch (job.kind) {
-            case DECODED: job.target.row<f64>(y)[x] = disparity; break;
             case AS_U8: misfits += write<u8>(job, x, y, disparity); break;
             case AS_U16: misfits += write<u16>(job, x, y, disparity); break;
             case AS_S16: misfits += write<s16>(job, x, y, disparity); break;

@@ -7,11 +7,27 @@ import numpy as np
 
 from gpuproc.core.jit import fma, jit
 from gpuproc.core.spec import Array
+from gpuproc.ops.base import Outcome
 from gpuproc.ops.border import border_indices
 from gpuproc.ops.filter.cuda import patch_height, patch_width
+from gpuproc.ops.filter.step import Filter, real_type
 
 # Elements in a run of outputs whose sums stay in the first-level cache.
 _RUN = 768
+
+
+def run(step: Filter, image: Array, companion: None) -> Outcome:
+    source = np.ascontiguousarray(image, real_type(image.dtype))
+
+    def responses() -> Iterator[Array]:
+        for passes in step.passes:
+            response = source
+            for taps, border_value in passes:
+                response = correlate(response, taps, step.border, border_value)
+            yield response
+
+    results = [reduce(responses(), step.reduce)] if step.reduce else responses()
+    return Outcome([narrow(result, step.output_type(image.dtype)) for result in results])
 
 
 def correlate(image: Array, taps: Array, border: str, border_value: float) -> Array:

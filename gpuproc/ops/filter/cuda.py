@@ -1,18 +1,20 @@
-"""Launching filter.cu: its constants, its tables, and one pass over a batch."""
+"""Correlation on the GPU: the tables and the launches of filter.cu."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gpuproc.choices import REDUCTIONS
-from gpuproc.core.spec import Array, ceil_div
-from gpuproc.cuda.image import DeviceImage
+from gpuproc.core.spec import Array, Spec, ceil_div
 from gpuproc.cuda.kernel import Kernel
-from gpuproc.cuda.lane import IMAGE, NO_IMAGE, Lane, struct
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, struct
+from gpuproc.ops.base import Operands, Queued
+from gpuproc.ops.border import border_code
 from gpuproc.ops.elements import ELEMENT_TYPES
+from gpuproc.ops.filter.step import FLOAT32, FLOAT64, Filter, real_type, retyped
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 KERNEL = Kernel("ops/filter/filter.cu", "correlate", [(FLOAT32,), (FLOAT64,)])
 JOB = struct(
     ("source", IMAGE),
@@ -39,6 +41,39 @@ _STRIPS = _THREADS // _TILE_WIDTH
 _MAX_PATCH_WIDTH = 40
 _MAX_HALO = 60
 _STAGE_PITCH = _TILE_WIDTH + _MAX_HALO + 4
+# A card that drives a display ends a launch after 2 s. The slowest multiprocessor that we support does so
+# many multiply-adds in about 0.1 s.
+_MULTIPLY_ADDS_A_LAUNCH = {FLOAT32: 1 << 33, FLOAT64: 1 << 28}
+
+
+def scratch_bytes(step: Filter, source: Spec) -> int:
+    real = real_type(source.dtype)
+    working_images = bool(step.separable) + bool(step.reduce)
+    return _table_bytes(step, real) + working_images * retyped(source, real).device_bytes
+
+
+@lru_cache(4)
+def _table_bytes(step: Filter, real: np.dtype[Any]) -> int:
+    return sum(packed_bytes(taps, real) for passes in step.passes for taps, _ in passes)
+
+
+def run(step: Filter, lane: Lane, operands: Operands) -> Queued:
+    sources = operands.images
+    count, spec, real = sources.count, sources.spec, real_type(sources.spec.dtype)
+    outputs = [lane.images(retyped(spec, step.output_type(spec.dtype)), count) for _ in step.suffixes]
+    table = lane.upload(np.concatenate([pack(taps, real) for passes in step.passes for taps, _ in passes]))
+    between = [lane.images(retyped(spec, real), count)] if step.separable else []
+    bests = lane.images(retyped(spec, real), count) if step.reduce else None
+    border, address = border_code(step.border), table.ptr
+    for index, passes in enumerate(step.passes):
+        route = [sources, *between, outputs[0 if step.reduce else index]]
+        for turn, (taps, border_value) in enumerate(passes):
+            reduction = (None, *REDUCTIONS).index(step.reduce if turn == len(passes) - 1 else None)
+            height, width = taps.shape
+            settings = np.array([(address, border_value, width, height, border, reduction, index)], PASS)
+            _queue_pass(lane, real, route[turn], route[turn + 1], bests, settings)
+            address += packed_bytes(taps, real)
+    return Queued(outputs)
 
 
 def patch_height(real: np.dtype[Any]) -> int:
@@ -61,36 +96,22 @@ def pack(taps: Array, real: np.dtype[Any]) -> Array:
     return bands.reshape(-1, rows, width).transpose(0, 2, 1).ravel()
 
 
-def reduction_code(name: str | None) -> int:
-    return (None, *REDUCTIONS).index(name)
-
-
-def queue_pass(
-    lane: Lane,
-    real: np.dtype[Any],
-    sources: Sequence[DeviceImage],
-    targets: Sequence[DeviceImage],
-    bests: Sequence[DeviceImage] | None,
-    settings: Array,
+def _queue_pass(
+    lane: Lane, real: np.dtype[Any], sources: Images, targets: Images, bests: Images | None, settings: Array
 ) -> None:
     """Correlate each source into its target, as `settings`, one record of PASS, says."""
-    tile_height = _STRIPS * patch_height(real)
-    best_descriptors = [best.descriptor for best in bests] if bests else [NO_IMAGE] * len(sources)
-    jobs = [
-        (
-            source.descriptor,
-            target.descriptor,
-            best,
-            source.channels,
-            _ELEMENTS[source.dtype],
-            _ELEMENTS[target.dtype],
-        )
-        for source, target, best in zip(sources, targets, best_descriptors, strict=True)
-    ]
-    tiles = [
-        ceil_div(source.width * source.channels, _TILE_WIDTH) * ceil_div(source.height, tile_height)
-        for source in sources
-    ]
-    staged_rows = tile_height + min(patch_height(real), int(settings["height"][0])) - 1
-    shared = staged_rows * _STAGE_PITCH * real.itemsize
-    lane.launch_tiles(KERNEL[real], np.array(jobs, JOB), tiles, _THREADS, settings, shared=shared)
+    spec, tile_height = sources.spec, _STRIPS * patch_height(real)
+    images = sources.descriptor, targets.descriptor, bests.descriptor if bests else NO_IMAGE
+    types = _ELEMENTS[spec.dtype], _ELEMENTS[targets.spec.dtype]
+    width, height = int(settings["width"][0]), int(settings["height"][0])
+    staged_rows = tile_height + min(patch_height(real), height) - 1
+    tiles_a_launch = _MULTIPLY_ADDS_A_LAUNCH[real] // (width * height * _TILE_WIDTH * tile_height)
+    lane.launch_tiles(
+        KERNEL[real],
+        records(JOB, sources.count, *images, spec.channels, *types),
+        ceil_div(spec.width * spec.channels, _TILE_WIDTH) * ceil_div(spec.height, tile_height),
+        _THREADS,
+        settings,
+        shared=staged_rows * _STAGE_PITCH * real.itemsize,
+        most_blocks=lane.gpu.multiprocessors * max(tiles_a_launch, 1),
+    )

@@ -5,7 +5,7 @@
 // conflicts and writes whole lines. The kernel is cut into patches; for each, the block stages the pixels
 // under it, and every value that a thread then reads feeds up to 16 multiply-adds in registers.
 //
-// Sums are nested (column, patch, kernel), which keeps float32 accurate for a million taps. filter_cpu.py
+// Sums are nested (column, patch, kernel), which keeps float32 accurate for a million taps. cpu.py
 // adds in the same order, so that both devices give the same bits.
 #include "cuda/common.cuh"
 #include "ops/border.cuh"

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_KERNEL_SIDE
-from gpuproc.core.spec import Array
-from gpuproc.ops.filter.taps import FLOAT32_MAX, as_kernel
+from gpuproc.core.spec import FLOAT32_MAX, Array
+from gpuproc.ops.filter.taps import as_kernel
 
 _MAX_LINE_LENGTH = 64 * MAX_KERNEL_SIDE
 _MAX_LINES = 8 * MAX_KERNEL_SIDE

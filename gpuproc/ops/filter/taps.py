@@ -10,9 +10,8 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_BANK_KERNELS, MAX_BANK_TAPS, MAX_KERNEL_SIDE
-from gpuproc.core.spec import Array
+from gpuproc.core.spec import FLOAT32_MAX, Array
 
-FLOAT32_MAX = float(np.finfo(np.float32).max)
 # A name becomes part of a file's name, so it can hold no separator and no control character.
 _NAME = re.compile(r"\w[\w .,=+-]*")
 _MAX_NAME_BYTES = 200

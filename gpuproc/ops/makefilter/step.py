@@ -9,7 +9,8 @@ from gpuproc.choices import NORMALIZATIONS
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array
 from gpuproc.cuda.kernel import Kernel
-from gpuproc.cuda.lane import Lane, struct
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import struct
 from gpuproc.ops.makefilter.recipes import Recipe, Shape, is_bank, recipes_for
 
 KERNEL = Kernel("ops/makefilter/makefilter.cu", "make_filters")

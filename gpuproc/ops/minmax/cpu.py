@@ -1,10 +1,21 @@
 """The extremes of one image on the CPU."""
 
+from functools import partial
+
 import numpy as np
 
 from gpuproc.core.jit import jit
 from gpuproc.core.spec import Array
+from gpuproc.ops.base import Outcome
+from gpuproc.ops.minmax.step import MinMax
 from gpuproc.ops.minmax.values import Counted, Finding
+from gpuproc.stereo.encoding import as_encoding
+
+
+def run(step: MinMax, image: Array, mask: Array | None) -> Outcome:
+    encoding = as_encoding(step.encoding)
+    stored = encoding.stored(image) if encoding else image
+    return Outcome([], partial(step.report, find(stored, mask, step.counted(stored.dtype)), stored.dtype))
 
 
 def find(image: Array, mask: Array | None, counted: Counted) -> list[tuple[Finding, Finding]]:

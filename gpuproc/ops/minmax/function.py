@@ -6,7 +6,8 @@ from typing import Any
 
 from gpuproc.ops import dispatch
 from gpuproc.ops.base import Facts
-from gpuproc.ops.minmax.step import Extremes, MinMax
+from gpuproc.ops.minmax.extremes import Extremes
+from gpuproc.ops.minmax.step import MinMax
 from gpuproc.stereo.encoding import Encoding
 
 

@@ -7,7 +7,7 @@
 #include "cuda/common.cuh"
 #include "ops/vector.cuh"
 
-// minmax_cuda.py repeats these.
+// cuda.py repeats these.
 constexpr int THREADS = 256;
 constexpr int WORDS_PER_THREAD = 8;
 constexpr int PLACE_THREADS = 1024;

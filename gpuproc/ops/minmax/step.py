@@ -2,43 +2,24 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Array, Spec
-from gpuproc.cuda.image import DeviceImage
-from gpuproc.cuda.lane import Lane
-from gpuproc.ops.base import Call, Facts, Operation, Outcome, Reading
-from gpuproc.ops.convert.step import stored_plane_bytes, stored_planes
+from gpuproc.core.spec import Spec
+from gpuproc.ops.base import Facts, Reading, Step
 from gpuproc.ops.elements import check_element_type, check_number
-from gpuproc.ops.minmax import cuda as minmax_cuda
+from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Single
 from gpuproc.ops.minmax.values import Counted, Finding, counted_values, decoded
 from gpuproc.stereo.encoding import Encoding, as_encoding
 from gpuproc.stereo.pairing import Pairing
 
 
-class Single(float):
-    """A float32 pixel's exact value, marked so that a report can print fewer digits."""
-
-
-@dataclass(frozen=True, slots=True)
-class Extremes:
-    """One channel's result over its `count` selected pixels; with none, the rest is None. Places: (x, y)."""
-
-    min: float | None
-    max: float | None
-    min_loc: tuple[int, int] | None
-    max_loc: tuple[int, int] | None
-    count: int
-
-
 @dataclass(frozen=True)
-class MinMax(Operation):
+class MinMax(Step):
     """Find each channel's extremes. Ties go to the first pixel in row-major order, and NaN never counts.
 
     `mask` is a file, or a folder paired by name. It selects the pixels where any of its colour channels is
@@ -89,40 +70,15 @@ class MinMax(Operation):
             )
         return []
 
-    def scratch_bytes(self, source: Spec) -> int:
-        plane = stored_plane_bytes(source, self._encoding) if self._encoding else 0
-        return plane + minmax_cuda.scratch_bytes(source)
+    def summary(self) -> BatchExtremes:
+        return BatchExtremes()
 
-    def cpu(self, image: Array, companion: Array | None = None) -> Outcome[Array]:
-        from gpuproc.ops.minmax import cpu as minmax_cpu
-
-        stored = self._encoding.stored(image) if self._encoding else image
-        findings = minmax_cpu.find(stored, companion, self._counted(stored.dtype))
-        return Outcome([], partial(self._report, Facts, lambda: findings, stored.dtype))
-
-    def cuda(self, lane: Lane, calls: Sequence[Call[Self]]) -> list[Outcome[DeviceImage]]:
-        images = [call.image for call in calls]
-        checks: list[Callable[[], Facts]] = [Facts] * len(calls)
-        if self._encoding:
-            planes = stored_planes(lane, images, self._encoding)
-            images, checks = [plane.images[0] for plane in planes], [plane.facts for plane in planes]
-        findings = minmax_cuda.find(lane, images, [call.companion for call in calls], self._counted)
-        return [
-            Outcome([], partial(self._report, check, own, image.dtype))
-            for image, check, own in zip(images, checks, findings, strict=True)
-        ]
-
-    def _counted(self, dtype: np.dtype[Any]) -> Counted:
+    def counted(self, dtype: np.dtype[Any]) -> Counted:
         return counted_values(dtype, self._encoding, self.ignore, bool(self.finite))
 
-    def _report(
-        self,
-        check: Callable[[], Facts],
-        findings: Callable[[], Sequence[tuple[Finding, Finding]]],
-        dtype: np.dtype[Any],
-    ) -> Facts:
-        check()
-        return Facts(tuple(self._extremes(least, greatest, dtype) for least, greatest in findings()))
+    def report(self, findings: Sequence[tuple[Finding, Finding]], dtype: np.dtype[Any]) -> Facts:
+        """From the least and the greatest stored value of each channel."""
+        return Facts(tuple(self._extremes(least, greatest, dtype) for least, greatest in findings))
 
     def _extremes(self, least: Finding, greatest: Finding, dtype: np.dtype[Any]) -> Extremes:
         count = least[3]

@@ -1,10 +1,15 @@
-"""One pyramid level on the CPU."""
+"""Pyramid levels on the CPU."""
+
+import math
 
 import numpy as np
 
 from gpuproc.core.jit import jit
 from gpuproc.core.spec import Array
+from gpuproc.ops.base import Outcome
 from gpuproc.ops.border import border_indices
+from gpuproc.ops.pyrdown.step import PyrDown
+from gpuproc.stereo.encoding import Encoding, as_encoding
 
 # The narrowest type that holds 256 times any pixel: the narrower, the more fit a vector register.
 _SUM_TYPES = {
@@ -19,6 +24,40 @@ _SUM_TYPES = {
         "f8": "f8",
     }.items()
 }
+
+
+def run(step: PyrDown, image: Array, companion: None) -> Outcome:
+    encoding, constant = as_encoding(step.encoding), step.constant(image.dtype)
+    pyramid = []
+    for _ in range(step.levels):
+        if encoding:
+            image = halve_disparity(image, encoding, step.border, constant)
+        else:
+            image = halve(image, step.border, constant)
+        pyramid.append(image)
+    return Outcome(pyramid[step.first_kept :])
+
+
+def halve_disparity(image: Array, encoding: Encoding, border: str, constant: float) -> Array:
+    """Half the weighted mean of the valid pixels. One that would read as a hole moves by the least step."""
+    dtype = image.dtype
+    low, high = encoding.invalid_range(dtype)
+    constant = encoding.filled_with(constant)
+    constant_counts = math.isfinite(constant) and not low <= constant <= high
+    with np.errstate(all="ignore"):
+        stored = encoding.stored(image).astype(np.float64)
+        valid = np.isfinite(stored) & ((stored < low) | (stored > high))
+        sums = halve(np.where(valid, stored, 0.0), border, constant if constant_counts else 0)
+        weights = halve(valid.astype(np.float64), border, float(constant_counts))
+        exact = (sums + encoding.offset * weights) / (2 * weights)
+        half = exact.astype(dtype) if dtype.kind == "f" else np.rint(exact)
+        marked = (low <= half) & (half <= high)
+        side = np.where(exact[marked] < half[marked], -1, 1).astype(half.dtype)
+        half[marked] = np.nextafter(half[marked], side * np.inf) if dtype.kind == "f" else half[marked] + side
+    half[weights == 0] = encoding.marker(dtype) or 0
+    if encoding.is_sintel:
+        return (half.astype(np.int32)[..., None] >> np.array([16, 8, 0])).astype(np.uint8)
+    return half.astype(dtype, copy=False)
 
 
 def halve(image: Array, border: str, constant: float) -> Array:

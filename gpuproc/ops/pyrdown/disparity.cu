@@ -4,7 +4,7 @@
 #include "ops/border.cuh"
 #include "stereo/disparity.cuh"
 
-// pyrdown_disparity.py repeats these.
+// cpu.py repeats these.
 constexpr u32 TILE_WIDTH = 32, TILE_HEIGHT = 8;
 
 struct DisparityJob {

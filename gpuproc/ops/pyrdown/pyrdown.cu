@@ -8,7 +8,7 @@
 #include "ops/border.cuh"
 #include "ops/vector.cuh"
 
-// pyrdown_cuda.py repeats these.
+// cuda.py repeats these.
 constexpr int THREADS = 128;
 constexpr int TILE_ROWS = 8;     // of the result
 constexpr int TILE_BYTES = 2048;  // of a source row

@@ -1,27 +1,22 @@
 """Levels of a Gaussian pyramid."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_LEVELS
-from gpuproc.core.spec import Array, Spec
-from gpuproc.cuda.image import DeviceImage
-from gpuproc.cuda.lane import Lane
-from gpuproc.ops.base import Call, Facts, Operation, Outcome, Reading
+from gpuproc.core.spec import Spec
+from gpuproc.ops.base import Reading, Step
 from gpuproc.ops.border import border_code
 from gpuproc.ops.elements import as_element, check_element_type, check_number
-from gpuproc.ops.pyrdown import cuda as pyrdown_cuda
-from gpuproc.ops.pyrdown import disparity as pyrdown_disparity
 from gpuproc.stereo.encoding import Encoding, as_encoding
 
 
 @dataclass(frozen=True)
-class PyrDown(Operation):
+class PyrDown(Step):
     """Blur with the 5 x 5 binomial kernel and keep every second row and column, `levels` times.
 
     With an `encoding` the image stays a disparity map: holes carry no weight, each level halves the values,
@@ -60,49 +55,14 @@ class PyrDown(Operation):
             encoding.check(source)
         else:
             check_element_type("pyrdown", source)
-        self._constant(source.dtype)
-        return self._pyramid(source)[self._first_kept :]
-
-    def scratch_bytes(self, source: Spec) -> int:
-        if not self._first_kept:
-            return 0
-        return sum(level.device_bytes for level in self._pyramid(source)[: self._first_kept])
-
-    def cpu(self, image: Array, companion: Array | None = None) -> Outcome[Array]:
-        from gpuproc.ops.pyrdown import cpu as pyrdown_cpu
-
-        encoding, constant = as_encoding(self.encoding), self._constant(image.dtype)
-        pyramid = []
-        for _ in range(self.levels):
-            if encoding:
-                image = pyrdown_disparity.halve_on_cpu(image, encoding, self.border, constant)
-            else:
-                image = pyrdown_cpu.halve(image, self.border, constant)
-            pyramid.append(image)
-        return Outcome(pyramid[self._first_kept :])
-
-    def cuda(self, lane: Lane, calls: Sequence[Call[Self]]) -> list[Outcome[DeviceImage]]:
-        encoding, border = as_encoding(self.encoding), border_code(self.border)
-        sources = [call.image for call in calls]
-        pyramids = [[lane.image(level) for level in self._pyramid(source.spec)] for source in sources]
-        facts: list[Any] = [Facts] * len(calls)
-        for level in range(self.levels):
-            targets = [pyramid[level] for pyramid in pyramids]
-            if encoding:
-                checks = pyrdown_disparity.halve(lane, sources, targets, encoding, border, self._constant)
-                facts = facts if level else checks
-            else:
-                pyrdown_cuda.halve(lane, sources, targets, border, self._constant)
-            sources = targets
-        return [
-            Outcome(pyramid[self._first_kept :], own) for pyramid, own in zip(pyramids, facts, strict=True)
-        ]
+        self.constant(source.dtype)
+        return self.pyramid(source)[self.first_kept :]
 
     @property
-    def _first_kept(self) -> int:
+    def first_kept(self) -> int:
         return 0 if self.all_levels else self.levels - 1
 
-    def _pyramid(self, source: Spec) -> list[Spec]:
+    def pyramid(self, source: Spec) -> list[Spec]:
         encoding = as_encoding(self.encoding)
         channels = 1 if encoding and not encoding.is_sintel else source.channels
         return [
@@ -110,7 +70,7 @@ class PyrDown(Operation):
             for level in range(1, int(self.levels) + 1)
         ]
 
-    def _constant(self, dtype: np.dtype[Any]) -> float:
+    def constant(self, dtype: np.dtype[Any]) -> float:
         constant = as_element(self.border_value, dtype)
         if constant is None:
             raise InputError(f"the border value {self.border_value} does not fit {dtype.name} pixels")

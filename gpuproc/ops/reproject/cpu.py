@@ -1,9 +1,63 @@
 """reproject.cuh on the CPU: the same operations in the same order, so that both keep the same points."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from gpuproc.core.jit import fma, jit
-from gpuproc.core.spec import Array
+from gpuproc.core.spec import Array, Spec
+from gpuproc.ops.base import Outcome
+from gpuproc.ops.reproject.step import Reproject
+from gpuproc.stereo.encoding import RAW, as_encoding
+
+
+def run(step: Reproject, image: Array, companion: Array | None) -> Outcome:
+    source = Spec.of(image)
+    (target,) = step.outputs(source, None if companion is None else Spec.of(companion))
+    encoding = as_encoding(step.encoding) or RAW
+    columns, rows = step.grid(source)
+    is_depth = step.form == "depth"
+    points = np.empty((0 if is_depth else rows, columns, 4 if step.homogeneous else 3), np.float32)
+    depths = np.empty((rows if is_depth else 0, columns), np.float64)
+    found, behind, kept = project(
+        np.ascontiguousarray(encoding.stored(image)),
+        (encoding.offset, 1 / encoding.scale, *encoding.invalid_range(source.dtype)),
+        np.reshape(step.values(source), (4, 4)),
+        int(step.stride),
+        step.limits,
+        step.turn[1:],
+        points,
+        depths,
+    )
+    result, misfits = points, 0
+    if is_depth:
+        result, fitting = _depth_image(depths, float(step.depth_scale), target.dtype)
+        misfits = kept - fitting
+    elif step.form == "cloud":
+        result = np.empty((1, kept), target.dtype)
+        compact(points.reshape(-1, 3), result[0])
+        if companion is not None:
+            colors = _rgb_bytes(companion[:: step.stride, :: step.stride])
+            compact_colors(points.reshape(-1, 3), colors.reshape(-1, 3), result[0])
+    return Outcome([result], partial(step.report, found, behind, misfits, kept))
+
+
+def _rgb_bytes(color: Array) -> Array:
+    """Grey repeated, alpha dropped, and of 16 bits the high 8."""
+    color = np.atleast_3d(color)
+    if color.dtype == np.uint16:
+        color = (color >> 8).astype(np.uint8)
+    return np.ascontiguousarray(color[..., :3]) if color.shape[2] >= 3 else color[..., :1].repeat(3, axis=2)
+
+
+def _depth_image(depths: Array, scale: float, dtype: np.dtype[Any]) -> tuple[Array, int]:
+    """The pixels for float64 depths with NaN holes, and how many of them hold a depth."""
+    with np.errstate(over="ignore"):
+        scaled = np.rint(depths * scale) if dtype == np.uint16 else (depths * scale).astype(np.float32)
+    fits = (scaled >= 1) & (scaled <= 65535) if dtype == np.uint16 else np.isfinite(scaled)
+    scaled[~fits] = 0 if dtype == np.uint16 else np.nan
+    return scaled.astype(dtype, copy=False), int(np.count_nonzero(fits))
 
 
 @jit

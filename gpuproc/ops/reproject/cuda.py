@@ -1,17 +1,20 @@
-"""The launches of reproject.cu and reproject_cloud.cu."""
+"""The launches of reproject.cu and cloud.cu."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from gpuproc.core.spec import Array
-from gpuproc.cuda.image import DeviceImage
+from gpuproc.core.spec import Spec
 from gpuproc.cuda.kernel import Kernel
-from gpuproc.cuda.lane import IMAGE, NO_IMAGE, Lane, struct
-from gpuproc.ops.base import group_indices
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, spaced, struct
+from gpuproc.ops.base import Facts, Operands, Queued
+from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
+from gpuproc.ops.reproject.step import Reproject
 from gpuproc.ops.runs import count_tiles
-from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, Encoding
+from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, RAW, as_encoding
 
 # A dense pixel's C type, by its size in bytes.
 _RECORDS = {2: "u16", 4: "f32", 12: "Point", 16: "Homogeneous"}
@@ -56,60 +59,54 @@ _JOB = struct(
 )
 
 
-class Task(NamedTuple):
-    """One image. `source` has one channel, and `grid` is the columns and rows that the stride leaves."""
-
-    source: DeviceImage
-    target: DeviceImage
-    color: DeviceImage | None
-    q: tuple[float, ...]
-    grid: tuple[int, int]
+def scratch_bytes(step: Reproject, source: Spec) -> int:
+    tiles = 4 * count_tiles(*step.grid(source), _THREADS, _RUN) if step.form == "cloud" else 0
+    return tiles + stored_plane_bytes(source, as_encoding(step.encoding) or RAW)
 
 
-def tile_bytes(columns: int, rows: int) -> int:
-    """The scratch memory for one cloud."""
-    return 4 * count_tiles(columns, rows, _THREADS, _RUN)
-
-
-def launch(
-    lane: Lane, tasks: Sequence[Task], encoding: Encoding, options: tuple[float, ...]
-) -> Callable[[], Array]:
-    """Queue tasks of one form, with `Options` of reproject.cuh. The result waits, and gives their counts."""
-    is_cloud = tasks[0].target.spec.is_cloud
-    tiles = [count_tiles(*task.grid, _THREADS, _RUN) for task in tasks]
-    counts = lane.filled(len(tasks) * _COUNTS.itemsize)
-    tile_points = lane.allocate(4 * sum(tiles)) if is_cloud else None
-    next_tile_points = tile_points.ptr if tile_points else 0
-    records = []
-    for index, task in enumerate(tasks):
-        images = task.source.descriptor, task.target.descriptor
-        codec = encoding.descriptor(task.source.dtype)
-        own_counts = counts.ptr + index * _COUNTS.itemsize
-        records.append(
-            (*images, task.q, codec, own_counts, *task.grid, next_tile_points, *_color(task.color))
+def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
+    """A cloud's length is needed on the host, so for clouds this waits."""
+    encoding, colors = as_encoding(step.encoding) or RAW, operands.companions
+    sources, checks = stored_planes(lane, operands.images, encoding)
+    count, dtype, grid = sources.count, sources.spec.dtype, step.grid(sources.spec)
+    targets = lane.images(step.target(sources.spec, colors is not None), count)
+    tiles = count_tiles(*grid, _THREADS, _RUN)
+    counts = lane.filled(count * _COUNTS.itemsize)
+    jobs = records(
+        _JOB,
+        count,
+        sources.descriptor,
+        targets.descriptor,
+        operands.values,
+        encoding.descriptor(dtype),
+        spaced(counts, count),
+        *grid,
+        lane.allocate_each(4 * tiles, count)[0] if step.form == "cloud" else 0,
+        *_color(colors),
+    )
+    options = np.array([(step.depth_scale, *step.limits, step.stride, *step.turn[1:])], _OPTIONS)
+    if step.form == "cloud":
+        lane.launch_tiles(COUNT_POINTS[dtype], jobs, tiles, _THREADS, options)
+        lane.launch_tiles(PLACE_TILES[()], jobs, 1, _SCAN_THREADS)
+        lane.launch_tiles(WRITE_POINTS[dtype, colors is not None], jobs, tiles, _THREADS, options)
+        kept: Any = lane.download(counts, _COUNTS)["kept"].astype(np.int64)
+        targets = replace(targets, spec=replace(targets.spec, width=kept))
+    else:
+        lane.launch_tiles(
+            REPROJECT[dtype, _RECORDS[targets.spec.pixel_bytes]], jobs, tiles, _THREADS, options
         )
-        next_tile_points += 4 * tiles[index]
-
-    shared_options = np.array([options], _OPTIONS)
-    for (dtype, colored), indices in group_indices(
-        (task.source.dtype, task.color is not None) for task in tasks
-    ).items():
-        jobs = np.array([records[index] for index in indices], _JOB)
-        blocks = [tiles[index] for index in indices]
-        if is_cloud:
-            lane.launch_tiles(COUNT_POINTS[dtype], jobs, blocks, _THREADS, shared_options)
-            lane.launch_tiles(PLACE_TILES[()], jobs, [1] * len(jobs), _SCAN_THREADS)
-            lane.launch_tiles(WRITE_POINTS[dtype, colored], jobs, blocks, _THREADS, shared_options)
-        else:
-            record = _RECORDS[tasks[0].target.spec.pixel_bytes]
-            lane.launch_tiles(REPROJECT[dtype, record], jobs, blocks, _THREADS, shared_options)
-    return lane.download_later(counts, _COUNTS)
+    return Queued([targets], (counts, *checks), partial(_facts, step))
 
 
-def _color(image: DeviceImage | None) -> tuple[Any, int, int]:
+def _facts(step: Reproject, counts: bytes, *checks: bytes) -> Facts:
+    check_planes(*checks)
+    return step.report(*np.frombuffer(counts, _COUNTS).item())
+
+
+def _color(images: Images | None) -> tuple[Any, int, int]:
     """How to find a pixel's three bytes. Grey gives the same one thrice."""
-    if image is None:
+    if images is None:
         return NO_IMAGE, 0, 0
-    sample_bytes = image.dtype.itemsize
-    high_bytes = (image.ptr + sample_bytes - 1, image.pitch, image.width, image.height)
-    return high_bytes, image.spec.pixel_bytes, sample_bytes if image.channels >= 3 else 0
+    spec, sample_bytes = images.spec, images.spec.dtype.itemsize
+    high_bytes = (images.ptr + sample_bytes - 1, *images.descriptor[1:])
+    return high_bytes, spec.pixel_bytes, sample_bytes if spec.channels >= 3 else 0

@@ -1,4 +1,4 @@
-// From a disparity to a point, for the dense and the cloud kernels; reproject_cpu.py is the same, bit for bit.
+// From a disparity to a point, for the dense and the cloud kernels; cpu.py is the same, bit for bit.
 //
 // Q [x y d 1] cancels near the principal point and where d nears -doffs, so it is summed in f64. A warp takes
 // a run of one row, whose share of the sums is found once.

@@ -3,26 +3,21 @@
 import contextlib
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuproc.choices import AXES
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.spec import COLORED_POINT, POINT, Array, Spec, ceil_div
-from gpuproc.cuda.image import DeviceImage
-from gpuproc.cuda.lane import Lane
-from gpuproc.ops.base import Call, Facts, Operation, Outcome, Reading
-from gpuproc.ops.convert.step import stored_plane_bytes, stored_planes
-from gpuproc.ops.reproject import cuda as reproject_cuda
+from gpuproc.core.spec import COLORED_POINT, POINT, Spec, ceil_div
+from gpuproc.ops.base import Facts, Reading, Step
 from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, CalibrationFolder, Camera, open_camera, turned_q
 from gpuproc.stereo.calibration import Calibration, Rig
-from gpuproc.stereo.encoding import DISPARITY_TYPES, RAW, Encoding, as_encoding, encoding_for
+from gpuproc.stereo.encoding import DISPARITY_TYPES, Encoding, as_encoding, encoding_for
 from gpuproc.stereo.pairing import Pairing
 
 FORMS = ("cloud", "dense", "depth")
@@ -33,7 +28,7 @@ _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
 
 
 @dataclass(frozen=True, eq=False)
-class Reproject(Operation):
+class Reproject(Step):
     """Find the point `(X/W, Y/W, Z/W)`, where `[X Y Z W] = Q [x y d 1]`, at every `stride`-th pixel.
 
     A pixel that is invalid, at infinity or outside the depth limits (ends included) is left out of a cloud,
@@ -111,7 +106,7 @@ class Reproject(Operation):
     def reading(self) -> Reading:
         return Reading(self.encoding)
 
-    def check_after(self, earlier: Sequence[Operation]) -> None:
+    def check_after(self, earlier: Sequence[Step]) -> None:
         if any(isinstance(step, Reproject) for step in earlier):
             raise UsageError("reproject needs disparities, and an earlier step has made points or depth")
         if any(map(_changes_size, earlier)):
@@ -145,108 +140,43 @@ class Reproject(Operation):
             self._camera.check_size(source.width, source.height)
         if companion is not None:
             _check_color(companion, source)
-        return [self._target(source, companion is not None)]
+        target = self.target(source, companion is not None)
+        if target.width > _MOST_INT32:
+            raise InputError(f"a cloud holds at most {_MOST_INT32:,} points: give --stride")
+        return [target]
 
-    def _grid(self, source: Spec) -> tuple[int, int]:
+    def grid(self, source: Spec) -> tuple[int, int]:
         return ceil_div(source.width, int(self.stride)), ceil_div(source.height, int(self.stride))
 
-    def _target(self, source: Spec, colored: bool) -> Spec:
-        columns, rows = self._grid(source)
+    def target(self, source: Spec, colored: bool) -> Spec:
+        columns, rows = self.grid(source)
         if self.form == "depth":
             return Spec(columns, rows, 1, np.dtype(self.depth_dtype))
         if self.form == "dense":
             return Spec(columns, rows, 4 if self.homogeneous else 3, np.dtype(np.float32))
-        if columns * rows > _MOST_INT32:
-            raise InputError(f"a cloud holds at most {_MOST_INT32:,} points: give --stride")
         return Spec(columns * rows, 1, 1, COLORED_POINT if colored else POINT)
 
-    def scratch_bytes(self, source: Spec) -> int:
-        tiles = reproject_cuda.tile_bytes(*self._grid(source)) if self.form == "cloud" else 0
-        return tiles + stored_plane_bytes(source, as_encoding(self.encoding) or RAW)
-
     @property
-    def _axes(self) -> Axes:
+    def turn(self) -> Axes:
         return AXES_BY_NAME["opencv" if self.form == "depth" else self.axes]
 
     @property
-    def _limits(self) -> tuple[float, float]:
+    def limits(self) -> tuple[float, float]:
         """In float32 as the points are, so that a point at a limit is kept."""
         low = -math.inf if self.min_depth is None else self.min_depth
         high = math.inf if self.max_depth is None else self.max_depth
         with np.errstate(over="ignore"):
             return float(np.float32(low)), float(np.float32(high))
 
-    def _q(self, source: Spec) -> tuple[float, ...]:
+    def values(self, source: Spec) -> tuple[float, ...]:
+        """Q, by rows."""
         if isinstance(self._camera, CalibrationFolder):
             raise UsageError(
                 "a folder of calibrations is paired by file name: for an array, give one of them"
             )
-        return turned_q(self._camera, source.width, source.height, self._axes)
+        return turned_q(self._camera, source.width, source.height, self.turn)
 
-    def cpu(self, image: Array, companion: Array | None = None) -> Outcome[Array]:
-        from gpuproc.ops.reproject import cpu as reproject_cpu
-
-        source = Spec.of(image)
-        (target,) = self.outputs(source, None if companion is None else Spec.of(companion))
-        encoding = as_encoding(self.encoding) or RAW
-        columns, rows = self._grid(source)
-        is_depth = self.form == "depth"
-        points = np.empty((0 if is_depth else rows, columns, 4 if self.homogeneous else 3), np.float32)
-        depths = np.empty((rows if is_depth else 0, columns), np.float64)
-        found, behind, kept = reproject_cpu.project(
-            np.ascontiguousarray(encoding.stored(image)),
-            (encoding.offset, 1 / encoding.scale, *encoding.invalid_range(source.dtype)),
-            np.reshape(self._q(source), (4, 4)),
-            int(self.stride),
-            self._limits,
-            self._axes[1:],
-            points,
-            depths,
-        )
-        result, misfits = points, 0
-        if is_depth:
-            result, fitting = _depth_image(depths, float(self.depth_scale), target.dtype)
-            misfits = kept - fitting
-        elif self.form == "cloud":
-            result = np.empty((1, kept), target.dtype)
-            reproject_cpu.compact(points.reshape(-1, 3), result[0])
-            if companion is not None:
-                colors = _rgb_bytes(companion[:: self.stride, :: self.stride])
-                reproject_cpu.compact_colors(points.reshape(-1, 3), colors.reshape(-1, 3), result[0])
-        return Outcome([result], partial(self._facts, found, behind, misfits, kept))
-
-    def cuda(self, lane: Lane, calls: Sequence[Call[Self]]) -> list[Outcome[DeviceImage]]:
-        encoding = as_encoding(self.encoding) or RAW
-        planes = stored_planes(lane, [call.image for call in calls], encoding)
-        tasks = [
-            reproject_cuda.Task(
-                plane.images[0],
-                lane.image(self._target(call.image.spec, call.companion is not None)),
-                call.companion,
-                call.op._q(call.image.spec),
-                self._grid(call.image.spec),
-            )
-            for call, plane in zip(calls, planes, strict=True)
-        ]
-        options = (self.depth_scale, *self._limits, self.stride, *self._axes[1:])
-        counts = reproject_cuda.launch(lane, tasks, encoding, options)
-        images = [task.target for task in tasks]
-        if self.form == "cloud":
-            images = [
-                image._narrowed(kept) for image, kept in zip(images, counts()["kept"].tolist(), strict=True)
-            ]
-        return [
-            Outcome([image], partial(self._device_facts, plane.facts, counts, index))
-            for index, (image, plane) in enumerate(zip(images, planes, strict=True))
-        ]
-
-    def _device_facts(
-        self, check_plane: Callable[[], Facts], counts: Callable[[], Array], index: int
-    ) -> Facts:
-        check_plane()
-        return self._facts(*counts().item(index))
-
-    def _facts(self, found: int, behind: int, misfits: int, kept: int) -> Facts:
+    def report(self, found: int, behind: int, misfits: int, kept: int) -> Facts:
         warnings = []
         if 2 * behind > found:
             warnings.append(
@@ -266,7 +196,7 @@ class Reproject(Operation):
         return Facts(warnings=tuple(warnings))
 
 
-def _changes_size(step: Operation) -> bool:
+def _changes_size(step: Step) -> bool:
     """Ask the step what it makes of the first kind of disparity map that it takes."""
     for channels in (1, 3):
         for dtype in DISPARITY_TYPES:
@@ -283,20 +213,3 @@ def _check_color(color: Spec, source: Spec) -> None:
         )
     if color.dtype not in _COLOR_TYPES:
         raise InputError(f"the colour image must be uint8 or uint16; it is {color.dtype.name}")
-
-
-def _rgb_bytes(color: Array) -> Array:
-    """Grey repeated, alpha dropped, and of 16 bits the high 8."""
-    color = np.atleast_3d(color)
-    if color.dtype == np.uint16:
-        color = (color >> 8).astype(np.uint8)
-    return np.ascontiguousarray(color[..., :3]) if color.shape[2] >= 3 else color[..., :1].repeat(3, axis=2)
-
-
-def _depth_image(depths: Array, scale: float, dtype: np.dtype[Any]) -> tuple[Array, int]:
-    """The pixels for float64 depths with NaN holes, and how many of them hold a depth."""
-    with np.errstate(over="ignore"):
-        scaled = np.rint(depths * scale) if dtype == np.uint16 else (depths * scale).astype(np.float32)
-    fits = (scaled >= 1) & (scaled <= 65535) if dtype == np.uint16 else np.isfinite(scaled)
-    scaled[~fits] = 0 if dtype == np.uint16 else np.nan
-    return scaled.astype(dtype, copy=False), int(np.count_nonzero(fits))

@@ -1,0 +1,56 @@
+"""Pickled messages between two processes, each of which may carry one file descriptor."""
+
+import array
+import contextlib
+import os
+import pickle
+import socket
+from typing import Any
+
+_LENGTH_BYTES = 8
+
+
+class Channel:
+    def __init__(self, end: socket.socket) -> None:
+        end.settimeout(None)  # The caller may have set a default for all sockets.
+        self.socket = end
+
+    def send(self, message: object, descriptor: int | None = None) -> None:
+        """Raises OSError if the other side has gone."""
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        data = len(data).to_bytes(_LENGTH_BYTES) + data
+        rights = (
+            []
+            if descriptor is None
+            else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor]))]
+        )
+        sent = self.socket.sendmsg([data], rights, socket.MSG_NOSIGNAL)
+        if sent < len(data):
+            self.socket.sendall(data[sent:], socket.MSG_NOSIGNAL)
+
+    def receive(self) -> tuple[Any, int | None]:
+        """A message and its descriptor, which is the receiver's to close. Raises OSError likewise."""
+        length, rights, _, _ = self.socket.recvmsg(
+            _LENGTH_BYTES, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC
+        )
+        descriptor = array.array("i", rights[0][2])[0] if rights else None
+        try:
+            length += self._exactly(_LENGTH_BYTES - len(length))
+            return pickle.loads(self._exactly(int.from_bytes(length))), descriptor
+        except BaseException:
+            if descriptor is not None:
+                os.close(descriptor)
+            raise
+
+    def close(self) -> None:
+        """The other side hears of it even if a forked process still holds this end."""
+        with self.socket, contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+
+    def _exactly(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := self.socket.recv(size - len(data), socket.MSG_WAITALL)):
+                raise ConnectionResetError("the other side has gone")
+            data += more
+        return data

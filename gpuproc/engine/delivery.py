@@ -1,0 +1,162 @@
+"""A batch's outputs on their way to the workers: encoded, packed, and downloaded into the slab."""
+
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from gpuproc.codecs import format_for
+from gpuproc.codecs.base import WriteOptions
+from gpuproc.codecs.gpu import Encoder, Payloads
+from gpuproc.core.spec import Array, Column, Spec, round_up
+from gpuproc.cuda.copying import Rows, copy_rows
+from gpuproc.cuda.tables import spread
+from gpuproc.engine.batch import Batch, Group
+from gpuproc.engine.messages import Output, Region, Reply, Terms, Write
+from gpuproc.engine.slab import Slab
+
+# Smaller files are packed on the GPU, so that many come down in one copy.
+_MOST_PACKED_BYTES = 1 << 20
+_BYTES_AN_ORDER = 4 << 20
+# So much is downloaded before the first of it is handed on.
+_BYTES_A_WAIT = 32 << 20
+_ALIGNMENT = 16
+
+
+def packing_bytes(outputs: Sequence[Spec]) -> Column:
+    """The GPU memory set aside to pack one file's outputs. Larger ones are downloaded where they lie."""
+    return np.minimum(sum(spec.device_bytes + 1024 for spec in outputs), _MOST_PACKED_BYTES)
+
+
+class Delivery:
+    """Making one does all the work that can run out of GPU memory."""
+
+    def __init__(self, batch: Batch, encoders: Sequence[Encoder], options: WriteOptions) -> None:
+        self._batch, self._lane = batch, batch.lane
+        with batch.stats.timing("encode"):
+            self._shipments = [self._encode(group, encoders, options) for group in batch.groups]
+
+    def hand_out(
+        self,
+        slab: Slab,
+        terms: Terms,
+        is_wanted: Callable[[], bool],
+        send: Callable[[list[Write]], None],
+        reply: Reply,
+    ) -> None:
+        """Download the outputs, and `send` orders to write them. Failures go into `reply`."""
+        orders: list[Write] = []
+        queued = 0
+
+        def flush() -> None:
+            nonlocal orders, queued
+            if orders:
+                self._lane.wait()
+                send(orders)
+                orders, queued = [], 0
+
+        for shipment in self._shipments:
+            for rows in shipment.cut():
+                nbytes, region = int(shipment.totals[rows].sum()), None
+                try:
+                    if shipment.payloads and (region := slab.take(nbytes)) is None:
+                        flush()
+                        if (region := slab.wait_for(nbytes, is_wanted)) is None:
+                            return
+                except MemoryError:
+                    for index in shipment.group.indices[rows].tolist():
+                        reply.fail(index, "not enough memory")
+                    continue
+                if region is not None:
+                    self._download(shipment, rows, slab.address(region, self._lane.gpu), nbytes)
+                orders.append(self._order(shipment, rows, region, terms))
+                queued += nbytes
+                if queued >= _BYTES_A_WAIT:
+                    flush()
+        flush()
+
+    def _encode(self, group: Group, encoders: Sequence[Encoder], options: WriteOptions) -> "_Shipment":
+        count, numbers, payloads = len(group.indices), [], []
+        if group.kind.extension is not None:
+            format = format_for(group.kind.extension)
+            for images, chosen in zip(group.images, group.kind.encoders, strict=True):
+                for number in chosen, len(encoders) - 1:
+                    if (made := encoders[number].encode(self._lane, images, format, options)) is not None:
+                        numbers.append(number)
+                        payloads.append(
+                            made._replace(rows=Rows(*(spread(each, count) for each in made.rows)))
+                        )
+                        self._batch.stats.files[f"encode {format.name} {encoders[number].where}"] += count
+                        break
+        sizes = (
+            np.array([each.rows.row_bytes * each.rows.rows for each in payloads], np.int64)
+            .reshape(-1, count)
+            .T
+        )
+        padded = round_up(sizes, _ALIGNMENT)
+        totals = padded.sum(axis=1)
+        is_packed = totals <= packing_bytes([images.spec for images in group.images])
+        is_packed &= not any(each.host_owner for each in payloads)
+        shipment = _Shipment(
+            group, numbers, payloads, sizes, padded.cumsum(axis=1) - padded, totals, is_packed
+        )
+        if payloads and is_packed.any():
+            lengths = totals * is_packed
+            shipment.packed = self._lane.allocate(int(lengths.sum())).ptr + lengths.cumsum() - lengths
+            for each, offsets in zip(payloads, shipment.offsets.T, strict=True):
+                source = Rows(*(column[is_packed] for column in each.rows))
+                targets = (shipment.packed + offsets)[is_packed]
+                copy_rows(self._lane, len(targets), source, targets, source.row_bytes)
+        return shipment
+
+    def _download(self, shipment: "_Shipment", rows: slice, target: int, nbytes: int) -> None:
+        gpu, stream, row = self._lane.gpu, self._lane.stream, rows.start
+        if shipment.is_packed[row]:
+            gpu.copy(target, int(shipment.packed[row]), nbytes, stream)
+            return
+        for each, offset in zip(shipment.payloads, shipment.offsets[row].tolist(), strict=True):
+            ptr, pitch, row_bytes, height = (int(column[row]) for column in each.rows)
+            if each.host_owner:
+                ctypes.memmove(target + offset, ptr, row_bytes)
+            else:
+                gpu.copy_rows(target + offset, row_bytes, ptr, pitch, row_bytes, height, stream)
+
+    def _order(self, shipment: "_Shipment", rows: slice, region: Region | None, terms: Terms) -> Write:
+        group, totals = shipment.group, shipment.totals[rows]
+        starts, outputs = totals.cumsum() - totals, []
+        for position, encoder in enumerate(shipment.encoders):
+            spec = group.images[position].spec
+            sides = (spread(side, len(group.indices))[rows] for side in (spec.width, spec.height))
+            places = np.array(
+                [starts + shipment.offsets[rows, position], shipment.sizes[rows, position], *sides]
+            )
+            outputs.append(Output(encoder, spec.channels, spec.dtype, places.T))
+        notes = self._batch.parcels[group.parcels[rows.start]].notes
+        tallies = [each.rows(rows) for each in group.tallies]
+        return Write(
+            terms, region, group.indices[rows].tolist(), notes, group.kind.extension, outputs, tallies
+        )
+
+
+@dataclass(slots=True)
+class _Shipment:
+    """A group's payloads. `sizes` and `offsets` have a row for each file and a column for each output."""
+
+    group: Group
+    encoders: list[int]
+    payloads: list[Payloads]
+    sizes: Array
+    offsets: Array
+    totals: Array
+    is_packed: Array
+    packed: Column = 0
+
+    def cut(self) -> Iterator[slice]:
+        """The rows of each order: packed files of one parcel, or one other file."""
+        parcels, portions = self.group.parcels, self.totals.cumsum() // _BYTES_AN_ORDER
+        together = self.is_packed[1:] & self.is_packed[:-1]
+        together &= (parcels[1:] == parcels[:-1]) & (portions[1:] == portions[:-1])
+        ends = [0, *(np.flatnonzero(~together) + 1).tolist(), len(parcels)]
+        return (slice(start, end) for start, end in pairwise(ends))

@@ -1,0 +1,45 @@
+"""A worker's Write order: what the GPU counted is read, and what it made is framed and written."""
+
+import pickle
+
+from gpuproc.codecs import format_for
+from gpuproc.codecs.gpu_registry import new_encoders
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Spec
+from gpuproc.engine.board import Desk
+from gpuproc.engine.messages import Recipe, Reply, Write
+from gpuproc.io.writing import write_files
+
+_ENCODERS = new_encoders()
+
+
+def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Reply) -> None:
+    notes, plain = pickle.loads(order.notes), recipe.settings.write_options
+    format = format_for(order.extension) if order.extension else None
+    outputs = [
+        (_ENCODERS[each.encoder], each.channels, each.dtype, each.places.tolist()) for each in order.outputs
+    ]
+    nbytes = len(room)
+    for row, index in enumerate(order.indices):
+        if not desk.begin(index, nbytes):
+            return
+        path, paths, existing, profile, notices = notes[index]
+        try:
+            facts = [tallies.facts_of(row) for tallies in order.tallies]
+            if format is not None:
+                options = plain._replace(icc_profile=profile) if profile else plain
+                files = []
+                for name, (encoder, channels, dtype, places) in zip(paths, outputs, strict=True):
+                    offset, size, width, height = places[row]
+                    spec = Spec(width, height, channels, dtype)
+                    files.append((name, encoder.frame(room[offset : offset + size], spec, format, options)))
+                desk.written[row] = True
+                write_files(files, existing)
+        except (InputError, MemoryError) as error:
+            reply.fail(index, error if isinstance(error, InputError) else "not enough memory")
+            if recipe.settings.fail_fast:
+                return
+            continue
+        reply.succeed(index, facts, notices)
+        if reply.summary is not None:
+            reply.summary.add(order.terms.first + index, path, facts[-1].value)

@@ -1,0 +1,239 @@
+"""The threads that own the GPU. Each gathers parcels into a batch, and takes that through to its outputs."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from typing import NamedTuple, Protocol
+
+from gpuproc.codecs.gpu_registry import new_encoders
+from gpuproc.core.errors import FatalError
+from gpuproc.cuda.arenas import Arenas
+from gpuproc.cuda.gpu import Gpu, Stream
+from gpuproc.cuda.lane import Lane
+from gpuproc.engine.batch import Batch
+from gpuproc.engine.delivery import Delivery
+from gpuproc.engine.handover import hand_over, handover_stream
+from gpuproc.engine.messages import Parcel, Recipe, Region, Reply, Terms, Write
+from gpuproc.engine.pool import start_thread
+from gpuproc.engine.reading_gpu import too_large
+from gpuproc.engine.slab import Slab
+
+LANES = 6
+# More than this keeps no more of an H100 busy.
+USEFUL_BYTES = 10 << 30
+MOST_FILES_A_BATCH = 8192
+# How long a batch that has room waits for more parcels.
+GATHERING_SECONDS = 0.015
+_DRIVER_BYTES = 512 << 20
+
+
+class Arrival(NamedTuple):
+    """A parcel that waits in its region, of which it fills `nbytes`."""
+
+    parcel: Parcel
+    region: Region
+    nbytes: int
+    device_bytes: int
+    files: int
+
+    @property
+    def indices(self) -> list[int]:
+        return [index for table in self.parcel.tables.values() for index in table.indices.tolist()]
+
+
+class Listener(Protocol):
+    """What lanes tell the scheduler, from their own threads."""
+
+    def wake(self) -> None: ...
+
+    def write(self, orders: list[Write]) -> None: ...
+
+    def redo(self, indices: list[int], on_host: bool) -> None: ...
+
+    def batch_ended(self, parcels: int, reply: Reply) -> None: ...
+
+
+class Lanes:
+    """It keeps streams and GPU memory from one run to the next."""
+
+    def __init__(self, gpu: Gpu, recipe: Recipe, inbound: Slab, outbound: Slab) -> None:
+        self._gpu, self._recipe, self._inbound, self._outbound = gpu, recipe, inbound, outbound
+        with gpu.activated():
+            free = gpu.free_bytes()
+        # Kernels and streams are made as they are needed, and take memory too.
+        self.budget = min(recipe.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
+        self._arenas = Arenas(gpu, self.budget)
+        self._encoders = new_encoders()
+        self._streams: list[Stream] = []
+        self._threads: list[threading.Thread] = []
+        self._waiting: deque[Arrival] = deque()
+        self._changed = threading.Condition()
+        self._turn_to_gather = threading.Lock()
+        self._is_open = self._expects_more = False
+        self._reserved_bytes = 0
+        # Lowered whenever memory runs out.
+        self._most_lane_bytes = USEFUL_BYTES // LANES
+
+    def open(self, listener: Listener, terms: Terms, files: int) -> None:
+        self._listener, self._terms, self._files = listener, terms, files
+        self._is_open = True
+        for _ in range(min(LANES, files)):
+            self._threads.append(start_thread("lane", self._serve))
+
+    def add(self, arrival: Arrival) -> None:
+        self._reserved_bytes = max(self._reserved_bytes, arrival.parcel.reserved_bytes)
+        with self._changed:
+            self._waiting.append(arrival)
+            self._changed.notify()
+
+    def expect(self, more: bool) -> None:
+        """Whether a batch should wait for more parcels."""
+        if more != self._expects_more:
+            with self._changed:
+                self._expects_more = more
+                self._changed.notify()
+
+    def stop(self) -> int:
+        """Begin no further batch. Gives the number of parcels that are dropped."""
+        with self._changed:
+            self._is_open = False
+            dropped, self._waiting = self._waiting, deque()
+            self._changed.notify_all()
+        self._outbound.wake()
+        for arrival in dropped:
+            self._inbound.give_back(arrival.region)
+        return len(dropped)
+
+    def join(self) -> None:
+        while self._threads:
+            self._threads.pop().join()
+
+    def close(self) -> None:
+        # A lost context has taken its memory with it, and the run has said so.
+        with contextlib.suppress(*self._gpu.errors), self._gpu.activated():
+            for encoder in self._encoders:
+                encoder.close()
+            self._arenas.close()
+            self._gpu.release_pooled(handover_stream(self._gpu))
+
+    @property
+    def kept_budget(self) -> int:
+        """For the copies that wait for the caller, where there are such."""
+        return self._usable * 2 // 3
+
+    @property
+    def _usable(self) -> int:
+        return (
+            self.budget * 11 // 12 - self._reserved_bytes
+        )  # A twelfth is for kernels and the driver's rounding.
+
+    @property
+    def _room(self) -> int:
+        """For the arenas."""
+        return self._usable - self.kept_budget * self._terms.keeps_images
+
+    @property
+    def lane_bytes(self) -> int:
+        return min(self._room // LANES, self._most_lane_bytes)
+
+    def _serve(self) -> None:
+        while True:
+            arrivals: list[Arrival] = []
+            reply = Reply()
+            try:
+                self._take_batch(arrivals, reply)
+            except self._gpu.errors as error:
+                reply.error = FatalError(f"the GPU failed ({' '.join(str(error).split())})")
+            except Exception as error:
+                reply.error = error
+            if not arrivals:
+                return
+            self._listener.batch_ended(len(arrivals), reply)
+
+    def _take_batch(self, arrivals: list[Arrival], reply: Reply) -> None:
+        """Fills `arrivals` as it takes them, which it does unless the run is over."""
+        with contextlib.ExitStack() as stack:
+            arena_bytes, unsent = 0, deque[Region]()
+            stack.callback(self._give_back, unsent)
+            try:
+                with self._turn_to_gather:
+                    with self._changed:
+                        self._changed.wait_for(lambda: self._waiting or not self._is_open)
+                        if not self._is_open:
+                            return
+                        arrivals.append(self._waiting.popleft())
+                    unsent.append(arrivals[0].region)
+                    arena_bytes = self._arena_bytes(arrivals[0])
+                    lane = self._new_lane(stack, arena_bytes)
+                    batch = Batch(lane, reply.stats)
+                    with reply.stats.timing("gather and upload"):
+                        self._gather(batch, arrivals, unsent)
+                batch.compute(self._recipe.steps)
+                delivery = None
+                if self._terms.keeps_images:
+                    hand_over(batch, reply)
+                else:
+                    delivery = Delivery(batch, self._encoders, self._recipe.settings.write_options)
+            except Exception as error:
+                if not self._gpu.is_out_of_memory(error):
+                    raise
+                self._shrink(arrivals, arena_bytes, reply)
+                return
+            self._listener.redo(batch.rejected, on_host=True)
+            if delivery is not None:
+                with reply.stats.timing("download"):
+                    delivery.hand_out(
+                        self._outbound, self._terms, lambda: self._is_open, self._listener.write, reply
+                    )
+
+    def _new_lane(self, stack: contextlib.ExitStack, arena_bytes: int) -> Lane:
+        self._gpu.activate()
+        self._arenas.budget = self._room
+        arena = stack.enter_context(self._arenas.lend(arena_bytes))
+        stream = self._streams.pop() if self._streams else self._gpu.new_stream()
+        stack.callback(self._streams.append, stream)
+        lane = Lane(self._gpu, stream, arena)
+        stack.callback(lane.wait)  # A batch that is cut short may still have work queued in the arena.
+        return lane
+
+    def _arena_bytes(self, first: Arrival) -> int:
+        """Enough for a batch of files like these. Sizes are few, so that arenas are used again."""
+        likely = first.device_bytes * min(self._files, MOST_FILES_A_BATCH) // first.files
+        rounded = likely if self._files == 1 else 1 << likely.bit_length()
+        return max(first.device_bytes, min(rounded, self.lane_bytes))
+
+    def _gather(self, batch: Batch, arrivals: list[Arrival], unsent: deque[Region]) -> None:
+        """Upload parcels as they come, so that the slab stays small however large a batch is."""
+        deadline, uploaded = time.monotonic() + GATHERING_SECONDS, 0
+        room, files = batch.lane.free_bytes - arrivals[0].device_bytes, arrivals[0].files
+        while uploaded < len(arrivals):
+            for arrival in arrivals[uploaded:]:
+                batch.upload(arrival.parcel, self._inbound.address(arrival.region, self._gpu), arrival.nbytes)
+            uploaded = len(arrivals)
+            batch.lane.wait()
+            self._give_back(unsent)
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._waiting or not (self._expects_more and self._is_open),
+                    deadline - time.monotonic(),
+                )
+                while self._waiting and self._waiting[0].device_bytes <= room and files < MOST_FILES_A_BATCH:
+                    arrivals.append(self._waiting.popleft())
+                    unsent.append(arrivals[-1].region)
+                    room, files = room - arrivals[-1].device_bytes, files + arrivals[-1].files
+
+    def _give_back(self, regions: deque[Region]) -> None:
+        while regions:
+            self._inbound.give_back(regions.pop())
+        self._listener.wake()
+
+    def _shrink(self, arrivals: list[Arrival], arena_bytes: int, reply: Reply) -> None:
+        """GPU memory has run out: the files are read again for smaller batches, or one fails."""
+        reply.stats.files.clear()
+        indices = [index for arrival in arrivals for index in arrival.indices]
+        if len(indices) == 1 and arena_bytes == arrivals[0].device_bytes:
+            reply.fail(indices[0], too_large(arena_bytes, "the GPU does not have that much free"))
+        else:
+            self._most_lane_bytes = min(self._most_lane_bytes, arena_bytes // 2)
+            self._listener.redo(indices, on_host=False)

@@ -1,0 +1,113 @@
+"""A Dask cluster on this machine, with a worker for each GPU."""
+
+import contextlib
+import logging
+import os
+import signal
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from multiprocessing import resource_tracker
+from typing import Any
+
+from gpuproc.core.machine import usable_cores
+from gpuproc.cuda.probe import visible_gpus
+from gpuproc.engine.engine import default_workers
+from gpuproc.engine.settings import Settings
+
+START_SECONDS = 120
+_CORES_A_CPU_WORKER = 8
+_MARKER = "__DASK_PARENT_PID"
+
+
+def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[str, Settings]:
+    """The scheduler's address, and each worker's settings. `resources` will stop them."""
+    import dask
+    import distributed
+
+    environments = _local_environments(settings.device or "auto")
+    if settings.workers is None:
+        settings = replace(settings, workers=default_workers() // len(environments) or 1)
+    config = {
+        # A forked process could not use CUDA once this one has counted the GPUs.
+        "distributed.worker.multiprocessing-method": "spawn",
+        # Else Dask gives up for good on a worker that is down again 15 s after it died.
+        "distributed.deploy.lost-worker-timeout": "8760h",
+        # Dask's own GPU monitor keeps a worker from starting where NVML numbers the cards otherwise.
+        "distributed.diagnostics.nvml": False,
+        # Dask would put these into this process's environment, which is the caller's.
+        "distributed.nanny.pre-spawn-environ": {},
+    }
+    resources.enter_context(_marker_undone())  # A worker may be started again.
+    resources.enter_context(dask.config.set(config))
+    folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="gpuproc-"))
+    with _children_deaf_to_ctrl_c():
+        cluster = distributed.LocalCluster(
+            n_workers=0,
+            threads_per_worker=1,
+            processes=True,
+            memory_limit=0,
+            host="127.0.0.1",
+            protocol="tcp",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            worker_dashboard_address=None,
+            silence_logs=logging.CRITICAL,
+            local_directory=folder,
+        )
+    resources.enter_context(cluster)
+    for name, environment in enumerate(environments):
+        options = cluster.new_spec["options"] | {"env": environment}
+        cluster.worker_spec[name] = cluster.new_spec | {"options": options}
+    with _marker_undone():
+        _start_workers(cluster)
+    return cluster.scheduler_address, settings
+
+
+def _start_workers(cluster: Any) -> None:
+    """Awaiting the cluster starts them and raises what stops one, which `scale` would only log."""
+    try:
+        cluster.sync(lambda: cluster, callback_timeout=START_SECONDS)
+    except RuntimeError as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise RuntimeError(f"a worker did not start ({cause})") from error
+    cluster.wait_for_workers(len(cluster.worker_spec), START_SECONDS)
+
+
+def _local_environments(device: str) -> list[dict[str, str]]:
+    """One a worker: each sees a GPU of its own, or else they share the cores."""
+    if device.startswith("cuda:"):
+        return [{}]
+    if device != "cpu" and (count := visible_gpus()):
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        names = visible.split(",")[:count] if visible else map(str, range(count))
+        return [{"CUDA_VISIBLE_DEVICES": name.strip()} for name in names]
+    return [{} for _ in range(max(2, usable_cores() // _CORES_A_CPU_WORKER))]
+
+
+@contextlib.contextmanager
+def _marker_undone() -> Iterator[None]:
+    """Dask sets a variable in this process whenever it starts a worker, and no setting stops it."""
+    before = os.environ.get(_MARKER)
+    try:
+        yield
+    finally:
+        os.environ.pop(_MARKER, None)
+        if before is not None:
+            os.environ[_MARKER] = before
+
+
+@contextlib.contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """Ctrl-C reaches every process of a terminal, and stopping the workers is this one's business.
+
+    Threads started in here inherit the signal mask, and so do the processes that they ever start.
+    """
+    resource_tracker.ensure_running()  # Starting it later would clear the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,0 +1,200 @@
+"""What the owner of a run and its workers say to each other: an order, and then its reply."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuproc.core.spec import Array
+from gpuproc.engine.results import FAILED, OK, Details, Stats
+from gpuproc.engine.settings import Settings
+from gpuproc.io.jobs import Jobs
+from gpuproc.ops.base import Facts, Step, Summary
+
+MOST_FILES_AN_ORDER = 512
+
+
+class Recipe(NamedTuple):
+    """What a worker is told once."""
+
+    steps: tuple[Step, ...]
+    settings: Settings
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return self.steps[-1].suffixes if self.steps else ("",)
+
+    def new_summary(self) -> Summary | None:
+        return self.steps[-1].summary() if self.steps else None
+
+
+class Terms(NamedTuple):
+    """Settled for one run. `gpu_budget` is None on the CPU. `first` numbers its first file in a summary."""
+
+    gpu_budget: int | None
+    host_memory: int
+    files_a_worker: float
+    keeps_images: bool
+    first: int
+
+
+class Needs(NamedTuple):
+    """Bytes: in the slab, in a lane, in the worker itself, and in images that will wait for the caller."""
+
+    slab: int = 0
+    device: int = 0
+    host: int = 0
+    kept: int = 0
+
+
+class Region(NamedTuple):
+    """A part of one of a slab's segments. `lasts` says that the segment will be used again."""
+
+    segment: int
+    offset: int
+    nbytes: int
+    lasts: bool
+
+
+class Read(NamedTuple):
+    """Take the jobs, numbered from `start`, for as long as they fit the allowance.
+
+    `on_host` is for files that the GPU has rejected. The outputs of the files in `ours` may exist
+    already, written by a worker that then died.
+    """
+
+    terms: Terms
+    region: Region | None
+    start: int
+    jobs: Jobs
+    allowance: Needs
+    on_host: bool
+    ours: frozenset[int]
+
+
+class SourceKind(NamedTuple):
+    """`decoder` is a position in DECODERS, or None where the host has decoded the file."""
+
+    decoder: int | None
+    format: str
+    channels: int
+    dtype: Any
+
+
+class Kind(NamedTuple):
+    """What the files that go through the same kernels share. The input comes before its companions."""
+
+    sources: tuple[SourceKind, ...]
+    has_companion: tuple[bool, ...]
+    extension: str | None
+    encoders: tuple[int, ...]
+
+
+class Table(NamedTuple):
+    """A row for each file of one kind: its number, a FILE for each source, and each step's values."""
+
+    indices: Array
+    files: Array
+    values: list[Array]
+
+
+class Parcel(NamedTuple):
+    """The files that one Read put into its region. Addresses in its tables are from the region's start.
+
+    `notes` is what a worker needs to finish them, pickled: the owner only passes it on.
+    """
+
+    tables: dict[Kind, Table]
+    notes: bytes
+    reserved_bytes: int
+
+
+class Tallies(NamedTuple):
+    """What one step counted on the GPU, as a row of bytes for each file, and how to read it."""
+
+    facts: Callable[..., Facts]
+    tables: list[Array]
+
+    def rows(self, selection: slice) -> "Tallies":
+        return Tallies(self.facts, [table[selection] for table in self.tables])
+
+    def facts_of(self, row: int) -> Facts:
+        return self.facts(*(table[row].tobytes() for table in self.tables))
+
+
+class Output(NamedTuple):
+    """One suffix of some files. A row of `places` has a payload's offset and size, and its image's sides."""
+
+    encoder: int
+    channels: int
+    dtype: Any
+    places: Array
+
+
+class Write(NamedTuple):
+    """Finish files of one parcel that have been through the GPU."""
+
+    terms: Terms
+    region: Region | None
+    indices: list[int]
+    notes: bytes
+    extension: str | None
+    outputs: list[Output]
+    tallies: list[Tallies]
+
+
+class Lodged(NamedTuple):
+    """An image for the caller, which a worker has left in its region."""
+
+    offset: int
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+@dataclass(slots=True)
+class Reply:
+    """`indices`, `statuses` and `details` tell of the files that are finished.
+
+    Of a Read, `taken` jobs were dealt with and `used` is what `working` of them need. `wanted` is the need
+    of the next, if that stopped the worker. `kept` has the bytes that each taken file will keep.
+    """
+
+    indices: list[int] = field(default_factory=list)
+    statuses: bytearray = field(default_factory=bytearray)
+    details: dict[int, Details] = field(default_factory=dict)
+    summary: Summary | None = None
+    stats: Stats = field(default_factory=Stats)
+    error: BaseException | None = None
+    taken: int = 0
+    working: int = 0
+    seconds: float = 0
+    used: Needs = field(default_factory=Needs)
+    wanted: Needs | None = None
+    kept: dict[int, int] = field(default_factory=dict)
+    parcel: Parcel | None = None
+
+    def finish(self, index: int, status: int) -> None:
+        self.indices.append(index)
+        self.statuses.append(status)
+
+    def fail(self, index: int, cause: object) -> None:
+        self.finish(index, FAILED)
+        self.details[index] = Details(str(cause))
+
+    def succeed(
+        self, index: int, facts: Sequence[Facts], notices: tuple[str, ...], images: tuple[Any, ...] = ()
+    ) -> None:
+        self.finish(index, OK)
+        warnings = tuple([warning for each in facts for warning in each.warnings]) if facts else ()
+        finding = facts[-1].value if facts else None
+        if images or notices or warnings or finding is not None:
+            self.details[index] = Details(None, warnings, notices, finding, images)
+
+    def fetch_images(self, room: Array) -> None:
+        """Replace each Lodged by a copy of its pixels."""
+        for index, details in self.details.items():
+            images = [
+                np.ndarray(shape, dtype, room, offset).copy() for offset, shape, dtype in details.images
+            ]
+            self.details[index] = details._replace(images=tuple(images))

@@ -1,0 +1,87 @@
+"""The clean interpreter that forks the workers.
+
+The owner cannot fork them, since it may have started CUDA or threads, and this one never imports the owner's
+`__main__`. Each process here is killed by the kernel when its parent dies.
+"""
+
+import contextlib
+import ctypes
+import gc
+import os
+import pickle
+import signal
+import socket
+import time
+from typing import NoReturn
+
+from gpuproc.engine.board import Board
+from gpuproc.engine.channel import Channel
+from gpuproc.engine.messages import Recipe
+from gpuproc.engine.worker import Worker
+
+_SET_PARENT_DEATH_SIGNAL = 1
+# A process that is stuck in the kernel is not waited for any longer.
+_SECONDS_TO_DIE = 0.3
+
+
+def serve(owner: int) -> NoReturn:
+    """Standard input is a socket, which brings the recipe and then the requests of `pool._Nursery.ask`."""
+    _die_with(owner)
+    # Stopping is the owner's business. Batch systems send SIGTERM to every process of a job.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    control = Channel(socket.socket(fileno=0))
+    workers: dict[int, int] = {}
+    try:
+        pickled, descriptor = control.receive()
+        recipe, form = pickle.loads(pickled)
+        assert descriptor is not None
+        board = Board(descriptor)
+        for step in recipe.steps:
+            step.preload(form)
+        gc.freeze()
+        gc.enable()
+        control.send("ready")
+        while True:
+            desk, descriptor = control.receive()
+            if descriptor is None:
+                control.send(_end([workers.pop(desk)]))
+                continue
+            with contextlib.suppress(OSError):
+                workers[desk] = _fork(board, desk, recipe, descriptor)
+            os.close(descriptor)
+            control.send(desk in workers)
+    finally:
+        _end(list(workers.values()))
+        os._exit(0)
+
+
+def _fork(board: Board, desk: int, recipe: Recipe, descriptor: int) -> int:
+    parent = os.getpid()
+    if child := os.fork():
+        return child
+    try:
+        _die_with(parent)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        Worker(Channel(socket.socket(fileno=descriptor)), board.desk(desk), recipe).serve()
+    finally:
+        os._exit(1)
+
+
+def _die_with(parent: int) -> None:
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL), 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def _end(children: list[int]) -> int | None:
+    """Kill them, and give the exit code of the last."""
+    for child in children:
+        os.kill(child, signal.SIGKILL)
+    code, deadline = None, time.monotonic() + _SECONDS_TO_DIE
+    for child in children:
+        while not (ended := os.waitpid(child, os.WNOHANG))[0] and time.monotonic() < deadline:
+            time.sleep(0.0005)
+        code = os.waitstatus_to_exitcode(ended[1]) if ended[0] else None
+    return code

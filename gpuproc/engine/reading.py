@@ -1,0 +1,78 @@
+"""What a worker's Read order is on either device: each file is skipped, refused, or admitted by its needs."""
+
+from abc import ABC, abstractmethod
+
+from gpuproc.codecs.source import Source
+from gpuproc.core.errors import InputError
+from gpuproc.engine.board import Desk
+from gpuproc.engine.messages import Needs, Read, Recipe, Reply
+from gpuproc.engine.results import SKIPPED
+from gpuproc.engine.route import Route, Router
+from gpuproc.io.jobs import Job
+from gpuproc.io.writing import check_existing
+
+
+class Reading(ABC):
+    """One order. `room` is its region."""
+
+    def __init__(
+        self, order: Read, room: memoryview, recipe: Recipe, router: Router, desk: Desk, reply: Reply
+    ) -> None:
+        self._order, self._room, self._recipe = order, room, recipe
+        self._router, self._desk, self._reply = router, desk, reply
+        self._slab_bytes = self._device_bytes = self._kept_bytes = 0
+
+    def run(self) -> None:
+        order, reply, settings, suffixes = (
+            self._order,
+            self._reply,
+            self._recipe.settings,
+            self._recipe.suffixes,
+        )
+        for index, job in enumerate(order.jobs, order.start):
+            if not self._desk.begin(index):
+                break
+            paths, existing = job.outputs(suffixes), settings.existing
+            try:
+                if index in order.ours:
+                    existing = "skip" if existing == "fail" else existing
+                elif paths and check_existing(paths, existing):
+                    reply.finish(index, SKIPPED)
+                    reply.taken += 1
+                    continue
+                if not self._take(index, job, paths, existing, *self._router.open(job)):
+                    break
+            except (InputError, MemoryError) as error:
+                reply.fail(index, error if isinstance(error, InputError) else "not enough memory")
+                if settings.fail_fast:
+                    reply.taken += 1
+                    break
+            reply.taken += 1
+        reply.used = Needs(self._slab_bytes, self._device_bytes, 0, self._kept_bytes)
+
+    @abstractmethod
+    def _take(
+        self, index: int, job: Job, paths: tuple[str, ...], existing: str, sources: list[Source], route: Route
+    ) -> bool:
+        """False if the file is left for another order."""
+
+    def _fits(self, slab: int, device: int, host: int, kept: int) -> bool:
+        """Whether the allowance has room for one more file. If not, the reply asks for it."""
+        allowance = self._order.allowance
+        if (
+            self._slab_bytes + slab <= allowance.slab
+            and (self._device_bytes + device <= allowance.device or not self._device_bytes)
+            and host <= allowance.host
+            and self._kept_bytes + kept <= allowance.kept
+        ):
+            return True
+        self._reply.wanted = Needs(slab, device, host, kept)
+        return False
+
+    def _count(self, index: int, slab: int, device: int, kept: int) -> None:
+        self._slab_bytes += slab
+        self._device_bytes += device
+        self._reply.working += 1
+        if kept:
+            self._kept_bytes += kept
+            self._reply.kept[index] = kept

@@ -1,0 +1,88 @@
+"""A worker's Read order in a run on the CPU: each file goes from its bytes to its outputs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuproc.codecs.base import Format, WriteOptions
+from gpuproc.codecs.source import Source
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Bytes, ceil_div, round_up
+from gpuproc.engine.board import COMPUTING
+from gpuproc.engine.messages import Lodged
+from gpuproc.engine.reading import Reading
+from gpuproc.engine.route import Route, blame
+from gpuproc.io.jobs import Job
+from gpuproc.io.writing import write_files
+
+
+class CpuReading(Reading):
+    def _take(
+        self, index: int, job: Job, paths: tuple[str, ...], existing: str, sources: list[Source], route: Route
+    ) -> bool:
+        host, kept = self._host_bytes(sources, route), 0
+        if self._order.terms.keeps_images:
+            kept = sum(round_up(spec.nbytes, PITCH_ALIGNMENT) for spec in route.outputs)
+        if not self._fits(kept, 0, host, kept):
+            return False
+        desk, reply = self._desk, self._reply
+        desk.begin(index, host)
+        first, *companions = [self._decode(source, sources) for source in sources]
+        images, facts = [first], []
+        del first
+        desk.begin(index, COMPUTING)
+        with reply.stats.timing("steps"):
+            for stage in route.stages:
+                outcome = stage.step.cpu(images[0], companions.pop(0) if stage.has_companion else None)
+                images = outcome.images
+                facts.append(outcome.facts())
+        if not desk.begin(index, host):
+            return False
+        if (format := route.format) is not None:
+            options = self._recipe.settings.write_options._replace(icc_profile=sources[0].header.icc_profile)
+            desk.written[index - self._order.start] = True
+            with reply.stats.timing("encode and write"):
+                files = zip(paths, images, strict=True)
+                write_files([(path, self._encode(image, format, options)) for path, image in files], existing)
+        reply.succeed(index, facts, route.notices, self._lodge(images) if kept else ())
+        if reply.summary is not None:
+            reply.summary.add(self._order.terms.first + index, job.path, facts[-1].value)
+        self._count(index, kept, 0, kept)
+        return True
+
+    def _host_bytes(self, sources: list[Source], route: Route) -> int:
+        """About the most that a file takes. One that cannot fit is refused before it takes any."""
+        made = [spec.nbytes for stage in route.stages for spec in stage.outputs]
+        least = sum(source.header.spec.nbytes for source in sources) + sum(
+            spec.nbytes for spec in route.outputs
+        )
+        most = sum(source.host_bytes for source in sources) + sum(made) + 2 * max(made, default=0)
+        budget, present = self._recipe.settings.memory, self._order.terms.host_memory
+        if budget is not None and most > budget:
+            why = f"the budget is {budget >> 20:,} MiB; raise --memory"
+        elif least > present:
+            why = f"there are only {present >> 20:,} MiB"
+        else:
+            return most
+        raise InputError(f"it needs {ceil_div(most, 1 << 20):,} MiB of memory, and {why}")
+
+    def _decode(self, source: Source, sources: list[Source]) -> Array:
+        try:
+            with self._reply.stats.timing("read and decode"):
+                image = source.decode()
+        except InputError as error:
+            raise blame(error, source, sources) from None
+        self._reply.stats.files[f"decode {source.header.format.name} cpu"] += 1
+        return image
+
+    def _encode(self, image: Array, format: Format, options: WriteOptions) -> Sequence[Bytes]:
+        self._reply.stats.files[f"encode {format.name} cpu"] += 1
+        return format.encode(image, options)
+
+    def _lodge(self, images: list[Array]) -> tuple[Lodged, ...]:
+        lodged, offset = [], self._slab_bytes
+        for image in images:
+            np.ndarray(image.shape, image.dtype, self._room, offset)[...] = image
+            lodged.append(Lodged(offset, image.shape, image.dtype))
+            offset += round_up(image.nbytes, PITCH_ALIGNMENT)
+        return tuple(lodged)

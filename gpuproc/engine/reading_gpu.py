@@ -1,0 +1,188 @@
+"""A worker's Read order in a run on the GPU: files go into the slab, and their numbers into a parcel."""
+
+import pickle
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuproc.codecs.gpu import SLACK, Description
+from gpuproc.codecs.gpu_registry import DECODERS, new_encoders
+from gpuproc.codecs.source import Source
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import PITCH_ALIGNMENT, Spec, ceil_div, round_up
+from gpuproc.engine.delivery import packing_bytes
+from gpuproc.engine.messages import Kind, Parcel, SourceKind, Table
+from gpuproc.engine.reading import Reading
+from gpuproc.engine.route import Route, blame
+from gpuproc.io.jobs import Job
+from gpuproc.ops.base import device_bytes
+
+_ENCODERS = new_encoders()
+_CODEC_SLACK = 1024
+_NOTHING = Description()
+
+
+class _Later(NamedTuple):
+    """What a route takes once its files are decoded. `shared` is the end of their Kind."""
+
+    shared: tuple[Any, ...]
+    values: tuple[tuple[float, ...], ...]
+    device_bytes: int
+    reserved_bytes: int
+    kept_bytes: int
+
+
+class GpuReading(Reading):
+    def run(self) -> None:
+        self._budget = self._order.terms.gpu_budget or 0
+        self._on_host = self._order.on_host or self._recipe.settings.codec == "cpu"
+        self._rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
+        self._notes: dict[int, tuple[Any, ...]] = {}
+        self._profiles: dict[bytes | None, bytes | None] = {}
+        self._reserved_bytes = 0
+        with self._reply.stats.timing("read"):
+            super().run()
+            if self._rows:
+                self._reply.parcel = self._parcel()
+
+    def _take(
+        self, index: int, job: Job, paths: tuple[str, ...], existing: str, sources: list[Source], route: Route
+    ) -> bool:
+        if route.on_gpu is None:
+            route.on_gpu = self._ways(route, sources)
+        later, frugal = route.on_gpu
+        placed = self._place(index, sources, later, self._on_host)
+        if placed and placed[-1] > self._budget - later.reserved_bytes:
+            later = frugal
+            placed = self._place(index, sources, later, True)
+        if not placed:
+            return False
+        kinds, files, slab, device = placed
+        if not self._fits(slab, device, 0, later.kept_bytes):
+            return False
+        self._rows[kinds, later.shared].append((index, files, later.values))
+        # One object for equal profiles, so that a parcel carries one copy.
+        profile = self._profiles.setdefault(sources[0].header.icc_profile, sources[0].header.icc_profile)
+        self._notes[index] = job.path, paths, existing, profile, route.notices
+        self._reserved_bytes = max(self._reserved_bytes, later.reserved_bytes)
+        self._count(index, slab, device, later.kept_bytes)
+        return True
+
+    def _place(
+        self, index: int, sources: list[Source], later: _Later, on_host: bool
+    ) -> tuple[tuple[Any, ...], tuple[int, ...], int, int] | None:
+        """Put the sources into the region if they fit. Gives their kinds, FILEs, slab and device bytes."""
+        kinds: tuple[Any, ...] = ()
+        files: tuple[int, ...] = ()
+        slab = images = scratch = 0
+        for source in sources:
+            header, offset = source.header, self._slab_bytes + slab
+            spec, pitch, number = header.spec, header.spec.pitch, None if on_host else _decoder_for(source)
+            description: Description | None = None
+            if number is not None:
+                decoder = DECODERS[number]
+                start, size = decoder.extent(header, source.size)
+                notes = round_up(size + SLACK, PITCH_ALIGNMENT)
+                if notes + pitch * spec.height <= self._budget:
+                    if not self._fits(slab + notes, 0, 0, later.kept_bytes):
+                        return None
+                    self._desk.begin(index, size)
+                    data = self._room[offset : offset + size]
+                    try:
+                        source.read_into(data, start)
+                        description = decoder.describe(header, data)
+                    except InputError:
+                        pass  # Why is for the host's decoder to say.
+            if description is None:
+                number, description, size, notes = None, _NOTHING, pitch * spec.height, 0
+                if not self._fits(slab + size, 0, source.host_bytes, later.kept_bytes):
+                    return None
+                self._decode(index, source, sources, offset)
+                slab += size
+            else:
+                slab += notes
+                if description.notes:
+                    slab += round_up(len(description.notes), PITCH_ALIGNMENT)
+                    if not self._fits(slab, 0, 0, later.kept_bytes):
+                        return None
+                    self._room[offset + notes : offset + notes + len(description.notes)] = description.notes
+                images += pitch * spec.height
+                scratch += decoder.scratch_bytes(header, source.size, description) + _CODEC_SLACK
+            kinds += ((number, header.format.name, spec.channels, spec.dtype),)
+            shape = pitch, spec.width, spec.height, spec.channels, spec.dtype.itemsize
+            files += (offset, size, offset + notes, 0, *shape, *description.numbers)
+        return kinds, files, slab, slab + images + max(scratch, later.device_bytes)
+
+    def _decode(self, index: int, source: Source, sources: list[Source], offset: int) -> None:
+        """Leave the pixels in rows of the GPU's pitch, so that the uploaded bytes are the image."""
+        spec = source.header.spec
+        self._desk.begin(index, source.host_bytes)
+        try:
+            pixels = source.decode()
+        except InputError as error:
+            raise blame(error, source, sources) from None
+        rows = np.ndarray((spec.height, spec.row_bytes), np.uint8, self._room, offset, (spec.pitch, 1))
+        rows[...] = pixels.reshape(spec.height, -1).view(np.uint8)
+
+    def _ways(self, route: Route, sources: list[Source]) -> tuple[_Later, _Later]:
+        """The usual way, and the one through the host's codecs, which need no scratch memory."""
+        frugal = self._later(route, on_host=True)
+        least = sum(source.header.spec.device_bytes for source in sources) + frugal.device_bytes
+        if least > self._budget:
+            raise too_large(least, f"the budget is {self._budget >> 20:,} MiB; raise --memory")
+        return frugal if self._recipe.settings.codec == "cpu" else self._later(route, on_host=False), frugal
+
+    def _later(self, route: Route, on_host: bool) -> _Later:
+        stages, format = route.stages, route.format
+        total = sum(device_bytes(stage.step, stage.input, stage.outputs) for stage in stages)
+        encoders, reserved, kept = [], 0, 0
+        if format is not None:
+            for spec in route.outputs:
+                encoders.append(len(_ENCODERS) - 1 if on_host else self._encoder_for(route, spec))
+                total += _ENCODERS[encoders[-1]].scratch_bytes(format, spec) + _CODEC_SLACK
+                reserved = max(reserved, _ENCODERS[encoders[-1]].reserved_bytes(spec))
+            total += int(packing_bytes(route.outputs))
+        elif self._order.terms.keeps_images:
+            kept = sum(spec.device_bytes for spec in route.outputs)
+        shared = (
+            tuple(stage.has_companion for stage in stages),
+            format and format.extensions[0],
+            tuple(encoders),
+        )
+        return _Later(
+            shared, tuple(stage.step.values(stage.input) for stage in stages), total, reserved, kept
+        )
+
+    def _encoder_for(self, route: Route, spec: Spec) -> int:
+        assert route.format is not None
+        forced = self._recipe.settings.codec == "gpu"
+        return next(
+            number
+            for number, encoder in enumerate(_ENCODERS)
+            if encoder.takes(route.format, spec)
+            and (forced or encoder.pays(spec, self._order.terms.files_a_worker))
+            and encoder.reserved_bytes(spec) <= self._budget * 2 // 5
+        )
+
+    def _parcel(self) -> Parcel:
+        tables = {}
+        for (sources, shared), rows in self._rows.items():
+            indices, files, values = zip(*rows, strict=True)
+            tables[Kind(tuple(SourceKind(*each) for each in sources), *shared)] = Table(
+                np.array(indices),
+                np.array(files, np.int64),
+                [np.array(column, np.float64) for column in zip(*values, strict=True)],
+            )
+        return Parcel(tables, pickle.dumps(self._notes), self._reserved_bytes)
+
+
+def too_large(needed: int, why: str) -> InputError:
+    return InputError(f"it needs {ceil_div(needed, 1 << 20):,} MiB of GPU memory, and {why}")
+
+
+def _decoder_for(source: Source) -> int | None:
+    for number, decoder in enumerate(DECODERS):
+        if decoder.takes(source.header, source.size):
+            return number
+    return None

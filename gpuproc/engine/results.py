@@ -1,0 +1,88 @@
+"""What comes out of the engine: plain values, which can go between processes and machines."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from gpuproc.io.jobs import Job, Jobs
+
+# A file's status as a byte.
+PENDING, OK, FAILED, SKIPPED = range(4)
+_STATUSES: dict[int, Literal["ok", "failed", "skipped"]] = {OK: "ok", FAILED: "failed", SKIPPED: "skipped"}
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What became of one input.
+
+    `channels` is minmax's finding. `images` holds the last step's pixels when nothing is written.
+    `notices` name choices made for the user, and repeat from file to file.
+    """
+
+    input: str
+    status: Literal["ok", "failed", "skipped"]
+    outputs: tuple[str, ...] = ()
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    channels: Any = None
+    images: tuple[Any, ...] = ()
+
+
+class Details(NamedTuple):
+    """The last fields of a Result. Most files have none."""
+
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    channels: Any = None
+    images: tuple[Any, ...] = ()
+
+
+@dataclass(slots=True)
+class Results:
+    """What became of consecutive jobs, as columns. `details` are by position among `jobs`."""
+
+    jobs: Jobs
+    suffixes: tuple[str, ...]
+    statuses: bytes
+    details: dict[int, Details]
+
+    def __iter__(self) -> Iterator[Result]:
+        """Once only: it lets go of the details, so that an image lives no longer than its caller needs it."""
+        for position, (job, status) in enumerate(zip(self.jobs, self.statuses, strict=True)):
+            if status != PENDING:
+                yield self._result(job, status, self.details.pop(position, ()))
+
+    def with_details(self) -> Iterator[Result]:
+        for position in sorted(self.details):
+            yield self._result(self.jobs[position], self.statuses[position], self.details[position])
+
+    def counts(self) -> Counter[str]:
+        return Counter({name: self.statuses.count(status) for status, name in _STATUSES.items()})
+
+    def _result(self, job: Job, status: int, details: tuple[Any, ...]) -> Result:
+        outputs = () if status == FAILED else job.outputs(self.suffixes)
+        return Result(job.path, _STATUSES[status], outputs, *details)
+
+
+@dataclass(slots=True)
+class Stats:
+    """Seconds by stage, summed over lanes and workers, and files by codec, such as "decode png gpu"."""
+
+    seconds: dict[str, float] = field(default_factory=dict)
+    files: Counter[str] = field(default_factory=Counter)
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - start
+
+    def merge(self, other: "Stats") -> None:
+        for stage, seconds in other.seconds.items():
+            self.seconds[stage] = self.seconds.get(stage, 0) + seconds
+        self.files.update(other.files)

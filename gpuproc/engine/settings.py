@@ -1,0 +1,43 @@
+"""How a run is done."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+from gpuproc.choices import CODECS, EXISTING
+from gpuproc.codecs.base import WriteOptions
+from gpuproc.core.errors import UsageError
+from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
+from gpuproc.cuda.probe import parse_device
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """None leaves the choice to the engine."""
+
+    device: str | None = None
+    workers: int | None = None
+    memory: int | None = None
+    codec: str = "auto"
+    max_pixels: int = MAX_PIXELS
+    quality: int = 95
+    existing: str = "fail"
+    fail_fast: bool = False
+
+    @property
+    def write_options(self) -> WriteOptions:
+        return WriteOptions(self.quality)
+
+    def __post_init__(self) -> None:
+        parse_device(self.device)
+        for name, choices in ("existing", EXISTING), ("codec", CODECS):
+            if getattr(self, name) not in choices:
+                raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")
+        for name, most in ("quality", 100), ("workers", MAX_WORKERS), ("memory", None), ("max_pixels", None):
+            value = getattr(self, name)
+            if value is None and name in ("workers", "memory"):
+                continue
+            if not (isinstance(value, Integral) and 1 <= int(value) <= (most or int(value))):
+                raise UsageError(
+                    f"{name} is a whole number from 1 {f'to {most}' if most else 'up'}; got {value!r}"
+                )
+            object.__setattr__(self, name, int(value))  # NumPy's integers would overflow.

@@ -1,0 +1,49 @@
+"""Disparities as colours on the GPU."""
+
+import numpy as np
+
+from gpuproc.core.spec import Spec
+from gpuproc.cuda.kernel import Kernel
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, records, spaced, struct
+from gpuproc.ops.base import Operands, Queued
+from gpuproc.ops.colordisp.colormaps import is_hue, make_palette
+from gpuproc.ops.colordisp.step import ColorDisp
+from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
+from gpuproc.ops.runs import count_tiles
+from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, RAW, as_encoding
+
+FIND_RANGE = Kernel("ops/colordisp/colordisp.cu", "find_range", [(dtype,) for dtype in DISPARITY_TYPES])
+COLORDISP = Kernel(
+    "ops/colordisp/colordisp.cu",
+    "colordisp",
+    [(dtype, channels) for dtype in DISPARITY_TYPES for channels in (3, 4)],
+)
+
+_THREADS = 256
+_RUN = 512
+_JOB = struct(("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("range_keys", "u8"))
+_RANGE_BYTES = 8
+
+
+def scratch_bytes(step: ColorDisp, source: Spec) -> int:
+    return stored_plane_bytes(source, as_encoding(step.encoding) or RAW)
+
+
+def run(step: ColorDisp, lane: Lane, operands: Operands) -> Queued:
+    encoding = as_encoding(step.encoding) or RAW
+    sources, checks = stored_planes(lane, operands.images, encoding)
+    count, spec, channels = sources.count, sources.spec, len(step.layout)
+    targets = lane.images(Spec(spec.width, spec.height, channels, np.dtype(np.uint8)), count)
+    palette = lane.upload(make_palette(step.colormap, step.layout))
+    ranges = 0 if step.fixed_range else spaced(lane.filled(count * _RANGE_BYTES, 0xFF), count)
+    jobs = records(
+        _JOB, count, sources.descriptor, targets.descriptor, encoding.descriptor(spec.dtype), ranges
+    )
+    tiles = count_tiles(spec.width, spec.height, _THREADS, _RUN)
+    if not step.fixed_range:
+        lane.launch_tiles(FIND_RANGE[spec.dtype], jobs, tiles, _THREADS)
+    low, high = step.fixed_range or (0, 0)
+    ramp = np.float32(low), np.float32(high), np.int32(is_hue(step.colormap))
+    lane.launch_tiles(COLORDISP[spec.dtype, channels], jobs, tiles, _THREADS, palette, *ramp)
+    return Queued([targets], checks, check_planes)

@@ -1,0 +1,98 @@
+"""Rewriting disparities on the GPU, and folding three channels into one for the steps that read them."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Spec, ceil_div
+from gpuproc.cuda.gpu import Buffer
+from gpuproc.cuda.kernel import Kernel
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
+from gpuproc.ops.base import Facts, Operands, Queued
+from gpuproc.ops.convert.step import Convert
+from gpuproc.stereo.encoding import CODEC, COLOUR_PICTURE, DISPARITY_TYPES, RAW, Encoding, as_encoding
+
+RECODE = Kernel("ops/convert/convert.cu", "recode", [(dtype,) for dtype in DISPARITY_TYPES])
+
+_THREADS = 256
+_TILE = 2048
+_TALLY = struct(("unequal", "u8"), ("misfits", "u8"))
+_JOB = struct(
+    ("source", IMAGE),
+    ("target", IMAGE),
+    ("from", CODEC),
+    ("to", CODEC),
+    ("tally", "u8"),
+    ("channels", "i4"),
+    ("kind", "i4"),
+)
+# `Target` of convert.cu.
+_STORED = 0
+_ENCODED = {np.dtype(name): kind for kind, name in enumerate(("u1", "u2", "i2", "f4", "f8"), start=1)}
+
+
+def scratch_bytes(step: Convert, source: Spec) -> int:
+    return 0
+
+
+def run(step: Convert, lane: Lane, operands: Operands) -> Queued:
+    sources = operands.images
+    if step.passes_through:
+        return Queued([sources])
+    targets = lane.images(step.converted(sources.spec), sources.count)
+    tallies = _recode(lane, sources, targets, as_encoding(step.encoding) or RAW, step.target)
+    return Queued([targets], (tallies,), partial(_facts, step.target, targets.spec.dtype))
+
+
+def stored_planes(lane: Lane, images: Images, encoding: Encoding) -> tuple[Images, tuple[Buffer, ...]]:
+    """`Encoding.stored` on the device, so that kernels need read only one channel.
+
+    One-channel images are their own planes. Others come with a tally for `check_planes`.
+    """
+    if images.spec.channels == 1:
+        return images, ()
+    planes = lane.images(_plane_spec(images.spec, encoding), images.count)
+    return planes, (_recode(lane, images, planes, encoding, None),)
+
+
+def check_planes(*tallies: bytes) -> Facts:
+    """Raise InputError if three channels differ."""
+    if tallies and np.frombuffer(tallies[0], _TALLY).item()[0]:
+        raise InputError(COLOUR_PICTURE)
+    return Facts()
+
+
+def stored_plane_bytes(source: Spec, encoding: Encoding) -> int:
+    """The device memory that `stored_planes` takes for one image."""
+    return 0 if source.channels == 1 else _plane_spec(source, encoding).device_bytes
+
+
+def _plane_spec(source: Spec, encoding: Encoding) -> Spec:
+    return Spec(source.width, source.height, 1, np.dtype(np.int32) if encoding.is_sintel else source.dtype)
+
+
+def _recode(lane: Lane, sources: Images, targets: Images, encoding: Encoding, to: Encoding | None) -> Buffer:
+    """Fill the targets in another encoding, or with None as they are stored. Gives the tallies."""
+    count, source, target = sources.count, sources.spec, targets.spec
+    tallies = lane.filled(count * _TALLY.itemsize)
+    jobs = records(
+        _JOB,
+        count,
+        sources.descriptor,
+        targets.descriptor,
+        encoding.descriptor(source.dtype),
+        (to or RAW).descriptor(target.dtype),
+        spaced(tallies, count),
+        source.channels,
+        _ENCODED[target.dtype] if to else _STORED,
+    )
+    lane.launch_tiles(RECODE[source.dtype], jobs, ceil_div(source.pixels, _TILE), _THREADS)
+    return tallies
+
+
+def _facts(written: Encoding, dtype: np.dtype[Any], tally: bytes) -> Facts:
+    check_planes(tally)
+    return Facts(warnings=written.misfit_warnings(np.frombuffer(tally, _TALLY).item()[1], dtype))

@@ -54,7 +54,7 @@ def test_every_room_has_a_rank():
     assert {path.parent.name for path in ROOT.glob("gpuproc/*/__init__.py")} == set(RANKS)
 
 
-@pytest.mark.parametrize("room", [name for name in RANKS if name != "io"])
+@pytest.mark.parametrize("room", RANKS)
 def test_imports_run_one_way(room):
     allowed = {room} | {other for other, rank in RANKS.items() if rank < RANKS.get(room, 0)}
     forbidden = set(RANKS) - allowed | set(gpuproc.__all__)

@@ -17,10 +17,10 @@ from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.engine.chain import check_chain
 from gpuproc.engine.job import Result, Settings
-from gpuproc.engine.plan import plan, prepare_output_folders
+from gpuproc.engine.plan import Destination, plan
 from gpuproc.io.inputs import parse_list
-from gpuproc.io.jobs import Job
-from gpuproc.io.naming import Destination
+from gpuproc.io.jobs import Jobs
+from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.io.shard import take_shard
 from gpuproc.io.writing import check_existing
 from gpuproc.ops.base import Operation
@@ -56,7 +56,7 @@ def run_batch(
     if any(step.batch_range or step.legend for step in steps):
         from gpuproc.cli.color_range import settle_ranges
 
-        ops = settle_ranges(steps, all_jobs, settings, options, report)
+        ops = settle_ranges(steps, list(all_jobs), settings, options, report)
     prepare_output_folders(jobs)
     with started_engine(ops, settings, options.cluster, report) as engine:
         legends_written = _write_legends(steps, ops, settings, options)
@@ -66,7 +66,7 @@ def run_batch(
                 lambda: report.close(len(jobs), time.perf_counter() - started, engine.device, engine.stats)
             )
             try:
-                with contextlib.closing(engine.run(jobs)) as results:
+                with contextlib.closing(engine.run(list(jobs))) as results:
                     report.follow(results, len(jobs))
             except BrokenPipeError:
                 ending.pop_all()
@@ -74,7 +74,7 @@ def run_batch(
     return 0 if legends_written and not report.counts["failed"] else 1
 
 
-def _plan(steps: Sequence[Step], destination: Destination | None, options: BatchOptions) -> list[Job]:
+def _plan(steps: Sequence[Step], destination: Destination | None, options: BatchOptions) -> Jobs:
     ops = [step.op for step in steps]
     check_chain(ops)
     _check_output_options(steps[-1], options)
@@ -141,7 +141,7 @@ def _write_legends(
     return written
 
 
-def _list_plan(jobs: Sequence[Job], suffixes: tuple[str, ...], options: BatchOptions) -> None:
+def _list_plan(jobs: Jobs, suffixes: tuple[str, ...], options: BatchOptions) -> None:
     for job in jobs:
         outputs = job.outputs(suffixes)
         try:

@@ -21,8 +21,8 @@ from gpuproc.engine import cluster_worker
 from gpuproc.engine.chain import check_chain
 from gpuproc.engine.cluster_worker import Recipe, Reply, Task
 from gpuproc.engine.job import Result, Settings, Stats
-from gpuproc.engine.plan import prepare_output_folders
-from gpuproc.io.jobs import Job
+from gpuproc.io.jobs import Job, Jobs
+from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.ops.base import Operation
 
 # A GPU's codecs need hundreds of files in flight; on the CPU short tasks balance better.
@@ -124,7 +124,7 @@ class Cluster:
                     yield from reply.results
                     if reply.error is not None:
                         raise reply.error
-            prepare_output_folders(jobs)
+            prepare_output_folders(Jobs.of(jobs))
         finally:
             with contextlib.suppress(Exception):
                 going.clear()

@@ -42,7 +42,7 @@ def load(
     settings = Settings(device, workers, memory, codec, max_pixels)
     settings.check()
     jobs = plan(inputs, chain, None, recursive=recursive, include=include, keep_repeats=True)
-    return _images(jobs, chain, settings, skip_bad)
+    return _images(list(jobs), chain, settings, skip_bad)
 
 
 def _images(

@@ -11,9 +11,9 @@ from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.job import Result, Settings
-from gpuproc.engine.plan import PathLike, Paths, plan, prepare_output_folders
-from gpuproc.io.jobs import Job
-from gpuproc.io.naming import Destination
+from gpuproc.engine.plan import Destination, PathLike, Paths, plan
+from gpuproc.io.jobs import Jobs
+from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.io.shard import take_shard
 from gpuproc.ops.base import Operation
 
@@ -82,10 +82,13 @@ def open_engine(
 
 
 def _results(
-    jobs: list[Job], steps: Sequence[Operation], settings: Settings, cluster: str | None
+    jobs: Jobs, steps: Sequence[Operation], settings: Settings, cluster: str | None
 ) -> Generator[Result, None, None]:
     prepare_output_folders(jobs)
-    with open_engine(steps, settings, cluster) as engine, contextlib.closing(engine.run(jobs)) as results:
+    with (
+        open_engine(steps, settings, cluster) as engine,
+        contextlib.closing(engine.run(list(jobs))) as results,
+    ):
         if engine.fallback:
             warnings.warn(f"using the CPU: {engine.fallback}", RuntimeWarning, stacklevel=2)
         yield from results

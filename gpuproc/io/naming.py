@@ -3,39 +3,44 @@
 import os
 import re
 import string
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
-from gpuproc.codecs import format_for
 from gpuproc.core.errors import UsageError
-from gpuproc.io.inputs import Found
-from gpuproc.io.jobs import Job
+from gpuproc.io.columns import Group, Outputs, split
 
-# For an input whose own name does not say what it is.
+# The type to write when an input's extension names none.
 _LAST_RESORT = ".png"
 
 
-class Destination:
-    """One file, or a folder that mirrors the inputs. `extension` is the type asked for, if any."""
+class Naming:
+    """One file, or a folder that mirrors the inputs. `extension` is the type asked for, if any.
 
-    def __init__(self, location: str, format: str | None = None, name: str | None = None) -> None:
+    `type_of` names the file type of a path or extension, and raises UsageError if it cannot be written.
+    """
+
+    def __init__(
+        self, location: str, format: str | None, name: str | None, type_of: Callable[[str], str]
+    ) -> None:
         if not location or "\0" in location:
             raise UsageError("-o needs the name of a folder or a file")
         if location == "-":
             raise UsageError("images are not written to standard output: give -o a folder or a file")
         own_extension = os.path.splitext(location)[1]
         self.location = location
-        self.is_file = _is_writable_type(own_extension) and not os.path.isdir(location)
+        self._type_of = type_of
+        self._is_writable = cache(partial(_is_writable_type, type_of))
+        self.is_file = self._is_writable(own_extension) and not os.path.isdir(location)
         self.extension = None if format is None else "." + format.lower().removeprefix(".")
         self._name = name
         if self.extension is not None:
             if not self.extension[1:].isalnum():
                 raise UsageError(f"--format takes an extension, such as png; got {format}")
-            format_for(self.extension)
+            type_of(self.extension)
         if name is not None:
-            _check_name(name)
+            _check_name(name, self._is_writable)
         if self.is_file:
-            if self.extension is not None and format_for(self.extension).name != format_for(location).name:
+            if self.extension is not None and type_of(self.extension) != type_of(location):
                 raise UsageError(f"--format {format} contradicts -o {location}")
             if name is not None:
                 raise UsageError(f"--name is for a folder of outputs, and -o {location} names one file")
@@ -43,55 +48,66 @@ class Destination:
         elif os.path.lexists(location.rstrip(os.sep)) and not os.path.isdir(location):
             raise UsageError(f"-o {location} is neither a folder nor a type of file that can be written")
 
-    def jobs(self, inputs: Sequence[Found], usual_extension: str | None) -> list[Job]:
+    def outputs(self, groups: Sequence[Group], usual_extension: str | None) -> list[Outputs]:
         """With no extension asked for and no usual one, each output keeps its input's."""
+        count = sum(len(group.names) for group in groups)
         if self.is_file:
-            if len(inputs) > 1:
+            if count > 1:
                 raise UsageError(
-                    f"-o {self.location} names one file, but there are {len(inputs)} inputs: give a folder"
+                    f"-o {self.location} names one file, but there are {count} inputs: give a folder"
                 )
-            return [Job(*inputs[0], self.location)]
-        if len(inputs) == 1:
+            folder, name = split(self.location)
+            return [Outputs(groups[0], folder, [name])]
+        if count == 1:
             self._refuse_unknown_type()
-        root = os.path.join(self.location, "")
-        extension = self.extension or usual_extension
-        jobs = []
-        for path, relative in inputs:
-            stem, own = _split_extension(relative)
-            if self._name is not None:
-                folder, separator, stem = stem.rpartition(os.sep)
-                stem = folder + separator + self._name.format(stem=stem, ext=own[1:])
-            ending = extension or (own if _is_writable_type(own) else _LAST_RESORT)
-            jobs.append(Job(path, relative, root + stem + ending))
-        return jobs
+        root, extension = os.path.join(self.location, ""), self.extension or usual_extension
+        return [
+            Outputs(group, root + group.relative_folder, *self._names(group, extension)) for group in groups
+        ]
+
+    def _names(self, group: Group, extension: str | None) -> tuple[list[str], bool]:
+        """The outputs' names, and whether they are known to be distinct."""
+        names, own = group.relative_names, group.extension
+        if own is not None:
+            # One extension throughout, so only the stem varies.
+            ending, cut = extension or self._kept(own), -len(own)
+            lead, *tails = (self._name or "{stem}").format(stem="\0", ext=own[1:]).split("\0")
+            if len(tails) == 1:
+                tail = tails[0] + ending
+                if lead or tail != own:
+                    names = [f"{lead}{name[:cut]}{tail}" for name in names]
+                return names, group.distinct
+        renamed = [self._rename(name, extension) for name in names]
+        return (names, group.distinct) if renamed == names else (renamed, False)
+
+    def _rename(self, name: str, extension: str | None) -> str:
+        stem, dot, ending = name.rpartition(".")
+        stem, own = (stem, dot + ending) if stem.strip(".") else (name, "")
+        if self._name is not None:
+            stem = self._name.format(stem=stem, ext=own[1:])
+        return stem + (extension or self._kept(own))
+
+    def _kept(self, extension: str) -> str:
+        return extension if self._is_writable(extension) else _LAST_RESORT
 
     def _refuse_unknown_type(self) -> None:
-        """`-o picture.xyz` for one input was hardly meant to make a folder."""
+        """With one input, `-o picture.xyz` is more likely a mistyped file name than a folder."""
         extension = os.path.splitext(self.location)[1]
         if re.fullmatch(r"\.[A-Za-z]{2}[A-Za-z0-9]{1,2}", extension) and not os.path.isdir(self.location):
             try:
-                format_for(extension)
+                self._type_of(extension)
             except UsageError as error:
                 raise UsageError(f"{error}; for a folder, give -o {self.location}/") from error
 
 
-def _split_extension(relative: str) -> tuple[str, str]:
-    """As `os.path.splitext`, with a short cut for the usual name."""
-    stem, dot, ending = relative.rpartition(".")
-    if stem[-1:].isalnum() and ending.isalnum():
-        return stem, dot + ending
-    return os.path.splitext(relative)
-
-
-@cache
-def _is_writable_type(extension: str) -> bool:
+def _is_writable_type(type_of: Callable[[str], str], extension: str) -> bool:
     try:
-        return bool(extension and format_for(extension))
+        return bool(extension and type_of(extension))
     except UsageError:
         return False
 
 
-def _check_name(template: str) -> None:
+def _check_name(template: str, is_writable: Callable[[str], bool]) -> None:
     if not template or re.search(r"[/\\\0]", template):
         raise UsageError("--name is a file's name without folders, such as '{stem}_half'")
     try:
@@ -100,5 +116,5 @@ def _check_name(template: str) -> None:
         raise UsageError(f"--name {template}: {error}") from error
     if any(name not in ("stem", "ext") or spec or conversion for name, spec, conversion in fields):
         raise UsageError(f"--name {template}: only {{stem}} and {{ext}} can be filled in")
-    if template.endswith(".{ext}") or _is_writable_type(os.path.splitext(template)[1]):
+    if template.endswith(".{ext}") or is_writable(os.path.splitext(template)[1]):
         raise UsageError(f"--name {template}: leave the extension out; --format changes it")

@@ -1,33 +1,36 @@
-"""Writing files so that one under its final name is always whole.
+"""Writing files so that one under its final name is always whole, and is never taken away.
 
-On Linux a file is written with no name (O_TMPFILE) and then linked into place: a killed process leaves
-nothing, and the link fails if another run got there first. Where a file system lacks that, and to replace
-a file, it has a hidden name for a moment; `sweep` removes those that a killed run left.
+All of an input's outputs are staged before any is named. On Linux a staged file has no name (O_TMPFILE), so
+a killed process leaves nothing; elsewhere it has a hidden one. It is then linked into place, which fails if
+another run got there first. A file system without links gets a rename, and one without either is refused.
 """
 
 import contextlib
 import errno
-import itertools
 import os
-import re
-import time
-import zlib
+import stat
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import partial
 
 from gpuproc.core.errors import Error, FatalError, InputError
 from gpuproc.core.spec import Bytes
+from gpuproc.io.hidden import hidden_name, remove
+from gpuproc.io.permissions import copy_permissions
 
 _UNNAMED = getattr(os, "O_TMPFILE", 0)
+_UNNAMED_FILE = _UNNAMED | os.O_RDWR
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-# How kernels and file systems say that they lack unnamed files or hard links.
-_UNSUPPORTED = {errno.EOPNOTSUPP, errno.ENOSYS, errno.EISDIR, errno.EINVAL, errno.EXDEV, errno.EPERM}
+_NOT_IMPLEMENTED = {errno.EOPNOTSUPP, errno.ENOSYS}
+_NO_UNNAMED_FILES = _NOT_IMPLEMENTED | {errno.EISDIR, errno.EINVAL, errno.EXDEV, errno.EPERM}
+# Some SMB and FUSE mounts answer a link with EACCES or EIO.
+_NO_LINKS = _NO_UNNAMED_FILES | {errno.EACCES, errno.EIO}
 _MOST_PIECES_A_CALL = 1024
-_HIDDEN_NAME = re.compile(r"\.gpuproc-([0-9a-f]{8})-([0-9]{1,9})-[0-9a-f]+\.tmp")
-_ABANDONED_AFTER_SECONDS = 3600
+# An unnamed file holds a descriptor, so an input's further outputs are staged under hidden names.
+_MOST_UNNAMED = 8
 
-_serials = itertools.count(int.from_bytes(os.urandom(4)))
+# Each process learns these for itself, at the cost of one failed call a folder.
 _folders_without_unnamed_files: set[str] = set()
+_folders_without_links: set[str] = set()
 
 
 def check_existing(paths: Sequence[str], existing: str) -> bool:
@@ -36,148 +39,116 @@ def check_existing(paths: Sequence[str], existing: str) -> bool:
         return False
     present = 0
     for path in paths:
-        if not os.path.lexists(path):
+        try:
+            mode = os.lstat(path).st_mode
+        except OSError:
             continue
-        if os.path.isdir(path) and not os.path.islink(path):
-            raise InputError(f"cannot write {path}: it is a folder")
+        if stat.S_ISDIR(mode):
+            raise _is_a_folder(path)
+        if stat.S_ISLNK(mode) and not os.path.isfile(path):
+            raise InputError(f"{path} is a link that leads to no file; give --overwrite to replace it")
         if existing == "fail":
             raise _already_there(path)
         present += 1
     return 0 < present == len(paths)
 
 
-def write_files(files: Sequence[tuple[str, Iterable[Bytes]]], existing: str) -> None:
-    """Write one input's outputs, all or none. A piece need only be valid until the next is asked for."""
-    created: list[str] = []
-    replacements: list[tuple[str, str]] = []
-    path = ""
+def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> None:
+    """Write one input's outputs. A file or piece need only be valid until the next is asked for.
+
+    A failure in staging leaves nothing. A failure in naming leaves the names already given, because another
+    run may have counted on them.
+    """
+    # Each is a path, its folder, and an unnamed file's descriptor or a hidden file's path.
+    staged: list[tuple[str, str, int | str]] = []
+    path, named = "", 0
     try:
         for path, pieces in files:
-            outcome = _write(path, pieces, keep_spare=existing == "overwrite")
-            if outcome == path:
-                created.append(path)
-            elif outcome is not None:
-                replacements.append((outcome, path))
-            elif existing == "fail":
-                raise _already_there(path)
-        # Last, because a replaced file cannot be brought back.
-        for spare, path in replacements:
-            os.replace(spare, path)
-    except BaseException as error:
-        for leftover in created + [spare for spare, _ in replacements]:
-            _remove(leftover)
-        if isinstance(error, OSError):
-            raise _explain(error, path) from error
-        raise
-
-
-def sweep(folder: str) -> None:
-    """Remove the hidden files of runs that are dead: by process id on this machine, else by age."""
-    try:
-        names = [name for name in os.listdir(folder or ".") if name.startswith(".gpuproc-")]
-    except OSError:
-        return
-    for match in filter(None, map(_HIDDEN_NAME.fullmatch, names)):
-        path = os.path.join(folder, match[0])
-        with contextlib.suppress(OSError):
-            if match[1] == _machine():
-                abandoned = not _is_running(int(match[2]))
+            folder = path[: path.rfind("/") + 1] or "."
+            descriptor = _open_unnamed(folder) if len(staged) < _MOST_UNNAMED else None
+            if descriptor is None:
+                staged.append((path, folder, _write_hidden(folder, pieces)))
             else:
-                abandoned = time.time() - os.lstat(path).st_mtime > _ABANDONED_AFTER_SECONDS
-            if abandoned:
-                os.unlink(path)
-
-
-def _write(path: str, pieces: Iterable[Bytes], keep_spare: bool) -> str | None:
-    """The name that the bytes now have: `path`, or if that is taken a hidden one or none."""
-    folder = os.path.dirname(path) or "."
-    descriptor = _open_unnamed(folder)
-    if descriptor is None:
-        return _write_hidden(folder, path, pieces, keep_spare)
-    try:
-        _write_pieces(descriptor, pieces)
-        return _link(descriptor, folder, path, keep_spare)
-    finally:
-        os.close(descriptor)
-
-
-def _link(descriptor: int, folder: str, path: str, keep_spare: bool) -> str | None:
-    try:
-        return _name(descriptor, path)
-    except FileExistsError:
-        return _name(descriptor, _hidden_name(folder)) if keep_spare else None
+                staged.append((path, folder, descriptor))
+                _write_pieces(descriptor, pieces)
+        # The first name is tested by giving it. An obstacle to a later one should be found before that.
+        for path, _, _ in staged[1:]:
+            check_existing((path,), existing)
+            if existing == "overwrite" and os.path.isdir(path) and not os.path.islink(path):
+                raise _is_a_folder(path)
+        for path, folder, file in staged:
+            if isinstance(file, int):
+                _publish_unnamed(file, folder, path, existing)
+            else:
+                _publish_hidden(file, folder, path, existing)
+            named += 1
     except OSError as error:
-        if error.errno not in _UNSUPPORTED and error.errno != errno.ENOENT:  # ENOENT: no /proc
-            raise
-    _folders_without_unnamed_files.add(folder)
-    os.lseek(descriptor, 0, os.SEEK_SET)
-    return _write_hidden(folder, path, iter(partial(os.read, descriptor, 1 << 20), b""), keep_spare)
+        raise _explain(error, path) from error
+    finally:
+        for _, _, file in staged:
+            if isinstance(file, int):
+                os.close(file)
+            elif named <= 0:
+                remove(file)
+            named -= 1
+
+
+def check_file_system(folder: str) -> None:
+    """Raise FatalError if no file can be moved into place in this existing folder."""
+    # Any other trouble is left for each file to report.
+    with contextlib.suppress(OSError):
+        if (descriptor := _open_unnamed(folder)) is not None:
+            os.close(descriptor)
+            return
+        first, second = _write_hidden(folder, ()), hidden_name(folder)
+        try:
+            _move_unless_taken(first, folder, second)
+        except OSError as error:
+            remove(first)
+            if error.errno in _NO_LINKS:
+                left = f" (the empty file {first} could not be removed)" * os.path.lexists(first)
+                raise FatalError(f"{_cannot_move(folder)}{left}") from error
+        else:
+            remove(second)
 
 
 def _open_unnamed(folder: str) -> int | None:
     if not _UNNAMED or folder in _folders_without_unnamed_files:
         return None
     try:
-        return _open(folder, _UNNAMED | os.O_RDWR, folder)
+        try:
+            return os.open(folder, _UNNAMED_FILE, 0o666)
+        except FileNotFoundError:
+            _make_folders(folder)
+            return os.open(folder, _UNNAMED_FILE, 0o666)
     except OSError as error:
-        if error.errno not in _UNSUPPORTED:
+        if error.errno not in _NO_UNNAMED_FILES:
             raise
     _folders_without_unnamed_files.add(folder)
     return None
 
 
-def _name(descriptor: int, path: str) -> str:
-    # Python follows the link only when it is given a folder's descriptor, which goes unused.
-    os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
-    return path
-
-
-def _write_hidden(folder: str, path: str, pieces: Iterable[Bytes], keep_spare: bool) -> str | None:
-    hidden = _hidden_name(folder)
-    descriptor = _open(hidden, _NEW_FILE, folder)
+def _write_hidden(folder: str, pieces: Iterable[Bytes]) -> str:
+    hidden = hidden_name(folder)
+    try:
+        descriptor = os.open(hidden, _NEW_FILE, 0o666)
+    except FileNotFoundError:
+        _make_folders(folder)
+        descriptor = os.open(hidden, _NEW_FILE, 0o666)
     try:
         try:
             _write_pieces(descriptor, pieces)
         finally:
             os.close(descriptor)  # A network file system may report a full disk only here.
-        if _move_unless_taken(hidden, path):
-            return path
     except BaseException:
-        _remove(hidden)
+        remove(hidden)
         raise
-    if keep_spare:
-        return hidden
-    _remove(hidden)
-    return None
-
-
-def _move_unless_taken(hidden: str, path: str) -> bool:
-    try:
-        os.link(hidden, path)
-    except FileExistsError:
-        return False
-    except OSError as error:
-        if error.errno not in _UNSUPPORTED:
-            raise
-        if os.path.lexists(path):
-            return False
-        os.rename(hidden, path)
-    else:
-        _remove(hidden)
-    return True
-
-
-def _open(path: str, flags: int, folder: str) -> int:
-    try:
-        return os.open(path, flags, 0o666)
-    except FileNotFoundError:
-        os.makedirs(folder, exist_ok=True)
-        return os.open(path, flags, 0o666)
+    return hidden
 
 
 def _write_pieces(descriptor: int, pieces: Iterable[Bytes]) -> None:
     done = 0
-    if isinstance(pieces, list | tuple) and len(pieces) > 1:
+    if isinstance(pieces, (list, tuple)) and len(pieces) > 1:
         done = os.writev(descriptor, pieces[:_MOST_PIECES_A_CALL])
     for piece in pieces:
         view = memoryview(piece)
@@ -186,37 +157,106 @@ def _write_pieces(descriptor: int, pieces: Iterable[Bytes]) -> None:
         done -= view.nbytes
 
 
-def _hidden_name(folder: str) -> str:
-    return os.path.join(folder, f".gpuproc-{_machine()}-{os.getpid()}-{next(_serials):x}.tmp")
+def _make_folders(folder: str) -> None:
+    """As `os.makedirs`, which recurses and so fails on a deep tree."""
+    missing = [folder.rstrip("/")]
+    while (parent := os.path.dirname(missing[-1])) and not os.path.lexists(parent):
+        missing.append(parent)
+    for path in reversed(missing):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path)
 
 
-@cache
-def _machine() -> str:
-    """Names the place in which this process's id means something: a host, or a container on it."""
-    import socket
-
+def _publish_unnamed(descriptor: int, folder: str, path: str, existing: str) -> None:
     try:
-        namespace = os.readlink("/proc/self/ns/pid")
-    except OSError:
-        namespace = ""
-    return f"{zlib.crc32(os.fsencode(socket.gethostname() + namespace)):08x}"
-
-
-def _is_running(process_id: int) -> bool:
+        try:
+            _name(descriptor, path)
+            return
+        except FileExistsError:
+            if existing != "overwrite":
+                _yield_to(path, existing)
+                return
+        hidden = hidden_name(folder)
+        _name(descriptor, hidden)
+        publish = partial(_replace, hidden, path)
+    except OSError as error:
+        if error.errno not in _NO_LINKS and error.errno != errno.ENOENT:  # ENOENT: no /proc
+            raise
+        _folders_without_unnamed_files.add(folder)
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        hidden = _write_hidden(folder, iter(partial(os.read, descriptor, 1 << 20), b""))
+        publish = partial(_publish_hidden, hidden, folder, path, existing)
     try:
-        os.kill(process_id, 0)
-    except ProcessLookupError:
+        publish()
+    except BaseException:
+        remove(hidden)
+        raise
+
+
+def _name(descriptor: int, path: str) -> None:
+    # Python follows the link only when it is given a folder's descriptor, which goes unused.
+    os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
+
+
+def _publish_hidden(hidden: str, folder: str, path: str, existing: str) -> None:
+    """The hidden name is gone afterwards, unless this raises."""
+    try:
+        if _move_unless_taken(hidden, folder, path):
+            return
+    except OSError as error:
+        if error.errno in _NOT_IMPLEMENTED:
+            raise FatalError(_cannot_move(folder)) from error
+        raise
+    if existing == "overwrite":
+        _replace(hidden, path)
+    else:
+        _yield_to(path, existing)
+        remove(hidden)
+
+
+def _move_unless_taken(hidden: str, folder: str, path: str) -> bool:
+    if folder not in _folders_without_links:
+        try:
+            os.link(hidden, path)
+        except FileExistsError:
+            return False
+        except OSError as error:
+            if error.errno not in _NO_LINKS:
+                raise
+            _folders_without_links.add(folder)
+        else:
+            remove(hidden)
+            return True
+    if os.path.lexists(path):
         return False
+    os.rename(hidden, path)
     return True
 
 
-def _remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
+def _replace(hidden: str, path: str) -> None:
+    copy_permissions(path, hidden)
+    os.replace(hidden, path)
+
+
+def _yield_to(path: str, existing: str) -> None:
+    """Raise InputError unless what holds this name may stand as the output."""
+    if not check_existing((path,), existing):
+        raise _already_there(path)
 
 
 def _already_there(path: str) -> InputError:
     return InputError(f"{path} exists; give --overwrite to replace it or --skip-existing to keep it")
+
+
+def _is_a_folder(path: str) -> InputError:
+    return InputError(f"cannot write {path}: it is a folder")
+
+
+def _cannot_move(folder: str) -> str:
+    return (
+        f"cannot write to {folder}: its file system can neither link nor rename, so a killed run would"
+        " leave partial files; write to a local folder and copy that"
+    )
 
 
 def _explain(error: OSError, path: str) -> Error:

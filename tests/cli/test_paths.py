@@ -128,11 +128,11 @@ def test_a_pipe_among_masks_or_calibrations_does_not_hang():
 
 
 def test_nothing_is_written_outside_the_output_folder(here, monkeypatch):
-    for name in "above.png", "work/deep/x.png", "work/...png":
+    for name in "above.png", "other.png", "work/deep/x.png", "work/...png":
         save(name)
     monkeypatch.chdir("work")
     before = contents(here)
-    listed = "\n".join(["../above.png", "deep/../deep/x.png", "...png", str(here / "above.png")]).encode()
+    listed = "\n".join(["../above.png", "deep/../deep/x.png", "...png", str(here / "other.png")]).encode()
     for name in "{stem}", "..{stem}", "{stem}..":
         command = "pyrdown", "--files-from", "-", "--name", name, "-o", "out"
         assert run_cli(*command, stdin=listed)[0] == 0

@@ -1,30 +1,20 @@
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from gpuproc.core.errors import UsageError
-from gpuproc.engine.plan import plan
+from gpuproc.engine.plan import Destination, plan
 from gpuproc.io.inputs import parse_list
-from gpuproc.io.jobs import Job
-from gpuproc.io.naming import Destination
+from gpuproc.io.jobs import Job, Jobs
 from gpuproc.io.shard import take_shard
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.filter.step import Filter
 from gpuproc.ops.pyrdown.step import PyrDown
 from gpuproc.ops.reproject.step import Reproject
-
-
-@pytest.fixture(autouse=True)
-def _in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def touch(*names):
-    for name in names:
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).touch()
+from tests.io.disks import touch
 
 
 def relatives(inputs, **options):
@@ -39,7 +29,7 @@ def test_a_folder_gives_its_images_sorted_and_nothing_else():
     touch("in/b.PNG", "in/a.jpg", "in/._a.jpg", "in/notes.txt", "in/png", "in/.git/c.png", "in/sub.png/d.tif")
     os.mkfifo("in/pipe.png")
     os.symlink("pipe.png", "in/link-to-pipe.png")
-    assert plan(Path("in")) == [Job("in/a.jpg", "a.jpg"), Job("in/b.PNG", "b.PNG")]
+    assert list(plan(Path("in"))) == [Job("in/a.jpg", "a.jpg"), Job("in/b.PNG", "b.PNG")]
     assert relatives("in/", recursive=True) == ["a.jpg", "b.PNG", "sub.png/d.tif"]
 
 
@@ -239,11 +229,11 @@ def test_side_inputs_are_inputs():
 
 
 def test_shards_are_disjoint_complete_even_and_blind_to_the_rest():
-    jobs = [Job(f"/mnt/{n:06}.png", f"{n:06}.png") for n in range(4000)]
+    jobs = Jobs.of(Job(f"/mnt/{n:06}.png", f"{n:06}.png") for n in range(4000))
     shards = [take_shard(jobs, index, 8) for index in range(8)]
     assert sorted(job.path for shard in shards for job in shard) == [job.path for job in jobs]
     assert all(400 < len(shard) < 600 for shard in shards)
-    moved = [Job(f"/elsewhere/{job.relative}", job.relative) for job in jobs[1::2]]
+    moved = Jobs.of(Job(f"/elsewhere/{relative}", relative) for relative in jobs.relatives[1::2])
     assert {job.relative for job in take_shard(moved, 3, 8)} == {job.relative for job in shards[3]} & {
         job.relative for job in moved
     }
@@ -251,7 +241,43 @@ def test_shards_are_disjoint_complete_even_and_blind_to_the_rest():
 
 def test_the_shard_hash_is_the_documented_one():
     # SHA-256 of "abc" begins ba7816bf8f01cfea (FIPS 180).
-    jobs = [Job("abc", "abc")]
+    jobs = Jobs.of([Job("abc", "abc", "out/abc")])
     assert take_shard(jobs, 0xBA7816BF8F01CFEA % 1009, 1009) == jobs
     with pytest.raises(UsageError):
         take_shard(jobs, 2, 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("separator", ["\n", "\r\n", "\0"])
+def test_lists_in_each_encoding(encoding, separator):
+    # A first name of one letter puts a NUL where UTF-16 has one.
+    names = ["a", "\u65e5\u2028\x0c.png"]
+    assert parse_list(separator.join(names).encode(encoding), separator == "\0") == names
+
+
+def test_a_big_endian_list():
+    assert parse_list(b"\xfe\xff\0a\0\n\0b", False) == ["a", "b"]
+
+
+def test_every_part_of_a_plan_has_the_right_jobs():
+    names = ["a.png", "b.png", "c/a.png", "c/b.png", "c/c.png", "d.png", "e/f/a.jpg", "g.png"]
+    touch(*(f"in/{name}" for name in names))
+    expected = [Job(f"in/{name}", name, f"out/{name[:-3]}tif") for name in names]
+    jobs = plan("in", [PyrDown()], Destination("out", "tif"), recursive=True)
+    assert list(jobs) == [jobs[index] for index in range(8)] == expected
+    assert jobs[-1] == expected[-1]
+    assert jobs.relatives[::-3] == names[::-3]
+    for start in range(10):
+        for end in range(10):
+            assert list(pickle.loads(pickle.dumps(jobs.part(start, end)))) == expected[start:end]
+
+
+def test_a_part_is_pickled_without_the_rest():
+    touch("in/first.png", "in/second.png")
+    assert b"second" not in pickle.dumps(plan("in", [PyrDown()], Destination("out")).part(0, 1))
+
+
+def test_a_legend_may_not_be_an_output():
+    touch("in/a.png")
+    with pytest.raises(UsageError, match=r"also the output of in/a\.png"):
+        outputs("in", "out", step=PyrDown(2, all_levels=True), also_written=["./out/a_L2.png"])

@@ -1,5 +1,6 @@
 import errno
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -10,15 +11,11 @@ import pytest
 
 from gpuproc.core.errors import FatalError, InputError
 from gpuproc.io import writing
-from gpuproc.io.writing import check_existing, sweep, write_files
-from tests.cli.runner import ROOT
-
-
-def failing(code):
-    def fail(*args, **kwargs):
-        raise OSError(code, os.strerror(code))
-
-    return fail
+from gpuproc.io.hidden import sweep
+from gpuproc.io.writing import check_existing, write_files
+from tests.cli.corpus import fill
+from tests.cli.runner import ROOT, run_cli, succeed
+from tests.io.disks import failing, without_unnamed_files
 
 
 @pytest.fixture(params=["unnamed files", "hidden names", "no hard links"])
@@ -176,3 +173,121 @@ def test_another_machines_files_are_swept_by_age_and_a_users_never(tmp_path):
         os.utime(tmp_path / name, (time.time() - age,) * 2)
     sweep(str(tmp_path))
     assert set(os.listdir(tmp_path)) == {recent, users}
+
+
+@pytest.mark.parametrize("ending", [None, InputError("bad")])
+def test_what_another_run_counted_on_is_never_taken_away(folder, ending):
+    a, b = f"{folder}/a", f"{folder}/b"
+
+    def overtaken():
+        write_files([(a, [b"other"]), (b, [b"other"])], "skip")
+        if ending:
+            raise ending
+        yield b"mine"
+
+    with pytest.raises(InputError):
+        write_files([(a, [b"mine"]), (b, overtaken())], "fail")
+    assert contents(folder) == {"a": b"other", "b": b"other"}
+
+
+def test_a_name_stays_when_a_later_one_cannot_be_given(tmp_path, monkeypatch):
+    link = os.link
+    monkeypatch.setattr(
+        os, "link", lambda old, new, **how: (failing(errno.ENOSPC) if new == "b" else link)(old, new, **how)
+    )
+    with pytest.raises(FatalError, match="cannot write b"):
+        write_files([("a", [b"1"]), ("b", [b"2"])], "fail")
+    assert contents(tmp_path) == {"a": b"1"}
+
+
+def test_a_large_bank_is_staged_lazily_with_few_descriptors(folder):
+    def files():
+        buffer = bytearray(2)
+        for number in range(1024):
+            buffer[:] = number.to_bytes(2)
+            yield f"{folder}/{number}", [buffer]
+        assert all(name.startswith(".") for name in os.listdir(folder))
+
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 32, limits[1]))
+    try:
+        write_files(files(), "fail")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert contents(folder) == {str(number): number.to_bytes(2) for number in range(1024)}
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o444, 0o775])
+def test_overwriting_keeps_the_mode_and_owner(folder, mode):
+    path = folder / "a"
+    path.touch()
+    path.chmod(mode)
+    owner = (12, 34) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(path, *owner)
+    write_files([(str(path), [b"new"])], "overwrite")
+    status = path.stat()
+    assert (status.st_mode & 0o777, status.st_uid, status.st_gid) == (mode, *owner)
+    assert contents(folder) == {"a": b"new"}
+
+
+def test_overwriting_keeps_an_access_list(folder):
+    # Version 2, then user::rw-, user:12:rw-, group::---, mask::rw-, other::--- (linux/posix_acl_xattr.h).
+    entries = "01000600ffffffff 020006000c000000 04000000ffffffff 10000600ffffffff 20000000ffffffff"
+    name, value = "system.posix_acl_access", bytes.fromhex(f"02000000 {entries}")
+    (folder / "a").touch()
+    try:
+        os.setxattr(folder / "a", name, value)
+    except OSError:
+        pytest.skip("needs access lists")
+    write_files([(f"{folder}/a", [b"new"])], "overwrite")
+    assert os.getxattr(folder / "a", name) == value
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EIO, errno.ENOSYS])
+def test_links_that_fail_are_given_up(tmp_path, monkeypatch, code):
+    attempts = []
+    monkeypatch.setattr(os, "link", lambda *names, **how: attempts.append(names) or failing(code)())
+    for name in "abcd":
+        write_files([(f"{tmp_path}/{name}", [b"x"])], "fail")
+    assert contents(tmp_path) == dict.fromkeys("abcd", b"x")
+    assert len(attempts) <= 2
+
+
+@pytest.mark.parametrize("deletes", [True, False])
+def test_a_disk_with_no_link_or_rename_is_refused_before_any_work(tmp_path, monkeypatch, deletes):
+    fill(tmp_path / "in", 3)
+    os.mkdir("bucket")
+    command = "convert", "in", "--format", "npy", "--device", "cpu", "--json", "-o"
+    with monkeypatch.context() as patch:
+        without_unnamed_files(patch, errno.EOPNOTSUPP)
+        for name in "link", "rename", "replace", *["unlink"] * (not deletes):
+            patch.setattr(os, name, failing(errno.ENOSYS))
+        status, stdout, stderr = run_cli(*command, "bucket/out")
+    assert (status, stdout, len(stderr.splitlines())) == (3, "", 1)
+    assert "write to a local folder" in stderr
+    left = os.listdir("bucket")
+    assert len(left) == (not deletes)
+    assert all(name in stderr for name in left)
+    succeed(*command, "local")
+    assert len(os.listdir("local")) == 3
+
+
+def test_a_single_write_to_such_a_disk_is_fatal_too(tmp_path, monkeypatch):
+    for name in "link", "rename":
+        monkeypatch.setattr(os, name, failing(errno.ENOSYS))
+    with pytest.raises(FatalError, match="neither link nor rename"):
+        write_files([(f"{tmp_path}/a", [b"x"])], "fail")
+    assert contents(tmp_path) == {}
+
+
+def test_one_output_takes_four_system_calls(tmp_path, monkeypatch):
+    calls = []
+
+    class Recording:
+        def __getattr__(self, name):
+            calls.append(name)
+            return getattr(os, name)
+
+    monkeypatch.setattr(writing, "os", Recording())
+    write_files([(f"{tmp_path}/a", [b"head", b"body"])], "fail")
+    assert calls == ["open", "writev", "link", "close"]

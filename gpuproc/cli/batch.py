@@ -17,13 +17,13 @@ from gpuproc.codecs import format_for
 from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.engine.chain import check_chain
-from gpuproc.engine.plan import plan, prepare_output_folders
+from gpuproc.engine.plan import Destination, plan
 from gpuproc.engine.results import Result
 from gpuproc.engine.running import open_engine, surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.inputs import parse_list
 from gpuproc.io.jobs import Jobs
-from gpuproc.io.naming import Destination
+from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.io.shard import take_shard
 from gpuproc.io.writing import check_existing
 from gpuproc.ops.base import Step

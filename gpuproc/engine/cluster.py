@@ -17,10 +17,10 @@ from gpuproc.engine import cluster_worker
 from gpuproc.engine.chain import check_chain
 from gpuproc.engine.cluster_worker import Answer, Setup, Task
 from gpuproc.engine.local_cluster import START_SECONDS, start_local
-from gpuproc.engine.plan import prepare_output_folders
 from gpuproc.engine.results import FAILED, Details, Results, Stats
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
+from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.ops.base import Step
 
 # A GPU's codecs need hundreds of files in flight; on the CPU short tasks balance better.

@@ -107,7 +107,7 @@ def _run(task: Task, engine: Engine, answer: Answer) -> bool:
             if time.monotonic() - checked > _SECONDS_BETWEEN_STOP_CHECKS:
                 checked = time.monotonic()
                 if not _ask_scheduler("event_is_set", task.going):
-                    break
+                    engine.stop()
     answer.summary = engine.summary
     return _ask_scheduler("event_is_set", task.going)
 

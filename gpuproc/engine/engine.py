@@ -118,6 +118,11 @@ class Engine:
         if scheduler.error is not None:
             raise scheduler.error
 
+    def stop(self) -> None:
+        """Have the run end with the files in hand, which it still reports."""
+        if self._running is not None:
+            self._running[0].stop()
+
     def _end_run(self) -> bool:
         """Whether the workers are fit for another."""
         if self._running is None:

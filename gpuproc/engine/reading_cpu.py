@@ -43,7 +43,7 @@ class CpuReading(Reading):
             desk.written[index - self._order.start] = True
             with reply.stats.timing("encode and write"):
                 files = zip(paths, images, strict=True)
-                write_files([(path, self._encode(image, format, options)) for path, image in files], existing)
+                write_files(((path, self._encode(image, format, options)) for path, image in files), existing)
         reply.succeed(index, facts, route.notices, self._lodge(images) if kept else ())
         if reply.summary is not None:
             reply.summary.add(self._order.terms.first + index, job.path, facts[-1].value)

@@ -8,12 +8,12 @@ from collections.abc import Generator, Sequence
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
-from gpuproc.engine.plan import PathLike, Paths, plan, prepare_output_folders
+from gpuproc.engine.plan import Destination, PathLike, Paths, plan
 from gpuproc.engine.results import Result
 from gpuproc.engine.running import open_engine, surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
-from gpuproc.io.naming import Destination
+from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.io.shard import take_shard
 from gpuproc.ops.base import Step
 

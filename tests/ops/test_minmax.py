@@ -8,7 +8,7 @@ import gpuproc
 from gpuproc import Encoding, InputError, MinMax, UsageError
 from gpuproc.ops.elements import ELEMENT_TYPES
 from gpuproc.ops.minmax.cuda import THREADS, WORDS_PER_THREAD
-from tests.support import apply
+from tests.support import apply, narrowed
 
 NOTHING = (None, None, None, None, 0)
 TILE_BYTES = 16 * THREADS * WORDS_PER_THREAD

@@ -1,24 +1,26 @@
-"""Undo PNG's row filters, with our own loops where Numba is paid for already and otherwise with libpng."""
-
-import sys
+"""Undo PNG's row filters, with our own loops where Numba pays and otherwise with libpng."""
 
 import numpy as np
 
 from gpuproc.codecs.png import chunks
+from gpuproc.core.payoff import Payoff
 from gpuproc.core.spec import Array, Spec
 
-# Importing Numba takes as long as it saves on forty 1080p files, so it is never done for this alone.
 _NUMBA_WORTHWHILE_BYTES = 1 << 18
+_SECONDS_SAVED_A_BYTE = 2.5e-9
 _LIBPNG_MAX_SIDE = 1_000_000
 # The way through libpng takes two more copies of the pixels.
 _LIBPNG_MAX_BYTES = 1 << 27
+_PAYOFF = Payoff()
 
 
 def unfilter(filtered: Array, samples: int, sample_bytes: int) -> Array:
     """Rows that each begin with a valid filter type, to rows of native uint8 or uint16 samples."""
     height, width = len(filtered), (filtered.shape[1] - 1) // (samples * sample_bytes)
     spec = Spec(width, height, samples, np.dtype(f"u{sample_bytes}"))
-    worthwhile = filtered.size >= _NUMBA_WORTHWHILE_BYTES and "numba" in sys.modules
+    worthwhile = filtered.size >= _NUMBA_WORTHWHILE_BYTES and _PAYOFF.numba_pays(
+        filtered.size * _SECONDS_SAVED_A_BYTE
+    )
     if worthwhile or max(width, height) > _LIBPNG_MAX_SIDE or filtered.size > _LIBPNG_MAX_BYTES:
         return with_numba(filtered, spec)
     return with_libpng(filtered, spec)

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from gpuproc.core.jit import jit
 from gpuproc.core.spec import Array
 from gpuproc.ops.base import Outcome
 from gpuproc.ops.minmax.step import MinMax
@@ -30,13 +29,17 @@ def find(image: Array, mask: Array | None, counted: Counted) -> list[tuple[Findi
     findings = []
     for channel in range(pixels.shape[1]):
         places = _scan_all(pixels[:, channel]) if mask is None and counted.is_any_value else None
-        least, greatest, count = places or _scan(_read_only(pixels), channel, selected, *counted)
+        if places is None:
+            from gpuproc.ops.minmax.loops import scan
+
+            places = scan(_read_only(pixels), channel, selected, *counted)
+        least, greatest, count = places
         findings.append((finding(channel, least, count), finding(channel, greatest, count)))
     return findings
 
 
 def _scan_all(values: Array) -> tuple[int, int, int] | None:
-    """`_scan` with nothing left out, by NumPy's vectorised search; None if that stops at a NaN."""
+    """`loops.scan` with nothing left out, by NumPy's vectorised search; None if that stops at a NaN."""
     values = np.ascontiguousarray(values)
     least = int(values.argmin())
     return None if np.isnan(values[least]) else (least, int(values.argmax()), len(values))
@@ -56,23 +59,3 @@ def _selection(mask: Array) -> Array:
     if nonzero.shape[2] % 2:
         return nonzero.any(axis=2)
     return nonzero[..., :-1].any(axis=2) & nonzero[..., -1]
-
-
-@jit
-def _scan(
-    pixels: Array, channel: int, selected: Array, low: float, high: float, hole: float, ignored: float
-) -> tuple[int, int, int]:
-    """The positions of the least and the greatest, and the count. An empty `selected` selects all."""
-    least = greatest = pixels[0, channel]
-    least_at = greatest_at = count = 0
-    masked = len(selected) > 0
-    for position in range(len(pixels)):
-        value = pixels[position, channel]
-        if (masked and not selected[position]) or not low <= value <= high or value in (hole, ignored):
-            continue
-        if value < least or not count:
-            least, least_at = value, position
-        if value > greatest or not count:
-            greatest, greatest_at = value, position
-        count += 1
-    return least_at, greatest_at, count

@@ -4,26 +4,16 @@ import math
 
 import numpy as np
 
-from gpuproc.core.jit import jit
+from gpuproc.core.payoff import Payoff
 from gpuproc.core.spec import Array
 from gpuproc.ops.base import Outcome
 from gpuproc.ops.border import border_indices
 from gpuproc.ops.pyrdown.step import PyrDown
 from gpuproc.stereo.encoding import Encoding, as_encoding
 
-# The narrowest type that holds 256 times any pixel: the narrower, the more fit a vector register.
-_SUM_TYPES = {
-    np.dtype(pixel): np.dtype(total)
-    for pixel, total in {
-        "u1": "u2",
-        "i1": "i2",
-        "u2": "i4",
-        "i2": "i4",
-        "i4": "i8",
-        "f4": "f8",
-        "f8": "f8",
-    }.items()
-}
+_BAND_BYTES = 1 << 17
+_SECONDS_SAVED_A_BYTE = 0.27e-9
+_PAYOFF = Payoff()
 
 
 def run(step: PyrDown, image: Array, companion: None) -> Outcome:
@@ -61,74 +51,47 @@ def halve_disparity(image: Array, encoding: Encoding, border: str, constant: flo
 
 
 def halve(image: Array, border: str, constant: float) -> Array:
-    half = _halve(image, border, constant, 1 / 256 if image.dtype.kind == "f" else None)
+    is_plain = image.dtype == np.uint8 and border != "constant"
+    if is_plain and not _PAYOFF.numba_pays(image.size * _SECONDS_SAVED_A_BYTE):
+        return halve_bytes(image, border)
+    from gpuproc.ops.pyrdown import loops
+
+    half = loops.halve(image, border, constant, 1 / 256 if image.dtype.kind == "f" else None)
     if image.dtype == np.float64 and not (finite := np.isfinite(half)).all():
         # Dividing first cannot overflow, but it would lose denormals if it were the rule.
         with np.errstate(invalid="ignore", under="ignore"):
-            return np.where(finite, half, _halve(image / 256, border, constant / 256, 1.0))
+            return np.where(finite, half, loops.halve(image / 256, border, constant / 256, 1.0))
     return half
 
 
-def _halve(image: Array, border: str, constant: float, scale: float | None) -> Array:
+def halve_bytes(image: Array, border: str) -> Array:
+    """uint8 in NumPy, in bands that stay in the cache. Not for the constant border."""
     height, width = image.shape[:2]
-    source = np.ascontiguousarray(image).reshape(height, -1).view()
-    channels = source.shape[1] // width
-    outside = np.full(source.shape[1], constant, image.dtype)
-    # One compiled form then serves read-only and writable arrays.
-    source.flags.writeable = outside.flags.writeable = False
-    half = np.empty(((height + 1) // 2, (width + 1) // 2, *image.shape[2:]), image.dtype)
-    _blur(
-        source,
-        half.reshape(len(half), -1),
-        channels,
-        border_indices(height, 2, 2, border),
-        border_indices(width, 2, 2, border),
-        outside,
-        np.empty((2, (width + 4) * channels), _SUM_TYPES[image.dtype]),
-        scale,
-    )
-    return half
-
-
-@jit
-def _binomial(a: Array, b: Array, c: Array, d: Array, e: Array, sums: Array) -> None:
-    for i in range(len(sums)):
-        # An integer factor widens float32 to float64 before anything is added.
-        sums[i] = 6 * c[i] + 4 * b[i] + 4 * d[i] + a[i] + e[i]
-
-
-@jit
-def _blur(
-    source: Array,
-    target: Array,
-    channels: int,
-    rows: Array,
-    columns: Array,
-    outside: Array,
-    lines: Array,
-    scale: float | None,
-) -> None:
-    """Sum down, then across at every pixel, which vectorises, and keep the even ones.
-
-    Floats are multiplied by `scale`; with None, integers are rounded.
-    """
-    length = source.shape[1]
-    width = length // channels
-    down, across = lines[0], lines[1, :length]
-    for y in range(len(target)):
-        taps = [source[row] if row >= 0 else outside for row in rows[2 * y : 2 * y + 5]]
-        _binomial(taps[0], taps[1], taps[2], taps[3], taps[4], down[2 * channels : 2 * channels + length])
-        for x in (0, 1, width + 2, width + 3):
-            for c in range(channels):
-                inside = (columns[x] + 2) * channels + c
-                down[x * channels + c] = down[inside] if columns[x] >= 0 else 16 * outside[0]
-        _binomial(
-            down, down[channels:], down[2 * channels :], down[3 * channels :], down[4 * channels :], across
-        )
-        for c in range(channels):
-            kept, result = across[c :: 2 * channels], target[y, c::channels]
-            for x in range(len(result)):
-                if scale is None:
-                    result[x] = (int(kept[x]) + 128) >> 8
-                else:
-                    result[x] = kept[x] * scale
+    pixels = image.reshape(height, width, -1)
+    channels, rows = pixels.shape[2], border_indices(height, 2, 2, border)
+    edges = [0, 1, -2, -1]
+    inside = border_indices(width, 2, 2, border)[edges] + 2
+    half = np.empty(((height + 1) // 2, (width + 1) // 2, channels), np.uint8)
+    band_rows = max(_BAND_BYTES // (width * channels), 4)
+    for top in range(0, len(half), band_rows):
+        band = half[top : top + band_rows]
+        taps = rows[2 * top : 2 * (top + len(band)) + 3]
+        source = pixels[taps[0] : taps[-1] + 1] if (np.diff(taps) == 1).all() else pixels[taps]
+        even, odd = (np.empty((len(band) + extra, width + 4, channels), np.uint16) for extra in (2, 1))
+        even[:, 2:-2], odd[:, 2:-2] = source[::2], source[1::2]
+        # [1 4 6 4 1] is [1 0 1 0 0] + [0 0 1 0 1] + 4 [0 1 1 1 0].
+        pairs, sums = even[:-1] + even[1:], odd[:-1] + odd[1:]
+        sums += even[1:-1]
+        sums *= 4
+        sums += pairs[:-1]
+        sums += pairs[1:]
+        sums[:, edges] = sums[:, inside]
+        # It is also [1 1] four times over. Where that runs into the next row, the result is not used.
+        line, spare = sums.ravel(), pairs.ravel()[: sums.size]
+        for first, second in (line, spare), (spare, line), (line, spare), (spare, line):
+            np.add(first[:-channels], first[channels:], out=second[:-channels])
+        line += 128
+        high_bytes = sums.view(np.uint8)[:, :width:2, 1::2]
+        for channel in range(channels):
+            band[..., channel] = high_bytes[..., channel]
+    return half.reshape(half.shape[:2] + image.shape[2:])

@@ -4,9 +4,14 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
+
+import psutil
+import pytest
 
 from gpuproc.cli import main
 
@@ -45,6 +50,26 @@ def start_cli(*args, env=None, wrapper=(), **options):
         env=environment() | (env or {}),
         **options,
     )
+
+
+def usable(*wrapper):
+    if not shutil.which(wrapper[0]) or subprocess.run([*wrapper, "true"], capture_output=True).returncode:
+        pytest.skip(f"{wrapper[0]} cannot be used here")
+    return wrapper
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def assert_all_end(processes):
+    deadline = time.monotonic() + 20
+    while not all(map(has_ended, processes)):
+        assert time.monotonic() < deadline, [each for each in processes if not has_ended(each)]
+        time.sleep(0.02)
 
 
 def finish(process, timeout=120):

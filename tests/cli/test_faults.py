@@ -15,7 +15,7 @@ import pytest
 
 import gpuproc
 from tests.cli.corpus import contents, fill, noise, read, save, wait_for_outputs
-from tests.cli.runner import environment, finish, records, run_cli, start_cli, succeed
+from tests.cli.runner import environment, finish, records, run_cli, start_cli, succeed, usable
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -34,12 +34,6 @@ def job(tmp_path_factory):
     for name, image in images.items():
         assert np.array_equal(read(folder / "out" / name.replace(".ppm", ".png")), image)
     return command, contents(folder / "out")
-
-
-def usable(*wrapper):
-    if not shutil.which(wrapper[0]) or subprocess.run([*wrapper, "true"], capture_output=True).returncode:
-        pytest.skip(f"{wrapper[0]} cannot be used here")
-    return wrapper
 
 
 def test_killed_at_random_moments_and_resumed_it_writes_what_an_unbroken_run_does(job):

@@ -19,7 +19,7 @@ from gpuproc.engine import cluster as cluster_module
 from gpuproc.engine import local_cluster
 from gpuproc.engine.settings import Settings
 from tests.cli.corpus import contents, fill, wait_for_outputs
-from tests.cli.runner import environment, finish, records, run_cli, start_cli, succeed
+from tests.cli.runner import assert_all_end, environment, finish, records, run_cli, start_cli, succeed
 from tests.support import SAMPLE_DATA
 
 dask = pytest.importorskip("dask")
@@ -196,19 +196,6 @@ def start_held():
 
 def listening(process):
     return [found.laddr.ip for found in process.net_connections() if found.status == psutil.CONN_LISTEN]
-
-
-def assert_all_end(processes):
-    deadline = time.monotonic() + 20
-    while time.monotonic() < deadline:
-        try:
-            processes = [each for each in processes if each.is_running() and each.status() != "zombie"]
-        except psutil.NoSuchProcess:
-            continue
-        if not processes:
-            break
-        time.sleep(0.05)
-    assert not processes
 
 
 def test_a_local_cluster_listens_on_loopback_alone_and_outlives_a_worker():

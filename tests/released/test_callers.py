@@ -242,8 +242,7 @@ def test_generators_left_unfinished_let_the_interpreter_exit(where, images):
     assert holds("out", {name: images[name] for name in written})
 
 
-# In 1.0.0 a child could hang in sys.exit while files were under way, so that is promised only after the last.
-@pytest.mark.parametrize(("leave", "taken"), [("os._exit", 1), ("sys.exit", COUNT)])
+@pytest.mark.parametrize(("leave", "taken"), [("os._exit", 1), ("sys.exit", 1), ("sys.exit", COUNT)])
 def test_a_child_forked_during_a_load_exits_and_the_load_goes_on(leave, taken):
     code = f"""
         import gpuproc, warnings

@@ -188,7 +188,8 @@ def table(rows: list[Row]) -> str:
 
     header = ["ending", "runs (cold)", *_FAULTS, "signalled (at work)", "slowest from signal to exit"]
     return (
-        f"{tables.markdown_table(header, map(cells, rows))}\n\n{_TOGETHER} at a time, through the command line,"
+        f"{tables.markdown_table(header, map(cells, rows))}\n\n{_TOGETHER} at a time,"
+        " through the command line,"
         " `run` and `load`. Tracebacks are counted for the command line alone, once Python is up."
     )
 

@@ -1,6 +1,7 @@
 """Other libraries' arrays as images, on the host or on a GPU."""
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,16 +48,17 @@ def current_stream(image: Any, gpu: Gpu) -> Stream:
 def as_device_image(image: Any, lane: Lane) -> DeviceImage:
     """The image as kernels need it, copied only if it is elsewhere or laid out otherwise."""
     gpu = lane.gpu
+    if isinstance(image, DeviceImage) and image._memory.gpu.index == gpu.index:
+        if not image.spec.pixels:
+            Spec.of(image)  # For its message.
+        image._on(lane.stream)
+        return image
     if not on_device(image) or device_index(image) != gpu.index:
         host = to_host(image)
         uploaded = lane.image(Spec.of(host))
         uploaded.upload(host, lane.stream)
         lane.stream.synchronize()
         return uploaded
-    if isinstance(image, DeviceImage):
-        Spec.of(image)
-        image._on(lane.stream)
-        return image
     with lane.stream:
         array = as_cupy(image)
     spec, origin = Spec.of(array), array.data.ptr
@@ -86,4 +88,9 @@ def device_index(image: Any) -> int:
 
 
 def is_from(image: Any, library: str) -> bool:
-    return any(kind.__module__.partition(".")[0] == library for kind in type(image).__mro__)
+    return library in _libraries_of(image.__class__)
+
+
+@lru_cache(64)
+def _libraries_of(kind: type) -> set[str]:
+    return {base.__module__.partition(".")[0] for base in kind.__mro__}

@@ -74,8 +74,11 @@ class Gpu:
 
     def allocate_pooled(self, nbytes: int, stream: Stream) -> Buffer:
         """Memory from CuPy's pool, which reuses it only in the order of `stream`."""
-        with stream:
+        if stream is self.current_stream():
             memory = self._cuda.alloc(nbytes)
+        else:
+            with stream:
+                memory = self._cuda.alloc(nbytes)
         return Buffer(memory.ptr, nbytes, memory)
 
     def allocate_many_pooled(self, sizes: Sequence[int], stream: Stream) -> list[Buffer]:

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,7 @@ C_TYPES: dict[np.dtype[Any], str] = {
 TemplateArgument = np.dtype[Any] | bool | int | str
 
 
-@dataclass(frozen=True, slots=True)
-class Instance:
+class Instance(NamedTuple):
     """One compilable function, such as `pyrdown<u8, 3>` of `ops/pyrdown.cu`."""
 
     file: str

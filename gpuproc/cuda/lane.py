@@ -1,5 +1,6 @@
 """A lane: one stream, and the memory that the work queued on it uses."""
 
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -127,13 +128,17 @@ class Lane:
         """Run a kernel whose first parameter is a `Batch<Job>`, with `tiles[i]` blocks for `jobs[i]`."""
         job_bytes, table = jobs.itemsize, jobs.tobytes()
         capacity, fields, carrier = _batch_layout(job_bytes)
+        if len(jobs) == 1 and type(tiles) is int and 0 < tiles <= most_blocks:  # As below, but sooner.
+            batch = np.frombuffer(fields.pack(1, 0, b"", table), carrier)
+            self.launch(kernel, tiles, threads, batch, *arguments, shared=shared)
+            return
         counts = tiles.tolist() if isinstance(tiles, np.ndarray) else [int(tiles)] * len(jobs)
         for start in range(0, len(jobs), capacity):
             *firsts, blocks = accumulate(counts[start : start + capacity], initial=0)
             if blocks > _MAX_BLOCKS:
                 raise MemoryError("a batch has more tiles than one launch can take")
             columns = (
-                np.array(firsts, np.uint32).tobytes(),
+                array("I", firsts).tobytes(),
                 table[start * job_bytes : (start + capacity) * job_bytes],
             )
             for done in range(0, blocks, most_blocks):

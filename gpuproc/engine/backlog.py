@@ -9,8 +9,7 @@ from gpuproc.engine.messages import MOST_FILES_AN_ORDER, Needs, Reply
 
 # Long enough to hide the owner's work for an order, and short enough to keep the workers level.
 SECONDS_AN_ORDER = 0.02
-SLAB_BYTES_AN_ORDER = 8 << 20
-_FIRST_COUNT = 4
+_FIRST_COUNT = 8
 # A larger file asks for its own room, rather than have every order given as much.
 _MOST_TYPICAL_BYTES = 32 << 20
 
@@ -53,7 +52,7 @@ class Backlog:
         )
         # Room to spare costs nothing, since it is given back with the reply.
         slab, kept = (
-            max(count * each * 3 // 2, (count + 8) * min(each, 1 << 20))
+            max(count * each * 9 // 8, (count * 9 // 8 + 8) * min(each, 1 << 20))
             for each in (typical.slab, typical.kept)
         )
         usual = Needs(slab, most.device, most.host, min(kept, most.kept))

@@ -1,6 +1,7 @@
 """A batch's outputs on their way to the workers: encoded, packed, and downloaded into the slab."""
 
 import ctypes
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,12 +15,12 @@ from gpuproc.core.spec import Array, Column, Spec, round_up
 from gpuproc.cuda.copying import Rows, copy_rows
 from gpuproc.cuda.tables import spread
 from gpuproc.engine.batch import Batch, Group
-from gpuproc.engine.messages import Output, Region, Reply, Terms, Write
+from gpuproc.engine.messages import MOST_FILES_AN_ORDER, Output, Region, Reply, Terms, Write
 from gpuproc.engine.slab import Slab
 
 # Smaller files are packed on the GPU, so that many come down in one copy.
 _MOST_PACKED_BYTES = 1 << 20
-_BYTES_AN_ORDER = 4 << 20
+_BYTES_AN_ORDER = 8 << 20
 # So much is downloaded before the first of it is handed on.
 _BYTES_A_WAIT = 32 << 20
 _ALIGNMENT = 16
@@ -47,6 +48,8 @@ class Delivery:
         reply: Reply,
     ) -> None:
         """Download the outputs, and `send` orders to write them. Failures go into `reply`."""
+        # In a short run every worker gets a share.
+        most_files = min(MOST_FILES_AN_ORDER, math.ceil(terms.files_a_worker / 2))
         orders: list[Write] = []
         queued = 0
 
@@ -58,7 +61,7 @@ class Delivery:
                 orders, queued = [], 0
 
         for shipment in self._shipments:
-            for rows in shipment.cut():
+            for rows in shipment.cut(most_files):
                 nbytes, region = int(shipment.totals[rows].sum()), None
                 try:
                     if shipment.payloads and (region := slab.take(nbytes)) is None:
@@ -70,7 +73,7 @@ class Delivery:
                         reply.fail(index, "not enough memory")
                     continue
                 if region is not None:
-                    self._download(shipment, rows, slab.address(region, self._lane.gpu), nbytes)
+                    self._download(shipment, rows, slab.address(region, self._lane.gpu))
                 orders.append(self._order(shipment, rows, region, terms))
                 queued += nbytes
                 if queued >= _BYTES_A_WAIT:
@@ -111,11 +114,21 @@ class Delivery:
                 copy_rows(self._lane, len(targets), source, targets, source.row_bytes)
         return shipment
 
-    def _download(self, shipment: "_Shipment", rows: slice, target: int, nbytes: int) -> None:
+    def _download(self, shipment: "_Shipment", rows: slice, target: int) -> None:
+        """One copy for each run of packed files, and one for each output of the others."""
         gpu, stream, row = self._lane.gpu, self._lane.stream, rows.start
-        if shipment.is_packed[row]:
-            gpu.copy(target, int(shipment.packed[row]), nbytes, stream)
-            return
+        for unpacked in [*(np.flatnonzero(~shipment.is_packed[rows]) + row).tolist(), rows.stop]:
+            if row < unpacked:
+                nbytes = int(shipment.totals[row:unpacked].sum())
+                gpu.copy(target, int(shipment.packed[row]), nbytes, stream)
+                target += nbytes
+            if unpacked < rows.stop:
+                self._download_file(shipment, unpacked, target)
+                target += int(shipment.totals[unpacked])
+            row = unpacked + 1
+
+    def _download_file(self, shipment: "_Shipment", row: int, target: int) -> None:
+        gpu, stream = self._lane.gpu, self._lane.stream
         for each, offset in zip(shipment.payloads, shipment.offsets[row].tolist(), strict=True):
             ptr, pitch, row_bytes, height = (int(column[row]) for column in each.rows)
             if each.host_owner:
@@ -133,7 +146,7 @@ class Delivery:
                 [starts + shipment.offsets[rows, position], shipment.sizes[rows, position], *sides]
             )
             outputs.append(Output(encoder, spec.channels, spec.dtype, places.T))
-        notes = self._batch.parcels[group.parcels[rows.start]].notes
+        notes = [self._batch.parcels[position].notes for position in set(group.parcels[rows].tolist())]
         tallies = [each.rows(rows) for each in group.tallies]
         return Write(
             terms, region, group.indices[rows].tolist(), notes, group.kind.extension, outputs, tallies
@@ -153,10 +166,9 @@ class _Shipment:
     is_packed: Array
     packed: Column = 0
 
-    def cut(self) -> Iterator[slice]:
-        """The rows of each order: packed files of one parcel, or one other file."""
-        parcels, portions = self.group.parcels, self.totals.cumsum() // _BYTES_AN_ORDER
-        together = self.is_packed[1:] & self.is_packed[:-1]
-        together &= (parcels[1:] == parcels[:-1]) & (portions[1:] == portions[:-1])
-        ends = [0, *(np.flatnonzero(~together) + 1).tolist(), len(parcels)]
-        return (slice(start, end) for start, end in pairwise(ends))
+    def cut(self, most_files: int) -> Iterator[slice]:
+        """The rows of each order."""
+        portions = self.totals.cumsum() // _BYTES_AN_ORDER
+        ends = [0, *(np.flatnonzero(np.diff(portions)) + 1).tolist(), len(portions)]
+        for start, end in pairwise(ends):
+            yield from (slice(first, min(first + most_files, end)) for first in range(start, end, most_files))

@@ -28,8 +28,8 @@ HANDFUL = 16
 MOST_DEFAULT_WORKERS = 64
 HOST_BYTES = 2 << 30
 KEPT_BYTES = 2 << 30
-SLAB_BYTES_A_WORKER = 24 << 20
-MOST_SLAB_BYTES = 512 << 20
+SLAB_BYTES_A_WORKER = 48 << 20
+MOST_SLAB_BYTES = 768 << 20
 _SAMPLED_FILES = 8
 
 
@@ -179,7 +179,7 @@ def _grow(inbound: Slab, outbound: Slab, jobs: Jobs) -> None:
         total = sum(os.path.getsize(jobs.paths[index]) for index in sampled) * len(jobs) // len(sampled)
         inbound.grow(total)
         if jobs.outputs is not None:
-            outbound.grow(min(total // 4, MOST_SLAB_BYTES // 4))
+            outbound.grow(min(total // 4, MOST_SLAB_BYTES // 3))
 
 
 def _is_engine_thread() -> bool:

@@ -1,28 +1,26 @@
 """A worker's Write order: what the GPU counted is read, and what it made is framed and written."""
 
-import pickle
-
 from gpuproc.codecs import format_for
 from gpuproc.codecs.gpu_registry import new_encoders
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.engine.board import Desk
-from gpuproc.engine.messages import Recipe, Reply, Write
+from gpuproc.engine.messages import Recipe, Reply, Write, read_notes
 from gpuproc.io.writing import write_files
 
 _ENCODERS = new_encoders()
 
 
 def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Reply) -> None:
-    notes, plain = pickle.loads(order.notes), recipe.settings.write_options
+    notes, plain = read_notes(order.notes), recipe.settings.write_options
     format = format_for(order.extension) if order.extension else None
     outputs = [
         (_ENCODERS[each.encoder], each.channels, each.dtype, each.places.tolist()) for each in order.outputs
     ]
-    nbytes = len(room)
+    nbytes, limit = len(room), max(order.indices) + 1
     for row, index in enumerate(order.indices):
-        if not desk.begin(index, nbytes):
-            return
+        if index >= limit or not desk.begin(index, nbytes):
+            continue
         path, paths, existing, profile, notices = notes[index]
         try:
             facts = [tallies.facts_of(row) for tallies in order.tallies]
@@ -38,7 +36,7 @@ def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Re
         except (InputError, MemoryError) as error:
             reply.fail(index, error if isinstance(error, InputError) else "not enough memory")
             if recipe.settings.fail_fast:
-                return
+                limit = index
             continue
         reply.succeed(index, facts, notices)
         if reply.summary is not None:

@@ -1,6 +1,5 @@
 """A batch's images as copies that the caller keeps."""
 
-import pickle
 from functools import cache
 
 import numpy as np
@@ -13,7 +12,7 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.batch import Batch
-from gpuproc.engine.messages import Reply
+from gpuproc.engine.messages import Reply, read_notes
 
 
 @cache
@@ -26,9 +25,7 @@ def hand_over(batch: Batch, reply: Reply) -> None:
     with batch.stats.timing("hand over"):
         copies = [[_copies(batch.lane, images) for images in group.images] for group in batch.groups]
         batch.lane.wait()
-        notes = {
-            index: note for parcel in batch.parcels for index, note in pickle.loads(parcel.notes).items()
-        }
+        notes = read_notes(parcel.notes for parcel in batch.parcels)
         for group, outputs in zip(batch.groups, copies, strict=True):
             for row, (index, *images) in enumerate(zip(group.indices.tolist(), *outputs, strict=True)):
                 try:

@@ -24,7 +24,7 @@ LANES = 6
 USEFUL_BYTES = 10 << 30
 MOST_FILES_A_BATCH = 8192
 # How long a batch that has room waits for more parcels.
-GATHERING_SECONDS = 0.015
+GATHERING_SECONDS = 0.03
 _DRIVER_BYTES = 512 << 20
 
 

@@ -1,6 +1,7 @@
 """What the owner of a run and its workers say to each other: an order, and then its reply."""
 
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -110,6 +111,14 @@ class Parcel(NamedTuple):
     reserved_bytes: int
 
 
+def read_notes(pickles: Iterable[bytes]) -> dict[int, tuple[Any, ...]]:
+    """For each file: its path, its outputs, the rule for existing ones, its ICC profile and notices."""
+    notes = {}
+    for each in pickles:
+        notes.update(pickle.loads(each))
+    return notes
+
+
 class Tallies(NamedTuple):
     """What one step counted on the GPU, as a row of bytes for each file, and how to read it."""
 
@@ -133,12 +142,12 @@ class Output(NamedTuple):
 
 
 class Write(NamedTuple):
-    """Finish files of one parcel that have been through the GPU."""
+    """Finish files that have been through the GPU. `notes` are those of their parcels."""
 
     terms: Terms
     region: Region | None
     indices: list[int]
-    notes: bytes
+    notes: list[bytes]
     extension: str | None
     outputs: list[Output]
     tallies: list[Tallies]

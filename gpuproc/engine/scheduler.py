@@ -13,7 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gpuproc.core.errors import FatalError
-from gpuproc.engine.backlog import SLAB_BYTES_AN_ORDER, Backlog, Span
+from gpuproc.engine.backlog import Backlog, Span
 from gpuproc.engine.lanes import Arrival, Lanes
 from gpuproc.engine.ledger import Ledger
 from gpuproc.engine.messages import Needs, Read, Recipe, Region, Reply, Terms, Write
@@ -26,6 +26,7 @@ from gpuproc.io.jobs import Jobs
 # How many files a run may be ahead of its caller, and how many if their images wait for it.
 MOST_FILES_AHEAD = 1 << 16
 MOST_IMAGES_AHEAD = 1 << 13
+SLAB_BYTES_AN_ORDER = 26 << 20
 _UNLIMITED = 1 << 60
 _TICK_SECONDS = 0.1
 # How long a run that is stopped waits for the files in hand.
@@ -163,7 +164,7 @@ class Scheduler:
         """Writing goes first, since it frees memory."""
         while self._writes and (self._idle or self._deadline is not None):
             order = self._writes.popleft()
-            if order.indices[0] < self._pool.board.limit:
+            if min(order.indices) < self._pool.board.limit:
                 self._give(order)
             elif order.region is not None:
                 self._plant.outbound.give_back(order.region)

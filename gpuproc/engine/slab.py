@@ -20,7 +20,7 @@ from gpuproc.engine.messages import Region
 if TYPE_CHECKING:
     from gpuproc.cuda.gpu import Gpu
 
-SEGMENT_BYTES = 64 << 20
+SEGMENT_BYTES = 128 << 20
 # A larger region is a segment of its own. Those in use take at most this together, unless there is only one.
 _MOST_OVERSIZE_BYTES = 1 << 30
 _HUGE_PAGE = 2 << 20
@@ -108,7 +108,9 @@ class Slab:
         self._segments: dict[int, Segment] = {}
         self._retired: set[int] = set()
         self._is_closed = False
-        self._changed = threading.Condition()
+        self._changed, self._changes = threading.Condition(), 0
+        # Making a segment takes long, and regions go on being taken and given back meanwhile.
+        self._growing = threading.Lock()
 
     def __getitem__(self, region: Region) -> Segment:
         return self._segments[region.segment]
@@ -121,39 +123,46 @@ class Slab:
     def grow(self, nbytes: int) -> None:
         """Make room for so much ahead of its use."""
         while True:
-            with self._changed:
+            with self._growing:
                 if self._is_closed or self._held(lasting=True) >= min(nbytes, self._most_bytes):
                     return
-                self._add(min(round_up(nbytes, _HUGE_PAGE), SEGMENT_BYTES), True)
+                self._add(min(nbytes, SEGMENT_BYTES), True, 0)
 
     def take(self, nbytes: int) -> Region | None:
         """None if there is no room until a region is given back; MemoryError if there never will be."""
         nbytes = round_up(nbytes or 1, mmap.PAGESIZE)
-        with self._changed:
-            usable = self._usable(lasting=True)
-            for segment in usable:
-                if region := segment.take(nbytes):
-                    return region
-            lasts = nbytes <= SEGMENT_BYTES
+        lasts = nbytes <= SEGMENT_BYTES
+        if region := self._find(nbytes):
+            return region
+        with self._growing:
+            if region := self._find(nbytes):
+                return region
             held = self._held(lasts)
-            if lasts and held >= self._most_bytes and any(each.nbytes >= nbytes for each in usable):
+            if (
+                lasts
+                and held >= self._most_bytes
+                and any(each.nbytes >= nbytes for each in self._usable(True))
+            ):
                 return None
             if not lasts and held and held + nbytes > _MOST_OVERSIZE_BYTES:
                 return None
-            size = min(max(2 * nbytes, 2 * held), SEGMENT_BYTES) if lasts else nbytes
-            return self._add(round_up(size, _HUGE_PAGE), lasts).take(nbytes)
+            return self._add(min(2 * max(nbytes, held), SEGMENT_BYTES) if lasts else nbytes, lasts, nbytes)
 
     def wait_for(self, nbytes: int, is_wanted: Callable[[], bool]) -> Region | None:
         """As `take`, but None only if `is_wanted` turns false, which `wake` has it look at again."""
-        with self._changed:
-            while is_wanted():
-                if region := self.take(nbytes):
-                    return region
-                self._changed.wait()
-        return None
+        while True:
+            seen = self._changes
+            if not is_wanted():
+                return None
+            if region := self.take(nbytes):
+                return region
+            with self._changed:
+                if seen == self._changes:
+                    self._changed.wait()
 
     def wake(self) -> None:
         with self._changed:
+            self._changes += 1
             self._changed.notify_all()
 
     def trim(self, region: Region, nbytes: int) -> Region:
@@ -169,19 +178,25 @@ class Slab:
             segment.give_back(region.offset, region.offset + region.nbytes)
             if not segment.lasts and segment.is_idle:
                 self._segments.pop(region.segment).close()
-            self._changed.notify_all()
+            self.wake()
 
     def abandon(self, region: Region) -> None:
         """For a region that a stalled read may yet write to. Its segment is replaced."""
-        with self._changed:
-            self._retired.add(region.segment)
-            self._changed.notify_all()
+        self._retired.add(region.segment)
+        self.wake()
 
     def close(self) -> None:
         self._is_closed = True
-        with self._changed:
+        with self._growing:
             while self._segments:
                 self._segments.popitem()[1].close()
+
+    def _find(self, nbytes: int) -> Region | None:
+        with self._changed:
+            for segment in self._usable(lasting=True):
+                if region := segment.take(nbytes):
+                    return region
+        return None
 
     def _usable(self, lasting: bool) -> list[Segment]:
         segments = list(self._segments.values())
@@ -190,10 +205,12 @@ class Slab:
     def _held(self, lasting: bool) -> int:
         return sum(segment.nbytes for segment in self._usable(lasting))
 
-    def _add(self, nbytes: int, lasts: bool) -> Segment:
+    def _add(self, nbytes: int, lasts: bool, taken: int) -> Region | None:
         try:
-            segment = Segment(nbytes, lasts)
+            segment = Segment(round_up(nbytes, _HUGE_PAGE), lasts)
         except OSError as error:
             raise MemoryError(error.strerror) from None
+        region = segment.take(taken) if taken else None
         self._segments[segment.number] = segment
-        return segment
+        self.wake()
+        return region

@@ -1,6 +1,6 @@
 """The extremes of a batch on the GPU: the best of each tile, and then of each image."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,7 @@ def run(step: MinMax, lane: Lane, operands: Operands) -> Queued:
     return Queued([], (found, *checks), partial(_facts, step, dtype))
 
 
+@lru_cache(256)
 def _arguments(counted: Counted) -> tuple[Any, ...]:
     return np.array(counted, np.float64).view(_COUNTED), np.int32(counted.is_any_value)
 

@@ -77,7 +77,7 @@ def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
         count,
         sources.descriptor,
         targets.descriptor,
-        operands.values,
+        operands.values if count > 1 else operands.values[0],
         encoding.descriptor(dtype),
         spaced(counts, count),
         *grid,

@@ -25,10 +25,10 @@ SIGNATURES = {
     "filter": "image, kernel, *, separable=False, border='reflect101', border_value=0, reduce=None,"
     " keep_type=False, device=None",
     "imread": "path, *, max_pixels=268435456",
-    "imwrite": "path, image, *, quality=95",
+    "imwrite": "path, image, *, quality=95, subsampling='420'",
     "load_calibration": "path, cameras=None",
     "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=95,"
-    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None",
+    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420'",
     "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None",
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None",
@@ -73,6 +73,7 @@ CHOICES = {
     "FILTER_KINDS": "gaussian dog gabor hmax diff-of-gaussians hmax-s1",
     "NORMALIZATIONS": "sum l2 zero-mean-l2",
     "CODECS": "auto gpu cpu",
+    "SUBSAMPLINGS": "420 444",
     "EXISTING": "fail overwrite skip",
 }
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gpuproc.choices import SUBSAMPLINGS
+from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Bytes, Spec
 
 # read(offset, size) gives up to `size` bytes of the file, fewer only at its end.
@@ -40,7 +42,15 @@ class Header(NamedTuple):
 
 class WriteOptions(NamedTuple):
     quality: int = 95
+    subsampling: str = "420"
     icc_profile: bytes | None = None
+
+
+def subsampling_named(value: str | int) -> str:
+    """The name is all digits, so callers may well give it as a number."""
+    if str(value) not in SUBSAMPLINGS:
+        raise UsageError(f"subsampling is one of {', '.join(SUBSAMPLINGS)}; got {value!r}")
+    return str(value)
 
 
 class Format(ABC):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc import codecs
-from gpuproc.codecs.base import WriteOptions
+from gpuproc.codecs.base import WriteOptions, subsampling_named
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Array, Spec
@@ -36,11 +36,12 @@ def imread(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Arr
             raise InputError(f"{os.fspath(path)}: {error}") from None
 
 
-def imwrite(path: str | os.PathLike[str], image: Any, *, quality: int = 95) -> None:
+def imwrite(path: str | os.PathLike[str], image: Any, *, quality: int = 95, subsampling: str = "420") -> None:
     """Write a host or device image in the format that the extension names, replacing any file there.
 
     The file appears whole or not at all, and missing folders are made. A format that cannot hold the
-    image raises InputError, which names one that can. `quality`, 1 to 100, is for JPEG.
+    image raises InputError, which names one that can. `quality`, 1 to 100, and `subsampling`, "420"
+    or "444", are for JPEG.
 
     >>> gpuproc.imwrite("half.png", gpuproc.pyrdown(image))
     """
@@ -50,6 +51,7 @@ def imwrite(path: str | os.PathLike[str], image: Any, *, quality: int = 95) -> N
     format = codecs.format_for(path)
     if not isinstance(quality, int | np.integer) or not 1 <= quality <= 100:
         raise UsageError(f"quality must be a whole number from 1 to 100; got {quality!r}")
+    options = WriteOptions(int(quality), subsampling_named(subsampling))
     try:
         if isinstance(image, np.ndarray) and image.dtype.names:
             image = image.astype(image.dtype.newbyteorder("="), copy=False)
@@ -58,6 +60,6 @@ def imwrite(path: str | os.PathLike[str], image: Any, *, quality: int = 95) -> N
             image = to_host(image)
             spec = Spec.of(image)
         codecs.check_holds(format, spec)
-        write_files([(os.fspath(path), format.encode(image, WriteOptions(int(quality))))], "overwrite")
+        write_files([(os.fspath(path), format.encode(image, options))], "overwrite")
     except InputError as error:
         raise InputError(f"{os.fspath(path)}: {error}") from None

@@ -5,7 +5,7 @@ Each has two halves: the work for each file, which workers do, and the work for 
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,10 +46,9 @@ class Description(NamedTuple):
 
 
 class Payloads(NamedTuple):
-    """Where the bytes that an encoder made of each image lie: on the GPU, unless `host_owner` holds them."""
+    """Where the bytes that an encoder made of each image lie on the GPU."""
 
     rows: Rows
-    host_owner: Any = None
 
 
 _NOTHING = Description()
@@ -84,14 +83,6 @@ class Encoder(ABC):
     @abstractmethod
     def takes(self, format: Format, spec: Spec) -> bool: ...
 
-    def pays(self, spec: Spec, files_a_worker: float) -> bool:
-        """Whether it beats the host on a run of images like this one, start-up included."""
-        return True
-
-    def reserved_bytes(self, spec: Spec) -> int:
-        """The GPU memory that a library keeps, outside the lanes, once it has met such an image."""
-        return 0
-
     def scratch_bytes(self, format: Format, spec: Spec) -> int:
         """The most of a lane's memory that it takes for this image, beyond 1 KiB."""
         return 0
@@ -105,9 +96,6 @@ class Encoder(ABC):
         self, payload: memoryview, spec: Spec, format: Format, options: WriteOptions
     ) -> Sequence[Bytes]:
         """The whole file, in pieces."""
-
-    def close(self) -> None:  # noqa: B027
-        """Give back what `encode` set up."""
 
 
 def targets_of(files: Array) -> tuple[Column, Column, Column, Column]:

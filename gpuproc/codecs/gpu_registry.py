@@ -3,14 +3,11 @@
 from gpuproc.codecs.gpu import Decoder, Encoder
 from gpuproc.codecs.host_encoder import HostEncoder
 from gpuproc.codecs.jpeg.decode_cuda import JpegDecoder
-from gpuproc.codecs.jpeg.encode_nvjpeg import NvjpegEncoder
+from gpuproc.codecs.jpeg.encode_cuda import JpegEncoder
 from gpuproc.codecs.png.decode_cuda import PngDecoder
 from gpuproc.codecs.png.encode_cuda import PngEncoder
 from gpuproc.codecs.raw_cuda import RawDecoder, RawEncoder
 
 DECODERS: tuple[Decoder, ...] = (PngDecoder(), JpegDecoder(), RawDecoder())
-
-
-def new_encoders() -> tuple[Encoder, ...]:
-    """Each run has its own, since an encoder may keep GPU memory. The last is the host's."""
-    return PngEncoder(), NvjpegEncoder(), RawEncoder(), HostEncoder()
+# The last is the host's.
+ENCODERS: tuple[Encoder, ...] = (PngEncoder(), JpegEncoder(), RawEncoder(), HostEncoder())

@@ -22,7 +22,7 @@ _THREADS = 64
 _GENERATIONS = (12, 13)
 _CUPY_DISTRIBUTIONS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 # They are loaded in preference to CUDA 12's, whichever CuPy is installed.
-_CUDA_13_LIBRARIES = ("nvidia-cuda-nvrtc", "nvidia-cuda-runtime", "nvidia-nvjpeg")
+_CUDA_13_LIBRARIES = ("nvidia-cuda-nvrtc", "nvidia-cuda-runtime")
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
 
 
@@ -53,7 +53,7 @@ def requirements(generation: int) -> list[str]:
     return [
         f"cupy-cuda{generation}x>=14",
         f"cuda-bindings=={generation}.*",
-        f"cuda-toolkit[nvrtc,cudart,nvjpeg]>={major}.{minor},<{generation + 1}",
+        f"cuda-toolkit[nvrtc,cudart]>={major}.{minor},<{generation + 1}",
     ]
 
 
@@ -92,8 +92,6 @@ def find_problems(found: dict[str, Any], why_not: str | None) -> list[dict[str, 
         problems.append((f"NVRTC {found['nvrtc']} is newer than the driver.", reinstall))
     elif why_not and not problems:
         problems.append((f"The GPU cannot be used: {why_not}", None))
-    elif found["nvjpeg"] is None and found["gpus"]:
-        problems.append(("nvJPEG is missing, so JPEG files take the slower host codec.", install))
     return [{"cause": cause, "fix": fix} for cause, fix in problems]
 
 

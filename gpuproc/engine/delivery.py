@@ -1,6 +1,5 @@
 """A batch's outputs on their way to the workers: encoded, packed, and downloaded into the slab."""
 
-import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -98,7 +97,6 @@ class Delivery:
         padded = round_up(sizes, _ALIGNMENT)
         totals = padded.sum(axis=1)
         is_packed = totals <= packing_bytes([images.spec for images in group.images])
-        is_packed &= not any(each.host_owner for each in payloads)
         shipment = _Shipment(
             group, numbers, payloads, sizes, padded.cumsum(axis=1) - padded, totals, is_packed
         )
@@ -118,10 +116,7 @@ class Delivery:
             return
         for each, offset in zip(shipment.payloads, shipment.offsets[row].tolist(), strict=True):
             ptr, pitch, row_bytes, height = (int(column[row]) for column in each.rows)
-            if each.host_owner:
-                ctypes.memmove(target + offset, ptr, row_bytes)
-            else:
-                gpu.copy_rows(target + offset, row_bytes, ptr, pitch, row_bytes, height, stream)
+            gpu.copy_rows(target + offset, row_bytes, ptr, pitch, row_bytes, height, stream)
 
     def _order(self, shipment: "_Shipment", rows: slice, region: Region | None, terms: Terms) -> Write:
         group, totals = shipment.group, shipment.totals[rows]

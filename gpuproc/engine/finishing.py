@@ -3,21 +3,19 @@
 import pickle
 
 from gpuproc.codecs import format_for
-from gpuproc.codecs.gpu_registry import new_encoders
+from gpuproc.codecs.gpu_registry import ENCODERS
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.engine.board import Desk
 from gpuproc.engine.messages import Recipe, Reply, Write
 from gpuproc.io.writing import write_files
 
-_ENCODERS = new_encoders()
-
 
 def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Reply) -> None:
     notes, plain = pickle.loads(order.notes), recipe.settings.write_options
     format = format_for(order.extension) if order.extension else None
     outputs = [
-        (_ENCODERS[each.encoder], each.channels, each.dtype, each.places.tolist()) for each in order.outputs
+        (ENCODERS[each.encoder], each.channels, each.dtype, each.places.tolist()) for each in order.outputs
     ]
     nbytes = len(room)
     for row, index in enumerate(order.indices):

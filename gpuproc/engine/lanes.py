@@ -6,7 +6,7 @@ import time
 from collections import deque
 from typing import NamedTuple, Protocol
 
-from gpuproc.codecs.gpu_registry import new_encoders
+from gpuproc.codecs.gpu_registry import ENCODERS
 from gpuproc.core.errors import FatalError
 from gpuproc.cuda.arenas import Arenas
 from gpuproc.cuda.gpu import Gpu, Stream
@@ -64,14 +64,12 @@ class Lanes:
         # Kernels and streams are made as they are needed, and take memory too.
         self.budget = min(recipe.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
         self._arenas = Arenas(gpu, self.budget)
-        self._encoders = new_encoders()
         self._streams: list[Stream] = []
         self._threads: list[threading.Thread] = []
         self._waiting: deque[Arrival] = deque()
         self._changed = threading.Condition()
         self._turn_to_gather = threading.Lock()
         self._is_open = self._expects_more = False
-        self._reserved_bytes = 0
         # Lowered whenever memory runs out.
         self._most_lane_bytes = USEFUL_BYTES // LANES
 
@@ -82,7 +80,6 @@ class Lanes:
             self._threads.append(start_thread("lane", self._serve))
 
     def add(self, arrival: Arrival) -> None:
-        self._reserved_bytes = max(self._reserved_bytes, arrival.parcel.reserved_bytes)
         with self._changed:
             self._waiting.append(arrival)
             self._changed.notify()
@@ -112,8 +109,6 @@ class Lanes:
     def close(self) -> None:
         # A lost context has taken its memory with it, and the run has said so.
         with contextlib.suppress(*self._gpu.errors), self._gpu.activated():
-            for encoder in self._encoders:
-                encoder.close()
             self._arenas.close()
             self._gpu.release_pooled(handover_stream(self._gpu))
 
@@ -124,9 +119,7 @@ class Lanes:
 
     @property
     def _usable(self) -> int:
-        return (
-            self.budget * 11 // 12 - self._reserved_bytes
-        )  # A twelfth is for kernels and the driver's rounding.
+        return self.budget * 11 // 12  # A twelfth is for kernels and the driver's rounding.
 
     @property
     def _room(self) -> int:
@@ -174,7 +167,7 @@ class Lanes:
                 if self._terms.keeps_images:
                     hand_over(batch, reply)
                 else:
-                    delivery = Delivery(batch, self._encoders, self._recipe.settings.write_options)
+                    delivery = Delivery(batch, ENCODERS, self._recipe.settings.write_options)
             except Exception as error:
                 if not self._gpu.is_out_of_memory(error):
                     raise

@@ -34,7 +34,6 @@ class Terms(NamedTuple):
 
     gpu_budget: int | None
     host_memory: int
-    files_a_worker: float
     keeps_images: bool
     first: int
 
@@ -107,7 +106,6 @@ class Parcel(NamedTuple):
 
     tables: dict[Kind, Table]
     notes: bytes
-    reserved_bytes: int
 
 
 class Tallies(NamedTuple):

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuproc.codecs.base import Format
 from gpuproc.codecs.gpu import SLACK, Description
-from gpuproc.codecs.gpu_registry import DECODERS, new_encoders
+from gpuproc.codecs.gpu_registry import DECODERS, ENCODERS
 from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Spec, ceil_div, round_up
@@ -18,7 +19,6 @@ from gpuproc.engine.route import Route, blame
 from gpuproc.io.jobs import Job
 from gpuproc.ops.base import device_bytes
 
-_ENCODERS = new_encoders()
 _CODEC_SLACK = 1024
 _NOTHING = Description()
 
@@ -29,7 +29,6 @@ class _Later(NamedTuple):
     shared: tuple[Any, ...]
     values: tuple[tuple[float, ...], ...]
     device_bytes: int
-    reserved_bytes: int
     kept_bytes: int
 
 
@@ -40,7 +39,6 @@ class GpuReading(Reading):
         self._rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._notes: dict[int, tuple[Any, ...]] = {}
         self._profiles: dict[bytes | None, bytes | None] = {}
-        self._reserved_bytes = 0
         with self._reply.stats.timing("read"):
             super().run()
             if self._rows:
@@ -53,7 +51,7 @@ class GpuReading(Reading):
             route.on_gpu = self._ways(route, sources)
         later, frugal = route.on_gpu
         placed = self._place(index, sources, later, self._on_host)
-        if placed and placed[-1] > self._budget - later.reserved_bytes:
+        if placed and placed[-1] > self._budget:
             later = frugal
             placed = self._place(index, sources, later, True)
         if not placed:
@@ -65,7 +63,6 @@ class GpuReading(Reading):
         # One object for equal profiles, so that a parcel carries one copy.
         profile = self._profiles.setdefault(sources[0].header.icc_profile, sources[0].header.icc_profile)
         self._notes[index] = job.path, paths, existing, profile, route.notices
-        self._reserved_bytes = max(self._reserved_bytes, later.reserved_bytes)
         self._count(index, slab, device, later.kept_bytes)
         return True
 
@@ -136,12 +133,11 @@ class GpuReading(Reading):
     def _later(self, route: Route, on_host: bool) -> _Later:
         stages, format = route.stages, route.format
         total = sum(device_bytes(stage.step, stage.input, stage.outputs) for stage in stages)
-        encoders, reserved, kept = [], 0, 0
+        encoders, kept = [], 0
         if format is not None:
             for spec in route.outputs:
-                encoders.append(len(_ENCODERS) - 1 if on_host else self._encoder_for(route, spec))
-                total += _ENCODERS[encoders[-1]].scratch_bytes(format, spec) + _CODEC_SLACK
-                reserved = max(reserved, _ENCODERS[encoders[-1]].reserved_bytes(spec))
+                encoders.append(len(ENCODERS) - 1 if on_host else _encoder_for(format, spec))
+                total += ENCODERS[encoders[-1]].scratch_bytes(format, spec) + _CODEC_SLACK
             total += int(packing_bytes(route.outputs))
         elif self._order.terms.keeps_images:
             kept = sum(spec.device_bytes for spec in route.outputs)
@@ -150,20 +146,7 @@ class GpuReading(Reading):
             format and format.extensions[0],
             tuple(encoders),
         )
-        return _Later(
-            shared, tuple(stage.step.values(stage.input) for stage in stages), total, reserved, kept
-        )
-
-    def _encoder_for(self, route: Route, spec: Spec) -> int:
-        assert route.format is not None
-        forced = self._recipe.settings.codec == "gpu"
-        return next(
-            number
-            for number, encoder in enumerate(_ENCODERS)
-            if encoder.takes(route.format, spec)
-            and (forced or encoder.pays(spec, self._order.terms.files_a_worker))
-            and encoder.reserved_bytes(spec) <= self._budget * 2 // 5
-        )
+        return _Later(shared, tuple(stage.step.values(stage.input) for stage in stages), total, kept)
 
     def _parcel(self) -> Parcel:
         tables = {}
@@ -174,11 +157,15 @@ class GpuReading(Reading):
                 np.array(files, np.int64),
                 [np.array(column, np.float64) for column in zip(*values, strict=True)],
             )
-        return Parcel(tables, pickle.dumps(self._notes), self._reserved_bytes)
+        return Parcel(tables, pickle.dumps(self._notes))
 
 
 def too_large(needed: int, why: str) -> InputError:
     return InputError(f"it needs {ceil_div(needed, 1 << 20):,} MiB of GPU memory, and {why}")
+
+
+def _encoder_for(format: Format, spec: Spec) -> int:
+    return next(number for number, encoder in enumerate(ENCODERS) if encoder.takes(format, spec))
 
 
 def _decoder_for(source: Source) -> int | None:

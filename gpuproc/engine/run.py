@@ -37,6 +37,7 @@ def run(
     max_pixels: int = MAX_PIXELS,
     shard: tuple[int, int] | None = None,
     cluster: str | None = None,
+    subsampling: str = "420",
 ) -> Generator[Result, None, None]:
     """Put files, folders or globs through `steps`, and yield each input's Result in input order.
 
@@ -52,7 +53,7 @@ def run(
     """
     if not (chain := as_chain(steps)):
         raise UsageError("give one or more steps, such as [gpuproc.PyrDown()]")
-    settings = Settings(device, workers, memory, codec, max_pixels, quality, existing, fail_fast)
+    settings = Settings(device, workers, memory, codec, max_pixels, quality, existing, fail_fast, subsampling)
     if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
         raise UsageError(f"shard is (I, N), such as (0, 8); got {shard!r}")
     if output is None and (format is not None or name is not None):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from gpuproc.choices import CODECS, EXISTING
-from gpuproc.codecs.base import WriteOptions
+from gpuproc.codecs.base import WriteOptions, subsampling_named
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 from gpuproc.cuda.probe import parse_device
@@ -22,13 +22,15 @@ class Settings:
     quality: int = 95
     existing: str = "fail"
     fail_fast: bool = False
+    subsampling: str = "420"
 
     @property
     def write_options(self) -> WriteOptions:
-        return WriteOptions(self.quality)
+        return WriteOptions(self.quality, self.subsampling)
 
     def __post_init__(self) -> None:
         parse_device(self.device)
+        object.__setattr__(self, "subsampling", subsampling_named(self.subsampling))
         for name, choices in ("existing", EXISTING), ("codec", CODECS):
             if getattr(self, name) not in choices:
                 raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")

@@ -17,7 +17,7 @@ HEALTHY = {
     "gpus": [{"index": 0}],
     "cupy": {"cupy-cuda12x": "14.0"},
     "nvrtc": "12.9",
-    "nvjpeg": "12.4.0",
+    "nvjpeg": None,
 }
 
 
@@ -26,7 +26,7 @@ def install(extra):
 
 
 def reinstall(extra, *wheels):
-    cuda_13 = "nvidia-cuda-nvrtc", "nvidia-cuda-runtime", "nvidia-nvjpeg"
+    cuda_13 = "nvidia-cuda-nvrtc", "nvidia-cuda-runtime"
     unwanted = wheels + cuda_13 if extra == "cuda12" else wheels
     return [sys.executable, "-m", "pip", "uninstall", "-y", *unwanted, "&&", *install(extra)]
 
@@ -67,7 +67,6 @@ def test_a_healthy_machine_has_no_problems():
         ({"nvrtc": None}, "NVRTC", install("cuda12")),
         ({"nvrtc": "13.0"}, "newer than the driver", reinstall("cuda12", "cupy-cuda12x")),
         ({"nvrtc": "12.2"}, "12.2 is too old", install("cuda12")),
-        ({"nvjpeg": None}, "nvJPEG", install("cuda12")),
         ({"driver": "13.0", "cupy": {"cupy-cuda13x": "14"}, "nvrtc": None}, "NVRTC", install("cuda13")),
         ({"cupy": {"cupy-cuda13x": "14"}}, "does not suit", reinstall("cuda12", "cupy-cuda13x")),
         (

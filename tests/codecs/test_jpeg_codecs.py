@@ -6,10 +6,9 @@ import skimage.data
 from PIL import Image, ImageCms, ImageOps
 
 import gpuproc
-from gpuproc.codecs.jpeg import nvjpeg, planes
 from gpuproc.io.jobs import Job
 from tests.codecs.test_jpeg_decode_cuda import SAMPLINGS, jpeg, photo
-from tests.support import run_engine, upload_table
+from tests.support import run_engine
 
 
 def convert(folder, extension):
@@ -62,54 +61,41 @@ def test_damaged_files_fail_alone(gpu, tmp_path, sampling):
     assert codecs["decode jpeg gpu"] == 2
 
 
-def test_the_encoders_planes_are_jfifs_with_the_edges_repeated(lane):
-    random = np.random.default_rng(0)
-    images = [random.integers(0, 256, (*size, 3), np.uint8) for size in [(1, 1), (16, 32), (37, 131)]]
-    images.append(random.choice(np.uint8([0, 255]), (40, 40, 3)))
-    sources = upload_table([images[1][..., 0]]), upload_table(images)
-    (grey,), pictures = (planes.split(lane, each) for each in sources)
-    lane.wait()
-    assert np.array_equal(grey.planes[0].to_host(), images[1][..., 0])
-    for image, picture in zip(images, pictures, strict=True):
-        height, width, _ = image.shape
-        assert (picture.width, picture.height) == (width, height)
-        padded = np.pad(image, [(0, -height % 16), (0, -width % 16), (0, 0)], "edge").astype(float)
-        luma = padded @ [0.299, 0.587, 0.114]
-        assert np.abs(picture.planes[0].to_host() - luma).max() < 0.51
-        for plane, channel, span in zip(picture.planes[1:], (2, 0), (1.772, 1.402), strict=True):
-            chroma = (padded[..., channel] - luma) / span + 128
-            means = chroma.reshape(len(luma) // 2, 2, -1, 2).mean((1, 3))
-            assert np.abs(plane.to_host() - means).max() <= 1
-
-
-@pytest.mark.real_gpu
-def test_encoding_is_as_good_and_as_small_as_libjpegs(tmp_path):
+def test_a_file_goes_through_both_codecs_with_its_profile(gpu, tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    Image.fromarray(photo(301, 403)).save(tmp_path / "colour.png", icc_profile=profile)
-    Image.fromarray(skimage.data.camera()).save(tmp_path / "grey.png")
-    Image.fromarray(skimage.data.camera()[100:203, 200:277]).save(tmp_path / "odd grey.png")
-    Image.fromarray(skimage.data.coffee()).save(tmp_path / "even colour.png")
+    Image.fromarray(photo(61, 83)).save(tmp_path / "colour.jpg", icc_profile=profile)
+    Image.fromarray(skimage.data.camera()[100:203, 200:277]).save(tmp_path / "grey.jpg")
     results, codecs = convert(tmp_path, ".jpg")
-    assert codecs["encode jpeg gpu"] == 4
-    for result in results:
-        original, ours, theirs = (
-            Image.open(result.input),
-            Image.open(result.outputs[0]),
-            tmp_path / "theirs.jpg",
-        )
-        original.save(theirs, quality=95, subsampling="4:2:0", icc_profile=original.info.get("icc_profile"))
-        errors = [
-            np.abs(np.asarray(each, int) - np.asarray(original)).mean() for each in (ours, Image.open(theirs))
-        ]
-        assert errors[0] <= 1.05 * errors[1]
-        assert len(ours.tobytes()) == len(original.tobytes())
-        assert (tmp_path / result.outputs[0]).stat().st_size <= 1.05 * theirs.stat().st_size
-        assert ours.info.get("icc_profile") == original.info.get("icc_profile")
+    assert +codecs == {"decode jpeg gpu": 2, "encode jpeg gpu": 2}
+    for result, expected in zip(results, (profile, None), strict=True):
+        Image.open(result.input).save(tmp_path / "theirs.jpg", quality=95, icc_profile=expected)
+        assert (tmp_path / result.outputs[0]).read_bytes() == (tmp_path / "theirs.jpg").read_bytes()
 
 
-def test_without_nvjpeg_the_host_encodes(gpu, tmp_path, monkeypatch):
-    monkeypatch.setattr(nvjpeg, "handle", lambda gpu: None)
-    (tmp_path / "a.jpg").write_bytes(jpeg(photo(40, 50), sampling=0x121111))
-    (result,), codecs = convert(tmp_path, ".jpg")
-    assert Image.open(result.outputs[0]).size == (50, 40)
-    assert +codecs == {"decode jpeg gpu": 1, "encode jpeg cpu": 1}
+@pytest.mark.parametrize(("subsampling", "where"), [("420", "gpu"), ("444", "cpu")])
+def test_what_outgrows_its_room_gets_the_same_bytes_from_the_host(gpu, tmp_path, subsampling, where):
+    noise = np.random.default_rng(0).integers(0, 256, (64, 80, 3), np.uint8)
+    np.save(tmp_path / "a.npy", noise)
+    jobs = [Job(f"{tmp_path}/a.npy", "a.npy", f"{tmp_path}/a.jpg")]
+    _, codecs = run_engine([gpuproc.Convert()], jobs, device="cuda", quality=100, subsampling=subsampling)
+    assert codecs[f"encode jpeg {where}"] == 1
+    Image.fromarray(noise).save(tmp_path / "theirs.jpg", quality=100, subsampling=":".join(subsampling))
+    assert (tmp_path / "a.jpg").read_bytes() == (tmp_path / "theirs.jpg").read_bytes()
+
+
+@pytest.mark.parametrize("subsampling", ["420", "444", 444])
+def test_subsampling_from_python(device, tmp_path, subsampling):
+    image = photo(35, 51)
+    np.save(tmp_path / "a.npy", image)
+    Image.fromarray(image).save(tmp_path / "theirs.jpg", quality=95, subsampling=":".join(str(subsampling)))
+    gpuproc.imwrite(tmp_path / "one.jpg", image, subsampling=subsampling)
+    options = {"device": device, "subsampling": subsampling}
+    list(gpuproc.run(tmp_path / "a.npy", gpuproc.Convert(), tmp_path / "run.jpg", **options))
+    assert len({(tmp_path / f"{name}.jpg").read_bytes() for name in ("theirs", "one", "run")}) == 1
+
+
+def test_another_subsampling_is_refused(tmp_path):
+    with pytest.raises(gpuproc.UsageError, match="420, 444; got '422'"):
+        gpuproc.imwrite(tmp_path / "a.jpg", photo(8, 8), subsampling="422")
+    with pytest.raises(gpuproc.UsageError, match="420, 444; got None"):
+        gpuproc.run(tmp_path, gpuproc.Convert(), tmp_path / "out", subsampling=None)

@@ -17,8 +17,6 @@ from PIL import Image
 
 import gpuproc
 from gpuproc.codecs import source
-from gpuproc.codecs.jpeg import nvjpeg
-from gpuproc.codecs.jpeg.encode_nvjpeg import NvjpegEncoder
 from gpuproc.codecs.png import decode_cuda
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.engine import delivery, slab
@@ -269,17 +267,6 @@ def test_large_images_that_wait_for_the_caller_stay_within_the_budget(emulated_g
     assert sum(1 for _ in gpuproc.load(paths, device="cuda", memory=1 << 20)) == 30
     # The image that the loop holds is the caller's own.
     assert emulated_gpu.peak <= (1 << 20) + 512 * 512
-
-
-def test_what_a_library_reserves_refuses_no_other_file(emulated_gpu, tmp_path, monkeypatch):
-    monkeypatch.setattr(NvjpegEncoder, "reserved_bytes", lambda encoder, spec: 400_000)
-    paths = save(tmp_path / "in", [noise((16, 16))], ".jpg")
-    paths += save(tmp_path / "in", [np.zeros((800, 768), np.uint8)], ".bmp")
-    monkeypatch.setattr(nvjpeg, "handle", lambda gpu: None)
-    assert [result.error for result in run(paths, device="cuda", codec="gpu", memory=1 << 20)[0]] == [
-        None,
-        None,
-    ]
 
 
 CRASHING_COMMAND = """

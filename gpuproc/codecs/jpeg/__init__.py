@@ -43,5 +43,7 @@ class Jpeg(Format):
 
         # The codec also checks the stride of an axis of one, which only a fresh shape sets right.
         pixels = image.ravel().reshape(Spec.of(image).shape)
-        jpeg = jpeg8_encode(pixels, options.quality, subsampling="420" if pixels.ndim == 3 else None)
+        jpeg = jpeg8_encode(
+            pixels, options.quality, subsampling=options.subsampling if pixels.ndim == 3 else None
+        )
         return markers.with_icc_profile(jpeg, options.icc_profile)

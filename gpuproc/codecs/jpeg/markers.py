@@ -108,20 +108,24 @@ def read_info(read: ReadAt) -> Info:
 
 def with_icc_profile(jpeg: Bytes, profile: bytes | None) -> list[Bytes]:
     """A JPEG in pieces, with the profile after its JFIF segment if it describes such pixels."""
-    if not profile or len(profile) > 255 * _ICC_PIECE_BYTES:
-        return [jpeg]
     read = from_memory(jpeg)
-    if fitting_profile(profile, len(read_info(read).component_ids)) is None:
+    if not profile or not (segments := icc_segments(profile, len(read_info(read).component_ids))):
         return [jpeg]
     marker, offset, length = next(header_segments(read))
     split = offset + length if marker == APP0 else 2
+    view = memoryview(jpeg)
+    return [view[:split], segments, view[split:]]
+
+
+def icc_segments(profile: bytes | None, channels: int) -> bytes:
+    """Nothing, unless the profile describes such pixels and a JPEG can hold it."""
+    if not profile or len(profile) > 255 * _ICC_PIECE_BYTES or fitting_profile(profile, channels) is None:
+        return b""
     pieces = [profile[at : at + _ICC_PIECE_BYTES] for at in range(0, len(profile), _ICC_PIECE_BYTES)]
-    segments = b"".join(
+    return b"".join(
         segment(APP2, _ICC_NAME + bytes((number, len(pieces))) + piece)
         for number, piece in enumerate(pieces, 1)
     )
-    view = memoryview(jpeg)
-    return [view[:split], segments, view[split:]]
 
 
 def segment(marker: int, body: bytes) -> bytes:

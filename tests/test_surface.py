@@ -48,7 +48,7 @@ BATCH = (
     " -r --recursive --include --files-from -0 --null --device --workers --memory --codec --max-pixels"
     " --shard --cluster --dry-run --fail-fast --json -q --quiet --stats"
 )
-WRITING = BATCH + " -o --output --format --quality --name --overwrite --skip-existing"
+WRITING = BATCH + " -o --output --format --quality --subsampling --name --overwrite --skip-existing"
 DISPARITY = " --encoding --scale --invalid"
 FLAGS = {
     "pyrdown": "--levels --all-levels --border --border-value" + DISPARITY + WRITING,

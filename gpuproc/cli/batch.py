@@ -50,6 +50,7 @@ def run_batch(
         codec=options.codec,
         max_pixels=options.max_pixels,
         quality=options.quality or WriteOptions().quality,
+        subsampling=options.subsampling or WriteOptions().subsampling,
         existing=options.existing,
         fail_fast=options.fail_fast,
     )
@@ -104,10 +105,11 @@ def _plan(steps: Sequence[Request], destination: Destination | None, options: Ba
 
         for step in steps:
             check_legend(step, len(jobs))
-    if options.quality is not None:
+    if options.quality or options.subsampling:
         extensions = {os.path.splitext(path)[1] for path in [job.output or "" for job in jobs] + legends}
         if all(format_for(extension).name != "jpeg" for extension in extensions - {""}):
-            raise UsageError("--quality is for JPEG, and no output is one: give --format jpg")
+            flag = "--quality" if options.quality else "--subsampling"
+            raise UsageError(f"{flag} is for JPEG, and no output is one: give --format jpg")
     return jobs
 
 
@@ -115,9 +117,9 @@ def _check_output_options(last: Request, options: BatchOptions) -> None:
     if last.op.suffixes:
         if options.output is None:
             raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
-    elif options.existing != "fail" or {options.output, options.format, options.name, options.quality} != {
-        None
-    }:
+    elif options.existing != "fail" or any(
+        getattr(options, name) is not None for name in ("output", "format", "name", "quality", "subsampling")
+    ):
         raise UsageError("minmax prints its results and writes no files: leave out -o and the options for it")
     if last.csv and options.json:
         raise UsageError("give --json or --csv, not both")

@@ -4,7 +4,6 @@ import numpy as np
 
 from gpuproc.cli.chain import Request
 from gpuproc.codecs import check_holds, format_for
-from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.engine.settings import Settings
@@ -34,6 +33,4 @@ def write_legend(path: str, op: Step, settings: Settings) -> None:
         raise InputError("no input has a valid pixel, so there is no range to draw")
     if not check_existing([path], settings.existing):
         picture = draw_legend(op.colormap, *op.fixed_range)
-        write_files(
-            [(path, format_for(path).encode(picture, WriteOptions(settings.quality)))], settings.existing
-        )
+        write_files([(path, format_for(path).encode(picture, settings.write_options))], settings.existing)

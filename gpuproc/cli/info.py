@@ -17,7 +17,7 @@ Example:
 def command(as_json: bool) -> None:
     """Check the GPU set-up, and say how to mend it.
 
-    Looks for the driver, the GPUs, CuPy, NVRTC and nvJPEG, and compiles and runs one kernel.
+    Looks for the driver, the GPUs, CuPy and NVRTC, and compiles and runs one kernel.
     """
     from gpuproc.codecs.jpeg import nvjpeg
     from gpuproc.cuda.diagnosis import diagnose
@@ -46,7 +46,6 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str | None]]:
         *(("GPU", gpu) for gpu in gpus or [""]),
         ("CuPy", ", ".join(f"{name} {version}" for name, version in found["cupy"].items())),
         ("NVRTC", found["nvrtc"]),
-        ("nvJPEG", found["nvjpeg"]),
         ("kernel", found["kernel"]),
         ("device", f"--device auto takes {found['device']}"),
     ]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import click
 
-from gpuproc.choices import CODECS
+from gpuproc.choices import CODECS, SUBSAMPLINGS
 from gpuproc.cli.values import DEVICE, PATH, SHARD, SIZE
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
@@ -23,6 +23,7 @@ class BatchOptions:
     output: str | None = None
     format: str | None = None
     quality: int | None = None
+    subsampling: str | None = None
     name: str | None = None
     overwrite: bool = False
     skip_existing: bool = False
@@ -78,6 +79,7 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
         _option("-o", "--output", metavar="OUT", type=PATH, help="A folder, or a file name for one input."),
         _option("--format", metavar="EXT", help="The type to write: png, jpg, tif, pfm, npy ..."),
         _option("--quality", metavar="Q", type=click.IntRange(1, 100), help="JPEG quality. Default: 95."),
+        _option("--subsampling", type=click.Choice(SUBSAMPLINGS), help="JPEG chroma. Default: 420."),
         _option("--name", metavar="TEMPLATE", help="The outputs' name, such as '{stem}_half'."),
         _flag("--overwrite", help="Replace outputs that exist. Inputs are never replaced."),
         _flag("--skip-existing", help="Pass over inputs whose outputs exist, to resume a run."),

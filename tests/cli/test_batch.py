@@ -92,6 +92,15 @@ def test_fail_fast_stops_and_still_accounts_for_the_files_it_had_begun():
     assert f"{len(found)} of 100 files, 1 failed" in stderr
 
 
+@pytest.mark.parametrize(
+    ("options", "factors"), [((), b"\x22\x11\x11"), (("--subsampling", 444), b"\x11" * 3)]
+)
+def test_subsampling_reaches_the_encoder(options, factors):
+    np.save("a.npy", np.zeros((9, 9, 3), np.uint8))
+    succeed("convert", "a.npy", "-o", "a.jpg", *options)
+    assert Path("a.jpg").read_bytes().partition(b"\xff\xc0")[2][9:16:3] == factors
+
+
 def test_quality_reaches_the_encoder():
     save("a.png")
     for quality in 30, 95:
@@ -147,6 +156,9 @@ def test_an_empty_shard_is_no_error():
         ("pyrdown in -o out --invalid 0", "needs --scale"),
         ("pyrdown in -o out --scale 0", "scale"),
         ("pyrdown in -o out --quality 80", "JPEG"),
+        ("pyrdown in -o out --subsampling 444", "--subsampling is for JPEG"),
+        ("pyrdown in -o out --format jpg --subsampling 422", "444"),
+        ("minmax in --subsampling 444", "writes no files"),
         ("pyrdown in -o out --format xyz", "no known"),
         ("pyrdown in -o out --device gpu", "cuda"),
         ("pyrdown in -o out --codec gpu", "gpu"),

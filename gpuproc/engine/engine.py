@@ -96,7 +96,9 @@ class Engine:
             self._add_lanes()
         plant, lanes = self._plant, self._plant.lanes
         keeps_images = bool(self._recipe.suffixes) and jobs.outputs is None
-        terms = Terms(lanes.budget if lanes else None, self._memory, keeps_images, first)
+        terms = Terms(
+            lanes.budget if lanes else None, self._memory, len(jobs) / plant.pool.count, keeps_images, first
+        )
         kept_budget = min(lanes.kept_budget if lanes else plant.host_budget // 2, KEPT_BYTES) or 1
         ledger = Ledger(jobs, self._recipe, self.stats, kept_budget * keeps_images)
         self.summary = ledger.summary

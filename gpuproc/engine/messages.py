@@ -34,6 +34,7 @@ class Terms(NamedTuple):
 
     gpu_budget: int | None
     host_memory: int
+    files_a_worker: float
     keeps_images: bool
     first: int
 

@@ -108,7 +108,6 @@ class Parcel(NamedTuple):
 
     tables: dict[Kind, Table]
     notes: bytes
-    reserved_bytes: int
 
 
 def read_notes(pickles: Iterable[bytes]) -> dict[int, tuple[Any, ...]]:

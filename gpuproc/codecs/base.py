@@ -25,7 +25,7 @@ class Header(NamedTuple):
 
     `spec` describes the pixels as they are delivered: upright, in native byte order, palettes expanded.
     `raw` is set when the stored bytes are those pixels. `plain` marks the forms that GPU codecs take:
-    8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit baseline grey or YCbCr JPEG.
+    8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit Huffman grey or YCbCr JPEG.
     `samplings` has a JPEG's sampling factors, a byte for each component.
     """
 
@@ -36,6 +36,7 @@ class Header(NamedTuple):
     raw: RawLayout | None = None
     plain: bool = False
     samplings: bytes = b""
+    progressive: bool = False
 
 
 class WriteOptions(NamedTuple):

@@ -39,7 +39,8 @@ TWELVE_BITS = imagecodecs.jpeg8_encode(PHOTO.astype("u2") * 16, level=95, bitspe
 def test_pixels_equal_pillows(kind):
     expected = np.asarray(in_pillow(KINDS[kind]).convert("L" if kind == "grey" else "RGB"))
     assert_same(decoded(KINDS[kind]), expected)
-    assert header_of(KINDS[kind]).plain == (kind not in ("progressive", "rgb", "cmyk"))
+    assert header_of(KINDS[kind]).plain == (kind not in ("rgb", "cmyk"))
+    assert header_of(KINDS[kind]).progressive == (kind == "progressive")
 
 
 def test_twelve_bits_are_kept():

@@ -31,12 +31,13 @@ def test_every_orientation_exactly_and_the_rest_on_the_host(gpu, tmp_path):
         exif = Image.Exif()
         exif[274] = orientation
         Image.fromarray(photo(35, 51)).save(tmp_path / f"turned{orientation}.jpg", exif=exif)
+        Image.fromarray(photo(51, 35)).save(tmp_path / f"web{orientation}.jpg", exif=exif, progressive=True)
     others = jpeg(photo(99, 77)[..., 1]), jpeg(photo(50, 4)), jpeg(photo(64, 64), progressive=1)
     for number, file in enumerate(others):
         (tmp_path / f"{number}.jpg").write_bytes(file)
     results, codecs = convert(tmp_path, ".npy")
     assert_exact(results)
-    assert (codecs["decode jpeg gpu"], codecs["decode jpeg cpu"]) == (9, 2)
+    assert (codecs["decode jpeg gpu"], codecs["decode jpeg cpu"]) == (18, 1)
 
 
 def test_every_subsampling(gpu, tmp_path):

@@ -1,19 +1,18 @@
 """The CUDA JPEG decoder, against libjpeg-turbo run strictly."""
 
-import os
+from functools import cache
 
 import cv2
 import numpy as np
 import pytest
-import simplejpeg
 import skimage.data
 
-from gpuproc.codecs import read_header
 from gpuproc.codecs.jpeg import decode_cuda, scan
-from gpuproc.codecs.reading import from_memory
 from gpuproc.core.errors import InputError
+from tests.codecs.jpeg_mutants import check_mutants
 from tests.support import decode_on_gpu
 
+astronaut = cache(skimage.data.astronaut)
 END = b"\xff\xd9"
 SAMPLINGS = (0x111111, 0x211111, 0x121111, 0x221111, 0x411111)
 
@@ -25,7 +24,7 @@ def jpeg(image, quality=90, sampling=0x221111, restart=0, optimize=0, progressiv
 
 
 def photo(height, width):
-    return skimage.data.astronaut()[:height, :width]
+    return astronaut()[:height, :width].copy()
 
 
 def decode(lane, files):
@@ -105,25 +104,12 @@ def test_unusual_files_are_left_to_the_host():
             scan.describe(unusual)
 
 
-def test_a_mutant_is_rejected_or_gets_the_pixels_of_libjpeg(lane):
-    rng = np.random.default_rng(int(os.environ.get("GPUPROC_FUZZ_SEED", 2)))
+def test_a_mutant_is_rejected_or_gets_the_hosts_pixels(gpu):
+    # The larger ones have several spans, and so several threads.
     seeds = [
-        jpeg(photo(40, 72), 80, each, restart, 1)
+        jpeg(photo(*size), 80, each, restart, 1)
+        for size in ((9, 20), (40, 72))
         for each in (0x111111, 0x211111, 0x221111)
         for restart in (0, 2)
     ]
-    verdicts = set()
-    for _ in range(int(os.environ.get("GPUPROC_FUZZ_CASES", 400))):
-        file = bytearray(seeds[rng.integers(len(seeds))])
-        tables, frame = file.index(b"\xff\xdb"), file.index(b"\xff\xc0")
-        for at in rng.choice(np.r_[tables:frame, frame + 19 : len(file)], rng.integers(1, 3)):
-            file[at] = 0xFF if rng.random() < 0.1 else file[at] ^ 1 << int(rng.integers(8))
-        try:
-            read_header(from_memory(file), len(file))
-            (found,) = decode(lane, [bytes(file)])
-        except InputError:
-            continue
-        if found is not None:
-            np.testing.assert_array_equal(found, simplejpeg.decode_jpeg(bytes(file), strict=True), file.hex())
-        verdicts.add(found is None)
-    assert verdicts == {True, False}
+    check_mutants(gpu, [*seeds, jpeg(photo(24, 24)[..., 1], optimize=1)], 400)

@@ -27,9 +27,10 @@ class Jpeg(Format):
         channels = min(len(info.component_ids), 3)
         dtype = _UINT8 if info.precision == 8 else _UINT16
         spec = upright_spec(info.width, info.height, channels, dtype, info.orientation)
-        plain = info.coding in markers.SEQUENTIAL_HUFFMAN and info.precision == 8 and info.is_grey_or_ycbcr
+        plain = info.coding not in markers.ARITHMETIC and info.precision == 8 and info.is_grey_or_ycbcr
         profile = fitting_profile(info.icc_profile, channels)
-        return Header(self, spec, info.orientation, profile, None, plain, info.samplings)
+        progressive = info.coding in markers.PROGRESSIVE
+        return Header(self, spec, info.orientation, profile, None, plain, info.samplings, progressive)
 
     def decode(self, data: Bytes, header: Header) -> Array:
         info = markers.read_info(from_memory(data))

@@ -1,4 +1,4 @@
-// What the three kernels of the JPEG decoder share.
+// What the kernels of the JPEG decoder share.
 #pragma once
 #include "cuda/common.cuh"
 
@@ -9,6 +9,16 @@ struct HuffmanTable {
     u8 counts[LONGEST_CODE], symbols[256];
 };
 
+// `symbol << 8 | length` for the code at the top of 16 bits, or 0.
+__device__ inline u32 search(const HuffmanTable& table, u32 bits, u32 longest) {
+    for (u32 length = 1, first = 0, passed = 0; length <= longest; ++length) {
+        const u32 rank = (bits >> (LONGEST_CODE - length)) - first, count = table.counts[length - 1];
+        if (rank < count) return table.symbols[passed + rank] << 8 | length;
+        passed += count, first = (first + count) * 2;
+    }
+    return 0;
+}
+
 struct JpegTables {
     u16 quantizers[COMPONENTS][BLOCK_SIZE];
     HuffmanTable huffman[2 * COMPONENTS];  // For each component, DC and then AC.
@@ -18,11 +28,13 @@ struct JpegTables {
 struct JpegJob {
     const u8* file;     // Under 2^28 bytes, with room for 8 more.
     s16* coefficients;  // Zeroed; each block's in zigzag order.
-    const JpegTables* tables;
+    const JpegTables* tables;  // Or a progressive file's Script, which starts alike.
+    u8* stream;                // These two are for a progressive file: see progressive.cuh.
+    u32* marks;
     Image planes[COMPONENTS], image;
     u32 file_size, start, components, across, down, units_a_row, units;
     u32 units_a_restart;  // 0 if there are no restart markers.
-    u32 whole;            // Set by decode_scans.
+    u32 whole;            // Set by decode_scans or walk_scans.
     u32 out_of_range;     // Set by transform_blocks.
 
     __device__ u32 luma_blocks() const { return across * down; }

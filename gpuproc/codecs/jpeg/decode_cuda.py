@@ -1,4 +1,4 @@
-"""Baseline JPEG decoded by our own kernels, to exactly the host decoder's pixels."""
+"""Baseline and progressive JPEG decoded by our own kernels, to exactly the host decoder's pixels."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuproc.codecs.base import Header
 from gpuproc.codecs.gpu import Decoder, Description, by_type, targets_of
-from gpuproc.codecs.jpeg import scan
+from gpuproc.codecs.jpeg import progressive, scan
 from gpuproc.codecs.reading import CHANGED
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, ceil_div, round_up
@@ -16,6 +16,8 @@ from gpuproc.cuda.rearrange import View, rearrange
 from gpuproc.cuda.tables import IMAGE, records, struct
 
 DECODE_SCANS = Kernel("codecs/jpeg/scan.cu", "decode_scans")
+WALK_SCANS = Kernel("codecs/jpeg/progressive_walk.cu", "walk_scans")
+FILL_BLOCKS = Kernel("codecs/jpeg/progressive_fill.cu", "fill_blocks")
 TRANSFORM_BLOCKS = Kernel("codecs/jpeg/pixels.cu", "transform_blocks")
 JOIN_PLANES = Kernel("codecs/jpeg/pixels.cu", "join_planes")
 
@@ -23,14 +25,17 @@ JOIN_PLANES = Kernel("codecs/jpeg/pixels.cu", "join_planes")
 _SAMPLINGS = {b"\x11", b"\x22"} | {bytes((luma, 0x11, 0x11)) for luma in (0x11, 0x21, 0x12, 0x22, 0x41)}
 # libjpeg does not smooth the colours of a picture narrower than this.
 _NARROWEST = 5
+# Nor does it read one with a longer side than this.
+_LONGEST = 65500
 
 # As in decode.cuh and the kernels.
 _MOST_BYTES = 1 << 28
-_SCAN_THREADS, _PIXEL_THREADS = 512, 128
+_SCAN_THREADS, _WALK_THREADS, _PIXEL_THREADS = 512, 320, 128
+_STREAM_SLACK, _MARK_BYTES = _WALK_THREADS + 4, 4
 _BLOCK_BYTES = 128
-_QUANTIZER_BYTES, _HUFFMAN_BYTES = 3 * 128, 6 * 272
+_HUFFMAN_BYTES = 6 * 272
 _JOB = struct(
-    *((name, "u8") for name in ("file", "coefficients", "tables")),
+    *((name, "u8") for name in ("file", "coefficients", "tables", "stream", "marks")),
     *((name, IMAGE) for name in ("luma", "blue", "red", "image")),
     *(
         (name, "u4")
@@ -71,33 +76,48 @@ class _Layout(NamedTuple):
 
 
 class JpegDecoder(Decoder):
-    """Its numbers are the scan's start, the restart interval, the luma's sampling and the orientation."""
+    """Its numbers are the first scan's start, the restart interval, `marks << 8 | luma's sampling` and
+    the orientation. Only a progressive file has marks.
+    """
 
     def takes(self, header: Header, size: int) -> bool:
-        usual = (
-            header.plain and header.samplings in _SAMPLINGS and max(size, header.spec.pixels) < _MOST_BYTES
+        spec, most_bytes = header.spec, progressive.MOST_BYTES if header.progressive else _MOST_BYTES
+        usual = header.plain and header.samplings in _SAMPLINGS and _stored(header).width >= _NARROWEST
+        return (
+            usual
+            and size < most_bytes
+            and spec.pixels < _MOST_BYTES
+            and max(spec.width, spec.height) <= _LONGEST
         )
-        return usual and _stored(header).width >= _NARROWEST
 
     def describe(self, header: Header, data: memoryview) -> Description:
-        found, spec = scan.describe(data), _stored(header)
+        found, spec = (progressive.describe if header.progressive else scan.describe)(data), _stored(header)
         if found[:3] != (spec.width, spec.height, header.samplings):
             raise InputError(CHANGED)
         sampling = found.samplings[0] if spec.channels == 3 else 0x11
-        tables = found.quantizers.ljust(_QUANTIZER_BYTES, b"\0") + found.tables.ljust(_HUFFMAN_BYTES, b"\0")
+        if isinstance(found, progressive.Script):
+            return Description((found.start, 0, found.marks << 8 | sampling, header.orientation), found.notes)
+        tables = found.quantizers.ljust(scan.QUANTIZER_BYTES, b"\0") + found.tables.ljust(
+            _HUFFMAN_BYTES, b"\0"
+        )
         return Description((found.start, found.units_a_restart, sampling, header.orientation), tables)
 
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
-        spec = _stored(header)
-        layout = _Layout(spec.width, spec.height, spec.channels, *divmod(description.numbers[2], 16))
+        spec, (marks, sampling) = _stored(header), divmod(description.numbers[2], 256)
+        layout = _Layout(spec.width, spec.height, spec.channels, *divmod(sampling, 16))
         planes = sum(pitch * height for pitch, _, height in layout.planes) if spec.channels == 3 else 0
-        return layout.blocks * _BLOCK_BYTES + planes + (0 if header.orientation == 1 else spec.device_bytes)
+        walk = size + _STREAM_SLACK + marks * _MARK_BYTES + 2 * PITCH_ALIGNMENT if marks else 0
+        turning = 0 if header.orientation == 1 else spec.device_bytes
+        return layout.blocks * _BLOCK_BYTES + planes + walk + turning
 
     def decode(self, lane: Lane, files: Array) -> Array:
         orientations = files["numbers"][:, 3]
         turned, stored = orientations != 1, files.copy()
         stored[turned] = _as_stored(lane, files[turned])
-        rejected = _decode_as_stored(lane, stored)
+        # Progressive files first, and of those the slowest.
+        order = np.argsort(-files["size"] * (files["numbers"][:, 2] >> 8 > 0))
+        rejected = np.empty(len(files), bool)
+        rejected[order] = _decode_as_stored(lane, stored[order])
         keys = orientations[turned]
         for (some, upright), (_, images) in zip(
             by_type(files[turned], keys), by_type(stored[turned], keys), strict=True
@@ -123,8 +143,11 @@ def _as_stored(lane: Lane, files: Array) -> Array:
 
 
 def _decode_as_stored(lane: Lane, files: Array) -> Array:
+    """The progressive files come first."""
     count, colored = len(files), files["channels"] == 3
-    starts, restarts, samplings, _ = files["numbers"].T
+    starts, restarts, packed, _ = files["numbers"].T
+    marks, samplings = np.divmod(packed, 256)
+    walked = int(np.count_nonzero(marks))
     layout = _Layout(files["width"], files["height"], files["channels"], *np.divmod(samplings, 16))
     blocks = layout.blocks
     coefficients = (
@@ -141,14 +164,20 @@ def _decode_as_stored(lane: Lane, files: Array) -> Array:
         for pitch, width, height in layout.planes
     ]
     numbers = files["size"], starts, *layout[2:], layout.units_a_row, layout.units, restarts, 0, 0
-    jobs = lane.upload(
-        records(
-            _JOB, count, files["data"], coefficients, files["notes"], *planes, targets_of(files), *numbers
-        )
-    )
-    lane.launch(DECODE_SCANS[()], count, _SCAN_THREADS, jobs)
+    for_walk = np.zeros((2, count), np.int64)
+    if walked:
+        for_walk[0, :walked] = lane.allocate_each(files["size"][:walked] + _STREAM_SLACK, walked)[0]
+        for_walk[1, :walked] = lane.allocate_each(marks[:walked] * _MARK_BYTES, walked)[0]
+    addresses = files["data"], coefficients, files["notes"], *for_walk
+    jobs = lane.upload(records(_JOB, count, *addresses, *planes, targets_of(files), *numbers))
     pointers = records(_JOB_POINTER, count, jobs.ptr + _JOB.itemsize * np.arange(count))
-    lane.launch_tiles(TRANSFORM_BLOCKS[()], pointers, ceil_div(blocks, _PIXEL_THREADS), _PIXEL_THREADS)
+    block_tiles = ceil_div(blocks, _PIXEL_THREADS)
+    if walked:
+        lane.launch(WALK_SCANS[()], walked, _WALK_THREADS, jobs)
+        lane.launch_tiles(FILL_BLOCKS[()], pointers[:walked], block_tiles[:walked], _PIXEL_THREADS)
+    if walked < count:
+        lane.launch(DECODE_SCANS[()], count - walked, _SCAN_THREADS, pointers["job"][walked])
+    lane.launch_tiles(TRANSFORM_BLOCKS[()], pointers, block_tiles, _PIXEL_THREADS)
     tiles = ceil_div(ceil_div(layout.width, 4) * layout.height, _PIXEL_THREADS)
     lane.launch_tiles(JOIN_PLANES[()], pointers[colored], tiles[colored], _PIXEL_THREADS)
     done = lane.download(jobs, _JOB)

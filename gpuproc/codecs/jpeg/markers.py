@@ -15,7 +15,8 @@ from gpuproc.core.spec import Bytes
 
 SOI, EOI, SOS, APP0, APP1, APP2, APP14 = 0xD8, 0xD9, 0xDA, 0xE0, 0xE1, 0xE2, 0xEE
 SEQUENTIAL_HUFFMAN = (0xC0, 0xC1)
-PROGRESSIVE = (0xC2, 0xCA)
+PROGRESSIVE_HUFFMAN = 0xC2
+PROGRESSIVE = (PROGRESSIVE_HUFFMAN, 0xCA)
 ARITHMETIC = (0xC9, 0xCA)
 # In coded data FF is followed by a stuffed zero, a restart marker or more FF. Anything else ends the scan.
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")

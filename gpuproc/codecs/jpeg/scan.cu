@@ -12,16 +12,6 @@ constexpr u32 FIRST_RESTART = 0xd0, END_OF_IMAGE = 0xd9;
 
 __device__ inline bool has_ff_byte(u32 word) { return (~word - 0x01010101) & word & 0x80808080; }
 
-// `symbol << 8 | length` for the code at the top of 16 bits, or 0.
-__device__ inline u32 search(const HuffmanTable& table, u32 bits, u32 longest) {
-    for (u32 length = 1, first = 0, passed = 0; length <= longest; ++length) {
-        const u32 rank = (bits >> (LONGEST_CODE - length)) - first, count = table.counts[length - 1];
-        if (rank < count) return table.symbols[passed + rank] << 8 | length;
-        passed += count, first = (first + count) * 2;
-    }
-    return 0;
-}
-
 struct Codes {
     HuffmanTable tables[TABLES];
     u16 fast[TABLES][1 << FAST_BITS];

@@ -1,7 +1,9 @@
 """What the GPU needs to know of a baseline JPEG's one scan: its layout and its tables."""
 
 import struct
+from collections.abc import Iterator
 from functools import lru_cache
+from operator import mul
 from typing import NamedTuple
 
 from gpuproc.codecs.jpeg import markers
@@ -9,8 +11,10 @@ from gpuproc.codecs.reading import from_memory
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Bytes
 
-_DHT, _DQT, _DRI = 0xC4, 0xDB, 0xDD
+DHT, DQT, DRI = 0xC4, 0xDB, 0xDD
+QUANTIZER_BYTES = 3 * 128
 _TABLE_BYTES = 16 + 256
+_CODE_SPACES = tuple(1 << 16 - length for length in range(1, 17))
 _UNUSUAL = "not one interleaved scan with all its tables"
 
 
@@ -31,11 +35,11 @@ def describe(file: Bytes) -> Scan:
     read = from_memory(file)
     frame, units_a_restart, huffman, quantizers = b"", 0, {}, {}
     for marker, offset, length in markers.header_segments(read):
-        if marker == _DHT:
+        if marker == DHT:
             huffman.update(_huffman_tables(read(offset, length)))
-        elif marker == _DQT:
-            quantizers.update(_quantizers(read(offset, length)))
-        elif marker == _DRI and length == 2:
+        elif marker == DQT:
+            quantizers.update(quantizer_tables(read(offset, length)))
+        elif marker == DRI and length == 2:
             units_a_restart = int.from_bytes(read(offset, 2))
         elif marker in markers.SEQUENTIAL_HUFFMAN:
             frame = read(offset, length)
@@ -56,7 +60,7 @@ def describe(file: Bytes) -> Scan:
 
 
 @lru_cache(16)
-def _quantizers(segment: bytes) -> dict[int, bytes]:
+def quantizer_tables(segment: bytes) -> dict[int, bytes]:
     """By number, widened to 16 bits."""
     tables, at = {}, 0
     while at < len(segment):
@@ -71,16 +75,24 @@ def _quantizers(segment: bytes) -> dict[int, bytes]:
 
 @lru_cache(16)
 def _huffman_tables(segment: bytes) -> dict[int, bytes]:
-    """By class and number. Refuses what libjpeg does: a code of all ones, and DC symbols past 15."""
-    tables, at = {}, 0
+    return {
+        name: segment[start:end].ljust(_TABLE_BYTES, b"\0") for name, start, end in huffman_places(segment)
+    }
+
+
+def huffman_places(segment: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each table's class and number, start and end.
+
+    Refuses what libjpeg does: a code of all ones, and DC symbols past 15.
+    """
+    at = 0
     while at < len(segment):
         name, counts = segment[at], segment[at + 1 : at + 17]
-        symbols = segment[at + 17 : at + 17 + sum(counts)]
-        space = sum(count << (15 - index) for index, count in enumerate(counts))
-        if len(counts) < 16 or not sum(counts) == len(symbols) <= 256 or space >= 1 << 16 or name & ~0x13:
+        end = at + 17 + sum(counts)
+        space = sum(map(mul, counts, _CODE_SPACES))
+        if end > min(len(segment), at + 1 + _TABLE_BYTES) or space >= 1 << 16 or name & ~0x13:
             raise InputError(_UNUSUAL)
-        if name < 16 and max(symbols, default=0) > 15:
+        if name < 16 and max(segment[at + 17 : end], default=0) > 15:
             raise InputError(_UNUSUAL)
-        tables[name] = (counts + symbols).ljust(_TABLE_BYTES, b"\0")
-        at += 17 + len(symbols)
-    return tables
+        yield name, at + 1, end
+        at = end

@@ -16,6 +16,7 @@ from tests.support import ROOT
         "test_png_encode_cuda.py",
         "test_jpeg_decode_cuda.py",
         "test_jpeg_encode_cuda.py",
+        "test_jpeg_progressive_cuda.py",
     ],
 )
 def test_no_access_is_out_of_bounds(emulated_gpu, tests):

@@ -12,6 +12,7 @@ from itertools import count
 
 import cv2
 import numpy as np
+import png
 import pytest
 from PIL import Image
 
@@ -73,14 +74,15 @@ def test_a_mixed_batch_goes_to_the_codecs_that_stats_name(gpu, tmp_path, codec):
     paths += save(tmp_path / "in", [noise((33, 21), np.uint16)], ".pgm")
     paths += save(tmp_path / "in", [noise((12, 13, 3))], ".bmp")
     Image.fromarray(noise((20, 20, 3))).quantize(9).save(tmp_path / "in" / "palette.png")
-    paths.append(tmp_path / "in" / "palette.png")
+    png.from_array(noise((20, 20)), "L", {"interlace": True}).save(tmp_path / "in" / "interlaced.png")
+    paths += [tmp_path / "in" / "palette.png", tmp_path / "in" / "interlaced.png"]
     results, files = run(paths, device="cuda", codec=codec)
     assert [result.input for result in results] == list(map(str, paths))
     assert_halved(results)
     if codec == "cpu":
         assert all(name.endswith(" cpu") for name in files)
     else:
-        assert (files["decode png gpu"], files["decode png cpu"], files["encode png gpu"]) == (30, 1, 31)
+        assert (files["decode png gpu"], files["decode png cpu"], files["encode png gpu"]) == (31, 1, 32)
         assert (files["decode pfm gpu"], files["encode pfm gpu"], files["decode bmp cpu"]) == (2, 2, 1)
 
 

@@ -2,7 +2,12 @@
 
 from gpuproc.codecs.base import Header
 from gpuproc.codecs.gpu import Decoder, Description, targets_of
-from gpuproc.core.spec import Array, Column, Spec
+from gpuproc.codecs.png import chunks
+from gpuproc.codecs.png.expand_cuda import expand
+from gpuproc.codecs.reading import CHANGED, from_memory
+from gpuproc.codecs.turning import decode_upright, stored_spec, turning_bytes
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, ceil_div, round_up
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, struct
@@ -22,36 +27,85 @@ _JOB = struct(
     ("stream_size", "u4"),
     ("rejected", "u4"),
 )
+_REJECTED_OFFSET = (_JOB.fields or {})["rejected"][1]
+_PLAIN = Description()
 
 
 class PngDecoder(Decoder):
+    """Its numbers are the orientation, the depth, the palette's colours and the bytes of tRNS.
+
+    The last three are 0 where the stored samples are the pixels. Its notes are PLTE's and tRNS's contents.
+    """
+
     def takes(self, header: Header, size: int) -> bool:
-        simple = header.plain and header.format.name == "png" and header.orientation == 1
-        return simple and accepts(header.spec, size)
+        return header.format.name == "png" and accepts(header.spec, size)
+
+    def describe(self, header: Header, data: memoryview) -> Description:
+        if header.plain:
+            return _PLAIN if header.orientation == 1 else Description((header.orientation, 0, 0, 0))
+        info, spec = chunks.read_info(from_memory(data)), stored_spec(header)
+        if info.interlaced:
+            raise InputError("an interlaced PNG is for the host")
+        found = info.width, info.height, info.channels, ceil_div(info.depth, 8), info.orientation
+        promised = spec.width, spec.height, spec.channels, spec.dtype.itemsize, header.orientation
+        if found != promised or not (info.depth < 8 or info.palette or info.transparency):
+            raise InputError(CHANGED)
+        numbers = info.orientation, info.depth, len(info.palette) // 3, len(info.transparency)
+        return Description(numbers, info.palette + info.transparency)
 
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
-        spec = header.spec
-        return _filtered_bytes(spec.row_bytes, spec.height) + (size if size > spec.device_bytes else 0)
+        if description is _PLAIN:
+            spec = header.spec
+            return _filtered_bytes(spec.row_bytes, spec.height) + (size if size > spec.device_bytes else 0)
+        spec = stored_spec(header)
+        bits = int(_pixel_bits(spec.channels, spec.dtype.itemsize, *description.numbers[1:]))
+        row_bytes = ceil_div(spec.width * bits, 8)
+        rows = round_up(row_bytes, PITCH_ALIGNMENT) * spec.height
+        apart = (0 if header.plain else rows) + (size if size > rows else 0)
+        return _filtered_bytes(row_bytes, spec.height) + apart + turning_bytes(header)
 
     def decode(self, lane: Lane, files: Array) -> Array:
-        count, sizes = len(files), files["size"]
-        pixel_bytes = files["channels"] * files["sample_bytes"]
-        row_bytes = files["width"] * pixel_bytes
-        # The joined stream lies where the pixels will, if it fits.
-        streams, apart = files["target"].copy(), sizes > files["pitch"] * files["height"]
-        streams[apart] = lane.allocate_each(sizes[apart], int(apart.sum()))[0]
-        filtered, _ = lane.allocate_each(_filtered_bytes(row_bytes, files["height"]), count)
-        numbers = sizes, row_bytes, pixel_bytes, files["sample_bytes"], 0, 0
-        jobs = lane.upload(
-            records(_JOB, count, files["data"], streams, filtered, targets_of(files), *numbers)
-        )
-        for kernel, threads in THREADS.items():
-            lane.launch(kernel[()], count, threads, jobs)
-        return lane.download(jobs, _JOB)["rejected"] != 0
+        return decode_upright(lane, files, files["numbers"][:, 0], _decode_as_stored)
 
 
 def accepts(spec: Spec, file_size: int) -> bool:
-    return max(file_size, _filtered_bytes(spec.row_bytes, spec.height)) < _MOST_BYTES
+    """Either side may be the stored height, which has a filter type for each row."""
+    return file_size < _MOST_BYTES and spec.nbytes + spec.width + spec.height < _MOST_BYTES - _FILTERED_SLACK
+
+
+def _decode_as_stored(lane: Lane, files: Array) -> Array:
+    count, sizes, form = len(files), files["size"], files["numbers"].T[1:]
+    rows, pitch, width, height = targets_of(files)
+    pixel_bytes = files["channels"] * files["sample_bytes"]
+    row_bytes = width * pixel_bytes
+    (packed,) = form[0].nonzero()
+    if len(packed):
+        # These are unfiltered into rows of their own.
+        bits = _pixel_bits(files["channels"], files["sample_bytes"], *form)
+        pixel_bytes, row_bytes = ceil_div(bits, 8), ceil_div(width * bits, 8)
+        rows, pitch = rows.copy(), pitch.copy()
+        pitch[packed] = round_up(row_bytes[packed], PITCH_ALIGNMENT)
+        rows[packed] = lane.allocate_each((pitch * height)[packed], len(packed))[0]
+    # The joined stream lies where the unfiltered rows will, if it fits.
+    streams, apart = rows.copy(), sizes > pitch * height
+    streams[apart] = lane.allocate_each(sizes[apart], int(apart.sum()))[0]
+    filtered, _ = lane.allocate_each(_filtered_bytes(row_bytes, height), count)
+    stored, numbers = (rows, pitch, width, height), (sizes, row_bytes, pixel_bytes, files["sample_bytes"])
+    jobs = lane.upload(records(_JOB, count, files["data"], streams, filtered, stored, *numbers, 0, 0))
+    for kernel, threads in THREADS.items():
+        lane.launch(kernel[()], count, threads, jobs)
+    if len(packed):
+        flags = jobs.ptr + _JOB.itemsize * packed + _REJECTED_OFFSET
+        expand(lane, files[packed], tuple(column[packed] for column in stored), flags)
+    return lane.download(jobs, _JOB)["rejected"] != 0
+
+
+def _pixel_bits(
+    channels: Column, sample_bytes: Column, depth: Column, colors: Column, transparency_bytes: Column
+) -> Column:
+    """As stored. In plain arithmetic, which is quick for one file too."""
+    samples = channels - 2 * (colors > 0) - (transparency_bytes > 0)
+    return samples * (depth + 8 * sample_bytes * (depth == 0))
 
 
 def _filtered_bytes(row_bytes: Column, height: Column) -> Column:

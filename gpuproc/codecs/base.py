@@ -38,9 +38,24 @@ class Header(NamedTuple):
     samplings: bytes = b""
 
 
+@dataclass(frozen=True, slots=True)
+class Palette:
+    """Red, green and blue for each id from 0, and alpha for the first few. Ids past the end are black."""
+
+    colors: bytes
+    alphas: bytes = b""
+
+    def __post_init__(self) -> None:
+        if len(self.colors) not in range(3, 769, 3) or 3 * len(self.alphas) > len(self.colors):
+            raise ValueError("a palette has 1 to 256 colours of three bytes, and at most an alpha for each")
+
+
 class WriteOptions(NamedTuple):
+    """With a `palette`, a PNG of one-channel uint8 holds ids. Other images and formats ignore it."""
+
     quality: int = 95
     icc_profile: bytes | None = None
+    palette: Palette | None = None
 
 
 class Format(ABC):

@@ -42,6 +42,13 @@ def photograph(height=48, width=64):
     return np.ascontiguousarray(data.astronaut()[90 : 90 + height, 180 : 180 + width])
 
 
+def flat_pictures():
+    y, x = np.ogrid[:270, :960]
+    disc = ((x - 400) ** 2 + (y - 130) ** 2 < 10_000).astype("u1")
+    colored = np.full((270, 960, 3), (200, 30, 90), "u1")
+    return [colored, disc, disc * 0, disc * 0 + np.uint16(7777), np.zeros((111, 111, 3), "u1")]
+
+
 def srgb_profile():
     return ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 

@@ -18,6 +18,7 @@ from tests.codecs.files import (
     decoded,
     encoded,
     exif_block,
+    flat_pictures,
     header_of,
     ihdr,
     noise,
@@ -191,7 +192,7 @@ def test_output_is_no_larger_than_opencvs():
     left, _, disparity = data.stereo_motorcycle()
     wide = np.round(np.nan_to_num(disparity, posinf=0) * 256).astype("u2")
     jet = cv2.applyColorMap((wide // 64).astype("u1"), cv2.COLORMAP_JET)
-    for image in (left, cv2.pyrDown(left), wide, jet):
+    for image in (left, cv2.pyrDown(left), wide, jet, *flat_pictures()):
         assert len(encoded("png", image)) <= len(cv2.imencode(".png", image)[1])
 
 

@@ -17,6 +17,7 @@ from gpuproc.core.spec import Spec
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from tests.codecs.deflate_streams import LENGTH_ORDER, filtered_rows
+from tests.codecs.files import flat_pictures
 from tests.support import by_type, upload_table
 
 GUARD = 256
@@ -94,10 +95,6 @@ def code_lengths(block):
     return list(header.values()), lengths[:literals]
 
 
-def filtered(array):
-    return filtered_rows(np.atleast_3d(array), [PAETH] * len(array))
-
-
 def whole_file(array, body):
     return chunks.preamble(Spec.of(array)) + body + chunks.END
 
@@ -106,7 +103,10 @@ def round_trip(gpu, arrays):
     bodies = encode(gpu, arrays)
     for array, body in zip(arrays, bodies, strict=True):
         inflater = zlib.decompressobj()
-        assert inflater.decompress(b"".join(chunk_data(body))) == filtered(array)
+        rows = np.frombuffer(inflater.decompress(b"".join(chunk_data(body))), "u1").reshape(len(array), -1)
+        # A row of zeros may go unfiltered.
+        filters = np.where(rows.any(axis=1), PAETH, 0)
+        assert rows.tobytes() == filtered_rows(np.atleast_3d(array), filters)
         assert inflater.eof and not inflater.unused_data
         decoded = imagecodecs.png_decode(whole_file(array, body))
         np.testing.assert_array_equal(decoded.reshape(array.shape), array, strict=True)
@@ -166,13 +166,13 @@ def test_the_predictor_on_ties_and_extremes(gpu):
 @pytest.mark.parametrize("excess", [-17, -16, -1, 0, 1, 2, 15, 16, 17, 511, 512, 513])
 def test_streams_that_end_near_a_seam(gpu, excess):
     shape = (1, STRIP_BYTES + excess - 1)
-    for body in round_trip(gpu, [noise(shape), textured(shape, np.uint8), np.zeros(shape, np.uint8)]):
-        assert len(chunk_data(body)) == 1 + (excess > 0)
+    noisy, _, flat = round_trip(gpu, [noise(shape), textured(shape, np.uint8), np.zeros(shape, np.uint8)])
+    assert (len(chunk_data(noisy)), len(chunk_data(flat))) == (1 + (excess > 0), 1)
 
 
 def test_more_strips_than_a_warp_has_lanes(gpu):
     # The largest residuals give the largest sums in the checksum.
-    arrays = [row_with(np.full(33 * 30000, 255)), textured((400, 1000, 3), np.uint8)]
+    arrays = [row_with(np.full(33 * 30000, 255)), noise((400, 1000, 3)) % 4]
     assert len(chunk_data(round_trip(gpu, arrays)[1])) == 37
 
 
@@ -189,10 +189,27 @@ def test_runs_of_every_length_at_every_offset(gpu):
 
 def test_a_strip_of_one_value_takes_the_longest_matches(gpu):
     (body,) = round_trip(gpu, [row_with(np.full(3 * STRIP_BYTES - 1, PAETH))])
-    for block in blocks(body):
-        _, lengths = code_lengths(block)
-        assert np.flatnonzero(lengths).tolist() == [PAETH, 256, 285]
-        assert len(block) < STRIP_BYTES / 258 / 4 + 32
+    (block,) = blocks(body)
+    assert np.flatnonzero(code_lengths(block)[1]).tolist() == [PAETH, 256, 285]
+    assert len(block) < 3 * STRIP_BYTES / 258 / 4 + 32
+
+
+def test_aligned_groups_of_flat_strips_share_a_block(gpu):
+    residuals = np.ones((21, STRIP_BYTES), np.uint8)
+    residuals[5] = noise(STRIP_BYTES) % 4
+    (body,) = round_trip(gpu, [row_with(residuals.ravel()[:-100])])
+    inflater = zlib.decompressobj()
+    strips = [-(-len(inflater.decompress(piece)) // STRIP_BYTES) for piece in chunk_data(body)]
+    assert strips == [4, 1, 1, 2, 8, 5]
+
+
+def test_one_pixel_in_a_black_picture_is_kept(gpu):
+    # The first strip ends within row 32, and row 31 is the one above that.
+    places = [(0, 0), (30, 1000), (31, 1000), (32, 0), (32, 1000), (33, 993), (39, 1000)]
+    arrays = np.zeros((len(places), 40, 1001), np.uint8)
+    for array, place in zip(arrays, places, strict=True):
+        array[place] = 9
+    round_trip(gpu, list(arrays))
 
 
 def test_noise_is_stored(gpu):
@@ -265,6 +282,12 @@ def test_files_are_smaller_than_opencvs(gpu):
     for array, body in zip(arrays, round_trip(gpu, arrays), strict=True):
         _, theirs = cv2.imencode(".png", array[..., ::-1] if array.ndim == 3 else array)
         assert len(whole_file(array, body)) < len(theirs)
+
+
+def test_flat_pictures_are_no_larger_than_opencvs(gpu):
+    for array in flat_pictures():
+        (body,) = round_trip(gpu, [array])
+        assert len(whole_file(array, body)) <= len(cv2.imencode(".png", array)[1])
 
 
 def test_memory_is_about_twice_the_pixels():

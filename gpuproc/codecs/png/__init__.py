@@ -36,5 +36,7 @@ class Png(Format):
         return spec.dtype in (_UINT8, _UINT16) and max(spec.width, spec.height) <= MAX_SIDE
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
-        preamble = chunks.preamble(Spec.of(image), options.icc_profile)
-        return [preamble, *chunks.data_chunks(encoding.compress_pixels(image)), chunks.END]
+        spec = Spec.of(image)
+        palette = chunks.palette_for(spec, options)
+        stream = encoding.compress_pixels(image, ids=palette is not None)
+        return [chunks.preamble(spec, options.icc_profile, palette), *chunks.data_chunks(stream), chunks.END]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuproc.codecs.base import ReadAt
+from gpuproc.codecs.base import Palette, ReadAt, WriteOptions
 from gpuproc.codecs.color import fitting_profile
 from gpuproc.codecs.orientation import exif_orientation
 from gpuproc.codecs.reading import several_images
@@ -158,12 +158,26 @@ def chunk(kind: bytes, body: bytes) -> bytes:
 END = chunk(b"IEND", b"")
 
 
-def preamble(spec: Spec, icc_profile: bytes | None = None) -> bytes:
+def palette_for(spec: Spec, options: WriteOptions) -> Palette | None:
+    return options.palette if options.palette and spec.pixel_bytes == 1 else None
+
+
+def preamble(spec: Spec, icc_profile: bytes | None = None, palette: Palette | None = None) -> bytes:
     """All that comes before the first IDAT. A profile that does not describe such pixels is left out."""
-    fields = (spec.width, spec.height, 8 * spec.dtype.itemsize, COLOR_TYPES[spec.channels])
+    fields = (
+        spec.width,
+        spec.height,
+        8 * spec.dtype.itemsize,
+        PALETTE if palette else COLOR_TYPES[spec.channels],
+    )
     start = SIGNATURE + chunk(b"IHDR", struct.pack(">IIBB3x", *fields))
-    if profile := fitting_profile(icc_profile, spec.channels):
-        return start + chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
+    if profile := fitting_profile(icc_profile, 3 if palette else spec.channels):
+        start += chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
+    if palette:
+        # All 256 entries, so that the file is valid whatever ids it holds.
+        start += chunk(b"PLTE", palette.colors.ljust(768, b"\0"))
+        if alphas := palette.alphas.rstrip(b"\xff"):
+            start += chunk(b"tRNS", alphas)
     return start
 
 

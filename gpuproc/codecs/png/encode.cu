@@ -1,5 +1,6 @@
 // Pixels to IDAT chunks. The filtered bytes are cut into strips, and each strip becomes one deflate block in one
 // chunk, made by a block of one warp. A strip's counts give its exact size, so it is written straight to its place.
+// On flat colour a block's header would outweigh its contents, so neighbouring strips of few tokens share a block.
 #include "codecs/png/crc.cuh"
 #include "codecs/png/encode_bits.cuh"
 #include "codecs/png/encode_filter.cuh"
@@ -10,6 +11,8 @@
 using huffman::Code;
 
 constexpr u32 STRIP_BYTES = 32768;
+// Strips that share a block are written by one warp in turn. With so few tokens, storing them never wins.
+constexpr u32 MOST_JOINED_STRIPS = 16, MOST_JOINED_TOKENS = STRIP_BYTES / 2;
 constexpr u32 ADLER_MODULUS = 65521;
 constexpr u32 ZLIB_HEADER = 0x0178, ZLIB_HEADER_BYTES = 2, ADLER_BYTES = 4;
 constexpr u32 CHUNK_HEAD_BYTES = 8, CRC_BYTES = 4, IDAT_TAG = 0x49444154;
@@ -24,22 +27,24 @@ struct EncodeJob {
 
 // What the kernels hand on to each other about a strip.
 struct Strip {
-    u32 job;
+    u32 job, tokens;
+    u32 joined;  // How many strips the block that starts here covers; 0 if an earlier block covers this one.
     u32 adler_low, adler_high;  // The strip's terms of the two sums; lay_out gives the last strip the totals.
     u32 stored, chunk_bytes, chunk_offset;
     u16 counts[SYMBOLS];
     u8 lengths[LENGTHS], header_lengths[HEADER_SYMBOLS];
 };
-static_assert(sizeof(Strip) == 904, "encode_cuda.py allocates these");
+static_assert(sizeof(Strip) == 912, "encode_cuda.py allocates these");
 
-// The part of its image that this block's strip covers.
+// The part of its image that this block's strip covers, or so many strips from it on.
 struct Extent {
     u32 begin, size;
     bool first, last;
     uint4* filtered;
 
-    __device__ Extent(const EncodeJob& job)
-        : begin((blockIdx.x - job.first_strip) * STRIP_BYTES), size(min(job.stream.size() - begin, STRIP_BYTES)),
+    __device__ Extent(const EncodeJob& job, u32 strips = 1)
+        : begin((blockIdx.x - job.first_strip) * STRIP_BYTES),
+          size(min(job.stream.size() - begin, strips * STRIP_BYTES)),
           first(begin == 0), last(begin + size == job.stream.size()), filtered(job.filtered + begin / PIECE) {}
 };
 
@@ -81,8 +86,9 @@ __global__ void __launch_bounds__(WARP) png_filter(const EncodeJob* jobs, u32 jo
     __syncwarp();
 
     AdlerTerms adler;
+    const bool blank = stream.is_blank(extent.begin, extent.size);
     const auto filter = [&](u32 offset) {
-        const uint4 bytes = stream.read(extent.begin + offset);
+        const uint4 bytes = blank ? uint4{} : stream.read(extent.begin + offset);
         extent.filtered[offset / PIECE] = bytes;
         adler.add(bytes, stream.size() - extent.begin - offset);
         return bytes;
@@ -99,16 +105,29 @@ __global__ void __launch_bounds__(WARP) png_filter(const EncodeJob* jobs, u32 jo
     __syncwarp();
 
     Strip& strip = strips[blockIdx.x];
+    u32 tokens = 0;
     for (u32 symbol = lane; symbol < SYMBOLS; symbol += WARP)
-        strip.counts[symbol] = symbol < END_OF_BLOCK ? token_counts[symbol] : match_counts[lane];
+        tokens += strip.counts[symbol] = symbol < END_OF_BLOCK ? token_counts[symbol] : match_counts[lane];
+    tokens = warp_sum(tokens);
     const u32 low = warp_sum(adler.low), high = warp_sum(u32(adler.high % ADLER_MODULUS));
-    if (lane == 0) strip.job = job_index, strip.adler_low = low, strip.adler_high = high;
+    if (lane == 0) strip.job = job_index, strip.tokens = tokens, strip.adler_low = low, strip.adler_high = high;
 }
 
 // How many of the header code's lengths must be written.
 __device__ inline u32 header_lengths_sent(const u8* header_lengths) {
     const bool used = threadIdx.x < HEADER_SYMBOLS && header_lengths[HEADER_ORDER[threadIdx.x]];
     return 32 - __clz(__ballot_sync(ALL_LANES, used));
+}
+
+// A block covers the largest aligned group of 1, 2, 4 ... strips that has few enough tokens, so all of a group agree.
+__device__ inline u32 strips_joined(const EncodeJob& job, const Strip* strips) {
+    const u32 own = blockIdx.x - job.first_strip, other = own ^ threadIdx.x;
+    const bool exists = threadIdx.x < MOST_JOINED_STRIPS && other < job.strip_count;
+    // Each group that holds this strip is now the first so many lanes.
+    const u32 tokens = warp_inclusive_sum(exists ? strips[job.first_strip + other].tokens : 0);
+    const u32 fitting = __popc(__ballot_sync(ALL_LANES, tokens <= MOST_JOINED_TOKENS));
+    const u32 group = min(1u << (31 - __clz(fitting | 1)), MOST_JOINED_STRIPS);
+    return own & (group - 1) ? 0 : min(group, job.strip_count - own);
 }
 
 __global__ void __launch_bounds__(WARP) png_choose_codes(const EncodeJob* jobs, Strip* strips) {
@@ -118,6 +137,16 @@ __global__ void __launch_bounds__(WARP) png_choose_codes(const EncodeJob* jobs, 
     const u32 lane = threadIdx.x;
     Strip& strip = strips[blockIdx.x];
     for (u32 symbol = lane; symbol < SYMBOLS; symbol += WARP) counts[symbol] = strip.counts[symbol];
+    const u32 joined = strips_joined(jobs[strip.job], strips);
+    if (!joined) {
+        if (lane == 0) strip.joined = strip.chunk_bytes = 0;
+        return;
+    }
+#pragma unroll 1
+    for (u32 next = 1; next < joined; ++next) {
+        for (u32 symbol = lane; symbol < SYMBOLS; symbol += WARP)
+            if (symbol != END_OF_BLOCK) counts[symbol] += strips[blockIdx.x + next].counts[symbol];
+    }
     if (lane < DISTANCES) lengths[SYMBOLS + lane] = DISTANCE_BITS;
     header_counts[lane] = 0;
     __syncwarp();
@@ -139,11 +168,14 @@ __global__ void __launch_bounds__(WARP) png_choose_codes(const EncodeJob* jobs, 
     }
     bits = warp_sum(bits) + BLOCK_START_BITS + HEADER_LENGTH_BITS * header_lengths_sent(header_lengths);
 
-    const Extent extent(jobs[strip.job]);
+    const Extent extent(jobs[strip.job], joined);
     const u32 dynamic = extent.last ? (bits + 7) / 8 : (bits + BLOCK_TYPE_BITS + 7) / 8 + STORED_SIZE_BYTES;
     const u32 stored = 1 + STORED_SIZE_BYTES + extent.size;
     const u32 framing = CHUNK_HEAD_BYTES + extent.first * ZLIB_HEADER_BYTES + extent.last * ADLER_BYTES + CRC_BYTES;
-    if (lane == 0) strip.stored = stored <= dynamic, strip.chunk_bytes = framing + min(stored, dynamic);
+    if (lane == 0) {
+        strip.joined = joined, strip.stored = stored <= dynamic;
+        strip.chunk_bytes = framing + min(stored, dynamic);
+    }
 }
 
 // A block for each image.
@@ -233,13 +265,18 @@ __device__ inline void write_dynamic_block(BitWriter& writer, const Strip& strip
     __syncwarp();
     expand_match_codes(codes);
 
-    const auto read = [&](u32 offset) { return __ldg(extent.filtered + offset / PIECE); };
-    for_each_piece(extent.size, read, [&](const Piece& piece) {
-        Bits parts[4];
+    // Strip by strip, to find the tokens that were counted.
+#pragma unroll 1
+    for (u32 done = 0; done < extent.size; done += STRIP_BYTES) {
+        const uint4* const filtered = extent.filtered + done / PIECE;
+        const auto read = [&](u32 offset) { return __ldg(filtered + offset / PIECE); };
+        for_each_piece(min(extent.size - done, STRIP_BYTES), read, [&](const Piece& piece) {
+            Bits parts[4];
 #pragma unroll
-        for (u32 word = 0; word < 4; ++word) parts[word] = encode_word(piece, word, codes);
-        writer.append(parts);
-    });
+            for (u32 word = 0; word < 4; ++word) parts[word] = encode_word(piece, word, codes);
+            writer.append(parts);
+        });
+    }
     writer.append_once(end_of_block.bits(), end_of_block.length());
     // An empty stored block lets the next strip start on a byte.
     if (extent.last) writer.pad_to_byte();
@@ -253,7 +290,9 @@ __device__ inline void store_big_endian(u8* target, u32 value) {
 __global__ void __launch_bounds__(WARP) png_write(const EncodeJob* jobs, const Strip* strips) {
     __shared__ u32 staging[BitWriter::STAGING_WORDS];
     const Strip& strip = strips[blockIdx.x];
-    const Extent extent(jobs[strip.job]);
+    if (!strip.joined) return;
+    const Extent extent(jobs[strip.job], strip.joined);
+    const Strip& final = strips[blockIdx.x + strip.joined - 1];
     u8* const chunk = jobs[strip.job].chunks + strip.chunk_offset;
     u8* const data = chunk + CHUNK_HEAD_BYTES;
 
@@ -261,7 +300,7 @@ __global__ void __launch_bounds__(WARP) png_write(const EncodeJob* jobs, const S
     if (extent.first) writer.append_once(ZLIB_HEADER, 8 * ZLIB_HEADER_BYTES);
     if (strip.stored) write_stored_block(writer, extent);
     else write_dynamic_block(writer, strip, extent);
-    if (extent.last) writer.append_once(__byte_perm(strip.adler_low, strip.adler_high, 0x0145), 8 * ADLER_BYTES);
+    if (extent.last) writer.append_once(__byte_perm(final.adler_low, final.adler_high, 0x0145), 8 * ADLER_BYTES);
     writer.finish();
 
     // The tag and the CRC come last, over the bytes that the writer spoils.

@@ -21,6 +21,7 @@ JOB = struct(
     ("image", IMAGE),
     ("pixel_bytes", "u4"),
     ("sample_bytes", "u4"),
+    ("predicted", "u4"),
     ("filtered", "u8"),
     ("chunks", "u8"),
     ("first_strip", "u4"),
@@ -29,7 +30,7 @@ JOB = struct(
 
 STRIP_BYTES = 32768
 _WARP = 32
-_STRIP_RECORD_BYTES = 904
+_STRIP_RECORD_BYTES = 912
 # A chunk's length, tag and CRC and a stored block's header; zlib's header and checksum.
 _STRIP_OVERHEAD, _STREAM_OVERHEAD = 12 + 5, 2 + 4
 # An image's share of the tables of jobs, strips and sizes is at most this more than its strips' records.
@@ -47,12 +48,13 @@ class PngEncoder(Encoder):
         return device_bytes(spec)
 
     def encode(self, lane: Lane, images: Images, format: Format, options: WriteOptions) -> Payloads:
-        return Payloads(encode(lane, images))
+        return Payloads(encode(lane, images, ids=chunks.palette_for(images.spec, options) is not None))
 
     def frame(
         self, payload: memoryview, spec: Spec, format: Format, options: WriteOptions
     ) -> Sequence[Bytes]:
-        return chunks.preamble(spec, options.icc_profile), payload, chunks.END
+        palette = options.palette and chunks.palette_for(spec, options)
+        return chunks.preamble(spec, options.icc_profile, palette), payload, chunks.END
 
 
 def accepts(spec: Spec) -> bool:
@@ -65,16 +67,15 @@ def device_bytes(spec: Spec) -> int:
     return filtered_room + chunks_room + strips * _STRIP_RECORD_BYTES + _TABLE_BYTES
 
 
-def encode(lane: Lane, images: Images) -> Rows:
-    """Wait for all that lies between each file's preamble and IEND."""
+def encode(lane: Lane, images: Images, ids: bool = False) -> Rows:
+    """Wait for all that lies between each file's preamble and IEND. A palette's `ids` are not filtered."""
     count, spec = images.count, images.spec
     strip_counts, filtered_room, chunks_room = _needs(spread(_filtered_bytes(spec), count))
     filtered, _ = lane.allocate_each(filtered_room + chunks_room, count)
     starts, strip_total = filtered + filtered_room, int(strip_counts.sum())
     places = filtered, starts, strip_counts.cumsum() - strip_counts, strip_counts
-    table = lane.upload(
-        records(JOB, count, images.descriptor, spec.pixel_bytes, spec.dtype.itemsize, *places)
-    )
+    form = spec.pixel_bytes, spec.dtype.itemsize, 0 if ids else 0xFFFFFFFF
+    table = lane.upload(records(JOB, count, images.descriptor, *form, *places))
     strips = lane.allocate(strip_total * _STRIP_RECORD_BYTES)
     sizes = lane.allocate(4 * count)
     lane.launch(FILTER[()], strip_total, _WARP, table, np.uint32(count), strips)

@@ -1,4 +1,5 @@
 // An image as the byte stream that PNG compresses: each row's filter type, then its Paeth residuals.
+// A palette's ids go unfiltered.
 #pragma once
 #include "cuda/common.cuh"
 
@@ -32,6 +33,7 @@ __device__ inline void start_row(const u32 (&before)[4], s32 at, u32 type, u32 (
 struct FilteredStream {
     Image image;
     u32 pixel_bytes, sample_bytes;
+    u32 predicted;  // A mask: all ones for Paeth, or zero for no filter.
 
     __device__ u32 row_bytes() const { return image.width * pixel_bytes; }
     __device__ u32 size() const { return (row_bytes() + 1) * image.height; }
@@ -45,12 +47,31 @@ struct FilteredStream {
             u32 residuals[4] = {};
             const bool inside = y < image.height;
             if (inside) filter(y, x, residuals);
-            if (x < 0) start_row(words, -x - 1, inside ? PAETH : 0, residuals);
+            if (x < 0) start_row(words, -x - 1, inside ? PAETH & predicted : 0, residuals);
 #pragma unroll
             for (s32 i = 0; i < 4; ++i) words[i] = residuals[i];
             x -= row_bytes() + 1, ++y;
         } while (x >= -16);
         return make_uint4(words[0], words[1], words[2], words[3]);
+    }
+
+    // By one warp: whether the rows that these bytes touch, and the row above, are all zeros. Their residuals are
+    // then zeros under any filter, and type 0 lets one run go on from row to row. A photograph fails at once.
+    __device__ bool is_blank(u32 begin, u32 count) const {
+        // A row longer than a strip would be read again by each of its strips.
+        if (row_bytes() > 1 << 15) return false;
+        const u32 first = max(begin / (row_bytes() + 1), 1u) - 1, last = (begin + count - 1) / (row_bytes() + 1);
+        const u32 words_a_row = (row_bytes() + 15) / 16, total = (last + 1 - first) * words_a_row;
+#pragma unroll 1
+        for (u32 i = threadIdx.x; i < total + threadIdx.x; i += WARP) {
+            const u32 word = i % words_a_row;
+            const uint4 bytes = i < total ? __ldg(image.row<uint4>(first + i / words_a_row) + word) : uint4{};
+            const s32 within = row_bytes() - 16 * word;
+            const u32 set = (bytes.x & ~bytes_from(within)) | (bytes.y & ~bytes_from(within - 4)) |
+                            (bytes.z & ~bytes_from(within - 8)) | (bytes.w & ~bytes_from(within - 12));
+            if (__any_sync(ALL_LANES, set != 0)) return false;
+        }
+        return true;
     }
 
 private:
@@ -90,6 +111,6 @@ private:
         const Window row = window(y, x), above = window(y - 1, x);
 #pragma unroll
         for (s32 i = 0; i < 4; ++i)
-            residuals[i] = __vsub4(row.here[i], paeth(row.left[i], above.here[i], above.left[i]));
+            residuals[i] = __vsub4(row.here[i], paeth(row.left[i], above.here[i], above.left[i]) & predicted);
     }
 };

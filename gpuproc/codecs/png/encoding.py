@@ -8,29 +8,36 @@ from gpuproc.core.spec import Array, Bytes, Spec
 _NONE, _SUB, _UP, _AVERAGE = range(4)
 _TRIAL_WORTHWHILE_BYTES = 1 << 16
 _TRIAL_ROW_STEP = 61
+# The fastest level starts a new block every 64 KB, and on a flat picture their headers weigh.
+_FLAT_RATIO, _FLAT_LEVEL = 200, 2
 
 
-def compress_pixels(image: Array) -> Bytes:
+def compress_pixels(image: Array, ids: bool = False) -> Bytes:
+    """A palette's `ids` are left unfiltered, since their differences mean nothing."""
     step = Spec.of(image).pixel_bytes
     rows = np.ascontiguousarray(image, image.dtype.newbyteorder(">")).reshape(len(image), -1).view(np.uint8)
-    kind = _best_filter(rows, step)
+    kind = _NONE if ids else _best_filter(rows, step)
     filtered = np.empty((len(rows), rows.shape[1] + 1), np.uint8)
     filtered[:, 0] = kind
     _filter(kind, rows[:1], np.zeros_like(rows[:1]), step, filtered[:1, 1:])
     _filter(kind, rows[1:], rows[:-1], step, filtered[1:, 1:])
-    return _deflate(filtered)
+    stream = _deflate(filtered)
+    if len(stream) * _FLAT_RATIO < filtered.size:
+        return min(stream, _deflate(filtered, _FLAT_LEVEL), key=len)
+    return stream
 
 
 def _best_filter(rows: Array, step: int) -> int:
     """Try each on a few rows. Photographs like Average, colour maps Up, and sparse disparity no filter."""
     if rows.size < _TRIAL_WORTHWHILE_BYTES or len(rows) == 1:
-        return _UP
+        return _UP if rows[0, 0] or rows.any() else _NONE
     stride = min(_TRIAL_ROW_STEP, max(len(rows) // 8, 1))
     sample, above = rows[1::stride], rows[:-1:stride]
-    trial = np.empty(sample.shape, np.uint8)
+    trial = np.empty((len(sample), rows.shape[1] + 1), np.uint8)
 
     def size(kind: int) -> int:
-        _filter(kind, sample, above, step, trial)
+        trial[:, 0] = kind
+        _filter(kind, sample, above, step, trial[:, 1:])
         return len(_deflate(trial))
 
     return min((_UP, _SUB, _AVERAGE, _NONE), key=size)
@@ -54,7 +61,7 @@ def _filter(kind: int, rows: Array, above: Array, step: int, out: Array) -> None
         np.subtract(rows[:, step:], mean, out=out[:, step:])
 
 
-def _deflate(filtered: Array) -> Bytes:
+def _deflate(filtered: Array, level: int = 1) -> Bytes:
     from imagecodecs import deflate_encode
 
-    return deflate_encode(filtered.reshape(-1).data, level=1)
+    return deflate_encode(filtered.reshape(-1).data, level=level)

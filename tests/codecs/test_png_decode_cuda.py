@@ -15,6 +15,7 @@ from gpuproc.codecs.png import decode_cuda
 from gpuproc.codecs.reading import from_memory
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
+from gpuproc.cuda.lane import Lane
 from tests.codecs.deflate_streams import Deflater, filtered_rows, png_file
 from tests.codecs.files import chunk
 from tests.support import decode_on_gpu
@@ -252,6 +253,7 @@ def test_mutated_streams_get_the_verdict_of_zlib(lane):
     verdicts = set()
     for _ in range(0, int(os.environ.get("GPUPROC_FUZZ_CASES", 400)), 100):
         cases = [mutated_case(rng, seeds) for _ in range(100)]
+        lane = Lane(lane.gpu, lane.stream)  # Frees the last round's memory.
         for found, (file, expected) in zip(decode(lane, [c[0] for c in cases]), cases, strict=True):
             assert (found is None) == (expected is None), file.hex()
             assert found is None or np.array_equal(found, expected), file.hex()

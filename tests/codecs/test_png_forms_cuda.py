@@ -189,14 +189,15 @@ def or_none(read, file):
 
 def test_mutated_forms_get_the_hosts_verdict(emulated_gpu):
     rng = random.Random(int(os.environ.get("GPUPROC_FUZZ_SEED", 7)))
-    verdicts = Counter()
-    for _ in range(0, int(os.environ.get("GPUPROC_FUZZ_CASES", 200)), 200):
+    verdicts, stream = Counter(), emulated_gpu.new_stream()
+    for _ in range(0, int(os.environ.get("GPUPROC_FUZZ_CASES", 400)), 50):
         files = []
-        while len(files) < 200:
+        while len(files) < 50:
             # Only a file with a good header reaches a decoder.
             if or_none(header_of, file := mutant(rng)):
                 files.append(file)
-        lane = Lane(emulated_gpu, emulated_gpu.new_stream())
+        # A lane keeps its memory, and the emulator slows down with each piece that is kept.
+        lane = Lane(emulated_gpu, stream)
         for file, found in zip(files, decode(lane, files), strict=True):
             expected = or_none(decoded, file)
             if found is None:

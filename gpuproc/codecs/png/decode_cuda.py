@@ -27,7 +27,7 @@ _JOB = struct(
     ("stream_size", "u4"),
     ("rejected", "u4"),
 )
-_REJECTED_OFFSET = (_JOB.fields or {})["rejected"][1]
+_REJECTED_OFFSET = dict(_JOB.fields or ())["rejected"][1]
 _PLAIN = Description()
 
 

@@ -1,10 +1,8 @@
-"""What the parts share: the options, the scratch folder, and running a job on either side."""
+"""What the parts share: the options, the corpus, and running a job on either side."""
 
 import contextlib
-import shutil
-import subprocess
-import sys
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,28 +11,37 @@ from pathlib import Path
 from benchmarks import checks, corpus
 from benchmarks.catalogue import JOBS, Job
 from benchmarks.checks import Verdict
-from benchmarks.files import CORES, delete, in_parallel, listing, total_bytes, touch_space
+from benchmarks.child import CACHES, Child
+from benchmarks.files import CORES, delete, listing, mean_bytes
 from benchmarks.nvml import Cards
-from benchmarks.timing import REPOSITORY, Run, RunError, run_python
-from gpuproc.cuda.compiler import cache_folder
+from benchmarks.sides import Side
+from benchmarks.store import Inputs, Store
+from benchmarks.timing import Run, RunError, finish
 
-_USABLE_SHARE_OF_SPACE = 0.95
 _PEER_PATIENCE = 5
-_HOLD_A_CONTEXT = "from gpuproc.cuda.probe import choose_device; choose_device({!r}); print(); input()"
+_TRIAL_FILES_A_CORE = 6
+_LEAST_SAMPLE = 64
+_HOLD_A_CONTEXT = "import cupy, time; cupy.cuda.runtime.free(0); print(flush=True); time.sleep(600)"
 
 
 @dataclass
 class Bench:
-    folder: Path
-    device: str
-    cards: Cards | None
-    only: tuple[str, ...]
-    scale: float
-    peer_scale: float | None
-    repeats: int
-    timeout: float
-    _originals: dict[str, list[Path]] = field(default_factory=dict)
+    """`sides` are the variants of this checkout. Parts that compare none use the first."""
+
+    store: Store
+    device: str = "cpu"
+    cards: Cards | None = None
+    only: Sequence[str] = ()
+    scale: float = 1.0
+    peer_scale: float | None = 1.0
+    repeats: int = 1
+    timeout: float = 90
+    sides: Sequence[Side] = (Side(),)
+    baseline: Side | None = None
+    cores: int | None = None
+    endings: int = 300
     _references: dict[Job, Future[Run]] = field(default_factory=dict)
+    _pools: dict[Job, str] = field(default_factory=dict)
 
     @property
     def on_gpu(self) -> bool:
@@ -42,7 +49,12 @@ class Bench:
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for job in JOBS if not self.only or job.name in self.only]
+        return [job for job in JOBS if {job.name, job.group} & set(self.only)] or list(JOBS)
+
+    @property
+    def folder(self) -> Path:
+        """For what one part makes. It is emptied before the next."""
+        return self.store.scratch / "part"
 
     @property
     def output(self) -> Path:
@@ -54,121 +66,143 @@ class Bench:
         """What an idle CUDA context holds, which no budget can count."""
         if self.cards is None:
             return None
-        command = [sys.executable, "-u", "-c", _HOLD_A_CONTEXT.format(self.device)]
-        with subprocess.Popen(command, cwd=REPOSITORY, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as idle:
-            taken = self.cards.taken() if idle.stdout and idle.stdout.readline() else None
-            idle.communicate(b"\n")
-        return taken
+        with Child(["-c", _HOLD_A_CONTEXT]) as idle:
+            return self.cards.taken() if any(idle.stdout for _ in idle.polls(0.05, self.timeout)) else None
 
     def scaled(self, files: int) -> int:
         return max(1, round(files * self.scale))
 
-    def prepare(self, jobs: Sequence[Job]) -> None:
+    def originals(self, kind: str) -> list[Path]:
+        """All of them down to a tenth of the scale, so that runs at several scales share a corpus."""
+        distinct = corpus.KINDS[kind].distinct
+        return self.store.originals(kind, min(distinct, max(2, self.scaled(10 * distinct))))
+
+    def prepare(self, jobs: Iterable[Job]) -> None:
         """Write the originals, take the CPU path's results for them, and warm the caches.
 
-        A job's failure is raised when its results are asked for.
+        A job's failure is raised when it is laid out.
         """
-        distinct = min(corpus.DISTINCT, max(2, self.scaled(10 * corpus.DISTINCT)))
-        for kind in {job.kind for job in jobs} - self._originals.keys():
-            folder = self.folder / "originals" / kind
-            self._originals[kind] = corpus.write_originals(folder, corpus.KINDS[kind], distinct)
-        with ThreadPoolExecutor(CORES) as pool:
-            for job in set(jobs) - self._references.keys():
-                self._references[job] = pool.submit(self._take_reference, job)
-                if self.on_gpu and job.device is None:
-                    pool.submit(self._compile_kernels, job)
-        delete(self.output)
+        folders = {}
+        for job in jobs:
+            if job not in self._references:
+                with contextlib.suppress(Exception):
+                    folders[job] = self.originals(job.kind)[0].parent
+        with ThreadPoolExecutor(max(2, CORES // 2)) as pool:
+            for job, folder in folders.items():
+                arguments = _arguments(job, folder, self._reference_folder(job), "cpu")
+                self._references[job] = pool.submit(self.untimed, *arguments)
+                for side in filter(None, [self.sides[0], self.baseline_of(job)]):
+                    pool.submit(self._warm, job, folder, side)
+        delete(self.folder / "warm")
 
-    def lay_out(self, job: Job, files: int) -> list[Path]:
+    def baseline_of(self, job: Job) -> Side | None:
+        return self.baseline if job.group == "large" else None
+
+    def lay_out(self, job: Job, files: int) -> Inputs:
         """The job's inputs: `files` of them, or as many as fit with their outputs."""
+        originals = self.originals(job.kind)
         self.prepare([job])
         self._references[job].result()
-        originals, folder = self._originals[job.kind], self.folder / "inputs" / job.kind
         delete(self.output)
-        if not folder.exists():
-            delete(folder.parent)
-        input_size = total_bytes(originals) // len(originals)
-        output_size = total_bytes(listing(self._reference_folder(job))) // len(originals)
-        space = shutil.disk_usage(self.folder).free + len(listing(folder)) * input_size
-        fitting = max(1, int(_USABLE_SHARE_OF_SPACE * space / (input_size + output_size)))
-        if fitting < files:
-            print(f"{job.name}: {self.folder} has room for {fitting:,} of {files:,} files", file=sys.stderr)
-            files = fitting
-        in_parallel(Path.unlink, listing(folder)[files:])
-        inputs = corpus.repeat(originals, folder, files)
-        touch_space(self.output, files * output_size)
-        return inputs
+        return self.store.copies(originals, files, mean_bytes(listing(self._reference_folder(job))))
 
-    def clear(self) -> None:
-        delete(self.folder / "inputs")
-        delete(self.output)
+    def start(self, *arguments: object, side: Side | None = None, **environment: str) -> Child:
+        """`python ARGUMENTS`, in the side's checkout and environment."""
+        side = side or self.sides[0]
+        return Child(arguments, side.checkout, dict(side.environment) | environment, self.cores)
 
-    def gpuproc(self, *arguments: object, status: int = 0) -> Run:
-        """Timed. A run during which the kernel cache grew is done again."""
+    def start_gpuproc(self, *arguments: object, side: Side | None = None, **environment: str) -> Child:
+        side = side or self.sides[0]
+        return self.start("-m", "gpuproc", *arguments, *side.flags, side=side, **environment)
+
+    def gpuproc(
+        self, *arguments: object, side: Side | None = None, status: int = 0, watch_host: bool = False
+    ) -> Run:
+        """Timed. A run that had to compile something is done again."""
 
         def once() -> Run:
             delete(self.output)
-            return run_python(
-                "-m", "gpuproc", *arguments, timeout=self.timeout, status=status, cards=self.cards
-            )
+            child = self.start_gpuproc(*arguments, side=side)
+            return finish(child, self.timeout, status, self.cards, watch_host)
 
-        kernels = listing(cache_folder())
+        cached = _cached_files()
         run = once()
-        return run if listing(cache_folder()) == kernels else once()
-
-    def time_ours(self, job: Job, inputs: Sequence[Path], *options: str) -> tuple[Run, Verdict]:
-        arguments = _arguments(job, inputs[0].parent, self.output, job.device or self.device)
-        run = median_run(lambda: self.gpuproc(*arguments, "--stats", *options), self.repeats)
-        if job.writes:
-            return run, self.check_output(job, inputs)
-        return run, checks.check_extremes(run.records(), inputs, self._references[job].result().records())
-
-    def time_peer(self, job: Job, inputs: Sequence[Path]) -> Run:
-        """`inputs` are their folder's first files."""
-        arguments = (
-            "-m",
-            "benchmarks.peer",
-            job.command,
-            inputs[0].parent,
-            self.output,
-            "--files",
-            len(inputs),
-        )
-
-        def once() -> Run:
-            delete(self.output)
-            return run_python(*arguments, timeout=_PEER_PATIENCE * self.timeout)
-
-        return median_run(once, self.repeats)
-
-    def check_output(self, job: Job, inputs: Sequence[Path]) -> Verdict:
-        return checks.check_folder(self.output, expectations(inputs, listing(self._reference_folder(job))))
+        return run if _cached_files() == cached else once()
 
     def untimed(self, *arguments: object) -> Run:
-        return run_python("-m", "gpuproc", *arguments, timeout=self.timeout)
+        """With no variant's flags."""
+        return finish(Child(["-m", "gpuproc", *arguments]), self.timeout)
+
+    def run_job(
+        self, job: Job, inputs: Inputs, *options: str, side: Side | None = None, watch_host: bool = False
+    ) -> Run:
+        arguments = _arguments(job, inputs.folder, self.output, self._device_of(job))
+        return self.gpuproc(*arguments, "--stats", *options, side=side, watch_host=watch_host)
+
+    def time_ours(self, job: Job, inputs: Inputs, *options: str) -> tuple[Run, Verdict]:
+        run = median_run(lambda: self.run_job(job, inputs, *options), self.repeats)
+        return run, self.check(job, inputs, run)
+
+    def run_peer(self, job: Job, inputs: Inputs, pool: str) -> Run:
+        delete(self.output)
+        child = self.start(
+            "-m", "benchmarks.peer", job.command, inputs.folder, self.output, pool, side=Side()
+        )
+        return finish(child, _PEER_PATIENCE * self.timeout)
+
+    def faster_pool(self, job: Job) -> str:
+        """By a short trial, which also warms the peer. On small files threads never win."""
+        if job not in self._pools:
+            originals = self.originals(job.kind)
+            files = min(self.scaled(job.files), _TRIAL_FILES_A_CORE * (self.cores or CORES))
+            trial = Inputs(self.folder / "trial", originals, files)
+            trial.fill(copy=os.link)
+            pools = ["processes"] if job.group == "everyday" else ["processes", "threads"]
+            try:
+                self._pools[job] = min(pools, key=lambda pool: float(self.run_peer(job, trial, pool).stdout))
+            finally:
+                delete(trial.folder)
+        return self._pools[job]
+
+    def check(self, job: Job, inputs: Inputs, run: Run) -> Verdict:
+        """Against the CPU path's results."""
+        if job.writes:
+            sample = max(_LEAST_SAMPLE, len(inputs.originals))
+            return checks.check_folder(self.output, self.expectations(job, inputs), sample)
+        findings = [record["channels"] for record in self._references[job].result().records()]
+        suffixes = [original.suffix for original in inputs.originals]
+        return checks.check_extremes(run.records(), inputs.by_name(findings, suffixes))
+
+    def expectations(self, job: Job, inputs: Inputs) -> dict[str, Path]:
+        return inputs.expectations(listing(self._reference_folder(job)))
+
+    def _device_of(self, job: Job) -> str:
+        return job.device if job.device and self.on_gpu else self.device
 
     def _reference_folder(self, job: Job) -> Path:
-        return self.folder / "references" / job.name
+        return self.store.scratch / "references" / job.name
 
-    def _take_reference(self, job: Job) -> Run:
-        originals = self._originals[job.kind][0].parent
-        return self.untimed(*_arguments(job, originals, self._reference_folder(job), "cpu"))
+    def _warm(self, job: Job, originals: Path, side: Side) -> None:
+        on_gpu = self._device_of(job) != "cpu"
+        if on_gpu or side is self.baseline:
+            output = self.folder / "warm" / f"{job.name}-{side is self.baseline}"
+            arguments = _arguments(job, originals, output, "cuda" if on_gpu else "cpu")
+            options = ["--codec", "gpu", "--memory", "2G"] * on_gpu
+            # The timed run reports whatever goes wrong here.
+            with contextlib.suppress(RunError):
+                finish(self.start_gpuproc(*arguments, *options, side=side), self.timeout)
 
-    def _compile_kernels(self, job: Job) -> None:
-        arguments = _arguments(job, self._originals[job.kind][0].parent, self.output / job.name, self.device)
-        # The timed run reports whatever goes wrong here.
-        with contextlib.suppress(RunError):
-            self.untimed(*arguments, "--codec", "gpu", "--memory", "2G")
 
-
-def expectations(inputs: Sequence[Path], references: Sequence[Path]) -> dict[str, Path]:
-    """Each output's name, with the result for the original that its input repeats."""
-    repeated = (references[index % len(references)] for index in range(len(inputs)))
-    return {path.stem + reference.suffix: reference for path, reference in zip(inputs, repeated, strict=True)}
+def median(runs: Sequence[Run]) -> Run:
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
 def median_run(once: Callable[[], Run], repeats: int) -> Run:
-    return sorted((once() for _ in range(repeats)), key=lambda run: run.seconds)[repeats // 2]
+    return median([once() for _ in range(repeats)])
+
+
+def _cached_files() -> int:
+    return sum(len(names) for _, _, names in os.walk(CACHES))
 
 
 def _arguments(job: Job, inputs: Path, output: Path, device: str) -> list[object]:

@@ -1,6 +1,7 @@
 """The whole jobs and their targets. Jobs that read one kind of file stand together, to share the copies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Job:
     options: str = ""
     size_target: float = 1.0
     device: str | None = None
+    group: str = "large"
     # OpenCV's jet is another table than Matplotlib's, and it colours the holes.
     peer_has_same_pixels: bool = True
 
@@ -24,12 +26,30 @@ class Job:
         return self.command != "minmax"
 
 
+def _everyday(kind: str, files_are: str, files: int, target: float, **more: Any) -> Job:
+    return Job(kind, f"{kind}: {files_are}", kind, files, "pyrdown", target, group="everyday", **more)
+
+
 PYRDOWN_PNG = Job("pyrdown-png", "pyrdown, 1080p RGB PNG to PNG", "png", 4000, "pyrdown", 10)
-PYRDOWN_THUMBNAILS = Job("pyrdown-thumbnails", "pyrdown, 64 x 64 PNG", "thumbnail", 100_000, "pyrdown", 1)
+PHOTO = _everyday("photo", "ImageNet-like JPEG", 100_000, 5, size_target=1.05)
+TILE = _everyday("tile", "64 x 64 PNG", 300_000, 2)
 
 JOBS = (
+    PHOTO,
+    replace(
+        PHOTO, name="photo-cpu", title="photo with `--device cpu`", files=10_000, target=0.9, device="cpu"
+    ),
+    _everyday("web", "JPEG, a third progressive", 100_000, 4, size_target=1.05),
+    TILE,
+    _everyday("patch", "224 x 224 PNG", 100_000, 5),
+    _everyday("label", "2 MP palette PNG", 8000, 6),
+    _everyday("micro", "4 MP 16-bit TIFF, LZW and deflate", 2400, 8, size_target=1.05),
+    # So few files that the choice of the device is a part of the job.
+    _everyday("kitti", "a small folder of 16-bit PNG", 200, 1, device="auto"),
     PYRDOWN_PNG,
-    Job("pyrdown-cpu", "the same with `--device cpu`", "png", 500, "pyrdown", 1.2, device="cpu"),
+    Job(
+        "pyrdown-cpu", "1080p PNG with `--device cpu`", "png", 500, "pyrdown", 1.2, device="cpu", group="host"
+    ),
     Job(
         "colordisp",
         "colordisp, 2 MP 16-bit PNG to PNG",
@@ -51,6 +71,6 @@ JOBS = (
         "--encoding kitti --focal 995 --baseline 0.193 --cx 1024 --cy 512",
         size_target=1.05,
     ),
-    Job("pyrdown-jpeg", "pyrdown, 12 MP JPEG to JPEG", "jpg", 2400, "pyrdown", 7, size_target=1.05),
+    Job("pyrdown-jpeg", "pyrdown, 12 MP JPEG to JPEG", "jpg", 2400, "pyrdown", 12, size_target=1.05),
     Job("minmax-pfm", "minmax, 2 MP PFM", "pfm", 4000, "minmax", 1),
 )

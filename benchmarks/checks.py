@@ -4,7 +4,8 @@ Integers must be equal, and floats within 1e-6 of the image's magnitude, or of t
 JPEG has a tolerance, because two encoders round differently.
 """
 
-import os
+import hashlib
+import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,16 +15,18 @@ from typing import Any, Self
 import cv2
 import numpy as np
 import tifffile
+from numpy import ndarray as Array
 
-from benchmarks.files import in_parallel
-from gpuproc.core.spec import Array
+from benchmarks.files import in_parallel, names_in
 
 FLOAT_TOLERANCE = 1e-6
-JPEG_MEAN_TOLERANCE = 3.0
-JPEG_MAX_TOLERANCE = 48
+# Levels by which a JPEG may differ: on average, and at most. (0, 0) asks for equal pixels.
+JPEG_TOLERANCE = (3.0, 48)
 
 _MOST_PROBLEMS_LISTED = 8
-_BLOCK = 1 << 20
+
+# The checks fork, which OpenCV's pool of threads does not survive.
+cv2.setNumThreads(1)
 
 
 @dataclass
@@ -51,29 +54,39 @@ class Verdict:
         }
 
 
-def check_folder(folder: Path, expected: Mapping[str, Path]) -> Verdict:
-    """`folder` holds just the names of `expected`, each with the content of the file that it maps to."""
-    present = set(os.listdir(folder)) if folder.is_dir() else set()
+def check_folder(folder: Path, expected: Mapping[str, Path], sample: int | None = None) -> Verdict:
+    """`folder` holds just the names of `expected`, each with the content of the file that it maps to.
+
+    With a `sample`, every name is checked, and the content of the first, the last and so many others.
+    """
+    present = set(names_in(folder))
     verdict = Verdict([f"{name}: missing" for name in expected if name not in present])
     verdict.problems += [f"{name}: should not exist" for name in sorted(present - expected.keys())]
+    names = [name for name in expected if name in present]
+    if sample is not None and sample + 2 < len(names):
+        names = [names[0], *random.sample(names[1:-1], sample), names[-1]]
     repeats = defaultdict(list)
-    for name, reference in expected.items():
-        if name in present:
-            repeats[reference].append(folder / name)
-    return verdict.include(*in_parallel(lambda group: _check_repeats(*group), repeats.items()))
+    for name in names:
+        repeats[expected[name]].append(name)
+    return verdict.include(*in_parallel(lambda group: _check_repeats(folder, *group), list(repeats.items())))
 
 
-def check_extremes(
-    records: Sequence[Mapping[str, Any]], inputs: Sequence[Path], references: Sequence[Mapping[str, Any]]
-) -> Verdict:
-    """`minmax --json` has a line for each input, in order, with its original's findings."""
-    if [record["input"] for record in records] != [str(path) for path in inputs]:
-        return Verdict([f"the {len(records):,} results are not those of the {len(inputs):,} inputs in order"])
+def check_size(ours: int, peers: int, allowance: float) -> Verdict:
+    """The bytes of our outputs are no more than `allowance` times those of the peer's."""
+    larger = f"the outputs are {ours / peers:.3f} times the size of the peer's, and may be {allowance:g}"
+    return Verdict([larger] * (ours > allowance * peers))
+
+
+def check_extremes(records: Sequence[Mapping[str, Any]], expected: Mapping[str, Any]) -> Verdict:
+    """`minmax --json` has a line for each name in `expected`, in order, with the findings that it maps to."""
+    if [Path(record["input"]).name for record in records] != list(expected):
+        return Verdict(
+            [f"the {len(records):,} results are not those of the {len(expected):,} inputs in order"]
+        )
     verdict = Verdict()
-    for index, record in enumerate(records):
-        wanted = references[index % len(references)]["channels"]
+    for record, (name, wanted) in zip(records, expected.items(), strict=True):
         if not record["channels"] or record["channels"] != wanted:
-            verdict.problems.append(f"{inputs[index].name}: {record['channels']}, not {wanted}")
+            verdict.problems.append(f"{name}: {record['channels']}, not {wanted}")
     return verdict
 
 
@@ -90,27 +103,24 @@ def errors_of(records: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     return {Path(record["input"]).name: record["error"] for record in records if record["status"] != "ok"}
 
 
-def same_bytes(first: Path, second: Path) -> bool:
-    with open(first, "rb", buffering=0) as one, open(second, "rb", buffering=0) as other:
-        while (block := one.read(_BLOCK)) == other.read(_BLOCK):
-            if not block:
-                return True
-    return False
+def digest(path: Path | str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return hashlib.sha256(file.read()).digest()
 
 
-def _check_repeats(reference: Path, outputs: list[Path]) -> Verdict:
+def _check_repeats(folder: Path, reference: Path, names: list[str]) -> Verdict:
     """A file with the bytes of one already found right need not be decoded."""
     verdict = Verdict()
     wanted = _decode(reference)
-    right: list[Path] = []
-    for path in outputs:
-        if any(same_bytes(path, known) for known in right):
+    right: set[bytes] = set()
+    for name in names:
+        if (content := digest(f"{folder}/{name}")) in right:
             continue
         try:
-            _compare(_decode(path), wanted, path.suffix, verdict)
-            right.append(path)
-        except (ValueError, EOFError, cv2.error) as error:
-            verdict.problems.append(f"{path.name}: {error}")
+            compare(_decode(folder / name), wanted, reference.suffix, verdict)
+            right.add(content)
+        except (ValueError, EOFError, RuntimeError, cv2.error) as error:
+            verdict.problems.append(f"{name}: {error}")
     return verdict
 
 
@@ -135,7 +145,7 @@ def _read_cloud(path: Path) -> Array:
     return points
 
 
-def _compare(found: Array, wanted: Array, suffix: str, verdict: Verdict) -> None:
+def compare(found: Array, wanted: Array, suffix: str, verdict: Verdict) -> None:
     """Raises ValueError unless they agree."""
     if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
         raise ValueError(f"{found.dtype} {found.shape}, not {wanted.dtype} {wanted.shape}")
@@ -144,7 +154,7 @@ def _compare(found: Array, wanted: Array, suffix: str, verdict: Verdict) -> None
         mean, greatest = difference.mean(), difference.max()
         verdict.note("jpeg_mean", mean)
         verdict.note("jpeg_max", greatest)
-        if mean > JPEG_MEAN_TOLERANCE or greatest > JPEG_MAX_TOLERANCE:
+        if mean > JPEG_TOLERANCE[0] or greatest > JPEG_TOLERANCE[1]:
             raise ValueError(f"differs by {mean:.2f} on average and by up to {greatest}")
     elif wanted.dtype.kind == "f":
         if not np.isfinite(found).all():

@@ -1,26 +1,20 @@
 """The timing corpus: mosaics of real photographs and of a real disparity map.
 
 The sources are files inside scikit-image's wheel. Tiles are random crops, so no row repeats itself inside a
-deflate window. A few originals are encoded, and the other files are copies: file i repeats original i % n.
-
-    python -m benchmarks.corpus /dev/shm/corpus png=4000 disp=500
+deflate window.
 """
 
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 
-import click
 import cv2
 import numpy as np
+import tifffile
+from numpy import ndarray as Array
 from PIL import Image
-
-from benchmarks.files import in_parallel, listing
-from gpuproc.core.spec import Array
-
-DISTINCT = 32
 
 _PHOTOS = "motorcycle_left", "astronaut", "coffee", "chelsea", "ihc", "motorcycle_right"
 _TILE_HEIGHT, _TILE_WIDTH = 270, 320
@@ -53,75 +47,83 @@ def mosaic(sources: Sequence[Array], height: int, width: int, seed: int) -> Arra
     return image
 
 
-def _write_png(stem: Path, seed: int) -> None:
-    Image.fromarray(mosaic(photos(), 1080, 1920, seed)).save(f"{stem}.png")
+def _write_png(stem: Path, seed: int, height: int = 1080, width: int = 1920) -> None:
+    Image.fromarray(mosaic(photos(), height, width, seed)).save(f"{stem}.png")
 
 
 def _write_jpeg(stem: Path, seed: int) -> None:
     Image.fromarray(mosaic(photos(), 3000, 4000, seed)).save(f"{stem}.jpg", quality=92)
 
 
-def _write_kitti(stem: Path, seed: int) -> None:
-    disparity = np.nan_to_num(mosaic([_disparity()], 1024, 2048, seed), posinf=0)
-    Image.fromarray(np.round(disparity * 256).astype(np.uint16)).save(f"{stem}.png")
+def _filled_disparity(height: int, width: int, seed: int) -> Array:
+    return np.nan_to_num(mosaic([_disparity()], height, width, seed), posinf=0)
+
+
+def _write_disparity(stem: Path, seed: int, height: int = 1024, width: int = 2048) -> None:
+    stored = np.round(_filled_disparity(height, width, seed) * 256).astype(np.uint16)
+    Image.fromarray(stored).save(f"{stem}.png")
 
 
 def _write_pfm(stem: Path, seed: int) -> None:
     cv2.imwrite(f"{stem}.pfm", mosaic([_disparity()], 1024, 2048, seed))
 
 
-def _write_thumbnail(stem: Path, seed: int) -> None:
-    Image.fromarray(mosaic(photos(), 64, 64, seed)).save(f"{stem}.png")
+def _snapshot(seed: int) -> Image.Image:
+    """Mostly 500 on the long side, as in ImageNet; one in 32 is three times that."""
+    random = np.random.default_rng(seed)
+    long = 1500 if seed % 32 == 31 else 500
+    short = int(long * random.uniform(0.6, 0.95))
+    height, width = (short, long) if random.random() < 0.75 else (long, short)
+    return Image.fromarray(mosaic(photos(), height, width, seed))
 
 
-KINDS: dict[str, Callable[[Path, int], None]] = {
-    "png": _write_png,
-    "jpg": _write_jpeg,
-    "disp": _write_kitti,
-    "pfm": _write_pfm,
-    "thumbnail": _write_thumbnail,
+def _write_photo(stem: Path, seed: int) -> None:
+    _snapshot(seed).save(f"{stem}.jpg", quality=92, subsampling=2 * (seed % 2))
+
+
+def _write_web(stem: Path, seed: int) -> None:
+    _snapshot(seed).save(f"{stem}.jpg", quality=85, progressive=seed % 3 == 0, optimize=True)
+
+
+def _write_label(stem: Path, seed: int) -> None:
+    image = Image.fromarray((_filled_disparity(1024, 2048, seed) // 4).astype(np.uint8))
+    image.putpalette(np.random.default_rng(0).integers(0, 256, 768, np.uint8).tobytes())
+    image.save(f"{stem}.png")
+
+
+def _write_micro(stem: Path, seed: int) -> None:
+    signal = mosaic(photos(), 2048, 2048, seed)[..., 1].astype(np.float32) * 8
+    pixels = np.random.default_rng(seed).poisson(signal).astype(np.uint16)
+    compression = "lzw" if seed % 2 else "zlib"
+    tifffile.imwrite(f"{stem}.tif", pixels, compression=compression, predictor=True, rowsperstrip=16)
+
+
+def _write_numbered(stem: Path, seed: int) -> None:
+    """A tile whose corner has its number as a colour, because two random crops can be the same."""
+    tile = mosaic(photos(), 64, 64, seed)
+    tile[:8, :8] = list(seed.to_bytes(3))
+    Image.fromarray(tile).save(f"{stem}.png")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`write` takes a path with no suffix, and a seed. So many `distinct` files are encoded, then copied."""
+
+    write: Callable[[Path, int], None]
+    distinct: int = 32
+
+
+KINDS = {
+    "png": Kind(_write_png),
+    "jpg": Kind(_write_jpeg),
+    "disp": Kind(_write_disparity),
+    "pfm": Kind(_write_pfm),
+    "photo": Kind(_write_photo, 1024),
+    "web": Kind(_write_web, 1024),
+    "tile": Kind(partial(_write_png, height=64, width=64), 1024),
+    "patch": Kind(partial(_write_png, height=224, width=224), 1024),
+    "label": Kind(_write_label),
+    "micro": Kind(_write_micro),
+    "kitti": Kind(partial(_write_disparity, height=375, width=1242)),
+    "numbered": Kind(_write_numbered, 8192),
 }
-
-
-def stem_of(index: int) -> str:
-    return f"{index:06}"
-
-
-def write_originals(folder: Path, write: Callable[[Path, int], None], count: int) -> list[Path]:
-    folder.mkdir(parents=True, exist_ok=True)
-    in_parallel(lambda index: write(folder / stem_of(index), index), range(count))
-    return listing(folder)[:count]
-
-
-def repeat(originals: Sequence[Path], folder: Path, count: int) -> list[Path]:
-    """Copies, not links, which would be read from the processor's cache. Files already there are kept."""
-    folder.mkdir(parents=True, exist_ok=True)
-    sources = (originals[index % len(originals)] for index in range(count))
-    copies = [(source, folder / (stem_of(index) + source.suffix)) for index, source in enumerate(sources)]
-    present = set(listing(folder))
-    in_parallel(lambda copy: shutil.copyfile(*copy), (copy for copy in copies if copy[1] not in present))
-    return [path for _, path in copies]
-
-
-def build(root: Path | str, counts: Mapping[str, int], distinct: int = DISTINCT) -> None:
-    """Fill `root/KIND` with so many files of each kind."""
-    for kind, count in counts.items():
-        folder = Path(root, kind)
-        repeat(write_originals(folder, KINDS[kind], min(count, distinct)), folder, count)
-
-
-@click.command(help=f"Write COUNT files into ROOT/KIND. The kinds are {', '.join(KINDS)}.")
-@click.argument("root", type=click.Path(file_okay=False, path_type=Path))
-@click.argument("requests", metavar="KIND=COUNT...", nargs=-1, required=True)
-def main(root: Path, requests: tuple[str, ...]) -> None:
-    counts = {}
-    for request in requests:
-        kind, _, count = request.partition("=")
-        if kind not in KINDS or not count.isdecimal():
-            raise click.UsageError(f"{request!r} is not KIND=COUNT, with a kind of {', '.join(KINDS)}")
-        counts[kind] = int(count)
-    build(root, counts)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,36 +1,59 @@
 """Making and deleting tens of gigabytes of files on every core."""
 
+import multiprocessing
 import os
 import shutil
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 CORES = len(os.sched_getaffinity(0))
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_FEW_FILES = 128
 
-def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """In order. Each thread takes one share, because a task per small file costs more than the file."""
-    listed = list(items)
-    with ThreadPoolExecutor(CORES) as pool:
-        shares = list(pool.map(lambda first: [work(item) for item in listed[first::CORES]], range(CORES)))
-    return [shares[index % CORES][index // CORES] for index in range(len(listed))]
+# Inherited by the forked workers, so that neither the function nor the items need be pickled.
+_task: tuple[Callable[[Any], Any], Sequence[Any]]
+
+
+def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """In order, with a process on every core. It forks, so call it while no other thread is at work."""
+    global _task
+    if (shares := min(CORES, len(items))) <= 1:
+        return [work(item) for item in items]
+    _task = work, items
+    outcomes: list[Any] = [None] * len(items)
+    with ProcessPoolExecutor(shares, multiprocessing.get_context("fork")) as pool:
+        parts = [slice(first, None, shares) for first in range(shares)]
+        for part, done in zip(parts, pool.map(_do_part, parts), strict=True):
+            outcomes[part] = done
+    return outcomes
+
+
+def _do_part(part: slice) -> list[Any]:
+    work, items = _task
+    return [work(item) for item in items[part]]
+
+
+def names_in(folder: Path) -> list[str]:
+    return os.listdir(folder) if folder.is_dir() else []
 
 
 def listing(folder: Path) -> list[Path]:
-    return [folder / name for name in sorted(os.listdir(folder))] if folder.is_dir() else []
+    return [folder / name for name in sorted(names_in(folder))]
 
 
-def total_bytes(paths: Iterable[Path]) -> int:
-    return sum(path.stat().st_size for path in paths)
+def mean_bytes(paths: Sequence[Path]) -> int:
+    return sum(path.stat().st_size for path in paths) // max(1, len(paths))
 
 
 def delete(folder: Path) -> None:
-    in_parallel(os.unlink, [Path(parent, name) for parent, _, names in os.walk(folder) for name in names])
+    paths = [f"{parent}/{name}" for parent, _, names in os.walk(folder) for name in names]
+    if len(paths) > _FEW_FILES:
+        in_parallel(os.unlink, paths)
     shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -41,11 +64,13 @@ def touch_space(folder: Path, size: int) -> None:
     """
     block = bytes(1 << 20)
 
-    def fill(index: int) -> None:
-        with open(folder / str(index), "wb") as file:
+    def fill(path: Path) -> None:
+        with open(path, "wb") as file:
             for _ in range(size // len(block) // CORES):
                 file.write(block)
 
     folder.mkdir()
-    in_parallel(fill, range(CORES))
-    delete(folder)
+    paths = [folder / str(index) for index in range(CORES)]
+    in_parallel(fill, paths)
+    in_parallel(os.unlink, paths)
+    folder.rmdir()

@@ -1,103 +1,106 @@
-"""The whole jobs, beside the peer and against their targets."""
+"""The whole jobs, beside the peer and a baseline, and against their targets."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
-from benchmarks import checks, tables
+from benchmarks import checks, contest, tables
 from benchmarks.bench import Bench
 from benchmarks.catalogue import Job
-from benchmarks.files import listing, total_bytes
+from benchmarks.contest import Contender
+from benchmarks.files import names_in
+from benchmarks.store import Inputs
 from benchmarks.tables import NOT_MEASURED, Row, Section
+from benchmarks.timing import Run
 
-_HOST_MEMORY_TARGET = 4 << 30
+# A job of so few files is timed whole on both sides, and three times, because start-up is most of it.
+_FEW_FILES = 200
+_MOST_FILES_WEIGHED = 4096
 
 
 def measure(bench: Bench) -> Iterator[Row]:
     bench.prepare(bench.jobs)
     for job in bench.jobs:
-        yield tables.attempt(job.name, _measure_job, bench, job)
+        try:
+            yield from _measure_job(bench, job)
+        except Exception as error:
+            yield tables.failed_row(job.name, error)
 
 
-def _measure_job(bench: Bench, job: Job) -> Row:
+def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
     inputs = bench.lay_out(job, bench.scaled(job.files))
-    run, verdict = bench.time_ours(job, inputs)
-    peer = None
+    shared = min(len(inputs), max(_FEW_FILES, round(len(inputs) * (bench.peer_scale or 1))))
+    weighed = replace(inputs, count=min(shared, _MOST_FILES_WEIGHED))
+
+    def inspect(files: Inputs, has_our_pixels: bool, run: Run) -> Row:
+        verdict = bench.check(job, files, run) if has_our_pixels else checks.Verdict()
+        if job.writes and not has_our_pixels and (written := len(names_in(bench.output))) != len(files):
+            verdict.problems.append(f"{written:,} outputs for {len(files):,} inputs")
+        size = None
+        if job.writes and not verdict.problems:
+            size = sum(os.path.getsize(bench.output / name) for name in bench.expectations(job, weighed))
+        return {"files": len(files), "bytes": size, **verdict.figures()}
+
+    run = partial(bench.run_job, job, inputs)
+    ours = [Contender(partial(run, side=side), partial(inspect, inputs, True)) for side in bench.sides]
+    baseline = peer = pool = None
+    if side := bench.baseline_of(job):
+        baseline = Contender(partial(run, side=side), partial(inspect, inputs, False))
     if bench.peer_scale is not None:
-        shared = inputs[: max(1, round(len(inputs) * bench.peer_scale))]
-        our_bytes = total_bytes(listing(bench.output)[: len(shared)])
-        peer = {"files": len(shared), "seconds": bench.time_peer(job, shared).seconds}
-        if job.writes:
-            peer["size_ratio"] = our_bytes / total_bytes(listing(bench.output))
-            verdict.problems += _disagreements(bench, job, shared)
-    targets = {"target": job.target, "size_target": job.size_target}
-    return {
-        "title": job.title,
-        "files": len(inputs),
-        **targets,
-        **run.figures(),
-        **verdict.figures(),
-        "peer": peer,
-    }
+        part, pool = bench.store.first(inputs, shared), bench.faster_pool(job)
+        # The peer's outputs are an independent check of the CPU path, and show that both did the same work.
+        inspect_peer = partial(inspect, part, job.writes and job.peer_has_same_pixels)
+        peer = Contender(
+            partial(bench.run_peer, job, part, pool), inspect_peer, contest.SECONDS_OF_A_STEADY_PEER
+        )
+    contest.hold([*ours, baseline, peer], max(bench.repeats, 3 * (job.files <= _FEW_FILES)))
 
-
-def _disagreements(bench: Bench, job: Job, inputs: Sequence[Path]) -> list[str]:
-    """The peer's outputs are an independent check of the CPU path, and show that both did the same work."""
-    if not job.peer_has_same_pixels:
-        return []
-    return [f"the peer's {problem}" for problem in bench.check_output(job, inputs).problems]
+    for side, contender in zip(bench.sides, ours, strict=True):
+        row = contest.beside(contender, baseline=baseline, peer=peer)
+        if row.get("bytes") and row["peer"] and (peers := row["peer"]["bytes"]):
+            row["size_ratio"] = row["bytes"] / peers
+            row["problems"] += checks.check_size(row["bytes"], peers, job.size_target).problems
+        names = {"label": side.naming(job.name), "title": side.naming(job.title)}
+        yield names | {"target": job.target, "peer_pool": pool} | row
 
 
 def table(rows: list[Row]) -> str:
+    baseline_header, baseline_cells = contest.baseline_columns(rows)
+    peer_header = ["peer, files/s", "ratio", "target", "size / peer's"]
     speed = tables.markdown_table(
-        ["job", "files", "seconds", "files/s", "peer, files/s", "ratio", "target", "size / peer's"],
+        ["job", "files", "seconds", "files/s", *baseline_header, *peer_header],
         (
             [
                 row["title"],
                 f"{row['files']:,}",
-                f"{row['seconds']:.2f}",
+                contest.seconds_cell(row),
                 tables.rate_cell(row),
+                *baseline_cells(row),
                 *_peer_cells(row),
             ]
             for row in rows
         ),
     )
     resources = tables.markdown_table(
-        ["job", "peak host memory", "peak GPU memory", "files by codec", "against the CPU path"],
-        (
-            [
-                row["title"],
-                tables.memory_cell(row["host_bytes"])
-                + ", **over 4 GiB**" * (row["host_bytes"] > _HOST_MEMORY_TARGET),
-                tables.memory_cell(row["gpu_bytes"]),
-                tables.codecs_cell(row),
-                tables.check_cell(row),
-            ]
-            for row in rows
-        ),
+        ["job", "files by codec", "checks"],
+        ([row["label"], tables.codecs_cell(row), tables.check_cell(row)] for row in rows),
     )
+    mean, greatest = checks.JPEG_TOLERANCE
     note = (
-        "Times are of the whole process. GPU memory includes the CUDA context. A JPEG output may differ from"
-        f" the CPU path's by {checks.JPEG_MEAN_TOLERANCE:g} levels on average and {checks.JPEG_MAX_TOLERANCE}"
-        f" at most, and a float by {checks.FLOAT_TOLERANCE:g} of its magnitude."
+        "Times are of the whole process. A sample of outputs is checked against the CPU path's: a JPEG may"
+        f" differ by {mean:g} levels on average and {greatest} at most, and a float by"
+        f" {checks.FLOAT_TOLERANCE:g} of its magnitude."
     )
+    if any(row["peer"] and row["peer"]["files"] != row["files"] for row in rows):
+        note += " A peer on fewer files pays more for its start-up, so **those ratios are too high**."
     return "\n\n".join([speed, resources, note])
 
 
 def _peer_cells(row: Row) -> list[str]:
-    peer, target = row["peer"], f"{row['target']:g}x"
-    if peer is None:
-        return [NOT_MEASURED, NOT_MEASURED, target, NOT_MEASURED]
-    ratio = tables.rate(row) / tables.rate(peer)
-    size = NOT_MEASURED
-    if "size_ratio" in peer:
-        size = f"{peer['size_ratio']:.2f}" + ", **larger**" * (peer["size_ratio"] > row["size_target"])
-    fewer = f" (on {peer['files']:,})" * (peer["files"] != row["files"])
-    return [
-        tables.rate_cell(peer) + fewer,
-        f"{ratio:.2f}x",
-        tables.against(target, ratio >= row["target"]),
-        size,
-    ]
+    size = f"{row['size_ratio']:.3f}" if "size_ratio" in row else NOT_MEASURED
+    rate, *against = tables.peer_cells(row)
+    return [rate + ", threads" * (row["peer_pool"] == "threads"), *against, size]
 
 
-SECTIONS = [Section("jobs", "Whole jobs", measure, table)]
+SECTION = Section("jobs", "Whole jobs", measure, table)

@@ -1,6 +1,10 @@
-"""The same work by NPP, CuPy and PyTorch. Each function gives a call that queues it on the default stream."""
+"""The same work by NPP, CuPy and PyTorch.
+
+Each function takes a CuPy array, and gives a call that queues the work on the default stream.
+"""
 
 import ctypes
+import math
 import os
 from collections.abc import Callable
 from functools import cache
@@ -8,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from gpuproc.cuda.image import DeviceImage
 
 Work = Callable[[], object]
 
@@ -39,10 +41,10 @@ class _StreamContext(ctypes.Structure):
     )
 
 
-def npp_pyrdown(image: DeviceImage) -> Work:
+def npp_pyrdown(image: Any) -> Work:
     import cupy
 
-    half = DeviceImage(image.width // 2, image.height // 2, image.channels, image.dtype)
+    half = cupy.empty((image.shape[0] // 2, image.shape[1] // 2, *image.shape[2:]), image.dtype)
     taps = cupy.asarray(_TAPS)
     run = _npp("nppif", "FilterGaussPyramidLayerDownBorder", image)
     return lambda: run(
@@ -56,38 +58,35 @@ def npp_pyrdown(image: DeviceImage) -> Work:
     )
 
 
-def npp_minmax(image: DeviceImage) -> Work:
+def npp_minmax(image: Any) -> Work:
     import cupy
 
     size = ctypes.c_size_t()
-    _npp("nppist", "MinMaxIndxGetBufferHostSize", image)(_Pair(image.width, image.height), ctypes.byref(size))
+    _npp("nppist", "MinMaxIndxGetBufferHostSize", image)(_Pair(*image.shape[1::-1]), ctypes.byref(size))
     # Two values, two places, and the scratch memory.
     buffers = [cupy.empty(nbytes, np.uint8) for nbytes in (16, 16, 16, 16, size.value)]
     run = _npp("nppist", "MinMaxIndx", image)
     return lambda: run(*_describe(image), *(ctypes.c_void_p(buffer.data.ptr) for buffer in buffers))
 
 
-def cupy_pyrdown(image: DeviceImage) -> Work:
+def cupy_pyrdown(image: Any) -> Work:
     import cupy
     from cupyx.scipy.ndimage import correlate1d
 
-    array, taps = cupy.asarray(image), cupy.asarray(_TAPS)
+    taps = cupy.asarray(_TAPS)
 
     def work() -> Any:
-        rows = correlate1d(array, taps, 0, output=np.float32, mode="mirror")[::2]
-        return correlate1d(rows, taps, 1, mode="mirror")[:, ::2].astype(array.dtype)
+        rows = correlate1d(image, taps, 0, output=np.float32, mode="mirror")[::2]
+        return correlate1d(rows, taps, 1, mode="mirror")[:, ::2].astype(image.dtype)
 
     return work
 
 
-def cupy_minmax(image: DeviceImage) -> Work:
-    import cupy
-
-    array = cupy.asarray(image)
-    return lambda: (array.argmin(), array.argmax())
+def cupy_minmax(image: Any) -> Work:
+    return lambda: (image.argmin(), image.argmax())
 
 
-def torch_pyrdown(image: DeviceImage) -> Work:
+def torch_pyrdown(image: Any) -> Work:
     import torch
 
     tensor = torch.from_dlpack(image)[None, None]
@@ -95,19 +94,19 @@ def torch_pyrdown(image: DeviceImage) -> Work:
     return lambda: torch.nn.functional.conv2d(tensor, weights, stride=2, padding=2)
 
 
-def torch_minmax(image: DeviceImage) -> Work:
+def torch_minmax(image: Any) -> Work:
     import torch
 
     tensor = torch.from_dlpack(image)
     return lambda: (tensor.argmin(), tensor.argmax())
 
 
-def _describe(image: DeviceImage) -> tuple[Any, ...]:
-    return ctypes.c_void_p(image.ptr), image.pitch, _Pair(image.width, image.height)
+def _describe(image: Any) -> tuple[Any, ...]:
+    return ctypes.c_void_p(image.data.ptr), image.strides[0], _Pair(*image.shape[1::-1])
 
 
-def _npp(library: str, name: str, image: DeviceImage) -> Callable[..., None]:
-    full_name = f"nppi{name}_{_NPP_TYPES[image.dtype.name]}_C{image.channels}R_Ctx"
+def _npp(library: str, name: str, image: Any) -> Callable[..., None]:
+    full_name = f"nppi{name}_{_NPP_TYPES[image.dtype.name]}_C{math.prod(image.shape[2:])}R_Ctx"
     function, context = getattr(_library(library), full_name), _stream_context()
 
     def run(*arguments: Any) -> None:

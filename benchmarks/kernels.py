@@ -1,18 +1,15 @@
-"""The kernels beside a device copy, NPP, CuPy and PyTorch: python -m benchmarks.kernels [--no-peers]
+"""The public functions on resident CuPy arrays, beside a device copy, NPP, CuPy and PyTorch."""
 
-Rates are GB/s of pixels read plus written, on resident random images. Python's share is not in the time.
-"""
-
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import click
 import cv2
 import numpy as np
 
-from benchmarks import resident
+import gpuproc
+from benchmarks import resident, tables
 from benchmarks.kernel_peers import (
     Work,
     cupy_minmax,
@@ -22,190 +19,145 @@ from benchmarks.kernel_peers import (
     torch_minmax,
     torch_pyrdown,
 )
-from gpuproc import ColorDisp, DeviceImage, FatalError, MinMax, PyrDown, Reproject
-from gpuproc.core.spec import Spec
-from gpuproc.cuda import probe
-from gpuproc.cuda.lane import Lane
-from gpuproc.ops.base import Call, Operation, Outcome
+from benchmarks.resident import download_rows
+from benchmarks.tables import NOT_MEASURED, Row
 
 SIDE = 16384
-BATCH = 256
 PEERS = ("NPP", "CuPy", "PyTorch")
 
 _CHECKED_ROWS = 20
 _Q = np.array([[1, 0, 0, -8000], [0, 1, 0, -8100], [0, 0, 0, 9000], [0, 0, 5, 2]], np.float64)
 
-Check = Callable[[Lane, Operation, DeviceImage, Outcome[DeviceImage]], None]
-
 
 @dataclass(frozen=True)
 class Case:
-    name: str
-    op: Operation
-    spec: Spec
-    check: Check
-    peers: Mapping[str, Callable[[DeviceImage], Work]] = field(default_factory=dict)
-    images: int = 1
+    """`check` takes the image and the result, and raises if it is wrong. `target` is a share of a copy."""
+
+    call: Callable[[Any], Any]
+    check: Callable[[Any, Any], None]
+    dtype: str
+    channels: tuple[int, ...] = ()
+    peers: Mapping[str, Callable[[Any], Work]] = field(default_factory=dict)
+    hole: float | None = None
+    target: float = 0.8
 
 
-@dataclass
-class Row:
-    """`rate` is None, and `failure` says why, if the kernel did not run or its result was wrong."""
-
-    name: str
-    copy_rate: float
-    rate: float | None = None
-    failure: str | None = None
-    peer_rates: dict[str, float] = field(default_factory=dict)
-    skipped_peers: dict[str, str] = field(default_factory=dict)
-
-
-def measure(peers: Sequence[str] = PEERS) -> list[Row]:
-    gpu = probe.open_gpu(0)
-    lane = Lane(gpu, gpu.current_stream())
-    clock = resident.Clock(lane)
-    rows = []
-    for case in cases():
-        rows.append(measure_case(case, lane, clock, peers))
-        gpu.release_pooled(lane.stream)
-        print(_line(rows[-1]), file=sys.stderr, flush=True)
-    return rows
-
-
-def table(rows: Sequence[Row]) -> str:
-    lines = [
-        f"GB/s read plus written, on one resident {SIDE} x {SIDE} image unless a batch is named."
-        f" A device copy reaches {rows[0].copy_rate:,.0f}.",
-        "",
-        f"| kernel | gpuproc | of the copy | {' | '.join(PEERS)} |",
-        "|---|--:|--:|" + "--:|" * len(PEERS),
-        *map(_line, rows),
-    ]
-    remarks = [f"{row.name} failed: {row.failure}" for row in rows if row.failure]
-    remarks += [f"{peer} was skipped: {why}" for row in rows for peer, why in row.skipped_peers.items()]
-    return "\n\n".join(["\n".join(lines), *dict.fromkeys(remarks)])
-
-
-def _line(row: Row) -> str:
-    ours = ["failed", ""] if row.rate is None else [f"{row.rate:,.0f}", f"{row.rate / row.copy_rate:.0%}"]
-    peers = dict.fromkeys(row.skipped_peers, "skipped")
-    peers |= {peer: f"{rate:,.0f}" for peer, rate in row.peer_rates.items()}
-    return f"| {' | '.join([row.name, *ours, *(peers.get(peer, '') for peer in PEERS)])} |"
-
-
-def cases() -> list[Case]:
-    def square(dtype: str, channels: int = 1) -> Spec:
-        return Spec(SIDE, SIDE, channels, np.dtype(dtype))
-
-    def frame(dtype: str, channels: int = 1) -> Spec:
-        return Spec(1920, 1080, channels, np.dtype(dtype))
-
-    def pyrdown(name: str, spec: Spec, **peers: Any) -> Case:
-        return Case(f"pyrdown {name}", PyrDown(), spec, _check_pyrdown, {"NPP": npp_pyrdown, **peers})
-
-    def minmax(name: str, spec: Spec, **peers: Any) -> Case:
-        return Case(f"minmax {name}", MinMax(), spec, _check_minmax, {"NPP": npp_minmax, **peers})
-
-    colordisp = ColorDisp(ndisp=256, layout="bgra")
-    batch = f"{BATCH} 1080p images"
-    return [
-        pyrdown("u8 x 1", square("u1"), CuPy=cupy_pyrdown),
-        pyrdown("u8 x 3", square("u1", 3)),
-        pyrdown("u16 x 1", square("u2"), CuPy=cupy_pyrdown),
-        pyrdown("f32 x 1", square("f4"), CuPy=cupy_pyrdown, PyTorch=torch_pyrdown),
-        pyrdown("f32 x 3", square("f4", 3)),
-        minmax("u8", square("u1"), CuPy=cupy_minmax, PyTorch=torch_minmax),
-        minmax("u16", square("u2"), CuPy=cupy_minmax),
-        minmax("f32", square("f4"), CuPy=cupy_minmax, PyTorch=torch_minmax),
-        Case("reproject f32", Reproject(_Q, form="dense"), square("f4"), _check_reproject),
-        Case("colordisp f32 to BGRA", colordisp, square("f4"), _check_against_cpu),
-        Case("colordisp u8 to BGRA", colordisp, square("u1"), _check_against_cpu),
-        Case(f"pyrdown u8 x 3, {batch}", PyrDown(), frame("u1", 3), _check_pyrdown, images=BATCH),
-        Case(f"minmax u16, {batch}", MinMax(), frame("u2"), _check_minmax, images=BATCH),
-    ]
-
-
-def measure_case(case: Case, lane: Lane, clock: resident.Clock, peers: Sequence[str]) -> Row:
-    """Whatever goes wrong is told in this row, and the others are still measured."""
-    row = Row(case.name, clock.copy_rate)
-    try:
-        images = resident.random_images(lane, case.spec, case.images)
-        for value, (x, y) in _planted(case.spec).items():
-            resident.set_pixel(lane, images[-1], x, y, value)
-        calls = [Call(case.op, image) for image in images]
-        nbytes = case.images * sum(spec.nbytes for spec in (case.spec, *case.op.outputs(case.spec)))
-        case.check(lane, case.op, images[-1], case.op.cuda(lane, calls)[-1])
-        row.rate = clock.rate(nbytes, lambda: case.op.cuda(lane, calls))
-    except Exception as error:
-        row.failure = _one_line(error)
-        return row
-    for peer, prepare in case.peers.items():
-        if peer in peers:
-            try:
-                row.peer_rates[peer] = clock.rate(nbytes, prepare(images[0]))
-            except Exception as error:
-                row.skipped_peers[peer] = _one_line(error)
+def measure(name: str, scale: float, peers: bool) -> Row:
+    case, side = CASES[name], resident.scaled_side(SIDE, scale)
+    image = resident.random_image((side, side, *case.channels), case.dtype, case.hole)
+    for value, (x, y) in _planted(image).items():
+        image[y, x] = value
+    seconds = resident.seconds_a_call(lambda: case.call(image))
+    # Checked after the timing, when whatever a call keeps for the next one is in use.
+    result = case.call(image)
+    case.check(image, result)
+    gigabytes = (image.nbytes + getattr(result, "nbytes", 0)) / 1e9
+    row: Row = {"side": side, "rate": gigabytes / seconds, "copy_rate": resident.copy_rate(), "skipped": []}
+    for peer, prepare in case.peers.items() if peers else ():
+        try:
+            row[peer] = gigabytes / resident.seconds_a_call(prepare(image))
+        except Exception as error:
+            row["skipped"].append(f"{peer} was skipped: {tables.one_line(error)}")
     return row
 
 
-def _one_line(error: Exception) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+def table(rows: list[Row]) -> str:
+    def cells(row: Row) -> list[str]:
+        share, target = row["rate"] / row["copy_rate"], CASES[row["label"]].target
+        ours = [f"{row['rate']:,.0f}", f"{share:.0%}", tables.against(f"{target:.0%}", share >= target)]
+        return [
+            row["label"],
+            *ours,
+            *(f"{row[peer]:,.0f}" if peer in row else NOT_MEASURED for peer in PEERS),
+        ]
+
+    header = ["kernel", "gpuproc", "of the copy", "target", *PEERS]
+    note = (
+        f"GB/s read plus written, over {resident.CALLS_IN_A_ROW} calls in a row of the public function on a"
+        f" resident {rows[0]['side']} x {rows[0]['side']} image."
+        f" A device copy reaches {rows[0]['copy_rate']:,.0f}."
+    )
+    return "\n\n".join([tables.markdown_table(header, map(cells, rows)), note, *tables.skipped(rows)])
 
 
-def _planted(spec: Spec) -> dict[int, tuple[int, int]]:
+def _planted(image: Any) -> dict[int, tuple[int, int]]:
     """A least and a greatest value, and their places."""
+    height, width = image.shape[:2]
     return {
-        resident.LEAST_RANDOM - 1: (spec.width - 2, spec.height - 1),
-        resident.GREATEST_RANDOM + 1: (spec.width // 3, spec.height // 2),
+        resident.LEAST_RANDOM - 1: (width - 2, height - 1),
+        resident.GREATEST_RANDOM + 1: (width // 3, height // 2),
     }
 
 
-def _bands(image: DeviceImage) -> list[range]:
+def _bands(image: Any) -> list[range]:
     """The rows that are checked: at the top, in the middle and at the bottom."""
-    starts = (0, image.height // 2, image.height - _CHECKED_ROWS)
+    starts = (0, len(image) // 2, len(image) - _CHECKED_ROWS)
     return [range(start, start + _CHECKED_ROWS) for start in starts]
 
 
-def _check_pyrdown(lane: Lane, op: Operation, image: DeviceImage, outcome: Outcome[DeviceImage]) -> None:
-    for rows in _bands(outcome.images[0]):
-        read = range(max(2 * rows.start - 2, 0), min(2 * rows.stop + 1, image.height))
-        expected = cv2.pyrDown(resident.download_rows(lane, image, read))[rows.start - read.start // 2 :]
-        made = resident.download_rows(lane, outcome.images[0], rows)
-        np.testing.assert_allclose(made, expected[: len(rows)], rtol=1e-6)
+def _check_halved(halve_on_host: Callable[[Any], Any], image: Any, half: Any) -> None:
+    np.testing.assert_equal(len(half), len(image) // 2)
+    for rows in _bands(half):
+        read = range(max(2 * rows.start - 2, 0), min(2 * rows.stop + 1, len(image)))
+        expected = halve_on_host(download_rows(image, read))[rows.start - read.start // 2 :]
+        np.testing.assert_allclose(download_rows(half, rows), expected[: len(rows)], rtol=1e-6)
 
 
-def _check_minmax(lane: Lane, op: Operation, image: DeviceImage, outcome: Outcome[DeviceImage]) -> None:
-    planted = _planted(image.spec)
+def _check_minmax(image: Any, found: Any) -> None:
+    planted = _planted(image)
     np.testing.assert_equal(
-        astuple(outcome.facts().value[0]), (*planted, *planted.values(), image.spec.pixels)
+        (found.min, found.max, found.min_loc, found.max_loc, found.count),
+        (*planted, *planted.values(), image.size),
     )
 
 
-def _check_reproject(lane: Lane, op: Operation, image: DeviceImage, outcome: Outcome[DeviceImage]) -> None:
+def _check_reproject(image: Any, made: Any) -> None:
     for rows in _bands(image):
-        x, y = np.meshgrid(range(image.width), rows)
-        points = np.dstack([x, y, resident.download_rows(lane, image, rows), np.ones_like(x)]) @ _Q.T
+        x, y = np.meshgrid(range(image.shape[1]), rows)
+        points = np.dstack([x, y, download_rows(image, rows), np.ones_like(x)]) @ _Q.T
         expected = points[..., :3] / points[..., 3:]
-        errors = np.linalg.norm(resident.download_rows(lane, outcome.images[0], rows) - expected, axis=2)
+        errors = np.linalg.norm(download_rows(made, rows) - expected, axis=2)
         np.testing.assert_array_less(errors, 1e-6 * np.linalg.norm(expected, axis=2))
 
 
-def _check_against_cpu(lane: Lane, op: Operation, image: DeviceImage, outcome: Outcome[DeviceImage]) -> None:
+def _colour(image: Any, device: str | None = None) -> Any:
+    return gpuproc.colordisp(image, ndisp=256, layout="bgra", device=device)
+
+
+def _check_colours(image: Any, made: Any) -> None:
     for rows in _bands(image):
-        (expected,) = op.cpu(resident.download_rows(lane, image, rows)).images
-        np.testing.assert_array_equal(resident.download_rows(lane, outcome.images[0], rows), expected)
+        np.testing.assert_array_equal(download_rows(made, rows), _colour(download_rows(image, rows), "cpu"))
 
 
-@click.command(help=__doc__)
-@click.option("--no-peers", is_flag=True, help="Time only gpuproc and the copy.")
-def main(no_peers: bool) -> None:
-    try:
-        rows = measure(() if no_peers else PEERS)
-    except FatalError as error:
-        raise click.ClickException(str(error)) from None
-    print(table(rows))
-    sys.exit(any(row.failure for row in rows))
+def _pyrdown(dtype: str, *channels: int, **peers: Any) -> Case:
+    check = partial(_check_halved, cv2.pyrDown)
+    return Case(lambda image: gpuproc.pyrdown(image), check, dtype, channels, {"NPP": npp_pyrdown, **peers})
 
 
-if __name__ == "__main__":
-    main()
+def _pyrdown_disparity(dtype: str, encoding: str, hole: float) -> Case:
+    def halve(image: Any, device: str | None = None) -> Any:
+        return gpuproc.pyrdown(image, encoding=encoding, device=device)
+
+    return Case(halve, partial(_check_halved, partial(halve, device="cpu")), dtype, hole=hole, target=0.5)
+
+
+def _minmax(dtype: str, **peers: Any) -> Case:
+    everyone = {"NPP": npp_minmax, "CuPy": cupy_minmax, **peers}
+    return Case(lambda image: gpuproc.minmax(image), _check_minmax, dtype, peers=everyone)
+
+
+CASES = {
+    "pyrdown-u8": _pyrdown("u1", CuPy=cupy_pyrdown),
+    "pyrdown-u8x3": _pyrdown("u1", 3),
+    "pyrdown-u16": _pyrdown("u2", CuPy=cupy_pyrdown),
+    "pyrdown-f32": _pyrdown("f4", CuPy=cupy_pyrdown, PyTorch=torch_pyrdown),
+    "pyrdown-f32x3": _pyrdown("f4", 3),
+    "pyrdown-disparity-u16": _pyrdown_disparity("u2", "kitti", 0),
+    "pyrdown-disparity-f32": _pyrdown_disparity("f4", "raw", np.inf),
+    "minmax-u8": _minmax("u1", PyTorch=torch_minmax),
+    "minmax-u16": _minmax("u2"),
+    "minmax-f32": _minmax("f4", PyTorch=torch_minmax),
+    "reproject-f32": Case(lambda image: gpuproc.reproject(image, _Q), _check_reproject, "f4"),
+    "colordisp-f32": Case(_colour, _check_colours, "f4"),
+    "colordisp-u8": Case(_colour, _check_colours, "u1"),
+}

@@ -9,11 +9,11 @@ from typing import Any
 import cv2
 import numpy as np
 import tifffile
+from numpy import ndarray as Array
 from numpy.random import Generator
 from PIL import Image
 
 from benchmarks import corpus
-from gpuproc.core.spec import Array
 
 _LONGEST_SIDE = 256
 # On fewer pixels, the mean difference between two JPEG encoders is mostly chance.

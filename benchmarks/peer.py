@@ -1,12 +1,14 @@
-"""The peer: the script that a competent user would write today, OpenCV on a thread a core.
+"""The peer: the script that a competent user would write today, OpenCV on every core.
 
-A pool of processes is no faster at these image sizes. It uses nothing of gpuproc.
+It uses nothing of gpuproc, and prints the seconds that its pool worked.
 """
 
 import argparse
+import multiprocessing
 import os
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+import time
+from functools import partial
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -17,48 +19,53 @@ import numpy as np
 Q = np.array([[1, 0, 0, -1024], [0, 1, 0, -512], [0, 0, 0, 995], [0, 0, 1 / 0.193, 0]], np.float32)
 
 
-def read(path: Path) -> Any:
-    return cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+def read(folder: str, name: str) -> Any:
+    return cv2.imread(f"{folder}/{name}", cv2.IMREAD_UNCHANGED)
 
 
-def pyrdown(path: Path, output: Path) -> None:
-    cv2.imwrite(str(output / path.name), cv2.pyrDown(read(path)))
+def pyrdown(folder: str, output: str, name: str) -> None:
+    cv2.imwrite(f"{output}/{name}", cv2.pyrDown(read(folder, name)))
 
 
-def minmax(path: Path, output: Path) -> None:
-    cv2.minMaxLoc(read(path))
+def minmax(folder: str, output: str, name: str) -> None:
+    cv2.minMaxLoc(read(folder, name))
 
 
-def colordisp(path: Path, output: Path) -> None:
-    level = cv2.convertScaleAbs(read(path), alpha=255 / 256 / 64)
-    cv2.imwrite(str(output / path.name), cv2.applyColorMap(level, cv2.COLORMAP_JET))
+def colordisp(folder: str, output: str, name: str) -> None:
+    level = cv2.convertScaleAbs(read(folder, name), alpha=255 / 256 / 64)
+    cv2.imwrite(f"{output}/{name}", cv2.applyColorMap(level, cv2.COLORMAP_JET))
 
 
-def reproject(path: Path, output: Path) -> None:
-    stored = read(path)
+def reproject(folder: str, output: str, name: str) -> None:
+    stored = read(folder, name)
     dense = cv2.reprojectImageTo3D(stored.astype(np.float32) / 256, Q)
     points = np.compress((stored > 0).ravel(), dense.reshape(-1, 3), axis=0)
     properties = "".join(f"property float {axis}\n" for axis in "xyz")
     header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(points)}\n{properties}end_header\n"
-    with open(output / f"{path.stem}.ply", "wb") as file:
+    with open(f"{output}/{os.path.splitext(name)[0]}.ply", "wb") as file:
         file.write(header.encode())
         file.write(points.data)
 
 
 def main() -> None:
     commands = {command.__name__: command for command in (pyrdown, minmax, colordisp, reproject)}
+    pools = {"processes": multiprocessing.get_context("fork").Pool, "threads": ThreadPool}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
-    parser.add_argument("inputs", type=Path)
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--files", type=int, help="take only the first so many")
+    parser.add_argument("inputs")
+    parser.add_argument("output")
+    parser.add_argument("pool", choices=pools)
     arguments = parser.parse_args()
 
     cv2.setNumThreads(1)
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    paths = sorted(arguments.inputs.iterdir())[: arguments.files]
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(lambda path: commands[arguments.command](path, arguments.output), paths))
+    os.makedirs(arguments.output, exist_ok=True)
+    names, cores = sorted(os.listdir(arguments.inputs)), len(os.sched_getaffinity(0))
+    work = partial(commands[arguments.command], arguments.inputs, arguments.output)
+    with pools[arguments.pool](cores) as pool:
+        started = time.perf_counter()
+        # Chunks large enough to hide their cost, and small enough for the cores to finish together.
+        pool.map(work, names, chunksize=max(1, min(64, len(names) // cores // 64)))
+        print(time.perf_counter() - started)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """How the rate depends on the number of files, the codec and the GPU memory budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 from benchmarks import tables
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, median_run
 from benchmarks.catalogue import PYRDOWN_PNG, Job
+from benchmarks.store import Inputs
 from benchmarks.tables import NOT_MEASURED, Row, Section
 
 SERIES = {"auto": "--codec auto", "gpu": "--codec gpu", "cpu": "--codec cpu", "peer": "OpenCV on every core"}
@@ -36,12 +37,13 @@ def measure_batch_sizes(bench: Bench) -> Iterator[Row]:
             yield tables.attempt(f"{SERIES[series]} on {files:,}", _measure_series, bench, inputs, series)
 
 
-def _measure_series(bench: Bench, inputs: Sequence[Path], series: str) -> Row:
+def _measure_series(bench: Bench, inputs: Inputs, series: str) -> Row:
     if len(inputs) <= _MOST_FILES_OF_A_SHORT_RUN:
         bench = replace(bench, repeats=max(bench.repeats, 3))
     row = {"series": series, "files": len(inputs)}
     if series == "peer":
-        return row | {"seconds": bench.time_peer(PYRDOWN_PNG, inputs).seconds}
+        once = partial(bench.run_peer, PYRDOWN_PNG, inputs, bench.faster_pool(PYRDOWN_PNG))
+        return row | {"seconds": median_run(once, bench.repeats).seconds}
     run, verdict = bench.time_ours(PYRDOWN_PNG, inputs, "--codec", series)
     return row | run.figures() | verdict.figures()
 
@@ -54,7 +56,7 @@ def batch_size_table(rows: list[Row]) -> str:
             [f"{files:,}", *(tables.rate_cell(found.get(name)) for name in SERIES), _auto_cell(found)]
         )
     header = ["files", "`--codec auto`", "`gpu`", "`cpu`", "peer", "auto / the better codec"]
-    return f"Files a second: {PYRDOWN_PNG.title}.\n\n{tables.markdown_table(header, lines)}"
+    return f"{tables.markdown_table(header, lines)}\n\nFiles a second: {PYRDOWN_PNG.title}."
 
 
 def _auto_cell(found: dict[str, Row]) -> str:
@@ -112,7 +114,5 @@ def budget_table(rows: list[Row]) -> str:
     )
 
 
-SECTIONS = [
-    Section("batch_sizes", "Rate by batch size", measure_batch_sizes, batch_size_table),
-    Section("budgets", "Rate under a GPU memory budget", measure_budgets, budget_table),
-]
+BATCH_SIZES = Section("batch_sizes", "Rate by batch size", measure_batch_sizes, batch_size_table)
+BUDGETS = Section("budgets", "Rate under a GPU memory budget", measure_budgets, budget_table)

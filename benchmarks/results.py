@@ -10,14 +10,15 @@ from pathlib import Path
 import cv2
 
 import gpuproc
-from benchmarks import tables
+from benchmarks import pss, tables
 from benchmarks.bench import Bench
 from benchmarks.files import CORES
 from benchmarks.tables import Row, Section
 
 
 class Results:
-    def __init__(self, bench: Bench, out: Path | None) -> None:
+    def __init__(self, bench: Bench, out: Path | None, show_stats: bool) -> None:
+        self._show_stats = show_stats
         self._bench = bench
         self._out = out
         self._started = time.perf_counter()
@@ -25,14 +26,16 @@ class Results:
         self._setting = {
             "gpu": bench.cards.describe() if bench.cards else None,
             "device": bench.device,
-            "cores": CORES,
-            "folder": str(bench.folder.parent),
+            "cores": bench.cores or CORES,
+            "folder": str(bench.store.root.parent),
             "gpuproc": gpuproc.__version__,
             "python": platform.python_version(),
             "opencv": cv2.__version__,
             "scale": bench.scale,
             "peer_scale": bench.peer_scale,
             "repeats": bench.repeats,
+            "baseline": str(bench.baseline.checkout) if bench.baseline else None,
+            "host_memory": pss.METHOD,
         }
 
     @property
@@ -50,9 +53,9 @@ class Results:
             rows.append(row)
             self._save()
             elapsed = time.perf_counter() - self._started
-            took = f": {row['seconds']:.2f} s" if "seconds" in row else ""
-            failed = " FAILED" * bool(tables.failures_of(row))
-            print(f"[{elapsed:4.0f} s] {section.name}, {row['label']}{took}{failed}", file=sys.stderr)
+            print(f"[{elapsed:4.0f} s] {section.line(row)}", file=sys.stderr, flush=True)
+            if self._show_stats and "stats" in row:
+                print(row["stats"], file=sys.stderr, flush=True)
         return section.markdown(rows)
 
     def _rows_of(self, section: Section) -> Iterator[Row]:

@@ -1,43 +1,55 @@
 """How long the shortest commands take."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
-from benchmarks import tables
-from benchmarks.bench import Bench, median_run
-from benchmarks.catalogue import PYRDOWN_THUMBNAILS
+from benchmarks import contest, tables
+from benchmarks.bench import Bench
+from benchmarks.catalogue import TILE
+from benchmarks.contest import Contender
+from benchmarks.sides import Side
 from benchmarks.tables import Row, Section
 
-_REPEATS = 5
+_LEAST_REPEATS = 5
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    yield tables.attempt("`gpuproc --help`", _measure_help, bench)
-    yield tables.attempt(f"one small file with `--device {bench.device}`", _measure_one_file, bench)
+    def show_help(side: Side) -> Contender:
+        return Contender(partial(bench.gpuproc, "--help", side=replace(side, flags=())))
+
+    def halve_one_file(side: Side) -> Contender:
+        return Contender(
+            partial(bench.run_job, TILE, inputs, side=side),
+            lambda run: bench.check(TILE, inputs, run).figures(),
+        )
+
+    yield from _compare(bench, "`gpuproc --help`", 0.15, show_help)
+    inputs = bench.lay_out(TILE, 1)
+    yield from _compare(bench, f"one small file on {bench.device}", 1.2, halve_one_file)
 
 
-def _measure_help(bench: Bench) -> Row:
-    return {"seconds": median_run(lambda: bench.gpuproc("--help"), _REPEATS).seconds, "target": 0.15}
-
-
-def _measure_one_file(bench: Bench) -> Row:
-    inputs = bench.lay_out(PYRDOWN_THUMBNAILS, 1)
-    run, verdict = replace(bench, repeats=_REPEATS).time_ours(PYRDOWN_THUMBNAILS, inputs)
-    return {"target": 1.2, **run.figures(), **verdict.figures()}
+def _compare(bench: Bench, label: str, target: float, enter: Callable[[Side], Contender]) -> Iterator[Row]:
+    ours, baseline = [enter(side) for side in bench.sides], bench.baseline and enter(bench.baseline)
+    contest.hold([*ours, baseline], max(bench.repeats, _LEAST_REPEATS))
+    for side, contender in zip(bench.sides, ours, strict=True):
+        yield {"label": side.naming(label), "target": target} | contest.beside(contender, baseline=baseline)
 
 
 def table(rows: list[Row]) -> str:
+    baseline_header, baseline_cells = contest.baseline_columns(rows, 3)
     return tables.markdown_table(
-        ["command", f"seconds, median of {_REPEATS}", "target"],
+        ["command", "seconds", "target", *baseline_header],
         (
             [
                 row["label"],
-                f"{row['seconds']:.3f}",
+                contest.seconds_cell(row, 3),
                 tables.against(f"{row['target']} s", row["seconds"] <= row["target"]),
+                *baseline_cells(row),
             ]
             for row in rows
         ),
     )
 
 
-SECTIONS = [Section("startup", "Start-up", measure, table)]
+SECTION = Section("startup", "Start-up", measure, table)

@@ -13,10 +13,15 @@ Row = dict[str, Any]
 
 NOT_MEASURED = "-"
 
+_HOST_MEMORY_TARGET = 4 << 30
+
 
 @dataclass(frozen=True)
 class Section:
-    """Rows hold plain JSON values. Each has a "label", and may have "problems" or an "error"."""
+    """Rows hold plain JSON values. Each has a "label", and may have "problems" or an "error".
+
+    What `table` gives begins with a Markdown table.
+    """
 
     name: str
     title: str
@@ -29,6 +34,16 @@ class Section:
         if failures := [line for row in rows for line in failures_of(row)]:
             blocks += ["Failures:", "\n".join(f"    {line}" for line in "\n".join(failures).splitlines())]
         return "\n\n".join(blocks) + "\n"
+
+    def line(self, row: Row) -> str:
+        """One row's cells with their headings, to be read before the table is complete."""
+        facts = []
+        if "error" not in row:
+            header, _, cells = (line[2:-2].split(" | ") for line in self.table([row]).splitlines()[:3])
+            pairs = zip(header[1:], cells[1:], strict=True)
+            facts = [f"{name} {cell}" for name, cell in pairs if cell != NOT_MEASURED]
+        failures = [f"  FAILED {failure}" for failure in failures_of(row)]
+        return "\n".join([f"{self.name}, {row['label']}: {'; '.join(facts)}", *failures])
 
 
 def attempt(label: str, measure: Callable[..., Row], *arguments: Any) -> Row:
@@ -48,6 +63,15 @@ def failed_row(label: str, error: Exception) -> Row:
 def failures_of(row: Row) -> list[str]:
     causes = [row["error"]] if "error" in row else row.get("problems", [])
     return [f"{row['label']}: {cause}" for cause in causes]
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+def skipped(rows: Iterable[Row]) -> list[str]:
+    """Why peers were left out, each reason once."""
+    return list(dict.fromkeys(reason for row in rows for reason in row.get("skipped", [])))
 
 
 def markdown_table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -70,6 +94,10 @@ def memory_cell(size: int | None) -> str:
     return NOT_MEASURED if size is None else f"{size / 2**20:,.0f} MiB"
 
 
+def host_memory_cell(size: int | None) -> str:
+    return memory_cell(size) + ", **over 4 GiB**" * ((size or 0) > _HOST_MEMORY_TARGET)
+
+
 def budget_cell(row: Row) -> str:
     """Peak GPU memory beyond the CUDA context's own, against `--memory`."""
     if row["gpu_bytes"] is None or row["context_bytes"] is None:
@@ -79,14 +107,24 @@ def budget_cell(row: Row) -> str:
 
 
 def codecs_cell(row: Row) -> str:
-    return "; ".join(f"{codec} {files:,}" for codec, files in row["codecs"].items()) or NOT_MEASURED
+    return ", ".join(f"{codec} {files:,}" for codec, files in row["codecs"].items()) or NOT_MEASURED
 
 
 def check_cell(row: Row) -> str:
     if row["problems"]:
-        return "**wrong**"
+        return "**failed**"
     found = row["differences"]
     within = [f"floats within {found['float']:.0e}"] if found.get("float") else []
     if found.get("jpeg_max"):
         within.append(f"JPEG within {found['jpeg_max']:.0f}, mean {found['jpeg_mean']:.2f}")
     return "; ".join(within) or "equal"
+
+
+def peer_cells(row: Row) -> list[str]:
+    """The peer's rate, our multiple of it, and the target."""
+    peer, target = row["peer"], f"{row['target']:g}x"
+    if peer is None:
+        return [NOT_MEASURED] * 3
+    ratio = rate(row) / rate(peer)
+    fewer = f" (on only {peer['files']:,})" * (peer["files"] != row["files"])
+    return [rate_cell(peer) + fewer, f"{ratio:.2f}x", against(target, ratio >= row["target"])]

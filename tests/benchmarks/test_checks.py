@@ -8,7 +8,7 @@ import plyfile
 import pytest
 
 from benchmarks import checks, corpus
-from benchmarks.timing import RunError, run_python
+from benchmarks.store import Inputs
 
 PHOTO = corpus.mosaic(corpus.photos(), 96, 128, 0)
 POINTS = np.array([[0.001, 0.002, 0.003], [300, -400, 1200]], np.float32)
@@ -66,7 +66,8 @@ def test_other_bytes_for_the_same_pixels_pass(check_repeat):
     assert check_repeat(".png", PHOTO, PHOTO, [cv2.IMWRITE_PNG_COMPRESSION, 9]).problems == []
 
 
-def test_a_tolerated_difference_is_reported(check_repeat):
+def test_a_tolerated_difference_is_reported(check_repeat, monkeypatch):
+    monkeypatch.setattr(checks, "JPEG_TOLERANCE", (3, 3))
     grey = np.full((16, 16), 100, np.uint8)
     verdict = check_repeat(".jpg", grey, grey + 2)
     assert (verdict.problems, verdict.differences) == ([], {"jpeg_mean": 2, "jpeg_max": 2})
@@ -95,7 +96,7 @@ def test_wrong_missing_and_misplaced_extremes_are_caught(tmp_path):
 
     def problems(paths, findings):
         records = [{"input": str(p), "channels": found} for p, found in zip(paths, findings, strict=True)]
-        return checks.check_extremes(records, inputs, [{"channels": low}, {"channels": high}]).problems
+        return checks.check_extremes(records, {"a": low, "b": high, "c": low}).problems
 
     assert not problems(inputs, [low, high, low])
     assert problems(inputs, [low, high, high])
@@ -116,16 +117,32 @@ def test_exactly_the_damaged_files_must_fail():
     ]
 
 
-def test_peak_memory_is_the_childs_alone():
-    held_here = b"x" * (200 << 20)
-    run = run_python("-c", "b'x' * (60 << 20)", timeout=60)
-    assert 60 << 20 < run.host_bytes < len(held_here) // 2
+def test_a_sample_sees_every_name_and_the_last_file(tmp_path):
+    reference, folder = tmp_path / "reference.png", tmp_path / "out"
+    write(reference, PHOTO)
+    folder.mkdir()
+    expected = {f"{index}.png": reference for index in range(9)}
+    for index in 0, 1, 2, 3, 5, 6, 7:
+        shutil.copy(reference, folder / f"{index}.png")
+    write(folder / "8.png", PHOTO[::-1])
+    problems = checks.check_folder(folder, expected, sample=1).problems
+    assert [problem.partition(":")[0] for problem in problems] == ["4.png", "8.png"]
 
 
-@pytest.mark.parametrize(
-    ("code", "timeout", "message"),
-    [("exit('why')", 60, "exited with 1, not 0\nwhy"), ("while True: pass", 0.2, "stopped after 0.2 s")],
-)
-def test_a_run_that_fails_or_hangs_is_not_timed(code, timeout, message):
-    with pytest.raises(RunError, match=message):
-        run_python("-c", code, timeout=timeout)
+@pytest.mark.parametrize("distance", [1, 4, 8, 16])
+def test_outputs_under_the_names_of_other_inputs_are_caught(tmp_path, distance):
+    references = [tmp_path / f"{index}.png" for index in range(4)]
+    for index, reference in enumerate(references):
+        write(reference, PHOTO[index:])
+    outputs = Inputs(tmp_path / "out", references, 64)
+    outputs.fill()
+    expected = outputs.expectations(references)
+    assert not checks.check_folder(outputs.folder, expected).problems
+    shifted = dict(zip(expected, np.roll(list(expected.values()), distance), strict=True))
+    assert checks.check_folder(outputs.folder, shifted).problems
+
+
+def test_outputs_larger_than_the_peers_are_caught():
+    assert checks.check_size(101, 100, 1).problems
+    assert checks.check_size(106, 100, 1.05).problems
+    assert not checks.check_size(104, 100, 1.05).problems

@@ -187,10 +187,11 @@ def table(rows: list[Row]) -> str:
         return [row["label"], f"{row['runs']} ({row['cold']})", *faults, *signals]
 
     header = ["ending", "runs (cold)", *_FAULTS, "signalled (at work)", "slowest from signal to exit"]
-    return (
-        f"{tables.markdown_table(header, map(cells, rows))}\n\n{_TOGETHER} at a time, through the command line,"
-        " `run` and `load`. Tracebacks count for the command line, once Python is up."
+    note = (
+        f"{_TOGETHER} at a time, through the command line, `run` and `load`."
+        " Tracebacks count for the command line, once Python is up."
     )
+    return f"{tables.markdown_table(header, map(cells, rows))}\n\n{note}"
 
 
 SECTION = Section("endings", "Endings", measure, table)

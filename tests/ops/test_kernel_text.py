@@ -44,7 +44,7 @@ def test_however_it_was_saved_it_is_the_same_kernel(text):
     assert parse_text(text.encode()).tolist() == TAPS
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 def test_windows_encodings(encoding):
     assert parse_text(f"Größe\n{CLEAN}".encode(encoding)).tolist() == TAPS
 

@@ -1,8 +1,8 @@
 """Kernels as text: one row a line, as people and spreadsheets write them."""
 
-import codecs
 import csv
 import io
+import json
 import re
 from typing import NamedTuple
 
@@ -28,8 +28,7 @@ class _Row(NamedTuple):
 
 def parse_text(data: bytes) -> Array:
     """Cells are split at semicolons, tabs, commas or spaces. Titles above the numbers are passed over."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    text = data.decode(json.detect_encoding(data), errors="replace")
     if "\0" in text or "\ufffd" in text[:1]:
         raise InputError("not a kernel file: expected .npy, .npz, TIFF, PFM, or text in UTF-8")
     titles, rows = _split_rows(text.replace("\u2212", "-"))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gpuproc
+from gpuproc.core.exports import operations
 from gpuproc.ops.base import Outcome, Queued, Step
 from tests.cli.corpus import fill, read, save
 from tests.cli.runner import environment
@@ -35,8 +36,8 @@ def imports_of(room):
                 yield from ((file.name, name) for name in names if name.startswith("gpuproc."))
 
 
-def loaded_by(code, folder=None):
-    """The top-level packages that `code` loads in a new Python. A .pth file may have loaded some already."""
+def modules_loaded_by(code, folder=None):
+    """The modules that `code` loads in a new Python. A .pth file may have loaded some already."""
     report = "def report(): print(*sys.modules.keys() - before, file=sys.stderr, flush=True)"
     script = f"import sys\nbefore = set(sys.modules)\n{report}\n{code}\nreport()"
     done = subprocess.run(
@@ -47,7 +48,11 @@ def loaded_by(code, folder=None):
         text=True,
         check=True,
     )
-    return {name.partition(".")[0] for name in done.stderr.splitlines()[-1].split()}
+    return set(done.stderr.splitlines()[-1].split())
+
+
+def loaded_by(code, folder=None):
+    return {name.partition(".")[0] for name in modules_loaded_by(code, folder)}
 
 
 def test_every_room_has_a_rank():
@@ -62,8 +67,30 @@ def test_imports_run_one_way(room):
 
 
 def test_the_engine_knows_no_operation_by_name():
-    operations = [found for found in imports_of("engine") if found[1].startswith("gpuproc.ops.")]
-    assert [found for found in operations if not found[1].startswith("gpuproc.ops.base.")] == []
+    imports = [found for found in imports_of("engine") if found[1].startswith("gpuproc.ops.")]
+    assert [found for found in imports if not found[1].startswith("gpuproc.ops.base.")] == []
+
+
+def test_the_command_line_knows_no_operation_by_name():
+    folders = tuple(f"{folder}." for folder in operations().values())
+    assert [found for found in imports_of("cli") if found[1].startswith(folders)] == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pyrdown",
+        "colordisp",
+        "convert --format png",
+        "reproject --focal 1 --baseline 1",
+        "filter --kernel a.npy",
+    ],
+)
+def test_a_command_loads_no_other_operation(tmp_path, line):
+    np.save(tmp_path / "a.npy", np.ones((2, 2), np.float32))
+    code = f"from gpuproc.cli import main\nassert not main('{line} a.npy -o out --dry-run'.split())"
+    loaded = modules_loaded_by(code, tmp_path)
+    assert [name for name, folder in operations().items() if folder in loaded] == line.split()[:1]
 
 
 def test_importing_and_help_load_nothing_heavy():

@@ -24,6 +24,11 @@ SIGNATURES = {
     "makefilter": "kind, *, normalize=None, device=None, **parameters",
     "filter": "image, kernel, *, separable=False, border='reflect101', border_value=0, reduce=None,"
     " keep_type=False, device=None",
+    "convert": "image, *, encoding=None, to_encoding=None, device=None",
+    "legend": "*, ndisp=None, range=None, colormap='hue'",
+    "preview": "kernels",
+    "summarize": "step, results",
+    "Rig": "focal, baseline, cx=None, cy=None, doffs=0.0",
     "imread": "path, *, max_pixels=268435456",
     "imwrite": "path, image, *, quality=95",
     "load_calibration": "path, cameras=None",

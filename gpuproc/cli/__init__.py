@@ -1,4 +1,4 @@
-"""The command line: arguments in, a plan out, results printed. Nothing heavy is imported before it runs."""
+"""The command line, generated from the operations' declarations. Parsing imports nothing heavy."""
 
 from gpuproc.cli.process import console, main
 

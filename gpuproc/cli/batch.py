@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from gpuproc.cli.chain import Request
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Report, json_record
 from gpuproc.cli.terminal import complain, emit
@@ -25,8 +24,9 @@ from gpuproc.io.inputs import parse_list
 from gpuproc.io.jobs import Jobs
 from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.io.shard import take_shard
-from gpuproc.io.writing import check_existing
+from gpuproc.io.writing import check_existing, write_files
 from gpuproc.ops.base import Step
+from gpuproc.ops.request import Request
 
 
 def destination_of(options: BatchOptions) -> Destination | None:
@@ -34,14 +34,14 @@ def destination_of(options: BatchOptions) -> Destination | None:
 
 
 def run_batch(
-    steps: Sequence[Request], destination: Destination | None, options: BatchOptions, started: float
+    requests: Sequence[Request], destination: Destination | None, options: BatchOptions, started: float
 ) -> int:
     """The exit status: 0, or 1 if a file failed."""
-    all_jobs = _plan(steps, destination, options)
+    all_jobs = _plan(requests, destination, options)
     jobs = all_jobs if options.shard is None else take_shard(all_jobs, *options.shard)
-    ops, last = [step.op for step in steps], steps[-1]
+    steps, last = [request.step for request in requests], requests[-1]
     if options.dry_run:
-        _list_plan(jobs, last.op.suffixes, options)
+        _list_plan(jobs, last.step.suffixes, options)
         return 0
     settings = Settings(
         device=options.device,
@@ -53,22 +53,22 @@ def run_batch(
         existing=options.existing,
         fail_fast=options.fail_fast,
     )
-    report = Report(options, measures=not last.op.suffixes, csv=last.csv, summary=last.summary)
+    report = Report(options, last.table)
     if last.notice:
         report.notice(last.notice)
     follow = partial(report.follow_survey, total=len(all_jobs))
-    settled = surveyed(ops, settings, all_jobs, options.cluster, report.notice, follow)
-    for op, before in zip(settled, ops, strict=True):
-        if op is not before and op.notice:
-            report.notice(op.notice)
-    ops = settled
+    settled = surveyed(steps, settings, all_jobs, options.cluster, report.notice, follow)
+    for step, before in zip(settled, steps, strict=True):
+        if step is not before and step.notice:
+            report.notice(step.notice)
+    steps = settled
     prepare_output_folders(jobs)
-    with open_engine(ops, settings, jobs, options.cluster, report.notice) as engine:
+    with open_engine(steps, settings, jobs, options.cluster, report.notice) as engine:
         if not gc.isenabled():
             gc.freeze()
             gc.enable()
-        legends_written = _write_legends(steps, ops, settings, options)
-        # A reader that has gone wants nothing more said; any other ending is told how far the run got.
+        figures_written = _write_figures(requests, steps, settings, options)
+        # The closing line is printed however the run ends, unless stdout is closed (as after `head`).
         with contextlib.ExitStack() as ending:
             ending.callback(
                 lambda: report.close(len(jobs), time.perf_counter() - started, engine.device, engine.stats)
@@ -80,47 +80,46 @@ def run_batch(
             except BrokenPipeError:
                 ending.pop_all()
                 raise
-    return 0 if legends_written and not report.counts["failed"] else 1
+    return 0 if figures_written and not report.counts["failed"] else 1
 
 
-def _plan(steps: Sequence[Request], destination: Destination | None, options: BatchOptions) -> Jobs:
-    ops = [step.op for step in steps]
-    check_chain(ops)
+def _plan(requests: Sequence[Request], destination: Destination | None, options: BatchOptions) -> Jobs:
+    steps = [request.step for request in requests]
+    check_chain(steps)
     _check_output_options(steps[-1], options)
     lists = [] if options.files_from in (None, "-") else [str(options.files_from)]
-    legends = [step.legend for step in steps if step.legend is not None]
+    figures = [request.figure for request in requests if request.figure]
+    drawn = [figure.path for figure in figures]
     jobs = plan(
         options.inputs,
-        ops,
+        steps,
         destination,
         recursive=options.recursive,
         include=options.include,
         listed=() if options.files_from is None else _read_list(options.files_from, options.null),
         also_read=[path for step in steps for path in step.reads] + lists,
-        also_written=legends,
+        also_written=drawn,
     )
-    if legends:
-        from gpuproc.cli.color_range import check_legend
-
-        for step in steps:
-            check_legend(step, len(jobs))
+    for figure in figures:
+        figure.check(len(jobs))
     if options.quality is not None:
-        extensions = {os.path.splitext(path)[1] for path in [job.output or "" for job in jobs] + legends}
+        extensions = {os.path.splitext(path)[1] for path in [job.output or "" for job in jobs] + drawn}
         if all(format_for(extension).name != "jpeg" for extension in extensions - {""}):
             raise UsageError("--quality is for JPEG, and no output is one: give --format jpg")
     return jobs
 
 
-def _check_output_options(last: Request, options: BatchOptions) -> None:
-    if last.op.suffixes:
+def _check_output_options(last: Step, options: BatchOptions) -> None:
+    if last.suffixes:
         if options.output is None:
             raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
     elif options.existing != "fail" or {options.output, options.format, options.name, options.quality} != {
         None
     }:
-        raise UsageError("minmax prints its results and writes no files: leave out -o and the options for it")
-    if last.csv and options.json:
-        raise UsageError("give --json or --csv, not both")
+        name = type(last).__name__.lower()
+        raise UsageError(
+            f"{name} prints its results and writes no files: leave out -o and the options for it"
+        )
 
 
 def _read_list(path: str, nul_separated: bool) -> list[str]:
@@ -133,19 +132,20 @@ def _read_list(path: str, nul_separated: bool) -> list[str]:
         raise UsageError(f"--files-from {path}: {error.strerror}") from error
 
 
-def _write_legends(
-    steps: Sequence[Request], ops: Sequence[Step], settings: Settings, options: BatchOptions
+def _write_figures(
+    requests: Sequence[Request], steps: Sequence[Step], settings: Settings, options: BatchOptions
 ) -> bool:
-    """Whether all went well. Of several shards only the first writes them."""
+    """Return False if one failed. Of several shards only the first writes them."""
     written = True
-    for step, op in zip(steps, ops, strict=True):
-        if step.legend is not None and (options.shard is None or options.shard[0] == 0):
-            from gpuproc.cli.color_range import write_legend
-
+    for request, step in zip(requests, steps, strict=True):
+        if (figure := request.figure) and (options.shard is None or options.shard[0] == 0):
             try:
-                write_legend(step.legend, op, settings)
+                picture = figure.draw(step)
+                if not check_existing([figure.path], settings.existing):
+                    encoded = format_for(figure.path).encode(picture, settings.write_options)
+                    write_files([(figure.path, encoded)], settings.existing)
             except InputError as error:
-                complain(f"--legend: {error}")
+                complain(f"{figure.flag}: {error}")
                 written = False
     return written
 

@@ -1,18 +1,38 @@
 """The `gpuproc` command and its subcommands."""
 
+from collections.abc import Iterator, Mapping
+from functools import cache
+
 import click
 
 from gpuproc import __version__
-from gpuproc.cli import colordisp, convert, filter, info, makefilter, minmax, pyrdown, reproject
+from gpuproc.cli import info
 from gpuproc.cli.chain import ChainGroup
+from gpuproc.cli.commands import command_for
+from gpuproc.core.exports import operations
+
+
+class _Commands(Mapping[str, click.Command]):
+    """Each is made on first use, so that a run imports only the operations that it names."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        return _command(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*operations(), "info"])
+
+    def __len__(self) -> int:
+        return len(operations()) + 1
+
+
+@cache
+def _command(name: str) -> click.Command:
+    return info.command if name == "info" else command_for(name, operations()[name])
 
 
 @click.group(
     cls=ChainGroup,
-    commands=[
-        module.command
-        for module in (pyrdown, minmax, reproject, colordisp, makefilter, filter, convert, info)
-    ],
+    commands=_Commands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="""\b
 Examples:

@@ -1,14 +1,18 @@
+"""`gpuproc info`."""
+
 import json
 from typing import Any
 
 import click
 
 from gpuproc import __version__
+from gpuproc.cli.commands import BaseCommand
 from gpuproc.cli.terminal import emit
 
 
 @click.command(
     "info",
+    cls=BaseCommand,
     epilog="""\b
 Example:
   gpuproc info --json""",

@@ -1,5 +1,6 @@
-"""The two ways in, and how each kind of ending becomes an exit status."""
+"""The entry points, and the exit status for each kind of error."""
 
+import contextlib
 import ctypes
 import gc
 import io
@@ -13,7 +14,7 @@ import click
 
 from gpuproc.cli import signals
 from gpuproc.cli.group import gpuproc
-from gpuproc.cli.terminal import complain, flush, flush_if_possible
+from gpuproc.cli.terminal import complain, flush, flush_if_possible, writing_stdout
 from gpuproc.core.errors import FatalError, InputError, UsageError
 
 SOME_FAILED, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
@@ -25,11 +26,12 @@ _MALLOC_OPTIONS = {-1: 64 << 20, -3: 32 << 20}
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and give its exit status."""
-    if instruction := os.environ.get(_COMPLETION_VARIABLE):
-        from click.shell_completion import shell_complete
-
-        return shell_complete(gpuproc, {}, "gpuproc", _COMPLETION_VARIABLE, instruction)
     try:
+        if instruction := os.environ.get(_COMPLETION_VARIABLE):
+            from click.shell_completion import shell_complete
+
+            with writing_stdout():
+                return shell_complete(gpuproc, {}, "gpuproc", _COMPLETION_VARIABLE, instruction)
         with gpuproc.make_context("gpuproc", list(sys.argv[1:] if argv is None else argv)) as context:
             status = gpuproc.invoke(context) or 0
         flush()
@@ -37,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except click.exceptions.Exit as ending:
         return ending.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
+        with contextlib.suppress(OSError):
+            error.show()
         return USAGE
     except click.ClickException as error:
         where = getattr(error, "ctx", None)
@@ -58,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def console() -> NoReturn:
-    """The process itself: it owns the signals, and leaves without waiting for CUDA to be torn down."""
+    """Run as the whole process: handle signals, and exit without waiting for CUDA to be torn down."""
     gc.disable()  # Until the engine has started: collecting while modules pile up frees nothing.
     # Starting a BLAS thread a core slows NumPy's import, and nothing here would use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -92,14 +95,14 @@ def console() -> NoReturn:
 
 
 def _keep_freed_memory() -> None:
-    """Else each file's buffers go back to the kernel, and the next file faults them in again."""
+    """Stop glibc from returning each file's buffers to the kernel, only to fault them in again."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for option, value in _MALLOC_OPTIONS.items():
             mallopt(option, value)
 
 
 def _hush_cupy_destructors() -> None:
-    """Once the CUDA context is lost, everything complains as it is freed. The run says it once."""
+    """After a lost CUDA context every CuPy destructor raises. The run reports the loss once."""
 
     def from_cupy(kind: type[BaseException], trace: TracebackType | None) -> bool:
         place = trace.tb_frame.f_code.co_filename if trace else ""

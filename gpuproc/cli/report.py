@@ -1,4 +1,4 @@
-"""Telling the user of a run as it goes: the data, the failures, the bar and the closing line."""
+"""What a run prints: data, failures, the progress bar and the closing line."""
 
 import json
 import sys
@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Self
 
-from gpuproc.cli import extremes
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.terminal import complain, emit, flush, flush_if_possible, say
 from gpuproc.engine.results import Result, Results, Stats
+from gpuproc.ops.request import Table
 
 # A folder of calibrations can have a notice a file.
 _MOST_NOTICES = 10
@@ -46,16 +46,14 @@ class Progress:
 
 
 class Report:
-    def __init__(self, options: BatchOptions, measures: bool, csv: bool, summary: bool) -> None:
+    def __init__(self, options: BatchOptions, table: Table | None) -> None:
         self.counts: Counter[str] = Counter()
         self._options = options
-        self._measures = measures
-        self._csv = csv
-        self._summary = summary
+        self._table = table
         self._notices: set[str] = set()
 
     def notice(self, message: str) -> None:
-        """Say it, unless it has been said."""
+        """Print a notice once."""
         if self._options.quiet or not self._is_news(message):
             return
         self._notices.add(message)
@@ -67,9 +65,9 @@ class Report:
                 progress.advance(len(results.jobs))
 
     def follow(self, run: Iterable[Results], total: int) -> None:
-        if self._csv:
-            emit(extremes.csv_header(self._summary))
-        prints_each = self._options.json or self._measures
+        for line in self._table.heading() if self._table else ():
+            emit(line)
+        prints_each = self._options.json or self._table is not None
         shares_terminal = prints_each and sys.stdout.isatty()
         with Progress(total, self._options.quiet) as progress:
             for results in run:
@@ -91,15 +89,13 @@ class Report:
                 flush()
 
     def summarize(self, summary: Any) -> None:
-        if not self._summary:
+        if not (self._table and self._table.summarizes):
             return
-        channels = extremes.summary_fields(summary)
         if self._options.json:
-            emit(
-                json.dumps({"summary": {"files": summary.files, "channels": extremes.strict_json(channels)}})
-            )
+            emit(json.dumps({"summary": self._table.summary_fields(summary)}))
         else:
-            self._print_table(None, channels)
+            for line in self._table.summary_lines(summary):
+                emit(line)
         flush()
 
     def close(self, total: int, seconds: float, device: str, stats: Stats) -> None:
@@ -131,22 +127,12 @@ class Report:
             complain(f"{result.input}: {result.error}")
 
     def _print(self, result: Result) -> None:
-        channels = [extremes.as_fields(found) for found in result.channels or ()] if self._measures else []
         if self._options.json:
-            record = json_record(result)
-            if self._measures:
-                record["channels"] = extremes.strict_json(channels) if channels else None
-            emit(json.dumps(record))
-        elif channels:
-            self._print_table(result.input, channels)
-
-    def _print_table(self, path: str | None, channels: list[extremes.Channel]) -> None:
-        if self._csv:
-            lines = extremes.csv_lines(path, channels, self._summary)
-        else:
-            lines = extremes.text_lines("summary" if path is None else path, channels)
-        for line in lines:
-            emit(line)
+            findings = self._table.fields(result.channels) if self._table else {}
+            emit(json.dumps(json_record(result) | findings))
+        elif self._table and result.channels is not None:
+            for line in self._table.lines(result.input, result.channels):
+                emit(line)
 
 
 def json_record(result: Result) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: stop in good order, but soon. Outputs are whole even if a thread is left behind."""
+"""Ctrl-C and SIGTERM: an orderly stop, with a deadline. Outputs are whole even if it passes."""
 
 import os
 import select
@@ -18,7 +18,7 @@ def stop_on_signals(status: int) -> None:
     for number in _STOPPING:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
-    # A handler runs only once the main thread is back from CUDA or a stalled disk. The pipe hears at once.
+    # A handler waits for the main thread to return from CUDA or a stalled disk. The wake-up pipe does not.
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer)

@@ -1,8 +1,9 @@
-"""The two streams: data on stdout, everything else on stderr, and no control character on either."""
+"""Data goes to stdout and messages to stderr, both with control characters escaped."""
 
 import contextlib
 import sys
 import unicodedata
+from collections.abc import Iterator
 from typing import NoReturn
 
 from gpuproc.core.errors import FatalError
@@ -17,7 +18,7 @@ def printable(text: str) -> str:
 
 
 def emit(line: str) -> None:
-    """A line of data."""
+    """Print a line of data."""
     try:
         sys.stdout.write(printable(line) + "\n")
     except OSError as error:
@@ -25,20 +26,27 @@ def emit(line: str) -> None:
 
 
 def flush() -> None:
-    try:
+    with writing_stdout():
         sys.stdout.flush()
+
+
+@contextlib.contextmanager
+def writing_stdout() -> Iterator[None]:
+    """Turn a failure to write into FatalError. A closed pipe stays a BrokenPipeError."""
+    try:
+        yield
     except OSError as error:
         _cannot_write(error)
 
 
 def flush_if_possible() -> None:
-    """For endings that have their own trouble to report."""
+    """Flush without raising, so that an earlier error is the one reported."""
     with contextlib.suppress(OSError):
         sys.stdout.flush()
 
 
 def say(line: str) -> None:
-    """A line for the user. A night's work does not stop because nobody is reading."""
+    """Print a message. The run goes on if stderr cannot be written."""
     with contextlib.suppress(OSError):
         sys.stderr.write(printable(line) + "\n")
 

@@ -35,8 +35,8 @@ def check_scale_is_known(step: Step, earlier: Sequence[tuple[Step, Spec]]) -> No
     reading = step.reading
     if reading is None or reading.encoding is not None or not reading.scale_matters:
         return
-    for op, source in reversed(earlier):
-        if op.reading is not None:
+    for before, source in reversed(earlier):
+        if before.reading is not None:
             return
         if is_ambiguous(source.dtype):
             raise InputError(
@@ -49,13 +49,13 @@ def _check_holes_are_known(step: Step, earlier: Sequence[Step]) -> None:
     encoding = step.reading and as_encoding(step.reading.encoding)
     if not encoding or encoding.survives_blending:
         return
-    for op in reversed(earlier):
-        if op.reading is not None:
+    for before in reversed(earlier):
+        if before.reading is not None:
             return
-        if op.blends:
+        if before.blends:
             raise UsageError(
-                f"{type(op).__name__.lower()} would blend the stored values, holes and all, before they are"
-                " decoded: give the encoding to pyrdown, or to a convert at the start of the chain"
+                f"{type(before).__name__.lower()} would blend the stored values, holes and all, before they"
+                " are decoded: give the encoding to pyrdown, or to a convert at the start of the chain"
             )
 
 

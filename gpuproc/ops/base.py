@@ -1,4 +1,4 @@
-"""What every step provides. The engine, the command line and the array functions know no more."""
+"""The contract between a step and the engine, the command line and the array functions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ _SLACK_BYTES = 4096
 
 
 class Facts(NamedTuple):
-    """What a step learnt from one image's pixels: its finding, if it measures, and what to warn of."""
+    """A step's finding for one image, if it measures, and its warnings."""
 
     value: Any = None
     warnings: tuple[str, ...] = ()
@@ -78,7 +78,8 @@ class Reading(NamedTuple):
 class Step(ABC):
     """A frozen dataclass that raises UsageError for options that cannot work.
 
-    A step that is declared in `<folder>/step.py` has its two forms in `cpu.py` and `cuda.py` beside it.
+    A step in `<folder>/step.py` inherits its fields from `options.py`, and has its two forms in `cpu.py` and
+    `cuda.py`.
     """
 
     _folder: ClassVar[str | None] = None
@@ -113,11 +114,16 @@ class Step(ABC):
         """Whether a value that it makes is mixed from several pixels."""
         return False
 
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The files that were read to make the step, such as a kernel. No output may replace them."""
+        return ()
+
     def check_after(self, earlier: Sequence["Step"]) -> None:  # noqa: B027
         """Raise UsageError if this step makes no sense after those."""
 
     def for_file(self, path: str, relative: str) -> Self:
-        """This operation with whatever depends on the input's name looked up."""
+        """This step, with whatever depends on the input's name looked up."""
         return self
 
     def companion_path(self, path: str, relative: str) -> str | None:
@@ -138,7 +144,7 @@ class Step(ABC):
         return ()
 
     def summary(self) -> Summary | None:
-        """An empty one, if the step's findings can be reduced."""
+        """An empty summary, if the step's findings can be reduced."""
         return None
 
     @property

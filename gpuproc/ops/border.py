@@ -3,13 +3,10 @@
 import numpy as np
 
 from gpuproc.choices import BORDERS
-from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array
 
 
 def border_code(name: str) -> int:
-    if name not in BORDERS:
-        raise UsageError(f"unknown border {name!r}; choose from {', '.join(BORDERS)}")
     return BORDERS.index(name)
 
 

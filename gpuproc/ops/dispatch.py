@@ -1,4 +1,4 @@
-"""Runs an operation on the caller's array, where that array lives, and answers in kind."""
+"""Runs a step on the caller's array, where that array lives, and answers in kind."""
 
 import warnings
 from functools import partial
@@ -15,7 +15,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.ops.base import Facts, Operands, Outcome, Queued, Step
 
 
-def apply(op: Step, image: Any, companion: Any = None, device: str | None = None) -> Outcome:
+def apply(step: Step, image: Any, companion: Any = None, device: str | None = None) -> Outcome:
     """With no `device`, the work is done where the image is; GPUPROC_DEVICE decides for host arrays."""
     resident = on_device(image)
     if resident and device in (None, "auto", "cuda"):
@@ -24,7 +24,7 @@ def apply(op: Step, image: Any, companion: Any = None, device: str | None = None
         gpu, _ = probe.choose_device(device, default="cpu")
     if not resident:
         image = to_host(image)
-    outcome = _on_cpu(op, image, companion) if gpu is None else _on_gpu(op, image, companion, gpu)
+    outcome = _on_cpu(step, image, companion) if gpu is None else _on_gpu(step, image, companion, gpu)
     if gpu is not None and not resident:
         outcome.images = [made.to_host() for made in outcome.images]
     elif gpu is not None and is_from(image, "cupy"):
@@ -35,10 +35,10 @@ def apply(op: Step, image: Any, companion: Any = None, device: str | None = None
 
 
 def single(
-    op: Step, image: Any, companion: Any = None, device: str | None = None, check: bool = False
+    step: Step, image: Any, companion: Any = None, device: str | None = None, check: bool = False
 ) -> Any:
-    """The operation's one image. Its facts are heeded where that costs no wait, or if `check` is set."""
-    outcome = apply(op, image, companion, device)
+    """The step's one image. Its facts are heeded where that costs no wait, or if `check` is set."""
+    outcome = apply(step, image, companion, device)
     (made,) = outcome.images
     if check or isinstance(made, np.ndarray):
         for warning in outcome.facts().warnings:
@@ -46,21 +46,21 @@ def single(
     return made
 
 
-def _on_cpu(op: Step, image: Any, companion: Any) -> Outcome:
+def _on_cpu(step: Step, image: Any, companion: Any) -> Outcome:
     arrays = [to_host(item) for item in (image, companion) if item is not None]
     specs = [Spec.of(array) for array in arrays]
-    op.outputs(*specs)
-    return op.cpu(*(array.reshape(spec.shape) for array, spec in zip(arrays, specs, strict=True)))
+    step.outputs(*specs)
+    return step.cpu(*(array.reshape(spec.shape) for array, spec in zip(arrays, specs, strict=True)))
 
 
-def _on_gpu(op: Step, image: Any, companion: Any, gpu: Gpu) -> Outcome:
+def _on_gpu(step: Step, image: Any, companion: Any, gpu: Gpu) -> Outcome:
     with gpu.activated():
         lane = Lane(gpu, current_stream(image, gpu))
         inputs = [as_device_image(item, lane) for item in (image, companion) if item is not None]
-        op.outputs(*[item.spec for item in inputs])
+        step.outputs(*[item.spec for item in inputs])
         companions = None if companion is None else inputs[1]._as_table()
-        queued = op.cuda(
-            lane, Operands(inputs[0]._as_table(), companions, np.array([op.values(inputs[0].spec)]))
+        queued = step.cuda(
+            lane, Operands(inputs[0]._as_table(), companions, np.array([step.values(inputs[0].spec)]))
         )
     # A new lane, since this one would keep the scratch memory for as long as the facts are unread.
     facts = partial(_fetch_facts, Lane(gpu, lane.stream), queued)

@@ -2,12 +2,11 @@
 
 import math
 from functools import lru_cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 
 ELEMENT_TYPES = tuple(np.dtype(name) for name in ("u1", "i1", "u2", "i2", "i4", "f4", "f8"))
@@ -17,15 +16,6 @@ def check_element_type(operation: str, source: Spec) -> None:
     if source.dtype not in ELEMENT_TYPES:
         names = ", ".join(dtype.name for dtype in ELEMENT_TYPES)
         raise InputError(f"{operation} takes {names}; this is {source}")
-
-
-def check_number(what: str, value: object) -> None:
-    if not isinstance(value, Real):
-        raise UsageError(f"{what} must be a number; got {value!r}")
-    try:
-        float(value)
-    except OverflowError:
-        raise UsageError(f"{what} is too large for any pixel") from None
 
 
 @lru_cache(maxsize=256)

@@ -15,8 +15,7 @@ import numpy as np
 import pytest
 
 import gpuproc
-from gpuproc.engine import cluster as cluster_module
-from gpuproc.engine import local_cluster
+from gpuproc.engine import cluster as cluster_module, local_cluster
 from gpuproc.engine.settings import Settings
 from tests.cli.corpus import contents, fill, wait_for_outputs
 from tests.cli.runner import environment, finish, records, run_cli, start_cli, succeed

@@ -21,8 +21,7 @@ from gpuproc.codecs.jpeg import nvjpeg
 from gpuproc.codecs.jpeg.encode_nvjpeg import NvjpegEncoder
 from gpuproc.codecs.png import decode_cuda
 from gpuproc.core.errors import FatalError, UsageError
-from gpuproc.engine import delivery, slab
-from gpuproc.engine import engine as engine_module
+from gpuproc.engine import delivery, engine as engine_module, slab
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.route import Router
 from gpuproc.engine.settings import Settings

@@ -3,8 +3,7 @@ import pickle
 import cv2
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from scipy import ndimage
 
 from gpuproc.core.errors import InputError, UsageError
@@ -251,9 +250,9 @@ def test_the_operation_owns_its_taps_and_can_be_sent_to_a_worker():
     ("kernel", "options", "cause"),
     [
         ([[1]], {"border": "mirror"}, "unknown border"),
-        ([[1]], {"border_value": 1}, "needs the constant border"),
+        ([[1]], {"border_value": 1}, "needs border='constant'"),
         ([[1]], {"border": "constant", "border_value": np.nan}, "must be finite"),
-        ([[1]], {"border": "constant", "border_value": "1"}, "must be finite"),
+        ([[1]], {"border": "constant", "border_value": "1"}, "must be a number"),
         ([[1]], {"reduce": "max"}, "single kernel"),
         ({"a": [[1]]}, {"reduce": "min"}, "unknown reduction"),
         ({"a": [[1]]}, {"reduce": "argmax", "keep_type": True}, "cannot keep"),

@@ -173,7 +173,7 @@ def test_an_image_of_more_than_four_gigabytes():
         ({"levels": 21}, "levels must be"),
         ({"levels": 1.5}, "levels must be"),
         ({"border": "mirror"}, "unknown border"),
-        ({"border_value": 3}, "needs the constant border"),
+        ({"border_value": 3}, "needs border='constant'"),
         ({"border": "constant", "border_value": "3"}, "must be a number"),
         ({"border": "constant", "border_value": 10**400}, "too large"),
         ({"encoding": "kiti"}, "unknown encoding"),

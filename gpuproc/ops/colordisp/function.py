@@ -1,11 +1,16 @@
-"""`gpuproc.colordisp`."""
+"""`gpuproc.colordisp` and `gpuproc.legend`."""
 
 from typing import Any
 
+from gpuproc.core.errors import UsageError
+from gpuproc.core.spec import Array
 from gpuproc.ops import dispatch
+from gpuproc.ops.colordisp.legend import draw_legend
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.disparity import array_encoding, channels_must_agree
 from gpuproc.stereo.encoding import Encoding
+
+__all__ = ["ColorDisp", "colordisp", "legend"]
 
 
 def colordisp(
@@ -39,5 +44,18 @@ def colordisp(
         [[[0, 0, 255], [0, 255, 0], [255, 0, 0], [0, 0, 0]]]
     """
     encoding = array_encoding(disparity, encoding, scale_matters=ndisp is not None or range is not None)
-    op = ColorDisp(ndisp, range, colormap, layout, encoding)
-    return dispatch.single(op, disparity, device=device, check=channels_must_agree(disparity, encoding))
+    step = ColorDisp(ndisp, range, colormap, layout, encoding)
+    return dispatch.single(step, disparity, device=device, check=channels_must_agree(disparity, encoding))
+
+
+def legend(
+    *, ndisp: float | None = None, range: tuple[float, float] | None = None, colormap: str = "hue"
+) -> Array:
+    """A colour bar with numbers, as uint8 RGB, for pictures that `colordisp` made with the same arguments.
+
+    >>> gpuproc.imwrite("legend.png", gpuproc.legend(ndisp=64, colormap="turbo"))
+    """
+    ends = ColorDisp(ndisp, range, colormap).fixed_range
+    if ends is None:
+        raise UsageError("a legend needs ndisp or a range of two numbers; gpuproc.summarize finds a batch's")
+    return draw_legend(colormap, *ends)

@@ -1,22 +1,25 @@
 """Disparities as colours."""
 
+import contextlib
 from dataclasses import dataclass, field, replace
-from typing import Self
+from numbers import Real
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from gpuproc.choices import LAYOUTS
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Spec
 from gpuproc.ops.base import Reading, Step
 from gpuproc.ops.colordisp.colormaps import color_table
-from gpuproc.ops.minmax.extremes import BatchExtremes
-from gpuproc.ops.minmax.step import MinMax
-from gpuproc.stereo.encoding import Encoding, as_encoding, encoding_for
+from gpuproc.ops.colordisp.options import ColorDispOptions
+from gpuproc.stereo.encoding import as_encoding, encoding_for
+
+if TYPE_CHECKING:
+    from gpuproc.ops.minmax.extremes import BatchExtremes
 
 
 @dataclass(frozen=True)
-class ColorDisp(Step):
+class ColorDisp(ColorDispOptions, Step):
     """Colour disparities over `range`, over 0 to `ndisp`, or else over each image's own valid values.
 
     `range="batch"` is one range over all the inputs of a run, which are then read twice.
@@ -25,30 +28,25 @@ class ColorDisp(Step):
     low end's colour. Invalid pixels are black, and transparent where there is alpha.
     """
 
-    ndisp: float | None = None
-    range: tuple[float, float] | str | None = None
-    colormap: str = "hue"
-    layout: str = "rgb"
-    encoding: Encoding | str | None = None
     _notice: str | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        if self.ndisp is not None and not isinstance(self.ndisp, Real):
+            with contextlib.suppress(TypeError, ValueError):  # Such as a tensor's `max()`.
+                object.__setattr__(self, "ndisp", float(self.ndisp))
+        super().__post_init__()
         if self.ndisp is not None and self.range is not None:
             raise UsageError("give ndisp or a range, not both")
         try:
             low, high = self.fixed_range or (0, 0)
         except (TypeError, ValueError, OverflowError):
-            raise UsageError("ndisp is a number, and a range is two numbers, image or batch") from None
-        if self.ndisp is not None and not 0 < high <= FLOAT32_MAX:
-            raise UsageError(f"ndisp must be positive and finite; got {high:g}")
+            raise UsageError("a range is two numbers, image or batch") from None
         if not (abs(low) <= FLOAT32_MAX and abs(high) <= FLOAT32_MAX):
             raise UsageError(f"the range must be finite in float32; got {low:g} to {high:g}")
         if low > high:
             raise UsageError(
                 f"the range runs from low to high; got {low:g} to {high:g} (add _r to reverse a colour map)"
             )
-        if self.layout not in LAYOUTS:
-            raise UsageError(f"unknown layout {self.layout!r}: choose from {', '.join(LAYOUTS)}")
         if not isinstance(self.colormap, str):
             raise UsageError(f"give the colour map by name; got {type(self.colormap).__name__}")
         color_table(self.colormap)
@@ -78,10 +76,13 @@ class ColorDisp(Step):
 
     @property
     def survey(self) -> Step | None:
-        is_batch = isinstance(self.range, str) and self.range == "batch"
-        return MinMax(encoding=self.encoding or "raw") if is_batch else None
+        if not (isinstance(self.range, str) and self.range == "batch"):
+            return None
+        from gpuproc.ops.minmax.step import MinMax  # Only a survey pays for the import.
 
-    def surveyed(self, summary: BatchExtremes) -> Self:
+        return MinMax(encoding=self.encoding or "raw")
+
+    def surveyed(self, summary: "BatchExtremes") -> Self:
         found = summary.channels[0] if summary.channels else None
         if found is None or found.least is None or found.greatest is None:
             return replace(self, range=None)

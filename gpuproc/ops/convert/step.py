@@ -6,22 +6,16 @@ import numpy as np
 
 from gpuproc.core.spec import Spec
 from gpuproc.ops.base import Reading, Step
-from gpuproc.stereo.encoding import (
-    RAW,
-    Encoding,
-    as_encoding,
-    encoding_for,
-)
+from gpuproc.ops.convert.options import ConvertOptions
+from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
 
 @dataclass(frozen=True)
-class Convert(Step):
+class Convert(ConvertOptions, Step):
     """Rewrite disparities in `to_encoding` (raw floats unless given). With no encoding, change nothing."""
 
-    encoding: Encoding | str | None = None
-    to_encoding: Encoding | str | None = None
-
     def __post_init__(self) -> None:
+        super().__post_init__()
         as_encoding(self.encoding)
         as_encoding(self.to_encoding)
 

@@ -1,4 +1,4 @@
-"""Correlate an image with a kernel or a bank."""
+"""`gpuproc.filter`."""
 
 import os
 from collections.abc import Mapping
@@ -7,6 +7,8 @@ from typing import Any
 from gpuproc.cuda import arrays
 from gpuproc.ops import dispatch
 from gpuproc.ops.filter.step import Filter
+
+__all__ = ["Filter", "filter"]
 
 
 def filter(
@@ -38,8 +40,8 @@ def filter(
         kernel = load_kernels(kernel)
     is_bank = isinstance(kernel, Mapping)
     kernel = {name: _on_host(taps) for name, taps in kernel.items()} if is_bank else _on_host(kernel)
-    op = Filter(kernel, separable, border, border_value, reduce, keep_type)
-    images = dispatch.apply(op, image, device=device).images
+    step = Filter(kernel, separable, border, border_value, reduce, keep_type)
+    images = dispatch.apply(step, image, device=device).images
     return dict(zip(kernel, images, strict=True)) if is_bank and not reduce else images[0]
 
 

@@ -1,19 +1,18 @@
 """Correlation with a kernel or a bank of them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuproc.choices import REDUCTIONS
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Array, Spec
 from gpuproc.ops.base import Step
-from gpuproc.ops.border import border_code
 from gpuproc.ops.elements import check_element_type
+from gpuproc.ops.filter.options import FilterOptions
 from gpuproc.ops.filter.taps import as_bank, as_kernel, factors
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -29,25 +28,21 @@ class Pass(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Filter(Step):
-    """Correlate each channel with a kernel anchored at `side // 2`, or with each kernel of a bank."""
+class Filter(FilterOptions, Step):
+    """Correlate each channel with a kernel anchored at `side // 2`, or with each kernel of a bank.
 
-    kernel: Array | Mapping[str, Array]
-    separable: bool = False
-    border: str = "reflect101"
-    border_value: float = 0
-    reduce: str | None = None
-    keep_type: bool = False
+    `kernel` is an array, a mapping of names to arrays, or the path of a file that holds either.
+    """
+
     passes: list[tuple[Pass, ...]] = field(init=False, repr=False)
+    _files: tuple[str, ...] = field(default=(), init=False, repr=False)
 
     def __post_init__(self) -> None:
-        border_code(self.border)
-        if not isinstance(self.border_value, Real) or not abs(self.border_value) <= FLOAT32_MAX:
+        super().__post_init__()
+        if not abs(self.border_value) <= FLOAT32_MAX:
             raise UsageError(f"the border value must be finite and fit float32; got {self.border_value!r}")
-        if self.border_value and self.border != "constant":
-            raise UsageError(f"a border value needs the constant border, not {self.border}")
-        if self.reduce is not None and self.reduce not in REDUCTIONS:
-            raise UsageError(f"unknown reduction {self.reduce!r}; choose from {', '.join(REDUCTIONS)}")
+        if isinstance(self.kernel, str | os.PathLike):
+            self._load(os.fspath(self.kernel))
         if self.reduce and not isinstance(self.kernel, Mapping):
             raise UsageError(f"{self.reduce} reduces a bank's responses, and this is a single kernel")
         if self.reduce == "argmax" and self.keep_type:
@@ -56,6 +51,15 @@ class Filter(Step):
         named = kernel if isinstance(kernel, dict) else {"the kernel": kernel}
         object.__setattr__(self, "kernel", kernel)
         object.__setattr__(self, "passes", [self._split(name, taps) for name, taps in named.items()])
+
+    def _load(self, path: str) -> None:
+        from gpuproc.ops.filter.kernel_files import load_kernels  # It imports the codecs.
+
+        try:
+            object.__setattr__(self, "kernel", load_kernels(path))
+        except InputError as error:
+            raise UsageError(str(error)) from error
+        object.__setattr__(self, "_files", (path,))
 
     def _split(self, name: str, taps: Array) -> tuple[Pass, ...]:
         value = float(self.border_value)
@@ -76,6 +80,10 @@ class Filter(Step):
     @property
     def extension(self) -> str | None:
         return ".png" if self.reduce == "argmax" else None if self.keep_type else ".tif"
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self._files
 
     @property
     def blends(self) -> bool:

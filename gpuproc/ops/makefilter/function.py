@@ -1,11 +1,14 @@
-"""Make a filter kernel, or a bank of them."""
+"""`gpuproc.makefilter` and `gpuproc.preview`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from gpuproc.core.spec import Array
 from gpuproc.cuda import probe
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.lane import Lane
+from gpuproc.ops.filter.taps import as_bank, as_kernel
+from gpuproc.ops.makefilter.preview import draw_preview
 from gpuproc.ops.makefilter.step import MakeFilter
 
 
@@ -33,6 +36,15 @@ def makefilter(
     gpu, _ = probe.choose_device(device, default="cpu")
     kernels = make_on(gpu, request)
     return kernels if request.is_bank else kernels.popitem()[1]
+
+
+def preview(kernels: Array | Mapping[str, Array]) -> Array:
+    """A labelled contact sheet of a kernel or a bank, as uint8 RGB: blue below zero and red above.
+
+    >>> gpuproc.imwrite("sheet.png", gpuproc.preview(gpuproc.makefilter("hmax-s1")))
+    """
+    bank = as_bank(kernels) if isinstance(kernels, Mapping) else {"kernel": as_kernel(kernels)}
+    return draw_preview({name: taps.astype("float32") for name, taps in bank.items()})
 
 
 def make_on(gpu: Gpu | None, request: MakeFilter) -> dict[str, Array]:

@@ -10,15 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuproc.choices import FILTER_KINDS
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_BANK_KERNELS, MAX_BANK_TAPS, MAX_KERNEL_SIDE
+from gpuproc.core.options import declared
+from gpuproc.ops.makefilter.options import Parameters
 
-# Between these, no tap overflows float32.
-_LEAST, _GREATEST = 1e-6, 1e9
 _LEAST_COEFF = 1e-30
-_POSITIVE = {"sigma", "sigma2", "major", "minor", "period", "div", "threshold"}
-_WHOLE = {"size", "half", "max_half"}
 
 
 class Shape(IntEnum):
@@ -114,8 +111,6 @@ def is_bank(kind: str, parameters: Mapping[str, Any]) -> bool:
 def recipes_for(kind: str, parameters: Mapping[str, Any]) -> dict[str, Recipe]:
     """One recipe for each combination of values, the last parameter varying fastest. None is "not given"."""
     given = {name: value for name, value in parameters.items() if value is not None}
-    if kind not in FILTER_KINDS:
-        raise UsageError(f"unknown kind of filter {kind!r}; choose from {', '.join(FILTER_KINDS)}")
     if kind == "hmax-s1":
         if given:
             raise UsageError(
@@ -175,13 +170,14 @@ def _checked(name: str, value: Any) -> float:
         return 0
     if isinstance(value, bool) or not isinstance(value, Real):
         raise UsageError(f"{name} must be a number or a list of numbers, not {type(value).__name__}")
-    least = _LEAST if name in _POSITIVE else 0 if name in _WHOLE else -_GREATEST
+    parameter = declared(Parameters)[name]
+    least, most, is_whole = parameter.minimum, parameter.maximum, parameter.kind is int
     number: Any = value.item() if isinstance(value, np.generic) else value
-    if not least <= number <= _GREATEST:
-        raise UsageError(f"{name} must be between {least:g} and {_GREATEST:g}; got {number}")
-    if name in _WHOLE and number != int(number):
+    if not least <= number <= most:
+        raise UsageError(f"{name} must be between {least:g} and {most:g}; got {number}")
+    if is_whole and number != int(number):
         raise UsageError(f"{name} must be a whole number; got {number}")
-    return int(number) if name in _WHOLE else float(number) + 0.0
+    return int(number) if is_whole else float(number) + 0.0
 
 
 def _name(kind: str, setting: Mapping[str, float]) -> str:

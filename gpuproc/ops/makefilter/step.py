@@ -1,7 +1,7 @@
 """Float32 filter kernels, made on either device."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gpuproc.core.spec import Array
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import struct
+from gpuproc.ops.makefilter.options import MakeFilterOptions
 from gpuproc.ops.makefilter.recipes import Recipe, Shape, is_bank, recipes_for
 
 KERNEL = Kernel("ops/makefilter/makefilter.cu", "make_filters")
@@ -20,15 +21,21 @@ _THREADS = 256
 _NOISE = 1e-9
 
 
-class MakeFilter:
+@dataclass(frozen=True, eq=False)
+class MakeFilter(MakeFilterOptions):
     """A request for a kernel or a bank. Making one checks the parameters and the limits."""
 
-    def __init__(self, kind: str, parameters: Mapping[str, Any], normalize: str | None = None) -> None:
-        if normalize is not None and normalize not in NORMALIZATIONS:
-            raise UsageError(f"unknown normalization {normalize!r}; choose from {', '.join(NORMALIZATIONS)}")
-        self.recipes = recipes_for(kind, parameters)
-        self.is_bank = is_bank(kind, parameters)
-        self.normalize = normalize or ("zero-mean-l2" if kind == "hmax-s1" else None)
+    recipes: dict[str, Recipe] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "recipes", recipes_for(self.kind, self.parameters))
+        if self.kind == "hmax-s1" and self.normalize is None:
+            object.__setattr__(self, "normalize", "zero-mean-l2")
+
+    @property
+    def is_bank(self) -> bool:
+        return is_bank(self.kind, self.parameters)
 
     def cpu(self) -> dict[str, Array]:
         kernels = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 
 class Single(float):
@@ -29,11 +29,21 @@ class Record(NamedTuple):
     loc: tuple[int, int] | None
 
 
+def _part(record: str, name: str) -> Any:
+    """A property that reads one field of a Record, and is None while there is no record."""
+    return property(lambda self: getattr(getattr(self, record), name, None))
+
+
 @dataclass(slots=True)
 class ChannelRecords:
+    """One channel over a batch: the fields of `Extremes`, and the file that each extreme is in."""
+
     least: Record | None = None
     greatest: Record | None = None
     count: int = 0
+
+    min, min_loc, min_input = (_part("least", name) for name in ("value", "loc", "input"))
+    max, max_loc, max_input = (_part("greatest", name) for name in ("value", "loc", "input"))
 
     def include(self, least: Record | None, greatest: Record | None, count: int) -> None:
         self.least = min(filter(None, (self.least, least)), key=lambda one: one[:2], default=None)

@@ -10,6 +10,8 @@ from gpuproc.ops.minmax.extremes import Extremes
 from gpuproc.ops.minmax.step import MinMax
 from gpuproc.stereo.encoding import Encoding
 
+__all__ = ["MinMax", "minmax"]
+
 
 class MinMaxResult:
     """What `minmax` found. It waits for the device when it is first read.

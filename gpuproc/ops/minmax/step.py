@@ -11,15 +11,16 @@ import numpy as np
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.base import Facts, Reading, Step
-from gpuproc.ops.elements import check_element_type, check_number
+from gpuproc.ops.elements import check_element_type
 from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Single
+from gpuproc.ops.minmax.options import MinMaxOptions
 from gpuproc.ops.minmax.values import Counted, Finding, counted_values, decoded
 from gpuproc.stereo.encoding import Encoding, as_encoding
 from gpuproc.stereo.pairing import Pairing
 
 
 @dataclass(frozen=True)
-class MinMax(Step):
+class MinMax(MinMaxOptions, Step):
     """Find each channel's extremes. Ties go to the first pixel in row-major order, and NaN never counts.
 
     `mask` is a file, or a folder paired by name. It selects the pixels where any of its colour channels is
@@ -27,16 +28,11 @@ class MinMax(Step):
     With an `encoding` the values, `ignore` too, are decoded disparities, and holes are left out.
     """
 
-    mask: str | os.PathLike[str] | None = None
-    ignore: float | None = None
-    finite: bool = False
-    encoding: Encoding | str | None = None
     _masks: Pairing | None = field(default=None, init=False, repr=False, compare=False)
     _encoding: Encoding | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if self.ignore is not None:
-            check_number("the value to ignore", self.ignore)
+        super().__post_init__()
         object.__setattr__(self, "_encoding", as_encoding(self.encoding))
         if self.mask is not None:
             object.__setattr__(self, "_masks", Pairing(os.fspath(self.mask), "mask"))

@@ -7,6 +7,8 @@ from gpuproc.ops.disparity import channels_must_agree
 from gpuproc.ops.pyrdown.step import PyrDown
 from gpuproc.stereo.encoding import Encoding, as_encoding
 
+__all__ = ["PyrDown", "pyrdown"]
+
 
 def pyrdown(
     image: Any,

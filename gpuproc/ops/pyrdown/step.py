@@ -1,41 +1,28 @@
 """Levels of a Gaussian pyramid."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.limits import MAX_LEVELS
+from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.base import Reading, Step
-from gpuproc.ops.border import border_code
-from gpuproc.ops.elements import as_element, check_element_type, check_number
-from gpuproc.stereo.encoding import Encoding, as_encoding
+from gpuproc.ops.elements import as_element, check_element_type
+from gpuproc.ops.pyrdown.options import PyrDownOptions
+from gpuproc.stereo.encoding import as_encoding
 
 
 @dataclass(frozen=True)
-class PyrDown(Step):
+class PyrDown(PyrDownOptions, Step):
     """Blur with the 5 x 5 binomial kernel and keep every second row and column, `levels` times.
 
     With an `encoding` the image stays a disparity map: holes carry no weight, each level halves the values,
     and `border_value` is a stored value.
     """
 
-    levels: int = 1
-    all_levels: bool = False
-    border: str = "reflect101"
-    border_value: float = 0
-    encoding: Encoding | str | None = None
-
     def __post_init__(self) -> None:
-        if not isinstance(self.levels, Integral) or not 1 <= self.levels <= MAX_LEVELS:
-            raise UsageError(f"levels must be a whole number from 1 to {MAX_LEVELS}; got {self.levels!r}")
-        border_code(self.border)
-        check_number("the border value", self.border_value)
-        if self.border_value != 0 and self.border != "constant":
-            raise UsageError(f"a border value needs the constant border; the border is {self.border}")
+        super().__post_init__()
         as_encoding(self.encoding)
 
     @property

@@ -10,6 +10,8 @@ from gpuproc.ops.reproject.camera import Camera
 from gpuproc.ops.reproject.step import Reproject
 from gpuproc.stereo.encoding import Encoding
 
+__all__ = ["Reproject", "reproject"]
+
 
 def reproject(
     disparity: Any,
@@ -53,7 +55,7 @@ def reproject(
         [[2.0, 5.0, nan]]
     """
     encoding = array_encoding(disparity, encoding)
-    op = Reproject(
+    step = Reproject(
         calibration,
         encoding=encoding,
         form="depth" if depth else "dense",
@@ -65,4 +67,4 @@ def reproject(
         depth_dtype=depth_dtype,
         axes=axes,
     )
-    return dispatch.single(op, disparity, device=device, check=channels_must_agree(disparity, encoding))
+    return dispatch.single(step, disparity, device=device, check=channels_must_agree(disparity, encoding))

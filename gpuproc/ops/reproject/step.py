@@ -5,30 +5,24 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
 from typing import Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from gpuproc.choices import AXES
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import COLORED_POINT, POINT, Spec, ceil_div
 from gpuproc.ops.base import Facts, Reading, Step
-from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, CalibrationFolder, Camera, open_camera, turned_q
+from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, CalibrationFolder, open_camera, turned_q
+from gpuproc.ops.reproject.options import MOST_INT32, ReprojectOptions
 from gpuproc.stereo.calibration import Calibration, Rig
-from gpuproc.stereo.encoding import DISPARITY_TYPES, Encoding, as_encoding, encoding_for
+from gpuproc.stereo.encoding import DISPARITY_TYPES, as_encoding, encoding_for
 from gpuproc.stereo.pairing import Pairing
 
-FORMS = ("cloud", "dense", "depth")
-DEPTH_TYPES = ("float32", "uint16")
-
-_MOST_INT32 = 2**31 - 1
 _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
 
 
 @dataclass(frozen=True, eq=False)
-class Reproject(Step):
+class Reproject(ReprojectOptions, Step):
     """Find the point `(X/W, Y/W, Z/W)`, where `[X Y Z W] = Q [x y d 1]`, at every `stride`-th pixel.
 
     A pixel that is invalid, at infinity or outside the depth limits (ends included) is left out of a cloud,
@@ -38,25 +32,14 @@ class Reproject(Step):
     `form` is "cloud" (for PLY), "dense" (X, Y and Z for every pixel) or "depth".
     """
 
-    calibration: Camera
-    cameras: tuple[int, int] | None = None
-    encoding: Encoding | str | None = None
-    form: str = "cloud"
-    homogeneous: bool = False
-    color: str | os.PathLike[str] | None = None
-    min_depth: float | None = None
-    max_depth: float | None = None
-    stride: int = 1
-    depth_scale: float = 1.0
-    depth_dtype: DTypeLike = "float32"
-    axes: str = "opencv"
     _camera: Calibration | Rig | CalibrationFolder = field(init=False, repr=False)
     _colors: Pairing | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         with contextlib.suppress(TypeError):
             object.__setattr__(self, "depth_dtype", np.dtype(self.depth_dtype).name)
-        self._check_values()
+        super().__post_init__()
+        self._check_limits()
         self._check_form()
         as_encoding(self.encoding)
         object.__setattr__(self, "_camera", open_camera(self.calibration, self.cameras))
@@ -64,21 +47,7 @@ class Reproject(Step):
             self, "_colors", None if self.color is None else Pairing(os.fspath(self.color), "color")
         )
 
-    def _check_values(self) -> None:
-        for what, name, names in (
-            ("form", self.form, FORMS),
-            ("axes", self.axes, AXES),
-            ("depth type", self.depth_dtype, DEPTH_TYPES),
-        ):
-            if name not in names:
-                raise UsageError(f"unknown {what} {name!r}: choose from {', '.join(names)}")
-        if not isinstance(self.stride, Integral) or not 1 <= self.stride <= _MOST_INT32:
-            raise UsageError(f"the stride is a whole number from 1 to {_MOST_INT32}; got {self.stride!r}")
-        if not isinstance(self.depth_scale, Real) or not 0 < self.depth_scale < math.inf:
-            raise UsageError(f"the depth scale must be positive and finite; got {self.depth_scale!r}")
-        for limit in (self.min_depth, self.max_depth):
-            if limit is not None and (not isinstance(limit, Real) or math.isnan(limit)):
-                raise UsageError(f"a depth limit must be a number; got {limit!r}")
+    def _check_limits(self) -> None:
         if self.min_depth is not None and self.max_depth is not None and self.min_depth > self.max_depth:
             raise UsageError(
                 f"the least depth, {self.min_depth:g}, is above the greatest, {self.max_depth:g}"
@@ -141,8 +110,8 @@ class Reproject(Step):
         if companion is not None:
             _check_color(companion, source)
         target = self.target(source, companion is not None)
-        if target.width > _MOST_INT32:
-            raise InputError(f"a cloud holds at most {_MOST_INT32:,} points: give --stride")
+        if target.width > MOST_INT32:
+            raise InputError(f"a cloud holds at most {MOST_INT32:,} points: give --stride")
         return [target]
 
     def grid(self, source: Spec) -> tuple[int, int]:

@@ -1,0 +1,31 @@
+# The public names. Editors read this file, and so does core/exports.py, which loads each on first use.
+from gpuproc.codecs.files import imread as imread, imwrite as imwrite
+from gpuproc.core.errors import (
+    Error as Error,
+    FatalError as FatalError,
+    InputError as InputError,
+    UsageError as UsageError,
+)
+from gpuproc.cuda.image import DeviceImage as DeviceImage
+from gpuproc.engine.load import load as load
+from gpuproc.engine.results import Result as Result
+from gpuproc.engine.run import run as run
+from gpuproc.ops.summary import summarize as summarize
+from gpuproc.stereo.calibration import (
+    Calibration as Calibration,
+    Rig as Rig,
+    load_calibration as load_calibration,
+)
+from gpuproc.stereo.encoding import Encoding as Encoding
+
+__version__: str
+
+# One line for each operation, which also gives it its command. `gpuproc --help` lists them in this order.
+# isort: off
+from gpuproc.ops.pyrdown.function import PyrDown as PyrDown, pyrdown as pyrdown
+from gpuproc.ops.minmax.function import MinMax as MinMax, minmax as minmax
+from gpuproc.ops.reproject.function import Reproject as Reproject, reproject as reproject
+from gpuproc.ops.colordisp.function import ColorDisp as ColorDisp, colordisp as colordisp, legend as legend
+from gpuproc.ops.makefilter.function import makefilter as makefilter, preview as preview
+from gpuproc.ops.filter.function import Filter as Filter, filter as filter
+from gpuproc.ops.convert.function import Convert as Convert, convert as convert

@@ -1,0 +1,101 @@
+"""Commands made from the operations' declarations."""
+
+import time
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gpuproc.cli.flags import given_to, parameter_for
+from gpuproc.cli.options import BatchOptions, input_argument, shared_options
+from gpuproc.cli.terminal import complain, emit, writing_stdout
+from gpuproc.core.options import Command
+
+if TYPE_CHECKING:
+    from gpuproc.ops.request import Place, Request
+
+# The key in a context's `meta` of the chain's later steps, as (command, arguments).
+LATER_STEPS = "gpuproc.later_steps"
+
+
+class BaseCommand(click.Command):
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+        with writing_stdout():  # Click prints --help and --version while it parses.
+            return super().make_context(*args, **kwargs)
+
+
+class OperationCommand(BaseCommand):
+    """The command of the operation in the package `folder`. One that reads images is a StepCommand."""
+
+    def __init__(self, name: str, folder: str, declaration: Command) -> None:
+        examples = "".join(f"\n  gpuproc {name} {example}" for example in declaration.examples)
+        params = [parameter_for(option) for option, _ in declaration.flags()]
+        super().__init__(name, params=params, help=declaration.help, epilog=f"\b\nExamples:{examples}")
+        self.folder = folder
+        self.declaration = declaration
+
+    def invoke(self, ctx: click.Context) -> int:
+        arguments = self.declaration.arguments(given_to(ctx))
+        for line in import_module(f"{self.folder}.command").run(complain, **arguments):
+            emit(line)
+        return 0
+
+
+class StepCommand(OperationCommand):
+    """A batch command, which can be a step of a chain."""
+
+    def __init__(self, name: str, folder: str, declaration: Command) -> None:
+        super().__init__(name, folder, declaration)
+        self._sections = {"Options": list(self.params), **shared_options(declaration.writes)}
+        self.params = [input_argument(), *(item for section in self._sections.values() for item in section)]
+
+    def invoke(self, ctx: click.Context) -> int:
+        """Run the chain that this command starts."""
+        started = time.perf_counter()
+        chain = [(self, ctx)]
+        for command, arguments in ctx.meta.get(LATER_STEPS, ()):
+            chain.append((command, command.make_context(command.name, arguments, ctx.parent)))
+        options = BatchOptions.given_to(ctx)
+        if options.cluster is None and not options.dry_run:
+            from gpuproc.cuda.probe import warm_up
+
+            warm_up(options.device)  # CUDA starts while NumPy is imported and the inputs are found.
+
+        from gpuproc.cli.batch import destination_of, run_batch
+        from gpuproc.ops.request import Place
+
+        destination = destination_of(options)
+        requests: list[Request] = []
+        for command, context in chain:
+            is_last = len(requests) == len(chain) - 1
+            extension = destination.extension if destination and is_last else None
+            requests.append(
+                command.request(Place(tuple(requests), is_last, extension, options.json), context)
+            )
+        return run_batch(requests, destination, options, started)
+
+    def request(self, place: "Place", ctx: click.Context) -> "Request":
+        """Ask the operation's command.py. If it has none, the options go straight to its step."""
+        from gpuproc.ops.request import Request
+
+        arguments = self.declaration.arguments(given_to(ctx))
+        if find_spec(f"{self.folder}.command"):
+            return import_module(f"{self.folder}.command").request(place, **arguments)
+        module = import_module(f"{self.folder}.step").__name__
+        kinds: list[type] = self.declaration.options.__subclasses__()
+        (step,) = (kind for kind in kinds if kind.__module__ == module)
+        return Request(step(**arguments))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in self._sections.items():
+            if title == "Running" and (help_option := self.get_help_option(ctx)):
+                section = [*section, help_option]
+            if records := [record for option in section if (record := option.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(records, col_max=26)
+
+
+def command_for(name: str, folder: str) -> OperationCommand:
+    declaration: Command = import_module(f"{folder}.options").COMMAND
+    return (StepCommand if declaration.chains else OperationCommand)(name, folder, declaration)

@@ -1,0 +1,16 @@
+"""minmax on the command line: it prints its findings, and takes no encoding from the step before."""
+
+from typing import Any
+
+from gpuproc.core.errors import UsageError
+from gpuproc.ops.minmax.step import MinMax
+from gpuproc.ops.minmax.table import ExtremesTable
+from gpuproc.ops.request import Place, Request
+
+
+def request(place: Place, summary: bool = False, csv: bool = False, **fields: Any) -> Request:
+    if csv and place.json:
+        raise UsageError("give --json or --csv, not both")
+    if fields["encoding"] is not None:
+        place.require_disparity("minmax with an encoding")
+    return Request(MinMax(**fields), table=ExtremesTable(csv, summary))

@@ -1,0 +1,98 @@
+"""minmax's findings as text, CSV and JSON."""
+
+import csv
+import io
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Single
+
+# A channel's fields by name.
+Channel = dict[str, Any]
+
+_FIELDS = ("min", "min_loc", "max", "max_loc", "count")
+_SUMMARY_FIELDS = ("min", "min_loc", "min_input", "max", "max_loc", "max_input", "count")
+_COLUMNS = ["input", "channel", "min", "min_x", "min_y", "max", "max_x", "max_y", "count"]
+_SUMMARY_COLUMNS = ["min_input", "max_input"]
+
+
+@dataclass(frozen=True, slots=True)
+class ExtremesTable:
+    as_csv: bool
+    summarizes: bool
+
+    def heading(self) -> list[str]:
+        return [",".join(_COLUMNS + _SUMMARY_COLUMNS * self.summarizes)] if self.as_csv else []
+
+    def lines(self, path: str, finding: Sequence[Extremes]) -> Iterator[str]:
+        channels = _channels(finding, _FIELDS)
+        return _csv_lines(path, channels, self.summarizes) if self.as_csv else _text_lines(path, channels)
+
+    def fields(self, finding: Sequence[Extremes] | None) -> dict[str, Any]:
+        return {"channels": _strict_json(_channels(finding, _FIELDS)) if finding else None}
+
+    def summary_lines(self, summary: BatchExtremes) -> Iterator[str]:
+        channels = _channels(summary.channels, _SUMMARY_FIELDS)
+        return _csv_lines(None, channels, True) if self.as_csv else _text_lines("summary", channels)
+
+    def summary_fields(self, summary: BatchExtremes) -> dict[str, Any]:
+        return {
+            "files": summary.files,
+            "channels": _strict_json(_channels(summary.channels, _SUMMARY_FIELDS)),
+        }
+
+
+def _channels(channels: Sequence[object], names: Sequence[str]) -> list[Channel]:
+    return [{name: _shortest(getattr(channel, name)) for name in names} for channel in channels]
+
+
+def _shortest(value: Any) -> Any:
+    """For a float32, the number with the fewest digits that reads back as it."""
+    return float(np.format_float_scientific(np.float32(value))) if isinstance(value, Single) else value
+
+
+def _strict_json(channels: Sequence[Channel]) -> list[Channel]:
+    """JSON has no infinity, so it is a string."""
+    return [
+        found | {end: str(found[end]) for end in ("min", "max") if found[end] in (math.inf, -math.inf)}
+        for found in channels
+    ]
+
+
+def _text_lines(title: str, channels: Sequence[Channel]) -> Iterator[str]:
+    for index, found in enumerate(channels):
+        label = title if len(channels) == 1 else f"{title} channel {index}"
+        if found["count"]:
+            pixels = f"{found['count']} pixel{'s' * (found['count'] != 1)}"
+            yield f"{label}: {_end(found, 'min')}, {_end(found, 'max')}, {pixels}"
+        else:
+            yield f"{label}: no pixel selected"
+
+
+def _csv_lines(path: str | None, channels: Sequence[Channel], summary: bool) -> Iterator[str]:
+    """The summary's rows have no `path`."""
+    for index, found in enumerate(channels):
+        cells = [_as_text(path), index]
+        for end in "min", "max":
+            cells += [found[end], *(found[f"{end}_loc"] or (None, None))]
+        cells.append(found["count"])
+        cells += [_as_text(found.get(column)) for column in _SUMMARY_COLUMNS * summary]
+        line = io.StringIO()
+        # Names are always quoted, because some spreadsheets split at semicolons.
+        csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow(cells)
+        yield line.getvalue()
+
+
+def _end(found: Channel, end: str) -> str:
+    x, y = found[f"{end}_loc"]
+    path = found.get(f"{end}_input")
+    return f"{end} {found[end]} at ({x}, {y})" + ("" if path is None else f" in {path}")
+
+
+def _as_text(path: str | None) -> str | None:
+    """`./` keeps a spreadsheet from running a name as a formula, and the path still leads to the file."""
+    return "./" + path if path and path.lstrip().startswith(("=", "+", "-", "@")) else path

@@ -1,0 +1,102 @@
+"""The options of reproject."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gpuproc.choices import AXES
+from gpuproc.core.errors import UsageError
+from gpuproc.core.options import REQUIRED, Command, Options, Syntax, groups, option
+from gpuproc.ops.shared_options import encoding_option
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from gpuproc.ops.reproject.camera import Camera
+    from gpuproc.stereo.encoding import Encoding
+
+MOST_INT32 = 2**31 - 1
+
+
+def _parse_cameras(text: str) -> tuple[int, ...]:
+    return tuple(map(int, groups(r"(\d+) *, *(\d+)", text)))
+
+
+@dataclass
+class _CameraFlags:
+    calib: str | None = option(None, "A calibration, or a folder paired by name.", metavar="FILE|DIR")
+    q: str | None = option(None, "Or the 4 x 4 reprojection matrix, row by row.", metavar='"16 NUMBERS"')
+    focal: float | None = option(None, "Or the focal length in pixels, with --baseline.", metavar="F")
+    baseline: float | None = option(None, "The cameras' distance, in the points' unit.", metavar="B")
+    cx: float | None = option(None, "The principal point's x. Default: the image's centre.", metavar="X")
+    cy: float | None = option(None, "The principal point's y. Default: the image's centre.", metavar="Y")
+    doffs: float | None = option(None, "The right camera's cx less the left's. Default: 0.", metavar="D")
+
+    def value(self) -> "Camera":
+        from gpuproc.stereo.calibration import Rig, parse_q
+
+        has_rig = any(
+            value is not None for value in (self.focal, self.baseline, self.cx, self.cy, self.doffs)
+        )
+        if (self.calib is not None) + (self.q is not None) + has_rig != 1:
+            raise UsageError("give the camera in one way: --calib, --q, or --focal and --baseline")
+        if self.calib is not None:
+            return self.calib
+        if self.q is not None:
+            return parse_q(self.q)
+        if self.focal is None or self.baseline is None:
+            raise UsageError("a camera given by numbers needs both --focal and --baseline")
+        return Rig(self.focal, self.baseline, self.cx, self.cy, self.doffs or 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class ReprojectOptions(Options):
+    calibration: "Camera" = option(REQUIRED, flags=_CameraFlags)
+    cameras: tuple[int, int] | None = option(
+        None,
+        "Which two cameras of a KITTI calibration.",
+        metavar="L,R",
+        syntax=Syntax(_parse_cameras, "two camera numbers, such as 2,3"),
+    )
+    encoding: "Encoding | str | None" = encoding_option()
+    form: str = option("cloud", choices=("cloud", "dense", "depth"))
+    homogeneous: bool = option(False, "Give a dense output a fourth channel of 1.")
+    color: str | os.PathLike[str] | None = option(
+        None, "Colour the cloud from the left image.", metavar="FILE|DIR"
+    )
+    min_depth: float | None = option(None, "Drop nearer points.", metavar="Z", noun="the least depth")
+    max_depth: float | None = option(None, "Drop farther points.", metavar="Z", noun="the greatest depth")
+    stride: int = option(1, "Take every Nth row and column.", metavar="N", minimum=1, maximum=MOST_INT32)
+    depth_scale: float = option(
+        1.0,
+        "Multiply --depth by S, such as 1000 for m to mm.",
+        metavar="S",
+        positive=True,
+        noun="the depth scale",
+    )
+    depth_dtype: "DTypeLike" = option("float32", choices=("float32", "uint16"), noun="depth type")
+    axes: str = option(
+        "opencv",
+        "Where x, y and z point: right, down, forward; right, up, back; or forward, left, up.",
+        choices=AXES,
+    )
+
+
+@dataclass
+class _Extras:
+    depth: bool = option(False, "Keep Z alone: as floats, or as 16 bits in a PNG.")
+
+
+COMMAND = Command(
+    ReprojectOptions,
+    """Turn disparity maps into 3-D points or depth.
+
+    The output is a PLY cloud of the valid points unless another type is asked for: npy, tif, pfm and exr
+    are dense images of X, Y and Z, with NaN where there is no point.
+    """,
+    examples=(
+        "disp0GT.pfm --calib calib.txt --color im0.png -o scene.ply",
+        "disp/ --encoding kitti --calib calib/ --depth --depth-scale 256 --format png -o depth/",
+    ),
+    extras=_Extras,
+)

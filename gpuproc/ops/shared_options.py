@@ -1,0 +1,46 @@
+"""Options that several operations declare: how disparities are stored, and borders."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gpuproc.choices import BORDERS, ENCODINGS
+from gpuproc.core.errors import UsageError
+from gpuproc.core.options import option
+
+if TYPE_CHECKING:
+    from gpuproc.stereo.encoding import Encoding
+
+
+@dataclass
+class DisparityFlags:
+    encoding: str | None = option(None, "How disparities are stored.", choices=ENCODINGS)
+    scale: float | None = option(None, "Or: disparity is the stored value divided by S.", metavar="S")
+    invalid: float | None = option(None, "With --scale: the stored value that marks a hole.", metavar="V")
+
+    def value(self) -> "Encoding | str | None":
+        from gpuproc.stereo.encoding import Encoding
+
+        if self.encoding is not None and (self.scale is not None or self.invalid is not None):
+            raise UsageError("give --encoding, or --scale and --invalid, not both")
+        if self.scale is None and self.invalid is not None:
+            raise UsageError("--invalid needs --scale (--scale 1 keeps the stored values)")
+        return self.encoding if self.scale is None else Encoding(self.scale, self.invalid)
+
+
+def encoding_option() -> Any:
+    return option(None, flags=DisparityFlags)
+
+
+def border_option() -> Any:
+    return option("reflect101", "What lies outside the image.", choices=BORDERS)
+
+
+def border_value_option() -> Any:
+    return option(
+        0,
+        "The value outside a constant border.",
+        metavar="V",
+        nan=True,
+        needs=("border", "constant"),
+        noun="the border value",
+    )

@@ -1,0 +1,58 @@
+"""Adding an operation takes one folder and one line: here trim/, in a copy of the package."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.cli.corpus import read, save
+from tests.cli.runner import environment
+from tests.support import ROOT
+
+EXPORT = "from gpuproc.ops.trim.function import Trim as Trim, trim as trim\n"
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs Python in `tmp_path`, where the copy comes first on the path."""
+    shutil.copytree(ROOT / "gpuproc", tmp_path / "gpuproc")
+    shutil.copytree(ROOT / "tests/ops/trim", tmp_path / "gpuproc/ops/trim")
+    with open(tmp_path / "gpuproc/__init__.pyi", "a") as stub:
+        stub.write(EXPORT)
+
+    def python(*args, status=0):
+        variables = environment() | {"GPUPROC_DEVICE": "cpu"}
+        done = subprocess.run(
+            [sys.executable, *args], cwd=tmp_path, env=variables, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        return " ".join((done.stdout + done.stderr).split())
+
+    return python
+
+
+def test_it_is_a_command(python, tmp_path):
+    def gpuproc(line, status=0):
+        return python("-m", "gpuproc", *line.split(), status=status)
+
+    image = save(tmp_path / "a.png")
+    assert "trim Drop rows from one edge." in gpuproc("--help")
+    assert "--rows N How many rows to drop. Default: 1." in gpuproc("trim --help")
+    assert "'--rows': 10 is not in the range" in gpuproc("trim a.png --rows 10 -o b.png", status=2)
+    gpuproc("trim a.png + trim --rows 3 --edge bottom -o b.png")
+    assert np.array_equal(read(tmp_path / "b.png"), image[1:-3])
+
+
+def test_it_is_a_function_and_a_step(python, tmp_path):
+    image = save(tmp_path / "a.png")
+    code = (
+        "from gpuproc import *\n"
+        "imwrite('function.png', trim(imread('a.png'), 2))\n"
+        "list(run('a.png', Trim(2), 'step.png'))\n"
+        "Trim(edge='left')"
+    )
+    assert python("-c", code, status=1).endswith("UsageError: unknown edge 'left': choose from top, bottom")
+    for name in "function.png", "step.png":
+        assert np.array_equal(read(tmp_path / name), image[2:])

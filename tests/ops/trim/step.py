@@ -1,0 +1,11 @@
+from dataclasses import dataclass, replace
+
+from gpuproc.ops.trim.options import TrimOptions
+
+from gpuproc.ops.base import Step
+
+
+@dataclass(frozen=True)
+class Trim(TrimOptions, Step):
+    def outputs(self, source, companion=None):
+        return [replace(source, height=source.height - self.rows)]

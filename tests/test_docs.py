@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from gpuproc.core.exports import operations
 from gpuproc.cuda import probe
 from tests.cli.runner import environment
 from tests.support import ROOT, SAMPLE_DATA
@@ -102,3 +104,10 @@ def test_links_resolve(page):
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"](docs/{page.name}" not in readme] == []
+
+
+def test_every_operation_has_a_current_option_table():
+    script = runpy.run_path(str(ROOT / "docs/make_tables.py"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert sorted(match[2] for match in script["TABLE"].finditer(manual)) == sorted(operations())
+    assert script["with_tables"](manual) == manual, "run python docs/make_tables.py"

@@ -33,9 +33,9 @@ def test_a_bank_gives_a_dict_or_its_reduction(device, tmp_path):
     np.testing.assert_array_equal(strongest, np.maximum(*expected.values()))
 
 
-def test_the_step_asks_for_a_kernel_in_place_of_its_file():
-    with pytest.raises(gpuproc.InputError, match="the kernel itself"):
-        gpuproc.Filter("bank.npz")
+def test_a_step_names_a_kernel_file_that_cannot_be_read(tmp_path):
+    with pytest.raises(gpuproc.UsageError, match=r"gone\.npz: No such file"):
+        gpuproc.Filter(tmp_path / "gone.npz")
 
 
 def test_a_made_gaussian_blurs_as_scipy_does(device):

@@ -50,6 +50,7 @@ def run_batch(
         codec=options.codec,
         max_pixels=options.max_pixels,
         quality=options.quality or WriteOptions().quality,
+        subsampling=options.subsampling or WriteOptions().subsampling,
         existing=options.existing,
         fail_fast=options.fail_fast,
     )
@@ -102,10 +103,11 @@ def _plan(requests: Sequence[Request], destination: Destination | None, options:
     )
     for figure in figures:
         figure.check(len(jobs))
-    if options.quality is not None:
+    if options.quality or options.subsampling:
         extensions = {os.path.splitext(path)[1] for path in [job.output or "" for job in jobs] + drawn}
         if all(format_for(extension).name != "jpeg" for extension in extensions - {""}):
-            raise UsageError("--quality is for JPEG, and no output is one: give --format jpg")
+            flag = "--quality" if options.quality else "--subsampling"
+            raise UsageError(f"{flag} is for JPEG, and no output is one: give --format jpg")
     return jobs
 
 
@@ -113,12 +115,12 @@ def _check_output_options(last: Step, options: BatchOptions) -> None:
     if last.suffixes:
         if options.output is None:
             raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
-    elif options.existing != "fail" or {options.output, options.format, options.name, options.quality} != {
-        None
-    }:
-        name = type(last).__name__.lower()
+    elif options.existing != "fail" or any(
+        getattr(options, name) is not None for name in ("output", "format", "name", "quality", "subsampling")
+    ):
+        command = type(last).__name__.lower()
         raise UsageError(
-            f"{name} prints its results and writes no files: leave out -o and the options for it"
+            f"{command} prints its results and writes no files: leave out -o and the options for it"
         )
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gpuproc.choices import SUBSAMPLINGS
+from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Bytes, Spec
 
 # read(offset, size) gives up to `size` bytes of the file, fewer only at its end.
@@ -25,7 +27,7 @@ class Header(NamedTuple):
 
     `spec` describes the pixels as they are delivered: upright, in native byte order, palettes expanded.
     `raw` is set when the stored bytes are those pixels. `plain` marks the forms that GPU codecs take:
-    8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit baseline grey or YCbCr JPEG.
+    8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit Huffman grey or YCbCr JPEG.
     `samplings` has a JPEG's sampling factors, a byte for each component.
     """
 
@@ -36,11 +38,20 @@ class Header(NamedTuple):
     raw: RawLayout | None = None
     plain: bool = False
     samplings: bytes = b""
+    progressive: bool = False
 
 
 class WriteOptions(NamedTuple):
     quality: int = 95
+    subsampling: str = "420"
     icc_profile: bytes | None = None
+
+
+def subsampling_named(value: str | int) -> str:
+    """The name is all digits, so callers may well give it as a number."""
+    if str(value) not in SUBSAMPLINGS:
+        raise UsageError(f"subsampling is one of {', '.join(SUBSAMPLINGS)}; got {value!r}")
+    return str(value)
 
 
 class Format(ABC):

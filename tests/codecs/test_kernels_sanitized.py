@@ -13,6 +13,7 @@ from tests.support import ROOT
     "tests",
     [
         "test_png_decode_cuda.py",
+        "test_png_forms_cuda.py",
         "test_png_encode_cuda.py",
         "test_jpeg_decode_cuda.py",
         "test_jpeg_encode_cuda.py",

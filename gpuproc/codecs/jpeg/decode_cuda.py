@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuproc.codecs.base import Header
-from gpuproc.codecs.gpu import Decoder, Description, by_type, targets_of
+from gpuproc.codecs.gpu import Decoder, Description, targets_of
 from gpuproc.codecs.jpeg import progressive, scan
 from gpuproc.codecs.reading import CHANGED
+from gpuproc.codecs.turning import decode_upright, stored_spec, turning_bytes
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, ceil_div, round_up
+from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, ceil_div, round_up
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
-from gpuproc.cuda.rearrange import View, rearrange
 from gpuproc.cuda.tables import IMAGE, records, struct
 
 DECODE_SCANS = Kernel("codecs/jpeg/scan.cu", "decode_scans")
@@ -82,7 +82,7 @@ class JpegDecoder(Decoder):
 
     def takes(self, header: Header, size: int) -> bool:
         spec, most_bytes = header.spec, progressive.MOST_BYTES if header.progressive else _MOST_BYTES
-        usual = header.plain and header.samplings in _SAMPLINGS and _stored(header).width >= _NARROWEST
+        usual = header.plain and header.samplings in _SAMPLINGS and stored_spec(header).width >= _NARROWEST
         return (
             usual
             and size < most_bytes
@@ -91,7 +91,10 @@ class JpegDecoder(Decoder):
         )
 
     def describe(self, header: Header, data: memoryview) -> Description:
-        found, spec = (progressive.describe if header.progressive else scan.describe)(data), _stored(header)
+        found, spec = (
+            (progressive.describe if header.progressive else scan.describe)(data),
+            stored_spec(header),
+        )
         if found[:3] != (spec.width, spec.height, header.samplings):
             raise InputError(CHANGED)
         sampling = found.samplings[0] if spec.channels == 3 else 0x11
@@ -103,43 +106,21 @@ class JpegDecoder(Decoder):
         return Description((found.start, found.units_a_restart, sampling, header.orientation), tables)
 
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
-        spec, (marks, sampling) = _stored(header), divmod(description.numbers[2], 256)
+        spec, (marks, sampling) = stored_spec(header), divmod(description.numbers[2], 256)
         layout = _Layout(spec.width, spec.height, spec.channels, *divmod(sampling, 16))
         planes = sum(pitch * height for pitch, _, height in layout.planes) if spec.channels == 3 else 0
         walk = size + _STREAM_SLACK + marks * _MARK_BYTES + 2 * PITCH_ALIGNMENT if marks else 0
-        turning = 0 if header.orientation == 1 else spec.device_bytes
-        return layout.blocks * _BLOCK_BYTES + planes + walk + turning
+        return layout.blocks * _BLOCK_BYTES + planes + walk + turning_bytes(header)
 
     def decode(self, lane: Lane, files: Array) -> Array:
-        orientations = files["numbers"][:, 3]
-        turned, stored = orientations != 1, files.copy()
-        stored[turned] = _as_stored(lane, files[turned])
-        # Progressive files first, and of those the slowest.
-        order = np.argsort(-files["size"] * (files["numbers"][:, 2] >> 8 > 0))
-        rejected = np.empty(len(files), bool)
-        rejected[order] = _decode_as_stored(lane, stored[order])
-        keys = orientations[turned]
-        for (some, upright), (_, images) in zip(
-            by_type(files[turned], keys), by_type(stored[turned], keys), strict=True
-        ):
-            view = View.of_rows(images.spec, images.ptr, images.pitch)
-            rearrange(lane, view.upright(int(some["numbers"][0, 3])), upright)
-        return rejected
+        return decode_upright(lane, files, files["numbers"][:, 3], _decode_slowest_first)
 
 
-def _stored(header: Header) -> Spec:
-    spec = header.spec
-    return spec if header.orientation < 5 else Spec(spec.height, spec.width, spec.channels, spec.dtype)
-
-
-def _as_stored(lane: Lane, files: Array) -> Array:
-    """The same files with new images, for their pixels before they are turned."""
-    stored, swapped = files.copy(), files["numbers"][:, 3] >= 5
-    stored["width"] = np.where(swapped, files["height"], files["width"])
-    stored["height"] = np.where(swapped, files["width"], files["height"])
-    stored["pitch"] = round_up(stored["width"] * stored["channels"], PITCH_ALIGNMENT)
-    stored["target"] = lane.allocate_each(stored["pitch"] * stored["height"], len(files))[0]
-    return stored
+def _decode_slowest_first(lane: Lane, files: Array) -> Array:
+    order = np.argsort(-files["size"] * (files["numbers"][:, 2] >> 8 > 0))
+    rejected = np.empty(len(files), bool)
+    rejected[order] = _decode_as_stored(lane, files[order])
+    return rejected
 
 
 def _decode_as_stored(lane: Lane, files: Array) -> Array:

@@ -20,8 +20,7 @@ import gpuproc
 from gpuproc.codecs import source
 from gpuproc.codecs.png import decode_cuda
 from gpuproc.core.errors import FatalError, UsageError
-from gpuproc.engine import delivery, slab
-from gpuproc.engine import engine as engine_module
+from gpuproc.engine import delivery, engine as engine_module, slab
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.route import Router
 from gpuproc.engine.settings import Settings

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuproc.core.spec import Array, Bytes, Spec
 
@@ -27,6 +27,7 @@ class Header(NamedTuple):
     `raw` is set when the stored bytes are those pixels. `plain` marks the forms that GPU codecs take:
     8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit baseline grey or YCbCr JPEG.
     `samplings` has a JPEG's sampling factors, a byte for each component.
+    `segments` is set for a TIFF whose strips or tiles hold those pixels in a form that the GPU takes.
     """
 
     format: "Format"
@@ -36,6 +37,7 @@ class Header(NamedTuple):
     raw: RawLayout | None = None
     plain: bool = False
     samplings: bytes = b""
+    segments: Any = None
 
 
 class WriteOptions(NamedTuple):

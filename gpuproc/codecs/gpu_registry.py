@@ -7,8 +7,9 @@ from gpuproc.codecs.jpeg.encode_nvjpeg import NvjpegEncoder
 from gpuproc.codecs.png.decode_cuda import PngDecoder
 from gpuproc.codecs.png.encode_cuda import PngEncoder
 from gpuproc.codecs.raw_cuda import RawDecoder, RawEncoder
+from gpuproc.codecs.tiff.decode_cuda import TiffDecoder
 
-DECODERS: tuple[Decoder, ...] = (PngDecoder(), JpegDecoder(), RawDecoder())
+DECODERS: tuple[Decoder, ...] = (PngDecoder(), JpegDecoder(), RawDecoder(), TiffDecoder())
 
 
 def new_encoders() -> tuple[Encoder, ...]:

@@ -13,6 +13,7 @@ from gpuproc.codecs.color import fitting_profile, inverted_cmyk_to_rgb
 from gpuproc.codecs.npy import NUMERIC_TYPES
 from gpuproc.codecs.orientation import ORIENTATION_TAG, upright, upright_spec
 from gpuproc.codecs.reading import Stream, blame_file, from_memory, several_images
+from gpuproc.codecs.tiff.segments import segments_of
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Bytes, Spec
 
@@ -37,7 +38,10 @@ class Tiff(Format):
             stated = page.tags.valueof(ORIENTATION_TAG, 1)
             orientation = int(stated) if stated in range(1, 9) else 1
             spec = upright_spec(int(page.imagewidth), int(page.imagelength), channels, dtype, orientation)
-            return Header(self, spec, orientation, fitting_profile(page.iccprofile, channels))
+            as_stored = orientation == 1 and _photometric(page) in (_BLACK_IS_ZERO, _RGB)
+            segments = segments_of(page) if as_stored else None
+            profile = fitting_profile(page.iccprofile, channels)
+            return Header(self, spec, orientation, profile, segments=segments)
 
     def decode(self, data: Bytes, header: Header) -> Array:
         with _only_page(from_memory(data), len(data)) as page:

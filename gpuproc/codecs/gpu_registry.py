@@ -8,10 +8,11 @@ from gpuproc.codecs.png.decode_cuda import PngDecoder
 from gpuproc.codecs.png.encode_cuda import PngEncoder
 from gpuproc.codecs.raw_cuda import RawDecoder, RawEncoder
 from gpuproc.codecs.tiff.decode_cuda import TiffDecoder
+from gpuproc.codecs.tiff.encode_cuda import TiffEncoder
 
 DECODERS: tuple[Decoder, ...] = (PngDecoder(), JpegDecoder(), RawDecoder(), TiffDecoder())
 
 
 def new_encoders() -> tuple[Encoder, ...]:
     """Each run has its own, since an encoder may keep GPU memory. The last is the host's."""
-    return PngEncoder(), NvjpegEncoder(), RawEncoder(), HostEncoder()
+    return PngEncoder(), NvjpegEncoder(), RawEncoder(), TiffEncoder(), HostEncoder()

@@ -13,6 +13,7 @@ from gpuproc.codecs.color import fitting_profile, inverted_cmyk_to_rgb
 from gpuproc.codecs.npy import NUMERIC_TYPES
 from gpuproc.codecs.orientation import ORIENTATION_TAG, upright, upright_spec
 from gpuproc.codecs.reading import Stream, blame_file, from_memory, several_images
+from gpuproc.codecs.tiff.directory import is_deflated
 from gpuproc.codecs.tiff.segments import segments_of
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Bytes, Spec
@@ -59,8 +60,7 @@ class Tiff(Format):
         import tifffile
 
         spec = Spec.of(image)
-        # Wider samples are mostly noise in their low bytes: deflate would be slow and save little.
-        compress = spec.dtype.kind in "ui" and spec.dtype.itemsize <= 2
+        compress = is_deflated(spec.dtype)
         file = io.BytesIO()
         tifffile.imwrite(
             file,

@@ -10,7 +10,14 @@ from tests.support import ROOT
 
 
 @pytest.mark.parametrize(
-    "tests", ["test_png_decode_cuda.py", "test_png_encode_cuda.py", "test_jpeg_decode_cuda.py"]
+    "tests",
+    [
+        "test_png_decode_cuda.py",
+        "test_png_encode_cuda.py",
+        "test_jpeg_decode_cuda.py",
+        "test_tiff_decode_cuda.py",
+        "test_tiff_encode_cuda.py",
+    ],
 )
 def test_no_access_is_out_of_bounds(emulated_gpu, tests):
     command = [sys.executable, "-m", "pytest", "-qx", "--capture=sys", ROOT / "tests" / "codecs" / tests]

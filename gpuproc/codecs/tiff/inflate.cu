@@ -4,9 +4,10 @@
 #include "codecs/tiff/decode.cuh"
 
 constexpr u32 THREADS = 128;
+constexpr u32 BLOCKS_AT_ONCE = 7;  // An eighth would make registers spill.
 static_assert(Inflater<THREADS>::Output::CHUNK == 1024, "decode_cuda.py leaves so much room after a segment");
 
-__global__ void __launch_bounds__(THREADS, 1024 / THREADS) tiff_inflate(TiffJob* jobs, u32 count) {
+__global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE) tiff_inflate(TiffJob* jobs, u32 count) {
     __shared__ InflateShared<THREADS> shared;
     const Segment segment(jobs, count);
     const u32 skew = segment.skew();

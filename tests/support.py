@@ -95,11 +95,11 @@ def upload_table(arrays):
     return Images(len(images), replace(images[0].spec, width=width, height=height), ptr, pitch, images)
 
 
-def decode_on_gpu(lane, decoder, files):
+def decode_on_gpu(lane, decoder, files, headers=None):
     """Each file's pixels, or None if it is rejected. A sanitizer sees where each piece of memory ends."""
     rows, images = {}, {}
     for index, file in enumerate(files):
-        header = read_header_of(bytes(file), MAX_PIXELS)
+        header = headers[index] if headers else read_header_of(bytes(file), MAX_PIXELS)
         start, size = decoder.extent(header, len(file))
         data = bytes(file[start : start + size])
         try:

@@ -1,6 +1,5 @@
 """The CUDA TIFF decoder, on files of tifffile, libtiff and our own making."""
 
-import io
 import itertools
 import os
 import struct
@@ -13,7 +12,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gpuproc.codecs.registry import read_header_of
+from gpuproc.codecs.registry import decode_unchanged, read_header_of
 from gpuproc.codecs.tiff.decode_cuda import TiffDecoder
 from gpuproc.core.errors import InputError
 from gpuproc.cuda.lane import Lane
@@ -52,16 +51,18 @@ def lzw_of(codes):
     return int(bits, 2).to_bytes(len(bits) // 8)
 
 
-def is_taken(file, max_pixels=1 << 28):
+def header_if_taken(file, max_pixels=1 << 28):
     try:
-        return TiffDecoder().takes(read_header_of(file, max_pixels), len(file))
+        header = read_header_of(file, max_pixels)
     except InputError:
-        return False
+        return None
+    return header if TiffDecoder().takes(header, len(file)) else None
 
 
 def decode(lane, files):
-    assert all(map(is_taken, files))
-    return decode_on_gpu(lane, TiffDecoder(), files)
+    headers = [header_if_taken(file) for file in files]
+    assert all(headers)
+    return decode_on_gpu(lane, TiffDecoder(), files, headers)
 
 
 def assert_decodes(lane, cases):
@@ -79,10 +80,11 @@ def any_bits(rng, dtype, height, width, channels):
     )
 
 
-def test_every_type_in_every_form(lane):
-    rng, cases = np.random.default_rng(0), []
+@pytest.mark.parametrize("dtype", TYPES)
+def test_every_type_in_every_form(lane, dtype):
+    rng, cases = np.random.default_rng(TYPES.index(dtype)), []
     forms = [(None, False), *itertools.product(COMPRESSIONS[1:], (False, True))]
-    for dtype, channels, (compression, predictor) in itertools.product(TYPES, (1, 2, 3, 4), forms):
+    for channels, (compression, predictor) in itertools.product((1, 2, 3, 4), forms):
         image = any_bits(rng, dtype, 3, 19, channels)
         # tifffile must be told to use the predictor on 64-bit integers.
         options = {"predictor": 2 if predictor and dtype in ("u8", "i8") else predictor}
@@ -200,17 +202,20 @@ def test_other_forms_and_huge_segments_are_left_to_the_host():
         "zstd": tiff(grey, compression="zstd"),
         "JPEG": tiff(rgb, compression="jpeg"),
         "turned": tiff(grey, extratags=[(274, "H", 1, 3)]),
+        "strips with tile lengths": tiff(grey, extratags=[(65000, "H", 2, (1, 1))]).replace(
+            struct.pack("<HH", 65000, 3), struct.pack("<HH", 323, 3)
+        ),
         "huge LZW": one_strip(b"a", LZW, 4096, 2049),
         "huge deflate": one_strip(b"a", DEFLATE, 4096, 2049),
         "huge PackBits": one_strip(b"a", PACKBITS, 1024, 1025),
     }
     headers = {name: read_header_of(file, 1 << 28) for name, file in others.items()}
     assert [name for name, header in headers.items() if TiffDecoder().takes(header, len(others[name]))] == []
-    assert is_taken(one_strip(bytes(4096 * 2049), 1, 4096, 2049))
+    assert header_if_taken(one_strip(bytes(4096 * 2049), 1, 4096, 2049))
 
 
 def fuzz_seeds(rng):
-    """Files, and where their segments begin. Most are tiny; a few fill an LZW table or a deflate window."""
+    """Files and their headers. Most are tiny; a few fill an LZW table or a deflate window."""
     seeds = []
     for number in range(300):
         compression = (None, "packbits", "zlib", "zlib", "zlib", "lzw", "lzw", "lzw")[number % 8]
@@ -223,12 +228,12 @@ def fuzz_seeds(rng):
         predictor = bool(compression) and dtype not in ("u8", "i8") and rng.random() < 0.5
         options |= {"byteorder": "<>"[rng.integers(2)], "bigtiff": rng.random() < 0.2}
         file = tiff(image, compression=compression, predictor=predictor, **options)
-        seeds.append((file, tifffile.TiffFile(io.BytesIO(file)).pages[0].dataoffsets[0]))
+        seeds.append((file, header_if_taken(file)))
     return seeds
 
 
 def mutated(rng, file, start):
-    file, in_directory = bytearray(file), rng.random() < 0.25
+    file, in_directory = bytearray(file), rng.random() < 0.2
     low, high = (4, start) if in_directory else (start, len(file))
     for at in rng.integers(low, high, rng.integers(1, 4)).tolist():
         kind = rng.integers(8)
@@ -256,20 +261,29 @@ def mend_checksum(file, start):
         file[end : end + 4] = zlib.adler32(data).to_bytes(4)
 
 
+def mutated_case(rng, seeds):
+    """A file that the decoder takes, and its header. Parsing is slow, so it is done only after a change."""
+    while True:
+        seed, header = seeds[rng.integers(len(seeds))]
+        start = header.segments.offsets[0]
+        file = mutated(rng, seed, start)
+        if file[:start] == seed[:start] or (header := header_if_taken(file, max_pixels=4096)):
+            return file, header
+
+
 def test_mutated_files_are_rejected_or_get_the_hosts_pixels(emulated_gpu):
     rng = np.random.default_rng(int(os.environ.get("GPUPROC_FUZZ_SEED", 6)))
-    seeds, verdicts = fuzz_seeds(rng), set()
-    for _ in range(0, int(os.environ.get("GPUPROC_FUZZ_CASES", 400)), 200):
-        files = []
-        while len(files) < 200:
-            if is_taken(file := mutated(rng, *seeds[rng.integers(len(seeds))]), max_pixels=4096):
-                files.append(file)
-        lane = Lane(emulated_gpu, emulated_gpu.new_stream())
-        for file, pixels in zip(files, decode_on_gpu(lane, TiffDecoder(), files), strict=True):
+    seeds, verdicts, stream = fuzz_seeds(rng), set(), emulated_gpu.new_stream()
+    # The emulator looks through all its allocations at each copy, so larger batches would be slower.
+    for _ in range(0, int(os.environ.get("GPUPROC_FUZZ_CASES", 400)), 25):
+        files, headers = zip(*(mutated_case(rng, seeds) for _ in range(25)), strict=True)
+        found = decode_on_gpu(Lane(emulated_gpu, stream), TiffDecoder(), files, headers)
+        emulated_gpu.release_pooled(stream)
+        for file, header, pixels in zip(files, headers, found, strict=True):
             verdicts.add(pixels is None)
             if pixels is not None:
                 try:
-                    assert pixels.tobytes() == decoded(file).tobytes(), file.hex()
+                    assert pixels.tobytes() == decode_unchanged(file, header).tobytes(), file.hex()
                 except InputError as error:
                     pytest.fail(f"only the host refuses {file.hex()}: {error}")
     assert verdicts == {True, False}

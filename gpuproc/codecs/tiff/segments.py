@@ -49,7 +49,7 @@ def segments_of(page: Any) -> Segments | None:
         or not (isinstance(formats, int) or (isinstance(formats, tuple) and len(set(formats)) == 1))
         or (page.planarconfig != 1 and (page.planarconfig, page.samplesperpixel) != (2, 1))
         or (page.fillorder, page.tiledepth) != (1, 1)
-        or (tiled and width % _TILE_STEP)
+        or (width % _TILE_STEP if tiled else page.tilelength != 0)
         or page.is_subsampled
         or page.is_lsm
     ):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from gpuproc.choices import SUBSAMPLINGS
+from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Bytes, Spec
 
 # read(offset, size) gives up to `size` bytes of the file, fewer only at its end.
@@ -25,7 +27,7 @@ class Header(NamedTuple):
 
     `spec` describes the pixels as they are delivered: upright, in native byte order, palettes expanded.
     `raw` is set when the stored bytes are those pixels. `plain` marks the forms that GPU codecs take:
-    8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit baseline grey or YCbCr JPEG.
+    8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit Huffman grey or YCbCr JPEG.
     `samplings` has a JPEG's sampling factors, a byte for each component.
     `segments` is set for a TIFF whose strips or tiles hold those pixels in a form that the GPU takes.
     """
@@ -37,12 +39,36 @@ class Header(NamedTuple):
     raw: RawLayout | None = None
     plain: bool = False
     samplings: bytes = b""
+    progressive: bool = False
     segments: Any = None
 
 
+@dataclass(frozen=True, slots=True)
+class Palette:
+    """Red, green and blue for each id from 0, and alpha for the first few. Ids past the end are black."""
+
+    colors: bytes
+    alphas: bytes = b""
+
+    def __post_init__(self) -> None:
+        if len(self.colors) not in range(3, 769, 3) or 3 * len(self.alphas) > len(self.colors):
+            raise ValueError("a palette has 1 to 256 colours of three bytes, and at most an alpha for each")
+
+
 class WriteOptions(NamedTuple):
+    """With a `palette`, a PNG of one-channel uint8 holds ids. Other images and formats ignore it."""
+
     quality: int = 95
+    subsampling: str = "420"
     icc_profile: bytes | None = None
+    palette: Palette | None = None
+
+
+def subsampling_named(value: str | int) -> str:
+    """The name is all digits, so callers may well give it as a number."""
+    if str(value) not in SUBSAMPLINGS:
+        raise UsageError(f"subsampling is one of {', '.join(SUBSAMPLINGS)}; got {value!r}")
+    return str(value)
 
 
 class Format(ABC):

@@ -13,8 +13,11 @@ from tests.support import ROOT
     "tests",
     [
         "test_png_decode_cuda.py",
+        "test_png_forms_cuda.py",
         "test_png_encode_cuda.py",
         "test_jpeg_decode_cuda.py",
+        "test_jpeg_encode_cuda.py",
+        "test_jpeg_progressive_cuda.py",
         "test_tiff_decode_cuda.py",
         "test_tiff_encode_cuda.py",
     ],

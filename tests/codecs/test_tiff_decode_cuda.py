@@ -4,6 +4,7 @@ import itertools
 import os
 import struct
 import zlib
+from pathlib import Path
 
 import cv2
 import imagecodecs
@@ -12,12 +13,14 @@ import pytest
 import tifffile
 from PIL import Image
 
+import gpuproc
 from gpuproc.codecs.registry import decode_unchanged, read_header_of
 from gpuproc.codecs.tiff.decode_cuda import TiffDecoder
 from gpuproc.core.errors import InputError
 from gpuproc.cuda.lane import Lane
+from gpuproc.io.jobs import Job
 from tests.codecs.files import assert_same, by_pillow, decoded, noise, photograph, written_by
-from tests.support import decode_on_gpu
+from tests.support import decode_on_gpu, run_engine
 
 TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
 COMPRESSIONS = (None, "zlib", "lzw", "packbits")
@@ -212,6 +215,20 @@ def test_other_forms_and_huge_segments_are_left_to_the_host():
     headers = {name: read_header_of(file, 1 << 28) for name, file in others.items()}
     assert [name for name, header in headers.items() if TiffDecoder().takes(header, len(others[name]))] == []
     assert header_if_taken(one_strip(bytes(4096 * 2049), 1, 4096, 2049))
+
+
+def test_a_run_gives_the_host_what_is_rejected(gpu, tmp_path):
+    image = noise(1, "u2", 40, 50)
+    files = [tiff(image, compression=each, rowsperstrip=3) for each in COMPRESSIONS]
+    files += [one_strip(lzw_of([CLEAR, 1] * 99 + [END]), LZW, 99), one_strip(b"\x78\x01damaged", DEFLATE, 4)]
+    jobs = [Job(f"{tmp_path}/{i}.tif", f"{i}.tif", f"{tmp_path}/half{i}.tif") for i in range(len(files))]
+    for job, file in zip(jobs, files, strict=True):
+        Path(job.path).write_bytes(file)
+    _, counts = run_engine([gpuproc.PyrDown()], jobs, device="cuda")
+    assert (counts["decode tiff gpu"], counts["decode tiff cpu"], counts["encode tiff gpu"]) == (4, 1, 5)
+    for job, source in zip(jobs, [image] * 4 + [np.ones((1, 99), "u1")], strict=False):
+        assert_same(tifffile.imread(job.output), cv2.pyrDown(source))
+    assert not Path(jobs[-1].output).exists()
 
 
 def fuzz_seeds(rng):

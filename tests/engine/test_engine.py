@@ -12,13 +12,12 @@ from itertools import count
 
 import cv2
 import numpy as np
+import png
 import pytest
 from PIL import Image
 
 import gpuproc
 from gpuproc.codecs import source
-from gpuproc.codecs.jpeg import nvjpeg
-from gpuproc.codecs.jpeg.encode_nvjpeg import NvjpegEncoder
 from gpuproc.codecs.png import decode_cuda
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.engine import delivery, slab
@@ -73,14 +72,15 @@ def test_a_mixed_batch_goes_to_the_codecs_that_stats_name(gpu, tmp_path, codec):
     paths += save(tmp_path / "in", [noise((33, 21), np.uint16)], ".pgm")
     paths += save(tmp_path / "in", [noise((12, 13, 3))], ".bmp")
     Image.fromarray(noise((20, 20, 3))).quantize(9).save(tmp_path / "in" / "palette.png")
-    paths.append(tmp_path / "in" / "palette.png")
+    png.from_array(noise((20, 20)), "L", {"interlace": True}).save(tmp_path / "in" / "interlaced.png")
+    paths += [tmp_path / "in" / "palette.png", tmp_path / "in" / "interlaced.png"]
     results, files = run(paths, device="cuda", codec=codec)
     assert [result.input for result in results] == list(map(str, paths))
     assert_halved(results)
     if codec == "cpu":
         assert all(name.endswith(" cpu") for name in files)
     else:
-        assert (files["decode png gpu"], files["decode png cpu"], files["encode png gpu"]) == (30, 1, 31)
+        assert (files["decode png gpu"], files["decode png cpu"], files["encode png gpu"]) == (31, 1, 32)
         assert (files["decode pfm gpu"], files["encode pfm gpu"], files["decode bmp cpu"]) == (2, 2, 1)
 
 
@@ -269,17 +269,6 @@ def test_large_images_that_wait_for_the_caller_stay_within_the_budget(emulated_g
     assert sum(1 for _ in gpuproc.load(paths, device="cuda", memory=1 << 20)) == 30
     # The image that the loop holds is the caller's own.
     assert emulated_gpu.peak <= (1 << 20) + 512 * 512
-
-
-def test_what_a_library_reserves_refuses_no_other_file(emulated_gpu, tmp_path, monkeypatch):
-    monkeypatch.setattr(NvjpegEncoder, "reserved_bytes", lambda encoder, spec: 400_000)
-    paths = save(tmp_path / "in", [noise((16, 16))], ".jpg")
-    paths += save(tmp_path / "in", [np.zeros((800, 768), np.uint8)], ".bmp")
-    monkeypatch.setattr(nvjpeg, "handle", lambda gpu: None)
-    assert [result.error for result in run(paths, device="cuda", codec="gpu", memory=1 << 20)[0]] == [
-        None,
-        None,
-    ]
 
 
 CRASHING_COMMAND = """

@@ -7,7 +7,9 @@ from gpuproc.codecs.jpeg.encode_cuda import JpegEncoder
 from gpuproc.codecs.png.decode_cuda import PngDecoder
 from gpuproc.codecs.png.encode_cuda import PngEncoder
 from gpuproc.codecs.raw_cuda import RawDecoder, RawEncoder
+from gpuproc.codecs.tiff.decode_cuda import TiffDecoder
+from gpuproc.codecs.tiff.encode_cuda import TiffEncoder
 
-DECODERS: tuple[Decoder, ...] = (PngDecoder(), JpegDecoder(), RawDecoder())
+DECODERS: tuple[Decoder, ...] = (PngDecoder(), JpegDecoder(), RawDecoder(), TiffDecoder())
 # The last is the host's.
-ENCODERS: tuple[Encoder, ...] = (PngEncoder(), JpegEncoder(), RawEncoder(), HostEncoder())
+ENCODERS: tuple[Encoder, ...] = (PngEncoder(), JpegEncoder(), RawEncoder(), TiffEncoder(), HostEncoder())

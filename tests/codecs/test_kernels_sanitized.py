@@ -18,6 +18,8 @@ from tests.support import ROOT
         "test_jpeg_decode_cuda.py",
         "test_jpeg_encode_cuda.py",
         "test_jpeg_progressive_cuda.py",
+        "test_tiff_decode_cuda.py",
+        "test_tiff_encode_cuda.py",
     ],
 )
 def test_no_access_is_out_of_bounds(emulated_gpu, tests):

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import json
 import os
 import sys
@@ -98,14 +99,14 @@ def _plan(requests: Sequence[Request], destination: Destination | None, options:
         recursive=options.recursive,
         include=options.include,
         listed=() if options.files_from is None else _read_list(options.files_from, options.null),
-        also_read=[path for step in steps for path in step.reads] + lists,
+        also_read=lists,
         also_written=drawn,
     )
     for figure in figures:
         figure.check(len(jobs))
     if options.quality or options.subsampling:
-        extensions = {os.path.splitext(path)[1] for path in [job.output or "" for job in jobs] + drawn}
-        if all(format_for(extension).name != "jpeg" for extension in extensions - {""}):
+        extensions = (os.path.splitext(path)[1] for path in itertools.chain(drawn, jobs.outputs or ()))
+        if not any(extension and format_for(extension).name == "jpeg" for extension in extensions):
             flag = "--quality" if options.quality else "--subsampling"
             raise UsageError(f"{flag} is for JPEG, and no output is one: give --format jpg")
     return jobs

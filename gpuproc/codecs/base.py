@@ -26,8 +26,8 @@ class Header(NamedTuple):
     """What a file's first bytes say.
 
     `spec` describes the pixels as they are delivered: upright, in native byte order, palettes expanded.
-    `raw` is set when the stored bytes are those pixels. `plain` marks the forms that GPU codecs take:
-    8- or 16-bit PNG with no palette, tRNS or interlacing; 8-bit Huffman grey or YCbCr JPEG.
+    `raw` is set when the stored bytes are those pixels. `plain` marks a PNG of 8 or 16 bits with no
+    palette, tRNS or interlacing, and an 8-bit Huffman JPEG in grey or YCbCr.
     `samplings` has a JPEG's sampling factors, a byte for each component.
     `segments` is set for a TIFF whose strips or tiles hold those pixels in a form that the GPU takes.
     """

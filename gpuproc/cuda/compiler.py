@@ -3,14 +3,9 @@
 CuPy's own route flushes denormals and loads NVRTC on every start; with a warm cache this one does neither.
 """
 
-import contextlib
-import hashlib
-import os
-import tempfile
-import zlib
-from pathlib import Path
 from typing import Any
 
+from gpuproc.core.cache import cached_code
 from gpuproc.core.errors import FatalError
 from gpuproc.cuda.kernel import Instance, sources
 
@@ -19,31 +14,12 @@ OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 OLDEST_NVRTC = (12, 3)
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("GPUPROC_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpuproc")
-
-
 def compile_cached(
     instance: Instance, architecture: int, runtime_version: int, afresh: bool = False
 ) -> tuple[str, bytes]:
-    """The mangled name and the machine code. A missing, damaged or unwritable cache costs only time."""
-    identity = repr((instance.expression, sources(instance.file), OPTIONS, architecture, runtime_version))
-    path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.kernel"
-    with contextlib.suppress(OSError, ValueError):
-        checksum, entry = path.read_bytes().split(b"\n", 1)
-        if int(checksum) == zlib.crc32(entry) and not afresh:
-            stored_name, cubin = entry.split(b"\n", 1)
-            return stored_name.decode(), cubin
-    name, cubin = compile_cubin(instance, architecture)
-    entry = name.encode() + b"\n" + cubin
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(b"%d\n" % zlib.crc32(entry) + entry)
-        os.replace(file.name, path)
-    return name, cubin
+    """The mangled name and the machine code."""
+    identity = instance.expression, sources(instance.file), OPTIONS, architecture, runtime_version
+    return cached_code(identity, lambda: compile_cubin(instance, architecture), afresh)
 
 
 def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:

@@ -8,7 +8,7 @@ from gpuproc.core.spec import ceil_div
 from gpuproc.engine.messages import MOST_FILES_AN_ORDER, Needs, Reply
 
 # Long enough to hide the owner's work for an order, and short enough to keep the workers level.
-SECONDS_AN_ORDER = 0.02
+SECONDS_AN_ORDER = 0.05
 _FIRST_COUNT = 8
 # A larger file asks for its own room, rather than have every order given as much.
 _MOST_TYPICAL_BYTES = 32 << 20

@@ -42,7 +42,7 @@ def plan(
     """One job an input, with no output if there is no destination.
 
     Raises UsageError if an output would replace an input or another output.
-    `also_read` and `also_written` are the run's other files, such as a kernel and a legend.
+    `also_read` and `also_written` are the run's other files, such as a list and a legend.
     """
     if steps:
         check_chain(steps)
@@ -68,7 +68,7 @@ def plan(
     )
     if outputs or also_written:
         suffixes = steps[-1].suffixes
-        read = itertools.chain(also_read, _side_inputs(jobs, steps))
+        read = itertools.chain(also_read, *(step.reads for step in steps), _side_inputs(jobs, steps))
         refuse_overwriting(groups, read, outputs, suffixes, also_written, places)
         refuse_collisions(outputs, suffixes, also_written, places)
     return jobs

@@ -7,7 +7,6 @@ import time
 import traceback
 
 from gpuproc.core.errors import Error
-from gpuproc.core.payoff import expect_files
 from gpuproc.engine.board import NO_FILE, Desk
 from gpuproc.engine.channel import Channel
 from gpuproc.engine.finishing import finish
@@ -43,7 +42,6 @@ class Worker:
             else:
                 if order.terms != self._terms:
                     self._terms, self._router = order.terms, Router(recipe)
-                    expect_files(order.terms.files_a_worker)
                 reading = CpuReading if order.terms.gpu_budget is None else GpuReading
                 reading(order, room, recipe, self._router, self._desk, reply).run()
         except Exception as error:

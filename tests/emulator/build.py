@@ -8,7 +8,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from gpuproc.cuda.compiler import cache_folder
+from gpuproc.core.cache import cache_folder
 from gpuproc.cuda.kernel import PACKAGE, sources
 
 HERE = Path(__file__).parent

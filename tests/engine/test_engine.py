@@ -317,9 +317,10 @@ def test_the_loader_reads_only_so_far_ahead_and_frees_all_when_left(emulated_gpu
         np.testing.assert_array_equal(image.to_host(), cv2.pyrDown(read(path)))
         if path == str(paths[20]):
             break
+    most_waiting = (2 << 20) // (image.pitch * image.height)
     del image
     gc.collect()
-    assert 20 < sum(batches) < 200
+    assert 20 < sum(batches) <= 21 + most_waiting < len(paths) // 2
     assert emulated_gpu.peak <= 2 << 20
     assert emulated_gpu.allocated == 0
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpuproc-")]

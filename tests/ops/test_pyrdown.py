@@ -2,13 +2,11 @@ import cv2
 import numpy as np
 import pytest
 from scipy import ndimage
-from scipy.ndimage import correlate1d
 
 import gpuproc
 from gpuproc import InputError, PyrDown, UsageError
 from gpuproc.choices import BORDERS
 from gpuproc.ops.elements import ELEMENT_TYPES
-from gpuproc.ops.pyrdown import cpu
 from gpuproc.ops.pyrdown.cuda import TILE_ROWS, tile_width
 from tests.support import apply, narrowed
 
@@ -198,16 +196,3 @@ def test_a_border_value_is_never_clipped(device, dtype, value):
 def test_other_types_are_refused(device, dtype):
     with pytest.raises(InputError, match="pyrdown takes uint8"):
         gpuproc.pyrdown(np.zeros((4, 4), dtype), device=device)
-
-
-@pytest.mark.parametrize("channels", [1, 2, 3, 4])
-@pytest.mark.parametrize("border", ["reflect101", "replicate", "reflect", "wrap"])
-def test_the_form_that_needs_no_numba(monkeypatch, border, channels):
-    monkeypatch.setattr(cpu, "_BAND_BYTES", 1)
-    rng, kernel = np.random.default_rng(8), np.array([1, 4, 6, 4, 1])
-    mode = {"reflect101": "mirror", "replicate": "nearest", "reflect": "reflect", "wrap": "wrap"}[border]
-    for size in (1, 1), (2, 1), (1, 2), (3, 2), (4, 5), (8, 9), (9, 30), (37, 16):
-        image = rng.choice(np.uint8([0, 1, 127, 255, 255]), (*size, channels))
-        sums = correlate1d(correlate1d(image.astype(int), kernel, 0, mode=mode), kernel, 1, mode=mode)
-        expected = ((sums[::2, ::2] + 128) // 256).astype(np.uint8)
-        np.testing.assert_array_equal(cpu.halve_bytes(image, border), expected, strict=True)

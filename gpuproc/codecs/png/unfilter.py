@@ -1,37 +1,45 @@
-"""Undo PNG's row filters, with our own loops where Numba pays and otherwise with libpng."""
+"""Undo PNG's row filters, with our own loops where LLVM is loaded already and otherwise with libpng."""
+
+import sys
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuproc.codecs.png import chunks
-from gpuproc.core.payoff import Payoff
 from gpuproc.core.spec import Array, Spec
 
+if TYPE_CHECKING:
+    from gpuproc.core.native import Loop
+
+# Our loops are quicker, but their first use on a machine compiles them, which `imread` should not wait for.
 _NUMBA_WORTHWHILE_BYTES = 1 << 18
-_SECONDS_SAVED_A_BYTE = 2.5e-9
 _LIBPNG_MAX_SIDE = 1_000_000
 # The way through libpng takes two more copies of the pixels.
 _LIBPNG_MAX_BYTES = 1 << 27
-_PAYOFF = Payoff()
 
 
 def unfilter(filtered: Array, samples: int, sample_bytes: int) -> Array:
     """Rows that each begin with a valid filter type, to rows of native uint8 or uint16 samples."""
     height, width = len(filtered), (filtered.shape[1] - 1) // (samples * sample_bytes)
     spec = Spec(width, height, samples, np.dtype(f"u{sample_bytes}"))
-    worthwhile = filtered.size >= _NUMBA_WORTHWHILE_BYTES and _PAYOFF.numba_pays(
-        filtered.size * _SECONDS_SAVED_A_BYTE
-    )
+    worthwhile = filtered.size >= _NUMBA_WORTHWHILE_BYTES and "llvmlite.binding" in sys.modules
     if worthwhile or max(width, height) > _LIBPNG_MAX_SIDE or filtered.size > _LIBPNG_MAX_BYTES:
         return with_numba(filtered, spec)
     return with_libpng(filtered, spec)
 
 
 def with_numba(filtered: Array, spec: Spec) -> Array:
-    from gpuproc.codecs.png.unfilter_cpu import unfilter_rows
-
-    rows = np.empty((spec.height, spec.row_bytes), np.uint8)
-    unfilter_rows(filtered, rows, (0,) * spec.pixel_bytes)
+    rows, zeros = np.empty((spec.height, spec.row_bytes), np.uint8), np.zeros(spec.row_bytes, np.uint8)
+    _loop()((spec.pixel_bytes,), np.ascontiguousarray(filtered), rows, zeros, spec.height, spec.row_bytes)
     return rows if spec.dtype.itemsize == 1 else rows.view(">u2").astype(np.uint16)
+
+
+@cache
+def _loop() -> "Loop":
+    from gpuproc.core.native import Loop
+
+    return Loop("gpuproc.codecs.png.unfilter_cpu", "make_unfilter")
 
 
 def with_libpng(filtered: Array, spec: Spec) -> Array:

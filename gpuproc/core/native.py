@@ -1,0 +1,108 @@
+"""CPU loops that Numba compiles once, and that run afterwards without it.
+
+Importing Numba and loading a function from its own cache takes 0.7 s, which is longer than many whole runs.
+Here the machine code is cached instead, and llvmlite alone loads it. Such a loop takes arrays as bare
+pointers, and can neither allocate nor raise.
+"""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numpy as np
+from llvmlite import binding
+
+from gpuproc.core.cache import cached_code
+
+_SCALARS: dict[Any, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
+_loading = threading.Lock()
+
+
+class Loop:
+    """`factory`, in a module that imports Numba, takes constants and gives the function to compile."""
+
+    def __init__(self, module: str, factory: str) -> None:
+        self._module, self._factory = module, factory
+        self._loaded: dict[tuple[Any, ...], tuple[Callable[..., None], Any]] = {}
+
+    def __call__(self, constants: tuple[int, ...], *arguments: Any) -> None:
+        """Arguments are C-contiguous arrays, ints and floats. The GIL is let go meanwhile."""
+        kinds = tuple([each.dtype if isinstance(each, np.ndarray) else type(each) for each in arguments])
+        if (constants, kinds) not in self._loaded:
+            with _loading:
+                if (constants, kinds) not in self._loaded:
+                    self._loaded[constants, kinds] = self._load(constants, kinds)
+        function, _ = self._loaded[constants, kinds]
+        function(*[each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments])
+
+    def _load(self, constants: tuple[int, ...], kinds: tuple[Any, ...]) -> tuple[Callable[..., None], Any]:
+        """The function, and the engine that keeps its code in memory."""
+        spec = find_spec(self._module)
+        assert spec is not None and spec.origin is not None
+        identity = (
+            Path(spec.origin).read_bytes(),
+            self._factory,
+            constants,
+            kinds,
+            _processor(),
+            llvmlite.__version__,
+        )
+        name, code = cached_code(identity, lambda: self._compile(constants, kinds))
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _target_machine())
+        engine.add_object_file(binding.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        prototype = ctypes.CFUNCTYPE(
+            None, *[ctypes.c_void_p if isinstance(kind, np.dtype) else _SCALARS[kind] for kind in kinds]
+        )
+        return prototype(engine.get_function_address(name)), engine
+
+    def _compile(self, constants: tuple[int, ...], kinds: tuple[Any, ...]) -> tuple[str, bytes]:
+        import numba
+        from numba.core.compiler_lock import global_compiler_lock
+
+        types = [
+            numba.types.CPointer(numba.from_dtype(kind))
+            if isinstance(kind, np.dtype)
+            else numba.typeof(kind())
+            for kind in kinds
+        ]
+        function = getattr(import_module(self._module), self._factory)(*constants)
+        with global_compiler_lock:
+            compiled = numba.cfunc(numba.void(*types), error_model="numpy")(function)
+            module = binding.parse_assembly(compiled.inspect_llvm())
+            _drop_dead_code(module, compiled.native_name)
+            declared = [each.name for each in module.functions if each.is_declaration]
+            if needs := [name for name in declared if not name.startswith("llvm.")]:
+                raise TypeError(f"{self._factory} allocates or raises: it calls {', '.join(needs)}")
+            return compiled.native_name, _target_machine().emit_object(module)
+
+
+def _drop_dead_code(module: Any, entry: str) -> None:
+    """Numba's entry reports exceptions to Python. That goes once LLVM sees that the loop raises none."""
+    for function in module.functions:
+        if not function.is_declaration and function.name != entry:
+            function.linkage = "internal"
+    passes = binding.create_new_module_pass_manager()
+    passes.add_ipsccp_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, binding.create_pass_builder(_target_machine(), binding.PipelineTuningOptions()))
+
+
+@cache
+def _processor() -> tuple[str, str]:
+    return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+
+
+def _target_machine() -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    name, features = _processor()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    return target.create_target_machine(cpu=name, features=features, opt=3, jit=True)

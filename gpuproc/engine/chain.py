@@ -30,6 +30,17 @@ def check_chain(steps: Sequence[Step]) -> None:
             raise UsageError(f"this {name} makes a point cloud, so it must be the last step")
 
 
+def shortened(steps: Sequence[Step]) -> tuple[Step, ...]:
+    """The chain, with neighbours joined where they know how."""
+    chain: list[Step] = []
+    for step in steps:
+        if chain and (both := chain[-1].joined(step)) is not None:
+            chain[-1] = both
+        else:
+            chain.append(step)
+    return tuple(chain)
+
+
 def check_scale_is_known(step: Step, earlier: Sequence[tuple[Step, Spec]]) -> None:
     """A 16-bit map still needs its scale once a step has made floats of it. `earlier` has their inputs."""
     reading = step.reading

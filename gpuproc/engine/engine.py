@@ -10,7 +10,7 @@ from typing import Self
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
-from gpuproc.engine.chain import check_chain
+from gpuproc.engine.chain import check_chain, shortened
 from gpuproc.engine.lanes import Lanes
 from gpuproc.engine.ledger import Ledger
 from gpuproc.engine.messages import Recipe, Terms
@@ -53,7 +53,7 @@ class Engine:
             raise UsageError("--codec gpu needs a GPU, and the device is cpu")
         self.stats = Stats()
         self.summary: Summary | None = None
-        self._recipe, self._expected, self._notice = Recipe(tuple(steps), settings), expected, notice
+        self._recipe, self._expected, self._notice = Recipe(shortened(steps), settings), expected, notice
         self._memory, self._process = machine.usable_memory(), os.getpid()
         self._resources = contextlib.ExitStack()
         self._running: tuple[Scheduler, threading.Thread] | None = None

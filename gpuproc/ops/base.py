@@ -122,6 +122,10 @@ class Step(ABC):
     def check_after(self, earlier: Sequence["Step"]) -> None:  # noqa: B027
         """Raise UsageError if this step makes no sense after those."""
 
+    def joined(self, later: "Step") -> "Step | None":
+        """One step that gives the same result as this one and then `later`, with less work."""
+        return None
+
     def for_file(self, path: str, relative: str) -> Self:
         """This step, with whatever depends on the input's name looked up."""
         return self

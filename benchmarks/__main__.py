@@ -24,7 +24,7 @@ PARTS = {
     "load": load.SECTION,
     "startup": startup.SECTION,
     "memory": memory.SECTION,
-    "rates": rates.BATCH_SIZES,
+    "rates": rates.COUNTS,
     "budgets": rates.BUDGETS,
     "kernels": isolated.KERNELS,
     "filters": isolated.FILTERS,

@@ -20,8 +20,6 @@ from numpy import ndarray as Array
 from benchmarks.files import in_parallel, names_in
 
 FLOAT_TOLERANCE = 1e-6
-# Levels by which a JPEG may differ: on average, and at most. (0, 0) asks for equal pixels.
-JPEG_TOLERANCE = (3.0, 48)
 
 _MOST_PROBLEMS_LISTED = 8
 
@@ -149,14 +147,7 @@ def compare(found: Array, wanted: Array, suffix: str, verdict: Verdict) -> None:
     """Raises ValueError unless they agree."""
     if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
         raise ValueError(f"{found.dtype} {found.shape}, not {wanted.dtype} {wanted.shape}")
-    if suffix == ".jpg":
-        difference = cv2.absdiff(found, wanted)
-        mean, greatest = difference.mean(), difference.max()
-        verdict.note("jpeg_mean", mean)
-        verdict.note("jpeg_max", greatest)
-        if mean > JPEG_TOLERANCE[0] or greatest > JPEG_TOLERANCE[1]:
-            raise ValueError(f"differs by {mean:.2f} on average and by up to {greatest}")
-    elif wanted.dtype.kind == "f":
+    if wanted.dtype.kind == "f":
         if not np.isfinite(found).all():
             raise ValueError("holds values that are not finite")
         magnitude = np.linalg.norm(wanted, axis=1, keepdims=True) if suffix == ".ply" else abs(wanted).max()

@@ -86,11 +86,9 @@ def table(rows: list[Row]) -> str:
         ["job", "files by codec", "checks"],
         ([row["label"], tables.codecs_cell(row), tables.check_cell(row)] for row in rows),
     )
-    mean, greatest = checks.JPEG_TOLERANCE
     note = (
-        "Times are of the whole process. A sample of outputs is checked against the CPU path's: a JPEG may"
-        f" differ by {mean:g} levels on average and {greatest} at most, and a float by"
-        f" {checks.FLOAT_TOLERANCE:g} of its magnitude."
+        "Times are of the whole process. A sample of outputs must equal the CPU path's, floats to"
+        f" {checks.FLOAT_TOLERANCE:g} of their magnitude."
     )
     if any(row["peer"] and row["peer"]["files"] != row["files"] for row in rows):
         note += " A peer on fewer files pays more for its start-up, so **those ratios are too high**."

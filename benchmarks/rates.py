@@ -1,82 +1,69 @@
-"""How the rate depends on the number of files, the codec and the GPU memory budget."""
+"""How the rate depends on the number of files, the device and the GPU memory budget."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
-from benchmarks import tables
-from benchmarks.bench import Bench, median_run
-from benchmarks.catalogue import PYRDOWN_PNG, Job
-from benchmarks.store import Inputs
+from benchmarks import contest, tables
+from benchmarks.bench import Bench
+from benchmarks.catalogue import PHOTO, PYRDOWN_PNG, Job
+from benchmarks.contest import Contender
 from benchmarks.tables import NOT_MEASURED, Row, Section
 
-SERIES = {"auto": "--codec auto", "gpu": "--codec gpu", "cpu": "--codec cpu", "peer": "OpenCV on every core"}
-
-_BATCH_SIZES = 1, 10, 100, 1000, 4000
-_MOST_FILES_ON_THE_HOST = 1000
-_MOST_FILES_OF_A_SHORT_RUN = 100
+# Closest together where the devices change places.
+_COUNTS = {PHOTO: (1, 30, 300, 1000, 3000, 10_000), PYRDOWN_PNG: (1, 10, 30, 100, 300)}
+_LEAST_REPEATS = 3
 _AUTO_MAY_LAG = 0.15
 # Under a small budget few files are in flight, so fewer are enough to reach the steady rate.
 _SHARE_OF_FILES_UNDER_A_BUDGET = 0.25
 
 
-def measure_batch_sizes(bench: Bench) -> Iterator[Row]:
-    if PYRDOWN_PNG not in bench.jobs:
-        return
-    most = bench.scaled(PYRDOWN_PNG.files)
-    for files in [size for size in _BATCH_SIZES if size < most] + [most]:
-        inputs = bench.lay_out(PYRDOWN_PNG, files)
-        on_host = files <= _MOST_FILES_ON_THE_HOST
-        wanted = {
-            "auto": True,
-            "gpu": bench.on_gpu,
-            "cpu": on_host,
-            "peer": on_host and bench.peer_scale is not None,
-        }
-        for series in filter(wanted.get, SERIES):
-            yield tables.attempt(f"{SERIES[series]} on {files:,}", _measure_series, bench, inputs, series)
+def measure_counts(bench: Bench) -> Iterator[Row]:
+    for job in filter(_COUNTS.get, bench.jobs):
+        for files in sorted({bench.scaled(count) for count in _COUNTS[job]}):
+            yield tables.attempt(f"{job.name} on {files:,}", _measure_count, bench, job, files)
 
 
-def _measure_series(bench: Bench, inputs: Inputs, series: str) -> Row:
-    if len(inputs) <= _MOST_FILES_OF_A_SHORT_RUN:
-        bench = replace(bench, repeats=max(bench.repeats, 3))
-    row = {"series": series, "files": len(inputs)}
-    if series == "peer":
-        once = partial(bench.run_peer, PYRDOWN_PNG, inputs, bench.faster_pool(PYRDOWN_PNG))
-        return row | {"seconds": median_run(once, bench.repeats).seconds}
-    run, verdict = bench.time_ours(PYRDOWN_PNG, inputs, "--codec", series)
-    return row | run.figures() | verdict.figures()
+def _measure_count(bench: Bench, job: Job, files: int) -> Row:
+    inputs = bench.lay_out(job, files)
+
+    def on(device: str) -> Contender:
+        run = partial(bench.run_job, job, inputs, "--device", device)
+        return Contender(run, lambda done: bench.check(job, inputs, done).figures())
+
+    auto, cpu, cuda, peer = on("auto"), on("cpu"), on("cuda") if bench.on_gpu else None, None
+    if bench.peer_scale is not None:
+        peer = Contender(partial(bench.run_peer, job, inputs, "processes"), long_enough=0)
+    contest.hold([auto, cpu, cuda, peer], max(bench.repeats, _LEAST_REPEATS))
+    return {"title": job.title, "files": len(inputs)} | contest.beside(auto, cpu=cpu, cuda=cuda, peer=peer)
 
 
-def batch_size_table(rows: list[Row]) -> str:
-    lines = []
-    for files in sorted({row["files"] for row in rows}):
-        found = {row["series"]: row for row in rows if row["files"] == files}
-        lines.append(
-            [f"{files:,}", *(tables.rate_cell(found.get(name)) for name in SERIES), _auto_cell(found)]
-        )
-    header = ["files", "`--codec auto`", "`gpu`", "`cpu`", "peer", "auto / the better codec"]
-    return f"{tables.markdown_table(header, lines)}\n\nFiles a second: {PYRDOWN_PNG.title}."
+def count_table(rows: list[Row]) -> str:
+    header = ["job", "files", "`auto`, seconds", "`cuda`", "`cpu`", "peer", "files/s", "auto / the better"]
+    return tables.markdown_table(header, map(_count_cells, rows))
 
 
-def _auto_cell(found: dict[str, Row]) -> str:
-    rivals = [tables.rate(found[series]) for series in ("gpu", "cpu") if series in found]
-    if "auto" not in found or not rivals:
-        return NOT_MEASURED
-    share = tables.rate(found["auto"]) / max(rivals)
-    return f"{share:.2f}" + f", **below {1 - _AUTO_MAY_LAG:g}**" * (share < 1 - _AUTO_MAY_LAG)
+def _count_cells(row: Row) -> list[str]:
+    times = [row, row["cuda"], row["cpu"], row["peer"]]
+    lag = row["seconds"] / min((each["seconds"] for each in times[1:3] if each), default=row["seconds"])
+    return [
+        row["title"],
+        f"{row['files']:,}",
+        *(f"{each['seconds']:.2f}" if each else NOT_MEASURED for each in times),
+        tables.rate_cell(row),
+        f"{lag:.2f}" + ", **slower**" * (lag > 1 + _AUTO_MAY_LAG),
+    ]
 
 
 def measure_budgets(bench: Bench) -> Iterator[Row]:
     jobs = [job for job in bench.jobs if job.device is None]
     bench.prepare(jobs)
     for job in jobs:
-        for gib in (1, 8) if job is PYRDOWN_PNG else (1,):
+        for gib in (1, 8) if job in _COUNTS else (1,):
             yield tables.attempt(f"{job.name} in {gib}G", _measure_budget, bench, job, gib)
 
 
 def _measure_budget(bench: Bench, job: Job, gib: int) -> Row:
-    share = 1 if job is PYRDOWN_PNG else _SHARE_OF_FILES_UNDER_A_BUDGET
+    share = 1 if job in _COUNTS else _SHARE_OF_FILES_UNDER_A_BUDGET
     inputs = bench.lay_out(job, bench.scaled(round(job.files * share)))
     run, verdict = bench.time_ours(job, inputs, "--memory", f"{gib}G")
     budget = {"budget_gib": gib, "context_bytes": bench.context_bytes}
@@ -114,5 +101,5 @@ def budget_table(rows: list[Row]) -> str:
     )
 
 
-BATCH_SIZES = Section("batch_sizes", "Rate by batch size", measure_batch_sizes, batch_size_table)
+COUNTS = Section("counts", "Rate by number of files", measure_counts, count_table)
 BUDGETS = Section("budgets", "Rate under a GPU memory budget", measure_budgets, budget_table)

@@ -113,11 +113,8 @@ def codecs_cell(row: Row) -> str:
 def check_cell(row: Row) -> str:
     if row["problems"]:
         return "**failed**"
-    found = row["differences"]
-    within = [f"floats within {found['float']:.0e}"] if found.get("float") else []
-    if found.get("jpeg_max"):
-        within.append(f"JPEG within {found['jpeg_max']:.0f}, mean {found['jpeg_mean']:.2f}")
-    return "; ".join(within) or "equal"
+    found = row["differences"].get("float")
+    return f"floats within {found:.0e}" if found else "equal"
 
 
 def peer_cells(row: Row) -> list[str]:

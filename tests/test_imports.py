@@ -105,7 +105,7 @@ def test_importing_and_help_load_nothing_heavy():
 def test_cuda_is_started_before_anything_heavy_is_imported():
     code = (
         "from gpuproc.cli import main\nfrom gpuproc.cuda import probe\nimport os\n"
-        "def warm_up(device): report(); os._exit(0)\n"
+        "def warm_up(*_): report(); os._exit(0)\n"
         "probe.warm_up = warm_up\nmain(['colordisp', 'in', '+', 'pyrdown', '-o', 'out'])\nsys.exit(1)"
     )
     assert loaded_by(code) & HEAVY == set()
@@ -113,7 +113,7 @@ def test_cuda_is_started_before_anything_heavy_is_imported():
 
 def test_no_import_changes_the_environment_while_cuda_starts():
     code = (
-        "from gpuproc.cuda import probe\nprobe.warm_up('cuda')\nchanges = []\n"
+        "from gpuproc.cuda import probe\nprobe.warm_up('cuda', bool)\nchanges = []\n"
         "sys.addaudithook(lambda event, details: event.endswith('tenv') and changes.append(details))\n"
         "import gpuproc.cli.batch, gpuproc.engine.lanes\nassert not changes, changes"
     )

@@ -16,6 +16,7 @@ from gpuproc.cli.terminal import complain, emit
 from gpuproc.codecs import format_for
 from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import InputError, UsageError
+from gpuproc.cuda import compiler
 from gpuproc.engine.chain import check_chain
 from gpuproc.engine.plan import Destination, plan
 from gpuproc.engine.results import Result
@@ -28,6 +29,8 @@ from gpuproc.io.shard import take_shard
 from gpuproc.io.writing import check_existing, write_files
 from gpuproc.ops.base import Step
 from gpuproc.ops.request import Request
+
+COMPILING = "compiling kernels for this GPU, which takes a few seconds; later runs find them cached"
 
 
 def destination_of(options: BatchOptions) -> Destination | None:
@@ -56,6 +59,7 @@ def run_batch(
         fail_fast=options.fail_fast,
     )
     report = Report(options, last.table)
+    compiler.on_compiling[:] = [partial(report.notice, COMPILING)]
     if last.notice:
         report.notice(last.notice)
     follow = partial(report.follow_survey, total=len(all_jobs))

@@ -58,9 +58,7 @@ class StepCommand(OperationCommand):
             chain.append((command, command.make_context(command.name, arguments, ctx.parent)))
         options = BatchOptions.given_to(ctx)
         if options.cluster is None and not options.dry_run:
-            from gpuproc.cuda.probe import warm_up
-
-            warm_up(options.device)  # CUDA starts while NumPy is imported and the inputs are found.
+            _start_cuda_early(options)
 
         from gpuproc.cli.batch import destination_of, run_batch
         from gpuproc.ops.request import Place
@@ -94,6 +92,15 @@ class StepCommand(OperationCommand):
             if records := [record for option in section if (record := option.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(records, col_max=26)
+
+
+def _start_cuda_early(options: BatchOptions) -> None:
+    """CUDA then starts while NumPy is imported and the inputs are found."""
+    from gpuproc.cuda.probe import warm_up
+    from gpuproc.engine.glance import looks_large
+
+    is_likely = options.files_from is not None or options.memory is not None or options.codec == "gpu"
+    warm_up(options.device, lambda: is_likely or looks_large(options.inputs, options.recursive))
 
 
 def command_for(name: str, folder: str) -> OperationCommand:

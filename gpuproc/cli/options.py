@@ -90,7 +90,7 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
             metavar="auto|cuda[:N]|cpu",
             type=DEVICE,
             shell_complete=lambda _, __, word: [n for n in ("auto", "cuda", "cpu") if n.startswith(word)],
-            help="Default: GPUPROC_DEVICE, else auto, which takes the GPU if one is usable.",
+            help="Default: GPUPROC_DEVICE, else auto, which takes a usable GPU for all but small runs.",
         ),
         _option(
             "--workers",

@@ -3,23 +3,63 @@
 CuPy's own route flushes denormals and loads NVRTC on every start; with a warm cache this one does neither.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from gpuproc.core.cache import cached_code
 from gpuproc.core.errors import FatalError
-from gpuproc.cuda.kernel import Instance, sources
+from gpuproc.core.machine import usable_cores
+from gpuproc.cuda.kernel import Instance, neighbours, sources
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 # Older ones lack __dp4a and __dp2a_lo.
 OLDEST_NVRTC = (12, 3)
 
 
+# Called on a lane's thread before a kernel that the cache lacks is compiled.
+on_compiling: list[Callable[[], None]] = []
+_ahead: dict[tuple[Instance, int], "Future[tuple[str, bytes]]"] = {}
+
+
 def compile_cached(
     instance: Instance, architecture: int, runtime_version: int, afresh: bool = False
 ) -> tuple[str, bytes]:
     """The mangled name and the machine code."""
-    identity = instance.expression, sources(instance.file), OPTIONS, architecture, runtime_version
+    identity = _identity(instance, architecture, runtime_version)
     return cached_code(identity, lambda: compile_cubin(instance, architecture), afresh)
+
+
+def compile_with_neighbours(instance: Instance, architecture: int, runtime_version: int) -> tuple[str, bytes]:
+    """As `compile_cached`. If the cache lacks it, spare cores compile the kernels that will follow it."""
+
+    def compile() -> tuple[str, bytes]:
+        for listener in on_compiling:
+            listener()
+        for other in neighbours(instance):
+            if (other, architecture) not in _ahead:
+                _ahead[other, architecture] = _spare_cores().submit(
+                    compile_cached, other, architecture, runtime_version
+                )
+        return compile_cubin(instance, architecture)
+
+    if (future := _ahead.get((instance, architecture))) and not future.cancel():
+        return future.result()
+    return cached_code(_identity(instance, architecture, runtime_version), compile)
+
+
+def _identity(instance: Instance, architecture: int, runtime_version: int) -> object:
+    return instance.expression, sources(instance.file), OPTIONS, architecture, runtime_version
+
+
+@cache
+def _spare_cores() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(max(usable_cores() - 1, 1), "gpuproc-compile")
 
 
 def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:

@@ -4,9 +4,10 @@ import contextlib
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from gpuproc.cuda.compiler import compile_cached
+from gpuproc.cuda.compiler import compile_cached, compile_with_neighbours
 from gpuproc.cuda.kernel import Instance
 
 Stream = Any
@@ -171,7 +172,8 @@ class Gpu:
         return self._functions[kernel]
 
     def _module_and_function(self, kernel: Instance, afresh: bool) -> tuple[Any, Any]:
-        name, cubin = compile_cached(kernel, self.architecture, self.runtime_version, afresh)
+        compile = partial(compile_cached, afresh=True) if afresh else compile_with_neighbours
+        name, cubin = compile(kernel, self.architecture, self.runtime_version)
         module = self._cuda.Module()
         module.load(cubin)
         return module, module.get_function(name)

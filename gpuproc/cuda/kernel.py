@@ -26,14 +26,27 @@ class Instance(NamedTuple):
     expression: str
 
 
+# Of a kernel with more, a run uses too small a share for them to be compiled on the chance.
+_FEW_VARIANTS = 3
+_likely: list[Instance] = []
+
+
 class Kernel:
     """Declares its instantiations, so that a test can compile every one: `kernel[dtype, 3]` picks one."""
 
     def __init__(self, file: str, name: str, variants: Iterable[tuple[TemplateArgument, ...]] = ((),)):
         self.instances = {variant: Instance(file, name + _spell(variant)) for variant in variants}
+        if len(self.instances) <= _FEW_VARIANTS:
+            _likely.extend(self.instances.values())
 
     def __getitem__(self, variant: TemplateArgument | tuple[TemplateArgument, ...]) -> Instance:
         return self.instances[variant if isinstance(variant, tuple) else (variant,)]
+
+
+def neighbours(instance: Instance) -> list[Instance]:
+    """The other kernels of its folder, which a run that needs it will probably need too."""
+    folder = Path(instance.file).parent
+    return [other for other in _likely if other != instance and Path(other.file).parent == folder]
 
 
 def _spell(variant: tuple[TemplateArgument, ...]) -> str:

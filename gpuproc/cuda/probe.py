@@ -6,6 +6,7 @@ import importlib.util
 import os
 import re
 import threading
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 OLDEST_ARCHITECTURE = 75
 
 _warmed_up: set[int] = set()
+_opened: set[int] = set()
 
 
 def parse_device(device: str | None, default: str = "auto") -> tuple[str, int]:
@@ -65,7 +67,13 @@ def open_gpu(index: int) -> "Gpu":
         raise FatalError(f"{gpu.name} is sm_{gpu.architecture}; sm_{OLDEST_ARCHITECTURE} or later is needed")
     if importlib.util.find_spec("cuda.bindings") is None:
         raise FatalError("cuda-bindings is not installed; `gpuproc info` gives the command")
+    _opened.add(index)
     return gpu
+
+
+def has_started() -> bool:
+    """Whether this process has paid for CUDA's start already."""
+    return bool(_opened)
 
 
 def has_driver() -> bool:
@@ -79,8 +87,11 @@ def visible_gpus() -> int:
     return count.value
 
 
-def warm_up(device: str | None) -> None:
-    """Make this the process's GPU, and create its context while NumPy and CuPy are imported."""
+def warm_up(device: str | None, is_worthwhile: Callable[[], bool]) -> None:
+    """Make this the process's GPU, and create its context while NumPy and CuPy are imported.
+
+    `is_worthwhile` is asked under `auto`, since a context that goes unused delays the exit.
+    """
 
     def create_context(index: int) -> None:
         handle, context, driver = ctypes.c_int(), ctypes.c_void_p(), _driver()
@@ -89,7 +100,7 @@ def warm_up(device: str | None) -> None:
 
     with contextlib.suppress(UsageError):
         kind, index = parse_device(device)
-        if kind != "cpu":
+        if kind == "cuda" or (kind == "auto" and has_driver() and is_worthwhile()):
             _warmed_up.add(index)
             # Else NumPy sets it as it is imported, and a `setenv` can crash the driver's `getenv`.
             os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")

@@ -11,6 +11,7 @@ from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
 from gpuproc.engine.chain import check_chain, shortened
+from gpuproc.engine.forecast import is_sooner_on_cpu
 from gpuproc.engine.lanes import Lanes
 from gpuproc.engine.ledger import Ledger
 from gpuproc.engine.messages import Recipe, Terms
@@ -59,14 +60,17 @@ class Engine:
         self._running: tuple[Scheduler, threading.Thread] | None = None
         atexit.register(self.close)
         try:
+            on_gpu = kind != "cpu" and probe.has_driver()
+            is_small = on_gpu and kind == "auto" and self._is_too_small_for_cuda()
             # The workers start while CUDA does.
-            self._plant = self._new_plant(on_gpu=kind != "cpu" and probe.has_driver())
-            self._gpu, self.fallback = probe.choose_device(settings.device)
+            self._plant = self._new_plant(on_gpu and not is_small)
+            self._gpu, self.fallback = probe.choose_device("cpu" if is_small else settings.device)
             self._add_lanes()
         except BaseException:
             self.close()
             raise
-        self.device = "cpu" if self._gpu is None else f"cuda:{self._gpu.index} ({self._gpu.name})"
+        on_cpu = "cpu (quicker than starting CUDA)" if is_small else "cpu"
+        self.device = on_cpu if self._gpu is None else f"cuda:{self._gpu.index} ({self._gpu.name})"
 
     def __enter__(self) -> Self:
         return self
@@ -95,7 +99,7 @@ class Engine:
             self._plant = self._new_plant(on_gpu=self._gpu is not None)
             self._add_lanes()
         plant, lanes = self._plant, self._plant.lanes
-        keeps_images = bool(self._recipe.suffixes) and jobs.outputs is None
+        keeps_images = self._keeps_images(jobs)
         terms = Terms(
             lanes.budget if lanes else None, self._memory, len(jobs) / plant.pool.count, keeps_images, first
         )
@@ -122,6 +126,17 @@ class Engine:
         """Have the run end with the files in hand, which it still reports."""
         if self._running is not None:
             self._running[0].stop()
+
+    def _keeps_images(self, jobs: Jobs) -> bool:
+        return bool(self._recipe.suffixes) and jobs.outputs is None
+
+    def _is_too_small_for_cuda(self) -> bool:
+        """Never where the caller gets the pixels or has set the GPU's options: those must not vary."""
+        settings, jobs = self._recipe.settings, self._expected
+        if jobs is None or self._keeps_images(jobs) or settings.codec == "gpu" or settings.memory:
+            return False
+        cores = min(settings.workers or default_workers(), machine.usable_cores())
+        return not probe.has_started() and is_sooner_on_cpu(self._recipe, jobs, cores)
 
     def _end_run(self) -> bool:
         """Whether the workers are fit for another."""

@@ -16,6 +16,8 @@ from gpuproc.stereo.encoding import Encoding
 
 # For the padding of a step's allocations, and its small tables.
 _SLACK_BYTES = 4096
+# What a CPU form that imports Numba takes at the least, which is more than CUDA's start.
+NUMBA_START_SECONDS = 0.7
 
 
 class Facts(NamedTuple):
@@ -163,6 +165,10 @@ class Step(ABC):
         """Import the "cpu" or "cuda" form, so that forked workers need not."""
         if self._folder is not None:
             _form(self._folder, form)
+
+    def cpu_seconds(self, source: Spec) -> float:
+        """About how long `cpu` takes on one core. `--device auto` chooses by it."""
+        return 3e-9 * source.nbytes
 
     def cpu(self, image: Array, companion: Array | None = None) -> Outcome:
         return _form(self._folder, "cpu").run(self, image, companion)

@@ -66,11 +66,9 @@ def test_other_bytes_for_the_same_pixels_pass(check_repeat):
     assert check_repeat(".png", PHOTO, PHOTO, [cv2.IMWRITE_PNG_COMPRESSION, 9]).problems == []
 
 
-def test_a_tolerated_difference_is_reported(check_repeat, monkeypatch):
-    monkeypatch.setattr(checks, "JPEG_TOLERANCE", (3, 3))
+def test_a_jpeg_must_have_equal_pixels(check_repeat):
     grey = np.full((16, 16), 100, np.uint8)
-    verdict = check_repeat(".jpg", grey, grey + 2)
-    assert (verdict.problems, verdict.differences) == ([], {"jpeg_mean": 2, "jpeg_max": 2})
+    assert check_repeat(".jpg", grey, grey + 1).problems == ["repeat.jpg: 256 of 256 samples differ"]
 
 
 def test_points_may_differ_by_a_rounding(check_repeat):

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from gpuproc.cli import main
+from gpuproc.cli.batch import COMPILING
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,7 +28,12 @@ def run_cli(*args, stdin=b""):
             status = main([str(arg) for arg in args])
     finally:
         sys.stdin = real_stdin
-    return status, stdout.getvalue(), stderr.getvalue()
+    return status, stdout.getvalue(), _as_if_cached(stderr.getvalue())
+
+
+def _as_if_cached(stderr):
+    """Whether a run compiles depends on which tests came before it."""
+    return stderr.replace(f"gpuproc: {COMPILING}\n", "") if isinstance(stderr, str) else stderr
 
 
 def succeed(*args):
@@ -78,7 +84,7 @@ def finish(process, timeout=120):
         stdout, stderr = process.communicate(timeout=timeout)
     finally:
         process.kill()
-    return process.returncode, stdout, stderr
+    return process.returncode, stdout, _as_if_cached(stderr)
 
 
 def records(stdout):

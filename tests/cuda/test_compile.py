@@ -3,6 +3,9 @@
 import importlib
 import pkgutil
 import re
+import subprocess
+import sys
+from concurrent.futures import wait
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from gpuproc.cuda.diagnosis import SQUARES
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.kernel import PACKAGE, Instance, Kernel
 from gpuproc.cuda.lane import Lane
+from tests.cli.runner import environment
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
@@ -88,3 +92,31 @@ def test_an_unusable_cache_folder_costs_only_time(tmp_path, monkeypatch):
 def test_a_card_that_nvrtc_does_not_know_is_named():
     with pytest.raises(FatalError, match="sm_19"):
         compiler.compile_cubin(SMALL, 19)
+
+
+def test_a_kernel_that_is_not_cached_is_announced_and_brings_its_neighbours(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUPROC_CACHE_DIR", str(tmp_path))
+    compiled, announced = [], []
+    monkeypatch.setattr(compiler, "on_compiling", [lambda: announced.append(len(compiled))])
+    monkeypatch.setattr(compiler, "_ahead", {})
+    monkeypatch.setattr(
+        compiler, "compile_cubin", lambda each, _: compiled.append(each) or (each[1], b"code")
+    )
+    inflate = Instance("codecs/png/inflate.cu", "inflate")
+    assert compiler.compile_with_neighbours(inflate, 90, 0) == ("inflate", b"code")
+    wait(compiler._ahead.values())
+    of_png = [each for each in INSTANCES if each.file.startswith("codecs/png/")]
+    assert sorted(compiled) == sorted(of_png)
+    assert [compiler.compile_with_neighbours(each, 90, 0)[0] for each in of_png] == [
+        name for _, name in of_png
+    ]
+    assert (len(compiled), announced) == (len(of_png), [0])
+
+
+@pytest.mark.real_gpu
+def test_only_the_first_run_says_that_it_compiles(tmp_path):
+    gpuproc.imwrite(tmp_path / "a.npy", np.zeros((4, 4), np.uint8))
+    command = [sys.executable, "-m", "gpuproc", "minmax", tmp_path / "a.npy", "--device", "cuda"]
+    variables = environment() | {"GPUPROC_CACHE_DIR": str(tmp_path / "cache")}
+    said = [subprocess.run(command, env=variables, capture_output=True, check=True).stderr for _ in "12"]
+    assert [each.count(b"compiling kernels") for each in said] == [1, 0]

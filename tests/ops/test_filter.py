@@ -6,8 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 from scipy import ndimage
 
+import gpuproc
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
+from gpuproc.ops.filter import cuda
 from gpuproc.ops.filter.step import Filter
 from tests.support import apply
 
@@ -306,3 +308,15 @@ def test_what_is_not_a_kernel(kernel, cause):
 def test_images_that_are_refused(source, cause):
     with pytest.raises(InputError, match=cause):
         Filter([[1]]).outputs(source)
+
+
+def test_long_work_is_cut_into_launches_that_a_watchdog_allows(gpu, monkeypatch):
+    monkeypatch.setattr(cuda, "_MULTIPLY_ADDS_A_LAUNCH", dict.fromkeys(cuda._MULTIPLY_ADDS_A_LAUNCH, 1))
+    monkeypatch.setattr(gpu, "multiprocessors", 2)
+    launch, blocks = gpu.launch, []
+    monkeypatch.setattr(gpu, "launch", lambda *given: blocks.append(given[1]) or launch(*given))
+    rng = np.random.default_rng(3)
+    image, kernel = rng.random((150, 300), np.float32), rng.random((3, 3), np.float32)
+    found = gpuproc.filter(image, kernel, device="cuda")
+    np.testing.assert_allclose(found, cv2.filter2D(image, -1, kernel), rtol=1e-5)
+    assert len(blocks) > 1 and max(blocks) == 2

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Array, Spec
-from gpuproc.ops.base import Step
+from gpuproc.ops.base import NUMBA_START_SECONDS, Step
 from gpuproc.ops.elements import check_element_type
 from gpuproc.ops.filter.options import FilterOptions
 from gpuproc.ops.filter.taps import as_bank, as_kernel, factors
@@ -94,6 +94,9 @@ class Filter(FilterOptions, Step):
         if max(source.width * source.channels, source.height) > _MAX_LINE:
             raise InputError(f"filter takes rows and columns of up to {_MAX_LINE:,} values; this is {source}")
         return [retyped(source, self.output_type(source.dtype))] * len(self.suffixes)
+
+    def cpu_seconds(self, source: Spec) -> float:
+        return NUMBA_START_SECONDS
 
     def output_type(self, source: np.dtype[Any]) -> np.dtype[Any]:
         if self.reduce == "argmax":

@@ -4,11 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array
 from gpuproc.ops.base import Outcome
 from gpuproc.ops.minmax.step import MinMax
 from gpuproc.ops.minmax.values import Counted, Finding
 from gpuproc.stereo.encoding import as_encoding
+
+_SCAN = Loop("gpuproc.ops.minmax.loops", "make_scan")
 
 
 def run(step: MinMax, image: Array, mask: Array | None) -> Outcome:
@@ -20,7 +23,7 @@ def run(step: MinMax, image: Array, mask: Array | None) -> Outcome:
 def find(image: Array, mask: Array | None, counted: Counted) -> list[tuple[Finding, Finding]]:
     """The least and greatest of each channel."""
     height, width = image.shape[:2]
-    pixels = np.ascontiguousarray(image).reshape(height * width, -1)
+    pixels = np.require(image, requirements=("C", "A")).reshape(height * width, -1)
     selected = np.empty(0, np.bool_) if mask is None else _selection(mask).ravel()
 
     def finding(channel: int, position: int, count: int) -> Finding:
@@ -30,26 +33,25 @@ def find(image: Array, mask: Array | None, counted: Counted) -> list[tuple[Findi
     for channel in range(pixels.shape[1]):
         places = _scan_all(pixels[:, channel]) if mask is None and counted.is_any_value else None
         if places is None:
-            from gpuproc.ops.minmax.loops import scan
-
-            places = scan(_read_only(pixels), channel, selected, *counted)
+            places = _scan(pixels, channel, selected, counted)
         least, greatest, count = places
         findings.append((finding(channel, least, count), finding(channel, greatest, count)))
     return findings
 
 
 def _scan_all(values: Array) -> tuple[int, int, int] | None:
-    """`loops.scan` with nothing left out, by NumPy's vectorised search; None if that stops at a NaN."""
+    """`_scan` with nothing left out, by NumPy's vectorised search; None if that stops at a NaN."""
     values = np.ascontiguousarray(values)
     least = int(values.argmin())
     return None if np.isnan(values[least]) else (least, int(values.argmax()), len(values))
 
 
-def _read_only(array: Array) -> Array:
-    """So that one compiled form serves read-only and writable arrays."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+def _scan(pixels: Array, channel: int, selected: Array, counted: Counted) -> tuple[int, int, int]:
+    """An empty `selected` selects all."""
+    found = np.empty(3, np.int64)
+    constants = pixels.shape[1], len(selected) > 0
+    _SCAN(constants, pixels, len(pixels), channel, selected.view(np.uint8), *map(float, counted), found)
+    return found.item(0), found.item(1), found.item(2)
 
 
 def _selection(mask: Array) -> Array:

@@ -1,24 +1,33 @@
-"""The search that leaves values out, in Numba."""
+"""The search that leaves values out, as a native loop."""
 
-from gpuproc.core.jit import jit
-from gpuproc.core.spec import Array
+from collections.abc import Callable
+from typing import Any
 
 
-@jit
-def scan(
-    pixels: Array, channel: int, selected: Array, low: float, high: float, hole: float, ignored: float
-) -> tuple[int, int, int]:
-    """The positions of the least and the greatest, and the count. An empty `selected` selects all."""
-    least = greatest = pixels[0, channel]
-    least_at = greatest_at = count = 0
-    masked = len(selected) > 0
-    for position in range(len(pixels)):
-        value = pixels[position, channel]
-        if (masked and not selected[position]) or not low <= value <= high or value in (hole, ignored):
-            continue
-        if value < least or not count:
-            least, least_at = value, position
-        if value > greatest or not count:
-            greatest, greatest_at = value, position
-        count += 1
-    return least_at, greatest_at, count
+def make_scan(channels: int, masked: bool) -> Callable[..., None]:
+    def scan(
+        pixels: Any,
+        size: int,
+        channel: int,
+        selected: Any,
+        low: float,
+        high: float,
+        hole: float,
+        ignored: float,
+        found: Any,
+    ) -> None:
+        """`found` gets the positions of the least and the greatest, and the count."""
+        least = greatest = pixels[channel]
+        least_at = greatest_at = count = 0
+        for position in range(size):
+            value = pixels[position * channels + channel]
+            if (masked and not selected[position]) or not low <= value <= high or value in (hole, ignored):
+                continue
+            if value < least or not count:
+                least, least_at = value, position
+            if value > greatest or not count:
+                greatest, greatest_at = value, position
+            count += 1
+        found[0], found[1], found[2] = least_at, greatest_at, count
+
+    return scan

@@ -69,6 +69,9 @@ class MinMax(MinMaxOptions, Step):
     def summary(self) -> BatchExtremes:
         return BatchExtremes()
 
+    def cpu_seconds(self, source: Spec) -> float:
+        return 0.5e-9 * source.nbytes
+
     def counted(self, dtype: np.dtype[Any]) -> Counted:
         return counted_values(dtype, self._encoding, self.ignore, bool(self.finite))
 

@@ -45,6 +45,9 @@ class PyrDown(PyrDownOptions, Step):
         self.constant(source.dtype)
         return self.pyramid(source)[self.first_kept :]
 
+    def cpu_seconds(self, source: Spec) -> float:
+        return super().cpu_seconds(source) / (1 if self.encoding else 10)
+
     @property
     def first_kept(self) -> int:
         return 0 if self.all_levels else self.levels - 1

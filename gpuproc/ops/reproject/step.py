@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import COLORED_POINT, POINT, Spec, ceil_div
-from gpuproc.ops.base import Facts, Reading, Step
+from gpuproc.ops.base import NUMBA_START_SECONDS, Facts, Reading, Step
 from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, CalibrationFolder, open_camera, turned_q
 from gpuproc.ops.reproject.options import MOST_INT32, ReprojectOptions
 from gpuproc.stereo.calibration import Calibration, Rig
@@ -113,6 +113,9 @@ class Reproject(ReprojectOptions, Step):
         if target.width > MOST_INT32:
             raise InputError(f"a cloud holds at most {MOST_INT32:,} points: give --stride")
         return [target]
+
+    def cpu_seconds(self, source: Spec) -> float:
+        return NUMBA_START_SECONDS
 
     def grid(self, source: Spec) -> tuple[int, int]:
         return ceil_div(source.width, int(self.stride)), ceil_div(source.height, int(self.stride))

@@ -1,0 +1,92 @@
+"""`auto` on a machine with a GPU that has not been started."""
+
+import os
+import threading
+
+import numpy as np
+import pytest
+
+import gpuproc
+from gpuproc.core import machine
+from gpuproc.cuda import probe
+from gpuproc.engine import forecast, glance
+from gpuproc.engine.engine import Engine
+from gpuproc.engine.plan import Destination, plan
+from gpuproc.engine.settings import Settings
+from tests.cli.runner import run_cli
+
+
+@pytest.fixture(autouse=True)
+def two_cores_and_a_gpu(emulated_gpu, monkeypatch):
+    monkeypatch.setattr(probe, "has_driver", lambda: True)
+    monkeypatch.setattr(probe, "_opened", set())
+    for module in machine, glance:
+        monkeypatch.setattr(module, "usable_cores", lambda: 2)
+
+
+def folder_of(path, files, side):
+    """Flat images, whose bytes say nothing of their pixels."""
+    path.mkdir(parents=True)
+    gpuproc.imwrite(path / "0.png", np.zeros((side, side, 3), np.uint8))
+    for number in range(1, files):
+        os.link(path / "0.png", path / f"{number}.png")
+    return path
+
+
+def chosen(folder, step=None, writes=True, **settings):
+    steps = [step or gpuproc.PyrDown()]
+    jobs = plan(folder, steps, Destination(f"{folder}-out") if writes else None)
+    with Engine(steps, Settings(**settings), jobs) as engine:
+        return engine.device.split()[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "side", "device"),
+    [(1, 64, "cpu"), (200, 64, "cpu"), (5000, 8, "cuda:0"), (3, 1000, "cpu"), (200, 1000, "cuda:0")],
+)
+def test_the_work_decides_and_not_the_count(tmp_path, files, side, device):
+    assert chosen(folder_of(tmp_path / "in", files, side)) == device
+
+
+@pytest.mark.parametrize(
+    "wish", [{"device": "cuda"}, {"codec": "gpu"}, {"memory": 1 << 28}, {"writes": False}], ids=str
+)
+def test_the_callers_wishes_keep_the_gpu(tmp_path, wish):
+    assert chosen(folder_of(tmp_path / "in", 1, 8), **wish) == "cuda:0"
+
+
+def test_a_gpu_that_has_started_is_used(tmp_path):
+    probe._opened.add(0)
+    assert chosen(folder_of(tmp_path / "in", 1, 8)) == "cuda:0"
+
+
+def test_a_step_that_is_slow_to_start_on_the_cpu_takes_the_gpu(tmp_path):
+    assert chosen(folder_of(tmp_path / "in", 1, 8), gpuproc.Filter(np.ones((3, 3)))) == "cuda:0"
+
+
+def test_a_header_that_stalls_does_not_hold_up_the_choice(tmp_path, monkeypatch):
+    stall = threading.Event()
+    monkeypatch.setattr(forecast, "_seconds", lambda *_: stall.wait())
+    try:
+        assert chosen(folder_of(tmp_path / "in", 1, 8)) == "cuda:0"
+    finally:
+        stall.set()
+
+
+def test_the_closing_line_says_why_and_bad_files_fail_in_their_turn(tmp_path):
+    folder = folder_of(tmp_path / "in", 2, 8)
+    (folder / "bad.png").write_bytes(b"")
+    status, _, stderr = run_cli("pyrdown", folder, "-o", tmp_path / "out")
+    failure, closing = stderr.splitlines()
+    assert status == 1 and failure.endswith("bad.png: the file is empty")
+    assert closing.endswith("on cpu (quicker than starting CUDA)")
+
+
+def test_a_glance_counts_what_the_run_would_read(tmp_path):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "small.png").write_bytes(bytes(1000))
+    with open(tmp_path / "deep" / "large.png", "wb") as file:
+        file.truncate(1 << 30)
+    assert not glance.looks_large([str(tmp_path), str(tmp_path / "missing")], recursive=False)
+    assert glance.looks_large([str(tmp_path)], recursive=True)
+    assert glance.looks_large([f"{tmp_path}/*/*.png"], recursive=False)

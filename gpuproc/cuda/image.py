@@ -92,7 +92,7 @@ class DeviceImage:
                 self.ptr, self.pitch, host.ctypes.data, spec.row_bytes, spec.row_bytes, spec.height, queue
             )
             self._memory.take_back()
-            if stream is None or host is not array:
+            if stream is None or not (isinstance(array, np.ndarray) and np.may_share_memory(host, array)):
                 queue.synchronize()
 
     def to_host(self, out: Array | None = None, stream: Any = None) -> Array:

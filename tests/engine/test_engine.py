@@ -312,7 +312,7 @@ class Spy(gpuproc.PyrDown):
 
 
 def test_the_loader_reads_only_so_far_ahead_and_frees_all_when_left(emulated_gpu, tmp_path):
-    paths, batches = save(tmp_path, [noise((64, 64), seed=n) for n in range(600)]), []
+    paths, batches = save(tmp_path, [noise((128, 128), seed=n) for n in range(600)]), []
     for path, image in gpuproc.load(paths, Spy(batches=(batches,)), device="cuda", memory=2 << 20):
         np.testing.assert_array_equal(image.to_host(), cv2.pyrDown(read(path)))
         if path == str(paths[20]):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 # Older ones lack __dp4a and __dp2a_lo.
 OLDEST_NVRTC = (12, 3)
+_OLDEST_NVRTC_FOR = {100: (12, 8), 103: (12, 9), 110: (13, 0), 120: (12, 8), 121: (12, 9)}
 
 
 # Called on a lane's thread before a kernel that the cache lacks is compiled.
@@ -62,16 +63,34 @@ def _spare_cores() -> "ThreadPoolExecutor":
     return ThreadPoolExecutor(max(usable_cores() - 1, 1), "gpuproc-compile")
 
 
-def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:
-    """Compile for `sm_<architecture>`. Needs no driver."""
+def nvrtc_version() -> tuple[int, int] | None:
     try:
         from cuda.bindings import nvrtc
 
         _, major, minor = nvrtc.nvrtcVersion()
-    except (ImportError, RuntimeError, OSError) as error:
-        raise FatalError("NVRTC was not found; `gpuproc info` says how to install it") from error
-    if (major, minor) < OLDEST_NVRTC:
-        raise FatalError(f"NVRTC {major}.{minor} is too old; `gpuproc info` says how to update it")
+    except (ImportError, RuntimeError, OSError):
+        return None
+    return major, minor
+
+
+def oldest_nvrtc_for(architecture: int) -> tuple[int, int]:
+    return _OLDEST_NVRTC_FOR.get(architecture, OLDEST_NVRTC)
+
+
+def require_nvrtc(architecture: int) -> None:
+    if (version := nvrtc_version()) is None:
+        raise FatalError("NVRTC was not found; `gpuproc info` says how to install it")
+    if version < oldest_nvrtc_for(architecture):
+        raise FatalError(
+            f"NVRTC {version[0]}.{version[1]} is too old for sm_{architecture};"
+            " `gpuproc info` says how to update it"
+        )
+
+
+def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:
+    """Compile for `sm_<architecture>`. Needs no driver."""
+    require_nvrtc(architecture)
+    from cuda.bindings import nvrtc
 
     def checked(reply: tuple[Any, ...]) -> Any:
         if reply[0]:

@@ -3,6 +3,7 @@
 import ctypes
 import importlib.metadata
 import os
+import re
 import shlex
 import sys
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc.core.errors import FatalError
-from gpuproc.cuda.compiler import OLDEST_NVRTC, compile_cubin
+from gpuproc.cuda.compiler import compile_cubin, nvrtc_version, oldest_nvrtc_for
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
@@ -20,6 +21,7 @@ SQUARES = Kernel("cuda/diagnosis.cu", "squares")
 
 _THREADS = 64
 _GENERATIONS = (12, 13)
+_NVRTC_OF_THE_EXTRAS = oldest_nvrtc_for(120)
 _CUPY_DISTRIBUTIONS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 # They are loaded in preference to CUDA 12's, whichever CuPy is installed.
 _CUDA_13_LIBRARIES = ("nvidia-cuda-nvrtc", "nvidia-cuda-runtime")
@@ -33,8 +35,9 @@ def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
         "driver": driver,
         "gpus": gpus,
         "cupy": _cupy_wheels(),
-        "nvrtc": _nvrtc(),
+        "nvrtc": ".".join(map(str, nvrtc_version() or ())) or None,
         "nvjpeg": nvjpeg_version,
+        "pytorch_cuda": _generation_of_pytorch(),
     }
     gpu, why_not = choose_device("auto")
     failures: tuple[type[BaseException], ...] = (FatalError, MemoryError, *(gpu.errors if gpu else ()))
@@ -47,9 +50,9 @@ def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
     return found | {"kernel": kernel, "device": device, "problems": find_problems(found, why_not)}
 
 
-def requirements(generation: int) -> list[str]:
+def requirements(generation: int, oldest_nvrtc: tuple[int, int]) -> list[str]:
     """The packages of the extra `cuda12` or `cuda13`."""
-    major, minor = max((generation, 0), OLDEST_NVRTC)
+    major, minor = max((generation, 0), oldest_nvrtc)
     return [
         f"cupy-cuda{generation}x>=14",
         f"cuda-bindings=={generation}.*",
@@ -70,11 +73,16 @@ def find_problems(found: dict[str, Any], why_not: str | None) -> list[dict[str, 
     elif not found["gpus"]:
         problems.append(("The driver finds no GPU; nvidia-smi may say why.", None))
 
-    wheels = list(found["cupy"])
-    suitable = [n for n in _GENERATIONS if n <= max(newest, _GENERATIONS[0]) and f"cupy-cuda{n}x" in wheels]
-    generation = suitable[-1] if suitable else _GENERATIONS[0]
+    wheels, pytorch = list(found["cupy"]), found["pytorch_cuda"]
+    architectures = [int(gpu["architecture"].removeprefix("sm_")) for gpu in found["gpus"]]
+    oldest_nvrtc = max(map(oldest_nvrtc_for, [OLDEST_ARCHITECTURE, *architectures]))
+    possible = [n for n in _GENERATIONS if oldest_nvrtc[0] <= n <= newest] or [oldest_nvrtc[0]]
+    suitable = [n for n in possible if f"cupy-cuda{n}x" in wheels]
+    generation = pytorch if pytorch in possible else (suitable or possible)[-1]
     pip = [sys.executable, "-m", "pip"]
-    install = shlex.join([*pip, "install", *requirements(generation)])
+    # PyTorch pins its own NVRTC, which is left alone if it will do.
+    floor = oldest_nvrtc if pytorch == generation else max(oldest_nvrtc, _NVRTC_OF_THE_EXTRAS)
+    install = shlex.join([*pip, "install", *requirements(generation, floor)])
     too_new = _CUDA_13_LIBRARIES if newest < 13 else ()
     reinstall = f"{shlex.join([*pip, 'uninstall', '-y', *wheels, *too_new])} && {install}"
     nvrtc = tuple(map(int, found["nvrtc"].split("."))) if found["nvrtc"] else None
@@ -84,10 +92,12 @@ def find_problems(found: dict[str, Any], why_not: str | None) -> list[dict[str, 
         problems.append(("CuPy is not installed.", install))
     elif not suitable and wheels != ["cupy"]:
         problems.append((f"{wheels[0]} does not suit this driver.", reinstall))
+    elif suitable and generation not in suitable:
+        problems.append((f"{wheels[0]} conflicts with PyTorch, which uses CUDA {pytorch}.", reinstall))
     elif nvrtc is None:
         problems.append(("NVRTC, which compiles the kernels, is missing.", install))
-    elif nvrtc < OLDEST_NVRTC:
-        problems.append((f"NVRTC {found['nvrtc']} is too old.", install))
+    elif nvrtc < oldest_nvrtc:
+        problems.append((f"NVRTC {found['nvrtc']} is too old for this GPU.", install))
     elif nvrtc[0] > max(newest, _GENERATIONS[0]):
         problems.append((f"NVRTC {found['nvrtc']} is newer than the driver.", reinstall))
     elif why_not and not problems:
@@ -149,11 +159,9 @@ def _cupy_wheels() -> dict[str, str]:
     }
 
 
-def _nvrtc() -> str | None:
-    try:
-        from cuda.bindings import nvrtc
-
-        _, major, minor = nvrtc.nvrtcVersion()
-    except (ImportError, RuntimeError, OSError):
-        return None
-    return f"{major}.{minor}"
+def _generation_of_pytorch() -> int | None:
+    """That of the CUDA wheels which PyTorch pins, and which ours must therefore match."""
+    for distribution in importlib.metadata.distributions(name="torch"):
+        if found := re.search(r"(?:-cu|cuda-toolkit\S*?==)(1[23])\b", " ".join(distribution.requires or ())):
+            return int(found[1])
+    return None

@@ -52,6 +52,7 @@ def open_gpu(index: int) -> "Gpu":
         raise FatalError(f"there is no cuda:{index}: {count} GPU(s) are visible")
     if importlib.util.find_spec("cupy") is None:
         raise FatalError("CuPy is not installed; `gpuproc info` gives the command")
+    from gpuproc.cuda.compiler import OLDEST_NVRTC, oldest_nvrtc_for, require_nvrtc
     from gpuproc.cuda.gpu import Gpu
 
     try:
@@ -67,6 +68,9 @@ def open_gpu(index: int) -> "Gpu":
         raise FatalError(f"{gpu.name} is sm_{gpu.architecture}; sm_{OLDEST_ARCHITECTURE} or later is needed")
     if importlib.util.find_spec("cuda.bindings") is None:
         raise FatalError("cuda-bindings is not installed; `gpuproc info` gives the command")
+    # Loading NVRTC takes time, so it is done here only for cards that an older one would not know.
+    if oldest_nvrtc_for(gpu.architecture) > OLDEST_NVRTC:
+        require_nvrtc(gpu.architecture)
     _opened.add(index)
     return gpu
 

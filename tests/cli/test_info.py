@@ -1,11 +1,13 @@
+import contextlib
 import json
 import shlex
 import sys
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 
-from gpuproc.cuda import diagnosis
+from gpuproc.cuda import compiler, diagnosis, probe
 from tests.cli.runner import finish, start_cli, succeed
 from tests.support import ROOT
 
@@ -14,11 +16,13 @@ pytest.importorskip("cuda.bindings.nvrtc")
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 HEALTHY = {
     "driver": "12.4",
-    "gpus": [{"index": 0}],
+    "gpus": [{"index": 0, "architecture": "sm_86"}],
     "cupy": {"cupy-cuda12x": "14.0"},
     "nvrtc": "12.9",
     "nvjpeg": None,
+    "pytorch_cuda": None,
 }
+RTX_50 = [{"index": 0, "architecture": "sm_120"}]
 
 
 def install(extra):
@@ -64,6 +68,16 @@ def test_a_healthy_machine_has_no_problems():
         ({"driver": "11.8"}, "too old", None),
         ({"gpus": []}, "nvidia-smi", None),
         ({"cupy": {}}, "not installed", install("cuda12")),
+        ({"driver": "13.0", "cupy": {}}, "not installed", install("cuda13")),
+        ({"driver": "13.0", "cupy": {}, "pytorch_cuda": 13}, "not installed", install("cuda13")),
+        ({"cupy": {}, "pytorch_cuda": 13}, "not installed", install("cuda12")),
+        (
+            {"driver": "13.0", "cupy": {}, "pytorch_cuda": 12},
+            "not installed",
+            [each.replace("12.8", "12.3") for each in install("cuda12")],
+        ),
+        ({"driver": "13.0", "pytorch_cuda": 13}, "with PyTorch", reinstall("cuda13", "cupy-cuda12x")),
+        ({"driver": "12.8", "gpus": RTX_50, "nvrtc": "12.6"}, "12.6 is too old", install("cuda12")),
         ({"nvrtc": None}, "NVRTC", install("cuda12")),
         ({"nvrtc": "13.0"}, "newer than the driver", reinstall("cuda12", "cupy-cuda12x")),
         ({"nvrtc": "12.2"}, "12.2 is too old", install("cuda12")),
@@ -86,3 +100,29 @@ def test_each_problem_comes_with_the_command_that_mends_it(monkeypatch, change, 
     (problem,) = diagnosis.find_problems(HEALTHY | change, None)
     assert cause in problem["cause"]
     assert (problem["fix"] and shlex.split(problem["fix"])) == fix
+
+
+@pytest.mark.parametrize(
+    ("requirement", "generation"),
+    [
+        ('cuda-toolkit[cublas,nvrtc]==13.0.3; platform_system == "Linux"', 13),
+        ("nvidia-cuda-nvrtc-cu12==12.8.93", 12),
+        ("filelock", None),
+    ],
+)
+def test_the_cuda_of_pytorch_is_told_by_what_it_requires(tmp_path, monkeypatch, requirement, generation):
+    (tmp_path / "torch-2.0.dist-info").mkdir()
+    (tmp_path / "torch-2.0.dist-info" / "METADATA").write_text(f"Name: torch\nRequires-Dist: {requirement}\n")
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    assert diagnosis._generation_of_pytorch() == generation
+
+
+def test_a_card_that_nvrtc_does_not_know_leaves_the_run_to_the_cpu(monkeypatch):
+    card = SimpleNamespace(architecture=120, activated=contextlib.nullcontext, free_bytes=int, activate=int)
+    monkeypatch.setattr(probe, "visible_gpus", lambda: 1)
+    monkeypatch.setattr(probe, "open_gpu", probe.open_gpu.__wrapped__)
+    monkeypatch.setattr(probe.importlib.util, "find_spec", lambda _: True)
+    monkeypatch.setattr("gpuproc.cuda.gpu.Gpu", lambda _: card)
+    monkeypatch.setattr(compiler, "nvrtc_version", lambda: (12, 6))
+    gpu, why = probe.choose_device("auto")
+    assert gpu is None and why.startswith("NVRTC 12.6 is too old for sm_120")

@@ -1,4 +1,4 @@
-"""Every instantiation of every kernel compiles for the oldest and the newest supported card."""
+"""Every instantiation of every kernel compiles for each generation of supported cards."""
 
 import importlib
 import pkgutil
@@ -18,6 +18,7 @@ from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.kernel import PACKAGE, Instance, Kernel
 from gpuproc.cuda.lane import Lane
 from tests.cli.runner import environment
+from tests.emulator import limits
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
@@ -47,12 +48,22 @@ def test_every_kernel_in_the_sources_is_declared():
     assert written == {instance.expression.partition("<")[0] for instance in INSTANCES}
 
 
-@pytest.mark.parametrize("architecture", [75, 90])
+@pytest.mark.parametrize("architecture", [75, 86, 89, 90, 120])
 @pytest.mark.parametrize("instance", INSTANCES, ids=lambda instance: instance.expression)
 def test_compiles(instance, architecture):
-    major, minor = nvrtc.nvrtcVersion()[1:]
-    name, cubin = compiler.compile_cached(instance, architecture, major * 1000 + minor * 10)
+    name, cubin = limits.machine_code(instance, architecture)
     assert cubin.startswith(b"\x7fELF") and name.encode() in cubin
+
+
+def test_the_emulator_refuses_a_block_that_the_smallest_card_would(emulated_gpu):
+    lane, inflate = (
+        Lane(emulated_gpu, emulated_gpu.new_stream()),
+        Instance("codecs/png/inflate.cu", "inflate"),
+    )
+    for threads, shared in (513, 0), (512, 40 << 10):
+        with pytest.raises(AssertionError, match="smallest card"):
+            lane.launch(inflate, 1, threads, shared=shared)
+    lane.launch(SQUARES[()], 1, 256, lane.filled(1024), shared=48 << 10)
 
 
 def test_a_damaged_cache_entry_is_rebuilt(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import threading
 import weakref
 from functools import cache
@@ -9,8 +10,10 @@ from functools import cache
 import numpy as np
 
 from gpuproc.core.errors import FatalError
+from gpuproc.cuda.compiler import nvrtc_version
 from gpuproc.cuda.gpu import Buffer, Gpu
-from tests.emulator.build import launcher
+from tests.emulator.build import SANITIZE, launcher
+from tests.emulator.limits import most_threads_and_shared_bytes
 from tests.emulator.streams import Event, Stream
 
 _libc = ctypes.CDLL(None)
@@ -171,6 +174,9 @@ class EmulatedGpu(Gpu):
         values, function = [np.array(item) for item in arguments], launcher(kernel)
         assert sum(value.nbytes for value in values) <= 4096, "kernel parameters are limited to 4 KiB"
         assert 0 < blocks < 2**31, "CUDA refuses such a grid"
+        if not os.environ.get(SANITIZE) and nvrtc_version():
+            most_threads, most_shared = most_threads_and_shared_bytes(kernel)
+            assert threads <= most_threads and shared <= most_shared, "the smallest card refuses such a block"
 
         def run():
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))

@@ -23,6 +23,8 @@ __version__: str
 # One line for each operation, which also gives it its command. `gpuproc --help` lists them in this order.
 # isort: off
 from gpuproc.ops.pyrdown.function import PyrDown as PyrDown, pyrdown as pyrdown
+from gpuproc.ops.resize.function import Resize as Resize, resize as resize
+from gpuproc.ops.crop.function import Crop as Crop, crop as crop
 from gpuproc.ops.minmax.function import MinMax as MinMax, minmax as minmax
 from gpuproc.ops.reproject.function import Reproject as Reproject, reproject as reproject
 from gpuproc.ops.colordisp.function import ColorDisp as ColorDisp, colordisp as colordisp, legend as legend

@@ -61,6 +61,8 @@ class Router:
             companions.append(companion)
         if (route := self._routes.get(key)) is None:
             route = _route(spec, steps, companions, extension)
+            for stage in route.stages:
+                stage.step.check_limit(self._max_pixels, stage.input)
             if len(self._routes) >= _REMEMBERED_ROUTES:
                 self._routes.clear()
             self._routes[key] = route

@@ -49,6 +49,8 @@ def surveyed(
     """
     settled: list[Step] = []
     for step in steps:
+        step.check_limit(settings.max_pixels)
+    for step in steps:
         if (survey := step.survey) is None:
             settled.append(step)
             continue

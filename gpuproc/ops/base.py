@@ -124,6 +124,9 @@ class Step(ABC):
     def check_after(self, earlier: Sequence["Step"]) -> None:  # noqa: B027
         """Raise UsageError if this step makes no sense after those."""
 
+    def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:  # noqa: B027
+        """Refuse to make a larger image: UsageError with no `source`, and InputError for that one."""
+
     def joined(self, later: "Step") -> "Step | None":
         """One step that gives the same result as this one and then `later`, with less work."""
         return None

@@ -27,3 +27,9 @@ def as_element(value: float, dtype: np.dtype[Any]) -> float | None:
         return None if math.isinf(held) and not math.isinf(value) else held
     limits = np.iinfo(dtype)
     return float(value) if limits.min <= value <= limits.max and float(value).is_integer() else None
+
+
+@lru_cache(maxsize=16)
+def loop_range(dtype: np.dtype[Any]) -> tuple[bool, int, int]:
+    """For a native loop: whether the type is a float, and its range, which for floats is 0 to 1."""
+    return (True, 0, 1) if dtype.kind == "f" else (False, np.iinfo(dtype).min, np.iinfo(dtype).max)

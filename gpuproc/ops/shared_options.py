@@ -1,14 +1,20 @@
-"""Options that several operations declare: how disparities are stored, and borders."""
+"""Options that several operations declare: what the pixels mean, borders, sizes and fills."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from gpuproc.choices import BORDERS, ENCODINGS
 from gpuproc.core.errors import UsageError
-from gpuproc.core.options import option
+from gpuproc.core.limits import MAX_SIDE
+from gpuproc.core.options import Syntax, groups, option
 
 if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding
+
+# One value for every channel, or one for each.
+Fill = float | tuple[float, ...]
 
 
 @dataclass
@@ -44,3 +50,53 @@ def border_value_option() -> Any:
         needs=("border", "constant"),
         noun="the border value",
     )
+
+
+def labels_option() -> Any:
+    return option(False, "The pixels are class ids: none are blended, so no new id appears.")
+
+
+def nodata_option() -> Any:
+    return option(None, "Pixels of this value are holes, and carry no weight.", metavar="V", nan=True)
+
+
+def check_one_content(**given: bool) -> None:
+    """The keywords are flags that each say what the pixels mean."""
+    if len(flags := [f"--{name}" for name, is_given in given.items() if is_given]) > 1:
+        raise UsageError(f"give {flags[0]} or {flags[1]}, not both")
+
+
+def size_option(default: Any, help: str) -> Any:
+    expected = f"WIDTHxHEIGHT with sides from 1 to {MAX_SIDE}, such as 224x224"
+    return option(default, help, metavar="WxH", syntax=Syntax(_size, expected))
+
+
+def _size(text: str) -> tuple[int, int]:
+    return checked_pair("size", [int(side) for side in groups(r"(\d+) *[x\u00d7] *(\d+)", text)])
+
+
+def checked_pair(name: str, value: Any, form: str = "(width, height)", least: int = 1) -> tuple[int, int]:
+    pair = tuple(value) if isinstance(value, Iterable) else ()
+    if len(pair) != 2 or not all(
+        isinstance(each, Integral) and least <= int(each) <= MAX_SIDE for each in pair
+    ):
+        raise UsageError(f"{name} must be {form}, whole numbers from {least} to {MAX_SIDE}; got {value!r}")
+    return int(pair[0]), int(pair[1])
+
+
+def fill_option(help: str, **details: Any) -> Any:
+    syntax = Syntax(_fill, "a number, or one for each channel, such as 0 or 124,116,104")
+    return option(None, help, metavar="V", syntax=syntax, **details)
+
+
+def _fill(text: str) -> Fill | None:
+    return checked_fill([float(value) for value in text.split(",")])
+
+
+def checked_fill(fill: Any) -> Fill | None:
+    if fill is None:
+        return None
+    values = tuple(fill) if isinstance(fill, Iterable) else (fill,)
+    if not 1 <= len(values) <= 4 or not all(isinstance(value, Real) for value in values):
+        raise UsageError(f"fill must be a number, or one for each channel; got {fill!r}")
+    return float(values[0]) if len(values) == 1 else tuple(map(float, values))

@@ -9,7 +9,8 @@ from gpuproc.stereo.encoding import Encoding
 
 
 def request(place: Place, encoding: Encoding | str | None, **fields: Any) -> Request:
-    encoding = encoding or place.encoding
+    if not fields.keys() & {"labels", "nodata"}:
+        encoding = encoding or place.encoding
     if encoding is not None:
         place.require_disparity("pyrdown with an encoding")
         if any(earlier.makes_depth for earlier in place.earlier):

@@ -1,15 +1,16 @@
 """Pyramid levels on the CPU."""
 
-import math
-
 import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
+from gpuproc.ops.alpha import premultiplied, unpremultiply
 from gpuproc.ops.base import Outcome
 from gpuproc.ops.border import border_indices
+from gpuproc.ops.holes import Holes, holes_of
+from gpuproc.ops.planes import from_plane
 from gpuproc.ops.pyrdown.step import PyrDown
-from gpuproc.stereo.encoding import Encoding, as_encoding
+from gpuproc.stereo.encoding import as_encoding
 
 _BLUR = Loop("gpuproc.ops.pyrdown.loops", "make_blur")
 # The narrowest type that holds 256 times any pixel: the narrower, the more fit a vector register.
@@ -29,36 +30,35 @@ _SUM_TYPES = {
 
 def run(step: PyrDown, image: Array, companion: None) -> Outcome:
     encoding, constant = as_encoding(step.encoding), step.constant(image.dtype)
+    holes = holes_of(encoding, step.nodata, image.dtype)
+    if encoding:
+        image, constant = encoding.stored(image), encoding.filled_with(constant)
     pyramid = []
     for _ in range(step.levels):
-        if encoding:
-            image = halve_disparity(image, encoding, step.border, constant)
+        if step.labels:
+            image = image[::2, ::2].copy()
+        elif holes:
+            image = halve_valid(image, holes, 2 if encoding else 1, step.border, constant)
+        elif step.weighs_alpha(Spec.of(image).channels):
+            image = unpremultiply(halve(premultiplied(image), step.border, constant))
         else:
             image = halve(image, step.border, constant)
         pyramid.append(image)
-    return Outcome(pyramid[step.first_kept :])
+    return Outcome([from_plane(level, encoding) for level in pyramid[step.first_kept :]])
 
 
-def halve_disparity(image: Array, encoding: Encoding, border: str, constant: float) -> Array:
-    """Half the weighted mean of the valid pixels. One that would read as a hole moves by the least step."""
-    dtype = image.dtype
-    low, high = encoding.invalid_range(dtype)
-    constant = encoding.filled_with(constant)
-    constant_counts = math.isfinite(constant) and not low <= constant <= high
+def halve_valid(image: Array, holes: Holes, divisor: int, border: str, constant: float) -> Array:
+    """The weighted mean of the valid values, over `divisor`."""
+    constant_counts = bool(holes.valid(np.array(constant)))
     with np.errstate(all="ignore"):
-        stored = encoding.stored(image).astype(np.float64)
-        valid = np.isfinite(stored) & ((stored < low) | (stored > high))
-        sums = halve(np.where(valid, stored, 0.0), border, constant if constant_counts else 0)
-        weights = halve(valid.astype(np.float64), border, float(constant_counts))
-        exact = (sums + encoding.offset * weights) / (2 * weights)
-        half = exact.astype(dtype) if dtype.kind == "f" else np.rint(exact)
-        marked = (low <= half) & (half <= high)
-        side = np.where(exact[marked] < half[marked], -1, 1).astype(half.dtype)
-        half[marked] = np.nextafter(half[marked], side * np.inf) if dtype.kind == "f" else half[marked] + side
-    half[weights == 0] = encoding.marker(dtype) or 0
-    if encoding.is_sintel:
-        return (half.astype(np.int32)[..., None] >> np.array([16, 8, 0])).astype(np.uint8)
-    return half.astype(dtype, copy=False)
+        stored = image.astype(np.float64)
+        valid = holes.valid(stored)
+        stored[~valid] = 0
+        sums = halve(stored, border, constant if constant_counts else 0)
+        stored[...] = valid
+        weights = halve(stored, border, float(constant_counts))
+        exact = (sums + holes.offset * weights) / (divisor * weights)
+    return holes.settle(exact, image.dtype)[0]
 
 
 def halve(image: Array, border: str, constant: float) -> Array:

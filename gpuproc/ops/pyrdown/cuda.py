@@ -5,52 +5,71 @@ from typing import Any
 import numpy as np
 
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Column, Spec, ceil_div
-from gpuproc.cuda.kernel import Kernel
+from gpuproc.core.spec import Spec, ceil_div
+from gpuproc.cuda.kernel import Instance, Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
 from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.border import border_code
 from gpuproc.ops.elements import ELEMENT_TYPES
+from gpuproc.ops.holes import holes_of
+from gpuproc.ops.pixelwise import map_pixels
+from gpuproc.ops.planes import from_planes, plane_of, to_planes
 from gpuproc.ops.pyrdown.step import PyrDown
-from gpuproc.stereo.encoding import CODEC, COLOUR_PICTURE, DISPARITY_TYPES, Encoding, as_encoding
+from gpuproc.stereo.encoding import COLOUR_PICTURE, as_encoding
 
-KERNEL = Kernel(
-    "ops/pyrdown/pyrdown.cu",
-    "pyrdown",
-    [(dtype, channels) for dtype in ELEMENT_TYPES for channels in (1, 2, 3, 4)],
-)
-DISPARITY = Kernel("ops/pyrdown/disparity.cu", "pyrdown_disparity", [(dtype,) for dtype in DISPARITY_TYPES])
+_FORMS = [(dtype, channels) for dtype in ELEMENT_TYPES for channels in (1, 2, 3, 4)]
+KERNEL = Kernel("ops/pyrdown/pyrdown.cu", "pyrdown", _FORMS)
+HOLES = Kernel("ops/pyrdown/holes.cu", "pyrdown_holes", _FORMS)
+LABELS = Kernel("ops/pyrdown/content.cu", "pyrdown_labels", [(dtype,) for dtype in ELEMENT_TYPES])
+ALPHA = Kernel("ops/pyrdown/content.cu", "weigh_by_alpha", [(dtype,) for dtype in ELEMENT_TYPES])
 
-# As in pyrdown.cu.
+# As in tile.cuh.
 THREADS = 128
 TILE_ROWS = 8
 TILE_BYTES = 2048
 TILE_BYTES_3 = 1536
 _JOB = struct(("source", IMAGE), ("target", IMAGE))
-# As in disparity.cu.
-_DISPARITY_TILE_WIDTH, _DISPARITY_TILE_HEIGHT = 32, 8
-_DISPARITY_JOB = struct(("source", IMAGE), ("target", IMAGE), ("unequal", "u8"))
 
 
 def scratch_bytes(step: PyrDown, source: Spec) -> int:
-    return sum(level.device_bytes for level in step.pyramid(source)[: step.first_kept])
+    made = step.pyramid(source)[: step.first_kept]
+    if (encoding := as_encoding(step.encoding)) and source.channels == 3:
+        made = [plane_of(spec, encoding) for spec in (source, *step.pyramid(source))]
+    elif step.weighs_alpha(source.channels):
+        made += [source, *step.pyramid(source)[:-1]]
+    return sum(spec.device_bytes for spec in made)
 
 
 def run(step: PyrDown, lane: Lane, operands: Operands) -> Queued:
     sources, encoding = operands.images, as_encoding(step.encoding)
-    count, border, constant = sources.count, border_code(step.border), step.constant(sources.spec.dtype)
-    must_agree = encoding is not None and sources.spec.channels == 3 and not encoding.is_sintel
-    unequal = lane.filled(4 * count) if must_agree else None
-    pyramid = [lane.images(level, count) for level in step.pyramid(sources.spec)]
-    for targets in pyramid:
-        if encoding:
-            flags = spaced(unequal, count) if unequal and sources.spec.channels == 3 else 0
-            _halve_disparity(lane, sources, targets, flags, encoding, border, constant)
+    count, constant = sources.count, step.constant(sources.spec.dtype)
+    holes, unequal = holes_of(encoding, step.nodata, sources.spec.dtype), None
+    if encoding:
+        unequal = lane.filled(4 * count) if sources.spec.channels == 3 and not encoding.is_sintel else None
+        sources = to_planes(lane, sources, encoding, spaced(unequal, count) if unequal else 0)
+        constant = encoding.filled_with(constant)
+    form = dtype, channels = sources.spec.dtype, sources.spec.channels
+    outside = np.int32(border_code(step.border)), np.float64(constant)
+    pyramid = []
+    for _ in range(step.levels):
+        spec = sources.spec
+        targets = lane.images(Spec(-(-spec.width >> 1), -(-spec.height >> 1), channels, dtype), count)
+        if step.labels:
+            map_pixels(lane, LABELS[dtype], sources, targets, np.int32(channels))
+        elif holes:
+            _halve(
+                lane, HOLES[form], sources, targets, *outside, holes.record, np.int32(2 if encoding else 1)
+            )
+        elif step.weighs_alpha(channels):
+            weighed = lane.images(spec, count)
+            map_pixels(lane, ALPHA[dtype], sources, weighed, np.int32(channels), np.int32(False))
+            _halve(lane, KERNEL[form], weighed, targets, *outside)
+            map_pixels(lane, ALPHA[dtype], targets, targets, np.int32(channels), np.int32(True))
         else:
-            _halve(lane, sources, targets, border, constant)
-        sources = targets
-    kept = pyramid[step.first_kept :]
+            _halve(lane, KERNEL[form], sources, targets, *outside)
+        pyramid.append(sources := targets)
+    kept = [from_planes(lane, level, encoding) for level in pyramid[step.first_kept :]]
     return Queued(kept, (unequal,), _check_channels) if unequal else Queued(kept)
 
 
@@ -59,35 +78,10 @@ def tile_width(dtype: np.dtype[Any], channels: int) -> int:
     return (TILE_BYTES_3 if channels == 3 else TILE_BYTES) // (dtype.itemsize * channels)
 
 
-def _halve(lane: Lane, sources: Images, targets: Images, border: int, constant: float) -> None:
-    dtype, channels = sources.spec.dtype, sources.spec.channels
+def _halve(lane: Lane, kernel: Instance, sources: Images, targets: Images, *arguments: Any) -> None:
     jobs = records(_JOB, sources.count, sources.descriptor, targets.descriptor)
-    tiles = ceil_div(sources.spec.width, tile_width(dtype, channels)) * ceil_div(
-        targets.spec.height, TILE_ROWS
-    )
-    lane.launch_tiles(KERNEL[dtype, channels], jobs, tiles, THREADS, np.int32(border), np.float64(constant))
-
-
-def _halve_disparity(
-    lane: Lane,
-    sources: Images,
-    targets: Images,
-    flags: Column,
-    encoding: Encoding,
-    border: int,
-    constant: float,
-) -> None:
-    spec = targets.spec
-    lane.launch_tiles(
-        DISPARITY[spec.dtype],
-        records(_DISPARITY_JOB, sources.count, sources.descriptor, targets.descriptor, flags),
-        ceil_div(spec.width, _DISPARITY_TILE_WIDTH) * ceil_div(spec.height, _DISPARITY_TILE_HEIGHT),
-        _DISPARITY_TILE_WIDTH * _DISPARITY_TILE_HEIGHT,
-        np.array([encoding.descriptor(spec.dtype)], CODEC),
-        np.int32(sources.spec.channels),
-        np.int32(border),
-        np.float64(encoding.filled_with(constant)),
-    )
+    across = ceil_div(sources.spec.width, tile_width(sources.spec.dtype, sources.spec.channels))
+    lane.launch_tiles(kernel, jobs, across * ceil_div(targets.spec.height, TILE_ROWS), THREADS, *arguments)
 
 
 def _check_channels(unequal: bytes) -> Facts:

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 
 from gpuproc.core.limits import MAX_LEVELS
 from gpuproc.core.options import Command, Options, option
-from gpuproc.ops.shared_options import border_option, border_value_option, encoding_option
+from gpuproc.ops.shared_options import (
+    border_option,
+    border_value_option,
+    encoding_option,
+    labels_option,
+    nodata_option,
+)
 
 if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding
@@ -18,6 +24,9 @@ class PyrDownOptions(Options):
     border: str = border_option()
     border_value: float = border_value_option()
     encoding: "Encoding | str | None" = encoding_option()
+    labels: bool = labels_option()
+    nodata: float | None = nodata_option()
+    premultiply: bool = option(False, "Weight colours by alpha, so that transparent pixels do not show.")
 
 
 COMMAND = Command(
@@ -25,7 +34,8 @@ COMMAND = Command(
     """Blur and halve images: a Gaussian pyramid.
 
     The blur is the 5 x 5 binomial kernel of OpenCV's pyrDown. With --encoding or --scale a disparity map
-    stays one: holes are left out of the blur, and the values are halved with the image.
+    stays one: holes are left out of the blur, and the values are halved with the image. --labels and
+    --nodata are for class ids, and for other data with holes.
     """,
     examples=(
         "photos/ -r -o thumbs/ --levels 2",

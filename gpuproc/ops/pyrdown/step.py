@@ -8,8 +8,10 @@ import numpy as np
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.base import Reading, Step
-from gpuproc.ops.elements import as_element, check_element_type
+from gpuproc.ops.elements import as_element
+from gpuproc.ops.holes import checked_channels
 from gpuproc.ops.pyrdown.options import PyrDownOptions
+from gpuproc.ops.shared_options import check_one_content
 from gpuproc.stereo.encoding import as_encoding
 
 
@@ -18,12 +20,17 @@ class PyrDown(PyrDownOptions, Step):
     """Blur with the 5 x 5 binomial kernel and keep every second row and column, `levels` times.
 
     With an `encoding` the image stays a disparity map: holes carry no weight, each level halves the values,
-    and `border_value` is a stored value.
+    and `border_value` is a stored value. `nodata` pixels carry no weight either, and nothing is halved.
     """
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        as_encoding(self.encoding)
+        check_one_content(
+            labels=self.labels,
+            nodata=self.nodata is not None,
+            encoding=as_encoding(self.encoding) is not None,
+            premultiply=self.premultiply,
+        )
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -35,13 +42,10 @@ class PyrDown(PyrDownOptions, Step):
 
     @property
     def blends(self) -> bool:
-        return True
+        return not self.labels
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        if encoding := as_encoding(self.encoding):
-            encoding.check(source)
-        else:
-            check_element_type("pyrdown", source)
+        checked_channels("pyrdown", source, self.encoding, self.nodata)
         self.constant(source.dtype)
         return self.pyramid(source)[self.first_kept :]
 
@@ -51,6 +55,9 @@ class PyrDown(PyrDownOptions, Step):
     @property
     def first_kept(self) -> int:
         return 0 if self.all_levels else self.levels - 1
+
+    def weighs_alpha(self, channels: int) -> bool:
+        return self.premultiply and channels % 2 == 0
 
     def pyramid(self, source: Spec) -> list[Spec]:
         encoding = as_encoding(self.encoding)

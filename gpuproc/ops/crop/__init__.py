@@ -1,0 +1,1 @@
+"""A window of each image."""

@@ -1,0 +1,55 @@
+"""A window of each image."""
+
+from dataclasses import dataclass
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.limits import MAX_SIDE
+from gpuproc.core.spec import Spec
+from gpuproc.ops.crop.options import PLACES, CropOptions
+from gpuproc.ops.shared_options import checked_fill, checked_pair
+from gpuproc.ops.window import Axis, Cutting, Window, check_pixels, fill_pixel
+
+
+@dataclass(frozen=True)
+class Crop(CropOptions, Cutting):
+    """Keep a window of `size`, which is (width, height). `at` names its place, or is its corner (x, y)."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", checked_pair("size", self.size))
+        object.__setattr__(self, "fill", checked_fill(self.fill))
+        if not isinstance(self.at, str):
+            object.__setattr__(self, "at", checked_pair("at", self.at, "a name or (x, y)", -MAX_SIDE))
+        elif self.at not in PLACES:
+            raise UsageError(f"unknown place {self.at!r}: at is {', '.join(PLACES)} or (x, y)")
+        super().__post_init__()
+
+    def cut(self, window: Window) -> Window:
+        (x, y, flip), (width, height) = window, self.size
+        assert not flip, "places are those of the unflipped result"
+        if self.at == "center":
+            return Window(x.centred(width), y.centred(height))
+        if isinstance(self.at, str):
+            left, top = (x.size - width) * ("right" in self.at), (y.size - height) * ("bottom" in self.at)
+        else:
+            left, top = self.at
+            if self.fill is None and not (0 <= left <= x.size - width and 0 <= top <= y.size - height):
+                raise InputError(
+                    f"a window of {width} x {height} at {left},{top} leaves the image, which is"
+                    f" {x.size} x {y.size}: move it with --at, or give --fill"
+                )
+        return Window(x.cut(left, width), y.cut(top, height))
+
+    def window(self, source: Spec) -> Window:
+        width, height = source.width, source.height
+        return self.cut(Window(Axis.scaling(width, width), Axis.scaling(height, height)))
+
+    def values(self, source: Spec) -> tuple[float, ...]:
+        return self.window(source).values
+
+    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+        if self.window(source).has_border:
+            fill_pixel(self.fill, source)
+        return [Spec(*self.size, source.channels, source.dtype)]
+
+    def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
+        check_pixels("--size", *self.size, max_pixels, source)

@@ -1,0 +1,61 @@
+"""The options of resize."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gpuproc.core.limits import MAX_SIDE
+from gpuproc.core.options import Command, Options, option
+from gpuproc.ops.shared_options import (
+    Fill,
+    encoding_option,
+    fill_option,
+    labels_option,
+    nodata_option,
+    size_option,
+)
+
+if TYPE_CHECKING:
+    from gpuproc.stereo.encoding import Encoding
+
+FITS = ("inside", "cover", "pad", "stretch")
+# The kernels know a filter by its position here.
+FILTERS = ("bicubic", "bilinear", "box", "lanczos", "nearest", "mode")
+
+
+@dataclass(frozen=True)
+class ResizeOptions(Options):
+    size: tuple[int, int] | None = size_option(None, "The width and height to fit.")
+    fit: str = option(
+        "inside",
+        "With --size: keep the shape and lie inside it, cover it and be cut, or be padded; or stretch to it.",
+        choices=FITS,
+    )
+    shorter: int | None = option(None, "Or: the shorter side.", metavar="N", minimum=1, maximum=MAX_SIDE)
+    longer: int | None = option(None, "Or: the longer side.", metavar="N", minimum=1, maximum=MAX_SIDE)
+    factor: float | None = option(None, "Or: multiply both sides by F.", metavar="F", positive=True)
+    filter: str | None = option(
+        None, "Default: bicubic; bilinear with --nodata; nearest for labels and disparity.", choices=FILTERS
+    )
+    no_enlarge: bool = option(False, "Never make a side longer.")
+    fill: Fill | None = fill_option(
+        "The border of --fit pad: one value, or R,G,B. Default: 0, or a hole.", needs=("fit", "pad")
+    )
+    no_alpha: bool = option(False, "The last of 2 or 4 channels is data, so do not weight by it.")
+    labels: bool = labels_option()
+    nodata: float | None = nodata_option()
+    encoding: "Encoding | str | None" = encoding_option()
+
+
+COMMAND = Command(
+    ResizeOptions,
+    """Make images smaller or larger.
+
+    Give one of --size, --shorter, --longer and --factor. 8-bit results are Pillow's. Say what the pixels
+    are if they are no photograph: --labels, --nodata, or for disparity --encoding or --scale.
+    """,
+    examples=(
+        "train/ -r --shorter 256 + crop --size 224x224 -o small/",
+        "photos/ --size 640x640 --fit pad --fill 114 -o boxed/",
+        "masks/ --labels --factor 0.5 -o half/",
+    ),
+)

@@ -1,0 +1,71 @@
+// The two passes of a blending filter through global memory: any type, any factor.
+#include "ops/alpha.cuh"
+#include "ops/pixelwise.cuh"
+#include "ops/resize/job.cuh"
+
+template <class T>
+struct Sum {
+    using Weight = f64;
+    f64 total = 0;
+
+    __device__ void add(T value, f64 weight) { total += __dmul_rn(value, weight); }
+
+    __device__ T result() const {
+        if constexpr (IS_FLOAT<T>) return T(total);
+        else return saturated<T>(floor(total + 0.5));
+    }
+};
+
+template <>
+struct Sum<u8> {
+    using Weight = s32;
+    s32 total = 1 << (FRACTION - 1);
+
+    __device__ void add(u8 value, s32 weight) { total += value * weight; }
+    __device__ u8 result() const { return min(max(total >> FRACTION, 0), 255); }
+};
+
+template <class T, int CHANNELS>
+__global__ void __launch_bounds__(PIXELWISE_THREADS) resize_across(const __grid_constant__ Jobs batch) {
+    u32 tile;
+    const ResizeJob job = *batch.find(tile);
+    const s32 top = job.y.spans[0].first, rows = job.y.spans[job.y.size - 1].end - top;
+    for_each_pixel(tile, job.x.size, rows, [&](s64 x, s32 y) {
+        const s32 first = job.x.spans[x].first, count = job.x.spans[x].end - first;
+        const T* pixel = job.source.row<const T>(top + y) + s64(first) * CHANNELS;
+        Sum<T> sums[CHANNELS];
+        for (s32 tap = 0; tap < count; ++tap, pixel += CHANNELS) {
+            const auto weight = job.x.weight<typename Sum<T>::Weight>(x, tap);
+#pragma unroll
+            for (int c = 0; c < CHANNELS; ++c) {
+                const bool weighed = CHANNELS % 2 == 0 && c < CHANNELS - 1 && job.weighs_alpha;
+                sums[c].add(weighed ? times_alpha(pixel[c], pixel[CHANNELS - 1]) : pixel[c], weight);
+            }
+        }
+#pragma unroll
+        for (int c = 0; c < CHANNELS; ++c) job.between.row<T>(y)[x * CHANNELS + c] = sums[c].result();
+    });
+}
+
+template <class T, int CHANNELS>
+__global__ void __launch_bounds__(PIXELWISE_THREADS) resize_down(const __grid_constant__ Jobs batch) {
+    u32 tile;
+    const ResizeJob job = *batch.find(tile);
+    const s32 top = job.y.spans[0].first;
+    for_each_pixel(tile, job.x.size, job.y.size, [&](s64 x, s32 y) {
+        const s32 first = job.y.spans[y].first, count = job.y.spans[y].end - first;
+        Sum<T> sums[CHANNELS];
+        for (s32 tap = 0; tap < count; ++tap) {
+            const auto weight = job.y.weight<typename Sum<T>::Weight>(y, tap);
+            const T* pixel = job.between.row<const T>(first - top + tap) + x * CHANNELS;
+#pragma unroll
+            for (int c = 0; c < CHANNELS; ++c) sums[c].add(pixel[c], weight);
+        }
+#pragma unroll
+        for (int c = 0; c < CHANNELS; ++c) {
+            const bool weighed = CHANNELS % 2 == 0 && c < CHANNELS - 1 && job.weighs_alpha;
+            const T value = sums[c].result();
+            job.target.row<T>(y)[x * CHANNELS + c] = weighed ? over_alpha(value, sums[CHANNELS - 1].result()) : value;
+        }
+    });
+}

@@ -1,0 +1,42 @@
+"""From the options of resize and an image's size to the window that is made."""
+
+import math
+
+from gpuproc.ops.resize.options import ResizeOptions
+from gpuproc.ops.window import Axis, Window
+
+# Far past any limit, and yet a number that can be rounded and printed.
+_GREATEST_FACTOR = 1e12
+
+
+def fitted(options: ResizeOptions, width: int, height: int) -> Window:
+    across, down = _scaled(options, width, height)
+    if options.no_enlarge:
+        across, down = min(across, width), min(down, height)
+    x, y = Axis.scaling(width, across), Axis.scaling(height, down)
+    if options.size and options.fit == "pad":
+        return Window(x.centred(options.size[0]), y.centred(options.size[1]))
+    if options.size and options.fit == "cover":
+        return Window(x.centred(min(options.size[0], across)), y.centred(min(options.size[1], down)))
+    return Window(x, y)
+
+
+def _scaled(options: ResizeOptions, width: int, height: int) -> tuple[int, int]:
+    def times(new: int, old: int) -> tuple[int, int]:
+        """Halves round up, as the sides of pyrdown do."""
+        return max(1, (2 * width * new + old) // (2 * old)), max(1, (2 * height * new + old) // (2 * old))
+
+    if options.shorter:
+        # Truncated, as torchvision does it.
+        new, old = int(options.shorter), min(width, height)
+        return width * new // old, height * new // old
+    if options.longer:
+        return times(int(options.longer), max(width, height))
+    if options.size is None:
+        factor = min(float(options.factor or 1), _GREATEST_FACTOR)
+        return max(1, math.floor(width * factor + 0.5)), max(1, math.floor(height * factor + 0.5))
+    across, down = options.size
+    if options.fit == "stretch":
+        return across, down
+    is_wider = width * down > height * across
+    return times(across, width) if is_wider != (options.fit == "cover") else times(down, height)

@@ -1,0 +1,136 @@
+"""Images at another size."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.limits import MAX_SIDE
+from gpuproc.core.spec import Column, Spec
+from gpuproc.ops.base import Reading, Step
+from gpuproc.ops.holes import Holes, checked_channels, holes_of
+from gpuproc.ops.resize.options import ResizeOptions
+from gpuproc.ops.resize.sizes import fitted
+from gpuproc.ops.shared_options import Fill, check_one_content, checked_fill, checked_pair
+from gpuproc.ops.window import Axis, Cutting, Window, check_pixels, fill_pixel
+from gpuproc.stereo.encoding import as_encoding
+
+# How many pixels a filter spans, in the coarser of the two images.
+SUPPORTS = {"bicubic": 4, "bilinear": 2, "box": 1, "lanczos": 6, "nearest": 0, "mode": 1}
+# The mode takes a pass over these pixels for each value among them.
+MOST_MODE_PIXELS = 1 << 16
+_SIZE_OPTIONS = ("size", "shorter", "longer", "factor")
+
+
+@dataclass(frozen=True)
+class Resize(ResizeOptions, Step):
+    """Scale to fit `size`, which is (width, height), to a `shorter` or `longer` side, or by a `factor`."""
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            object.__setattr__(self, "size", checked_pair("size", self.size))
+        object.__setattr__(self, "fill", checked_fill(self.fill))
+        super().__post_init__()
+        if sum(getattr(self, name) is not None for name in _SIZE_OPTIONS) != 1:
+            raise UsageError("give one of --size, --shorter, --longer and --factor")
+        if self.fit != "inside" and self.size is None:
+            raise UsageError("--fit needs --size")
+        is_disparity = as_encoding(self.encoding) is not None
+        check_one_content(labels=self.labels, nodata=self.nodata is not None, encoding=is_disparity)
+        if self.labels and self.blends:
+            raise UsageError(f"--filter {self.filter} would blend the ids of --labels: use nearest or mode")
+        if (is_disparity or self.nodata is not None) and self.filter in ("bicubic", "lanczos"):
+            raise UsageError(
+                f"--filter {self.filter} has negative weights, which go wrong beside the holes of"
+                f" {'a disparity map' if is_disparity else '--nodata'}: use bilinear, box, nearest or mode"
+            )
+
+    @property
+    def chosen_filter(self) -> str:
+        if self.filter is not None:
+            return self.filter
+        if self.labels or self.encoding is not None:
+            return "nearest"
+        return "bicubic" if self.nodata is None else "bilinear"
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self.encoding is None else Reading(self.encoding)
+
+    @property
+    def blends(self) -> bool:
+        return self.chosen_filter not in ("nearest", "mode")
+
+    def joined(self, later: Step) -> Step | None:
+        # A padded image and its crop may have two fills.
+        if type(self) is not Resize or not isinstance(later, Cutting) or self.fit == "pad":
+            return None
+        return CutResize(**{each.name: getattr(self, each.name) for each in fields(self)}, cutting=later)
+
+    def window(self, source: Spec) -> Window:
+        """All the geometry that the two forms know. A subclass may choose any box, cut and flip."""
+        return fitted(self, source.width, source.height)
+
+    def values(self, source: Spec) -> tuple[float, ...]:
+        return self.window(source).values
+
+    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+        channels = checked_channels("resize", source, self.encoding, self.nodata)
+        x, y, _ = window = self.window(source)
+        if max(x.scaled, y.scaled) > MAX_SIDE:
+            raise InputError(
+                f"{self._size_flag} asks for {x.scaled} x {y.scaled} pixels; a side must be 1 to {MAX_SIDE:,}"
+            )
+        if self.filter == "mode" and (x.length // x.scaled) * (y.length // y.scaled) > MOST_MODE_PIXELS:
+            raise InputError(
+                f"--filter mode takes the commonest of at most {MOST_MODE_PIXELS:,} pixels, and"
+                f" {x.length} x {y.length} to {x.scaled} x {y.scaled} needs more: use --filter nearest"
+            )
+        made = Spec(x.size, y.size, channels, source.dtype)
+        if window.has_border:
+            fill_pixel(self.border(source.dtype), made)
+        return [made]
+
+    def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
+        if source is not None:
+            x, y, _ = self.window(source)
+            check_pixels(self._size_flag, x.size, y.size, max_pixels, source)
+        elif not self.no_enlarge or self.fit == "pad":
+            side = int(self.shorter or 1)
+            check_pixels(self._size_flag, *self.size or (side, side), max_pixels, None)
+
+    def holes(self, dtype: np.dtype[Any]) -> Holes | None:
+        return holes_of(self.encoding, self.nodata, dtype)
+
+    def border(self, dtype: np.dtype[Any]) -> Fill | None:
+        holes = self.holes(dtype)
+        return holes.marker if self.fill is None and holes else self.fill
+
+    def weighs_alpha(self, channels: int, window: Window) -> Column:
+        """An image that keeps its size is left as it is."""
+        changes = (window.x.length != window.x.scaled) | (window.y.length != window.y.scaled)
+        return changes & (channels % 2 == 0 and not self.no_alpha)
+
+    def taps(self, axis: Axis) -> Column:
+        """The most source pixels that one pixel is made from along the axis."""
+        # Plain operators, which are quick on one number and also take columns.
+        coarser = axis.scaled + (axis.length > axis.scaled) * (axis.length - axis.scaled)
+        return 1 + (axis.length != axis.scaled) * (SUPPORTS[self.chosen_filter] * coarser // axis.scaled)
+
+    @property
+    def _size_flag(self) -> str:
+        return next(f"--{name}" for name in _SIZE_OPTIONS if getattr(self, name) is not None)
+
+
+@dataclass(frozen=True)
+class CutResize(Resize):
+    """A resize and the crop after it, which computes only what is kept."""
+
+    cutting: Cutting = field(kw_only=True)
+
+    def window(self, source: Spec) -> Window:
+        return self.cutting.cut(super().window(source))
+
+    def border(self, dtype: np.dtype[Any]) -> Fill | None:
+        return self.cutting.fill

@@ -53,10 +53,12 @@ def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
 def requirements(generation: int, oldest_nvrtc: tuple[int, int]) -> list[str]:
     """The packages of the extra `cuda12` or `cuda13`."""
     major, minor = max((generation, 0), oldest_nvrtc)
+    suffix = "-cu12" * (generation == 12)
     return [
         f"cupy-cuda{generation}x>=14",
         f"cuda-bindings=={generation}.*",
-        f"cuda-toolkit[nvrtc,cudart]>={major}.{minor},<{generation + 1}",
+        f"nvidia-cuda-nvrtc{suffix}>={major}.{minor},<{generation + 1}",
+        f"nvidia-cuda-runtime{suffix}=={generation}.*",
     ]
 
 

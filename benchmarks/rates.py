@@ -10,7 +10,7 @@ from benchmarks.contest import Contender
 from benchmarks.tables import NOT_MEASURED, Row, Section
 
 # Closest together where the devices change places.
-_COUNTS = {PHOTO: (1, 30, 300, 1000, 3000, 10_000), PYRDOWN_PNG: (1, 10, 30, 100, 300)}
+_COUNTS = {PHOTO: (1, 100, 1000, 3000, 10_000), PYRDOWN_PNG: (1, 30, 100)}
 _LEAST_REPEATS = 3
 _AUTO_MAY_LAG = 0.15
 # Under a small budget few files are in flight, so fewer are enough to reach the steady rate.

@@ -15,6 +15,7 @@ import click
 from gpuproc.cli import signals
 from gpuproc.cli.group import gpuproc
 from gpuproc.cli.terminal import complain, flush, flush_if_possible, writing_stdout
+from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, InputError, UsageError
 
 SOME_FAILED, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
@@ -75,6 +76,7 @@ def console() -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     try:
         signals.stop_on_signals(INTERRUPTED)
+        machine.allow_forking()
         status = main()
     except KeyboardInterrupt:
         status = INTERRUPTED

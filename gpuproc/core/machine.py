@@ -10,6 +10,22 @@ from pathlib import Path
 _GROUPS = Path("/sys/fs/cgroup")
 _OWN_GROUPS = Path("/proc/self/cgroup")
 
+_threads_at_rest: set[str] = set()
+
+
+def allow_forking() -> None:
+    """This process is the command itself, and the threads that it has now hold no lock."""
+    _threads_at_rest.update(_threads())
+
+
+def may_fork() -> bool:
+    """Not once another thread has been started, as CUDA starts some."""
+    return bool(_threads_at_rest) and _threads() == _threads_at_rest
+
+
+def _threads() -> set[str]:
+    return {path.name for path in Path("/proc/self/task").glob("*")}
+
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0))

@@ -15,11 +15,12 @@ from gpuproc.engine.forecast import is_sooner_on_cpu
 from gpuproc.engine.lanes import Lanes
 from gpuproc.engine.ledger import Ledger
 from gpuproc.engine.messages import Recipe, Terms
-from gpuproc.engine.pool import Pool, start_thread
+from gpuproc.engine.pool import Pool
 from gpuproc.engine.results import Results, Stats
 from gpuproc.engine.scheduler import Plant, Scheduler
 from gpuproc.engine.settings import Settings
 from gpuproc.engine.slab import Slab
+from gpuproc.engine.starting import start_thread
 from gpuproc.engine.watch import patience
 from gpuproc.io.jobs import Jobs
 from gpuproc.ops.base import Step, Summary

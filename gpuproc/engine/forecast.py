@@ -6,8 +6,8 @@ from gpuproc.codecs.costs import decoding_seconds, encoding_seconds
 from gpuproc.core.errors import Error
 from gpuproc.engine.glance import CUDA_START_SECONDS, SECONDS_A_FILE
 from gpuproc.engine.messages import Recipe
-from gpuproc.engine.pool import start_thread
 from gpuproc.engine.route import Router
+from gpuproc.engine.starting import start_thread
 from gpuproc.io.jobs import Job, Jobs
 
 _SAMPLED_FILES = 12

@@ -15,9 +15,9 @@ from gpuproc.engine.batch import Batch
 from gpuproc.engine.delivery import Delivery
 from gpuproc.engine.handover import hand_over, handover_stream
 from gpuproc.engine.messages import Parcel, Recipe, Region, Reply, Terms, Write
-from gpuproc.engine.pool import start_thread
 from gpuproc.engine.reading_gpu import too_large
 from gpuproc.engine.slab import Slab
+from gpuproc.engine.starting import start_thread
 
 LANES = 6
 # More than this keeps no more of an H100 busy.

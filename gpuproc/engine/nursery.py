@@ -1,6 +1,6 @@
-"""The clean interpreter that forks the workers.
+"""The process that forks the workers.
 
-The owner cannot fork them, since it may have started CUDA or threads, and this one never imports the owner's
+The owner cannot fork them, since it starts CUDA or threads, and this one never imports the owner's
 `__main__`. Each process here is killed by the kernel when its parent dies.
 """
 
@@ -25,7 +25,7 @@ _SECONDS_TO_DIE = 0.3
 
 
 def serve(owner: int) -> NoReturn:
-    """Standard input is a socket, which brings the recipe and then the requests of `pool._Nursery.ask`."""
+    """Standard input is a socket, which brings the recipe and then the requests of `NurseryProcess.ask`."""
     _die_with(owner)
     # Stopping is the owner's business. Batch systems send SIGTERM to every process of a job.
     for number in signal.SIGINT, signal.SIGTERM:

@@ -7,7 +7,6 @@ import select
 import signal
 import socket
 import struct
-import subprocess
 import sys
 import threading
 import time
@@ -15,37 +14,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gpuproc.core.errors import FatalError
-from gpuproc.cuda.kernel import PACKAGE
 from gpuproc.engine.board import Board, Desk
 from gpuproc.engine.channel import Channel
 from gpuproc.engine.messages import Read, Recipe, Write
 from gpuproc.engine.slab import Slab
+from gpuproc.engine.starting import SECONDS_TO_END, NurseryProcess, start_thread
 
-# Argument 2 is the folder that holds this very package, and the rest is the owner's import path.
-_NURSERY = (
-    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; import gpuproc; del sys.path[0];"
-    " from gpuproc.engine.nursery import serve; serve(int(sys.argv[1]))"
-)
-_ENVIRONMENT = {
-    # A process that forks must have no threads.
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    # Else each file's buffers go back to the kernel, and the next file faults them in again.
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-}
 # For a worker that is stopped in the middle of a message.
 _MESSAGE_TIMEOUT = struct.pack("ll", 30, 0)
-_SECONDS_TO_END = 0.5
-
-
-def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=work, name=f"gpuproc-{name}", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError as error:
-        raise FatalError(f"{error}; give a lower --workers") from error
-    return thread
 
 
 @dataclass(slots=True, eq=False)
@@ -55,7 +31,7 @@ class Hand:
     number: int
     desk: Desk
     channel: Channel
-    nursery: "_Nursery | None"
+    nursery: NurseryProcess | None
     segments: set[int] = field(default_factory=set)
 
     def give(self, order: Read | Write, slab: Slab) -> None:
@@ -131,16 +107,16 @@ class Pool:
         if self._nursery:
             self._nursery.close()
         # A thread that is stuck in a read cannot be ended. It will write nothing.
-        deadline = time.monotonic() + _SECONDS_TO_END
+        deadline = time.monotonic() + SECONDS_TO_END
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
         os.close(self.board.descriptor)
 
-    def _new_nursery(self) -> "_Nursery | None":
+    def _new_nursery(self) -> NurseryProcess | None:
         if any(type(step).__module__ == "__main__" for step in self._recipe.steps):
             return None
         try:
-            return _Nursery(self._recipe, self._form, self.board)
+            return NurseryProcess(self._recipe, self._form, self.board)
         except (pickle.PicklingError, AttributeError, TypeError):
             return None  # A step of the caller's own that cannot leave this process.
 
@@ -188,57 +164,3 @@ class Pool:
         desk = self.board.desk(number)
         self._threads.append(start_thread("worker", Worker(Channel(theirs), desk, self._recipe).serve))
         return Hand(number, desk, Channel(ours), None)
-
-
-class _Nursery:
-    """The process of nursery.py."""
-
-    def __init__(self, recipe: Recipe, form: str, board: Board) -> None:
-        pickled = pickle.dumps((recipe, form))
-        ours, theirs = socket.socketpair()
-        self.control = Channel(ours)
-        self.is_ready = self.has_died = False
-        self._process: subprocess.Popen[bytes] | None = None
-        self._spawned = threading.Event()
-        # The kernel kills the nursery when the thread that started it ends, so that thread outlives it.
-        self._keeper = start_thread("keeper", lambda: self._keep(theirs, pickled, board.descriptor))
-        self._spawned.wait()
-
-    def ask(self, desk: int, end: socket.socket | None) -> int | None:
-        """With a socket, start a worker and say whether it did. With None, end one and give its exit code."""
-        try:
-            self.control.send(desk, end.fileno() if end else None)
-            return self.control.receive()[0]
-        except OSError:
-            self.has_died = True
-            return None
-
-    def close(self) -> None:
-        self.control.close()
-        self._keeper.join(_SECONDS_TO_END * self.is_ready)
-        if self._process is not None:
-            self._process.kill()
-        self._keeper.join(_SECONDS_TO_END)
-
-    def _keep(self, end: socket.socket, recipe: bytes, board: int) -> None:
-        home = str(PACKAGE.parent)
-        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-        paths = [path for path in sys.path if isinstance(path, str)]
-        try:
-            # In a frozen program `sys.executable` is that program.
-            with end, contextlib.suppress(OSError, ValueError):
-                if sys.executable and not getattr(sys, "frozen", False):
-                    self._process = subprocess.Popen(
-                        [sys.executable, *flags, "-c", _NURSERY, str(os.getpid()), home, *paths],
-                        stdin=end.fileno(),
-                        stdout=subprocess.DEVNULL,
-                        stderr=subprocess.DEVNULL,
-                        env=os.environ | _ENVIRONMENT,
-                        process_group=0,
-                    )
-        finally:
-            self._spawned.set()
-        if self._process is not None:
-            with contextlib.suppress(OSError):
-                self.control.send(recipe, board)
-            self._process.wait()

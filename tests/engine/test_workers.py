@@ -195,6 +195,7 @@ def test_a_read_that_never_ends_does_not_hold_up_a_signal(inputs, front, number,
         assert process.poll() is None
         time.sleep(0.01)
     family = psutil.Process(process.pid).children(recursive=True)
+    assert all((each.cmdline() == process.args) == (front == "shell") for each in family), "only it may fork"
     process.send_signal(number)
     assert finish(process, timeout=30)[0] == status
     assert bool(family) == (inputs == "in")

@@ -1,0 +1,133 @@
+"""Starting the engine's threads, and the process that forks its workers."""
+
+import contextlib
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import warnings
+from collections.abc import Callable
+
+from gpuproc.core import machine
+from gpuproc.core.errors import FatalError
+from gpuproc.cuda.kernel import PACKAGE
+from gpuproc.engine.board import Board
+from gpuproc.engine.channel import Channel
+from gpuproc.engine.messages import Recipe
+
+SECONDS_TO_END = 0.5
+# Argument 2 is the folder that holds this very package, and the rest is the owner's import path.
+_NURSERY = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; import gpuproc; del sys.path[0];"
+    " from gpuproc.engine.nursery import serve; serve(int(sys.argv[1]))"
+)
+_ENVIRONMENT = {
+    # A process that forks must have no threads.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    # Else each file's buffers go back to the kernel, and the next file faults them in again.
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
+
+
+def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, name=f"gpuproc-{name}", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError as error:
+        raise FatalError(f"{error}; give a lower --workers") from error
+    return thread
+
+
+class NurseryProcess:
+    """The owner's side of nursery.py."""
+
+    def __init__(self, recipe: Recipe, form: str, board: Board) -> None:
+        pickled = pickle.dumps((recipe, form))
+        ours, theirs = socket.socketpair()
+        self.control = Channel(ours)
+        self.is_ready = self.has_died = False
+        self._forked = _fork(ours, theirs) if machine.may_fork() else None
+        self._spawned: subprocess.Popen[bytes] | None = None
+        self._started = threading.Event()
+        # The kernel kills the nursery when the thread that started it ends, so that thread outlives it.
+        self._keeper = start_thread("keeper", lambda: self._keep(theirs, pickled, board.descriptor))
+        self._started.wait()
+
+    def ask(self, desk: int, end: socket.socket | None) -> int | None:
+        """With a socket, start a worker and say whether it did. With None, end one and give its exit code."""
+        try:
+            self.control.send(desk, end.fileno() if end else None)
+            return self.control.receive()[0]
+        except OSError:
+            self.has_died = True
+            return None
+
+    def close(self) -> None:
+        self.control.close()
+        self._keeper.join(SECONDS_TO_END * self.is_ready)
+        if self._spawned is not None:
+            self._spawned.kill()
+        elif self._forked is not None and self._keeper.is_alive():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._forked, signal.SIGKILL)
+        self._keeper.join(SECONDS_TO_END)
+
+    def _keep(self, end: socket.socket, recipe: bytes, board: int) -> None:
+        try:
+            with end:
+                self._spawned = None if self._forked else _spawn(end)
+        finally:
+            self._started.set()
+        with contextlib.suppress(OSError):
+            self.control.send(recipe, board)
+        if self._spawned is not None:
+            self._spawned.wait()
+        elif self._forked is not None:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(self._forked, 0)
+
+
+def _spawn(end: socket.socket) -> "subprocess.Popen[bytes] | None":
+    if not sys.executable or getattr(sys, "frozen", False):  # Then `sys.executable` is the frozen program.
+        return None
+    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    paths = [path for path in sys.path if isinstance(path, str)]
+    try:
+        return subprocess.Popen(
+            [sys.executable, *flags, "-c", _NURSERY, str(os.getpid()), str(PACKAGE.parent), *paths],
+            stdin=end.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | _ENVIRONMENT,
+            process_group=0,
+        )
+    except (OSError, ValueError):
+        return None
+
+
+def _fork(ours: socket.socket, theirs: socket.socket) -> int | None:
+    """As `_spawn`, with nothing to import again, which is a quarter of a small run's time."""
+    from gpuproc.engine.nursery import serve
+
+    owner = os.getpid()
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of the idle threads.
+            if child := os.fork():
+                return child
+    except OSError:
+        return None
+    try:
+        os.setpgid(0, 0)
+        os.dup2(theirs.fileno(), 0)
+        ours.close()
+        theirs.close()
+        for output in 1, 2:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), output)
+        serve(owner)
+    finally:
+        os._exit(1)

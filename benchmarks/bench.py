@@ -146,7 +146,7 @@ class Bench:
     def run_peer(self, job: Job, inputs: Inputs, pool: str) -> Run:
         delete(self.output)
         child = self.start(
-            "-m", "benchmarks.peer", job.command, inputs.folder, self.output, pool, side=Side()
+            "-m", "benchmarks.peer", job.peer or job.command, inputs.folder, self.output, pool, side=Side()
         )
         return finish(child, _PEER_PATIENCE * self.timeout)
 
@@ -157,7 +157,7 @@ class Bench:
             files = min(self.scaled(job.files), _TRIAL_FILES_A_CORE * (self.cores or CORES))
             trial = Inputs(self.folder / "trial", originals, files)
             trial.fill(copy=os.link)
-            pools = ["processes"] if job.group == "everyday" else ["processes", "threads"]
+            pools = ["processes"] if job.group in ("everyday", "resize") else ["processes", "threads"]
             try:
                 self._pools[job] = min(pools, key=lambda pool: float(self.run_peer(job, trial, pool).stdout))
             finally:

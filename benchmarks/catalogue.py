@@ -20,6 +20,8 @@ class Job:
     group: str = "large"
     # OpenCV's jet is another table than Matplotlib's, and it colours the holes.
     peer_has_same_pixels: bool = True
+    # Its command in peer.py, if that is not ours.
+    peer: str | None = None
 
     @property
     def writes(self) -> bool:
@@ -34,8 +36,25 @@ PYRDOWN_PNG = Job("pyrdown-png", "pyrdown, 1080p RGB PNG to PNG", "png", 4000, "
 PHOTO = _everyday("photo", "ImageNet-like JPEG", 100_000, 5, size_target=1.05)
 TILE = _everyday("tile", "64 x 64 PNG", 300_000, 2)
 
+
+def _prepare(library: str, **more: Any) -> Job:
+    return replace(
+        PHOTO,
+        name=f"resize-{library.lower()}",
+        title=f"photo: short side to 256, the middle 224 x 224, beside {library}",
+        command="resize",
+        options="--shorter 256 --filter bilinear + crop --size 224x224",
+        target=10,
+        group="resize",
+        peer=f"resize_{library.lower()}",
+        **more,
+    )
+
+
 JOBS = (
     PHOTO,
+    _prepare("OpenCV", peer_has_same_pixels=False),
+    _prepare("Pillow"),
     replace(
         PHOTO, name="photo-cpu", title="photo with `--device cpu`", files=10_000, target=0.9, device="cpu"
     ),

@@ -18,12 +18,17 @@ Work = Callable[[], object]
 _TAPS = np.array([1, 4, 6, 4, 1], np.float32) / 16
 _NPP_TYPES = {"uint8": "8u", "uint16": "16u", "float32": "32f"}
 _NPP_BORDER_MIRROR = 4
+_NPP_SUPER_SAMPLING = 8
 
 
 class _Pair(ctypes.Structure):
     """NppiSize and NppiPoint."""
 
     _fields_ = (("x", ctypes.c_int), ("y", ctypes.c_int))
+
+
+class _Rectangle(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_int) for name in ("x", "y", "width", "height"))
 
 
 class _StreamContext(ctypes.Structure):
@@ -58,6 +63,16 @@ def npp_pyrdown(image: Any) -> Work:
     )
 
 
+def npp_resize(size: tuple[int, int], image: Any) -> Work:
+    """Super-sampling is NPP's one mode that weighs every source pixel. It is a box filter."""
+    import cupy
+
+    made = cupy.empty((*size[::-1], *image.shape[2:]), image.dtype)
+    run = _npp("nppig", "Resize", image)
+    whole = [_Rectangle(0, 0, *each.shape[1::-1]) for each in (image, made)]
+    return lambda: run(*_describe(image), whole[0], *_describe(made), whole[1], _NPP_SUPER_SAMPLING)
+
+
 def npp_minmax(image: Any) -> Work:
     import cupy
 
@@ -82,6 +97,10 @@ def cupy_pyrdown(image: Any) -> Work:
     return work
 
 
+def cupy_crop(window: tuple[slice, slice], image: Any) -> Work:
+    return lambda: image[window].copy()
+
+
 def cupy_minmax(image: Any) -> Work:
     return lambda: (image.argmin(), image.argmax())
 
@@ -92,6 +111,26 @@ def torch_pyrdown(image: Any) -> Work:
     tensor = torch.from_dlpack(image)[None, None]
     weights = torch.from_numpy(np.outer(_TAPS, _TAPS))[None, None].cuda()
     return lambda: torch.nn.functional.conv2d(tensor, weights, stride=2, padding=2)
+
+
+def torch_resize(size: tuple[int, int], filter: str, image: Any) -> Work:
+    """Through floats, as torchvision does it on a GPU."""
+    import torch
+
+    tensor = torch.from_dlpack(image).permute(2, 0, 1)[None]
+
+    def work() -> Any:
+        made = torch.nn.functional.interpolate(tensor.float(), size[::-1], mode=filter, antialias=True)
+        return made.clamp_(0, 255).round_().to(tensor.dtype)
+
+    return work
+
+
+def torch_crop(window: tuple[slice, slice], image: Any) -> Work:
+    import torch
+
+    tensor = torch.from_dlpack(image)
+    return lambda: tensor[window].contiguous()
 
 
 def torch_minmax(image: Any) -> Work:

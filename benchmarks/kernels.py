@@ -7,17 +7,22 @@ from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
 import gpuproc
 from benchmarks import resident, tables
 from benchmarks.kernel_peers import (
     Work,
+    cupy_crop,
     cupy_minmax,
     cupy_pyrdown,
     npp_minmax,
     npp_pyrdown,
+    npp_resize,
+    torch_crop,
     torch_minmax,
     torch_pyrdown,
+    torch_resize,
 )
 from benchmarks.resident import download_rows
 from benchmarks.tables import NOT_MEASURED, Row
@@ -26,6 +31,9 @@ SIDE = 16384
 PEERS = ("NPP", "CuPy", "PyTorch")
 
 _CHECKED_ROWS = 20
+_CHECKED_COLUMNS_APART = 37
+# Odd, so that no row of the window is aligned.
+_MARGIN = 7
 _Q = np.array([[1, 0, 0, -8000], [0, 1, 0, -8100], [0, 0, 0, 9000], [0, 0, 5, 2]], np.float64)
 
 
@@ -40,6 +48,7 @@ class Case:
     peers: Mapping[str, Callable[[Any], Work]] = field(default_factory=dict)
     hole: float | None = None
     target: float = 0.8
+    reads_all: bool = True
 
 
 def measure(name: str, scale: float, peers: bool) -> Row:
@@ -51,7 +60,7 @@ def measure(name: str, scale: float, peers: bool) -> Row:
     # Checked after the timing, when whatever a call keeps for the next one is in use.
     result = case.call(image)
     case.check(image, result)
-    gigabytes = (image.nbytes + getattr(result, "nbytes", 0)) / 1e9
+    gigabytes = ((image if case.reads_all else result).nbytes + getattr(result, "nbytes", 0)) / 1e9
     row: Row = {"side": side, "rate": gigabytes / seconds, "copy_rate": resident.copy_rate(), "skipped": []}
     for peer, prepare in case.peers.items() if peers else ():
         try:
@@ -91,7 +100,7 @@ def _planted(image: Any) -> dict[int, tuple[int, int]]:
 
 def _bands(image: Any) -> list[range]:
     """The rows that are checked: at the top, in the middle and at the bottom."""
-    starts = (0, len(image) // 2, len(image) - _CHECKED_ROWS)
+    starts = (0, (len(image) - _CHECKED_ROWS) // 2, len(image) - _CHECKED_ROWS)
     return [range(start, start + _CHECKED_ROWS) for start in starts]
 
 
@@ -101,6 +110,31 @@ def _check_halved(halve_on_host: Callable[[Any], Any], image: Any, half: Any) ->
         read = range(max(2 * rows.start - 2, 0), min(2 * rows.stop + 1, len(image)))
         expected = halve_on_host(download_rows(image, read))[rows.start - read.start // 2 :]
         np.testing.assert_allclose(download_rows(half, rows), expected[: len(rows)], rtol=1e-6)
+
+
+def _scaled(image: Any, factor: float) -> tuple[int, int]:
+    return round(image.shape[1] * factor), round(len(image) * factor)
+
+
+def _check_resized(factor: float, filter: str, image: Any, made: Any) -> None:
+    """Against Pillow, which goes down a sample of columns that are black away from the band."""
+    (width, height), resample = _scaled(image, factor), Image.Resampling[filter.upper()]
+    np.testing.assert_equal(made.shape, (height, width, 3))
+    columns = [*range(0, width, _CHECKED_COLUMNS_APART), width - 1]
+    for rows in _bands(made):
+        read = range(max(int((rows.start - 4) / factor), 0), min(int((rows.stop + 4) / factor), len(image)))
+        across = Image.fromarray(download_rows(image, read)).resize((width, len(read)), resample)
+        tall = np.zeros((len(image), len(columns), 3), np.uint8)
+        tall[read] = np.asarray(across)[:, columns]
+        expected = np.asarray(Image.fromarray(tall).resize((len(columns), height), resample))
+        np.testing.assert_array_equal(download_rows(made, rows)[:, columns], expected[rows])
+
+
+def _check_cropped(image: Any, made: Any) -> None:
+    np.testing.assert_equal(len(made), len(image) - 2 * _MARGIN)
+    for rows in _bands(made):
+        expected = download_rows(image, range(rows.start + _MARGIN, rows.stop + _MARGIN))
+        np.testing.assert_array_equal(download_rows(made, rows), expected[:, _MARGIN:-_MARGIN])
 
 
 def _check_minmax(image: Any, found: Any) -> None:
@@ -141,6 +175,29 @@ def _pyrdown_disparity(dtype: str, encoding: str, hole: float) -> Case:
     return Case(halve, partial(_check_halved, partial(halve, device="cpu")), dtype, hole=hole, target=0.5)
 
 
+def _resize(filter: str, factor: float) -> Case:
+    return Case(
+        lambda image: gpuproc.resize(image, factor=factor, filter=filter),
+        partial(_check_resized, factor, filter),
+        "u1",
+        (3,),
+        {
+            "NPP": lambda image: npp_resize(_scaled(image, factor), image),
+            "PyTorch": lambda image: torch_resize(_scaled(image, factor), filter, image),
+        },
+        target=0.5,
+    )
+
+
+def _crop(dtype: str, *channels: int) -> Case:
+    def cut(image: Any) -> Any:
+        return gpuproc.crop(image, (image.shape[1] - 2 * _MARGIN, len(image) - 2 * _MARGIN))
+
+    window = (slice(_MARGIN, -_MARGIN),) * 2
+    peers = {"CuPy": partial(cupy_crop, window), "PyTorch": partial(torch_crop, window)}
+    return Case(cut, _check_cropped, dtype, channels, peers, target=0.7, reads_all=False)
+
+
 def _minmax(dtype: str, **peers: Any) -> Case:
     everyone = {"NPP": npp_minmax, "CuPy": cupy_minmax, **peers}
     return Case(lambda image: gpuproc.minmax(image), _check_minmax, dtype, peers=everyone)
@@ -154,6 +211,13 @@ CASES = {
     "pyrdown-f32x3": _pyrdown("f4", 3),
     "pyrdown-disparity-u16": _pyrdown_disparity("u2", "kitti", 0),
     "pyrdown-disparity-f32": _pyrdown_disparity("f4", "raw", np.inf),
+    **{
+        f"resize-{filter}-{factor}": _resize(filter, factor)
+        for filter in ("bilinear", "bicubic")
+        for factor in (0.5, 0.3)
+    },
+    "crop-u8x3": _crop("u1", 3),
+    "crop-f32": _crop("f4"),
     "minmax-u8": _minmax("u1", PyTorch=torch_minmax),
     "minmax-u16": _minmax("u2"),
     "minmax-f32": _minmax("f4", PyTorch=torch_minmax),

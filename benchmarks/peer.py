@@ -1,4 +1,4 @@
-"""The peer: the script that a competent user would write today, OpenCV on every core.
+"""The peer: the script that a competent user would write today, OpenCV or Pillow on every core.
 
 It uses nothing of gpuproc, and prints the seconds that its pool worked.
 """
@@ -27,6 +27,30 @@ def pyrdown(folder: str, output: str, name: str) -> None:
     cv2.imwrite(f"{output}/{name}", cv2.pyrDown(read(folder, name)))
 
 
+def middle(width: int, height: int) -> tuple[tuple[int, int], int, int]:
+    """The size with a short side of 256, and the corner of its middle 224 x 224."""
+    across, down = (256 * side // min(width, height) for side in (width, height))
+    return (across, down), round((across - 224) / 2), round((down - 224) / 2)
+
+
+def resize_opencv(folder: str, output: str, name: str) -> None:
+    image = read(folder, name)
+    size, x, y = middle(*image.shape[1::-1])
+    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    cv2.imwrite(f"{output}/{name}", small[y : y + 224, x : x + 224])
+
+
+def resize_pillow(folder: str, output: str, name: str) -> None:
+    from PIL import Image  # Here, so that the other peers do not pay for it.
+
+    with Image.open(f"{folder}/{name}") as image:
+        size, x, y = middle(*image.size)
+        # Across first, as gpuproc does it and not every version of Pillow. The work is the same.
+        small = image.resize((size[0], image.height), Image.Resampling.BILINEAR)
+    small = small.resize(size, Image.Resampling.BILINEAR)
+    small.crop((x, y, x + 224, y + 224)).save(f"{output}/{name}", quality=95)
+
+
 def minmax(folder: str, output: str, name: str) -> None:
     cv2.minMaxLoc(read(folder, name))
 
@@ -48,7 +72,8 @@ def reproject(folder: str, output: str, name: str) -> None:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (pyrdown, minmax, colordisp, reproject)}
+    works = pyrdown, resize_opencv, resize_pillow, minmax, colordisp, reproject
+    commands = {command.__name__: command for command in works}
     pools = {"processes": multiprocessing.get_context("fork").Pool, "threads": ThreadPool}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)

@@ -80,6 +80,8 @@ def test_the_command_line_knows_no_operation_by_name():
     "line",
     [
         "pyrdown",
+        "resize --factor 2",
+        "crop --size 1x1",
         "colordisp",
         "convert --format png",
         "reproject --focal 1 --baseline 1",

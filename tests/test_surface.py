@@ -14,7 +14,12 @@ from tests.cli.runner import records, run_cli, succeed
 
 RESOURCES = "device=None, workers=None, memory=None, codec='auto', max_pixels=268435456"
 SIGNATURES = {
-    "pyrdown": "image, levels=1, border='reflect101', *, border_value=0, encoding=None, device=None",
+    "pyrdown": "image, levels=1, border='reflect101', *, border_value=0, encoding=None, device=None,"
+    " labels=False, nodata=None, premultiply=False",
+    "resize": "image, size=None, fit='inside', *, shorter=None, longer=None, factor=None, filter=None,"
+    " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None,"
+    " max_pixels=268435456, device=None",
+    "crop": "image, size, at='center', *, fill=None, max_pixels=268435456, device=None",
     "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None",
     "reproject": "disparity, calibration, *, encoding=None, homogeneous=False, min_depth=None,"
     " max_depth=None, stride=1, axes='opencv', depth=False, depth_scale=1.0, depth_dtype='float32',"
@@ -35,7 +40,11 @@ SIGNATURES = {
     "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=95,"
     f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420'",
     "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}",
-    "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None",
+    "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None, labels=False,"
+    " nodata=None, premultiply=False",
+    "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"
+    " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None",
+    "Crop": "size, at='center', fill=None",
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None",
     "Reproject": "calibration, cameras=None, encoding=None, form='cloud', homogeneous=False, color=None,"
     " min_depth=None, max_depth=None, stride=1, depth_scale=1.0, depth_dtype='float32', axes='opencv'",
@@ -56,7 +65,12 @@ BATCH = (
 WRITING = BATCH + " -o --output --format --quality --subsampling --name --overwrite --skip-existing"
 DISPARITY = " --encoding --scale --invalid"
 FLAGS = {
-    "pyrdown": "--levels --all-levels --border --border-value" + DISPARITY + WRITING,
+    "pyrdown": "--levels --all-levels --border --border-value --labels --nodata --premultiply"
+    + DISPARITY
+    + WRITING,
+    "resize": "--size --fit --shorter --longer --factor --filter --no-enlarge --fill --no-alpha --labels"
+    " --nodata" + DISPARITY + WRITING,
+    "crop": "--size --at --fill" + WRITING,
     "minmax": "--mask --ignore --finite --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"
     " --stride --axes --homogeneous --depth --depth-scale" + DISPARITY + WRITING,

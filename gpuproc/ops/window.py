@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Column, Spec
-from gpuproc.ops.base import Step
+from gpuproc.ops.base import Operands, Step
 from gpuproc.ops.elements import as_element
 from gpuproc.ops.shared_options import Fill
 
@@ -54,10 +54,10 @@ class Window(NamedTuple):
     flip: Column = False
 
     @classmethod
-    def of(cls, values: Array) -> "Window":
-        """From `Operands.values`. One image's fields are plain numbers, which are quicker."""
-        table = values.astype(np.int64)
-        columns, fields = table[0].tolist() if len(table) == 1 else list(table.T), len(Axis._fields)
+    def of(cls, operands: Operands) -> "Window":
+        """In columns, unless the operands are one image in plain numbers."""
+        table, fields = operands.values.astype(np.int64), len(Axis._fields)
+        columns = list(table.T) if isinstance(operands.images.ptr, np.ndarray) else table[0].tolist()
         return cls(Axis(*columns[:fields]), Axis(*columns[fields:-1]), columns[-1])
 
     @property

@@ -22,8 +22,9 @@ def scratch_bytes(step: Crop, source: Spec) -> int:
 
 
 def run(step: Crop, lane: Lane, operands: Operands) -> Queued:
-    sources, window = operands.images, Window.of(operands.values)
-    source, made = sources.spec, Spec(*step.size, sources.spec.channels, sources.spec.dtype)
+    sources, window = operands.images, Window.of(operands)
+    source = sources.spec
+    made = Spec(window.x.size, window.y.size, source.channels, source.dtype)
     targets, words = lane.images(made, sources.count), ceil_div(made.row_bytes, 16)
     jobs = records(
         _JOB,

@@ -51,5 +51,8 @@ class Crop(CropOptions, Cutting):
             fill_pixel(self.fill, source)
         return [Spec(*self.size, source.channels, source.dtype)]
 
+    def cpu_seconds(self, source: Spec) -> float:
+        return super().cpu_seconds(self.outputs(source)[0]) / 10
+
     def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
         check_pixels("--size", *self.size, max_pixels, source)

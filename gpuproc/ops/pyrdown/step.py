@@ -50,7 +50,8 @@ class PyrDown(PyrDownOptions, Step):
         return self.pyramid(source)[self.first_kept :]
 
     def cpu_seconds(self, source: Spec) -> float:
-        return super().cpu_seconds(source) / (1 if self.encoding else 10)
+        is_plain = not (self.encoding or self.premultiply) and self.nodata is None
+        return super().cpu_seconds(source) / (10 if is_plain else 1)
 
     @property
     def first_kept(self) -> int:

@@ -55,10 +55,12 @@ def run(step: Resize, image: Array, companion: None) -> Outcome:
         columns, rows = (taps_of(step, axis, in_passes and dtype == np.uint8) for axis in (x, y))
         if in_passes:
             _blend(box, inner, columns, rows, step.weighs_alpha(image.shape[2], window))
+        elif holes is None and inner.flags.c_contiguous:
+            _choose(step, box, inner, columns, rows, None)
         else:
             gain = x.scaled / x.length if encoding else 1.0
             for band in _parts(len(inner), 8 * inner[0].size):
-                values = _choose(step, box, columns, rows.part(band), holes)
+                values = _choose(step, box, np.empty_like(inner[band]), columns, rows.part(band), holes)
                 if holes:
                     with np.errstate(over="ignore"):
                         exact = (values - holes.offset) * gain + holes.offset
@@ -105,12 +107,11 @@ def _blend(box: Array, made: Array, columns: Taps, rows: Taps, weighs_alpha: boo
         unpremultiply(made)
 
 
-def _choose(step: Resize, box: Array, columns: Taps, rows: Taps, holes: Holes | None) -> Array:
-    """The nearest or the commonest pixels. With `holes` they are float64, and NaN marks those."""
+def _choose(step: Resize, box: Array, chosen: Array, columns: Taps, rows: Taps, holes: Holes | None) -> Array:
+    """Fill `chosen` with the nearest or commonest pixels. With `holes`, give float64 values, NaN at those."""
     low, high = (holes.low, holes.high) if holes else (0, 0)
-    height, width, channels = len(rows.spans), len(columns.spans), box.shape[2]
+    height, width, channels = chosen.shape
     where = height, width, rows.spans, columns.spans, float(low), float(high)
-    chosen = np.empty((height, width, channels), box.dtype)
     _CHOOSE((channels, step.filter == "mode", holes is not None), box, _pitch(box), chosen, *where)
     if holes is None:
         return chosen

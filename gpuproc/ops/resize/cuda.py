@@ -109,7 +109,7 @@ def scratch_bytes(step: Resize, source: Spec) -> int:
 
 
 def run(step: Resize, lane: Lane, operands: Operands) -> Queued:
-    sources, window, encoding = operands.images, Window.of(operands.values), as_encoding(step.encoding)
+    sources, window, encoding = operands.images, Window.of(operands), as_encoding(step.encoding)
     count, dtype = sources.count, sources.spec.dtype
     tally, misfits = None, 0
     if encoding:

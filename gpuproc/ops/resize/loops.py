@@ -205,8 +205,9 @@ def make_choose(channels: int, is_mode: bool, has_holes: bool) -> Callable[..., 
         """For the mode, each pass counts the least value not counted yet, until too few are left to win."""
         rows, columns = carray(row_table, (height, 3)), carray(column_table, (width, 3))
         for y in range(height):
+            nearest_row = rows[y, 2] * pitch
             for x in range(width):
-                best, most, counted = rows[y, 2] * pitch + columns[x, 2] * channels, 0, -1
+                best, most, counted = nearest_row + columns[x, 2] * channels, 0, -1
                 while is_mode and not (has_holes and _is_hole(pixels, best, channels, low, high)):
                     least, count, left = -1, 0, 0
                     for row in range(rows[y, 0], rows[y, 1]):

@@ -100,6 +100,9 @@ class Resize(ResizeOptions, Step):
             side = int(self.shorter or 1)
             check_pixels(self._size_flag, *self.size or (side, side), max_pixels, None)
 
+    def cpu_seconds(self, source: Spec) -> float:
+        return super().cpu_seconds(source) + super().cpu_seconds(self.outputs(source)[0])
+
     def holes(self, dtype: np.dtype[Any]) -> Holes | None:
         return holes_of(self.encoding, self.nodata, dtype)
 

@@ -51,9 +51,13 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
         part, pool = bench.store.first(inputs, shared), bench.faster_pool(job)
         # The peer's outputs are an independent check of the CPU path, and show that both did the same work.
         inspect_peer = partial(inspect, part, job.writes and job.peer_has_same_pixels)
-        peer = Contender(
-            partial(bench.run_peer, job, part, pool), inspect_peer, contest.SECONDS_OF_A_STEADY_PEER
-        )
+
+        def run_peer() -> Run:
+            done = bench.run_peer(job, part, pool)
+            # Its start-up would weigh too much on a share of the files, so only its pool's time counts.
+            return done if len(part) == len(inputs) else replace(done, seconds=float(done.stdout))
+
+        peer = Contender(run_peer, inspect_peer, contest.SECONDS_OF_A_STEADY_PEER)
     contest.hold([*ours, baseline, peer], max(bench.repeats, 3 * (job.files <= _FEW_FILES)))
 
     for side, contender in zip(bench.sides, ours, strict=True):
@@ -91,7 +95,7 @@ def table(rows: list[Row]) -> str:
         f" {checks.FLOAT_TOLERANCE:g} of their magnitude."
     )
     if any(row["peer"] and row["peer"]["files"] != row["files"] for row in rows):
-        note += " A peer on fewer files pays more for its start-up, so **those ratios are too high**."
+        note += " A peer on fewer files is not charged for its start-up, so those ratios are a little low."
     return "\n\n".join([speed, resources, note])
 
 

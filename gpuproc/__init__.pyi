@@ -24,6 +24,7 @@ __version__: str
 # isort: off
 from gpuproc.ops.pyrdown.function import PyrDown as PyrDown, pyrdown as pyrdown
 from gpuproc.ops.minmax.function import MinMax as MinMax, minmax as minmax
+from gpuproc.ops.stats.function import Stats as Stats, stats as stats
 from gpuproc.ops.reproject.function import Reproject as Reproject, reproject as reproject
 from gpuproc.ops.colordisp.function import ColorDisp as ColorDisp, colordisp as colordisp, legend as legend
 from gpuproc.ops.makefilter.function import makefilter as makefilter, preview as preview

@@ -1,4 +1,4 @@
-"""The element types that pyrdown and minmax take, and numbers given as options to stand for pixels."""
+"""The element types that the operations take, and numbers given as options to stand for pixels."""
 
 import math
 from functools import lru_cache
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Spec
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import FLOAT32_MAX, Spec
 
 ELEMENT_TYPES = tuple(np.dtype(name) for name in ("u1", "i1", "u2", "i2", "i4", "f4", "f8"))
 
@@ -27,3 +27,19 @@ def as_element(value: float, dtype: np.dtype[Any]) -> float | None:
         return None if math.isinf(held) and not math.isinf(value) else held
     limits = np.iinfo(dtype)
     return float(value) if limits.min <= value <= limits.max and float(value).is_integer() else None
+
+
+@lru_cache(maxsize=16)
+def whole_range(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """Black and white: the ends of an integer type, or 0 and 1."""
+    return (0.0, 1.0) if dtype.kind == "f" else (float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+
+
+def as_range(value: Any, noun: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, () if isinstance(value, str) else value)
+    except (TypeError, ValueError, OverflowError):
+        raise UsageError(f"{noun} is two numbers, low and high; got {value!r}") from None
+    if not -FLOAT32_MAX <= low < high <= FLOAT32_MAX:
+        raise UsageError(f"{noun} runs from low to high, and is finite in float32; got {low:g} to {high:g}")
+    return low, high

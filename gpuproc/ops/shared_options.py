@@ -1,11 +1,11 @@
-"""Options that several operations declare: how disparities are stored, and borders."""
+"""Options that several operations declare: how disparities are stored, masks and borders."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gpuproc.choices import BORDERS, ENCODINGS
 from gpuproc.core.errors import UsageError
-from gpuproc.core.options import option
+from gpuproc.core.options import Syntax, groups, option
 
 if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding
@@ -31,6 +31,18 @@ def encoding_option() -> Any:
     return option(None, flags=DisparityFlags)
 
 
+def mask_option() -> Any:
+    return option(None, "Look only where the mask is not 0.", metavar="FILE|DIR")
+
+
+def mask_value_option() -> Any:
+    return option(None, "Or only where the mask is V, such as 255.", metavar="V", noun="the mask value")
+
+
+def ignore_option() -> Any:
+    return option(None, "Leave out pixels of this value.", metavar="V", nan=True, noun="the value to ignore")
+
+
 def border_option() -> Any:
     return option("reflect101", "What lies outside the image.", choices=BORDERS)
 
@@ -44,3 +56,11 @@ def border_value_option() -> Any:
         needs=("border", "constant"),
         noun="the border value",
     )
+
+
+def _parse_range(text: str) -> tuple[float, ...]:
+    return tuple(map(float, groups(r"(.+):(.+)", text)))
+
+
+def range_option(help: str) -> Any:
+    return option(None, help, metavar="LO:HI", syntax=Syntax(_parse_range, "LO:HI, such as 0:4095"))

@@ -7,7 +7,7 @@ import pytest
 import gpuproc
 from gpuproc import Encoding, InputError, MinMax, UsageError
 from gpuproc.ops.elements import ELEMENT_TYPES
-from gpuproc.ops.minmax.cuda import THREADS, WORDS_PER_THREAD
+from gpuproc.ops.units import THREADS, WORDS_PER_THREAD
 from tests.support import apply, narrowed
 
 NOTHING = (None, None, None, None, 0)

@@ -1,1 +1,1 @@
-"""Another file type or disparity encoding."""
+"""Another file type, channels, element type or disparity encoding."""

@@ -1,4 +1,4 @@
-"""Rewriting disparities on the GPU, and folding three channels into one for the steps that read them."""
+"""Converting pixels and disparities on the GPU, and folding three channels into one for other steps."""
 
 from functools import partial
 from typing import Any
@@ -12,10 +12,13 @@ from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
 from gpuproc.ops.base import Facts, Operands, Queued
+from gpuproc.ops.convert.pixels import SOURCE_TYPES, Change
 from gpuproc.ops.convert.step import Convert
+from gpuproc.ops.elements import ELEMENT_TYPES
 from gpuproc.stereo.encoding import CODEC, COLOUR_PICTURE, DISPARITY_TYPES, RAW, Encoding, as_encoding
 
 RECODE = Kernel("ops/convert/convert.cu", "recode", [(dtype,) for dtype in DISPARITY_TYPES])
+CHANGE = Kernel("ops/convert/pixels.cu", "change_pixels", [(dtype,) for dtype in SOURCE_TYPES])
 
 _THREADS = 256
 _TILE = 2048
@@ -29,22 +32,43 @@ _JOB = struct(
     ("channels", "i4"),
     ("kind", "i4"),
 )
+_PIXELS_JOB = struct(("source", IMAGE), ("target", IMAGE), ("tally", "u8"))
+_CHANGE = struct(("numbers", "f8", (9,)), *((name, "i4") for name in ("from", "to", "maps", "type")))
 # `Target` of convert.cu.
 _STORED = 0
 _ENCODED = {np.dtype(name): kind for kind, name in enumerate(("u1", "u2", "i2", "f4", "f8"), start=1)}
 
 
 def scratch_bytes(step: Convert, source: Spec) -> int:
-    return 0
+    """An image that is passed on gives back the memory that is set aside for its output."""
+    return 0 if step.recodes or step.change(source) else -source.device_bytes
 
 
 def run(step: Convert, lane: Lane, operands: Operands) -> Queued:
     sources = operands.images
-    if step.passes_through:
-        return Queued([sources])
+    if not step.recodes:
+        change = step.change(sources.spec)
+        return _changed(lane, sources, change) if change else Queued([sources])
     targets = lane.images(step.converted(sources.spec), sources.count)
     tallies = _recode(lane, sources, targets, as_encoding(step.encoding) or RAW, step.target)
     return Queued([targets], (tallies,), partial(_facts, step.target, targets.spec.dtype))
+
+
+def _changed(lane: Lane, sources: Images, change: Change) -> Queued:
+    count, source = sources.count, sources.spec
+    targets = lane.images(change.applied_to(source), count)
+    # Reading a tally makes the lane wait, so there is one only where a value can be out of range.
+    tallies = (lane.filled(count * _TALLY.itemsize),) if change.counts else ()
+    places = spaced(tallies[0], count) if tallies else 0
+    jobs = records(_PIXELS_JOB, count, sources.descriptor, targets.descriptor, places)
+    kinds = source.channels, change.channels, change.maps, ELEMENT_TYPES.index(change.dtype)
+    argument = np.array([(change.numbers, *kinds)], _CHANGE)
+    lane.launch_tiles(CHANGE[source.dtype], jobs, ceil_div(source.pixels, _TILE), _THREADS, argument)
+    return Queued([targets], tallies, partial(_change_facts, change) if tallies else Facts)
+
+
+def _change_facts(change: Change, tally: bytes) -> Facts:
+    return change.report(*np.frombuffer(tally, np.uint64).tolist())
 
 
 def stored_planes(lane: Lane, images: Images, encoding: Encoding) -> tuple[Images, tuple[Buffer, ...]]:

@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpuproc.core.spec import Spec
 from gpuproc.ops import dispatch
 from gpuproc.ops.convert.step import Convert
 from gpuproc.ops.disparity import array_encoding, channels_must_agree
@@ -16,18 +20,37 @@ def convert(
     encoding: Encoding | str | None = None,
     to_encoding: Encoding | str | None = None,
     device: str | None = None,
+    channels: str | None = None,
+    background: tuple[float, float, float] | None = None,
+    type: DTypeLike | None = None,
+    from_range: tuple[float, float] | None = None,
 ) -> Any:
-    """Rewrite a disparity map from `encoding` to `to_encoding`. Each is "raw" unless given.
+    """Give an image another element type and other channels, or rewrite a disparity map's encoding.
 
-    A value that does not fit becomes a hole; a result in host memory comes with a warning that counts them.
-    With neither encoding there is nothing to do, and `image` itself is returned.
+    A result in host memory comes with a warning that counts the values that did not fit.
+    If there is nothing to do, `image` itself is returned.
+
+    Args:
+        encoding, to_encoding: each is "raw" unless given. A value that does not fit becomes a hole.
+        channels: "gray", "rgb" or "rgba".
+        background: removing alpha lays the picture over this colour, from 0 to 255. White unless given.
+        type: black and white go to the ends of an integer type, or to 0 and 1. From one float type to the
+            other, values are kept.
+        from_range: the image's black and white, if not its type's. Values outside it are clamped.
 
     >>> import numpy as np, gpuproc
+    >>> gpuproc.convert(np.uint16([[0, 65535]]), channels="rgb", type="uint8").tolist()
+    [[[0, 0, 0], [255, 255, 255]]]
     >>> gpuproc.convert(np.float32([[1.5, np.inf]]), to_encoding="kitti")
     array([[384,   0]], dtype=uint16)
     """
-    if encoding is None and to_encoding is None:
+    step = Convert(encoding, to_encoding, channels, background, type, from_range)
+    if step.recodes:
+        encoding = array_encoding(image, encoding)
+        step = Convert(encoding, to_encoding)
+        return dispatch.single(step, image, device=device, check=channels_must_agree(image, encoding))
+    if step == Convert():
         return image
-    encoding = array_encoding(image, encoding)
-    step = Convert(encoding, to_encoding)
-    return dispatch.single(step, image, device=device, check=channels_must_agree(image, encoding))
+    if isinstance(getattr(image, "dtype", None), np.dtype) and step.change(Spec.of(image)) is None:
+        return image
+    return dispatch.single(step, image, device=device)

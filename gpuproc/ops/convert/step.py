@@ -1,27 +1,53 @@
-"""Passing pixels through, and rewriting disparities from one encoding to another."""
+"""Changing channels and element types, and rewriting disparities from one encoding to another."""
 
+import contextlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.base import Reading, Step
 from gpuproc.ops.convert.options import ConvertOptions
+from gpuproc.ops.convert.pixels import Change, as_color, change_for
+from gpuproc.ops.elements import as_range
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
 
 @dataclass(frozen=True)
 class Convert(ConvertOptions, Step):
-    """Rewrite disparities in `to_encoding` (raw floats unless given). With no encoding, change nothing."""
+    """Give pixels another `type` and other `channels`, or rewrite disparities in `to_encoding`.
+
+    An image that is already as asked is passed on as it is.
+    """
 
     def __post_init__(self) -> None:
+        if self.type is not None:
+            with contextlib.suppress(TypeError):
+                object.__setattr__(self, "type", np.dtype(self.type).name)
         super().__post_init__()
         as_encoding(self.encoding)
         as_encoding(self.to_encoding)
+        if self.from_range is not None:
+            object.__setattr__(self, "from_range", as_range(self.from_range, "the range to convert from"))
+        if self.background is not None:
+            object.__setattr__(self, "background", as_color(self.background))
+            if self.channels == "rgba":
+                raise UsageError("--background removes alpha, and --channels rgba keeps it: give one of them")
+        if self.recodes and (self.channels or self.background or self.type or self.from_range):
+            raise UsageError(
+                "an encoding settles the channels and the type: to change those, add + convert after it"
+            )
 
     @property
-    def passes_through(self) -> bool:
-        return self.encoding is None and self.to_encoding is None
+    def recodes(self) -> bool:
+        return self.encoding is not None or self.to_encoding is not None
+
+    def change(self, source: Spec) -> Change | None:
+        """What becomes of such pixels, unless disparities are recoded. None if they stay as they are."""
+        asked: Any = self.channels, self.background, self.type, self.from_range
+        return change_for(source.channels, source.dtype, *asked)
 
     @property
     def target(self) -> Encoding:
@@ -29,18 +55,19 @@ class Convert(ConvertOptions, Step):
 
     @property
     def extension(self) -> str | None:
-        if self.passes_through:
+        if not self.recodes:
             return None
         stored_type = self.target.stored_type
         return ".pfm" if stored_type is None else ".png" if stored_type.kind == "u" else ".tif"
 
     @property
     def reading(self) -> Reading | None:
-        return None if self.passes_through else Reading(self.encoding)
+        return Reading(self.encoding) if self.recodes else None
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        if self.passes_through:
-            return [source]
+        if not self.recodes:
+            change = self.change(source)
+            return [change.applied_to(source) if change else source]
         encoding_for(source, self.encoding)
         return [self.converted(source)]
 

@@ -11,6 +11,8 @@ from gpuproc.ops.request import Place, Request
 def request(place: Place, summary: bool = False, csv: bool = False, **fields: Any) -> Request:
     if csv and place.json:
         raise UsageError("give --json or --csv, not both")
+    if "mask_value" in fields and "mask" not in fields:
+        raise UsageError("--mask-value needs --mask")
     if fields["encoding"] is not None:
         place.require_disparity("minmax with an encoding")
     return Request(MinMax(**fields), table=ExtremesTable(csv, summary))

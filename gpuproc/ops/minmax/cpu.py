@@ -6,22 +6,25 @@ import numpy as np
 
 from gpuproc.core.spec import Array
 from gpuproc.ops.base import Outcome
+from gpuproc.ops.counted import Counted
+from gpuproc.ops.mask import selection
+from gpuproc.ops.minmax.extremes import Finding
 from gpuproc.ops.minmax.step import MinMax
-from gpuproc.ops.minmax.values import Counted, Finding
 from gpuproc.stereo.encoding import as_encoding
 
 
 def run(step: MinMax, image: Array, mask: Array | None) -> Outcome:
     encoding = as_encoding(step.encoding)
     stored = encoding.stored(image) if encoding else image
-    return Outcome([], partial(step.report, find(stored, mask, step.counted(stored.dtype)), stored.dtype))
+    selected = None if mask is None else selection(mask, step.mask_value)
+    return Outcome([], partial(step.report, find(stored, selected, step.counted(stored.dtype)), stored.dtype))
 
 
 def find(image: Array, mask: Array | None, counted: Counted) -> list[tuple[Finding, Finding]]:
-    """The least and greatest of each channel."""
+    """The least and greatest of each channel. `mask` is a plane of booleans."""
     height, width = image.shape[:2]
     pixels = np.ascontiguousarray(image).reshape(height * width, -1)
-    selected = np.empty(0, np.bool_) if mask is None else _selection(mask).ravel()
+    selected = np.empty(0, np.bool_) if mask is None else mask.ravel()
 
     def finding(channel: int, position: int, count: int) -> Finding:
         return pixels.item(position, channel), position % width, position // width, count
@@ -50,12 +53,3 @@ def _read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _selection(mask: Array) -> Array:
-    nonzero = mask != 0
-    if nonzero.ndim == 2:
-        return nonzero
-    if nonzero.shape[2] % 2:
-        return nonzero.any(axis=2)
-    return nonzero[..., :-1].any(axis=2) & nonzero[..., -1]

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-
-class Single(float):
-    """A float32 pixel's exact value, marked so that a report can print fewer digits."""
+# An extreme's stored value, x and y, and the count of selected pixels. With a count of 0 the rest is void.
+Finding = tuple[float, int, int, int]
 
 
 @dataclass(frozen=True, slots=True)

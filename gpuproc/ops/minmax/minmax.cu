@@ -2,79 +2,6 @@
 // at once, and takes whole units of narrow types packed; row ends and left-out values go element by element.
 #include "ops/minmax/minmax.cuh"
 
-// The values that count: those from `low` to `high` that are neither `hole` nor `ignored`. Those two are values
-// of the image's type, or both NaN.
-struct Counted {
-    f64 low, high, hole, ignored;
-};
-
-// `Counted` in the type that values are compared as.
-template <class T, bool FLOAT = Range<T>::FLOAT>
-struct Filter {
-    T low, high, hole, ignored;
-
-    __device__ explicit Filter(const Counted& counted)
-        : low(counted.low), high(counted.high), hole(counted.hole), ignored(counted.ignored) {}
-
-    __device__ bool passes(T value) const {
-        return (low <= value) & (value <= high) & (value != hole) & (value != ignored);
-    }
-};
-
-template <class T>
-struct Filter<T, false> {
-    u32 low, span;
-    s32 hole, ignored;
-    bool no_gaps;
-
-    __device__ explicit Filter(const Counted& counted) {
-        low = __double2int_rn(counted.low), span = __double2int_rn(counted.high) - low;
-        no_gaps = counted.hole != counted.hole;
-        hole = no_gaps ? Range<T>::highest() : s32(counted.hole), ignored = no_gaps ? hole : s32(counted.ignored);
-    }
-
-    // Only s32 has no value to spare for "none".
-    __device__ bool passes(s32 value) const {
-        return (value - low <= span) & (((value != hole) & (value != ignored)) | (sizeof(T) == 4 && no_gaps));
-    }
-};
-
-// Those of `pixels`, a bit for each from (x, y) on, that a mask of any type selects.
-__device__ __noinline__ u32 selected_among(u32 pixels, const Mask mask, s32 x, s32 y) {
-    u32 selected = 0;
-#pragma unroll 1
-    for (int i = 0; pixels >> i; ++i) selected |= u32(selects(mask, x + i, y)) << i;
-    return selected;
-}
-
-// A bit for each non-zero byte of COUNT aligned ones.
-template <int COUNT>
-__device__ inline u32 nonzero_bytes(const u8* bytes) {
-    if constexpr (COUNT == 1) return bytes[0] != 0;
-    else if constexpr (COUNT == 2) return (bytes[0] != 0) | (bytes[1] != 0) << 1;
-    else {
-        const auto words = *reinterpret_cast<const Vector<u32, COUNT / 4>*>(bytes);
-        u32 bits = 0;
-#pragma unroll
-        for (int i = 0; i < COUNT / 4; ++i) {
-            const u32 tops = (((words.at[i] & 0x7f7f7f7f) + 0x7f7f7f7f) | words.at[i]) & 0x80808080;
-            bits |= (tops * 0x00204081 >> 28) << 4 * i;  // the product gathers the four top bits
-        }
-        return bits;
-    }
-}
-
-template <bool GREATEST, bool SIGNED>
-__device__ inline u32 better_halves(u32 a, u32 b, u32 c) {
-#if __CUDA_ARCH__ >= 900
-    if (SIGNED) return GREATEST ? __vimax3_s16x2(a, b, c) : __vimin3_s16x2(a, b, c);
-    return GREATEST ? __vimax3_u16x2(a, b, c) : __vimin3_u16x2(a, b, c);
-#else
-    if (SIGNED) return GREATEST ? __vmaxs2(__vmaxs2(a, b), c) : __vmins2(__vmins2(a, b), c);
-    return GREATEST ? __vmaxu2(__vmaxu2(a, b), c) : __vminu2(__vminu2(a, b), c);
-#endif
-}
-
 // Running extremes of 8-bit or 16-bit units, two elements an instruction. A 16-bit comparison ranks by the
 // high byte first, so it ranks the odd bytes of a word as it is, and the even bytes once it is shifted.
 template <class T, int CHANNELS, bool GREATEST>
@@ -147,56 +74,11 @@ struct Tally {
 };
 
 template <class T, int CHANNELS>
-struct Scan {
+struct Scan : Units<T, CHANNELS> {
     using Value = typename Range<T>::Value;
-    static constexpr int PIXEL = sizeof(T) * CHANNELS, WORDS = unit_words(PIXEL), UNITS = units_per_thread(PIXEL);
-    static constexpr int PIXELS = 16 * WORDS / PIXEL;
-    static constexpr u32 WHOLE = (1u << PIXELS) - 1;
-
-    Word units[UNITS][WORDS];
-    u32 selected[UNITS];  // a bit for each pixel of a unit that is still to be counted
+    using Base = Units<T, CHANNELS>;
+    using Base::PIXELS, Base::UNITS, Base::WHOLE, Base::selected, Base::units;
     Tally<T, CHANNELS> tally;
-
-    // For rows that follow one another with no padding.
-    __device__ void load_dense(const Image& image, u64 first) {
-        const Word* from = image.row<const Word>(0) + first * WORDS;
-#pragma unroll
-        for (int i = 0; i < UNITS; ++i) {
-            selected[i] = WHOLE;
-#pragma unroll
-            for (int word = 0; word < WORDS; ++word) units[i][word] = from[i * THREADS * WORDS + word];
-        }
-    }
-
-    __device__ void load(const Image& image, const Mask& mask, u64 first) {
-        const u32 across = (u32(image.width) + PIXELS - 1) / PIXELS, height = image.height;
-        const u32 last_unit = WHOLE >> (across * PIXELS - image.width);
-        u32 column[UNITS], y[UNITS];
-        y[0] = u32(first / across), column[0] = u32(first) - y[0] * across;
-#pragma unroll
-        for (int i = 0; i < UNITS; ++i) {
-            if (i) {
-                column[i] = column[i - 1] + THREADS % across, y[i] = y[i - 1] + THREADS / across;
-                if (column[i] >= across) column[i] -= across, ++y[i];
-            }
-            selected[i] = y[i] >= height ? 0 : column[i] == across - 1 ? last_unit : WHOLE;
-        }
-        if (mask.image.data && mask.channels * mask.element_bytes == 1) {
-#pragma unroll
-            for (int i = 0; i < UNITS; ++i)
-                selected[i] &= nonzero_bytes<PIXELS>(mask.image.row<u8>(min(y[i], height - 1)) + column[i] * PIXELS);
-        } else if (mask.image.data) {
-#pragma unroll
-            for (int i = 0; i < UNITS; ++i) selected[i] = selected_among(selected[i], mask, column[i] * PIXELS, y[i]);
-        }
-#pragma unroll
-        for (int i = 0; i < UNITS; ++i) {
-            const Word* from = image.row<const Word>(y[i]) + u64(column[i]) * WORDS;
-#pragma unroll
-            for (int word = 0; word < WORDS; ++word)
-                if (selected[i] >> (16 * word / PIXEL)) units[i][word] = from[word];
-        }
-    }
 
     // Take the units that are wholly selected, when no value is to be left out but NaN.
     __device__ void add_whole_units() {
@@ -251,12 +133,11 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_THREADS<T> / THREADS)
     u32 tile;
     const MinMaxJob& job = batch.find(tile);
     const Image image = job.image;
-    const u64 start = u64(tile) * (THREADS * Own::UNITS), end = start + THREADS * Own::UNITS;
-    const bool dense = image.pitch == s64(image.width) * Own::PIXEL && end * Own::WORDS * 16 <= u64(image.pitch * image.height);
+    const u64 start = u64(tile) * Own::PER_BLOCK;
 
     // Each __syncwarp keeps the compiler from moving loads down to their uses: all are in flight together.
     Own scan;
-    if (dense && any_value && !job.mask.image.data) {
+    if (Own::is_dense(image, start) && any_value && !job.mask.image.data) {
         scan.load_dense(image, start + threadIdx.x);
         __syncwarp();
         scan.add_whole_units();

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gpuproc.core.options import Command, Options, option
-from gpuproc.ops.shared_options import encoding_option
+from gpuproc.ops.shared_options import encoding_option, ignore_option, mask_option, mask_value_option
 
 if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding
@@ -13,14 +13,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MinMaxOptions(Options):
-    mask: str | os.PathLike[str] | None = option(
-        None, "Look only where the mask is not 0.", metavar="FILE|DIR"
-    )
-    ignore: float | None = option(
-        None, "Leave out pixels of this value.", metavar="V", nan=True, noun="the value to ignore"
-    )
+    mask: str | os.PathLike[str] | None = mask_option()
+    ignore: float | None = ignore_option()
     finite: bool = option(False, "Leave out infinities. NaN is always left out.")
     encoding: "Encoding | str | None" = encoding_option()
+    mask_value: float | None = mask_value_option()
 
 
 @dataclass

@@ -11,10 +11,12 @@ import numpy as np
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.base import Facts, Reading, Step
+from gpuproc.ops.counted import Counted, counted_values, decoded
 from gpuproc.ops.elements import check_element_type
-from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Single
+from gpuproc.ops.mask import check_mask
+from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Finding
 from gpuproc.ops.minmax.options import MinMaxOptions
-from gpuproc.ops.minmax.values import Counted, Finding, counted_values, decoded
+from gpuproc.ops.printing import Single
 from gpuproc.stereo.encoding import Encoding, as_encoding
 from gpuproc.stereo.pairing import Pairing
 
@@ -24,7 +26,8 @@ class MinMax(MinMaxOptions, Step):
     """Find each channel's extremes. Ties go to the first pixel in row-major order, and NaN never counts.
 
     `mask` is a file, or a folder paired by name. It selects the pixels where any of its colour channels is
-    not zero and that are not fully transparent. `ignore` leaves out one value, and `finite` the infinities.
+    not zero, or all are `mask_value`, and that are not fully transparent.
+    `ignore` leaves out one value, and `finite` the infinities.
     With an `encoding` the values, `ignore` too, are decoded disparities, and holes are left out.
     """
 
@@ -53,17 +56,7 @@ class MinMax(MinMaxOptions, Step):
             self._encoding.check(source)
         else:
             check_element_type("minmax", source)
-        if companion is None:
-            return []
-        if companion.dtype.kind not in "biuf" or companion.dtype.itemsize > 8:
-            raise InputError(f"a mask holds booleans, integers or floats; this is {companion}")
-        if companion.dtype.kind == "b" and companion.channels > 1:
-            raise InputError("a mask selects whole pixels, not channels: reduce it with .any(2) or .all(2)")
-        if (companion.width, companion.height) != (source.width, source.height):
-            raise InputError(
-                f"the mask is {companion.width} x {companion.height}"
-                f" but the image is {source.width} x {source.height}"
-            )
+        check_mask(companion, self.mask_value, source)
         return []
 
     def summary(self) -> BatchExtremes:

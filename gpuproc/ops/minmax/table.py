@@ -1,15 +1,12 @@
 """minmax's findings as text, CSV and JSON."""
 
-import csv
-import io
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Single
+from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes
+from gpuproc.ops.printing import csv_line, path_cell, shortest
 
 # A channel's fields by name.
 Channel = dict[str, Any]
@@ -47,12 +44,7 @@ class ExtremesTable:
 
 
 def _channels(channels: Sequence[object], names: Sequence[str]) -> list[Channel]:
-    return [{name: _shortest(getattr(channel, name)) for name in names} for channel in channels]
-
-
-def _shortest(value: Any) -> Any:
-    """For a float32, the number with the fewest digits that reads back as it."""
-    return float(np.format_float_scientific(np.float32(value))) if isinstance(value, Single) else value
+    return [{name: shortest(getattr(channel, name)) for name in names} for channel in channels]
 
 
 def _strict_json(channels: Sequence[Channel]) -> list[Channel]:
@@ -76,23 +68,15 @@ def _text_lines(title: str, channels: Sequence[Channel]) -> Iterator[str]:
 def _csv_lines(path: str | None, channels: Sequence[Channel], summary: bool) -> Iterator[str]:
     """The summary's rows have no `path`."""
     for index, found in enumerate(channels):
-        cells = [_as_text(path), index]
+        cells = [path_cell(path), index]
         for end in "min", "max":
             cells += [found[end], *(found[f"{end}_loc"] or (None, None))]
         cells.append(found["count"])
-        cells += [_as_text(found.get(column)) for column in _SUMMARY_COLUMNS * summary]
-        line = io.StringIO()
-        # Names are always quoted, because some spreadsheets split at semicolons.
-        csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow(cells)
-        yield line.getvalue()
+        cells += [path_cell(found.get(column)) for column in _SUMMARY_COLUMNS * summary]
+        yield csv_line(cells)
 
 
 def _end(found: Channel, end: str) -> str:
     x, y = found[f"{end}_loc"]
     path = found.get(f"{end}_input")
     return f"{end} {found[end]} at ({x}, {y})" + ("" if path is None else f" in {path}")
-
-
-def _as_text(path: str | None) -> str | None:
-    """`./` keeps a spreadsheet from running a name as a formula, and the path still leads to the file."""
-    return "./" + path if path and path.lstrip().startswith(("=", "+", "-", "@")) else path

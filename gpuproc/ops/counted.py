@@ -1,7 +1,7 @@
-"""Which stored values minmax counts.
+"""Which stored values a measurement counts.
 
-Decoding a disparity keeps or reverses the order of values, so the search runs on the stored ones and only its
-results are decoded.
+Decoding a disparity keeps or reverses the order of values, so the work is done on the stored ones and only
+its results are decoded.
 """
 
 import math
@@ -12,9 +12,6 @@ import numpy as np
 
 from gpuproc.ops.elements import as_element
 from gpuproc.stereo.encoding import Encoding
-
-# An extreme's stored value, x and y, and the count of selected pixels. With a count of 0 the rest is void.
-Finding = tuple[float, int, int, int]
 
 
 class Counted(NamedTuple):

@@ -1,0 +1,96 @@
+"""A change of element type and channels, as the numbers that both devices work with.
+
+Values are first mapped onto the new type and rounded. Then alpha is removed, and then colour.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import FLOAT32_MAX, Spec
+from gpuproc.ops.base import Facts
+from gpuproc.ops.elements import ELEMENT_TYPES, whole_range
+
+SOURCE_TYPES = (*ELEMENT_TYPES, np.dtype(np.uint32))
+_CHANNELS = {"gray": 1, "rgb": 3, "rgba": 4}
+_WHITE = (255.0, 255.0, 255.0)
+
+
+class Change(NamedTuple):
+    """If it `maps`, colour goes from `black` and `white`, and alpha from `clear` and `opaque`, to `low` and
+    `high`. `background` is in the new type. `range_is_given` says that clamping is what the user asked for.
+    If it `counts`, values may be NaN or lie outside `clear` to `opaque`.
+    """
+
+    channels: int
+    dtype: np.dtype[Any]
+    maps: bool
+    counts: bool
+    range_is_given: bool
+    black: float
+    white: float
+    clear: float
+    opaque: float
+    low: float
+    high: float
+    background: tuple[float, ...]
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        """The start of `Change` in pixels.cu."""
+        return self.black, self.white, self.clear, self.opaque, self.low, self.high, *self.background
+
+    def applied_to(self, source: Spec) -> Spec:
+        return Spec(source.width, source.height, self.channels, self.dtype)
+
+    def report(self, outside: int, nans: int) -> Facts:
+        warnings = []
+        if outside and not self.maps:
+            warnings.append(f"{outside:,} values do not fit float32, and became infinite")
+        elif outside and not self.range_is_given:
+            warnings.append(
+                f"{outside:,} values are outside 0 to 1, and were clamped: give --from-range LO:HI"
+            )
+        if nans and self.dtype.kind != "f":
+            warnings.append(f"{nans:,} values are NaN, and were written as {self.low:.0f}")
+        return Facts(warnings=tuple(warnings))
+
+
+@lru_cache(maxsize=256)
+def change_for(
+    channels: int,
+    dtype: np.dtype[Any],
+    to_channels: str | None,
+    background: tuple[float, ...] | None,
+    to_type: Any,
+    from_range: tuple[float, float] | None,
+) -> Change | None:
+    """None if such pixels are already as asked."""
+    count = _CHANNELS[to_channels] if to_channels else channels - (channels % 2 == 0 and bool(background))
+    target = np.dtype(to_type or dtype)
+    if (count, target) == (channels, dtype) and from_range is None:
+        return None
+    if dtype not in SOURCE_TYPES or target not in ELEMENT_TYPES:
+        names = ", ".join(each.name for each in (SOURCE_TYPES if to_type else ELEMENT_TYPES))
+        raise InputError(f"convert changes pixels of {names}; these are {dtype.name}")
+    maps = from_range is not None or (target != dtype and not dtype.kind == target.kind == "f")
+    low, high = whole_range(target)
+    color = [low + part * (high - low) / 255 for part in background or _WHITE]
+    rounded = tuple(part if target.kind == "f" else float(round(part)) for part in color)
+    counts = dtype.kind == "f" and (maps or target.itemsize < dtype.itemsize)
+    whole = whole_range(dtype) if maps else (-FLOAT32_MAX, FLOAT32_MAX)
+    ends = *(from_range or whole), *whole, low, high
+    return Change(count, target, maps, counts, bool(from_range), *ends, rounded)
+
+
+def as_color(value: Any) -> tuple[float, float, float]:
+    try:
+        red, green, blue = map(float, () if isinstance(value, str) else value)
+    except (TypeError, ValueError, OverflowError):
+        red = green = blue = math.nan
+    if not all(0 <= part <= 255 for part in (red, green, blue)):
+        raise UsageError(f"the background is red, green and blue, each from 0 to 255; got {value!r}")
+    return red, green, blue

@@ -1,0 +1,1 @@
+"""The mean, standard deviation and histogram of each channel, and of a whole data set."""

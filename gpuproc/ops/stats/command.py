@@ -1,0 +1,22 @@
+"""stats on the command line: it prints its findings, and takes the encoding of the step before."""
+
+from typing import Any
+
+from gpuproc.core.errors import UsageError
+from gpuproc.ops.request import Place, Request
+from gpuproc.ops.stats.step import Stats
+from gpuproc.ops.stats.table import StatsTable
+from gpuproc.stereo.encoding import Encoding
+
+
+def request(
+    place: Place, encoding: Encoding | str | None, summary: bool = False, csv: bool = False, **fields: Any
+) -> Request:
+    if csv and place.json:
+        raise UsageError("give --json or --csv, not both")
+    if "mask_value" in fields and "mask" not in fields:
+        raise UsageError("--mask-value needs --mask")
+    if encoding is not None:
+        place.require_disparity("stats with an encoding")
+    step = Stats(encoding=encoding or place.encoding, **fields)
+    return Request(step, table=StatsTable(csv, summary, step.histogram or 0))

@@ -1,0 +1,137 @@
+"""The count, extremes, mean, standard deviation and histogram of each channel."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Array, Spec
+from gpuproc.ops.base import Facts, Reading, Step
+from gpuproc.ops.counted import Counted, counted_values, decoded
+from gpuproc.ops.elements import as_range, check_element_type, whole_range
+from gpuproc.ops.mask import check_mask
+from gpuproc.ops.printing import Single
+from gpuproc.ops.stats.findings import BatchStats, Bins, ChannelStats, ImageStats
+from gpuproc.ops.stats.options import StatsOptions
+from gpuproc.stereo.encoding import Encoding, as_encoding
+from gpuproc.stereo.pairing import Pairing
+
+# Of a channel's stored values: the count, least and greatest. Then, where `is_exact`, their sum and the sum
+# of their squares; else their mean and the sum of their squared distances from it.
+Moments = tuple[int, float, float, Any, Any]
+
+# The squares of larger values could add up to more than float64 holds.
+_LARGEST = 1e140
+
+
+@dataclass(frozen=True)
+class Stats(StatsOptions, Step):
+    """Measure each channel's finite values: count, extremes, mean, standard deviation and histogram.
+
+    `mask`, `mask_value`, `ignore` and `encoding` select and decode as for `MinMax`. `histogram` is a number
+    of equal bins over `range`, which unless given is all that an integer type holds, or 0 to 1.
+    """
+
+    _masks: Pairing | None = field(default=None, init=False, repr=False, compare=False)
+    _encoding: Encoding | None = field(default=None, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "_encoding", as_encoding(self.encoding))
+        if self.range is not None:
+            object.__setattr__(self, "range", as_range(self.range, "the histogram's range"))
+            if self.histogram is None:
+                raise UsageError("--range needs --histogram")
+        elif self.histogram is not None and self._encoding:
+            raise UsageError("a histogram of disparities needs a range, such as --range 0:256")
+        if self.mask is not None:
+            object.__setattr__(self, "_masks", Pairing(os.fspath(self.mask), "mask"))
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self.encoding is None else Reading(self.encoding)
+
+    def companion_path(self, path: str, relative: str) -> str | None:
+        return None if self._masks is None else self._masks.find(path, relative)
+
+    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+        if self._encoding:
+            self._encoding.check(source)
+        else:
+            check_element_type("stats", source)
+        check_mask(companion, self.mask_value, source)
+        return []
+
+    def summary(self) -> BatchStats:
+        return BatchStats()
+
+    def counted(self, dtype: np.dtype[Any]) -> Counted:
+        return counted_values(dtype, self._encoding, self.ignore, True)
+
+    def bins(self, dtype: np.dtype[Any]) -> Bins | None:
+        if self.histogram is None:
+            return None
+        low, high = self.range or whole_range(dtype)
+        whole = dtype.kind != "f" and not self._encoding and low.is_integer() and high.is_integer()
+        return Bins(int(self.histogram), low, high + whole, whole)
+
+    def binning(self, bins: Bins) -> tuple[float, ...]:
+        """`Binning` of histogram.cu."""
+        offset, scale = (self._encoding.offset, self._encoding.scale) if self._encoding else (0.0, 1.0)
+        return offset, scale, bins.low, bins.high - bins.whole, bins.high - bins.low, float(bins.number)
+
+    def report(
+        self, moments: Sequence[Moments], counts: Array | None, size: tuple[int, int], dtype: np.dtype[Any]
+    ) -> Facts:
+        """`counts` has a histogram for each channel."""
+        channels = tuple(
+            [
+                self._channel(each, None if counts is None else counts[index], dtype)
+                for index, each in enumerate(moments)
+            ]
+        )
+        name = "disparity" if self._encoding else dtype.name
+        found = ImageStats(channels, *size, name, self.bins(dtype))
+        if counts is None or self.range is not None:
+            return Facts(found)
+        outside = sum(channel.count for channel in channels) - int(counts.sum())
+        warning = f"{outside:,} values are outside 0 to 1, and so in no bin: give --range LO:HI"
+        return Facts(found, (warning,) if outside else ())
+
+    def _channel(self, moments: Moments, histogram: Array | None, dtype: np.dtype[Any]) -> ChannelStats:
+        count, least, greatest, total, squares = moments
+        if not count:
+            return ChannelStats(histogram=histogram)
+        if not is_exact(dtype):
+            _check_magnitude(least, greatest)
+            mean = Fraction(min(max(total, least), greatest))
+            total, squares = count * mean, count * mean**2 + (Fraction(squares) if least < greatest else 0)
+        if (encoding := self._encoding) and encoding.scale != 1:
+            offset, scale = int(encoding.offset), Fraction(encoding.scale)
+            squares = (squares - 2 * offset * total + count * offset**2) / scale**2
+            total = (total - count * offset) / scale
+            least, greatest = sorted([decoded(least, encoding), decoded(greatest, encoding)])
+            _check_magnitude(least, greatest)
+        elif dtype.kind != "f":
+            least, greatest = int(least), int(greatest)
+        else:
+            number = Single if dtype.itemsize == 4 else float
+            least, greatest = number(least + 0.0), number(greatest + 0.0)  # -0.0 becomes 0.0
+        return ChannelStats(count, least, greatest, total, squares, histogram)
+
+
+def is_exact(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize <= 2
+
+
+def _check_magnitude(least: float, greatest: float) -> None:
+    if abs(value := max(least, greatest, key=abs)) > _LARGEST:
+        raise InputError(f"{value!r} is too large to square: if it marks holes, give --ignore={value!r}")

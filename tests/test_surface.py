@@ -15,16 +15,19 @@ from tests.cli.runner import records, run_cli, succeed
 RESOURCES = "device=None, workers=None, memory=None, codec='auto', max_pixels=268435456"
 SIGNATURES = {
     "pyrdown": "image, levels=1, border='reflect101', *, border_value=0, encoding=None, device=None",
-    "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None",
+    "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None, mask_value=None",
+    "stats": "image, mask=None, *, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
+    " device=None",
     "reproject": "disparity, calibration, *, encoding=None, homogeneous=False, min_depth=None,"
     " max_depth=None, stride=1, axes='opencv', depth=False, depth_scale=1.0, depth_dtype='float32',"
-    " device=None",
+    " device=None, doffs=None",
     "colordisp": "disparity, *, ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None,"
     " device=None",
     "makefilter": "kind, *, normalize=None, device=None, **parameters",
     "filter": "image, kernel, *, separable=False, border='reflect101', border_value=0, reduce=None,"
     " keep_type=False, device=None",
-    "convert": "image, *, encoding=None, to_encoding=None, device=None",
+    "convert": "image, *, encoding=None, to_encoding=None, device=None, channels=None, background=None,"
+    " type=None, from_range=None",
     "legend": "*, ndisp=None, range=None, colormap='hue'",
     "preview": "kernels",
     "summarize": "step, results",
@@ -36,12 +39,14 @@ SIGNATURES = {
     f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420'",
     "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None",
-    "MinMax": "mask=None, ignore=None, finite=False, encoding=None",
+    "MinMax": "mask=None, ignore=None, finite=False, encoding=None, mask_value=None",
+    "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None",
     "Reproject": "calibration, cameras=None, encoding=None, form='cloud', homogeneous=False, color=None,"
-    " min_depth=None, max_depth=None, stride=1, depth_scale=1.0, depth_dtype='float32', axes='opencv'",
+    " min_depth=None, max_depth=None, stride=1, depth_scale=1.0, depth_dtype='float32', axes='opencv',"
+    " doffs=None",
     "ColorDisp": "ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None",
     "Filter": "kernel, separable=False, border='reflect101', border_value=0, reduce=None, keep_type=False",
-    "Convert": "encoding=None, to_encoding=None",
+    "Convert": "encoding=None, to_encoding=None, channels=None, background=None, type=None, from_range=None",
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=()",
     "Encoding": "scale=1.0, invalid=None",
     "Calibration": "q, size=None, description='Q as given'",
@@ -57,7 +62,8 @@ WRITING = BATCH + " -o --output --format --quality --subsampling --name --overwr
 DISPARITY = " --encoding --scale --invalid"
 FLAGS = {
     "pyrdown": "--levels --all-levels --border --border-value" + DISPARITY + WRITING,
-    "minmax": "--mask --ignore --finite --summary --csv" + DISPARITY + BATCH,
+    "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
+    "stats": "--mask --mask-value --ignore --histogram --range --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"
     " --stride --axes --homogeneous --depth --depth-scale" + DISPARITY + WRITING,
     "colordisp": "--ndisp --range --colormap --layout --legend" + DISPARITY + WRITING,
@@ -65,7 +71,7 @@ FLAGS = {
     " --theta --size --div --gamma --normalize -o --output --preview --overwrite --skip-existing --device"
     " -q --quiet",
     "filter": "--kernel --separable --border --border-value --reduce --keep-type" + WRITING,
-    "convert": "--to-encoding" + DISPARITY + WRITING,
+    "convert": "--to-encoding --channels --background --type --from-range" + DISPARITY + WRITING,
     "info": "--json",
 }
 CHOICES = {

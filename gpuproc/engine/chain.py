@@ -1,6 +1,9 @@
 """Rules for a sequence of steps."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
@@ -19,6 +22,7 @@ def check_chain(steps: Sequence[Step]) -> None:
     for position, step in enumerate(steps):
         step.check_after(steps[:position])
         _check_holes_are_known(step, steps[:position])
+        _check_values_follow_width(step, steps[:position])
         if position == len(steps) - 1:
             break
         name = type(step).__name__.lower()
@@ -64,10 +68,35 @@ def _check_holes_are_known(step: Step, earlier: Sequence[Step]) -> None:
         if before.reading is not None:
             return
         if before.blends:
+            name = type(before).__name__.lower()
+            itself = f"to {name}, or " if hasattr(before, "encoding") else ""
             raise UsageError(
-                f"{type(before).__name__.lower()} would blend the stored values, holes and all, before they"
-                " are decoded: give the encoding to pyrdown, or to a convert at the start of the chain"
+                f"{name} would blend the stored values, holes and all, before they are decoded:"
+                f" give the encoding {itself}to a convert at the start of the chain"
             )
+
+
+def _check_values_follow_width(step: Step, earlier: Sequence[Step]) -> None:
+    """A disparity is a distance along a row, so a step that scales the rows must know to scale it too."""
+    if step.reading is None or step.reading.only_shows:
+        return
+    if any(before.reading and before.reading.makes_lengths for before in earlier):
+        return
+    for before in earlier:
+        if before.reading is None and _scales_width(before):
+            name = type(before).__name__.lower()
+            raise UsageError(
+                f"{name} changes the width but not the values, so they are no longer the image's disparities:"
+                f" give --encoding or --scale to {name} (--encoding raw for floats)"
+            )
+
+
+def _scales_width(step: Step) -> bool:
+    for width, height in (61, 37), (16001, 9001):
+        with contextlib.suppress(InputError):
+            if step.blends and step.outputs(Spec(width, height, 1, np.dtype(np.float32)))[0].width != width:
+                return True
+    return False
 
 
 def output_extension(steps: Sequence[Step]) -> str | None:

@@ -71,10 +71,16 @@ class Summary(Protocol):
 
 
 class Reading(NamedTuple):
-    """How a step reads its input as disparities: in the encoding given, and whether their scale matters."""
+    """How a step reads its input as disparities: in the encoding given, and whether their scale matters.
+
+    A step that `only_shows` them is right whatever size of image they were measured in. After one that
+    `makes_lengths`, such as depths, the values no longer depend on the size.
+    """
 
     encoding: Encoding | str | None
     scale_matters: bool = True
+    only_shows: bool = False
+    makes_lengths: bool = False
 
 
 class Step(ABC):

@@ -23,7 +23,11 @@ class DisparityFlags:
         if self.encoding is not None and (self.scale is not None or self.invalid is not None):
             raise UsageError("give --encoding, or --scale and --invalid, not both")
         if self.scale is None and self.invalid is not None:
-            raise UsageError("--invalid needs --scale (--scale 1 keeps the stored values)")
+            hole = str(self.invalid).removesuffix(".0")
+            raise UsageError(
+                "--invalid needs --scale, which makes the values disparities (--scale 1 if unscaled)."
+                f" For holes in other data, shrink with --nodata {hole} and measure with --ignore {hole}"
+            )
         return self.encoding if self.scale is None else Encoding(self.scale, self.invalid)
 
 

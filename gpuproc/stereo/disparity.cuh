@@ -48,6 +48,7 @@ struct Codec {
             fits = is_finite(stored);
         } else {
             stored = rint(stored);
+            if (stored == 0 && disparity >= 0 && is_marked(0)) stored = 1;
             fits = LEAST_INTEGER<T> <= stored && stored <= (is_sintel ? f64(0xffffff) : GREATEST_INTEGER<T>);
         }
         fits = fits && !is_marked(stored);

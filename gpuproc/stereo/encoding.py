@@ -39,6 +39,11 @@ _STORED_TYPES = {
     "sintel": (np.dtype("u1"),),
     "sgbm": (np.dtype("i2"), np.dtype("u2"), np.dtype("i4")),
 }
+_IN_OTHER_TYPES = {
+    "kitti": "--scale 256 --invalid 0",
+    "cityscapes": "save them as uint16",
+    "sgbm": f"--scale 16 --invalid {_SGBM_MARKER}",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +96,15 @@ class Encoding:
         """The integer type that this encoding is written in, if it names one."""
         return _STORED_TYPES[self.name][0] if self.name in _STORED_TYPES else None
 
+    @property
+    def negated(self) -> str | None:
+        """The options that read the same pixels with the other sign, unless it is a data set's encoding."""
+        if self.name not in (None, "raw"):
+            return None
+        return f"--scale {-self.scale:.12g}" + (
+            "" if self.invalid is None else f" --invalid {self.invalid:.12g}"
+        )
+
     def check(self, spec: Spec) -> None:
         """Raise InputError unless such an image can be a disparity map in this encoding."""
         if spec.dtype not in DISPARITY_TYPES:
@@ -103,9 +117,10 @@ class Encoding:
         if self.is_sintel and (spec.channels != 3 or spec.dtype != np.uint8):
             raise InputError(f"sintel disparity is 8-bit RGB; this is {spec}")
         if self.name in _STORED_TYPES and spec.dtype not in _STORED_TYPES[self.name]:
+            advice = _IN_OTHER_TYPES[self.name]
             raise InputError(
                 f"{self.name} disparity is 16-bit ({self.stored_type}); this is {spec.dtype.name}:"
-                " if it is scaled, give --scale"
+                f" if it holds plain disparities, give --encoding raw; if {self.name}'s values, {advice}"
             )
 
     def descriptor(self, dtype: np.dtype[Any]) -> tuple[float, ...]:
@@ -168,7 +183,8 @@ class Encoding:
     def encode(self, disparity: Array, dtype: np.dtype[Any]) -> tuple[Array, int]:
         """Pixels for a float64 plane with NaN holes, and how many did not fit and were written invalid.
 
-        Integers are rounded to nearest, ties to even. Sintel gives three channels and the others one.
+        Integers are rounded to nearest, ties to even. Where 0 marks a hole, a disparity from 0 up that would
+        round to it is stored as 1, as KITTI's kit does. Sintel gives three channels and the others one.
         Where holes cannot be marked they are written as 0 and counted too.
         """
         low, high = self.invalid_range(dtype)
@@ -179,6 +195,8 @@ class Encoding:
                 fits = np.isfinite(values)
             else:
                 values = np.rint(values)
+                if low <= 0 <= high:
+                    values[(values == 0) & (disparity >= 0)] = 1
                 limits = np.iinfo(dtype)
                 fits = (limits.min <= values) & (
                     values <= (_SINTEL_GREATEST if self.is_sintel else limits.max)

@@ -46,7 +46,7 @@ def test_decoding(device, encoding, stored, expected):
 @pytest.mark.parametrize(
     ("name", "expected", "misfits"),
     [
-        ("kitti", np.uint16([[0, 0, 0, 2637, 65535, 0, 0]]), 4),
+        ("kitti", np.uint16([[0, 0, 1, 2637, 65535, 0, 0]]), 3),
         ("cityscapes", np.uint16([[0, 0, 1, 2638, 0, 0, 0]]), 4),
         ("sgbm", np.int16([[-16, -16, 0, 165, 4096, 4800, -16]]), 2),
     ],

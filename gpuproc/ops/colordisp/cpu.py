@@ -1,11 +1,13 @@
 """Disparities as colours on the CPU."""
 
+from functools import partial
+
 import numpy as np
 
 from gpuproc.core.spec import FLOAT32_MAX, Array, Spec, ceil_div
 from gpuproc.ops.base import Outcome
 from gpuproc.ops.colordisp.colormaps import HOLE, HUE_DEGREES, is_hue, make_palette
-from gpuproc.ops.colordisp.step import ColorDisp
+from gpuproc.ops.colordisp.step import ABOVE_HIGH, ABOVE_LOW, BELOW_HIGH, BELOW_LOW, VARIED, ColorDisp
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding
 
 _BAND_PIXELS = 1 << 16
@@ -28,7 +30,20 @@ def run(step: ColorDisp, image: Array, companion: None) -> Outcome:
     colors = np.empty((*stored.shape, len(step.layout)), np.uint8)
     for band in _bands(stored):
         colors[band] = palette.take(stored[band] if by_value else find_levels(stored[band]), axis=0)
-    return Outcome([colors])
+    sides = _sides(stored, encoding, np.float32(low), np.float32(high)) if step.fixed_range else 0
+    return Outcome([colors], partial(step.report, sides))
+
+
+def _sides(stored: Array, encoding: Encoding, low: np.float32, high: np.float32) -> int:
+    """It stops once the picture is known to vary, which the first row mostly shows."""
+    sides = 0
+    for band in slice(1), *_bands(stored):
+        least, greatest = _valid_range(stored[band], encoding)
+        found = BELOW_LOW * (least < low), ABOVE_LOW * (greatest > low)
+        sides |= int(sum(found) + BELOW_HIGH * (least < high) + ABOVE_HIGH * (greatest > high))
+        if sides & VARIED == VARIED:
+            break
+    return sides
 
 
 def _bands(plane: Array) -> list[slice]:

@@ -1,12 +1,14 @@
 """Disparities as colours on the GPU."""
 
+from functools import partial
+
 import numpy as np
 
 from gpuproc.core.spec import Spec
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, spaced, struct
-from gpuproc.ops.base import Operands, Queued
+from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.colordisp.colormaps import is_hue, make_palette
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
@@ -22,8 +24,8 @@ COLORDISP = Kernel(
 
 _THREADS = 256
 _RUN = 512
-_JOB = struct(("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("range_keys", "u8"))
-_RANGE_BYTES = 8
+_JOB = struct(("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("tally", "u8"))
+_TALLY_BYTES = 8
 
 
 def scratch_bytes(step: ColorDisp, source: Spec) -> int:
@@ -36,14 +38,31 @@ def run(step: ColorDisp, lane: Lane, operands: Operands) -> Queued:
     count, spec, channels = sources.count, sources.spec, len(step.layout)
     targets = lane.images(Spec(spec.width, spec.height, channels, np.dtype(np.uint8)), count)
     palette = lane.upload(make_palette(step.colormap, step.layout))
-    ranges = 0 if step.fixed_range else spaced(lane.filled(count * _RANGE_BYTES, 0xFF), count)
+    tallies = lane.filled(count * _TALLY_BYTES, 0 if step.fixed_range else 0xFF)
     jobs = records(
-        _JOB, count, sources.descriptor, targets.descriptor, encoding.descriptor(spec.dtype), ranges
+        _JOB,
+        count,
+        sources.descriptor,
+        targets.descriptor,
+        encoding.descriptor(spec.dtype),
+        spaced(tallies, count),
     )
     tiles = count_tiles(spec.width, spec.height, _THREADS, _RUN)
     if not step.fixed_range:
         lane.launch_tiles(FIND_RANGE[spec.dtype], jobs, tiles, _THREADS)
     low, high = step.fixed_range or (0, 0)
-    ramp = np.float32(low), np.float32(high), np.int32(is_hue(step.colormap))
+    ramp = (
+        np.float32(low),
+        np.float32(high),
+        np.int32(bool(step.fixed_range)),
+        np.int32(is_hue(step.colormap)),
+    )
     lane.launch_tiles(COLORDISP[spec.dtype, channels], jobs, tiles, _THREADS, palette, *ramp)
-    return Queued([targets], checks, check_planes)
+    if not step.fixed_range:
+        return Queued([targets], checks, check_planes)
+    return Queued([targets], (tallies, *checks), partial(_facts, step))
+
+
+def _facts(step: ColorDisp, sides: bytes, *checks: bytes) -> Facts:
+    check_planes(*checks)
+    return step.report(sides[0])

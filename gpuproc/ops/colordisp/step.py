@@ -9,13 +9,17 @@ import numpy as np
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Spec
-from gpuproc.ops.base import Reading, Step
+from gpuproc.ops.base import Facts, Reading, Step
 from gpuproc.ops.colordisp.colormaps import color_table
 from gpuproc.ops.colordisp.options import ColorDispOptions
-from gpuproc.stereo.encoding import as_encoding, encoding_for
+from gpuproc.stereo.encoding import RAW, as_encoding, encoding_for
 
 if TYPE_CHECKING:
     from gpuproc.ops.minmax.extremes import BatchExtremes
+
+# Where an image's values lie, as bits. `Sides` of colordisp.cu.
+BELOW_LOW, ABOVE_LOW, BELOW_HIGH, ABOVE_HIGH = 1, 2, 4, 8
+VARIED = ABOVE_LOW | BELOW_HIGH
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class ColorDisp(ColorDispOptions, Step):
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.encoding, scale_matters=self.fixed_range is not None)
+        return Reading(self.encoding, scale_matters=self.fixed_range is not None, only_shows=True)
 
     @property
     def notice(self) -> str | None:
@@ -94,8 +98,20 @@ class ColorDisp(ColorDispOptions, Step):
         return settled
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        encoding_for(source, *self.reading)
+        encoding_for(source, self.encoding, self.reading.scale_matters)
         return [Spec(source.width, source.height, len(self.layout), np.dtype(np.uint8))]
+
+    def report(self, sides: int) -> Facts:
+        """Warn of a picture that is flat because the range misses its values."""
+        low, high = self.fixed_range or (0, 0)
+        if sides & BELOW_LOW and not sides & ABOVE_LOW:
+            where, negated = f"at or below {low:g}", low >= 0 and (as_encoding(self.encoding) or RAW).negated
+        elif sides & ABOVE_HIGH and not sides & BELOW_HIGH:
+            where, negated = f"at or above {high:g}", None
+        else:
+            return Facts()
+        advice = f"if disparities are stored negated, give {negated}; else" if negated else "give"
+        return Facts(warnings=(f"every value is {where}, so the picture is flat: {advice} --range image",))
 
 
 def _shortest(value: float) -> float:

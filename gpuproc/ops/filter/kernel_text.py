@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_KERNEL_SIDE
 from gpuproc.core.spec import FLOAT32_MAX, Array
+from gpuproc.core.text import decode_text
 from gpuproc.ops.filter.taps import as_kernel
 
 _MAX_LINE_LENGTH = 64 * MAX_KERNEL_SIDE
@@ -28,7 +28,7 @@ class _Row(NamedTuple):
 
 def parse_text(data: bytes) -> Array:
     """Cells are split at semicolons, tabs, commas or spaces. Titles above the numbers are passed over."""
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    text = decode_text(data)
     if "\0" in text or "\ufffd" in text[:1]:
         raise InputError("not a kernel file: expected .npy, .npz, TIFF, PFM, or text in UTF-8")
     titles, rows = _split_rows(text.replace("\u2212", "-"))

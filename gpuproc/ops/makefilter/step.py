@@ -19,6 +19,9 @@ RECIPE = struct(*((name, "i4" if name in ("shape", "width", "height") else "f8")
 _THREADS = 256
 # A sum or norm this far below a kernel's amplitude is rounding error.
 _NOISE = 1e-9
+# The most that the magnitudes of taps that sum to 1 may add up to. A second derivative sums to 0 but for its
+# cut tails, which leave up to a sixteenth.
+_MOST_GAIN, _MOST_DERIVATIVE_GAIN = 100, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ class MakeFilter(MakeFilterOptions):
                 divisor = taps.sum() if self.normalize == "sum" else np.sqrt(np.square(taps).sum())
                 self._check_divisor(name, divisor)
                 taps /= divisor
+                self._check_gain(name, taps)
             kernels[name] = taps.astype(np.float32)
         return kernels
 
@@ -66,6 +70,8 @@ class MakeFilter(MakeFilterOptions):
             for name, divisor in zip(self.recipes, lane.download(divisors, np.float64), strict=True):
                 self._check_divisor(name, divisor)
         flat = np.split(lane.download(taps, np.float32), starts[1:-1])
+        for name, kernel in zip(self.recipes, flat, strict=True):
+            self._check_gain(name, kernel)
         return {
             name: kernel.reshape(recipe.height, recipe.width)
             for name, recipe, kernel in zip(self.recipes, recipes, flat, strict=True)
@@ -77,6 +83,14 @@ class MakeFilter(MakeFilterOptions):
         if self.normalize == "sum":
             raise UsageError(f"{name} sums to 0, so it cannot be scaled to sum to 1; normalize by l2")
         raise UsageError(f"{name} is flat, so it cannot be normalized by {self.normalize}")
+
+    def _check_gain(self, name: str, taps: Array) -> None:
+        most = _MOST_DERIVATIVE_GAIN if self.recipes[name].shape == Shape.SECOND_DERIVATIVE else _MOST_GAIN
+        if self.normalize == "sum" and (gain := np.abs(taps).sum()) > most:
+            raise UsageError(
+                f"{name} sums to nearly 0 ({1 / gain:.1%} of its taps' magnitudes), so it cannot be scaled to"
+                " sum to 1; normalize by l2"
+            )
 
 
 def _evaluate(recipe: Recipe) -> Array:

@@ -27,6 +27,7 @@ def reproject(
     depth_scale: float = 1.0,
     depth_dtype: DTypeLike = "float32",
     device: str | None = None,
+    doffs: float | None = None,
 ) -> Any:
     """Turn a disparity map into float32 points, (height, width, 3), or into a depth image.
 
@@ -47,6 +48,7 @@ def reproject(
         depth: give only OpenCV's Z, times `depth_scale`.
         depth_dtype: "float32", or "uint16", which is rounded, and 0 where it is invalid or does not fit.
         device: "cpu", "cuda" or "cuda:N", to override where the input is.
+        doffs: what is added to each disparity, in place of the calibration's difference of principal points.
 
     Example:
         >>> import gpuproc, numpy as np
@@ -66,5 +68,6 @@ def reproject(
         depth_scale=depth_scale,
         depth_dtype=depth_dtype,
         axes=axes,
+        doffs=doffs,
     )
     return dispatch.single(step, disparity, device=device, check=channels_must_agree(disparity, encoding))

@@ -30,14 +30,11 @@ class _CameraFlags:
     baseline: float | None = option(None, "The cameras' distance, in the points' unit.", metavar="B")
     cx: float | None = option(None, "The principal point's x. Default: the image's centre.", metavar="X")
     cy: float | None = option(None, "The principal point's y. Default: the image's centre.", metavar="Y")
-    doffs: float | None = option(None, "The right camera's cx less the left's. Default: 0.", metavar="D")
 
     def value(self) -> "Camera":
         from gpuproc.stereo.calibration import Rig, parse_q
 
-        has_rig = any(
-            value is not None for value in (self.focal, self.baseline, self.cx, self.cy, self.doffs)
-        )
+        has_rig = any(value is not None for value in (self.focal, self.baseline, self.cx, self.cy))
         if (self.calib is not None) + (self.q is not None) + has_rig != 1:
             raise UsageError("give the camera in one way: --calib, --q, or --focal and --baseline")
         if self.calib is not None:
@@ -46,7 +43,7 @@ class _CameraFlags:
             return parse_q(self.q)
         if self.focal is None or self.baseline is None:
             raise UsageError("a camera given by numbers needs both --focal and --baseline")
-        return Rig(self.focal, self.baseline, self.cx, self.cy, self.doffs or 0.0)
+        return Rig(self.focal, self.baseline, self.cx, self.cy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +76,9 @@ class ReprojectOptions(Options):
         "opencv",
         "Where x, y and z point: right, down, forward; right, up, back; or forward, left, up.",
         choices=AXES,
+    )
+    doffs: float | None = option(
+        None, "The right camera's cx less the left's, in place of the calibration's. Else 0.", metavar="D"
     )
 
 

@@ -15,7 +15,7 @@ from gpuproc.ops.base import NUMBA_START_SECONDS, Facts, Reading, Step
 from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, CalibrationFolder, open_camera, turned_q
 from gpuproc.ops.reproject.options import MOST_INT32, ReprojectOptions
 from gpuproc.stereo.calibration import Calibration, Rig
-from gpuproc.stereo.encoding import DISPARITY_TYPES, as_encoding, encoding_for
+from gpuproc.stereo.encoding import DISPARITY_TYPES, RAW, as_encoding, encoding_for
 from gpuproc.stereo.pairing import Pairing
 
 _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
@@ -42,7 +42,7 @@ class Reproject(ReprojectOptions, Step):
         self._check_limits()
         self._check_form()
         as_encoding(self.encoding)
-        object.__setattr__(self, "_camera", open_camera(self.calibration, self.cameras))
+        object.__setattr__(self, "_camera", open_camera(self.calibration, self.cameras, self.doffs))
         object.__setattr__(
             self, "_colors", None if self.color is None else Pairing(os.fspath(self.color), "color")
         )
@@ -73,7 +73,7 @@ class Reproject(ReprojectOptions, Step):
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.encoding)
+        return Reading(self.encoding, makes_lengths=True)
 
     def check_after(self, earlier: Sequence[Step]) -> None:
         if any(isinstance(step, Reproject) for step in earlier):
@@ -151,9 +151,10 @@ class Reproject(ReprojectOptions, Step):
     def report(self, found: int, behind: int, misfits: int, kept: int) -> Facts:
         warnings = []
         if 2 * behind > found:
+            negated = (as_encoding(self.encoding) or RAW).negated
+            signs = f"the disparities ({negated}) and of " if negated else ""
             warnings.append(
-                f"{behind:,} of {found:,} points are behind the camera:"
-                " check the sign of the disparities (--scale -1) and of Q's baseline"
+                f"{behind:,} of {found:,} points are behind the camera: check the sign of {signs}Q's baseline"
             )
         if misfits:
             holds = "1 to 65,535" if self.depth_dtype == "uint16" else "float32"

@@ -57,7 +57,7 @@ class Stats(StatsOptions, Step):
 
     @property
     def reading(self) -> Reading | None:
-        return None if self.encoding is None else Reading(self.encoding)
+        return None if self.encoding is None else Reading(self.encoding, only_shows=True)
 
     def companion_path(self, path: str, relative: str) -> str | None:
         return None if self._masks is None else self._masks.find(path, relative)

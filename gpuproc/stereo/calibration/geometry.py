@@ -1,20 +1,24 @@
 """Q from a matrix, from a rig's dimensions, or from two projection matrices."""
 
+import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import ceil_div
 from gpuproc.stereo.calibration.numbers import read_numbers
 
 # Rectified cameras share focal lengths and rows, up to the rounding of a printed file.
 RECTIFIED_TOLERANCE = 1e-4
 # KITTI's rectified cameras are up to 1 per cent of their baseline out of level.
 GREATEST_SLOPE = 0.05
+# Starts the end of a description, where that says which difference of the principal points was taken.
+DOFFS_REMARK = "; doffs "
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,13 +76,47 @@ class Calibration:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.matrix, dtype)
 
+    def with_doffs(self, doffs: float | None) -> Self:
+        """With another difference of the principal points, if one is given."""
+        if doffs is None:
+            return self
+        if self.q[12] or self.q[13] or not self.q[14]:
+            raise InputError("--doffs needs a Q whose last row is 0, 0, 1/B and doffs/B")
+        description = f"{self.description.partition(DOFFS_REMARK)[0]}{DOFFS_REMARK}{doffs:g} as given"
+        return replace(self, q=(*self.q[:15], float(doffs) * self.q[14]), description=description)
+
     def check_size(self, width: int, height: int) -> None:
         """Refuse a disparity map that was resized or cropped since the calibration."""
         if self.size is not None and self.size != (width, height):
+            how, pixel_map = _likely_change(self.size, width, height)
             raise InputError(
-                f"the image is {width} x {height} but the calibration is for {self.size[0]} x "
-                f"{self.size[1]}: give the calibration for this size, or --focal and --baseline"
+                f"the image is {width} x {height} but the calibration is for {self.size[0]} x {self.size[1]}:"
+                f" give the calibration for this size. If {how},"
+                f" that is {_as_options(self.matrix @ pixel_map)}"
             )
+
+
+def _likely_change(size: tuple[int, int], width: int, height: int) -> tuple[str, NDArray[np.float64]]:
+    """How an image may have come to this size, and the matrix from its (x, y, d, 1) to the original's."""
+    across, down = size[0] / width, size[1] / height
+    halving = 2 ** round(math.log2(across))
+    if halving > 1 and (width, height) == (ceil_div(size[0], halving), ceil_div(size[1], halving)):
+        return "pyrdown shrank it and its values", np.diag([halving, halving, halving, 1])
+    if min(across, down) >= 1 and abs(size[1] / across - height) > 1:
+        return "it is a crop of the top left corner", np.eye(4)
+    pixel_map = np.diag([across, down, across, 1])
+    pixel_map[:2, 3] = (across - 1) / 2, (down - 1) / 2
+    return "it was resized and its values scaled with its width", pixel_map
+
+
+def _as_options(q: NDArray[np.float64]) -> str:
+    """The command line's way to give this camera."""
+    with np.errstate(all="ignore"), contextlib.suppress(UsageError):
+        unit = q / q[0, 0]
+        rig = unit[2, 3], 1 / unit[3, 2], -unit[0, 3], -unit[1, 3], unit[3, 3] / unit[3, 2]
+        if np.allclose(rig_q(*rig), unit.ravel(), rtol=1e-9, atol=0):
+            return "--focal {:.9g} --baseline {:.9g} --cx {:.9g} --cy {:.9g} --doffs {:.9g}".format(*rig)
+    return '--q "{}"'.format(" ".join(f"{number:.9g}" for number in q.flat))
 
 
 @dataclass(frozen=True, slots=True)

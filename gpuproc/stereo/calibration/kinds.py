@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_CALIBRATION_BYTES
 from gpuproc.stereo.calibration.fields import Fields
-from gpuproc.stereo.calibration.geometry import Calibration, check_not_transposed, projections_q, rig_q
+from gpuproc.stereo.calibration.geometry import (
+    DOFFS_REMARK,
+    Calibration,
+    check_not_transposed,
+    projections_q,
+    rig_q,
+)
 from gpuproc.stereo.calibration.numbers import read_numbers
 from gpuproc.stereo.calibration.syntax import SINTEL_MATRIX, read_fields
 
@@ -16,16 +22,27 @@ Size = tuple[int, int] | None
 KITTI_COLOR_CAMERAS = (2, 3)
 # The data set was rendered with this baseline throughout, and its files do not state it.
 SINTEL_BASELINE = 0.1
-_PROJECTION_PAIRS = (("P1", "P2"), ("PL", "PR"), ("P_left", "P_right"))
+_PROJECTION_PAIRS = (("P1", "P2"), ("PL", "PR"), ("P_left", "P_right"), ("LEFT.P", "RIGHT.P"))
 _INTRINSICS = ("K", "K1", "M1", "K_00", "camera_matrix", "cameraMatrix", "cameraMatrix1", "intrinsic_matrix")
+_SIZE_NAMES = (
+    ("image_width", "image_height"),
+    ("imageSize",),
+    ("image_size",),
+    ("LEFT.width", "LEFT.height"),
+    ("Camera.width", "Camera.height"),
+)
 _UNKNOWN_UNIT = "(points are in its unit)"
+_UNRECTIFIED = (
+    "holds unrectified camera parameters: give the rectified pair's Q, from cv2.stereoRectify or the"
+    " camera's SDK, or its --focal, --baseline, --cx, --cy and --doffs"
+)
 _SIDE = re.compile("left|right", re.IGNORECASE)
 
 
 def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | None = None) -> Calibration:
     """Read a rectified stereo calibration, recognising its kind by content.
 
-    Reads OpenCV (YAML, XML, JSON), Middlebury, ETH3D, KITTI, Cityscapes, ROS and Sintel files, and
+    Reads OpenCV (YAML, XML, JSON), Middlebury, ETH3D, KITTI, Cityscapes, ROS, ORB-SLAM and Sintel files, and
     bare numbers: 16 are Q, and 24 are two projection matrices. `cameras` picks the left and right of a
     KITTI file's four cameras; the default is the colour pair, (2, 3). Raises InputError, naming
     the file and the cause, if Q cannot be had from it.
@@ -79,14 +96,13 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None) -> Ca
     if fields.has("projection") and fields.has("rectification"):
         raise InputError("is the ost.txt of ROS: give the right.yaml that was saved with it")
     if fields.has("fx") and fields.has("k1"):
-        raise InputError(
-            "holds unrectified camera parameters: give the rectified pair's Q, "
-            "from cv2.stereoRectify or the camera's SDK, or --focal and --baseline"
-        )
+        raise InputError(_UNRECTIFIED)
     for left, right in _PROJECTION_PAIRS:
         if fields.has(left) or fields.has(right):
             pair = fields.matrix(left, 3, 4), fields.matrix(right, 3, 4)
             return _from_projections(*pair, _opencv_size(fields), f"{left} and {right}", _UNKNOWN_UNIT)
+    if fields.has("Camera.fx") or fields.has("Camera1.fx"):
+        return _orb_slam(fields)
     if fields.has("R") and fields.has("T"):
         raise InputError("holds unrectified parameters (R and T) only: save the Q of cv2.stereoRectify")
     if any(map(fields.has, _INTRINSICS)):
@@ -113,17 +129,41 @@ def _from_q(q: Sequence[float], size: Size = None) -> Calibration:
 
 
 def _opencv_size(fields: Fields) -> Size:
-    return fields.size("image_width", "image_height") or fields.size("imageSize") or fields.size("image_size")
+    return next(filter(None, (fields.size(*names) for names in _SIZE_NAMES)), None)
+
+
+def _orb_slam(fields: Fields) -> Calibration:
+    """The settings for images that are rectified already. `Camera.bf` is the baseline times fx."""
+    camera = "Camera" if fields.has("Camera.fx") else "Camera1"
+    distortion = [name for part in ("k1", "k2", "k3", "p1", "p2") if fields.has(name := f"{camera}.{part}")]
+    if any(map(fields.number, distortion)) or fields.has("Stereo.T_c1_c2") or fields.has("Tlr"):
+        raise InputError(_UNRECTIFIED)
+    if not fields.has("Camera.bf") and not fields.has("Stereo.b"):
+        raise InputError("holds intrinsics alone, with no baseline (Camera.bf or Stereo.b)")
+    focal, focal_y, cx, cy = (fields.number(f"{camera}.{name}") for name in ("fx", "fy", "cx", "cy"))
+    baseline = (
+        fields.number("Stereo.b") if fields.has("Stereo.b") else fields.number("Camera.bf") / (focal or 1)
+    )
+    q = rig_q(focal, baseline, cx, cy, 0.0, focal_y)
+    return Calibration(q, _opencv_size(fields), f"ORB-SLAM camera, baseline {baseline:g} m")
 
 
 def _kitti(fields: Fields, prefix: str, cameras: tuple[int, int] | None) -> Calibration:
     left, right = cameras or KITTI_COLOR_CAMERAS
     for camera in (left, right):
         if not fields.has(f"{prefix}{camera}"):
-            present = ", ".join(str(other) for other in range(10) if fields.has(f"{prefix}{other}"))
-            raise InputError(f"{prefix}{camera} is missing: choose --cameras L,R among {present}")
-    pair = fields.matrix(f"{prefix}{left}", 3, 4), fields.matrix(f"{prefix}{right}", 3, 4)
-    return _from_projections(*pair, fields.size(f"S_rect_0{left}"), f"KITTI cameras {left} and {right}", "m")
+            present = [other for other in range(10) if fields.has(f"{prefix}{other}")]
+            if len(present) < 2:
+                raise InputError(f"{prefix}{camera} is missing: a stereo calibration has two cameras")
+            if len(present) == 2:  # If the only pair would not do, that is the cause.
+                pair = [fields.matrix(f"{prefix}{other}", 3, 4) for other in present]
+                projections_q(*sorted(pair, key=lambda matrix: -matrix[3]))
+            choices = ", ".join(map(str, present))
+            raise InputError(f"{prefix}{camera} is missing: choose --cameras L,R among {choices}")
+    first, second = (fields.matrix(f"{prefix}{camera}", 3, 4) for camera in (left, right))
+    return _from_projections(
+        first, second, fields.size(f"S_rect_0{left}"), f"KITTI cameras {left} and {right}", "m"
+    )
 
 
 def _camera_matrix(fields: Fields, name: str) -> tuple[float, float, float, float]:
@@ -205,7 +245,13 @@ def _ros(fields: Fields, path: str) -> Calibration:
     if size and other_size and size != other_size:
         raise InputError(f"{other_name} beside it is for another image size")
     left, right = (matrix, other) if _SIDE.findall(name)[-1].lower() == "left" else (other, matrix)
-    return _from_projections(left, right, size or other_size, "ROS left and right cameras", "m")
+    unit = "m"
+    if doffs := right[2] - left[2]:
+        unit += (
+            f"{DOFFS_REMARK}{doffs:g}, as for a matcher's raw output:"
+            " a DisparityImage has that added already, so give it --doffs 0"
+        )
+    return _from_projections(left, right, size or other_size, "ROS left and right cameras", unit)
 
 
 def _bare_numbers(fields: Fields) -> Calibration:
@@ -217,7 +263,9 @@ def _bare_numbers(fields: Fields) -> Calibration:
             raise InputError("has numbered rows and columns: save the matrix with no header and no index")
         return _from_projections(numbers[:12], numbers[12:], None, "two projection matrices", _UNKNOWN_UNIT)
     if len(numbers) == 9 and numbers[6:] == [0, 0, 1]:
-        raise InputError("holds intrinsics alone, with no baseline: give --focal, --baseline, --cx and --cy")
+        raise InputError(
+            "holds intrinsics alone, with no baseline: give --focal, --baseline, --cx, --cy and --doffs"
+        )
     if numbers:
         raise InputError(
             f"holds {len(numbers)} numbers, not 16 (Q) or 24 (two projection matrices): "

@@ -1,7 +1,9 @@
 """Numbers as people and programs write them in a row or a matrix."""
 
+import base64
 import math
 import re
+import struct
 
 from gpuproc.core.errors import InputError
 
@@ -10,6 +12,8 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?
 _AT_MOST_A_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _ALONE_IN_PARENTHESES = re.compile(r"\( *+[0-9.]++(?:,[0-9]++)?(?:[eE][-+]?[0-9]++)? *+\)")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+# OpenCV's base64 starts with a header of 24 bytes that names the type: here "1d" or "1f", and spaces.
+_BASE64 = re.compile(r"\s*+(?:\$base64\$)?(MW[QY]g(?:ICAg){7}[A-Za-z0-9+/=\s]*+)")
 
 
 def quote(text: str) -> str:
@@ -25,6 +29,8 @@ def mostly_numbers(line: str) -> bool:
 
 def read_numbers(text: str, name: str, expected: int | None = None) -> list[float]:
     """Every number in `text`, whatever separates them. All are finite."""
+    if packed := _BASE64.fullmatch(text):
+        text = _unpacked(packed[1], name)
     if negative := _ALONE_IN_PARENTHESES.search(text):
         raise InputError(
             f"{name} holds {quote(negative[0])}, which a spreadsheet may mean as negative: "
@@ -43,6 +49,14 @@ def read_numbers(text: str, name: str, expected: int | None = None) -> list[floa
             raise InputError(f"{name} holds {quote(word)}, which is not a finite number")
         numbers.append(number)
     return numbers
+
+
+def _unpacked(text: str, name: str) -> str:
+    try:
+        data = base64.b64decode(text)
+        return " ".join(repr(number) for (number,) in struct.iter_unpack("<" + chr(data[1]), data[24:]))
+    except (ValueError, struct.error):
+        raise InputError(f"{name} holds base64 that is cut short") from None
 
 
 def _resolve_commas(words: list[str], name: str, expected: int | None) -> list[str]:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc.core.errors import InputError
+from gpuproc.core.text import decode_text
 from gpuproc.stereo.calibration.fields import Fields
 from gpuproc.stereo.calibration.numbers import mostly_numbers
 
@@ -29,6 +30,9 @@ _MARKUP_START = re.compile(r'\n *(?:<[?!A-Za-z]|\{(?=\s*["}/#]))')
 _YAML_SIGN = re.compile(r"\n(?:%YAML|---\n| *- | *(?i:data) *:| +\w+: *[\[{]|\w+: *\n +\w+:)")
 _YAML_START = re.compile(r"\n(?:---\n|[\w\"'][^\n:]*:)")
 _YAML_DIRECTIVE = re.compile(r"\n%YAML[^\n]*")
+# OpenCV's reader needs no space after a key's colon, and takes further colons in a line of text.
+_TIGHT_KEY = re.compile(r"((?:\n|[{,]\s*+)(?:- )? *+[A-Za-z_][\w.\- ]{0,99}+:)(?=\S)")
+_COLONS_IN_TEXT = re.compile(r"(\n *+[A-Za-z_][\w.\- ]*+: ++[A-Za-z][^\n:#]*+):[^\n\[\]{}]*+(?=\n|\Z)")
 _JSON_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?://|#)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)')
 _TEXT_COMMENT = re.compile(r"(?:#|%|//)[^\n]*")
 _NAMED_LINE = re.compile(r"\"?([A-Za-z_][\w.]*+)\"? *+(?:[:=]|[,;]|$|(?<= )(?=[-+.\[0-9]))")
@@ -44,7 +48,7 @@ def read_fields(data: bytes) -> Fields:
         return _fields_of(_read_npy(data))
     if data.startswith(b"PIEH"):
         return _read_sintel(data)
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    text = decode_text(data)
     if "\0" in text:
         raise InputError("is a binary file; a calibration is text, YAML, XML, JSON or NPY")
     text = "\n" + "\n".join(text.splitlines()).replace("\t", "    ").replace("\xa0", " ")
@@ -136,6 +140,7 @@ def _read_yaml(text: str) -> Any:
         title = text[: start.start()]
         if not _YAML_SIGN.search(title):
             text = "\n" * title.count("\n") + text[start.start() :]
+    text = _COLONS_IN_TEXT.sub(r"\1 ...", _TIGHT_KEY.sub(r"\1 ", text))
     stack: list[list[Any]] = [[]]
     try:
         for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):

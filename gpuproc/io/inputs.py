@@ -1,12 +1,12 @@
 """Finding inputs: files, folders, globs and lists, each with the relative path that its output mirrors."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
+from gpuproc.core.text import decode_names
 from gpuproc.io.columns import Group, split
 from gpuproc.io.places import Places
 from gpuproc.io.walking import WILDCARD, Walker, any_of, confined, single
@@ -54,15 +54,16 @@ def find_inputs(
 
 def parse_list(data: bytes, nul_separated: bool) -> list[str]:
     """The paths in a --files-from list."""
-    # These three answers come from a byte-order mark. The others are guesses from NULs, which -0 misleads.
-    encoding = json.detect_encoding(data)
-    if encoding in ("utf-8-sig", "utf-16", "utf-32"):
-        errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
-        data = data.decode(encoding, errors).encode("utf-8", errors)
-    if not nul_separated and b"\0" in data:
+    text = decode_names(data)
+    if nul_separated:
+        return list(filter(None, text.split("\0")))
+    if "\0" in text:
         raise UsageError("the list of files holds NUL bytes: give -0 if they separate its names")
-    text = os.fsdecode(data if nul_separated else b"\0".join(data.splitlines()))
-    return list(filter(None, text.split("\0")))
+    lines = filter(None, text.replace("\r", "\n").split("\n"))
+    names = [
+        line.rstrip(" \t") if line[-1] in " \t" and not os.path.lexists(line) else line for line in lines
+    ]
+    return list(filter(None, names))
 
 
 def _grouped(listed: Sequence[str]) -> list[Group]:

@@ -124,6 +124,24 @@ def test_findings_and_statistics_come_back(address):
     assert ["decode", "pnm", "cpu", "40"] in map(str.split, stderr.splitlines())
 
 
+def test_pooled_statistics_are_the_same_to_the_last_digit(address):
+    command = [
+        "convert",
+        "in",
+        "--channels",
+        "gray",
+        "--type",
+        "float32",
+        "+",
+        "stats",
+        "--histogram",
+        "8",
+        "--json",
+        "--summary",
+    ]
+    assert succeed(*command, "--cluster", address) == succeed(*command)
+
+
 def test_fail_fast_hands_out_no_more_work(address):
     fill("in", 200, extension=".ppm")
     Path("in/0002.ppm").write_bytes(b"")

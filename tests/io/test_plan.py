@@ -109,6 +109,12 @@ def test_lists_as_people_save_them():
         parse_list(b"a.png\0", False)
 
 
+def test_stray_spaces_in_a_list_are_dropped_unless_they_are_in_a_files_name():
+    touch("b.png ")
+    assert parse_list(b"a.png \t\n   \nb.png \n", False) == ["a.png", "b.png "]
+    assert parse_list(b"a.png \0", True) == ["a.png "]
+
+
 def test_no_list_leads_out_of_the_output_folder():
     listed = ["../../a.png", "/data/b.png", "x/../../c.png", "./d/e.png", "//f.png", ".."]
     names = ["a.png", "data/b.png", "c.png", "d/e.png", "f.png", "_.png"]

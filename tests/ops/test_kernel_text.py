@@ -34,6 +34,7 @@ SAVED = {
     "title with a size": "3x2 edges\n" + CLEAN,
     "header": "left,centre,right\n" + CLEAN,
     "comments": "# 2 3\n% 1\n-0.25,0,1.5 # top\n// 1 2 3\n2,1e-05,-3\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "margins of a sheet": ",,,,\n,Edges,,,\n,-0.25,0,1.5,\n,2,1e-05,-3,\n,,,,\n",
 }

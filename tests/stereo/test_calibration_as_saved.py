@@ -34,6 +34,7 @@ SAVED = {
     "dated title": lambda text: f"2024-05-01 stereo rig\n\n{text}",
     "title with a colon": lambda text: f"Calibration: front rig\n{text}",
     "comments": commented,
+    "code fence": lambda text: f"```yaml\n{text}\n```\n",
     "lower case": lambda text: re.sub(r"\b[PQRS]\w*", lambda name: name[0].lower(), text),
     "upper case": lambda text: re.sub(
         r"\b(?:cam\d|doffs|baseline|P_rect\w+|\w+trinsic|f[xy]|\w+_matrix|data|rows)\b",
@@ -66,6 +67,7 @@ TYPED = {
     "tuples": str(tuple(map(tuple, RIG.q().tolist()))),
     "pyyaml": yaml.dump({"Q": RIG.q().tolist()}),
     "cityscapes as yaml": yaml.dump(yaml.safe_load(RIG.cityscapes())),
+    "json with a last comma": RIG.cityscapes().replace("\n    }", ",\n    }"),
     "middlebury over lines": RIG.middlebury().replace("; ", ";\n      "),
     "kitti over lines": re.sub(r"((?: \S+){4})", "\n\\1", RIG.kitti()),
     "spaces round equals": RIG.middlebury().replace("=", " = "),

@@ -57,6 +57,8 @@ REFUSED = {
     "empty": (" \r\n", "is empty"),
     "picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "is a binary file"),
     "cut yaml": (TEXT_FILES["ros"][:-9], "not valid YAML: line 1[23]"),
+    "tab among spaces": (TEXT_FILES["ros"].replace("\n  ", "\n\t", 1), "some lines .* with tabs"),
+    "spreadsheet error": (table(RIG.q(), ",").replace("1.0", "#DIV/0!", 1), "holds '#DIV/0!'"),
     "cut xml": (TEXT_FILES["opencv q xml"][:-9], r"not valid XML: line \d+"),
     "json comma": ('\n{\n"Q": [1],\n"P1" []}', "not valid JSON: line 4"),
     "cut npy": (FILES["npy q"][:-1], "truncated NPY"),

@@ -34,7 +34,9 @@ _YAML_DIRECTIVE = re.compile(r"\n%YAML[^\n]*")
 _TIGHT_KEY = re.compile(r"((?:\n|[{,]\s*+)(?:- )? *+[A-Za-z_][\w.\- ]{0,99}+:)(?=\S)")
 _COLONS_IN_TEXT = re.compile(r"(\n *+[A-Za-z_][\w.\- ]*+: ++[A-Za-z][^\n:#]*+):[^\n\[\]{}]*+(?=\n|\Z)")
 _JSON_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?://|#)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)')
-_TEXT_COMMENT = re.compile(r"(?:#|%|//)[^\n]*")
+_JSON_LAST_COMMA = re.compile(r",(?=\s*+[\]}])")
+# A spreadsheet's "#DIV/0!" is a spoilt cell, and no comment.
+_TEXT_COMMENT = re.compile(r"(?:#(?!(?:DIV/0|REF|VALUE|NUM|NULL)!|NAME\?|N/A)|%|//)[^\n]*")
 _NAMED_LINE = re.compile(r"\"?([A-Za-z_][\w.]*+)\"? *+(?:[:=]|[,;]|$|(?<= )(?=[-+.\[0-9]))")
 _NUMBER_START = re.compile(r"[-+\N{MINUS SIGN}.,;|\[\](){}\"' ]*+(?:[0-9]|$)")
 
@@ -51,13 +53,14 @@ def read_fields(data: bytes) -> Fields:
     text = decode_text(data)
     if "\0" in text:
         raise InputError("is a binary file; a calibration is text, YAML, XML, JSON or NPY")
+    mixes_indents = "\n\t" in text and "\n " in text
     text = "\n" + "\n".join(text.splitlines()).replace("\t", "    ").replace("\xa0", " ")
     if markup := _MARKUP_START.search(text):
         lines_before = text.count("\n", 0, markup.start())
         body = text[markup.start() :].lstrip()
         return _fields_of((_read_json if body[0] == "{" else _read_xml)(body, lines_before))
     if _YAML_SIGN.search(text):
-        return _fields_of(_read_yaml(text))
+        return _fields_of(_read_yaml(text, mixes_indents))
     return _read_lines(text)
 
 
@@ -124,14 +127,14 @@ def _read_json(text: str, lines_before: int) -> Any:
     if "/" in text or "#" in text:  # OpenCV writes comments
         text = _JSON_COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
     try:
-        return _JSON.decode(text)
+        return _JSON.decode(_JSON_LAST_COMMA.sub("", text))
     except json.JSONDecodeError as error:
         raise InputError(f"is not valid JSON: line {error.lineno + lines_before}: {error.msg}") from None
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
 
 
-def _read_yaml(text: str) -> Any:
+def _read_yaml(text: str, mixes_indents: bool) -> Any:
     """Built from the parser's events, so tags construct nothing. Several documents are merged."""
     import yaml
 
@@ -159,7 +162,8 @@ def _read_yaml(text: str) -> Any:
                 stack[-1].append(items)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line}: " if error.problem_mark else ""
-        raise InputError(f"is not valid YAML: {line}{error.problem}") from None
+        hint = " (some lines are indented with tabs, and others with spaces)" * mixes_indents
+        raise InputError(f"is not valid YAML: {line}{error.problem}{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         if isinstance(error, InputError):
             raise

@@ -263,6 +263,14 @@ def test_a_map_that_is_wholly_outside_the_colours_range(device, dtype):
     assert np.unique(result(f"{command} --range 0:10")).tolist() == [0, 255]
 
 
+def test_one_value_in_range_anywhere_is_enough(device):
+    for y in 0, 1500, 2999:
+        values = np.full((3000, 3), -1, np.float32)
+        values[y, 2] = 5
+        np.save("map.npy", values)
+        assert result(f"colordisp map.npy --ndisp 51 --colormap gray --device {device}").max() == 25
+
+
 def test_an_all_negative_map_under_ndisp(device):
     with pytest.warns(RuntimeWarning, match="--scale -1"):
         gpuproc.colordisp(np.float32([[-5, np.inf, -60]]), ndisp=64, device=device)

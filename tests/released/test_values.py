@@ -117,7 +117,7 @@ def test_named_encodings(name, scale):
 
 
 def test_a_pickled_step_does_the_same_work():
-    np.save("a.npy", np.uint16([[1, 257, 513]]))
+    np.save("a.npy", np.uint16([[0, 257, 513]]))
     (result,) = gpuproc.run("a.npy", pickled(Convert(Encoding.named("cityscapes"), "kitti")))
     assert result.images[0].tolist() == [[0, 256, 512]]
 

@@ -14,11 +14,8 @@ constexpr f32 LARGEST = 3.402823466e38f;
 struct Job {
     Image source, target;
     Codec codec;
-    u32* tally;  // `Sides` for a fixed range; else the least and complemented greatest, as `to_key` gives them
+    u32* range_keys;  // least and complemented greatest, as `to_key` gives them; null for a fixed range
 };
-
-// Where an image's values lie. Once they are VARIED nothing more is asked, so most blocks do not look.
-enum Sides : u32 { BELOW_LOW = 1, ABOVE_LOW = 2, BELOW_HIGH = 4, ABOVE_HIGH = 8, VARIED = ABOVE_LOW | BELOW_HIGH };
 
 // Takes a disparity to its place in the palette, as `_levels` of colordisp.py does.
 struct Ramp {
@@ -101,21 +98,40 @@ __global__ void __launch_bounds__(THREADS) find_range(const __grid_constant__ Ba
     if (threadIdx.x < 2) {
         u32 key = ~0u;
         for (u32 warp = 0; warp < THREADS / WARP; ++warp) key = min(key, warp_keys[warp][threadIdx.x]);
-        atomicMin(job.tally + threadIdx.x, key);
+        atomicMin(job.range_keys + threadIdx.x, key);
     }
 }
 
-// It reads the run again, so that the colouring keeps no registers for it. Every lane must call it.
+enum Sides : u32 { BELOW_LOW = 1, ABOVE_LOW = 2, BELOW_HIGH = 4, ABOVE_HIGH = 8, VARIED = ABOVE_LOW | BELOW_HIGH };
+
+struct SidesJob {
+    Image source;
+    Codec codec;
+    u32* sides;
+    u32 tiles;
+};
+
+// Where an image's values lie against a fixed range. A few blocks walk its runs, and stop once any of them
+// has seen that the picture varies, which is mostly at the first.
 template <class T>
-__device__ inline void note_sides(const Job& job, const Run& run, f32 low, f32 high, u32 known) {
-    u32 sides = 0;
-#pragma unroll 4
-    for (s32 x = threadIdx.x % WARP; x < run.length; x += WARP) {
-        const f32 value = to_disparity(job.codec, job.source.row<const T>(run.y)[run.x + x]);
-        sides |= BELOW_LOW * (value < low) | ABOVE_LOW * (value > low) | BELOW_HIGH * (value < high) | ABOVE_HIGH * (value > high);
+__global__ void __launch_bounds__(THREADS) find_sides(const __grid_constant__ Batch<SidesJob> batch, f32 low, f32 high) {
+    u32 tile;
+    const SidesJob& job = batch.find(tile);
+    for (u32 known = 0; (known & VARIED) != VARIED; tile += job.tiles) {
+        const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
+        if (!run.length) return;
+        f32 disparities[PER_LANE];
+        decode(Share<T, PER_LANE>(job.source, run), job.codec, disparities);
+        u32 sides = 0;
+#pragma unroll
+        for (u32 i = 0; i < PER_LANE; ++i) {
+            const f32 value = place_in_run(i) < run.length ? disparities[i] : f32(hole());
+            sides |= BELOW_LOW * (value < low) | ABOVE_LOW * (value > low) | BELOW_HIGH * (value < high) | ABOVE_HIGH * (value > high);
+        }
+        for (u32 step = WARP / 2; step; step /= 2) sides |= __shfl_xor_sync(ALL_LANES, sides, step);
+        if (threadIdx.x % WARP == 0) known = sides | atomicOr(job.sides, sides);
+        known = __shfl_sync(ALL_LANES, known, 0);
     }
-    for (u32 step = WARP / 2; step; step /= 2) sides |= __shfl_xor_sync(ALL_LANES, sides, step);
-    if (threadIdx.x % WARP == 0 && (sides & ~known)) atomicOr(job.tally, sides);
 }
 
 template <u32 CHANNELS>
@@ -145,21 +161,19 @@ __device__ inline void store_colors(u8* target, const u32 (&colors)[PER_LANE], s
 
 template <class T, u32 CHANNELS>
 __global__ void __launch_bounds__(THREADS) colordisp(const __grid_constant__ Batch<Job> batch,
-                                                     const u32* palette, f32 low, f32 high, s32 fixed, s32 hue) {
-    __shared__ u32 table[256], known_sides;
+                                                     const u32* palette, f32 low, f32 high, s32 hue) {
+    __shared__ u32 table[256];
     u32 tile;
     const Job& job = batch.find(tile);
     const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
     const Share<T, PER_LANE> share(job.source, run);
-    if (!fixed) {
-        low = from_key(job.tally[0]);
-        high = from_key(~job.tally[1]);
+    if (job.range_keys) {
+        low = from_key(job.range_keys[0]);
+        high = from_key(~job.range_keys[1]);
     }
-    const u32 sides = fixed && threadIdx.x == 0 ? __ldcg(job.tally) : VARIED;
     const Ramp ramp(low, high, hue);
     for (u32 i = threadIdx.x; i < 256; i += THREADS)
         table[i] = sizeof(T) == 1 ? ramp.color(to_disparity(job.codec, i), palette) : palette[i];
-    if (threadIdx.x == 0) known_sides = sides;
     __syncthreads();
 
     u32 colors[PER_LANE];
@@ -173,5 +187,4 @@ __global__ void __launch_bounds__(THREADS) colordisp(const __grid_constant__ Bat
         for (u32 i = 0; i < PER_LANE; ++i) colors[i] = ramp.color(disparities[i], table);
     }
     store_colors<CHANNELS>(job.target.row<u8>(run.y) + s64(run.x) * CHANNELS, colors, run.length);
-    if ((known_sides & VARIED) != VARIED) note_sides<T>(job, run, low, high, known_sides);
 }

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gpuproc.core.spec import Spec
+from gpuproc.core.spec import Spec, ceil_div
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, spaced, struct
@@ -16,6 +16,7 @@ from gpuproc.ops.runs import count_tiles
 from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, RAW, as_encoding
 
 FIND_RANGE = Kernel("ops/colordisp/colordisp.cu", "find_range", [(dtype,) for dtype in DISPARITY_TYPES])
+FIND_SIDES = Kernel("ops/colordisp/colordisp.cu", "find_sides", [(dtype,) for dtype in DISPARITY_TYPES])
 COLORDISP = Kernel(
     "ops/colordisp/colordisp.cu",
     "colordisp",
@@ -24,8 +25,11 @@ COLORDISP = Kernel(
 
 _THREADS = 256
 _RUN = 512
-_JOB = struct(("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("tally", "u8"))
-_TALLY_BYTES = 8
+_JOB = struct(("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("range_keys", "u8"))
+_RANGE_BYTES = 8
+_SIDES_JOB = struct(("source", IMAGE), ("codec", CODEC), ("sides", "u8"), ("tiles", "u4"))
+# The most tiles that one block of `find_sides` walks.
+_TILES_A_WALK = 256
 
 
 def scratch_bytes(step: ColorDisp, source: Spec) -> int:
@@ -38,29 +42,23 @@ def run(step: ColorDisp, lane: Lane, operands: Operands) -> Queued:
     count, spec, channels = sources.count, sources.spec, len(step.layout)
     targets = lane.images(Spec(spec.width, spec.height, channels, np.dtype(np.uint8)), count)
     palette = lane.upload(make_palette(step.colormap, step.layout))
-    tallies = lane.filled(count * _TALLY_BYTES, 0 if step.fixed_range else 0xFF)
+    ranges = 0 if step.fixed_range else spaced(lane.filled(count * _RANGE_BYTES, 0xFF), count)
     jobs = records(
-        _JOB,
-        count,
-        sources.descriptor,
-        targets.descriptor,
-        encoding.descriptor(spec.dtype),
-        spaced(tallies, count),
+        _JOB, count, sources.descriptor, targets.descriptor, encoding.descriptor(spec.dtype), ranges
     )
     tiles = count_tiles(spec.width, spec.height, _THREADS, _RUN)
     if not step.fixed_range:
         lane.launch_tiles(FIND_RANGE[spec.dtype], jobs, tiles, _THREADS)
     low, high = step.fixed_range or (0, 0)
-    ramp = (
-        np.float32(low),
-        np.float32(high),
-        np.int32(bool(step.fixed_range)),
-        np.int32(is_hue(step.colormap)),
-    )
+    ramp = np.float32(low), np.float32(high), np.int32(is_hue(step.colormap))
     lane.launch_tiles(COLORDISP[spec.dtype, channels], jobs, tiles, _THREADS, palette, *ramp)
     if not step.fixed_range:
         return Queued([targets], checks, check_planes)
-    return Queued([targets], (tallies, *checks), partial(_facts, step))
+    sides, walks = lane.filled(count * 4), ceil_div(tiles, _TILES_A_WALK)
+    codec = encoding.descriptor(spec.dtype)
+    jobs = records(_SIDES_JOB, count, sources.descriptor, codec, spaced(sides, count), walks)
+    lane.launch_tiles(FIND_SIDES[spec.dtype], jobs, walks, _THREADS, *ramp[:2])
+    return Queued([targets], (sides, *checks), partial(_facts, step))
 
 
 def _facts(step: ColorDisp, sides: bytes, *checks: bytes) -> Facts:

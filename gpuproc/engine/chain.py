@@ -69,7 +69,7 @@ def _check_holes_are_known(step: Step, earlier: Sequence[Step]) -> None:
             return
         if before.blends:
             name = type(before).__name__.lower()
-            itself = f"to {name}, or " if hasattr(before, "encoding") else ""
+            itself = f"to {name}, or " if _takes_encoding(before) else ""
             raise UsageError(
                 f"{name} would blend the stored values, holes and all, before they are decoded:"
                 f" give the encoding {itself}to a convert at the start of the chain"
@@ -91,10 +91,17 @@ def _check_values_follow_width(step: Step, earlier: Sequence[Step]) -> None:
             )
 
 
+def _takes_encoding(step: Step) -> bool:
+    return hasattr(step, "encoding")
+
+
 def _scales_width(step: Step) -> bool:
+    """A step that only cuts changes the width too, but has no use for an encoding."""
+    if not _takes_encoding(step):
+        return False
     for width, height in (61, 37), (16001, 9001):
         with contextlib.suppress(InputError):
-            if step.blends and step.outputs(Spec(width, height, 1, np.dtype(np.float32)))[0].width != width:
+            if step.outputs(Spec(width, height, 1, np.dtype(np.float32)))[0].width != width:
                 return True
     return False
 

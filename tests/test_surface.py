@@ -20,16 +20,19 @@ SIGNATURES = {
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None,"
     " max_pixels=268435456, device=None",
     "crop": "image, size, at='center', *, fill=None, max_pixels=268435456, device=None",
-    "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None",
+    "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None, mask_value=None",
+    "stats": "image, mask=None, *, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
+    " device=None",
     "reproject": "disparity, calibration, *, encoding=None, homogeneous=False, min_depth=None,"
     " max_depth=None, stride=1, axes='opencv', depth=False, depth_scale=1.0, depth_dtype='float32',"
-    " device=None",
+    " device=None, doffs=None",
     "colordisp": "disparity, *, ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None,"
     " device=None",
     "makefilter": "kind, *, normalize=None, device=None, **parameters",
     "filter": "image, kernel, *, separable=False, border='reflect101', border_value=0, reduce=None,"
     " keep_type=False, device=None",
-    "convert": "image, *, encoding=None, to_encoding=None, device=None",
+    "convert": "image, *, encoding=None, to_encoding=None, device=None, channels=None, background=None,"
+    " type=None, from_range=None",
     "legend": "*, ndisp=None, range=None, colormap='hue'",
     "preview": "kernels",
     "summarize": "step, results",
@@ -45,12 +48,14 @@ SIGNATURES = {
     "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None",
     "Crop": "size, at='center', fill=None",
-    "MinMax": "mask=None, ignore=None, finite=False, encoding=None",
+    "MinMax": "mask=None, ignore=None, finite=False, encoding=None, mask_value=None",
+    "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None",
     "Reproject": "calibration, cameras=None, encoding=None, form='cloud', homogeneous=False, color=None,"
-    " min_depth=None, max_depth=None, stride=1, depth_scale=1.0, depth_dtype='float32', axes='opencv'",
+    " min_depth=None, max_depth=None, stride=1, depth_scale=1.0, depth_dtype='float32', axes='opencv',"
+    " doffs=None",
     "ColorDisp": "ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None",
     "Filter": "kernel, separable=False, border='reflect101', border_value=0, reduce=None, keep_type=False",
-    "Convert": "encoding=None, to_encoding=None",
+    "Convert": "encoding=None, to_encoding=None, channels=None, background=None, type=None, from_range=None",
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=()",
     "Encoding": "scale=1.0, invalid=None",
     "Calibration": "q, size=None, description='Q as given'",
@@ -71,7 +76,8 @@ FLAGS = {
     "resize": "--size --fit --shorter --longer --factor --filter --no-enlarge --fill --no-alpha --labels"
     " --nodata" + DISPARITY + WRITING,
     "crop": "--size --at --fill" + WRITING,
-    "minmax": "--mask --ignore --finite --summary --csv" + DISPARITY + BATCH,
+    "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
+    "stats": "--mask --mask-value --ignore --histogram --range --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"
     " --stride --axes --homogeneous --depth --depth-scale" + DISPARITY + WRITING,
     "colordisp": "--ndisp --range --colormap --layout --legend" + DISPARITY + WRITING,
@@ -79,7 +85,7 @@ FLAGS = {
     " --theta --size --div --gamma --normalize -o --output --preview --overwrite --skip-existing --device"
     " -q --quiet",
     "filter": "--kernel --separable --border --border-value --reduce --keep-type" + WRITING,
-    "convert": "--to-encoding" + DISPARITY + WRITING,
+    "convert": "--to-encoding --channels --background --type --from-range" + DISPARITY + WRITING,
     "info": "--json",
 }
 CHOICES = {

@@ -1,4 +1,4 @@
-"""Options that several operations declare: what the pixels mean, borders, sizes and fills."""
+"""Options that several operations declare: what the pixels mean, masks, borders, sizes and fills."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -29,12 +29,28 @@ class DisparityFlags:
         if self.encoding is not None and (self.scale is not None or self.invalid is not None):
             raise UsageError("give --encoding, or --scale and --invalid, not both")
         if self.scale is None and self.invalid is not None:
-            raise UsageError("--invalid needs --scale (--scale 1 keeps the stored values)")
+            hole = str(self.invalid).removesuffix(".0")
+            raise UsageError(
+                "--invalid needs --scale, which makes the values disparities (--scale 1 if unscaled)."
+                f" For holes in other data, shrink with --nodata {hole} and measure with --ignore {hole}"
+            )
         return self.encoding if self.scale is None else Encoding(self.scale, self.invalid)
 
 
 def encoding_option() -> Any:
     return option(None, flags=DisparityFlags)
+
+
+def mask_option() -> Any:
+    return option(None, "Look only where the mask is not 0.", metavar="FILE|DIR")
+
+
+def mask_value_option() -> Any:
+    return option(None, "Or only where the mask is V, such as 255.", metavar="V", noun="the mask value")
+
+
+def ignore_option() -> Any:
+    return option(None, "Leave out pixels of this value.", metavar="V", nan=True, noun="the value to ignore")
 
 
 def border_option() -> Any:
@@ -100,3 +116,11 @@ def checked_fill(fill: Any) -> Fill | None:
     if not 1 <= len(values) <= 4 or not all(isinstance(value, Real) for value in values):
         raise UsageError(f"fill must be a number, or one for each channel; got {fill!r}")
     return float(values[0]) if len(values) == 1 else tuple(map(float, values))
+
+
+def _parse_range(text: str) -> tuple[float, ...]:
+    return tuple(map(float, groups(r"(.+):(.+)", text)))
+
+
+def range_option(help: str) -> Any:
+    return option(None, help, metavar="LO:HI", syntax=Syntax(_parse_range, "LO:HI, such as 0:4095"))

@@ -102,6 +102,38 @@ __global__ void __launch_bounds__(THREADS) find_range(const __grid_constant__ Ba
     }
 }
 
+enum Sides : u32 { BELOW_LOW = 1, ABOVE_LOW = 2, BELOW_HIGH = 4, ABOVE_HIGH = 8, VARIED = ABOVE_LOW | BELOW_HIGH };
+
+struct SidesJob {
+    Image source;
+    Codec codec;
+    u32* sides;
+    u32 tiles;
+};
+
+// Where an image's values lie against a fixed range. A few blocks walk its runs, and stop once any of them
+// has seen that the picture varies, which is mostly at the first.
+template <class T>
+__global__ void __launch_bounds__(THREADS) find_sides(const __grid_constant__ Batch<SidesJob> batch, f32 low, f32 high) {
+    u32 tile;
+    const SidesJob& job = batch.find(tile);
+    for (u32 known = 0; (known & VARIED) != VARIED; tile += job.tiles) {
+        const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
+        if (!run.length) return;
+        f32 disparities[PER_LANE];
+        decode(Share<T, PER_LANE>(job.source, run), job.codec, disparities);
+        u32 sides = 0;
+#pragma unroll
+        for (u32 i = 0; i < PER_LANE; ++i) {
+            const f32 value = place_in_run(i) < run.length ? disparities[i] : f32(hole());
+            sides |= BELOW_LOW * (value < low) | ABOVE_LOW * (value > low) | BELOW_HIGH * (value < high) | ABOVE_HIGH * (value > high);
+        }
+        for (u32 step = WARP / 2; step; step /= 2) sides |= __shfl_xor_sync(ALL_LANES, sides, step);
+        if (threadIdx.x % WARP == 0) known = sides | atomicOr(job.sides, sides);
+        known = __shfl_sync(ALL_LANES, known, 0);
+    }
+}
+
 template <u32 CHANNELS>
 __device__ inline void store_colors(u8* target, const u32 (&colors)[PER_LANE], s32 length) {
     if constexpr (CHANNELS == 4) {

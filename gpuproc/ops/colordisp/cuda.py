@@ -1,12 +1,14 @@
 """Disparities as colours on the GPU."""
 
+from functools import partial
+
 import numpy as np
 
-from gpuproc.core.spec import Spec
+from gpuproc.core.spec import Spec, ceil_div
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, spaced, struct
-from gpuproc.ops.base import Operands, Queued
+from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.colordisp.colormaps import is_hue, make_palette
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
@@ -14,6 +16,7 @@ from gpuproc.ops.runs import count_tiles
 from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, RAW, as_encoding
 
 FIND_RANGE = Kernel("ops/colordisp/colordisp.cu", "find_range", [(dtype,) for dtype in DISPARITY_TYPES])
+FIND_SIDES = Kernel("ops/colordisp/colordisp.cu", "find_sides", [(dtype,) for dtype in DISPARITY_TYPES])
 COLORDISP = Kernel(
     "ops/colordisp/colordisp.cu",
     "colordisp",
@@ -24,6 +27,9 @@ _THREADS = 256
 _RUN = 512
 _JOB = struct(("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("range_keys", "u8"))
 _RANGE_BYTES = 8
+_SIDES_JOB = struct(("source", IMAGE), ("codec", CODEC), ("sides", "u8"), ("tiles", "u4"))
+# The most tiles that one block of `find_sides` walks.
+_TILES_A_WALK = 256
 
 
 def scratch_bytes(step: ColorDisp, source: Spec) -> int:
@@ -46,4 +52,15 @@ def run(step: ColorDisp, lane: Lane, operands: Operands) -> Queued:
     low, high = step.fixed_range or (0, 0)
     ramp = np.float32(low), np.float32(high), np.int32(is_hue(step.colormap))
     lane.launch_tiles(COLORDISP[spec.dtype, channels], jobs, tiles, _THREADS, palette, *ramp)
-    return Queued([targets], checks, check_planes)
+    if not step.fixed_range:
+        return Queued([targets], checks, check_planes)
+    sides, walks = lane.filled(count * 4), ceil_div(tiles, _TILES_A_WALK)
+    codec = encoding.descriptor(spec.dtype)
+    jobs = records(_SIDES_JOB, count, sources.descriptor, codec, spaced(sides, count), walks)
+    lane.launch_tiles(FIND_SIDES[spec.dtype], jobs, walks, _THREADS, *ramp[:2])
+    return Queued([targets], (sides, *checks), partial(_facts, step))
+
+
+def _facts(step: ColorDisp, sides: bytes, *checks: bytes) -> Facts:
+    check_planes(*checks)
+    return step.report(sides[0])

@@ -7,8 +7,10 @@ import numpy as np
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array
 from gpuproc.ops.base import Outcome
+from gpuproc.ops.counted import Counted
+from gpuproc.ops.mask import selection
+from gpuproc.ops.minmax.extremes import Finding
 from gpuproc.ops.minmax.step import MinMax
-from gpuproc.ops.minmax.values import Counted, Finding
 from gpuproc.stereo.encoding import as_encoding
 
 _SCAN = Loop("gpuproc.ops.minmax.loops", "make_scan")
@@ -17,14 +19,15 @@ _SCAN = Loop("gpuproc.ops.minmax.loops", "make_scan")
 def run(step: MinMax, image: Array, mask: Array | None) -> Outcome:
     encoding = as_encoding(step.encoding)
     stored = encoding.stored(image) if encoding else image
-    return Outcome([], partial(step.report, find(stored, mask, step.counted(stored.dtype)), stored.dtype))
+    selected = None if mask is None else selection(mask, step.mask_value)
+    return Outcome([], partial(step.report, find(stored, selected, step.counted(stored.dtype)), stored.dtype))
 
 
 def find(image: Array, mask: Array | None, counted: Counted) -> list[tuple[Finding, Finding]]:
-    """The least and greatest of each channel."""
+    """The least and greatest of each channel. `mask` is a plane of booleans."""
     height, width = image.shape[:2]
     pixels = np.require(image, requirements=("C", "A")).reshape(height * width, -1)
-    selected = np.empty(0, np.bool_) if mask is None else _selection(mask).ravel()
+    selected = np.empty(0, np.bool_) if mask is None else mask.ravel()
 
     def finding(channel: int, position: int, count: int) -> Finding:
         return pixels.item(position, channel), position % width, position // width, count
@@ -52,12 +55,3 @@ def _scan(pixels: Array, channel: int, selected: Array, counted: Counted) -> tup
     constants = pixels.shape[1], len(selected) > 0
     _SCAN(constants, pixels, len(pixels), channel, selected.view(np.uint8), *map(float, counted), found)
     return found.item(0), found.item(1), found.item(2)
-
-
-def _selection(mask: Array) -> Array:
-    nonzero = mask != 0
-    if nonzero.ndim == 2:
-        return nonzero
-    if nonzero.shape[2] % 2:
-        return nonzero.any(axis=2)
-    return nonzero[..., :-1].any(axis=2) & nonzero[..., -1]

@@ -29,3 +29,4 @@ from gpuproc.ops.colordisp.function import ColorDisp as ColorDisp, colordisp as 
 from gpuproc.ops.makefilter.function import makefilter as makefilter, preview as preview
 from gpuproc.ops.filter.function import Filter as Filter, filter as filter
 from gpuproc.ops.convert.function import Convert as Convert, convert as convert
+from gpuproc.ops.score.function import Score as Score, score as score

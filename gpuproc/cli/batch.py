@@ -17,6 +17,7 @@ from gpuproc.codecs import format_for
 from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.engine.chain import check_chain
+from gpuproc.engine.lacking import lacking
 from gpuproc.engine.plan import Destination, plan
 from gpuproc.engine.results import Result
 from gpuproc.engine.running import open_engine, surveyed
@@ -26,7 +27,7 @@ from gpuproc.io.jobs import Jobs
 from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.io.shard import take_shard
 from gpuproc.io.writing import check_existing, write_files
-from gpuproc.ops.base import Step
+from gpuproc.ops.base import Step, Total
 from gpuproc.ops.request import Request
 
 
@@ -41,6 +42,8 @@ def run_batch(
     all_jobs = _plan(requests, destination, options)
     jobs = all_jobs if options.shard is None else take_shard(all_jobs, *options.shard)
     steps, last = [request.step for request in requests], requests[-1]
+    absent = lacking(steps, all_jobs, options.shard)
+    total = len(jobs) + len(absent.jobs)
     if options.dry_run:
         _list_plan(jobs, last.step.suffixes, options)
         return 0
@@ -73,11 +76,13 @@ def run_batch(
         # The closing line is printed however the run ends, unless stdout is closed (as after `head`).
         with contextlib.ExitStack() as ending:
             ending.callback(
-                lambda: report.close(len(jobs), time.perf_counter() - started, engine.device, engine.stats)
+                lambda: report.close(total, time.perf_counter() - started, engine.device, engine.stats)
             )
             try:
                 with contextlib.closing(engine.run(jobs)) as results:
-                    report.follow(results, len(jobs))
+                    report.follow(itertools.chain(results, [absent]), total)
+                if isinstance(engine.summary, Total):
+                    engine.summary.expect(len(all_jobs) + len(absent.jobs))
                 report.summarize(engine.summary)
             except BrokenPipeError:
                 ending.pop_all()

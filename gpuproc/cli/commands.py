@@ -70,9 +70,8 @@ class StepCommand(OperationCommand):
         for command, context in chain:
             is_last = len(requests) == len(chain) - 1
             extension = destination.extension if destination and is_last else None
-            requests.append(
-                command.request(Place(tuple(requests), is_last, extension, options.json), context)
-            )
+            place = Place(tuple(requests), is_last, extension, options.json, destination)
+            requests.append(command.request(place, context))
         return run_batch(requests, destination, options, started)
 
     def request(self, place: "Place", ctx: click.Context) -> "Request":

@@ -70,6 +70,8 @@ class Batch:
             sources = [column.copy() for column in np.concatenate(files).view(FILE).T]
             origins = np.array(self._origins)[parcels]
             for source, source_kind in zip(sources, kind.sources, strict=True):
+                if source_kind.is_resident:
+                    continue
                 source["data"] += origins
                 source["notes"] += origins
                 if source_kind.decoder is None:
@@ -101,7 +103,8 @@ class Batch:
                 group.keep(~flags)
             for source_kind in group.kind.sources:
                 where = "cpu" if source_kind.decoder is None else "gpu"
-                self.stats.files[f"decode {source_kind.format} {where}"] += len(group.indices)
+                if not source_kind.is_resident:
+                    self.stats.files[f"decode {source_kind.format} {where}"] += len(group.indices)
         self.groups = [group for group in self.groups if len(group.indices)]
 
     def _run_steps(self, group: Group, steps: Sequence[Step]) -> None:
@@ -112,10 +115,9 @@ class Batch:
                 Images(count, Spec(width, height, source_kind.channels, source_kind.dtype), ptr, pitch)
             )
         group.images = [inputs.pop(0)]
-        for step, has_companion, values in zip(steps, group.kind.has_companion, group.values, strict=True):
-            queued = step.cuda(
-                self.lane, Operands(group.images[0], inputs.pop(0) if has_companion else None, values)
-            )
+        for step, companions, values in zip(steps, group.kind.companions, group.values, strict=True):
+            queued = step.cuda(self.lane, Operands.of(group.images[0], inputs[:companions], values))
+            del inputs[:companions]
             group.images = queued.images
             if queued.tallies:
                 tables = [self.lane.download(tally, np.uint8).reshape(count, -1) for tally in queued.tallies]

@@ -99,6 +99,8 @@ class Engine:
         terms = Terms(
             lanes.budget if lanes else None, self._memory, len(jobs) / plant.pool.count, keeps_images, first
         )
+        if lanes:
+            terms = terms._replace(residents=lanes.residents.for_run(self.stats))
         kept_budget = min(lanes.kept_budget if lanes else plant.host_budget // 2, KEPT_BYTES) or 1
         ledger = Ledger(jobs, self._recipe, self.stats, kept_budget * keeps_images)
         self.summary = ledger.summary

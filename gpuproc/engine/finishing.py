@@ -19,9 +19,9 @@ def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Re
     for row, index in enumerate(order.indices):
         if index >= limit or not desk.begin(index, nbytes):
             continue
-        path, paths, existing, profile, notices = notes[index]
+        path, paths, existing, profile, cautions, notices = notes[index]
         try:
-            facts = [tallies.facts_of(row) for tallies in order.tallies]
+            facts = [*cautions, *[tallies.facts_of(row) for tallies in order.tallies]]
             if format is not None:
                 options = plain._replace(icc_profile=profile) if profile else plain
                 files = []

@@ -33,7 +33,8 @@ def hand_over(batch: Batch, reply: Reply) -> None:
                 except InputError as error:
                     reply.fail(index, error)
                 else:
-                    reply.succeed(index, facts, notes[index][-1], tuple(images))
+                    *_, cautions, notices = notes[index]
+                    reply.succeed(index, [*cautions, *facts], notices, tuple(images))
 
 
 def _copies(lane: Lane, images: Images) -> list[DeviceImage]:

@@ -17,6 +17,7 @@ from gpuproc.engine.handover import hand_over, handover_stream
 from gpuproc.engine.messages import Parcel, Recipe, Region, Reply, Terms, Write
 from gpuproc.engine.pool import start_thread
 from gpuproc.engine.reading_gpu import too_large
+from gpuproc.engine.residents import Residents
 from gpuproc.engine.slab import Slab
 
 LANES = 6
@@ -63,6 +64,8 @@ class Lanes:
             free = gpu.free_bytes()
         # Kernels and streams are made as they are needed, and take memory too.
         self.budget = min(recipe.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
+        self.residents = Residents(gpu, recipe, self.budget // 2)
+        self.budget -= self.residents.nbytes
         self._arenas = Arenas(gpu, self.budget)
         self._streams: list[Stream] = []
         self._threads: list[threading.Thread] = []
@@ -110,6 +113,7 @@ class Lanes:
         # A lost context has taken its memory with it, and the run has said so.
         with contextlib.suppress(*self._gpu.errors), self._gpu.activated():
             self._arenas.close()
+            self.residents.close()
             self._gpu.release_pooled(handover_stream(self._gpu))
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuproc.core.spec import Array
+from gpuproc.core.spec import Array, Spec
 from gpuproc.engine.results import FAILED, OK, Details, Stats
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
@@ -26,8 +26,20 @@ class Recipe(NamedTuple):
     def suffixes(self) -> tuple[str, ...]:
         return self.steps[-1].suffixes if self.steps else ("",)
 
+    @property
+    def shared_companions(self) -> list[str]:
+        return list(dict.fromkeys(path for step in self.steps for path in step.shared_companions))
+
     def new_summary(self) -> Summary | None:
         return self.steps[-1].summary() if self.steps else None
+
+
+class Resident(NamedTuple):
+    """A shared companion whose pixels stay on the GPU, at the address `ptr`."""
+
+    path: str
+    spec: Spec
+    ptr: int
 
 
 class Terms(NamedTuple):
@@ -38,6 +50,7 @@ class Terms(NamedTuple):
     files_a_worker: float
     keeps_images: bool
     first: int
+    residents: tuple[Resident, ...] = ()
 
 
 class Needs(NamedTuple):
@@ -81,13 +94,17 @@ class SourceKind(NamedTuple):
     format: str
     channels: int
     dtype: Any
+    is_resident: bool = False
 
 
 class Kind(NamedTuple):
-    """What the files that go through the same kernels share. The input comes before its companions."""
+    """What the files that go through the same kernels share. The input comes before its companions.
+
+    `companions` counts those of each step.
+    """
 
     sources: tuple[SourceKind, ...]
-    has_companion: tuple[bool, ...]
+    companions: tuple[int, ...]
     extension: str | None
     encoders: tuple[int, ...]
 
@@ -111,7 +128,7 @@ class Parcel(NamedTuple):
 
 
 def read_notes(pickles: Iterable[bytes]) -> dict[int, tuple[Any, ...]]:
-    """For each file: its path, its outputs, the rule for existing ones, its ICC profile and notices."""
+    """For each file: its path, outputs, rule for existing ones, ICC profile, cautions and notices."""
     notes = {}
     for each in pickles:
         notes.update(pickle.loads(each))

@@ -14,7 +14,7 @@ from gpuproc.io.inputs import find_inputs
 from gpuproc.io.jobs import Jobs
 from gpuproc.io.naming import Naming
 from gpuproc.io.places import Places
-from gpuproc.ops.base import Step
+from gpuproc.ops.base import Step, overrides
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -84,6 +84,4 @@ def _side_inputs(jobs: Jobs, steps: Sequence[Step]) -> Iterator[str]:
 
 
 def _may_have_side_inputs(step: Step) -> bool:
-    """Most steps override neither method, and then need not be asked about each file."""
-    kind = type(step)
-    return (kind.side_inputs, kind.companion_path) != (Step.side_inputs, Step.companion_path)
+    return overrides(step, "side_inputs", "companion_path", "companion_paths")

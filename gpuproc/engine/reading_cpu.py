@@ -15,6 +15,9 @@ from gpuproc.engine.route import Route, blame
 from gpuproc.io.jobs import Job
 from gpuproc.io.writing import write_files
 
+# Every worker keeps its own copy of a shared companion, so a larger one is decoded again instead.
+_MOST_SHARED_BYTES = 128 << 20
+
 
 class CpuReading(Reading):
     def _take(
@@ -27,13 +30,13 @@ class CpuReading(Reading):
             return False
         desk, reply = self._desk, self._reply
         desk.begin(index, host)
-        first, *companions = [self._decode(source, sources) for source in sources]
-        images, facts = [first], []
-        del first
+        images, facts = [self._decode(sources[0], sources)], list(route.cautions)
+        companions = [self._companion(source, sources) for source in sources[1:]]
         desk.begin(index, COMPUTING)
         with reply.stats.timing("steps"):
             for stage in route.stages:
-                outcome = stage.step.cpu(images[0], companions.pop(0) if stage.has_companion else None)
+                outcome = stage.step.cpu(images[0], *companions[: stage.companions])
+                del companions[: stage.companions]
                 images = outcome.images
                 facts.append(outcome.facts())
         if not desk.begin(index, host):
@@ -65,6 +68,14 @@ class CpuReading(Reading):
         else:
             return most
         raise InputError(f"it needs {ceil_div(most, 1 << 20):,} MiB of memory, and {why}")
+
+    def _companion(self, source: Source, sources: list[Source]) -> Array:
+        router = self._router
+        if source.path not in router.shared or source.header.spec.nbytes > _MOST_SHARED_BYTES:
+            return self._decode(source, sources)
+        if source.path not in router.decoded:
+            router.decoded[source.path] = self._decode(source, sources)
+        return router.decoded[source.path]
 
     def _decode(self, source: Source, sources: list[Source]) -> Array:
         try:

@@ -36,6 +36,7 @@ class GpuReading(Reading):
     def run(self) -> None:
         self._budget = self._order.terms.gpu_budget or 0
         self._on_host = self._order.on_host or self._recipe.settings.codec == "cpu"
+        self._residents = {(path, spec): ptr for path, spec, ptr in self._order.terms.residents}
         self._rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._notes: dict[int, tuple[Any, ...]] = {}
         self._profiles: dict[bytes | None, bytes | None] = {}
@@ -62,7 +63,7 @@ class GpuReading(Reading):
         self._rows[kinds, later.shared].append((index, files, later.values))
         # One object for equal profiles, so that a parcel carries one copy.
         profile = self._profiles.setdefault(sources[0].header.icc_profile, sources[0].header.icc_profile)
-        self._notes[index] = job.path, paths, existing, profile, route.notices
+        self._notes[index] = job.path, paths, existing, profile, route.cautions, route.notices
         self._count(index, slab, device, later.kept_bytes)
         return True
 
@@ -74,6 +75,9 @@ class GpuReading(Reading):
         files: tuple[int, ...] = ()
         slab = images = scratch = 0
         for source in sources:
+            if kinds and (resident := self._resident(source)):
+                kinds, files = (*kinds, resident[0]), files + resident[1]
+                continue
             header, offset = source.header, self._slab_bytes + slab
             spec, pitch, number = header.spec, header.spec.pitch, None if on_host else _decoder_for(source)
             description: Description | None = None
@@ -111,6 +115,15 @@ class GpuReading(Reading):
             files += (offset, size, offset + notes, 0, *shape, *description.numbers)
         return kinds, files, slab, slab + images + max(scratch, later.device_bytes)
 
+    def _resident(self, source: Source) -> tuple[SourceKind, tuple[int, ...]] | None:
+        """The kind and the FILE of a companion that is on the GPU already."""
+        spec = source.header.spec
+        if not self._residents or (ptr := self._residents.get((source.path, spec))) is None:
+            return None
+        shape = spec.pitch, spec.width, spec.height, spec.channels, spec.dtype.itemsize
+        kind = SourceKind(None, source.header.format.name, spec.channels, spec.dtype, is_resident=True)
+        return kind, (0, 0, 0, ptr, *shape, *_NOTHING.numbers)
+
     def _decode(self, index: int, source: Source, sources: list[Source], offset: int) -> None:
         """Leave the pixels in rows of the GPU's pitch, so that the uploaded bytes are the image."""
         spec = source.header.spec
@@ -125,7 +138,8 @@ class GpuReading(Reading):
     def _ways(self, route: Route, sources: list[Source]) -> tuple[_Later, _Later]:
         """The usual way, and the one through the host's codecs, which need no scratch memory."""
         frugal = self._later(route, on_host=True)
-        least = sum(source.header.spec.device_bytes for source in sources) + frugal.device_bytes
+        uploaded = [sources[0], *(source for source in sources[1:] if not self._resident(source))]
+        least = sum(source.header.spec.device_bytes for source in uploaded) + frugal.device_bytes
         if least > self._budget:
             raise too_large(least, f"the budget is {self._budget >> 20:,} MiB; raise --memory")
         return frugal if self._recipe.settings.codec == "cpu" else self._later(route, on_host=False), frugal
@@ -142,7 +156,7 @@ class GpuReading(Reading):
         elif self._order.terms.keeps_images:
             kept = sum(spec.device_bytes for spec in route.outputs)
         shared = (
-            tuple(stage.has_companion for stage in stages),
+            tuple(stage.companions for stage in stages),
             format and format.extensions[0],
             tuple(encoders),
         )

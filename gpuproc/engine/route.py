@@ -1,19 +1,22 @@
 """All that a file's header settles about its way through the steps, worked out once for each shape."""
 
+import os
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from gpuproc.codecs import check_holds, format_for
 from gpuproc.codecs.base import Format
 from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Spec
+from gpuproc.core.spec import Array, Spec
 from gpuproc.engine.chain import check_scale_is_known
 from gpuproc.engine.messages import Recipe
 from gpuproc.io.jobs import Job
-from gpuproc.ops.base import Step
+from gpuproc.ops.base import Facts, Step, overrides
 
 _REMEMBERED_ROUTES = 4096
+_BY_FILE = "for_file", "companion_path", "companion_paths"
 
 
 class Stage(NamedTuple):
@@ -21,25 +24,37 @@ class Stage(NamedTuple):
 
     step: Step
     input: Spec
-    has_companion: bool
+    companions: int
     outputs: list[Spec]
 
 
 @dataclass(slots=True)
 class Route:
-    """There is no `format` if nothing is written. `on_gpu` is for the reader to fill in."""
+    """There is no `format` if nothing is written. `on_gpu` is for the reader to fill in.
+
+    `cautions` come before the steps' facts.
+    """
 
     stages: list[Stage]
     outputs: list[Spec]
     format: Format | None
     notices: tuple[str, ...]
+    cautions: tuple[Facts, ...]
     on_gpu: Any = None
 
 
 class Router:
+    """`decoded` is where a worker on the CPU keeps the pixels of the shared companions."""
+
     def __init__(self, recipe: Recipe) -> None:
         self._steps, self._max_pixels = recipe.steps, recipe.settings.max_pixels
         self._routes: dict[tuple[Any, ...], Route] = {}
+        self._asked = [(at, step) for at, step in enumerate(self._steps) if overrides(step, *_BY_FILE)]
+        as_stored = takewhile(lambda step: step.reading is None, self._steps)
+        self._wary = [step for step in as_stored if overrides(step, "caution")]
+        self._folder = _working_folder() if self._wary else ""
+        self.shared: dict[str, Source | None] = dict.fromkeys(recipe.shared_companions)
+        self.decoded: dict[str, Array] = {}
 
     def open(self, job: Job) -> tuple[list[Source], Route]:
         """The input and its companions, and their route. Raises InputError if the headers rule it out."""
@@ -47,20 +62,23 @@ class Router:
         sources = [Source.open(path, self._max_pixels)]
         spec, extension = sources[0].header.spec, output and output[output.rfind(".") :]
         key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension
-        steps, companions = list[Step](), list[Spec | None]()
-        for step in self._steps:
-            settled = step.for_file(path, relative)
-            companion = None
-            if (companion_path := settled.companion_path(path, relative)) is not None:
-                sources.append(self._open_companion(companion_path))
-                companion = sources[-1].header.spec
-            if settled is not step or companion:
-                # The route holds the settled step, so its identity is not given to another meanwhile.
-                key += (len(steps), id(settled), companion)
-            steps.append(settled)
-            companions.append(companion)
+        settled: dict[int, tuple[Step, tuple[Spec, ...]]] = {}
+        for position, step in self._asked:
+            own = step.for_file(path, relative)
+            companions = [self._open_companion(each) for each in own.companion_paths(path, relative)]
+            sources += companions
+            specs = tuple([each.header.spec for each in companions])
+            settled[position] = own, specs
+            # The route holds the settled step, so its identity is not given to another meanwhile.
+            key += (id(own), specs)
+        caution = None
+        for step in self._wary:
+            if caution := step.caution(path if path[0] == "/" else self._folder + path):
+                key += (caution,)
+                break
         if (route := self._routes.get(key)) is None:
-            route = _route(spec, steps, companions, extension)
+            steps = [settled.get(position, (step, ())) for position, step in enumerate(self._steps)]
+            route = _route(spec, steps, extension, caution)
             if len(self._routes) >= _REMEMBERED_ROUTES:
                 self._routes.clear()
             self._routes[key] = route
@@ -68,9 +86,19 @@ class Router:
 
     def _open_companion(self, path: str) -> Source:
         try:
-            return Source.open(path, self._max_pixels)
+            source = self.shared.get(path) or Source.open(path, self._max_pixels)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+        if path in self.shared:
+            self.shared[path] = source
+        return source
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd() + "/"
+    except OSError:  # It has been deleted, and absolute paths still work.
+        return ""
 
 
 def blame(error: InputError, source: Source, sources: list[Source]) -> InputError:
@@ -78,15 +106,18 @@ def blame(error: InputError, source: Source, sources: list[Source]) -> InputErro
     return error if source is sources[0] else InputError(f"{source.path}: {error}")
 
 
-def _route(spec: Spec, steps: list[Step], companions: list[Spec | None], extension: str | None) -> Route:
+def _route(
+    spec: Spec, steps: list[tuple[Step, tuple[Spec, ...]]], extension: str | None, caution: str | None
+) -> Route:
     stages: list[Stage] = []
     outputs = [spec]
-    for step, companion in zip(steps, companions, strict=True):
+    for step, companions in steps:
         check_scale_is_known(step, [(stage.step, stage.input) for stage in stages])
-        stages.append(Stage(step, outputs[0], companion is not None, step.outputs(outputs[0], companion)))
+        stages.append(Stage(step, outputs[0], len(companions), step.outputs(outputs[0], *companions)))
         outputs = stages[-1].outputs
     format = format_for(extension) if extension else None
     if format is not None:
         for output in outputs:
             check_holds(format, output)
-    return Route(stages, outputs, format, tuple(notice for step in steps if (notice := step.notice)))
+    notices = tuple(notice for step, _ in steps if (notice := step.notice))
+    return Route(stages, outputs, format, notices, (Facts(None, (caution,)),) if caution else ())

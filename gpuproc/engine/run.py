@@ -8,8 +8,9 @@ from collections.abc import Generator, Sequence
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
+from gpuproc.engine.lacking import lacking
 from gpuproc.engine.plan import Destination, PathLike, Paths, plan
-from gpuproc.engine.results import Result
+from gpuproc.engine.results import Result, Results
 from gpuproc.engine.running import open_engine, surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
@@ -63,13 +64,18 @@ def run(
     destination = None if output is None else Destination(os.fsdecode(output), format, name)
     jobs = plan(inputs, chain, destination, recursive=recursive, include=include, keep_repeats=output is None)
     own = jobs if shard is None else take_shard(jobs, *shard)
-    return results_of(own, jobs, chain, settings, cluster)
+    return results_of(own, jobs, chain, settings, cluster, lacking(chain, jobs, shard))
 
 
 def results_of(
-    jobs: Jobs, all_jobs: Jobs, steps: Sequence[Step], settings: Settings, cluster: str | None
+    jobs: Jobs,
+    all_jobs: Jobs,
+    steps: Sequence[Step],
+    settings: Settings,
+    cluster: str | None,
+    last: Results | None = None,
 ) -> Generator[Result, None, None]:
-    """`all_jobs` are those of every shard."""
+    """`all_jobs` are those of every shard. `last` follows the jobs' own results."""
     said = set()
 
     def notice(message: str) -> None:
@@ -85,3 +91,4 @@ def results_of(
     ):
         for results in run:
             yield from results
+    yield from last or ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.gpu import Buffer
@@ -39,11 +39,20 @@ class Outcome:
 
 @dataclass(slots=True)
 class Operands:
-    """A step's input on the GPU. `values` has a row for each image, from `Step.values`."""
+    """A step's input on the GPU. `values` has a row for each image, from `Step.values`.
+
+    `companions` are the images' first companions, and `further` has a table for each of the others. Images
+    may share a companion's memory, so it is only to be read.
+    """
 
     images: Images
     companions: Images | None
     values: Array
+    further: tuple[Images, ...] = ()
+
+    @classmethod
+    def of(cls, images: Images, companions: Sequence[Images], values: Array) -> Self:
+        return cls(images, companions[0] if companions else None, values, tuple(companions[1:]))
 
 
 @dataclass(slots=True)
@@ -66,6 +75,14 @@ class Summary(Protocol):
         """`index` is the file's place among the run's inputs."""
 
     def merge(self, other: Self) -> None: ...
+
+
+@runtime_checkable
+class Total(Protocol):
+    """A summary that means nothing unless every file is in it."""
+
+    def expect(self, files: int) -> None:
+        """Told, before it is read, how many files there were, those that failed or are lacking included."""
 
 
 class Reading(NamedTuple):
@@ -134,10 +151,27 @@ class Step(ABC):
         """The second image that this input needs, such as its mask."""
         return None
 
+    def companion_paths(self, path: str, relative: str) -> tuple[str, ...]:
+        """For a step that needs several. `outputs` and the "cpu" form take each as one more argument."""
+        companion = self.companion_path(path, relative)
+        return () if companion is None else (companion,)
+
+    @property
+    def shared_companions(self) -> tuple[str, ...]:
+        """The companions that every input has in common, which are then decoded once and kept."""
+        return ()
+
     def side_inputs(self, path: str, relative: str) -> list[str]:
         """Every other file that is read for this input, so that no output replaces it."""
-        companion = self.companion_path(path, relative)
-        return [] if companion is None else [companion]
+        return list(self.companion_paths(path, relative))
+
+    def caution(self, path: str) -> str | None:
+        """A warning that the input's absolute path calls for. Not asked once a step has read disparities."""
+        return None
+
+    def lacking(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
+        """The files for which these inputs, all of a run's, are not enough. Each fails, with its cause."""
+        return {}
 
     @abstractmethod
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
@@ -164,8 +198,8 @@ class Step(ABC):
         if self._folder is not None:
             _form(self._folder, form)
 
-    def cpu(self, image: Array, companion: Array | None = None) -> Outcome:
-        return _form(self._folder, "cpu").run(self, image, companion)
+    def cpu(self, image: Array, companion: Array | None = None, *further: Array) -> Outcome:
+        return _form(self._folder, "cpu").run(self, image, companion, *further)
 
     def cuda(self, lane: Lane, operands: Operands) -> Queued:
         """Queue the work for images of any mix of sizes, all accepted by `outputs`."""
@@ -179,6 +213,11 @@ class Step(ABC):
 @cache
 def _form(folder: str, name: str) -> ModuleType:
     return import_module(f"{folder}.{name}")
+
+
+def overrides(step: Step, *methods: str) -> bool:
+    """Most steps override none of the methods that take a path, and need not be asked about each file."""
+    return any(getattr(type(step), name) is not getattr(Step, name) for name in methods)
 
 
 def device_bytes(step: Step, source: Spec, outputs: Sequence[Spec]) -> int:

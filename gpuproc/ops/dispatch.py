@@ -15,7 +15,9 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.ops.base import Facts, Operands, Outcome, Queued, Step
 
 
-def apply(step: Step, image: Any, companion: Any = None, device: str | None = None) -> Outcome:
+def apply(
+    step: Step, image: Any, companion: Any = None, device: str | None = None, further: tuple[Any, ...] = ()
+) -> Outcome:
     """With no `device`, the work is done where the image is; GPUPROC_DEVICE decides for host arrays."""
     resident = on_device(image)
     if resident and device in (None, "auto", "cuda"):
@@ -24,7 +26,8 @@ def apply(step: Step, image: Any, companion: Any = None, device: str | None = No
         gpu, _ = probe.choose_device(device, default="cpu")
     if not resident:
         image = to_host(image)
-    outcome = _on_cpu(step, image, companion) if gpu is None else _on_gpu(step, image, companion, gpu)
+    images = (image,) if companion is None else (image, companion, *further)
+    outcome = _on_cpu(step, images) if gpu is None else _on_gpu(step, images, gpu)
     if gpu is not None and not resident:
         outcome.images = [made.to_host() for made in outcome.images]
     elif gpu is not None and is_from(image, "cupy"):
@@ -46,25 +49,23 @@ def single(
     return made
 
 
-def _on_cpu(step: Step, image: Any, companion: Any) -> Outcome:
-    arrays = [to_host(item) for item in (image, companion) if item is not None]
+def _on_cpu(step: Step, images: tuple[Any, ...]) -> Outcome:
+    arrays = [to_host(item) for item in images]
     specs = [Spec.of(array) for array in arrays]
     step.outputs(*specs)
     return step.cpu(*(array.reshape(spec.shape) for array, spec in zip(arrays, specs, strict=True)))
 
 
-def _on_gpu(step: Step, image: Any, companion: Any, gpu: Gpu) -> Outcome:
+def _on_gpu(step: Step, images: tuple[Any, ...], gpu: Gpu) -> Outcome:
     with gpu.activated():
-        lane = Lane(gpu, current_stream(image, gpu))
-        inputs = [as_device_image(item, lane) for item in (image, companion) if item is not None]
+        lane = Lane(gpu, current_stream(images[0], gpu))
+        inputs = [as_device_image(item, lane) for item in images]
         step.outputs(*[item.spec for item in inputs])
-        companions = None if companion is None else inputs[1]._as_table()
-        queued = step.cuda(
-            lane, Operands(inputs[0]._as_table(), companions, np.array([step.values(inputs[0].spec)]))
-        )
+        first, *companions = [item._as_table() for item in inputs]
+        queued = step.cuda(lane, Operands.of(first, companions, np.array([step.values(first.spec)])))
     # A new lane, since this one would keep the scratch memory for as long as the facts are unread.
     facts = partial(_fetch_facts, Lane(gpu, lane.stream), queued)
-    return Outcome([lane.image_of(images) for images in queued.images], facts)
+    return Outcome([lane.image_of(made) for made in queued.images], facts)
 
 
 def _fetch_facts(lane: Lane, queued: Queued) -> Facts:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array
+from gpuproc.io.naming import Naming
 from gpuproc.ops.base import Step
 from gpuproc.stereo.encoding import Encoding
 
@@ -75,6 +76,7 @@ class Place:
     is_last: bool
     extension: str | None
     json: bool
+    destination: Naming | None = None
 
     @property
     def encoding(self) -> Encoding | str | None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gpuproc.core.errors import UsageError
-from gpuproc.ops.base import Step
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.ops.base import Step, Total
 
 
 def summarize(step: Step, results: Iterable[Any]) -> Any:
@@ -12,6 +12,9 @@ def summarize(step: Step, results: Iterable[Any]) -> Any:
 
     For `MinMax` that has `files` and `channels`, and each channel has `min`, `min_loc`, `min_input`, the
     same for `max`, and `count`. A tie goes to the earlier result. Files that failed are left out.
+
+    For `Score` it has `files`, `pooled`, `mean` and `worst`. A file that was not scored raises InputError,
+    since a score over part of a set must not pass for the whole.
 
     >>> step = gpuproc.MinMax(finite=True)
     >>> gpuproc.summarize(step, gpuproc.run("depth/", step)).channels[0].max_input
@@ -21,6 +24,8 @@ def summarize(step: Step, results: Iterable[Any]) -> Any:
         raise UsageError(f"summarize takes a step that measures, such as MinMax; got {type(step).__name__}")
     for index, result in enumerate(results):
         if result.status != "ok":
+            if isinstance(summary, Total):
+                raise InputError(f"{result.input}: {result.error or 'it was skipped'}")
             continue
         if result.channels is None:
             raise UsageError(f"{result.input} was not measured: the run must end in {type(step).__name__}")

@@ -1,11 +1,44 @@
-"""Where the stereo data sets keep the calibration, picture and mask that go with a disparity map."""
+"""The stereo data sets' layouts: where the files that go with a map are kept, and what a name shows."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Container, Iterator, Mapping
+from typing import Literal, NamedTuple
 
-Role = Literal["calib", "color", "mask"]
+Role = Literal["calib", "color", "mask", "truth"]
 Parts = tuple[str, ...]
+
+
+class Content(NamedTuple):
+    """What a file holds, if it is not a picture, and the `option` that says so to a step."""
+
+    noun: str
+    option: str
+
+    @property
+    def encoding(self) -> str | None:
+        return self.option.removeprefix("--encoding ") if self.option.startswith("--encoding ") else None
+
+
+_KITTI_DISPARITY = Content("KITTI disparities", "--encoding kitti")
+_KITTI_MAPS = "disp_occ_0", "disp_noc_0", "disp_occ_1", "disp_noc_1", "disp_occ", "disp_noc"
+_BY_FOLDER = {
+    **dict.fromkeys((*_KITTI_MAPS, "disp_refl_occ", "disp_refl_noc"), _KITTI_DISPARITY),
+    "obj_map": Content("KITTI's object labels", "--labels"),
+}
+_BY_ENDING = {
+    r"disp[01](?:GT)?\.pfm": Content("Middlebury disparities", "--encoding raw"),
+    r"mask[01]nocc\.png": Content("a Middlebury mask", "--labels"),
+    r"[^/]*_\d{6}_disparity\.png": Content("Cityscapes disparities", "--encoding cityscapes"),
+    r"[^/]*_gt(?:Fine|Coarse)_\w+Ids\.png": Content("Cityscapes labels", "--labels"),
+    r"disparities/[^/]+/frame_\d{4}\.png": Content("Sintel disparities", "--encoding sintel"),
+    r"(?:occlusions|outofframe)/[^/]+/frame_\d{4}\.png": Content("a Sintel mask", "--labels"),
+    r"disparity/.*/(?:left|right)/\d+\.pfm": Content("SceneFlow disparities", "--encoding raw"),
+}
+_PATTERNS = [(re.compile(rf"(?:.*/)?{pattern}"), content) for pattern, content in _BY_ENDING.items()]
+# Nearly every path of a large run fails these two tests, which cost less than the patterns.
+_TELLING_ENDS = ".pfm", "nocc.png", "_disparity.png", "Ids.png"
+_SINTEL_START = "frame_"
 
 # A folder of disparity maps, and the folders beside it that hold each role's files.
 _KITTI_2015 = {"calib": ("calib_cam_to_cam",), "color": ("image_2",), "mask": ("obj_map",)}
@@ -24,13 +57,75 @@ _KITTI_FRAME = re.compile(r"(\d{6})_\d\d")
 _KITTI_DRIVE = re.compile(r"(\d{4}_\d\d_\d\d)_drive_\d{4}_sync")
 _KITTI_CAMERA = re.compile(r"image_0[0-3]")
 _MIDDLEBURY_VIEW = re.compile(r"disp(\d)(?!\d)")
+# The left picture and its truth, in the sets of 2014, 2003 and 2006.
+_MIDDLEBURY_SCENES = ("im0", "disp0"), ("im2", "disp2"), ("view1", "disp1")
+_MIDDLEBURY_SIZES = "trainingQ", "trainingH", "trainingF"
+
+
+def content_of(path: str) -> Content | None:
+    """What a data set's layout shows this file to be. It looks at the path alone."""
+    folder, _, name = path.rpartition("/")
+    if name.endswith(_TELLING_ENDS) or name.startswith(_SINTEL_START):
+        for pattern, content in _PATTERNS:
+            if pattern.fullmatch(path):
+                return content
+    above, _, parent = folder.rpartition("/")
+    if parent in (".", ""):  # As in `gpuproc pyrdown .`
+        parent = os.path.basename(os.path.normpath(above))
+    return _BY_FOLDER.get(parent) if name.endswith(".png") else None
+
+
+def blending_caution(path: str, verb: str) -> str | None:
+    """For the `caution` of a step that would mix a file's pixels as a photograph's, such as by "blurred"."""
+    if (content := content_of(path)) is None:
+        return None
+    return (
+        f"its place or name shows {content.noun}, {verb} here like a photograph:"
+        f" give such files a run of their own with {content.option}"
+    )
+
+
+def truth_folders(location: str) -> list[str]:
+    """The folders of truths in a data set as it was downloaded; else the location itself."""
+    names = *_MIDDLEBURY_SIZES, "disp_occ_0", "disp_noc_0", "disp_occ", "disp_noc"
+    for inner in "", "training", "MiddEval3":
+        if found := list(filter(os.path.isdir, (os.path.join(location, inner, name) for name in names))):
+            return found
+    return [location]
+
+
+def scene_truth(stem: str, stems_there: Container[str]) -> str | None:
+    """In the folder of a Middlebury scene, the one stem that a prediction's truth can have."""
+    if not (view := _MIDDLEBURY_VIEW.match(stem)) or not _is_scene(stems_there):
+        return None
+    return f"{view[0]}GT" if "disp0GT" in stems_there else view[0]
+
+
+def _is_scene(stems: Container[str]) -> bool:
+    return "disp0GT" in stems or any(left in stems and truth in stems for left, truth in _MIDDLEBURY_SCENES)
+
+
+def family_of(path: str, stems_beside: Container[str]) -> str:
+    """What tells one set of truths from the other files of its tree, such as the right view's."""
+    folder, name = os.path.split(path)
+    if _is_scene(stems_beside):
+        return name
+    parent = os.path.basename(folder)
+    if parent in _BY_FOLDER or parent in ("left", "right"):
+        return parent
+    return "_disparity" if name.endswith("_disparity.png") else ""
 
 
 def companion_stems(stem: str, role: Role) -> list[str]:
     """The names, less extension, that the companion of a file with this stem may have."""
     stems = [stem]
     view = _MIDDLEBURY_VIEW.match(stem)
-    if stem.endswith("_disparity") and role in _CITYSCAPES_ENDINGS:
+    if role == "truth":
+        if view:
+            stems.append(f"{view[0]}GT")
+        elif stem.endswith("_leftImg8bit"):
+            stems.append(stem.removesuffix("_leftImg8bit") + "_disparity")
+    elif stem.endswith("_disparity") and role in _CITYSCAPES_ENDINGS:
         stems.append(stem.removesuffix("_disparity") + _CITYSCAPES_ENDINGS[role])
     elif role == "calib":
         if frame := _KITTI_FRAME.fullmatch(stem):

@@ -1,13 +1,14 @@
-"""Find, in a folder, the calibration, picture or mask that goes with each input."""
+"""Find, in a folder, the calibration, picture, mask or truth that goes with each input."""
 
 import os
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.stereo.layouts import Parts, Role, companion_folders, companion_stems
+from gpuproc.stereo.layouts import Parts, Role, companion_folders, companion_stems, family_of, scene_truth
 
 _CALIBRATION_EXTENSIONS = frozenset(
     {".txt", ".json", ".yml", ".yaml", ".xml", ".csv", ".dat", ".npy", ".cam"}
@@ -19,8 +20,9 @@ _EXTENSIONS = {
     "calib": _CALIBRATION_EXTENSIONS,
     "color": _PICTURE_EXTENSIONS,
     "mask": _PICTURE_EXTENSIONS | {".pbm", ".pfm", ".exr"},
+    "truth": _PICTURE_EXTENSIONS | {".pfm", ".exr"},
 }
-_NOUNS = {"calib": "calibration", "color": "colour image", "mask": "mask"}
+_NOUNS = {"calib": "calibration", "color": "colour image", "mask": "mask", "truth": "truth"}
 
 
 @dataclass(slots=True)
@@ -67,10 +69,54 @@ class Pairing:
     def __repr__(self) -> str:
         return f"Pairing({self.location!r}, {self.role!r})"
 
+    @property
+    def shared(self) -> tuple[str, ...]:
+        """For `Step.shared_companions`."""
+        return () if self.is_folder else (self.location,)
+
     def find(self, path: str, relative: str) -> str:
         """The companion of the input at `path`, which is `relative` below the folder it was found in."""
         if not self.is_folder:
             return self.location
+        found, places, stems = self._search(path, relative)
+        # Only a file of the input's type can be the input, which spares most calibrations two system calls.
+        others = [file for file in found if not (file[-3:] == path[-3:] and _same(file, path))]
+        if len(others) == 1:
+            return others[0]
+        noun = _NOUNS[self.role]
+        if others:
+            raise InputError(f"more than one {noun} matches: {' and '.join(sorted(others))}")
+        names = " or ".join(f"{stem}.*" for stem in stems)
+        folders = " and ".join(place.path for place in places) or os.path.join(
+            self.location, os.path.dirname(relative)
+        )
+        raise InputError(
+            f"no {noun}{' but the input itself' if found else ''}: looked for {names} in {folders}"
+        )
+
+    def guess(self, path: str, relative: str) -> str | None:
+        """As `find` in a folder, but None for its errors, and with no system call where one file matches."""
+        with suppress(InputError):
+            found, _, _ = self._search(path, relative)
+            return found[0] if len(found) == 1 else self.find(path, relative)
+        return None
+
+    def families(self) -> Iterator[tuple[str, str]]:
+        """Every file below the folder that could be a companion, with its `family_of`."""
+        waiting: list[Parts] = [()]
+        seen = set()
+        while waiting:
+            listing = self._listing(parts := waiting.pop())
+            # A link may lead back up.
+            if listing and (real := os.path.realpath(listing.path)) not in seen:
+                seen.add(real)
+                waiting += [(*parts, name) for name in listing.folders if not name.startswith(".")]
+                for stem, files in listing.files.items():
+                    if not stem.startswith("."):
+                        yield from ((file, family_of(file, listing.files)) for file in files)
+
+    def _search(self, path: str, relative: str) -> tuple[list[str], list[_Listing], list[str]]:
+        """The files that match, and the folders and the stems that were tried."""
         folder, name = os.path.split(path)
         key = folder, os.path.dirname(relative)
         places = self._places.get(key)
@@ -78,19 +124,14 @@ class Pairing:
             with self._lock:
                 places = self._places[key] = self._find_places(*key)
         stems = companion_stems(os.path.splitext(name)[0], self.role)
-        found = [file for place in places for stem in stems for file in place.files.get(stem, ())]
-        # Only a file of the input's type can be the input, which spares most calibrations two system calls.
-        others = [file for file in dict.fromkeys(found) if not (file[-3:] == name[-3:] and _same(file, path))]
-        if len(others) == 1:
-            return others[0]
-        noun = _NOUNS[self.role]
-        if others:
-            raise InputError(f"more than one {noun} matches: {' and '.join(sorted(others))}")
-        names = " or ".join(f"{stem}.*" for stem in stems)
-        folders = " and ".join(place.path for place in places) or os.path.join(self.location, key[1])
-        raise InputError(
-            f"no {noun}{' but the input itself' if found else ''}: looked for {names} in {folders}"
-        )
+        if self.role == "truth":
+            found = [file for place in places for file in _truths_in(place, stems)]
+            # A prediction may also have the name of its scene.
+            if not found and (scene := self._listing((stems[0],))):
+                found = scene.files.get(scene_truth("disp0", scene.files) or "", [])
+        else:
+            found = [file for place in places for stem in stems for file in place.files.get(stem, ())]
+        return list(dict.fromkeys(found)), places, stems
 
     def _find_places(self, folder: str, relative_folder: str) -> list[_Listing]:
         """The existing folders that may hold the companions of the inputs in `folder`."""
@@ -131,6 +172,12 @@ class Pairing:
         except OSError as error:
             raise InputError(f"cannot list the --{self.role} folder {path}: {error.strerror}") from None
         return listing
+
+
+def _truths_in(place: _Listing, stems: list[str]) -> list[str]:
+    """A scene's folder may hold predictions too, and those are no truths."""
+    only = scene_truth(stems[0], place.files)
+    return [file for stem in ([only] if only else stems) for file in place.files.get(stem, ())]
 
 
 def _parts(path: str) -> Parts:

@@ -48,6 +48,10 @@ class MinMax(MinMaxOptions, Step):
     def companion_path(self, path: str, relative: str) -> str | None:
         return None if self._masks is None else self._masks.find(path, relative)
 
+    @property
+    def shared_companions(self) -> tuple[str, ...]:
+        return () if self._masks is None else self._masks.shared
+
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         if self._encoding:
             self._encoding.check(source)

@@ -95,6 +95,10 @@ class Reproject(ReprojectOptions, Step):
     def companion_path(self, path: str, relative: str) -> str | None:
         return None if self._colors is None else self._colors.find(path, relative)
 
+    @property
+    def shared_companions(self) -> tuple[str, ...]:
+        return () if self._colors is None else self._colors.shared
+
     def side_inputs(self, path: str, relative: str) -> list[str]:
         found = []
         if isinstance(self._camera, CalibrationFolder):

@@ -1,0 +1,47 @@
+"""The companions that all inputs share, decoded once and kept on the GPU."""
+
+import contextlib
+from collections import Counter
+
+import numpy as np
+
+from gpuproc.codecs.source import Source
+from gpuproc.core.errors import InputError
+from gpuproc.cuda.gpu import Buffer, Gpu
+from gpuproc.engine.messages import Recipe, Resident
+from gpuproc.engine.results import Stats
+
+
+class Residents:
+    """One that is too large or cannot be read goes the way of any companion, which also reports why."""
+
+    def __init__(self, gpu: Gpu, recipe: Recipe, most_bytes: int) -> None:
+        self.nbytes = 0
+        self._memory: dict[Resident, Buffer] = {}
+        self._unreported: Counter[str] = Counter()
+        for path in recipe.shared_companions:
+            with contextlib.suppress(InputError, MemoryError):
+                source = Source.open(path, recipe.settings.max_pixels)
+                if self.nbytes + source.header.spec.device_bytes <= most_bytes:
+                    self._keep(gpu, source)
+
+    def for_run(self, stats: Stats) -> tuple[Resident, ...]:
+        """The first run counts their decoding."""
+        stats.files.update(self._unreported)
+        self._unreported.clear()
+        return tuple(self._memory)
+
+    def close(self) -> None:
+        self._memory.clear()
+
+    def _keep(self, gpu: Gpu, source: Source) -> None:
+        # On the host, which is the quicker for a single file.
+        spec, pixels = source.header.spec, np.ascontiguousarray(source.decode())
+        with gpu.activated():
+            memory, stream = gpu.allocate(spec.device_bytes), gpu.new_stream()
+            row = spec.row_bytes
+            gpu.copy_rows(memory.ptr, spec.pitch, pixels.ctypes.data, row, row, spec.height, stream)
+            stream.synchronize()
+        self._memory[Resident(source.path, spec, memory.ptr)] = memory
+        self.nbytes += memory.nbytes
+        self._unreported[f"decode {source.header.format.name} cpu"] += 1

@@ -1,0 +1,1 @@
+"""score: how far predicted disparities are from the truth."""

@@ -1,0 +1,55 @@
+"""score on the command line: it prints its findings, and with -o writes pictures and their legend."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuproc.codecs import check_holds, format_for
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Array, Spec
+from gpuproc.io.naming import Naming
+from gpuproc.ops.request import Place, Request
+from gpuproc.ops.score.pictures import draw_legend
+from gpuproc.ops.score.step import Score
+from gpuproc.ops.score.table import ScoreTable
+from gpuproc.stereo.encoding import Encoding
+
+
+@dataclass(frozen=True, slots=True)
+class _Legend:
+    path: str
+    flag: str = "--legend"
+
+    def check(self, inputs: int) -> None:
+        try:
+            check_holds(format_for(self.path), Spec(1, 1, 3, np.dtype(np.uint8)))
+        except (InputError, UsageError) as error:
+            raise UsageError(f"--legend {self.path}: {error}") from error
+
+    def draw(self, step: Score) -> Array:
+        return draw_legend()
+
+
+def request(
+    place: Place, encoding: Encoding | str | None, csv: bool = False, legend: str | None = None, **fields: Any
+) -> Request:
+    if csv and place.json:
+        raise UsageError("give --json or --csv, not both")
+    if not place.is_last:
+        raise UsageError("score prints its results, so it must be the last step")
+    place.require_disparity("score")
+    if any(earlier.makes_depth for earlier in place.earlier):
+        raise UsageError("score needs disparities, and an earlier step has made depths")
+    step = Score(encoding=encoding or place.encoding, pictures=place.destination is not None, **fields)
+    if legend is None and place.destination is not None:
+        legend = _beside(place.destination)
+    figure = None if legend is None else _Legend(legend)
+    return Request(step, makes="a picture", table=ScoreTable(step.rules, csv), figure=figure)
+
+
+def _beside(pictures: Naming) -> str:
+    if pictures.is_file:
+        return os.path.splitext(pictures.location)[0] + "_legend.png"
+    return os.path.join(pictures.location, "legend.png")

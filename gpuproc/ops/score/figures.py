@@ -1,0 +1,156 @@
+"""From the sums over a map's pixels to the figures that people quote."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import add
+from typing import Any, NamedTuple
+
+from gpuproc.ops.score.options import KITTI, MIDDLEBURY
+
+Row = dict[str, Any]
+
+_HEADLINE = "count", "density", "epe", "rms", "d1"
+
+
+class Sums(NamedTuple):
+    """Over one selection of a map's `pixels`. Those `scored` have a truth, and those `predicted` both.
+
+    The rest are over the predicted: D1's `outliers`, their errors, and how many are `above` each threshold.
+    """
+
+    pixels: float
+    scored: float
+    predicted: float
+    outliers: float
+    errors: float
+    squares: float
+    above: tuple[float, ...]
+
+    def flat(self) -> tuple[float, ...]:
+        return (*self[:-1], *self.above)  # type: ignore[return-value]
+
+    @classmethod
+    def from_flat(cls, numbers: Sequence[float]) -> "Sums":
+        return cls._make((*numbers[:6], tuple(numbers[6:])))
+
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums.from_flat(list(map(add, self.flat(), other.flat())))
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    """A score. Shares are in per cent, and a figure over no pixel is None.
+
+    `row` has them all by name. `bad` is by threshold, and `table` has a benchmark's rows.
+    """
+
+    row: Row
+    sums: tuple[Sums, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def count(self) -> Any:
+        return self.row["count"]
+
+    @property
+    def density(self) -> Any:
+        return self.row["density"]
+
+    @property
+    def epe(self) -> Any:
+        return self.row["epe"]
+
+    @property
+    def rms(self) -> Any:
+        return self.row["rms"]
+
+    @property
+    def d1(self) -> Any:
+        return self.row["d1"]
+
+    @property
+    def bad(self) -> dict[float, Any]:
+        return {float(name): share for name, share in self._bad().items()}
+
+    @property
+    def table(self) -> dict[str, Row]:
+        table: dict[str, Row] = {}
+        for name, value in self.row.items():
+            region, _, column = name.rpartition(" ")
+            if region:
+                table.setdefault(region, {})[column] = value
+        return table
+
+    def as_json(self) -> Row:
+        fields = {name: self.row[name] for name in _HEADLINE} | {"bad": self._bad()}
+        return fields | {"table": table} if (table := self.table) else fields
+
+    def _bad(self) -> Row:
+        return {name[3:]: share for name, share in self.row.items() if name.startswith("bad")}
+
+
+class Rules(NamedTuple):
+    """Which figures there are. `Score.selections` gives the order of the sums."""
+
+    benchmark: str | None
+    thresholds: tuple[float, ...]
+
+    def figures(self, sums: Sequence[Sums]) -> Figures:
+        table: dict[str, Row] = {}
+        if self.benchmark == KITTI:
+            for region, parts in ("all", sums[:4]), ("noc", sums[4:]):
+                table[region], table[f"{region}_estimated"] = _kitti_rows(*parts)
+            row = self._headline(sums[0].plus(sums[1])) | {"density": table["all"]["density"]}
+        else:
+            row = self._headline(sums[0])
+        if self.benchmark == MIDDLEBURY:
+            table = {"nonocc": self._middlebury_row(sums[0]), "all": self._middlebury_row(sums[1])}
+        for region, cells in table.items():
+            row |= {f"{region} {column}": value for column, value in cells.items()}
+        return Figures(row, tuple(sums))
+
+    def blank(self) -> Figures:
+        """Every figure, over no pixel."""
+        return self.figures([Sums.from_flat([0] * (6 + len(self.thresholds)))] * 8)
+
+    def _headline(self, sums: Sums) -> Row:
+        holes = sums.scored - sums.predicted
+        return {
+            "count": int(sums.scored),
+            "density": _share(sums.predicted, sums.scored),
+            "epe": sums.errors / sums.predicted if sums.predicted else None,
+            "rms": math.sqrt(sums.squares / sums.predicted) if sums.predicted else None,
+            "d1": _d1(sums),
+            **self._shares("bad", sums, holes),
+        }
+
+    def _middlebury_row(self, sums: Sums) -> Row:
+        holes = sums.scored - sums.predicted
+        return {
+            "mask": _share(sums.scored, sums.pixels),
+            **self._shares("bad", sums, 0),
+            "invalid": _share(holes, sums.scored),
+            **self._shares("totbad", sums, holes),
+            "avgerr": sums.errors / sums.predicted if sums.predicted else None,
+        }
+
+    def _shares(self, name: str, sums: Sums, holes: float) -> Row:
+        pairs = zip(self.thresholds, sums.above, strict=True)
+        return {f"{name}{limit:.15g}": _share(above + holes, sums.scored) for limit, above in pairs}
+
+
+def _kitti_rows(background: Sums, foreground: Sums, *as_given: Sums) -> tuple[Row, Row]:
+    """D1 over every pixel once holes are filled, and over only those that were estimated."""
+    names, whole = ("d1_bg", "d1_fg", "d1_all"), as_given[0].plus(as_given[1])
+    density = {"density": _share(whole.predicted, whole.scored)}
+    filled = map(_d1, (background, foreground, background.plus(foreground)))
+    estimated = (_share(sums.outliers, sums.predicted) for sums in (*as_given, whole))
+    return dict(zip(names, filled, strict=True)) | density, dict(zip(names, estimated, strict=True)) | density
+
+
+def _d1(sums: Sums) -> float | None:
+    return _share(sums.outliers + sums.scored - sums.predicted, sums.scored)
+
+
+def _share(part: float, whole: float) -> float | None:
+    return 100 * part / whole if whole else None

@@ -1,0 +1,81 @@
+// What the kernels of score share: its jobs, and reading one pixel of any type.
+#pragma once
+#include "ops/mask.cuh"
+#include "ops/runs.cuh"
+#include "stereo/disparity.cuh"
+
+constexpr u32 THREADS = 256;
+constexpr u32 RUN = 512;
+constexpr u32 PER_LANE = RUN / WARP;
+// A block takes so many runs a warp, which makes light of the sum over its threads.
+constexpr u32 ROUNDS = 8;
+constexpr u32 THRESHOLDS = 5;
+
+enum Slot { PIXELS, SCORED, PREDICTED, OUTLIERS, ERRORS, SQUARES, ZEROS, UNEQUAL, UNEQUAL_TRUTH, ABOVE };
+constexpr u32 SLOTS = ABOVE + THRESHOLDS;
+
+struct Rows {
+    u8* data;
+    s64 pitch;
+
+    __device__ Image image() const { return {data, pitch, 0, 0}; }
+};
+
+struct Job {
+    Image truth;
+    Rows prediction, mask;  // `mask.data` is null when there is none
+    u8* target;             // f64[SLOTS][tiles], or a picture
+    const s32* used_rows;   // of a filled prediction, as `fill_rows` leaves them; else null
+    f64 limit;              // above 0 for Middlebury's rules
+    u32 tiles;
+    s16 zoom, whole;
+};
+
+// How a map of any type is read. `type` is a position in DISPARITY_TYPES.
+struct Reader {
+    Codec codec;
+    s32 type, channels;
+
+    __device__ f64 operator()(const u8* row, s64 x, bool& unequal) const {
+        return codec.decode(type == 0   ? load<u8>(row, x, unequal)
+                            : type == 1 ? load<u16>(row, x, unequal)
+                            : type == 2 ? load<s16>(row, x, unequal)
+                            : type == 3 ? load<s32>(row, x, unequal)
+                            : type == 4 ? load<f32>(row, x, unequal)
+                                        : load<f64>(row, x, unequal));
+    }
+
+    template <class T>
+    __device__ f64 load(const u8* row, s64 x, bool& unequal) const {
+        return codec.load(reinterpret_cast<const T*>(row), x, channels, unequal);
+    }
+};
+
+struct Rules {
+    Reader prediction, truth;
+    Mask mask;  // less its image, which is each job's own
+    f64 thresholds[THRESHOLDS];
+    f64 least;  // a prediction below it is a hole
+};
+
+// One pixel under any rules. Either value is NaN where there is none.
+struct Pixel {
+    f64 prediction, truth;
+    bool unequal = false, unequal_truth = false;
+
+    __device__ Pixel(const Job& job, const Rules& rules, s32 x, s32 y) {
+        truth = rules.truth(job.truth.row<const u8>(y), x, unequal_truth);
+        Mask mask = rules.mask;
+        mask.image = job.mask.image();
+        if (job.mask.data && !selects(mask, x, y)) truth = hole();
+        const s32 shift = job.zoom / 2;  // of 1, 2 and 4
+        s32 row = y >> shift;
+        if (job.used_rows && job.used_rows[0] >= 0) row = min(max(row, job.used_rows[0]), ~job.used_rows[1]);
+        prediction = rules.prediction(job.prediction.image().row<const u8>(row), x >> shift, unequal);
+        if (prediction < rules.least) prediction = hole();
+        if (job.limit > 0 && prediction == prediction) {
+            prediction = fmin(fmax(prediction * job.zoom, 0.0), job.limit);
+            if (job.whole) prediction = floor(prediction + 0.5);
+        }
+    }
+};

@@ -1,0 +1,98 @@
+"""Scores as text, CSV and JSON."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gpuproc.ops.printing import csv_line, path_cell
+from gpuproc.ops.score.figures import Figures, Row, Rules
+from gpuproc.ops.score.options import KITTI, MIDDLEBURY
+from gpuproc.ops.score.totals import Totals
+
+_TITLES = {"d1": "D1", "d1_bg": "D1-bg", "d1_fg": "D1-fg", "d1_all": "D1-all", "avgerr": "avgErr"}
+_KITTI_ROWS = {
+    "all": "All / All",
+    "all_estimated": "All / Est",
+    "noc": "Noc / All",
+    "noc_estimated": "Noc / Est",
+}
+_ERRORS = "epe", "rms", "avgerr"
+_COUNT_WIDTH, _WIDTH = 12, 7
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreTable:
+    rules: Rules
+    as_csv: bool
+    summarizes: bool = True
+
+    def heading(self) -> list[str]:
+        blank = self.rules.blank()
+        if self.as_csv:
+            return [",".join(["input", "over", *(name.replace(" ", "_") for name in blank.row)])]
+        return [_titles(self._rows(blank, "")[0][0], "file")]
+
+    def lines(self, path: str, finding: Figures) -> list[str]:
+        if self.as_csv:
+            return [_csv_line(path_cell(path), "file", finding)]
+        return [_line(*row) for row in self._rows(finding, path)]
+
+    def fields(self, finding: Figures | None) -> Row:
+        return finding.as_json() if finding else dict.fromkeys(self.rules.blank().as_json())
+
+    def summary_lines(self, summary: Totals) -> Iterator[str]:
+        pooled, mean, files = summary.pooled, summary.mean, summary.files
+        if pooled is None or mean is None:
+            if not self.as_csv:
+                yield f"no total, because only {files:,} of {files + summary.unscored:,} files were scored"
+        elif self.as_csv:
+            yield from (_csv_line("", "pooled", pooled), _csv_line("", "mean", mean))
+        else:
+            yield ""
+            of_files = f"{files:,} file{'s' * (files != 1)}"
+            yield from self.lines(f"pooled over the pixels of {of_files}", pooled)
+            yield from self.lines(f"mean of {of_files}", mean)
+            if self.rules.benchmark == KITTI:
+                yield from ("", _titles(pooled.table["all"], "KITTI 2015, pooled"))
+                yield from (_line(row, _KITTI_ROWS[name]) for name, row in pooled.table.items())
+            if files > 1 and summary.worst:
+                yield from ("", _titles(("d1", "epe"), "the worst files"))
+                yield from (_line({"d1": d1, "epe": epe}, path) for path, d1, epe in summary.worst)
+
+    def summary_fields(self, summary: Totals) -> Row:
+        pooled, mean = summary.pooled, summary.mean
+        return {
+            "files": summary.files,
+            "unscored": summary.unscored,
+            "pooled": pooled and pooled.as_json(),
+            "mean": mean and mean.as_json(),
+            "worst": [each._asdict() for each in summary.worst],
+        }
+
+    def _rows(self, figures: Figures, label: str) -> list[tuple[Row, str]]:
+        """The lines of text for one score."""
+        if self.rules.benchmark == MIDDLEBURY:
+            return [(row, f"{region:6}  {label}") for region, row in figures.table.items()]
+        if self.rules.benchmark == KITTI:
+            return [({"count": figures.count, "epe": figures.epe} | figures.table["all"], label)]
+        return [(figures.row, label)]
+
+
+def _width(name: str) -> int:
+    return _COUNT_WIDTH if name == "count" else max(_WIDTH, len(name))
+
+
+def _titles(names: Iterable[str], label: str) -> str:
+    return " ".join(_TITLES.get(name, name).rjust(_width(name)) for name in names) + f"  {label}"
+
+
+def _line(row: Row, label: str) -> str:
+    return " ".join(_cell(name, value).rjust(_width(name)) for name, value in row.items()) + f"  {label}"
+
+
+def _cell(name: str, value: Any) -> str:
+    return "-" if value is None else f"{value:.{0 if name == 'count' else 3 if name in _ERRORS else 2}f}"
+
+
+def _csv_line(path: str | None, over: str, figures: Figures) -> str:
+    return csv_line([path, over, *figures.row.values()])

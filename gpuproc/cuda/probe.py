@@ -6,6 +6,7 @@ import importlib.util
 import os
 import re
 import threading
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 OLDEST_ARCHITECTURE = 75
 
 _warmed_up: set[int] = set()
+_opened: set[int] = set()
 
 
 def parse_device(device: str | None, default: str = "auto") -> tuple[str, int]:
@@ -50,6 +52,7 @@ def open_gpu(index: int) -> "Gpu":
         raise FatalError(f"there is no cuda:{index}: {count} GPU(s) are visible")
     if importlib.util.find_spec("cupy") is None:
         raise FatalError("CuPy is not installed; `gpuproc info` gives the command")
+    from gpuproc.cuda.compiler import OLDEST_NVRTC, oldest_nvrtc_for, require_nvrtc
     from gpuproc.cuda.gpu import Gpu
 
     try:
@@ -65,7 +68,16 @@ def open_gpu(index: int) -> "Gpu":
         raise FatalError(f"{gpu.name} is sm_{gpu.architecture}; sm_{OLDEST_ARCHITECTURE} or later is needed")
     if importlib.util.find_spec("cuda.bindings") is None:
         raise FatalError("cuda-bindings is not installed; `gpuproc info` gives the command")
+    # Loading NVRTC takes time, so it is done here only for cards that an older one would not know.
+    if oldest_nvrtc_for(gpu.architecture) > OLDEST_NVRTC:
+        require_nvrtc(gpu.architecture)
+    _opened.add(index)
     return gpu
+
+
+def has_started() -> bool:
+    """Whether this process has paid for CUDA's start already."""
+    return bool(_opened)
 
 
 def has_driver() -> bool:
@@ -79,8 +91,11 @@ def visible_gpus() -> int:
     return count.value
 
 
-def warm_up(device: str | None) -> None:
-    """Make this the process's GPU, and create its context while NumPy and CuPy are imported."""
+def warm_up(device: str | None, is_worthwhile: Callable[[], bool]) -> None:
+    """Make this the process's GPU, and create its context while NumPy and CuPy are imported.
+
+    `is_worthwhile` is asked under `auto`, since a context that goes unused delays the exit.
+    """
 
     def create_context(index: int) -> None:
         handle, context, driver = ctypes.c_int(), ctypes.c_void_p(), _driver()
@@ -89,7 +104,7 @@ def warm_up(device: str | None) -> None:
 
     with contextlib.suppress(UsageError):
         kind, index = parse_device(device)
-        if kind != "cpu":
+        if kind == "cuda" or (kind == "auto" and has_driver() and is_worthwhile()):
             _warmed_up.add(index)
             # Else NumPy sets it as it is imported, and a `setenv` can crash the driver's `getenv`.
             os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")

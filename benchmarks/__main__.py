@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from benchmarks import endings, isolated, jobs, load, memory, million, rates, soak, startup
+from benchmarks import endings, isolated, jobs, load, memory, million, rates, score, soak, startup
 from benchmarks.bench import Bench
 from benchmarks.catalogue import JOBS
 from benchmarks.files import CORES, delete
@@ -28,6 +28,8 @@ PARTS = {
     "budgets": rates.BUDGETS,
     "kernels": isolated.KERNELS,
     "filters": isolated.FILTERS,
+    "score": score.SECTION,
+    "score-kernels": isolated.SCORE_KERNELS,
     "mixed": soak.MIXED,
     "giant": soak.GIANT,
     "million": million.SECTION,

@@ -42,6 +42,10 @@ SIGNATURES = {
     "ColorDisp": "ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None",
     "Filter": "kernel, separable=False, border='reflect101', border_value=0, reduce=None, keep_type=False",
     "Convert": "encoding=None, to_encoding=None",
+    "score": "prediction, truth, mask=None, *, encoding=None, truth_encoding=None, mask_value=None,"
+    " thresholds=None, benchmark=None, ndisp=None, truth_noc=None, objects=None, pictures=False, device=None",
+    "Score": "truth, encoding=None, truth_encoding=None, mask=None, mask_value=None, benchmark=None,"
+    " thresholds=None, ndisp=None, subset=False, pictures=False",
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=()",
     "Encoding": "scale=1.0, invalid=None",
     "Calibration": "q, size=None, description='Q as given'",
@@ -66,6 +70,8 @@ FLAGS = {
     " -q --quiet",
     "filter": "--kernel --separable --border --border-value --reduce --keep-type" + WRITING,
     "convert": "--to-encoding" + DISPARITY + WRITING,
+    "score": "--truth --truth-encoding --truth-scale --truth-invalid --mask --mask-value --benchmark"
+    " --thresholds --ndisp --subset --csv --legend" + DISPARITY + WRITING,
     "info": "--json",
 }
 CHOICES = {

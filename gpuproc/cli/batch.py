@@ -45,10 +45,12 @@ def run_batch(
     all_jobs = _plan(requests, destination, options)
     jobs = all_jobs if options.shard is None else take_shard(all_jobs, *options.shard)
     steps, last = [request.step for request in requests], requests[-1]
-    absent = lacking(steps, all_jobs, options.shard)
+    absent = lacking(steps, all_jobs)
     total = len(jobs) + len(absent.jobs)
     if options.dry_run:
         _list_plan(jobs, last.step.suffixes, options)
+        for result in absent:
+            complain(f"{result.input}: {result.error}")
         return 0
     settings = Settings(
         device=options.device,

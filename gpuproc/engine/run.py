@@ -64,7 +64,7 @@ def run(
     destination = None if output is None else Destination(os.fsdecode(output), format, name)
     jobs = plan(inputs, chain, destination, recursive=recursive, include=include, keep_repeats=output is None)
     own = jobs if shard is None else take_shard(jobs, *shard)
-    return results_of(own, jobs, chain, settings, cluster, lacking(chain, jobs, shard))
+    return results_of(own, jobs, chain, settings, cluster, lacking(chain, jobs))
 
 
 def results_of(

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from tests.cli.runner import records, run_cli
+from tests.ops import score_reference as scoring
 from tests.stereo.frames import HEIGHT, WIDTH, Frame, assert_points, read_cloud, read_image, save
 from tests.stereo.rigs import opencv_text
 from tests.support import ROOT
@@ -62,6 +63,32 @@ def test_kitti(follow):
         # The map's first 11.4 per cent run from black to blue.
         picture, share = read_image(f"pictures/{name}_10.png"), np.nan_to_num(frame.disparity) / 192 / 0.114
         np.testing.assert_allclose(picture[share < 0.95], np.outer(share[share < 0.95], (0, 0, 255)), atol=9)
+
+
+def test_kitti_scores(follow):
+    frame = prediction, occ, noc, objects = scoring.kitti_frame((9, 80), 0)
+    for folder, image in (
+        ("disp_occ_0", scoring.as_kitti(occ)),
+        ("disp_noc_0", scoring.as_kitti(noc)),
+        ("obj_map", objects),
+    ):
+        save(f"kitti2015/training/{folder}/000046_10.png", image)
+    save("predictions/000046_10.pfm", scoring.as_floats(prediction))
+    lines = follow("KITTI scores").splitlines()
+    official = next(line for line in lines if line.endswith("All / All")).split()
+    assert official[:4] == [f"{value:.2f}" for value in scoring.kitti_table([frame])["all"].values()]
+    assert lines[-1].split()[2] == f"{scoring.reference(prediction, noc)['epe']:.3f}"
+    np.testing.assert_array_equal(read_image("errors/000046_10.png").any(axis=2), ~np.isnan(occ))
+
+
+def test_middlebury_scores(follow):
+    scene = prediction, truth, mask = scoring.middlebury_scene((5, 20), 4, 0)
+    save("MiddEval3/trainingQ/Motorcycle/disp0SGM.pfm", scoring.as_floats(prediction))
+    save("MiddEval3/trainingQ/Motorcycle/calib.txt", "width=20\nndisp=25\n")
+    save("MiddEval3/trainingF/Motorcycle/disp0GT.pfm", scoring.as_floats(truth))
+    save("MiddEval3/trainingF/Motorcycle/mask0nocc.png", mask)
+    titles, row, *_ = map(str.split, follow("Middlebury scores").splitlines())
+    assert row[titles.index("avgErr")] == f"{scoring.middlebury_table(*scene, 100)['nonocc']['avgerr']:.3f}"
 
 
 def test_kitti_2012(follow):

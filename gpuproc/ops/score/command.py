@@ -46,7 +46,7 @@ def request(
     if legend is None and place.destination is not None:
         legend = _beside(place.destination)
     figure = None if legend is None else _Legend(legend)
-    return Request(step, makes="a picture", table=ScoreTable(step.rules, csv), figure=figure)
+    return Request(step, makes="a picture", table=ScoreTable(step.rules, csv, place.json), figure=figure)
 
 
 def _beside(pictures: Naming) -> str:

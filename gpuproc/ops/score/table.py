@@ -24,10 +24,13 @@ _COUNT_WIDTH, _WIDTH = 12, 7
 class ScoreTable:
     rules: Rules
     as_csv: bool
+    as_json: bool
     summarizes: bool = True
 
     def heading(self) -> list[str]:
         blank = self.rules.blank()
+        if self.as_json:
+            return []
         if self.as_csv:
             return [",".join(["input", "over", *(name.replace(" ", "_") for name in blank.row)])]
         return [_titles(self._rows(blank, "")[0][0], "file")]

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from gpuproc.codecs import check_holds, format_for
@@ -50,8 +49,11 @@ class Router:
         self._steps, self._max_pixels = recipe.steps, recipe.settings.max_pixels
         self._routes: dict[tuple[Any, ...], Route] = {}
         self._asked = [(at, step) for at, step in enumerate(self._steps) if overrides(step, *_BY_FILE)]
-        as_stored = takewhile(lambda step: step.reading is None, self._steps)
-        self._wary = [step for step in as_stored if overrides(step, "caution")]
+        self._wary = [
+            step
+            for at, step in enumerate(self._steps)
+            if overrides(step, "caution") and not any(earlier.reading for earlier in self._steps[:at])
+        ]
         self._folder = _working_folder() if self._wary else ""
         self.shared: dict[str, Source | None] = dict.fromkeys(recipe.shared_companions)
         self.decoded: dict[str, Array] = {}

@@ -168,7 +168,7 @@ class Step(ABC):
         return list(self.companion_paths(path, relative))
 
     def caution(self, path: str) -> str | None:
-        """A warning that the input's absolute path calls for. Not asked once a step has read disparities."""
+        """A warning that the input's absolute path calls for. Not asked after a step with a `reading`."""
         return None
 
     def lacking(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:

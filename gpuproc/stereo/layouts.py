@@ -75,13 +75,14 @@ def content_of(path: str) -> Content | None:
     return _BY_FOLDER.get(parent) if name.endswith(".png") else None
 
 
-def blending_caution(path: str, verb: str) -> str | None:
-    """For the `caution` of a step that would mix a file's pixels as a photograph's, such as by "blurred"."""
-    if (content := content_of(path)) is None:
+def mistaken(path: str, *, as_disparities: bool = False, as_labels: bool = False) -> str | None:
+    """The `caution` of a step that shrinks or enlarges the file as those, or else as a photograph."""
+    if (content := content_of(path)) is None or (as_disparities if content.encoding else as_labels):
         return None
+    taken = "disparities" if as_disparities else "labels" if as_labels else "a photograph"
     return (
-        f"its place or name shows {content.noun}, {verb} here like a photograph:"
-        f" give such files a run of their own with {content.option}"
+        f"its path shows {content.noun}, treated here as {taken}:"
+        f" pick such files with --include, for a run of their own with {content.option}"
     )
 
 

@@ -11,6 +11,7 @@ from gpuproc.ops.base import Reading, Step
 from gpuproc.ops.elements import as_element, check_element_type
 from gpuproc.ops.pyrdown.options import PyrDownOptions
 from gpuproc.stereo.encoding import as_encoding
+from gpuproc.stereo.layouts import mistaken
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class PyrDown(PyrDownOptions, Step):
     @property
     def blends(self) -> bool:
         return True
+
+    def caution(self, path: str) -> str | None:
+        return mistaken(path, as_disparities=self.encoding is not None)
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         if encoding := as_encoding(self.encoding):

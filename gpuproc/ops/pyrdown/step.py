@@ -13,6 +13,7 @@ from gpuproc.ops.holes import checked_channels
 from gpuproc.ops.pyrdown.options import PyrDownOptions
 from gpuproc.ops.shared_options import check_one_content
 from gpuproc.stereo.encoding import as_encoding
+from gpuproc.stereo.layouts import mistaken
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class PyrDown(PyrDownOptions, Step):
     @property
     def blends(self) -> bool:
         return not self.labels
+
+    def caution(self, path: str) -> str | None:
+        return mistaken(path, as_disparities=self.encoding is not None)
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         checked_channels("pyrdown", source, self.encoding, self.nodata)

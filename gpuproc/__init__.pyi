@@ -4,6 +4,7 @@ from gpuproc.core.errors import (
     Error as Error,
     FatalError as FatalError,
     InputError as InputError,
+    InputWarning as InputWarning,
     UsageError as UsageError,
 )
 from gpuproc.cuda.image import DeviceImage as DeviceImage

@@ -12,9 +12,9 @@ import numpy as np
 from gpuproc.codecs.gpu import FILE, SLACK
 from gpuproc.codecs.registry import read_header_of
 from gpuproc.core.errors import InputError
-from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Spec
 from gpuproc.cuda import probe
+from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images, spread
@@ -99,7 +99,7 @@ def decode_on_gpu(lane, decoder, files, headers=None):
     """Each file's pixels, or None if it is rejected. A sanitizer sees where each piece of memory ends."""
     rows, images = {}, {}
     for index, file in enumerate(files):
-        header = headers[index] if headers else read_header_of(bytes(file), MAX_PIXELS)
+        header = headers[index] if headers else read_header_of(bytes(file))
         start, size = decoder.extent(header, len(file))
         data = bytes(file[start : start + size])
         try:
@@ -115,6 +115,16 @@ def decode_on_gpu(lane, decoder, files, headers=None):
     lane.wait()
     decoded = {index: images[index].to_host() for index, bad in zip(rows, rejected, strict=True) if not bad}
     return [decoded.get(index) for index in range(len(files))]
+
+
+def encode_on_gpu(lane, encoder, image, format, options):
+    """One image's whole file."""
+    images = upload_table([image])
+    ptr, pitch, size, rows = (
+        int(np.ravel(each)[0]) for each in encoder.encode(lane, images, format, options).rows
+    )
+    lines = [lane.download(Buffer(ptr + row * pitch, size, None), np.uint8).tobytes() for row in range(rows)]
+    return b"".join(encoder.frame(memoryview(b"".join(lines)), Spec.of(image), format, options))
 
 
 def run_engine(steps, jobs, **settings):

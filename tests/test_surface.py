@@ -29,7 +29,7 @@ SIGNATURES = {
     "preview": "kernels",
     "summarize": "step, results",
     "Rig": "focal, baseline, cx=None, cy=None, doffs=0.0",
-    "imread": "path, *, max_pixels=268435456",
+    "imread": "path, *, max_pixels=268435456, frame=None, bands=None, orient=True, strict=False",
     "imwrite": "path, image, *, quality=95, subsampling='420'",
     "load_calibration": "path, cameras=None",
     "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=95,"

@@ -110,9 +110,15 @@ def _plan(requests: Sequence[Request], destination: Destination | None, options:
         figure.check(len(jobs))
     if options.quality or options.subsampling:
         extensions = (os.path.splitext(path)[1] for path in itertools.chain(drawn, jobs.outputs or ()))
-        if not any(extension and format_for(extension).name == "jpeg" for extension in extensions):
-            flag = "--quality" if options.quality else "--subsampling"
-            raise UsageError(f"{flag} is for JPEG, and no output is one: give --format jpg")
+        formats = [format_for(extension) for extension in set(extensions) if extension]
+        if options.quality and not any(format.has_quality for format in formats):
+            raise UsageError(
+                "--quality is for JPEG and other lossy formats, and no output is one: give --format jpg"
+            )
+        if options.subsampling and not any(format.name in ("jpeg", "avif", "heif") for format in formats):
+            raise UsageError(
+                "--subsampling is for JPEG, AVIF and HEIF, and no output is one: give --format jpg"
+            )
     return jobs
 
 

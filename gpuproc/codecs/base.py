@@ -1,16 +1,69 @@
 """What every file format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from gpuproc.choices import SUBSAMPLINGS
+from gpuproc.codecs.color import fitting_profile
 from gpuproc.core.errors import UsageError
+from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.tags import NO_TAGS, Tags
 
 # read(offset, size) gives up to `size` bytes of the file, fewer only at its end.
 ReadAt = Callable[[int, int], bytes]
+# Is told of slack: a fault in a file whose pixels are all there.
+Warn = Callable[[str], None]
+
+_LOSSES = {
+    "icc_profile": "ICC profile",
+    "cicp": "colour space (cICP)",
+    "gamma": "gamma (gAMA)",
+    "chromaticities": "primary colours (cHRM)",
+    "palette": "palette",
+    "nodata": "no-data value",
+    "geo": "GeoTIFF position",
+    "bits": "note that the samples have fewer than 16 bits",
+    "premultiplied": "note that the colours are premultiplied by alpha",
+    "unspecified": "note that the last channel is not alpha",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """A file is decoded with the options that its header was read with.
+
+    `frame` and `bands` count from 0; without them, several frames or over four channels are an error.
+    `strict` turns warnings into errors. `palette_ids` gives a palette PNG or TIFF as one channel of ids.
+    """
+
+    max_pixels: int = MAX_PIXELS
+    frame: int | None = None
+    bands: tuple[int, ...] | None = None
+    orient: bool = True
+    strict: bool = False
+    palette_ids: bool = False
+
+    def __post_init__(self) -> None:
+        if self.frame is not None:
+            if not _is_index(self.frame):
+                raise UsageError(f"frame is a whole number from 0 up; got {self.frame!r}")
+            object.__setattr__(self, "frame", int(self.frame))
+        if self.bands is not None:
+            bands = tuple(self.bands) if isinstance(self.bands, Iterable) else (self.bands,)
+            if not (1 <= len(bands) <= 4 and all(map(_is_index, bands))):
+                raise UsageError(f"bands are 1 to 4 channel numbers, counted from 0; got {self.bands!r}")
+            object.__setattr__(self, "bands", tuple(map(int, bands)))
+
+
+def _is_index(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
+
+
+DEFAULT_READING = ReadOptions()
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,38 +83,45 @@ class Header(NamedTuple):
     palette, tRNS or interlacing, and an 8-bit Huffman JPEG in grey or YCbCr.
     `samplings` has a JPEG's sampling factors, a byte for each component.
     `segments` is set for a TIFF whose strips or tiles hold those pixels in a form that the GPU takes.
+    `whole` is set when bands are picked, and is the header of all the channels.
     """
 
     format: "Format"
     spec: Spec
     orientation: int = 1
-    icc_profile: bytes | None = None
+    tags: Tags = NO_TAGS
     raw: RawLayout | None = None
     plain: bool = False
     samplings: bytes = b""
     progressive: bool = False
     segments: Any = None
+    frames: int = 1
+    warnings: tuple[str, ...] = ()
+    whole: "Header | None" = None
 
 
-@dataclass(frozen=True, slots=True)
-class Palette:
-    """Red, green and blue for each id from 0, and alpha for the first few. Ids past the end are black."""
+class Decoded(NamedTuple):
+    """The warnings include the header's."""
 
-    colors: bytes
-    alphas: bytes = b""
+    image: Array
+    warnings: tuple[str, ...]
 
-    def __post_init__(self) -> None:
-        if len(self.colors) not in range(3, 769, 3) or 3 * len(self.alphas) > len(self.colors):
-            raise ValueError("a palette has 1 to 256 colours of three bytes, and at most an alpha for each")
+
+class UnstatedQuality(int):
+    """A quality that nobody asked for: JPEG uses it, and the formats that can be lossless are."""
+
+
+DEFAULT_QUALITY: int = UnstatedQuality(95)
 
 
 class WriteOptions(NamedTuple):
-    """With a `palette`, a PNG of one-channel uint8 holds ids. Other images and formats ignore it."""
-
-    quality: int = 95
+    quality: int = DEFAULT_QUALITY
     subsampling: str = "420"
-    icc_profile: bytes | None = None
-    palette: Palette | None = None
+    tags: Tags = NO_TAGS
+
+    @property
+    def lossless(self) -> bool:
+        return isinstance(self.quality, UnstatedQuality)
 
 
 def subsampling_named(value: str | int) -> str:
@@ -76,16 +136,21 @@ class Format(ABC):
 
     name: str
     extensions: tuple[str, ...]
+    is_written = True
+    has_quality = False
+    # The fields of Tags that `encode` writes, and the meanings of a last channel that it keeps true.
+    carries: frozenset[str] = frozenset()
 
     @abstractmethod
     def matches(self, start: bytes) -> bool:
         """Whether a file whose first 32 bytes are `start` is of this format."""
 
     @abstractmethod
-    def read_header(self, read: ReadAt, file_size: int) -> Header: ...
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        """Of the chosen frame with all its channels. Limits, bands and `strict` are the registry's work."""
 
     @abstractmethod
-    def decode(self, data: Bytes, header: Header) -> Array:
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         """The whole file to a C-contiguous array of `header.spec`."""
 
     @abstractmethod
@@ -95,6 +160,18 @@ class Format(ABC):
     @abstractmethod
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         """The file's bytes, in pieces."""
+
+    def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
+        """In words, what `tags` say of such an image that its file would not."""
+        said = {name for name, value in zip(Tags._fields, tags, strict=True) if value is not None}
+        if spec.channels in (2, 4):
+            said.add(tags.last_channel)
+        has_ids = tags.palette is not None and spec.pixel_bytes == 1 and "palette" in self.carries
+        unfit = (
+            set() if fitting_profile(tags.icc_profile, 3 if has_ids else spec.channels) else {"icc_profile"}
+        )
+        lost = said - (self.carries - unfit)
+        return tuple(words for name, words in _LOSSES.items() if name in lost)
 
     def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout] | None:
         """The header and pixel layout, where a file is no more than those two."""

@@ -1,8 +1,12 @@
-"""The little that is done about colour: ICC profiles are carried along, and never applied."""
+"""The little that is done about colour and alpha. ICC profiles are carried along, and never applied."""
+
+from typing import Any
 
 import numpy as np
 
-from gpuproc.core.spec import Array
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Tags
 
 _ICC_HEADER_BYTES = 128
 
@@ -16,6 +20,50 @@ def fitting_profile(profile: bytes | None, channels: int) -> bytes | None:
 
 
 def inverted_cmyk_to_rgb(inverted: Array) -> Array:
-    """8-bit CMYK in which 255 is no ink, as JPEG stores it."""
-    product = inverted[..., :3] * inverted[..., 3:].astype(np.uint16)
-    return ((product + 127) // 255).astype(np.uint8)
+    """CMYK of 8 or 16 bits in which the greatest value is no ink, as JPEG stores it."""
+    greatest = np.iinfo(inverted.dtype).max
+    product = inverted[..., :3] * inverted[..., 3:4].astype(f"u{2 * inverted.itemsize}")
+    return ((product + greatest // 2) // greatest).astype(inverted.dtype)
+
+
+def unpremultiplied(image: Array) -> Array:
+    """Colour divided by the last channel, where that is above 0. Integers round down, as in Pillow."""
+    exact: Any = np.float32 if image.itemsize == 1 else np.float64
+    colors, alpha = image[..., :-1].astype(exact), image[..., -1:]
+    if image.dtype.kind != "f":
+        limits = np.iinfo(image.dtype)
+        colors *= np.where(alpha > 0, exact(limits.max), exact(1))
+    straight = image.copy()
+    with np.errstate(all="ignore"):
+        np.divide(colors, alpha, out=colors, where=alpha > 0)
+        straight[..., :-1] = colors if image.dtype.kind == "f" else colors.clip(limits.min, limits.max)
+    return straight
+
+
+def for_straight_alpha(image: Array, tags: Tags) -> Array:
+    """The image as an encoder wants it whose format knows no premultiplied alpha: packed, native bytes."""
+    spec = Spec.of(image)
+    # Codecs also check the stride of an axis of one, which only a fresh shape sets right.
+    image = np.ascontiguousarray(image, image.dtype.newbyteorder("=")).ravel().reshape(spec.shape)
+    return (
+        unpremultiplied(image) if tags.last_channel == "premultiplied" and spec.channels in (2, 4) else image
+    )
+
+
+def stored_bits(image: Array, tags: Tags, most: int, label: str) -> int:
+    """The depth to write integers at: the one they were read at, or else all that the format has."""
+    if image.dtype != np.uint16:
+        return 8 * image.itemsize
+    bits = min(tags.bits or most, most)
+    if bits < 16 and (greatest := int(image.max())) >> bits:
+        raise InputError(
+            f"{label} of {bits} bits cannot hold the value {greatest:,}; write .png or .tif instead"
+        )
+    return bits
+
+
+def cicp_of(primaries: int, transfer: int) -> bytes | None:
+    """For RGB of full range. None for sRGB, which needs no saying, and for what is unspecified."""
+    primaries, transfer = 1 if primaries == 2 else primaries, 13 if transfer == 2 else transfer
+    ordinary = (primaries, transfer) == (1, 13) or not (0 < primaries < 256 and 0 < transfer < 256)
+    return None if ordinary else bytes((primaries, transfer, 0, 1))

@@ -1,17 +1,21 @@
-"""OpenEXR: one flat part of up to four channels. The header is read here, the pixels by the library."""
+"""OpenEXR: flat parts, which are its frames. The header is read here, the pixels by the library."""
 
 import io
 import struct
+import sys
+import threading
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, Header, ReadAt, WriteOptions
-from gpuproc.codecs.reading import blame_file, from_memory, several_images
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.bands import CHOOSE
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.reading import blame_file, chosen_frame, damaged, from_memory, over_limit, unsupported
 from gpuproc.core.limits import MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.tags import LastChannel, Tags
 
 _MAGIC = b"v/1\x01"
 _TILED, _DEEP, _MULTIPART = 0x200, 0x800, 0x1000
@@ -21,47 +25,93 @@ _CHANNEL = struct.Struct("<i4xii")
 _UINT32, _FLOAT16, _FLOAT32 = np.dtype(np.uint32), np.dtype(np.float16), np.dtype(np.float32)
 _DELIVERED = {0: _UINT32, 1: _FLOAT32, 2: _FLOAT32}
 _WRITTEN_NAMES = {1: "Y", 2: "YA", 3: "RGB", 4: "RGBA"}
-_ORDERS = ("RGBA", "XYZW", "YA", "UVW")
+_NAMES_WITHOUT_ALPHA = {2: "UV", 4: "RGBX"}
+_ORDERS = ("RGBA", "XYZW", "YA", "UVW", "RGBX")
+_WANTED = (b"channels", b"dataWindow", b"type")
+_MAX_LISTED_CHANNELS = 12
+_STANDARD_OUTPUT = threading.Lock()
+
+
+class _Part(NamedTuple):
+    width: int
+    height: int
+    types: dict[str, np.dtype[Any]]
+    tiled: bool
 
 
 class _Layout(NamedTuple):
-    spec: Spec
-    names: list[str]
-    tiled: bool
+    parts: list[_Part]
+    multipart: bool
     table_offset: int
 
 
 class Exr(Format):
     name = "exr"
     extensions = (".exr",)
+    carries = frozenset(("premultiplied", "unspecified"))
 
     def matches(self, start: bytes) -> bool:
         return start.startswith(_MAGIC)
 
-    def read_header(self, read: ReadAt, file_size: int) -> Header:
-        return Header(self, _parse(read).spec)
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        parts = _parse(read).parts
+        part = parts[chosen_frame(options, len(parts), "parts")]
+        names = _band_names(part, options)
+        chosen = [names[band] for band in options.bands or () if band < len(names)] or names
+        if len({part.types[name] for name in chosen}) > 1:
+            raise unsupported(
+                f"the EXR mixes integer and floating-point channels, {_listed(names)}; {CHOOSE}"
+            )
+        # The library reads every part.
+        samples = sum(abs(each.width * each.height) * len(each.types) for each in parts)
+        if len(parts) > 1 and samples > 4 * options.max_pixels:
+            raise over_limit(
+                f"the EXR's parts together are over the limit of {options.max_pixels:,} pixels (--max-pixels)"
+            )
+        last: LastChannel = "alpha"
+        if len(names) == 2 or len(names) > 3:
+            last = "premultiplied" if _letter(names[:4][-1]) == "A" else "unspecified"
+        spec = Spec(part.width, part.height, len(names), part.types[chosen[0]])
+        return Header(self, spec, tags=Tags(last_channel=last), frames=len(parts))
 
-    def decode(self, data: Bytes, header: Header) -> Array:
-        library = _library()
-        from Imath import PixelType
-
-        layout = _parse(from_memory(data))
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
+        library, layout, frame = _library(), _parse(from_memory(data)), options.frame or 0
         _check_whole(data, layout)
-        spec = layout.spec
-        wanted = PixelType(PixelType.UINT if spec.dtype == _UINT32 else PixelType.FLOAT)
         with blame_file("EXR"):
-            # The newer File class does not raise over damaged pixels: it prints on standard output.
-            planes = library.InputFile(io.BytesIO(data)).channels(layout.names, wanted)
-            return np.stack([np.frombuffer(plane, spec.dtype) for plane in planes], -1).reshape(spec.shape)
+            # Over damaged pixels the library does not raise: it prints, and leaves the part out.
+            with _STANDARD_OUTPUT, redirect_stdout(_OtherThreadsOnly(sys.stdout)):  # type: ignore[type-var]
+                parts = library.File(io.BytesIO(data), separate_channels=True).parts
+            if len(parts) != len(layout.parts):
+                raise damaged("damaged EXR: its pixels fail to decompress")
+            planes = [
+                parts[frame].channels[name].pixels for name in _band_names(layout.parts[frame], options)
+            ]
+            # A channel of another type than the header's is one that was not picked.
+            with np.errstate(invalid="ignore"):
+                return np.stack(planes, -1, dtype=header.spec.dtype, casting="unsafe").reshape(
+                    header.spec.shape
+                )
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in (_FLOAT32, _FLOAT16, _UINT32)
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
-        library = _library()
+        library, last = _library(), options.tags.last_channel
         pixels = image.reshape(*image.shape[:2], -1)
-        names = _WRITTEN_NAMES[pixels.shape[2]]
+        names = (_WRITTEN_NAMES | _NAMES_WITHOUT_ALPHA if last == "unspecified" else _WRITTEN_NAMES)[
+            pixels.shape[2]
+        ]
         planes = {name: np.ascontiguousarray(pixels[..., index]) for index, name in enumerate(names)}
+        # EXR's alpha is premultiplied. What leaves 0 to 1 is some other quantity, whatever its label.
+        alpha = planes.get("A")
+        if (
+            alpha is not None
+            and last == "alpha"
+            and alpha.dtype.kind == "f"
+            and 0 <= alpha.min() <= alpha.max() <= 1
+        ):
+            with np.errstate(invalid="ignore"):
+                planes |= {name: planes[name] * alpha for name in names[:-1]}
         file = io.BytesIO()
         library.File({"compression": library.ZIP_COMPRESSION, "type": library.scanlineimage}, planes).write(
             file
@@ -69,33 +119,44 @@ class Exr(Format):
         return [file.getbuffer()]
 
 
+class _OtherThreadsOnly:
+    """A stream that drops what the thread that made it writes."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._thread = stream, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self._thread else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def _library() -> Any:
     try:
         import OpenEXR
     except ImportError:
-        raise InputError("EXR files need the OpenEXR package: pip install OpenEXR") from None
+        raise unsupported("EXR files need the exr extra: pip install OpenEXR") from None
     return OpenEXR
 
 
 def _parse(read: ReadAt) -> _Layout:
     flags = int.from_bytes(read(4, 4), "little")
-    if flags & _MULTIPART:
-        raise several_images("parts")
     if flags & _DEEP:
-        raise InputError("deep EXR files are not supported")
-    attributes, end = _attributes(read, (b"channels", b"dataWindow"))
-    try:
-        left, top, right, bottom = struct.unpack("<4i", attributes[b"dataWindow"])
-        types = _channel_types(attributes[b"channels"])
-    except (KeyError, struct.error, UnicodeDecodeError):
-        raise InputError("damaged EXR header: no valid channel list or data window") from None
-    if not 1 <= len(types) <= 4 or len({name.rpartition(".")[0] for name in types}) > 1:
-        raise InputError(f"the EXR has channels {list(types)[:8]}; an image is one layer of 1 to 4")
-    if len(set(types.values())) > 1:
-        raise InputError("the EXR mixes integer and floating-point channels")
-    names = _in_order(list(types))
-    spec = Spec(right - left + 1, bottom - top + 1, len(names), types[names[0]])
-    return _Layout(spec, names, bool(flags & _TILED), end)
+        raise unsupported("deep EXR files are not supported; flatten it first")
+    parts: list[_Part] = []
+    offset, multipart = 8, bool(flags & _MULTIPART)
+    while not parts or (multipart and read(offset, 1) != b"\0"):
+        attributes, offset = _attributes(read, offset)
+        try:
+            left, top, right, bottom = struct.unpack("<4i", attributes[b"dataWindow"])
+            types = _channel_types(attributes[b"channels"])
+            next(iter(types))
+        except (KeyError, StopIteration, struct.error, UnicodeDecodeError):
+            raise damaged("damaged EXR header: no valid channel list or data window") from None
+        tiled = attributes.get(b"type") == b"tiledimage" if multipart else bool(flags & _TILED)
+        parts.append(_Part(right - left + 1, bottom - top + 1, types, tiled))
+    return _Layout(parts, multipart, offset + multipart)
 
 
 def _check_whole(data: Bytes, layout: _Layout) -> None:
@@ -106,15 +167,15 @@ def _check_whole(data: Bytes, layout: _Layout) -> None:
     while position < first:
         offset = int.from_bytes(read(position, 8), "little")
         position, first, last = position + 8, min(first, offset), max(last, offset)
-    size_at = last + (16 if layout.tiled else 4)
+    number = int.from_bytes(read(last, 4), "little") % len(layout.parts)
+    size_at = last + 4 * layout.multipart + (16 if layout.parts[number].tiled else 4)
     if first != position or size_at + 4 + int.from_bytes(read(size_at, 4), "little") > len(data):
-        raise InputError("the EXR is truncated, or its table of offsets is damaged")
+        raise damaged("the EXR is truncated, or its table of offsets is damaged")
 
 
-def _attributes(read: ReadAt, wanted: tuple[bytes, ...]) -> tuple[dict[bytes, bytes], int]:
-    """The wanted attributes, and where the header ends."""
+def _attributes(read: ReadAt, offset: int) -> tuple[dict[bytes, bytes], int]:
+    """The wanted attributes of one part, and where its header ends."""
     found: dict[bytes, bytes] = {}
-    offset = 8
     for _ in range(MAX_HEADER_SEGMENTS):
         head = read(offset, 2 * _MAX_NAME_BYTES + 4)
         if head[:1] == b"\0":
@@ -124,10 +185,10 @@ def _attributes(read: ReadAt, wanted: tuple[bytes, ...]) -> tuple[dict[bytes, by
             break
         size = int.from_bytes(fields[2][:4], "little")
         offset += len(fields[0]) + len(fields[1]) + 6
-        if fields[0] in wanted:
+        if fields[0] in _WANTED:
             found[fields[0]] = read(offset, min(size, _MAX_CHANNEL_LIST_BYTES))
         offset += size
-    raise InputError("the EXR header is damaged or truncated")
+    raise damaged("the EXR header is damaged or truncated")
 
 
 def _channel_types(listing: bytes) -> dict[str, np.dtype[Any]]:
@@ -136,18 +197,41 @@ def _channel_types(listing: bytes) -> dict[str, np.dtype[Any]]:
         name, _, listing = listing.partition(b"\0")
         kind, *sampling = _CHANNEL.unpack_from(listing)
         if sampling != [1, 1]:
-            raise InputError("EXR files with subsampled channels are not supported")
+            raise unsupported("EXR files with subsampled channels are not supported")
         types[name.decode()] = _DELIVERED[kind]
         listing = listing[_CHANNEL.size :]
     return types
 
 
-def _in_order(names: list[str]) -> list[str]:
-    """Files list their channels alphabetically, which would make RGBA into ABGR."""
-    letters = [name.rpartition(".")[2].upper() for name in names]
-    for order in _ORDERS:
-        if set(letters) <= set(order):
-            return [name for _, name in sorted(zip(map(order.index, letters), names, strict=True))]
-    if len(names) == 1:
-        return names
-    raise InputError(f"the EXR has channels {names}, whose order is not known; expected RGBA, XYZ or YA")
+def _band_names(part: _Part, options: ReadOptions) -> list[str]:
+    """Layer by layer, with colour first. Files list channels alphabetically, which makes RGBA into ABGR."""
+    layers: dict[str, set[str]] = {}
+    for name in part.types:
+        layers.setdefault(name.rpartition(".")[0], set()).add(_letter(name))
+    orders = {
+        layer: next((each for each in _ORDERS if letters <= set(each)), "")
+        for layer, letters in layers.items()
+    }
+
+    def place(name: str) -> tuple[str, int, str]:
+        layer = name.rpartition(".")[0]
+        order = [*(orders[layer] or _ORDERS[0]), _letter(name)]
+        return layer, order.index(_letter(name)), name
+
+    names = sorted(part.types, key=place)
+    if (
+        options.bands is None
+        and len(names) > 1
+        and not (len(names) <= 4 and len(layers) == 1 and all(orders.values()))
+    ):
+        raise unsupported(f"the EXR has the channels {_listed(names)}, which are not one picture; {CHOOSE}")
+    return names
+
+
+def _letter(name: str) -> str:
+    return name.rpartition(".")[2].upper()
+
+
+def _listed(names: list[str]) -> str:
+    listed = ", ".join(f"{band} {name[-30:]!r}" for band, name in enumerate(names[:_MAX_LISTED_CHANNELS]))
+    return listed + (f" and {more} more" if (more := len(names) - _MAX_LISTED_CHANNELS) > 0 else "")

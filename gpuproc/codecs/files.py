@@ -1,47 +1,84 @@
 """Read and write one image file."""
 
 import os
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from gpuproc import codecs
-from gpuproc.codecs.base import WriteOptions, subsampling_named
-from gpuproc.core.errors import InputError, UsageError
+from gpuproc.codecs.base import DEFAULT_QUALITY, Decoded, ReadOptions, WriteOptions, subsampling_named
+from gpuproc.codecs.reading import from_memory, over_limit
+from gpuproc.core.errors import InputError, InputWarning, UsageError
 from gpuproc.core.limits import MAX_PIXELS
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.tags import ARRAY_TAGS
 
 
-def imread(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Array:
+def imread(
+    path: str | os.PathLike[str] | Bytes | BinaryIO,
+    *,
+    max_pixels: int = MAX_PIXELS,
+    frame: int | None = None,
+    bands: Sequence[int] | None = None,
+    orient: bool = True,
+    strict: bool = False,
+) -> Array:
     """Read an image as (height, width) or (height, width, channels), in RGB order and upright.
 
-    The format is told from the content, and the element type is the one stored. A damaged file, a file
-    of several pages and one of more than `max_pixels` raise InputError; a missing one raises OSError.
+    `path` may also be a file's bytes, or an open binary file, which is read from where it stands. The format
+    is told from the content, and the element type is the one stored. `frame` picks a page or frame and
+    `bands` up to four channels, both from 0. `orient=False` keeps the stored pixel grid.
+
+    A damaged file and one of more than `max_pixels` raise InputError; a missing one raises OSError. A file
+    with a harmless fault is read with an InputWarning, or under `strict` raises InputError.
 
     >>> disparity = gpuproc.imread("disp0.pfm")
     """
-    with open(path, "rb") as file:
+    options = ReadOptions(max_pixels, frame, bands, orient, strict)  # type: ignore[arg-type]
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else getattr(path, "name", None)
+    named = isinstance(name, str)
+    try:
+        try:
+            image, slack = _read(path, options)
+        except MemoryError:
+            raise over_limit("not enough memory to read the file") from None
+    except InputError as error:
+        raise (error.about(str(name)) if named else error) from None
+    for warning in slack:
+        warnings.warn(f"{name}: {warning}" if named else warning, InputWarning, stacklevel=2)
+    return image
+
+
+def _read(source: Any, options: ReadOptions) -> Decoded:
+    if hasattr(source, "read") and not isinstance(source, os.PathLike):
+        if not isinstance(source.read(0), bytes):
+            raise UsageError('the file is open as text; open it with mode "rb"')
+        source = source.read()
+    if isinstance(source, Bytes):
+        data = memoryview(source).cast("B") if len(source) else b""
+        return codecs.decode(data, codecs.read_header(from_memory(data), len(data), options), options)
+    with open(source, "rb") as file:
 
         def read(offset: int, size: int) -> bytes:
-            file.seek(offset)
-            return file.read(size)
+            # A damaged header can ask for any place and any size.
+            file.seek(min(offset, file_size))
+            return file.read(min(size, file_size))
 
-        try:
-            file_size = file.seek(0, os.SEEK_END)
-            header = codecs.read_header(read, file_size, max_pixels)
-            return codecs.decode(read(0, file_size), header)
-        except MemoryError:
-            raise InputError(f"{os.fspath(path)}: not enough memory to read the file") from None
-        except InputError as error:
-            raise InputError(f"{os.fspath(path)}: {error}") from None
+        file_size = file.seek(0, os.SEEK_END)
+        header = codecs.read_header(read, file_size, options)
+        return codecs.decode(read(0, file_size), header, options)
 
 
-def imwrite(path: str | os.PathLike[str], image: Any, *, quality: int = 95, subsampling: str = "420") -> None:
+def imwrite(
+    path: str | os.PathLike[str], image: Any, *, quality: int = DEFAULT_QUALITY, subsampling: str = "420"
+) -> None:
     """Write a host or device image in the format that the extension names, replacing any file there.
 
     The file appears whole or not at all, and missing folders are made. A format that cannot hold the
-    image raises InputError, which names one that can. `quality`, 1 to 100, and `subsampling`, "420"
-    or "444", are for JPEG.
+    image raises InputError, which names one that can. `quality`, 1 to 100, is JPEG's. WebP, AVIF,
+    HEIF, JPEG 2000 and JPEG XL are lossless unless it is given. `subsampling` is "420" or "444".
 
     >>> gpuproc.imwrite("half.png", gpuproc.pyrdown(image))
     """
@@ -51,7 +88,9 @@ def imwrite(path: str | os.PathLike[str], image: Any, *, quality: int = 95, subs
     format = codecs.format_for(path)
     if not isinstance(quality, int | np.integer) or not 1 <= quality <= 100:
         raise UsageError(f"quality must be a whole number from 1 to 100; got {quality!r}")
-    options = WriteOptions(int(quality), subsampling_named(subsampling))
+    options = WriteOptions(
+        quality if isinstance(quality, int) else int(quality), subsampling_named(subsampling), ARRAY_TAGS
+    )
     try:
         if isinstance(image, np.ndarray) and image.dtype.names:
             image = image.astype(image.dtype.newbyteorder("="), copy=False)
@@ -62,4 +101,4 @@ def imwrite(path: str | os.PathLike[str], image: Any, *, quality: int = 95, subs
         codecs.check_holds(format, spec)
         write_files([(os.fspath(path), format.encode(image, options))], "overwrite")
     except InputError as error:
-        raise InputError(f"{os.fspath(path)}: {error}") from None
+        raise error.about(os.fspath(path)) from None

@@ -1,15 +1,16 @@
 """NumPy's NPY. The header is matched, not evaluated, and objects are never unpickled."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuproc.codecs.base import Header, RawLayout, ReadAt
+from gpuproc.codecs.base import Header, RawLayout, ReadAt, ReadOptions, Warn
 from gpuproc.codecs.raw import RawFormat, payload
-from gpuproc.codecs.reading import from_memory, several_images
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.reading import damaged, from_memory, unsupported
 from gpuproc.core.spec import Array, Bytes, Spec, round_up
+from gpuproc.core.tags import ARRAY_TAGS
 
 _MAGIC = b"\x93NUMPY"
 _MAX_TEXT_BYTES = 65535
@@ -22,6 +23,7 @@ _NUMBERS = {
 }
 # Masks are often saved as booleans, which are delivered as 0 and 1.
 _READABLE = _NUMBERS | {b"b1": np.dtype(np.uint8)}
+_UNREADABLE = {b"O": "objects", b"c": "complex numbers", b"U": "text", b"S": "text"}
 NUMERIC_TYPES = frozenset(_NUMBERS.values())
 
 
@@ -29,7 +31,7 @@ class _Fields(NamedTuple):
     spec: Spec
     layout: RawLayout
     fortran_order: bool
-    boolean: bool
+    code: bytes
 
 
 class Npy(RawFormat):
@@ -39,25 +41,37 @@ class Npy(RawFormat):
     def matches(self, start: bytes) -> bool:
         return start.startswith(_MAGIC)
 
-    def read_header(self, read: ReadAt, file_size: int) -> Header:
-        spec, layout, fortran_order, boolean = _parse(read)
-        end = layout.offset + spec.nbytes
-        if file_size > end and spec.nbytes:
+    def read_one(self, read: ReadAt, size: int, options: ReadOptions) -> tuple[Header, int]:
+        spec, layout, fortran_order, code = _parse(read)
+        if spec.channels > 4 and options.bands is None:
+            raise unsupported(
+                f"the array's shape is {spec.shape}; if it has {spec.channels} channels, choose up to 4 with "
+                "--bands (in Python, bands=), and if it is a stack of images, save each by itself"
+            )
+        end, following, warnings = layout.offset + spec.nbytes, 0, tuple[str, ...]()
+        if size > end and spec.nbytes:
             if read(end, len(_MAGIC)) == _MAGIC:
-                raise several_images("arrays, one after another")
-            raise InputError(f"the file is {file_size - end:,} bytes longer than its NPY header says")
-        return Header(self, spec, raw=None if fortran_order or boolean else layout)
+                following = end
+            else:
+                warnings = (f"the file is {size - end:,} bytes longer than its NPY header says",)
+        if code == b"f2":
+            spec = replace(spec, dtype=np.dtype(np.float32))
+        raw = None if fortran_order or code in (b"b1", b"f2") else layout
+        return Header(self, spec, 1, ARRAY_TAGS, raw, warnings=warnings), following
 
-    def decode(self, data: Bytes, header: Header) -> Array:
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         if header.raw is not None:
-            return super().decode(data, header)
-        spec, layout, fortran_order, boolean = _parse(from_memory(data))
+            return super().decode(data, header, options, warn)
+        data = memoryview(data)[self.locate(from_memory(data), len(data), options)[1] :]
+        spec, layout, fortran_order, code = _parse(from_memory(data))
         stored = spec.dtype.newbyteorder(">" if layout.big_endian else "<")
         values = payload(data, layout.offset, spec.nbytes).view(stored)
-        if boolean:
+        if code == b"b1":
             # True is any byte but zero: in masks that came from Pillow it is 255.
             values = values != 0
-        return values.reshape(spec.shape, order="F" if fortran_order else "C").astype(spec.dtype, order="C")
+        return values.reshape(spec.shape, order="F" if fortran_order else "C").astype(
+            header.spec.dtype, order="C"
+        )
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in NUMERIC_TYPES
@@ -72,22 +86,37 @@ class Npy(RawFormat):
 def _parse(read: ReadAt) -> _Fields:
     start = read(0, 12)
     if start[6:8] not in (b"\1\0", b"\2\0", b"\3\0"):
-        raise InputError("damaged NPY header: unknown version")
+        raise damaged("damaged NPY header: unknown version")
     text_offset = 10 if start[6] == 1 else 12
     length = int.from_bytes(start[8:text_offset], "little")
     text = read(text_offset, min(length, _MAX_TEXT_BYTES))
     descr, order, shape = _DESCR.search(text), _ORDER.search(text), _SHAPE.search(text)
     if not (descr and order and shape and len(text) == length and text.rstrip().endswith(b"}")):
-        raise InputError("damaged NPY header: expected a type, an order and a shape")
+        raise damaged("damaged NPY header: expected a type, an order and a shape")
     dtype = _READABLE.get(descr[2])
     if dtype is None:
-        kind = "records" if descr[2] is None else "objects" if descr[2][:1] == b"O" else descr[2].decode()
-        raise InputError(f"the array holds {kind}; an image holds integers or floats")
-    sides = tuple(map(int, shape[1].replace(b",", b" ").replace(b"L", b"").split()))
-    channels = sides[2] if len(sides) == 3 else 1
-    if len(sides) not in (2, 3) or not 1 <= channels <= 4:
-        raise InputError(
-            f"the array's shape is {sides}; an image is (height, width) or (height, width, 1 to 4 channels)"
+        kind = (
+            "records" if descr[2] is None else _UNREADABLE.get(descr[2][:1], f"the type {descr[2].decode()}")
         )
+        raise unsupported(f"the array holds {kind}; an image holds integers or floats")
+    sides = tuple(map(int, shape[1].replace(b",", b" ").replace(b"L", b"").split()))
+    height, width, channels = _image_sides(sides)
     layout = RawLayout(text_offset + length, big_endian=descr[1] == b">" and dtype.itemsize > 1)
-    return _Fields(Spec(sides[1], sides[0], channels, dtype), layout, order[1] == b"True", descr[2] == b"b1")
+    return _Fields(Spec(width, height, channels, dtype), layout, order[1] == b"True", descr[2])
+
+
+def _image_sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Networks put sides of 1 in front, for the batch and the channel."""
+    sides = shape
+    if len(shape) > 3 or (len(shape) == 3 and shape[2] > 4):
+        while len(sides) > 2 and sides[0] == 1:
+            sides = sides[1:]
+    if len(sides) == 3 and sides[0] <= 4 < sides[2]:
+        raise unsupported(
+            f"the array's shape is {shape}, and channels must come last; save np.moveaxis(array, -3, -1)"
+        )
+    if len(sides) not in (2, 3) or 0 in sides[2:]:
+        raise unsupported(
+            f"the array's shape is {shape}; an image is (height, width) or (height, width, channels)"
+        )
+    return (*sides, 1)[:3]

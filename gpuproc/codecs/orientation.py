@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Affine
 
 ORIENTATION_TAG = 274
 _BYTE_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
@@ -37,6 +38,13 @@ def directory_entries(block: bytes) -> Iterator[tuple[str, int, int, bytes]]:
 
 def upright_spec(width: int, height: int, channels: int, dtype: np.dtype[Any], orientation: int) -> Spec:
     return Spec(height, width, channels, dtype) if orientation >= 5 else Spec(width, height, channels, dtype)
+
+
+def upright_to_stored(width: int, height: int, orientation: int) -> Affine:
+    """Where each upright pixel lies among `width` x `height` stored ones."""
+    sign_x, x0 = (-1, width - 1) if orientation in (2, 3, 7, 8) else (1, 0)
+    sign_y, y0 = (-1, height - 1) if orientation in (3, 4, 6, 7) else (1, 0)
+    return ((0, sign_x, x0), (sign_y, 0, y0)) if orientation >= 5 else ((sign_x, 0, x0), (0, sign_y, y0))
 
 
 def upright(array: Array, orientation: int) -> Array:

@@ -2,8 +2,8 @@
 
 from typing import NoReturn
 
-from gpuproc.codecs.base import Format, Header, ReadAt
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn
+from gpuproc.codecs.reading import unsupported
 from gpuproc.core.spec import Bytes
 
 
@@ -11,8 +11,8 @@ class OutputOnly(Format):
     def matches(self, start: bytes) -> bool:
         return False
 
-    def read_header(self, read: ReadAt, file_size: int) -> NoReturn:
-        raise InputError(f"{self.name.upper()} files are written, not read")
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> NoReturn:
+        raise unsupported(f"{self.name.upper()} files are written, not read")
 
-    def decode(self, data: Bytes, header: Header) -> NoReturn:
-        raise InputError(f"{self.name.upper()} files are written, not read")
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> NoReturn:
+        raise unsupported(f"{self.name.upper()} files are written, not read")

@@ -4,10 +4,9 @@ import re
 
 import numpy as np
 
-from gpuproc.codecs.base import Header, RawLayout, ReadAt
+from gpuproc.codecs.base import Header, RawLayout, ReadAt, ReadOptions
 from gpuproc.codecs.raw import RawFormat, find_payload
-from gpuproc.codecs.reading import BLOCK
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.reading import BLOCK, damaged
 from gpuproc.core.spec import Spec
 
 _GAP = rb"(?:\s|#[^\r\n]*+)++"
@@ -25,16 +24,17 @@ class Pfm(RawFormat):
     def matches(self, start: bytes) -> bool:
         return start[:2] in (b"Pf", b"PF") and start[2:3].isspace()
 
-    def read_header(self, read: ReadAt, file_size: int) -> Header:
+    def read_one(self, read: ReadAt, size: int, options: ReadOptions) -> tuple[Header, int]:
         match = _HEADER.match(read(0, BLOCK))
         if match is None:
-            raise InputError("damaged PFM header: expected a width, a height and a scale")
+            raise damaged("damaged PFM header: expected a width, a height and a scale")
         kind, width, height, scale = match.groups()
         if float(scale) == 0:
-            raise InputError("damaged PFM header: a scale of 0 gives no byte order")
+            raise damaged("damaged PFM header: a scale of 0 gives no byte order")
         spec = Spec(int(width), int(height), 3 if kind == b"F" else 1, _FLOAT32)
-        offset = find_payload(read, file_size, match.end(), spec.nbytes)
-        return Header(self, spec, raw=RawLayout(offset, True, not scale.startswith(b"-")))
+        offset, following, warnings = find_payload(read, size, match.end(), spec)
+        layout = RawLayout(offset, True, not scale.startswith(b"-"))
+        return Header(self, spec, raw=layout, warnings=warnings), following
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype == _FLOAT32 and spec.channels in (1, 3)

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuproc.codecs.base import Header, RawLayout, ReadAt
+from gpuproc.codecs.base import Header, RawLayout, ReadAt, ReadOptions, Warn
 from gpuproc.codecs.raw import RawFormat, find_payload, payload
-from gpuproc.codecs.reading import BLOCK, from_memory, several_images
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.reading import BLOCK, damaged, from_memory, unsupported
 from gpuproc.core.limits import MAX_HEADER_BYTES
 from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
 
@@ -30,30 +29,30 @@ class Pnm(RawFormat):
 
     def __init__(self, extension: str, channels: tuple[int, ...]) -> None:
         self.extensions = (extension,)
-        self._channels = channels
+        self._channels, self.is_written = channels, bool(channels)
 
     def matches(self, start: bytes) -> bool:
         return start[:1] == b"P" and len(start) > 2 and start[1] in b"123456" and start[2] in b"# \t\n\r"
 
-    def read_header(self, read: ReadAt, file_size: int) -> Header:
-        kind, spec, _, end = _parse(read(0, BLOCK), read if file_size > BLOCK else None)
-        if kind < 5:
-            return Header(self, spec)
-        offset = find_payload(read, file_size, end, spec.nbytes)
-        return Header(self, spec, raw=RawLayout(offset, big_endian=spec.dtype == _UINT16))
+    def read_one(self, read: ReadAt, size: int, options: ReadOptions) -> tuple[Header, int]:
+        kind, spec, _, end = _parse(read(0, BLOCK), read if size > BLOCK else None)
+        if kind < 4:
+            return Header(self, spec), 0
+        offset, following, warnings = find_payload(read, size, end, _packed(spec) if kind == 4 else spec)
+        raw = None if kind == 4 else RawLayout(offset, big_endian=spec.dtype == _UINT16)
+        return Header(self, spec, raw=raw, warnings=warnings), following
 
-    def decode(self, data: Bytes, header: Header) -> Array:
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         if header.raw is not None:
-            return super().decode(data, header)
-        content = bytes(data)
+            return super().decode(data, header, options, warn)
+        content = bytes(data[self.locate(from_memory(data), len(data), options)[1] :])
         kind, spec, maxval, end = _parse(content, None)
         if kind == 4:
-            size = ceil_div(spec.width, 8) * spec.height
-            offset = find_payload(from_memory(content), len(content), end, size)
-            packed = payload(content, offset, size).reshape(spec.height, -1)
+            offset = find_payload(from_memory(content), len(content), end, _packed(spec)).offset
+            packed = payload(content, offset, _packed(spec).nbytes).reshape(spec.height, -1)
             values = np.unpackbits(packed, axis=1, count=spec.width)
         else:
-            values = _parse_samples(content[end:], kind, spec.pixels * spec.channels, maxval)
+            values = _parse_samples(content[end:], kind, spec.pixels * spec.channels, maxval, warn)
         image = values.astype(spec.dtype).reshape(spec.shape)
         # In a bitmap 1 is black.
         return (1 - image) * np.uint8(255) if kind in (1, 4) else image
@@ -73,27 +72,37 @@ def _parse(start: bytes, read_more: ReadAt | None) -> _Fields:
     if match is None and read_more is not None:
         match = _HEADER.match(read_more(0, MAX_HEADER_BYTES))
     if match is None:
-        raise InputError("damaged PGM or PPM header: expected a width, a height and a maxval")
+        raise damaged("damaged PGM or PPM header: expected a width, a height and a maxval")
     kind, maxval = int(match[1] or match[2]), int(match[5] or 1)
     if not 1 <= maxval <= 65535:
-        raise InputError(f"damaged PGM or PPM header: the maxval is {maxval}, not 1 to 65535")
+        raise damaged(f"damaged PGM or PPM header: the maxval is {maxval}, not 1 to 65535")
     spec = Spec(int(match[3]), int(match[4]), 3 if kind in (3, 6) else 1, _UINT16 if maxval > 255 else _UINT8)
     return _Fields(kind, spec, maxval, match.end())
 
 
-def _parse_samples(text: bytes, kind: int, count: int, maxval: int) -> Array:
+def _packed(bitmap: Spec) -> Spec:
+    return Spec(ceil_div(bitmap.width, 8), bitmap.height, 1, _UINT8)
+
+
+def _parse_samples(text: bytes, kind: int, count: int, maxval: int, warn: Warn) -> Array:
     text = re.sub(rb"#[^\r\n]*", b"", text)
     digits = text.translate(None, _WHITESPACE)
     if not digits.isdigit():
         if re.search(rb"P[1-6]\s", text):
-            raise several_images("images, one after another")
-        raise InputError("the samples of this ASCII image are missing, or are not all whole numbers")
+            raise unsupported("the file holds several images as text, one after another; split it first")
+        # Words or a DOS end-of-file mark may follow the last sample, so long as no number does.
+        if trailer := re.search(rb"(?<=\d)[\s\0\x1a]\D*+\Z", text):
+            warn("the file goes on after its last sample")
+            text = text[: trailer.start()]
+            digits = text.translate(None, _WHITESPACE)
+    if not digits.isdigit():
+        raise damaged("the samples of this ASCII image are missing, or are not all whole numbers")
     # A bitmap's digits need no space between them. Floats take any run of digits without wrapping round.
     values = np.frombuffer(digits, np.uint8) - ord("0") if kind == 1 else np.fromstring(text, float, sep=" ")
     if len(values) != count:
-        raise InputError(f"the header promises {count:,} samples, and the file has {len(values):,}")
+        raise damaged(f"the header promises {count:,} samples, and the file has {len(values):,}")
     if values.max() > maxval:
-        raise InputError(f"a sample is above the header's maxval of {maxval}")
+        raise damaged(f"a sample is above the header's maxval of {maxval}")
     return values
 
 

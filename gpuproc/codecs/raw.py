@@ -1,23 +1,52 @@
 """Formats that are a short header and then the pixels as they lie in memory."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, Header, RawLayout, ReadAt, WriteOptions
-from gpuproc.codecs.reading import several_images
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.base import Format, Header, RawLayout, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.reading import chosen_frame, damaged, over_limit, shifted
+from gpuproc.core.limits import MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Array, Bytes, Spec
 
 _MAX_STRAY_WHITESPACE = 64
+_NEXT_IMAGE = re.compile(rb"\s*P([1-6fF])[\s#]")
 
 
 class RawFormat(Format):
+    """Files that are joined end to end are the frames of one."""
+
     @abstractmethod
     def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout]: ...
 
-    def decode(self, data: Bytes, header: Header) -> Array:
+    @abstractmethod
+    def read_one(self, read: ReadAt, size: int, options: ReadOptions) -> tuple[Header, int]:
+        """The header of the image that comes first, and where the next one starts, or 0."""
+
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        return self.locate(read, file_size, options)[0]
+
+    def locate(self, read: ReadAt, file_size: int, options: ReadOptions) -> tuple[Header, int]:
+        """The chosen image's header, and where that starts."""
+        header, step = self.read_one(read, file_size, options)
+        if not step:
+            return header, 0
+        found = [(header, start := 0)]
+        while step:
+            if len(found) == MAX_HEADER_SEGMENTS:
+                raise over_limit(f"the file has over {MAX_HEADER_SEGMENTS:,} images")
+            start += step
+            header, step = self.read_one(shifted(read, start), file_size - start, options)
+            found.append((header, start))
+        header, start = found[chosen_frame(options, len(found), "images, one after another")]
+        raw = header.raw and replace(header.raw, offset=start + header.raw.offset)
+        return header._replace(raw=raw, frames=len(found)), start
+
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         spec, layout = header.spec, header.raw
         assert layout is not None
         stored = spec.dtype.newbyteorder(">" if layout.big_endian else "<")
@@ -36,27 +65,43 @@ def bytes_of(array: Array) -> memoryview:
 
 def payload(data: Bytes, offset: int, size: int) -> Array:
     if len(data) < offset + size:
-        raise InputError(f"the file is truncated: {offset + size - len(data):,} bytes of pixels are missing")
+        raise damaged(f"the file is truncated: {offset + size - len(data):,} bytes of pixels are missing")
     return np.frombuffer(data, np.uint8, size, offset)
 
 
-def find_payload(read: ReadAt, file_size: int, header_end: int, size: int) -> int:
+class Payload(NamedTuple):
+    """`following` is where another image starts, or 0."""
+
+    offset: int
+    following: int = 0
+    warnings: tuple[str, ...] = ()
+
+
+def find_payload(read: ReadAt, file_size: int, header_end: int, spec: Spec) -> Payload:
     """Where the pixels start after a text header.
 
     One whitespace byte should end the header, but writers also leave CRLF or a space before the newline.
     Pixels can look like whitespace, so it is the file's length that tells.
     """
-    extra = file_size - header_end - size
-    if extra <= 0:
-        return header_end
-    after = read(header_end + size, min(extra, _MAX_STRAY_WHITESPACE))
+    end = header_end + spec.nbytes
+    extra = file_size - end
+    if extra <= 0 or not spec.nbytes:
+        return Payload(header_end)
+    after = read(end, min(extra, _MAX_STRAY_WHITESPACE))
     if extra <= _MAX_STRAY_WHITESPACE:
         before = read(header_end - 1, extra + 1)
         in_header = before.isspace() and before.endswith(b"\n")
         if before == b"\r\n" or (in_header and not after.isspace()):
-            return header_end + extra
+            return Payload(header_end + extra)
         if after.isspace() and not before[:2].isspace():
-            return header_end
-    if after.lstrip()[:2] == read(0, 2):
-        raise several_images("images, one after another")
-    raise InputError(f"the file is {extra:,} bytes longer than its header says, so the header may be wrong")
+            return Payload(header_end)
+    ending, too_long = read(header_end - 1, 2), f"the file is {extra:,} bytes longer than its header says"
+    if ending.isspace() and ending[0] != ord("\n"):
+        raise damaged(f"{too_long}, so where its pixels start is in doubt")
+    following = _NEXT_IMAGE.match(after)
+    if following and following[1].isdigit() == read(1, 1).isdigit():
+        return Payload(header_end, end + following.start(1) - 1)
+    # Whole further rows, columns or channels are no trailer.
+    if extra % spec.row_bytes == 0 or extra % (spec.height * spec.pixel_bytes) == 0:
+        raise damaged(f"{too_long}, so the header may be wrong")
+    return Payload(header_end, 0, (too_long,))

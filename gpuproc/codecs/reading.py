@@ -3,20 +3,49 @@
 import io
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from gpuproc.codecs.base import ReadAt
+from gpuproc.codecs.base import ReadAt, ReadOptions
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Bytes
 
 BLOCK = 4096
-CHANGED = "the file changed while it was being read"
 
 
-def several_images(what: str) -> InputError:
-    return InputError(f"the file holds several {what}; only single images are read, so split it first")
+def damaged(message: str) -> InputError:
+    return InputError(message, kind="damaged")
+
+
+def unsupported(message: str) -> InputError:
+    return InputError(message, kind="unsupported")
+
+
+def over_limit(message: str) -> InputError:
+    return InputError(message, kind="limit")
+
+
+def changed() -> InputError:
+    return InputError("the file changed while it was being read", kind="io")
+
+
+def chosen_frame(options: ReadOptions, count: int, what: str = "frames") -> int:
+    if options.frame is None and count > 1:
+        raise unsupported(
+            f"the file holds several {what}; choose one from 0 to {count - 1} with --frame "
+            "(in Python, frame=)"
+        )
+    if (frame := options.frame or 0) >= count:
+        has = (
+            f"its {what} are 0 to {count - 1}" if count > 1 else "the file holds one image, which is frame 0"
+        )
+        raise InputError(f"there is no frame {frame}: {has}", kind="mismatch")
+    return frame
+
+
+def shifted(read: ReadAt, start: int) -> ReadAt:
+    return (lambda offset, size: read(start + offset, size)) if start else read
 
 
 def buffered(read: ReadAt, block: bytes) -> ReadAt:
@@ -88,8 +117,11 @@ for _library in ("tifffile", "imagecodecs"):
 
 
 @contextmanager
-def blame_file(label: str) -> Iterator[None]:
-    """Turn whatever a library raises, or logs as an error, over a damaged file into one InputError."""
+def blame_file(label: str, excuse: Callable[[str], bool] | None = None) -> Iterator[None]:
+    """Turn whatever a library raises, or logs as an error, over a damaged file into one InputError.
+
+    A logged error passes if `excuse` says so.
+    """
     records: list[logging.LogRecord] = []
     outer, _CATCHER.records = _CATCHER.records, records
     try:
@@ -97,17 +129,17 @@ def blame_file(label: str) -> Iterator[None]:
     except (InputError, ImportError):
         raise
     except MemoryError:
-        raise InputError(f"not enough memory to read this {label}") from None
+        raise over_limit(f"not enough memory to read this {label}") from None
     except Exception as error:
         raise _damaged(label, str(error) or type(error).__name__) from error
     finally:
         _CATCHER.records = outer
     for record in records:
-        if record.levelno >= logging.ERROR:
+        if record.levelno >= logging.ERROR and not (excuse and excuse(record.getMessage())):
             raise _damaged(label, record.getMessage())
 
 
 def _damaged(label: str, cause: str) -> InputError:
     # A library's message can quote the file, so it is cut to one short line with no control characters.
     line = "".join(letter if letter.isprintable() else " " for letter in cause[:200])
-    return InputError(f"damaged or unsupported {label}: {line.strip()}")
+    return damaged(f"damaged {label}, or a kind that is not supported (the decoder says: {line.strip()})")

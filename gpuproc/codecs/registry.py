@@ -5,22 +5,36 @@ import re
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, Header, ReadAt
+from gpuproc.codecs import bands
+from gpuproc.codecs.avif import Avif
+from gpuproc.codecs.base import DEFAULT_READING, Decoded, Format, Header, ReadAt, ReadOptions
 from gpuproc.codecs.csv import Csv
+from gpuproc.codecs.everyday import EVERYDAY_FORMATS
 from gpuproc.codecs.exr import Exr
+from gpuproc.codecs.heif import Heif
 from gpuproc.codecs.jpeg import Jpeg
+from gpuproc.codecs.jpeg2000 import Jpeg2000
+from gpuproc.codecs.jpegxl import JpegXl
 from gpuproc.codecs.npy import Npy
 from gpuproc.codecs.pfm import Pfm
-from gpuproc.codecs.pillow import PILLOW_FORMATS
 from gpuproc.codecs.ply import Ply
 from gpuproc.codecs.png import Png
 from gpuproc.codecs.pnm import PNM_FORMATS
-from gpuproc.codecs.reading import BLOCK, CHANGED, buffered, from_memory
+from gpuproc.codecs.reading import (
+    BLOCK,
+    buffered,
+    changed,
+    chosen_frame,
+    damaged,
+    from_memory,
+    over_limit,
+    unsupported,
+)
 from gpuproc.codecs.tiff import Tiff
 from gpuproc.codecs.webp import WebP
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.limits import MAX_PIXELS, MAX_SIDE
-from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.limits import MAX_SIDE
+from gpuproc.core.spec import Bytes, Spec
 
 READABLE: tuple[Format, ...] = (
     Png(),
@@ -31,87 +45,109 @@ READABLE: tuple[Format, ...] = (
     *PNM_FORMATS,
     Exr(),
     WebP(),
-    *PILLOW_FORMATS,
+    Avif(),
+    Heif(),
+    Jpeg2000(".jp2"),
+    Jpeg2000(".j2k", ".j2c"),
+    JpegXl(),
+    *EVERYDAY_FORMATS,
 )
 FORMATS: tuple[Format, ...] = (*READABLE, Ply(), Csv())
 READABLE_EXTENSIONS = frozenset(extension for format in READABLE for extension in format.extensions)
 
 _BY_EXTENSION = {extension: format for format in FORMATS for extension in format.extensions}
 _SUGGESTED = (".png", ".tif", ".pfm", ".npy", ".ply")
+_SAVE_AS = "which gpuproc does not read; save it as PNG or TIFF first"
 _LOOKALIKES = (
-    (rb"ply\s", "a PLY point cloud"),
-    (rb"PK\x03\x04", "a ZIP or NPZ archive"),
-    (rb"%PDF", "a PDF document"),
-    (rb"(?s).{4}ftyp(hei[cxms]|hev[cx]|m[is]f1)", "a HEIF photograph"),
-    (rb"(?s).{4}ftypavi[fs]", "an AVIF image"),
-    (rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ", "a JPEG 2000 image"),
-    (rb"P7\s", "a PAM image"),
-    (rb"PIEH", "a FLO optical flow field"),
-    (rb"\xff\x0a|\0\0\0\x0cJXL ", "a JPEG XL image"),
-    (rb"#\?(RADIANCE|RGBE)", "a Radiance HDR image"),
-    (rb"version https://git-lfs", "a Git LFS pointer"),
-    (rb"(?i)\s*<(!doctype|html|\?xml|svg)", "an HTML or XML document"),
+    (rb"ply\s", "a PLY point cloud, not an image"),
+    (rb"PK\x03\x04", "a ZIP or NPZ archive, not an image"),
+    (rb"\x1f\x8b\x08", "compressed with gzip; unpack it first"),
+    (rb"%PDF", "a PDF document, not an image"),
+    (rb"(?s).{4}ftypcrx ", f"a camera's raw file, {_SAVE_AS}"),
+    (rb"(?s).{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ", "a video or a sound file, not an image"),
+    (rb"P7\s", f"a PAM image, {_SAVE_AS}"),
+    (rb"8BPS", f"a Photoshop document, {_SAVE_AS}"),
+    (rb"\0\0\x01\0[^\0]\0", f"a Windows icon, {_SAVE_AS}"),
+    (rb"PIEH", "a FLO optical flow field, which gpuproc does not read; save it as NPY first"),
+    (
+        rb"#\?(RADIANCE|RGBE)",
+        "a Radiance HDR image, which gpuproc does not read; save it as EXR or PFM first",
+    ),
+    (rb"version https://git-lfs", "a Git LFS pointer, not the image itself; fetch that with: git lfs pull"),
+    (rb"\0\x05\x16\x07", "macOS's notes on another file (AppleDouble), not an image"),
+    (rb"(?i)\s*<(!doctype html|html)", "an HTML page, not an image; a download may have failed"),
+    (rb"(?i)\s*<(!doctype|\?xml|svg)", "an SVG drawing or another XML document, which has no pixels to read"),
 )
 
 
-def read_header(read: ReadAt, file_size: int, max_pixels: int = MAX_PIXELS) -> Header:
+def read_header(read: ReadAt, file_size: int, options: ReadOptions = DEFAULT_READING) -> Header:
     """Recognise a file by its content and refuse it if it is past the limits. No pixel is decoded."""
     block = read(0, BLOCK)
-    return _checked_header(block[:32], buffered(read, block), file_size, max_pixels)
+    return _checked_header(block[:32], buffered(read, block), file_size, options)
 
 
-def read_header_of(data: bytes, max_pixels: int) -> Header:
+def read_header_of(data: bytes, options: ReadOptions = DEFAULT_READING) -> Header:
     """As `read_header`, for a whole file."""
-    return _checked_header(
-        data[:32], lambda offset, size: data[offset : offset + size], len(data), max_pixels
-    )
+    return _checked_header(data[:32], lambda offset, size: data[offset : offset + size], len(data), options)
 
 
-def _checked_header(start: bytes, read: ReadAt, file_size: int, max_pixels: int) -> Header:
+def _checked_header(start: bytes, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
     for format in READABLE:
         if format.matches(start):
             break
     else:
-        raise InputError(_why_unreadable(start))
-    header = format.read_header(read, file_size)
-    width, height = header.spec.width, header.spec.height
+        raise _unreadable(start)
+    header = format.read_header(read, file_size, options)
+    spec = header.spec
+    width, height = spec.width, spec.height
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
-        raise InputError(f"the header says {width} x {height} pixels; a side must be 1 to {MAX_SIDE:,}")
-    if width * height > max_pixels:
-        raise InputError(
-            f"the header says {width} x {height} pixels, over the limit of {max_pixels:,} (--max-pixels)"
+        error = over_limit if width > 0 < height else damaged
+        raise error(f"the header says {width} x {height} pixels; a side must be 1 to {MAX_SIDE:,}")
+    if width * height > options.max_pixels:
+        raise over_limit(
+            f"the header says {width} x {height} pixels, over the limit of {options.max_pixels:,} "
+            "(--max-pixels)"
         )
-    if header.raw is not None and file_size < header.raw.offset + header.spec.nbytes:
-        raise InputError(
-            f"the file is truncated: {header.spec} takes {header.spec.nbytes:,} bytes, "
+    if header.raw is not None and file_size < header.raw.offset + spec.nbytes:
+        raise damaged(
+            f"the file is truncated: {spec} takes {spec.nbytes:,} bytes, "
             f"and {max(file_size - header.raw.offset, 0):,} follow the header"
         )
-    return header
+    if options.frame:
+        chosen_frame(options, header.frames)
+    if options.strict and header.warnings:
+        raise _refused(header.warnings[0])
+    return bands.picked_header(header, options) if options.bands or spec.channels > 4 else header
 
 
-def decode(data: Bytes, header: Header) -> Array:
+def decode(data: Bytes, header: Header, options: ReadOptions = DEFAULT_READING) -> Decoded:
     """The whole file's pixels, which are certain to be of `header.spec` and share no memory with `data`."""
-    format, spec = header.format, header.spec
     # The file may have been replaced since its header passed the limits, so look again before allocating.
     read = from_memory(data)
-    if not format.matches(read(0, 32)):
-        raise InputError(CHANGED)
-    now = format.read_header(read, len(data))
-    if (now.spec, now.orientation) != (spec, header.orientation):
-        raise InputError(CHANGED)
-    return decode_unchanged(data, now)
+    if not header.format.matches(start := read(0, 32)):
+        raise changed()
+    now = _checked_header(start, read, len(data), options)
+    if (now.spec, now.orientation) != (header.spec, header.orientation):
+        raise changed()
+    return decode_unchanged(data, now, options)
 
 
-def decode_unchanged(data: Bytes, header: Header) -> Array:
+def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT_READING) -> Decoded:
     """As `decode`, for the very bytes that the header was read from."""
-    spec = header.spec
+    whole, warnings = header.whole or header, list(header.warnings)
+    spec = whole.spec
     try:
-        image = header.format.decode(data, header)
+        image = header.format.decode(data, whole, options, warnings.append)
+        if image.shape != spec.shape or image.dtype != spec.dtype:
+            raise damaged(f"the header says {spec}, but the pixels are {image.dtype} of shape {image.shape}")
+        if header.whole:
+            image = bands.picked(image, options)
+        image = np.require(image, requirements=("C", "W", "A"))
     except MemoryError:
-        raise InputError(f"not enough memory to decode {spec}") from None
-    if image.shape != spec.shape or image.dtype != spec.dtype:
-        raise InputError(f"the header says {spec}, but the pixels are {image.dtype} of shape {image.shape}")
-    return np.require(image, requirements=("C", "W", "A"))
+        raise over_limit(f"not enough memory to decode {spec}") from None
+    if warnings and options.strict:
+        raise _refused(warnings[0])
+    return Decoded(image, tuple(dict.fromkeys(warnings)) if warnings else ())
 
 
 def format_for(path_or_extension: str | os.PathLike[str]) -> Format:
@@ -119,8 +155,10 @@ def format_for(path_or_extension: str | os.PathLike[str]) -> Format:
     extension = "." + os.fspath(path_or_extension).rpartition(".")[2].lower()
     if format := _BY_EXTENSION.get(extension):
         return format
-    known = ", ".join(sorted(extension[1:] for extension in _BY_EXTENSION))
-    raise UsageError(f"{os.fspath(path_or_extension)!r} names no known image format; there are {known}")
+    written = ", ".join(sorted(name[1:] for name, format in _BY_EXTENSION.items() if format.is_written))
+    raise UsageError(
+        f"{os.fspath(path_or_extension)!r} names no known image format; these can be written: {written}"
+    )
 
 
 def check_holds(format: Format, spec: Spec) -> None:
@@ -128,14 +166,21 @@ def check_holds(format: Format, spec: Spec) -> None:
         return
     able = [extension for extension in _SUGGESTED if _BY_EXTENSION[extension].holds(spec)]
     advice = f"write {' or '.join(able)} instead" if able else "convert it to uint8 or another number type"
-    label = format.extensions[0][1:] if format.name == "pnm" else format.name
-    raise InputError(f"{label.upper()} cannot hold {spec}; {advice}")
+    label = (format.extensions[0][1:] if format.name == "pnm" else format.name).upper()
+    why = f"cannot hold {spec}" if format.is_written else "is read but not written"
+    raise unsupported(f"{label} {why}; {advice}")
 
 
-def _why_unreadable(start: bytes) -> str:
+def _refused(warning: str) -> InputError:
+    return damaged(f"{warning}; it would be read without --strict")
+
+
+def _unreadable(start: bytes) -> InputError:
     if not start:
-        return "the file is empty"
-    for pattern, kind in _LOOKALIKES:
+        return damaged("the file is empty")
+    if start == bytes(32):
+        return damaged("not an image: it begins with zeros, as after a copy or download that did not finish")
+    for pattern, what in _LOOKALIKES:
         if re.match(pattern, start):
-            return f"this is {kind}, which cannot be read as an image"
-    return f"not an image in a known format (it begins {start[:8]!r})"
+            return unsupported(f"this is {what}")
+    return unsupported(f"not an image in a known format (it begins {repr(start[:8])[1:]})")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuproc.codecs.base import Header
-from gpuproc.codecs.reading import CHANGED
+from gpuproc.codecs.base import Header, ReadOptions
+from gpuproc.codecs.reading import changed
 from gpuproc.codecs.registry import decode, decode_unchanged, read_header, read_header_of
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array
@@ -25,36 +25,43 @@ class Source:
     header: Header
     _status: os.stat_result
     _data: bytes | None
+    _options: ReadOptions
+    _decoded_warnings: tuple[str, ...] = ()
 
     @classmethod
-    def open(cls, path: str, max_pixels: int) -> "Source":
+    def open(cls, path: str, options: ReadOptions) -> "Source":
         try:
             file = os.open(path, _READ)
             try:
                 status = os.fstat(file)
                 if not stat.S_ISREG(status.st_mode):
                     raise InputError(
-                        "it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+                        "it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file", kind="io"
                     )
                 size = status.st_size
                 if size > _SMALL_BYTES:
-                    header = read_header(lambda offset, some: os.pread(file, some, offset), size, max_pixels)
-                    return cls(path, size, header, status, None)
+                    header = read_header(lambda offset, some: os.pread(file, some, offset), size, options)
+                    return cls(path, size, header, status, None, options)
                 data = os.read(file, size)
                 while len(data) < size and (more := os.read(file, size - len(data))):
                     data += more
                 if len(data) < size or _has_changed(file, status):
-                    raise InputError(CHANGED)
+                    raise changed()
             finally:
                 os.close(file)
         except OSError as error:
-            raise InputError(error.strerror or str(error)) from None
-        return cls(path, size, read_header_of(data, max_pixels), status, data)
+            raise InputError(error.strerror or str(error), kind="io") from None
+        return cls(path, size, read_header_of(data, options), status, data, options)
 
     @property
     def host_bytes(self) -> int:
         """About the most memory that `decode` takes."""
-        return 2 * self.size + 3 * self.header.spec.nbytes
+        return 2 * self.size + 3 * (self.header.whole or self.header).spec.nbytes
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The header's, and after `decode` the decoder's too. A GPU decoder leaves slack to the host's."""
+        return self._decoded_warnings or self.header.warnings
 
     def read_into(self, target: memoryview, offset: int = 0) -> None:
         size = len(target)
@@ -67,18 +74,20 @@ class Source:
                 while done < size and (count := os.preadv(file, [target[done:]], offset + done)):
                     done += count
                 if done < size or _has_changed(file, self._status):
-                    raise InputError(CHANGED)
+                    raise changed()
             finally:
                 os.close(file)
         except OSError as error:
-            raise InputError(error.strerror or str(error)) from None
+            raise InputError(error.strerror or str(error), kind="io") from None
 
     def decode(self) -> Array:
         if self._data is not None:
-            return decode_unchanged(self._data, self.header)
+            image, self._decoded_warnings = decode_unchanged(self._data, self.header, self._options)
+            return image
         data = np.empty(self.size, np.uint8).data
         self.read_into(data)
-        return decode(data, self.header)
+        image, self._decoded_warnings = decode(data, self.header, self._options)
+        return image
 
 
 def _has_changed(file: int, before: os.stat_result) -> bool:

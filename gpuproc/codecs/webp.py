@@ -1,75 +1,109 @@
 """WebP. The header is read here: on opening a file, Pillow reads all of it and allocates its canvas."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, Header, ReadAt, WriteOptions
-from gpuproc.codecs.color import fitting_profile
+from gpuproc.codecs import everyday
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.color import fitting_profile, for_straight_alpha
 from gpuproc.codecs.orientation import exif_orientation, upright, upright_spec
-from gpuproc.codecs.pillow import save_with_pillow
-from gpuproc.codecs.reading import blame_file, several_images
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.reading import blame_file, chosen_frame, damaged, from_memory, over_limit
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.tags import Tags
 
 _UINT8 = np.dtype(np.uint8)
 _MAX_SIDE = 16383
 _SIDE_BITS = 0x3FFF
+_HAS_ALPHA = 0x10
 # How much is needed of each chunk that matters.
-_WANTED = {b"VP8 ": 10, b"VP8L": 5, b"ALPH": 0, b"ANIM": 0, b"EXIF": 1 << 16, b"ICCP": MAX_HEADER_BYTES}
+_WANTED = {b"VP8X": 10, b"VP8 ": 10, b"VP8L": 5, b"ALPH": 0, b"EXIF": 1 << 16, b"ICCP": MAX_HEADER_BYTES}
+_PIXELS = frozenset((b"VP8 ", b"VP8L", b"ALPH", b"ANMF"))
+
+
+class _Chunks(NamedTuple):
+    """`end` is that of the last whole chunk of a file that is shorter than it says, and otherwise 0."""
+
+    found: dict[bytes, bytes]
+    frames: int
+    end: int
 
 
 class WebP(Format):
     name = "webp"
     extensions = (".webp",)
+    has_quality = True
+    carries = frozenset(("icc_profile", "premultiplied"))
 
     def matches(self, start: bytes) -> bool:
         return start[:4] == b"RIFF" and start[8:12] == b"WEBP"
 
-    def read_header(self, read: ReadAt, file_size: int) -> Header:
-        found = _chunks(read, file_size)
-        if b"ANIM" in found:
-            raise several_images("frames (it is an animated WebP)")
-        if b"VP8L" in found:
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        found, frames, end = _chunks(read, file_size)
+        canvas = found.get(b"VP8X", b"")
+        if frames and len(canvas) == 10:
+            chosen_frame(options, frames)
+            width, height = (int.from_bytes(side, "little") + 1 for side in (canvas[4:7], canvas[7:]))
+            alpha = int(bool(canvas[0] & _HAS_ALPHA))
+        elif b"VP8L" in found:
             bits = int.from_bytes(found[b"VP8L"][1:], "little")
             width, height, alpha = (bits & _SIDE_BITS) + 1, (bits >> 14 & _SIDE_BITS) + 1, bits >> 28 & 1
         elif b"VP8 " in found:
             bits = int.from_bytes(found[b"VP8 "][6:], "little")
             width, height, alpha = bits & _SIDE_BITS, bits >> 16 & _SIDE_BITS, b"ALPH" in found
         else:
-            raise InputError("damaged WebP: it has no image chunk")
-        orientation = exif_orientation(found.get(b"EXIF", b""))
+            raise damaged("the WebP is truncated or damaged: it has no image chunk")
+        orientation = exif_orientation(found.get(b"EXIF", b"")) if options.orient else 1
         spec = upright_spec(width, height, 3 + alpha, _UINT8, orientation)
-        return Header(self, spec, orientation, fitting_profile(found.get(b"ICCP"), 3))
+        warnings = ("the WebP is cut short after its pixels",) if end else ()
+        tags = Tags(fitting_profile(found.get(b"ICCP"), 3))
+        return Header(self, spec, orientation, tags, frames=max(frames, 1), warnings=warnings)
 
-    def decode(self, data: Bytes, header: Header) -> Array:
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         from imagecodecs import webp_decode
 
+        if header.warnings:
+            body = bytes(data[8 : _chunks(from_memory(data), len(data)).end])
+            body += bytes(len(body) % 2)
+            data = b"RIFF" + len(body).to_bytes(4, "little") + body
+        if _chunks(from_memory(data), len(data)).frames:
+            # imagecodecs gives a frame's own patch, not the picture that it completes.
+            return upright(
+                everyday.read_frame(data, "WebP", options, header.spec.channels), header.orientation
+            )
         with blame_file("WebP"):
-            return upright(webp_decode(data, hasalpha=header.spec.channels == 4), header.orientation)
+            image = webp_decode(data, hasalpha=header.spec.channels == 4)
+        return upright(image, header.orientation)
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype == _UINT8 and max(spec.width, spec.height) <= _MAX_SIDE
 
-    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+    def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
         # WebP widens grey to RGB, which a grey profile does not describe.
-        profile = fitting_profile(options.icc_profile, 3) if Spec.of(image).channels >= 3 else None
-        return save_with_pillow(image, "WebP", lossless=True, exact=True, icc_profile=profile)
+        return super().lost(tags, replace(spec, channels=spec.channels + 2 * (spec.channels < 3)))
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        profile = fitting_profile(options.tags.icc_profile, 3) if Spec.of(image).channels >= 3 else None
+        how = {"lossless": True, "exact": True} if options.lossless else {"quality": options.quality}
+        return everyday.write(for_straight_alpha(image, options.tags), ".webp", icc_profile=profile, **how)
 
 
-def _chunks(read: ReadAt, file_size: int) -> dict[bytes, bytes]:
-    end = 8 + int.from_bytes(read(4, 4), "little")
-    if end > file_size:
-        raise InputError("the WebP is truncated")
+def _chunks(read: ReadAt, file_size: int) -> _Chunks:
+    stated = 8 + int.from_bytes(read(4, 4), "little")
     found: dict[bytes, bytes] = {}
-    offset = 12
+    offset, frames, end = 12, 0, min(stated, file_size)
     for _ in range(MAX_HEADER_SEGMENTS):
-        if offset + 8 > end:
-            return found
-        head = read(offset, 8)
+        head = read(offset, 8) if offset < end else b""
         kind, size = head[:4], int.from_bytes(head[4:], "little")
+        if offset + 8 > end or offset + 8 + size > file_size < stated:
+            if file_size < stated and (kind in _PIXELS or (frames and len(kind) < 4)):
+                raise damaged("the WebP is truncated")
+            return _Chunks(found, frames, offset if file_size < stated else 0)
         if kind in _WANTED and kind not in found:
             found[kind] = read(offset + 8, min(size, _WANTED[kind]))
+        frames += kind == b"ANMF"
         offset += 8 + size + size % 2
-    raise InputError(f"the WebP has over {MAX_HEADER_SEGMENTS:,} chunks")
+    raise over_limit(f"the WebP has over {MAX_HEADER_SEGMENTS:,} chunks")

@@ -1,12 +1,31 @@
 """What can go wrong, sorted by who can mend it. Every message is one line that names the cause."""
 
+from typing import Literal
+
+ErrorKind = Literal["damaged", "unsupported", "limit", "mismatch", "exists", "io"]
+
 
 class Error(Exception):
     """Any failure that gpuproc reports."""
 
 
 class InputError(Error, ValueError):
-    """One file or array cannot be processed. In a batch the others go on (exit status 1)."""
+    """One file or array cannot be processed. In a batch the others go on (exit status 1).
+
+    `kind` sorts the cause: "damaged", "unsupported", "limit", "mismatch", "exists" or "io".
+    """
+
+    def __init__(self, *message: object, kind: ErrorKind = "unsupported") -> None:
+        super().__init__(*message)
+        self.kind = kind
+
+    def about(self, name: str) -> "InputError":
+        """The same error, with the name of the file at fault in front."""
+        return InputError(f"{name}: {self}", kind=self.kind)
+
+
+class InputWarning(UserWarning):
+    """A file breaks its format's rules, and was read because all its pixels are there."""
 
 
 class UsageError(Error, ValueError):

@@ -19,11 +19,11 @@ def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Re
     for row, index in enumerate(order.indices):
         if index >= limit or not desk.begin(index, nbytes):
             continue
-        path, paths, existing, profile, notices = notes[index]
+        path, paths, existing, tags, notices = notes[index]
         try:
             facts = [tallies.facts_of(row) for tallies in order.tallies]
             if format is not None:
-                options = plain._replace(icc_profile=profile) if profile else plain
+                options = plain if tags == plain.tags else plain._replace(tags=tags)
                 files = []
                 for name, (encoder, channels, dtype, places) in zip(paths, outputs, strict=True):
                     offset, size, width, height = places[row]

@@ -111,7 +111,7 @@ class Parcel(NamedTuple):
 
 
 def read_notes(pickles: Iterable[bytes]) -> dict[int, tuple[Any, ...]]:
-    """For each file: its path, its outputs, the rule for existing ones, its ICC profile and notices."""
+    """For each file: its path, its outputs, the rule for existing ones, its tags and notices."""
     notes = {}
     for each in pickles:
         notes.update(pickle.loads(each))

@@ -39,7 +39,7 @@ class CpuReading(Reading):
         if not desk.begin(index, host):
             return False
         if (format := route.format) is not None:
-            options = self._recipe.settings.write_options._replace(icc_profile=sources[0].header.icc_profile)
+            options = self._recipe.settings.write_options._replace(tags=route.carried(sources[0].header.tags))
             desk.written[index - self._order.start] = True
             with reply.stats.timing("encode and write"):
                 files = zip(paths, images, strict=True)

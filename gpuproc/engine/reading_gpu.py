@@ -12,6 +12,7 @@ from gpuproc.codecs.gpu_registry import DECODERS, ENCODERS
 from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Spec, ceil_div, round_up
+from gpuproc.core.tags import NO_TAGS, Tags
 from gpuproc.engine.delivery import packing_bytes
 from gpuproc.engine.messages import Kind, Parcel, SourceKind, Table
 from gpuproc.engine.reading import Reading
@@ -38,7 +39,7 @@ class GpuReading(Reading):
         self._on_host = self._order.on_host or self._recipe.settings.codec == "cpu"
         self._rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._notes: dict[int, tuple[Any, ...]] = {}
-        self._profiles: dict[bytes | None, bytes | None] = {}
+        self._tags: dict[Tags, Tags] = {}
         with self._reply.stats.timing("read"):
             super().run()
             if self._rows:
@@ -60,9 +61,11 @@ class GpuReading(Reading):
         if not self._fits(slab, device, 0, later.kept_bytes):
             return False
         self._rows[kinds, later.shared].append((index, files, later.values))
-        # One object for equal profiles, so that a parcel carries one copy.
-        profile = self._profiles.setdefault(sources[0].header.icc_profile, sources[0].header.icc_profile)
-        self._notes[index] = job.path, paths, existing, profile, route.notices
+        # One object for equal tags, so that a parcel carries one copy.
+        if (tags := sources[0].header.tags) is not NO_TAGS:
+            tags = route.carried(tags)
+            tags = self._tags.setdefault(tags, tags)
+        self._notes[index] = job.path, paths, existing, tags, route.notices
         self._count(index, slab, device, later.kept_bytes)
         return True
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpuproc.codecs import check_holds, format_for
-from gpuproc.codecs.base import Format
+from gpuproc.codecs.base import Format, ReadOptions
 from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
+from gpuproc.core.tags import Tags
 from gpuproc.engine.chain import check_scale_is_known
 from gpuproc.engine.messages import Recipe
 from gpuproc.io.jobs import Job
@@ -35,16 +36,20 @@ class Route:
     notices: tuple[str, ...]
     on_gpu: Any = None
 
+    def carried(self, tags: Tags) -> Tags:
+        """An input's tags that are true of the outputs, whatever the steps did."""
+        return Tags(tags.icc_profile, last_channel=tags.last_channel)
+
 
 class Router:
     def __init__(self, recipe: Recipe) -> None:
-        self._steps, self._max_pixels = recipe.steps, recipe.settings.max_pixels
+        self._steps, self._options = recipe.steps, ReadOptions(recipe.settings.max_pixels)
         self._routes: dict[tuple[Any, ...], Route] = {}
 
     def open(self, job: Job) -> tuple[list[Source], Route]:
         """The input and its companions, and their route. Raises InputError if the headers rule it out."""
         path, relative, output = job
-        sources = [Source.open(path, self._max_pixels)]
+        sources = [Source.open(path, self._options)]
         spec, extension = sources[0].header.spec, output and output[output.rfind(".") :]
         key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension
         steps, companions = list[Step](), list[Spec | None]()
@@ -68,7 +73,7 @@ class Router:
 
     def _open_companion(self, path: str) -> Source:
         try:
-            return Source.open(path, self._max_pixels)
+            return Source.open(path, self._options)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Generator, Sequence
 
+from gpuproc.codecs.base import DEFAULT_QUALITY
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
@@ -27,7 +28,7 @@ def run(
     include: str | Sequence[str] = (),
     format: str | None = None,
     name: str | None = None,
-    quality: int = 95,
+    quality: int = DEFAULT_QUALITY,
     existing: str = "fail",
     fail_fast: bool = False,
     device: str | None = None,

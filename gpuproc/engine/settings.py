@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from gpuproc.choices import CODECS, EXISTING
-from gpuproc.codecs.base import WriteOptions, subsampling_named
+from gpuproc.codecs.base import DEFAULT_QUALITY, UnstatedQuality, WriteOptions, subsampling_named
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 from gpuproc.cuda.probe import parse_device
@@ -19,7 +19,7 @@ class Settings:
     memory: int | None = None
     codec: str = "auto"
     max_pixels: int = MAX_PIXELS
-    quality: int = 95
+    quality: int = DEFAULT_QUALITY
     existing: str = "fail"
     fail_fast: bool = False
     subsampling: str = "420"
@@ -36,7 +36,7 @@ class Settings:
                 raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")
         for name, most in ("quality", 100), ("workers", MAX_WORKERS), ("memory", None), ("max_pixels", None):
             value = getattr(self, name)
-            if value is None and name in ("workers", "memory"):
+            if (value is None and name in ("workers", "memory")) or isinstance(value, UnstatedQuality):
                 continue
             if not (isinstance(value, Integral) and 1 <= int(value) <= (most or int(value))):
                 raise UsageError(

@@ -8,20 +8,32 @@ import numpy as np
 from PIL import Image, ImageCms
 
 from gpuproc import codecs
-from gpuproc.codecs.base import WriteOptions
+from gpuproc.codecs.base import ReadOptions, WriteOptions
 from gpuproc.codecs.reading import from_memory
+from gpuproc.core.tags import Tags
 
 
-def header_of(data, **limits):
-    return codecs.read_header(from_memory(data), len(data), **limits)
+def header_of(data, **options):
+    return codecs.read_header(from_memory(data), len(data), ReadOptions(**options))
 
 
-def decoded(data, **limits):
-    return codecs.decode(data, header_of(data, **limits))
+def read(data, **options):
+    """The pixels and the warnings."""
+    return codecs.decode(data, header_of(data, **options), ReadOptions(**options))
+
+
+def decoded(data, **options):
+    """The pixels of a file that draws no warning."""
+    return read(data, strict=True, **options).image
+
+
+def write_options(**given):
+    tags = Tags(**{name: given.pop(name) for name in Tags._fields if name in given})
+    return WriteOptions(**{"tags": tags} | given)
 
 
 def encoded(extension, image, **options):
-    return b"".join(codecs.format_for(extension).encode(image, WriteOptions(**options)))
+    return b"".join(codecs.format_for(extension).encode(image, write_options(**options)))
 
 
 def assert_same(actual, expected):

@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 
 from gpuproc import codecs
+from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.jpeg.decode_cuda import JpegDecoder
 from gpuproc.core.errors import InputError
 from gpuproc.cuda.lane import Lane
@@ -30,7 +31,7 @@ def check_mutants(gpu, seeds, usual_cases):
             verdicts["rejected" if image is None else "accepted"] += 1
             if image is not None:
                 try:
-                    expected = codecs.decode(file, header)
+                    expected = codecs.decode(file, header, ReadOptions(strict=True)).image
                 except InputError as error:
                     raise AssertionError(f"only the host refuses {file.hex()}") from error
                 assert np.array_equal(image, expected), file.hex()

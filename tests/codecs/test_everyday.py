@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.codecs.files import assert_same, by_pillow, decoded, encoded, in_pillow, noise
+from gpuproc.codecs import format_for
+from gpuproc.core.spec import Spec
+from gpuproc.core.tags import NO_TAGS
+from tests.codecs.files import assert_same, by_pillow, decoded, encoded, in_pillow, noise, photograph
 
 
 def by_opencv(data):
@@ -55,3 +58,30 @@ def test_gif_transparency_becomes_alpha():
 def test_formats_that_are_only_read():
     assert_same(decoded(by_pillow(noise(4), "QOI")), noise(4))
     assert_same(decoded(cv2.imencode(".ras", noise()[..., ::-1])[1].tobytes()), noise())
+
+
+@pytest.mark.parametrize("plugin", ["PCX", "SGI", "DDS"])
+def test_rarer_formats(plugin):
+    assert_same(decoded(by_pillow(noise(), plugin)), noise())
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_a_gif_of_few_colours_loses_none(channels):
+    image = noise(channels)
+    if channels != 3:
+        image[..., -1] = np.where(image[..., -1] > 99, 255, 0)
+    expected = np.asarray(Image.fromarray(image).convert("RGBA"))
+    written = np.asarray(in_pillow(encoded("gif", image)).convert("RGBA"))
+    assert_same(written[..., 3], expected[..., 3])
+    assert_same(written[written[..., 3] > 0], expected[expected[..., 3] > 0])
+
+
+def test_a_photograph_as_a_gif_is_close_and_says_what_it_loses():
+    assert np.abs(decoded(encoded("gif", photograph())) - photograph().astype(int)).mean() < 3
+    assert format_for("gif").lost(NO_TAGS, Spec.of(photograph())) == ("colours past GIF's 256",)
+
+
+def test_our_pixel_limit_counts_and_pillows_is_left_as_it_was(monkeypatch, recwarn):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 9)
+    assert_same(decoded(by_pillow(noise(), "BMP")), noise())
+    assert (Image.MAX_IMAGE_PIXELS, len(recwarn)) == (9, 0)

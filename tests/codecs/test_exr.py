@@ -62,9 +62,9 @@ def test_damaged_pixels_fail_and_leave_standard_output_alone(capfd):
 @pytest.mark.parametrize(
     ("channels", "cause"),
     [
-        (dict.fromkeys("RGBAZ", PLANE), "one layer of 1 to 4"),
-        (dict.fromkeys(["left.Y", "right.Y"], PLANE), "one layer"),
-        (dict.fromkeys("PQ", PLANE), "order is not known"),
+        (dict.fromkeys("RGBAZ", PLANE), "0 'R', 1 'G', 2 'B', 3 'A', 4 'Z'.*--bands"),
+        (dict.fromkeys(["left.Y", "right.Y"], PLANE), "not one picture"),
+        (dict.fromkeys("PQ", PLANE), "not one picture"),
         ({"Y": PLANE, "A": np.zeros(PLANE.shape, "u4")}, "mixes integer"),
     ],
 )

@@ -129,7 +129,12 @@ SEEDS = {
         by_pillow(noise(4, height=4), "WEBP", lossless=way, **metadata()) for way in (True, False)
     ],
     "tiff": lambda: [encoded("tif", SMALL), by_pillow(Image.fromarray(SMALL).quantize(4), "TIFF")],
-    "pillow": lambda: [by_pillow(SMALL, plugin) for plugin in ("BMP", "GIF", "TGA", "QOI")],
+    "avif": lambda: [encoded("avif", noise(4, height=4)), by_pillow(SMALL, "AVIF", exif=exif_block(6))],
+    "jpeg 2000": lambda: [encoded("jp2", SMALL), encoded("j2k", noise(1, "u2", 4, 5))],
+    "jpeg xl": lambda: [encoded("jxl", SMALL, quality=80), encoded("jxl", noise(2, "u2", 4, 5))],
+    "pillow": lambda: [
+        by_pillow(SMALL, plugin) for plugin in ("BMP", "GIF", "TGA", "QOI", "PCX", "SGI", "DDS")
+    ],
 }
 
 
@@ -146,10 +151,12 @@ def second_opinion(data, header):
 def is_read(data):
     try:
         header = header_of(data, max_pixels=1 << 16)
-        image = codecs.decode(data, header)
+        image, warnings = codecs.decode(data, header)
     except InputError as error:
         assert re.fullmatch(r"[^\0-\x1f\x7f]{10,600}", str(error))
+        assert error.kind in ("damaged", "unsupported", "limit")
         return False
+    assert all(re.fullmatch(r"[^\0-\x1f\x7f]{10,200}", warning) for warning in warnings)
     assert (image.shape, image.dtype) == (header.spec.shape, header.spec.dtype)
     if (expected := second_opinion(data, header)) is not None:
         assert_same(image, expected)

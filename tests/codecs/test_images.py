@@ -12,6 +12,7 @@ from PIL import Image
 import gpuproc
 from gpuproc import codecs
 from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import POINT, Spec
 from tests.codecs.files import assert_same, by_pillow, decoded, encoded, header_of, noise, written_by
 from tests.support import ROOT
 
@@ -23,6 +24,10 @@ LOSSLESS = {
     "npy": (4, "f8"),
     "exr": (3, "f4"),
     "webp": (3, "u1"),
+    "avif": (4, "u1"),
+    "jp2": (3, "u2"),
+    "j2k": (1, "i2"),
+    "jxl": (2, "u2"),
     "bmp": (3, "u1"),
     "gif": (1, "u1"),
     "tga": (4, "u1"),
@@ -72,7 +77,9 @@ def test_a_device_image_is_written_in_rgb_order(tmp_path, gpu):
         ("a.jpg", noise(1, width=65501, height=1), "JPEG cannot hold 65501 x 1"),
         ("a.pfm", noise(1, "f8"), "PFM cannot hold .* float64; write .tif"),
         ("a.pgm", noise(3), "PGM cannot hold"),
-        ("a.gif", noise(3), "GIF cannot hold"),
+        ("a.gif", noise(3, "u2"), "GIF cannot hold"),
+        ("a.avif", noise(3, "u2"), "AVIF of 12 bits cannot hold the value 6.*write .png"),
+        ("a.qoi", noise(3), "QOI is read but not written; write .png"),
         ("a.bmp", noise(4), "BMP cannot hold"),
         ("a.ply", noise(3, "f4"), "PLY cannot hold"),
         ("a.png", noise(1) > 9, "bool.*uint8"),
@@ -91,6 +98,11 @@ def test_nothing_is_narrowed_and_the_old_file_stays(tmp_path, name, image, cause
 def test_bad_arguments(tmp_path):
     with pytest.raises(UsageError, match=r"no known image format.*png"):
         gpuproc.imwrite(tmp_path / "a.xyz", noise())
+    with pytest.raises(UsageError) as unknown:
+        codecs.format_for("xyz")
+    for extension in str(unknown.value).rpartition(": ")[2].split(", "):
+        specs = (Spec(1, 1, 1, np.dtype(dtype)) for dtype in ("u1", "f4", POINT))
+        assert any(map(codecs.format_for(extension).holds, specs)), extension
     for quality in (0, 101, 9.5):
         with pytest.raises(UsageError, match="quality"):
             gpuproc.imwrite(tmp_path / "a.jpg", noise(), quality=quality)
@@ -106,10 +118,10 @@ def test_bad_arguments(tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"\n<!DOCTYPE html>", "HTML"),
         (b"ply\nformat ascii 1.0\n", "PLY"),
-        (b"\0\0\0\x1cftypavif", "AVIF"),
-        (b"\0\0\0\x1cftypheic", "HEIF"),
+        (b"\0\0\0\x1cftypisom", "a video"),
+        (b"8BPS\0\1", "Photoshop.*save it as PNG"),
+        (bytes(100), "begins with zeros"),
         (written_by(np.savez, noise()), "NPZ"),
-        (by_pillow(noise(), "JPEG2000"), "JPEG 2000"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -164,7 +176,7 @@ def test_a_header_costs_one_small_read(extension):
 def test_pixels_outlive_the_buffer_they_were_read_from(extension):
     data = encoded(extension, noise(*LOSSLESS.get(extension, (3, "u1"))))
     buffer = np.frombuffer(data, "u1").copy()
-    image = codecs.decode(buffer.data, header_of(data))
+    image = codecs.decode(buffer.data, header_of(data)).image
     buffer[:] = 0
     assert_same(image, decoded(data))
 
@@ -173,6 +185,6 @@ def test_a_png_is_read_and_written_without_heavy_libraries(tmp_path):
     script = (
         "import sys, numpy, gpuproc;"
         "gpuproc.imwrite(sys.argv[1], numpy.zeros((1080, 1920, 3), 'u1')); gpuproc.imread(sys.argv[1]);"
-        "print({'numba', 'cupy', 'PIL', 'tifffile'} & set(sys.modules))"
+        "print({'numba', 'cupy', 'PIL', 'imageio', 'tifffile'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.png"], cwd=ROOT) == b"set()\n"

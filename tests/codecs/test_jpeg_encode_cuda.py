@@ -13,6 +13,7 @@ from gpuproc.codecs.base import WriteOptions
 from gpuproc.codecs.jpeg import encode_tables
 from gpuproc.codecs.jpeg.encode_cuda import JpegEncoder
 from gpuproc.core.spec import Spec
+from gpuproc.core.tags import Tags
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from tests.support import separate_allocations, upload_table
@@ -24,7 +25,7 @@ each_layout = pytest.mark.parametrize("layout", ["grey", "420", "444"])
 
 def in_layout(images, layout, quality, profile=None):
     arrays = [np.ascontiguousarray(image[..., 1] if layout == "grey" else image) for image in images]
-    return arrays, WriteOptions(quality, "420" if layout == "grey" else layout, profile)
+    return arrays, WriteOptions(quality, "420" if layout == "grey" else layout, Tags(profile))
 
 
 def encode(lane, arrays, options):
@@ -43,7 +44,7 @@ def encode(lane, arrays, options):
 def by_pillow(array, options):
     file, sampling = io.BytesIO(), {"subsampling": ":".join(options.subsampling)} if array.ndim == 3 else {}
     Image.fromarray(array).save(
-        file, "JPEG", quality=options.quality, icc_profile=options.icc_profile, **sampling
+        file, "JPEG", quality=options.quality, icc_profile=options.tags.icc_profile, **sampling
     )
     return file.getvalue()
 

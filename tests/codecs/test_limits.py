@@ -68,7 +68,15 @@ def many_scans():
 
 
 PIXELS = "60000 x 60000 pixels, over the limit of 268,435,456 (--max-pixels)"
+# Pillow refuses these as it opens them, and does not say their size.
+MANY = "pixels over the limit of 268,435,456 (--max-pixels)"
+AVIF, J2K = encoded("avif", noise()), encoded("j2k", noise())
 CASES = {
+    "avif pixels": (patched(AVIF, AVIF.index(b"ispe") + 8, ">II", 60000, 60000), PIXELS),
+    "jpeg 2000 pixels": (patched(J2K, 8, ">6I", 60000, 60000, 0, 0, 60000, 60000), PIXELS),
+    # Not small, a height of 18 bits, square, and the default for all else.
+    "jpeg xl pixels": (b"\xff\x0a" + (2 << 1 | 59999 << 3 | 1 << 21 | 1 << 24).to_bytes(4, "little"), PIXELS),
+    "tiff channels": (tiff(ImageWidth=9000, ImageLength=9000, SamplesPerPixel=900), "900 channels"),
     "png pixels": (png_of(ihdr(60000, 60000, 8, 2), DATA, IEND), PIXELS),
     "jpeg pixels": (jpeg(60000), PIXELS),
     "tiff pixels": (tiff(ImageWidth=60000, ImageLength=60000), PIXELS),
@@ -76,10 +84,10 @@ CASES = {
     "npy pixels": (npy(60000), PIXELS),
     "pfm pixels": (b"PF\n60000 60000\n-1\n", PIXELS),
     "ppm pixels": (b"P6\n60000 60000\n255\n", PIXELS),
-    "bmp pixels": (patched(by_pillow(noise(), "BMP"), 18, "<ii", 60000, 60000), PIXELS),
-    "gif pixels": (patched(by_pillow(noise(), "GIF"), 6, "<HH", 60000, 60000), PIXELS),
-    "tga pixels": (patched(by_pillow(noise(), "TGA"), 12, "<HH", 60000, 60000), PIXELS),
-    "qoi pixels": (patched(by_pillow(noise(), "QOI"), 4, ">II", 60000, 60000), PIXELS),
+    "bmp pixels": (patched(by_pillow(noise(), "BMP"), 18, "<ii", 60000, 60000), MANY),
+    "gif pixels": (patched(by_pillow(noise(), "GIF"), 6, "<HH", 60000, 60000), MANY),
+    "tga pixels": (patched(by_pillow(noise(), "TGA"), 12, "<HH", 60000, 60000), MANY),
+    "qoi pixels": (patched(by_pillow(noise(), "QOI"), 4, ">II", 60000, 60000), MANY),
     "png side": (png_of(ihdr((1 << 20) + 1, 1), DATA, IEND), "a side must be 1 to 1,048,576"),
     "pfm side": (b"Pf\n1 999999999999999999\n-1\n", "a side must be 1 to 1,048,576"),
     "png with too little data": (png_of(ihdr(16384, 16384, 16, 6), DATA, IEND), "ends before the last row"),
@@ -122,7 +130,9 @@ def test_refused_within_two_gigabytes(messages, name):
     assert CASES[name][1] in messages[name]
 
 
-@pytest.mark.parametrize("extension", ["png", "jpg", "tif", "npy", "ppm", "webp", "bmp"])
+@pytest.mark.parametrize(
+    "extension", ["png", "jpg", "tif", "npy", "ppm", "webp", "bmp", "avif", "jp2", "jxl"]
+)
 def test_the_pixel_limit_is_exact(extension):
     data = encoded(extension, noise(height=10, width=20))
     assert decoded(data, max_pixels=200).shape == (10, 20, 3)

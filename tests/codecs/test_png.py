@@ -153,7 +153,7 @@ def test_harmless_oddities_change_no_pixel(data):
         ([HEAD, IEND], "no IDAT"),
         ([DATA, HEAD, IEND], "IHDR"),
         ([HEAD, HEAD, DATA, IEND], "critical chunk, IHDR"),
-        ([HEAD, (b"CgBI", b""), DATA, IEND], "critical chunk, CgBI"),
+        ([HEAD, (b"CgBI", b""), DATA, IEND], "Apple.*CgBI"),
         ([HEAD, (b"IDAT", STREAM[:5]), (b"tEXt", b""), (b"IDAT", STREAM[5:]), IEND], "not consecutive"),
         ([HEAD, DATA, (b"tRNS", b"\0\1"), IEND], "after the pixels"),
         ([HEAD, DATA, (b"eXIf", exif_block(6)[6:]), IEND], "orientation after the pixels"),

@@ -5,12 +5,10 @@ import png
 import pytest
 
 from gpuproc.codecs import format_for
-from gpuproc.codecs.base import Palette, WriteOptions
 from gpuproc.codecs.png.encode_cuda import PngEncoder
-from gpuproc.core.spec import Spec
-from gpuproc.cuda.gpu import Buffer
-from tests.codecs.files import assert_same, by_pypng, encoded, in_pillow, noise, srgb_profile
-from tests.support import upload_table
+from gpuproc.core.tags import Palette
+from tests.codecs.files import assert_same, by_pypng, encoded, in_pillow, noise, srgb_profile, write_options
+from tests.support import encode_on_gpu
 
 COLORS = noise(3, height=1, width=256)[0]
 
@@ -18,11 +16,8 @@ COLORS = noise(3, height=1, width=256)[0]
 @pytest.fixture
 def write(device, request):
     def on_gpu(image, **given):
-        lane, encoder = request.getfixturevalue("lane"), PngEncoder()
-        images, how = upload_table([image]), (format_for("png"), WriteOptions(**given))
-        rows = encoder.encode(lane, images, *how).rows
-        payload = lane.download(Buffer(int(rows.ptr[0]), int(rows.row_bytes[0]), None), np.uint8)
-        return b"".join(encoder.frame(payload.data, Spec.of(image), *how))
+        lane = request.getfixturevalue("lane")
+        return encode_on_gpu(lane, PngEncoder(), image, format_for("png"), write_options(**given))
 
     return on_gpu if device == "cuda" else lambda image, **given: encoded("png", image, **given)
 

@@ -94,7 +94,31 @@ def test_numpy_agrees_both_ways(dtype):
         assert_same(np.load(io.BytesIO(encoded("npy", image))), image)
         for stored in (image, np.asfortranarray(image), image.astype(">" + dtype)):
             for version in (1, 2, 3):
-                assert_same(decoded(written_by(np.lib.format.write_array, stored, (version, 0))), image)
+                data = written_by(np.lib.format.write_array, stored, (version, 0))
+                assert_same(decoded(data), image.astype("f4" if dtype == "f2" else dtype))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("stored", "shape"),
+    [
+        ((1, 1, 6, 9), (6, 9)),
+        ((1, 6, 9), (6, 9)),
+        ((1, 6, 9, 3), (6, 9, 3)),
+        ((1, 1, 6, 3), (6, 3)),
+        ((1, 6, 3), (1, 6, 3)),
+    ],
+)
+def test_sides_of_one_in_front_are_dropped(stored, shape, order):
+    values = np.arange(np.prod(stored), dtype="f4")
+    assert_same(decoded(written_by(np.save, values.reshape(stored).copy(order))), values.reshape(shape))
+
+
+def test_the_advice_on_channels_that_come_first_works():
+    array = np.arange(3 * 6 * 9, dtype="u1").reshape(1, 3, 6, 9)
+    with pytest.raises(InputError, match=r"np.moveaxis\(array, -3, -1\)"):
+        decoded(written_by(np.save, array), bands=[0])
+    assert_same(decoded(written_by(np.save, np.moveaxis(array, -3, -1))), np.dstack(array[0]))
 
 
 def test_a_boolean_npy_is_zeros_and_ones():
@@ -120,11 +144,11 @@ def test_a_boolean_npy_is_zeros_and_ones():
         (b"P2 1 1 255\n-1", "whole numbers"),
         (written_by(np.save, np.array([[print]], object)), "holds objects"),
         (written_by(np.save, np.zeros((2, 2), POINT)), "holds records"),
-        (written_by(np.save, np.zeros((2, 2), "c8")), "holds c8"),
+        (written_by(np.save, np.zeros((2, 2), "c8")), "holds complex"),
         (written_by(np.save, np.zeros(5)), r"shape is \(5,\)"),
         (written_by(np.save, np.zeros((3, 8, 8))), r"shape is \(3, 8, 8\)"),
         (written_by(np.save, np.zeros((0, 8))), "8 x 0"),
-        (written_by(np.save, FLOATS) * 2, "several arrays"),
+        (written_by(np.save, FLOATS) * 2, "several images"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

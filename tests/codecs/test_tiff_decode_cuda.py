@@ -14,6 +14,7 @@ import tifffile
 from PIL import Image
 
 import gpuproc
+from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.registry import decode_unchanged, read_header_of
 from gpuproc.codecs.tiff.decode_cuda import TiffDecoder
 from gpuproc.core.errors import InputError
@@ -56,7 +57,7 @@ def lzw_of(codes):
 
 def header_if_taken(file, max_pixels=1 << 28):
     try:
-        header = read_header_of(file, max_pixels)
+        header = read_header_of(file, ReadOptions(max_pixels))
     except InputError:
         return None
     return header if TiffDecoder().takes(header, len(file)) else None
@@ -212,7 +213,7 @@ def test_other_forms_and_huge_segments_are_left_to_the_host():
         "huge deflate": one_strip(b"a", DEFLATE, 4096, 2049),
         "huge PackBits": one_strip(b"a", PACKBITS, 1024, 1025),
     }
-    headers = {name: read_header_of(file, 1 << 28) for name, file in others.items()}
+    headers = {name: read_header_of(file) for name, file in others.items()}
     assert [name for name, header in headers.items() if TiffDecoder().takes(header, len(others[name]))] == []
     assert header_if_taken(one_strip(bytes(4096 * 2049), 1, 4096, 2049))
 
@@ -300,7 +301,7 @@ def test_mutated_files_are_rejected_or_get_the_hosts_pixels(emulated_gpu):
             verdicts.add(pixels is None)
             if pixels is not None:
                 try:
-                    assert pixels.tobytes() == decode_unchanged(file, header).tobytes(), file.hex()
+                    assert pixels.tobytes() == decode_unchanged(file, header).image.tobytes(), file.hex()
                 except InputError as error:
                     pytest.fail(f"only the host refuses {file.hex()}: {error}")
     assert verdicts == {True, False}

@@ -16,7 +16,7 @@ from gpuproc.core.spec import Spec
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import spread
-from tests.codecs.files import assert_same, encoded, in_pillow, noise, photograph, srgb_profile
+from tests.codecs.files import assert_same, encoded, in_pillow, noise, photograph, srgb_profile, write_options
 from tests.support import by_type, separate_allocations, upload_table
 
 TIFF, ENCODER = format_for("tif"), TiffEncoder()
@@ -25,7 +25,7 @@ STRIP_TAGS = {"StripOffsets", "StripByteCounts"}
 
 def encode(lane, images, **options):
     """Each image's file. Those of one type go in one batch."""
-    options = WriteOptions(**options)
+    options = write_options(**options)
 
     def files_of(rows):
         table = upload_table([images[row] for row in rows])

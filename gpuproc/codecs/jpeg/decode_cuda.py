@@ -7,9 +7,8 @@ import numpy as np
 from gpuproc.codecs.base import Header
 from gpuproc.codecs.gpu import Decoder, Description, targets_of
 from gpuproc.codecs.jpeg import progressive, scan
-from gpuproc.codecs.reading import CHANGED
+from gpuproc.codecs.reading import changed
 from gpuproc.codecs.turning import decode_upright, stored_spec, turning_bytes
-from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, ceil_div, round_up
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
@@ -96,7 +95,7 @@ class JpegDecoder(Decoder):
             stored_spec(header),
         )
         if found[:3] != (spec.width, spec.height, header.samplings):
-            raise InputError(CHANGED)
+            raise changed()
         sampling = found.samplings[0] if spec.channels == 3 else 0x11
         if isinstance(found, progressive.Script):
             return Description((found.start, 0, found.marks << 8 | sampling, header.orientation), found.notes)

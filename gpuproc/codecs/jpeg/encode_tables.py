@@ -53,7 +53,8 @@ _ALL_AC_SYMBOLS = {0x00, 0xF0} | {zeros << 4 | size for zeros in range(16) for s
 def header(spec: Spec, options: WriteOptions) -> bytes:
     """All that comes before the scan's bytes."""
     before, after = _around_the_size(spec.channels, options.quality, options.subsampling)
-    profile = markers.icc_segments(options.icc_profile, spec.channels)
+    icc_profile = options.tags.icc_profile
+    profile = markers.icc_segments(icc_profile, spec.channels) if icc_profile else b""
     return b"".join((_START, profile, before, struct.pack(">HH", spec.height, spec.width), after))
 
 

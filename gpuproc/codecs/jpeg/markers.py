@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from gpuproc.codecs.base import ReadAt
 from gpuproc.codecs.color import fitting_profile
 from gpuproc.codecs.orientation import directory_entries, exif_orientation
-from gpuproc.codecs.reading import BLOCK, from_memory, several_images
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.reading import BLOCK, damaged, from_memory, over_limit, unsupported
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Bytes
 
@@ -44,6 +43,7 @@ class Info:
     adobe_transform: int | None = None
     orientation: int = 1
     icc_profile: bytes | None = None
+    views: tuple[int, ...] = ()
 
     @property
     def is_grey_or_ycbcr(self) -> bool:
@@ -59,7 +59,7 @@ def header_segments(read: ReadAt) -> Iterator[tuple[int, int, int]]:
     for _ in range(MAX_HEADER_SEGMENTS):
         head = read(offset, 4)
         if len(head) < 4:
-            raise InputError(_TRUNCATED)
+            raise damaged(_TRUNCATED)
         marker = head[1]
         if head[0] != 0xFF or marker in _STANDALONE:
             # Decoders pass over padding between segments, and cameras do leave some.
@@ -67,16 +67,16 @@ def header_segments(read: ReadAt) -> Iterator[tuple[int, int, int]]:
             skipped = found.start() if found else BLOCK - 1
             offset, stray = offset + skipped, stray + skipped
             if stray > MAX_HEADER_BYTES:
-                raise InputError(f"damaged JPEG: over {MAX_HEADER_BYTES:,} stray bytes before its pixels")
+                raise damaged(f"damaged JPEG: over {MAX_HEADER_BYTES:,} stray bytes before its pixels")
             continue
         length = (head[2] << 8 | head[3]) - 2
         if marker in (SOI, EOI) or length < 0:
-            raise InputError("damaged JPEG: its header breaks off before the pixels")
+            raise damaged("damaged JPEG: its header breaks off before the pixels")
         yield marker, offset + 4, length
         if marker == SOS:
             return
         offset += length + 4
-    raise InputError(f"the JPEG has over {MAX_HEADER_SEGMENTS:,} segments before its pixels")
+    raise over_limit(f"the JPEG has over {MAX_HEADER_SEGMENTS:,} segments before its pixels")
 
 
 def read_info(read: ReadAt) -> Info:
@@ -97,11 +97,11 @@ def read_info(read: ReadAt) -> Info:
             if (number := int.from_bytes(name[12:13])) not in profile:
                 profile[number] = read(offset + 14, length - 14)
         elif marker == APP2 and read(offset, 4) == b"MPF\0":
-            _refuse_several_views(read(offset, length)[4:])
+            info.views = _view_starts(read(offset, length)[4:], offset + 4)
         elif marker == APP14 and length >= 12 and (body := read(offset, 12)).startswith(b"Adobe"):
             info.adobe_transform = body[-1]
     if not info.coding:
-        raise InputError("damaged JPEG: it has no frame header")
+        raise damaged("damaged JPEG: it has no frame header")
     if profile and sorted(profile) == list(range(1, len(profile) + 1)):
         info.icc_profile = b"".join(piece for _, piece in sorted(profile.items()))
     return info
@@ -133,25 +133,28 @@ def segment(marker: int, body: bytes) -> bytes:
     return struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body
 
 
-def _refuse_several_views(index: bytes) -> None:
+def _view_starts(index: bytes, base: int) -> tuple[int, ...]:
     """A stereo camera's MPO holds equal views. The previews and gain maps that phones append do not count."""
     fields = {}
     for order, tag, _, value in directory_entries(index):
         (fields[tag],) = struct.unpack(order + "I", value)
     if _PICTURE_LIST_TAG in fields:
         entries = index[fields[_PICTURE_LIST_TAG] :][: 16 * fields.get(_PICTURE_COUNT_TAG, 0)]
-        classes = entries[2 if order == "<" else 1 :: 16]
-        if classes.count(_MULTI_FRAME_CLASS) > 1:
-            raise several_images("views (it is an MPO)")
+        pictures = struct.iter_unpack(order + "I4xI4x", entries[: len(entries) // 16 * 16])
+        starts = [start for kind, start in pictures if kind >> 16 & 255 == _MULTI_FRAME_CLASS]
+        if len(starts) > 1:
+            # The first picture is the file itself.
+            return (0, *(base + start for start in starts[1:]))
+    return ()
 
 
 def _parse_frame(marker: int, body: bytes, info: Info) -> None:
     if marker not in SEQUENTIAL_HUFFMAN + PROGRESSIVE + ARITHMETIC:
-        raise InputError("lossless and hierarchical JPEG are not supported")
+        raise unsupported("lossless and hierarchical JPEG are not supported; save it as PNG or TIFF first")
     if info.coding or len(body) < 6 or len(body) != 6 + 3 * body[5]:
-        raise InputError("damaged JPEG: its frame header is truncated, repeated or of the wrong length")
+        raise damaged("damaged JPEG: its frame header is truncated, repeated or of the wrong length")
     info.coding = marker
     info.precision, info.height, info.width = struct.unpack_from(">BHH", body)
     info.component_ids, info.samplings = body[6::3], body[7::3]
     if (info.precision, body[5]) not in ((8, 1), (8, 3), (8, 4), (12, 1), (12, 3)):
-        raise InputError(f"a JPEG of {body[5]} components and {info.precision} bits is not supported")
+        raise unsupported(f"a JPEG of {body[5]} components and {info.precision} bits is not supported")

@@ -8,8 +8,7 @@ import numpy as np
 
 from gpuproc.codecs.jpeg import markers
 from gpuproc.codecs.jpeg.scan import DHT, DQT, DRI, QUANTIZER_BYTES, huffman_places, quantizer_tables
-from gpuproc.codecs.reading import from_memory
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.reading import from_memory, unsupported
 from gpuproc.core.limits import MAX_JPEG_SCANS
 from gpuproc.core.spec import Bytes, ceil_div
 
@@ -49,7 +48,7 @@ def describe(file: Bytes) -> Script:
     try:
         return _Reader(memoryview(file)).script()
     except (LookupError, ValueError, struct.error):
-        raise InputError(_UNUSUAL) from None
+        raise unsupported(_UNUSUAL) from None
 
 
 class _Markers:
@@ -98,7 +97,7 @@ class _Reader:
                 break
             end = at + 2 + (file[at + 2] << 8 | file[at + 3])
             if not at + 4 <= end <= len(file):
-                raise InputError(_UNUSUAL)
+                raise unsupported(_UNUSUAL)
             if marker == markers.SOS:
                 end = self._add_scan(bytes(file[at + 4 : end]), end, found)
             elif marker not in _IGNORED_LATER:
@@ -106,9 +105,9 @@ class _Reader:
             at = end
         # libjpeg smooths a picture whose last bits are missing, and the host refuses it.
         if bytes(file[at : at + 2]) != b"\xff\xd9" or any(map(any, self._lowest_bits)):
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         if len(self._scans) > MAX_JPEG_SCANS or self._marks > _MOST_MARKS:
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         head = b"".join(self._steps).ljust(QUANTIZER_BYTES, b"\0") + _COUNT_AND_END.pack(len(self._scans), at)
         notes = b"".join([head, *self._scans, found.stops[: self._stops].tobytes()])
         return Script(width, height, frame[7::3], start, self._marks, notes)
@@ -122,16 +121,16 @@ class _Reader:
         elif marker == DRI and len(body) == 2:
             self._units_a_restart = int.from_bytes(body)
         else:
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
 
     def _lay_out(self, frame: bytes) -> tuple[int, int]:
         self._ids, self._quantizer_names = frame[6::3], frame[8::3]
         if len(frame) not in (9, 15) or len(set(self._ids)) != len(self._ids):
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         height, width = struct.unpack_from(">HH", frame, 1)
         across, down = divmod(frame[7], 16) if len(self._ids) == 3 else (1, 1)
         if not width * height * across * down:
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         self._luma_blocks = across * down
         # The columns and rows of units, in a scan of luma alone and in any other.
         self._luma_grid = ceil_div(width, 8), ceil_div(height, 8)
@@ -146,14 +145,14 @@ class _Reader:
         high, low = bits >> 4, bits & 15
         band_fits = count == 1 and first <= last < 64 if first else count and not last
         if len(header) != 4 + 2 * count or not band_fits or low > _LOWEST_BIT or high not in (0, low + 1):
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         components, tables, band = 0, [0, 0, 0], last + 1 - first
         for which in range(count):
             component, names = self._ids.index(header[1 + 2 * which]), header[2 + 2 * which]
             lowest = self._lowest_bits[component]
             in_turn = lowest.count(high or _NOT_SEEN, first, last + 1) == band
             if components >> component or not in_turn or (first and lowest[0] == _NOT_SEEN):
-                raise InputError(_UNUSUAL)
+                raise unsupported(_UNUSUAL)
             lowest[first : last + 1] = bytes((low,)) * band
             components |= 1 << component
             if first:
@@ -169,9 +168,9 @@ class _Reader:
         restarts, (stop, start) = (units - 1) // interval, found.after(offset)
         end = found.offset(stop + restarts)
         if restarts and found.codes[stop : stop + restarts] != (_RESTARTS * (restarts // 8 + 1))[:restarts]:
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         if end - offset > _MOST_SCAN_BYTES:
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         numbers = start, stop, self._marks, units, columns, interval
         self._scans.append(_SCAN.pack(*numbers, *tables, components, first, last, bits))
         self._marks += units * (count + (self._luma_blocks - 1 if count > 1 and components & 1 else 0))

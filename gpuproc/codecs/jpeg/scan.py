@@ -7,8 +7,7 @@ from operator import mul
 from typing import NamedTuple
 
 from gpuproc.codecs.jpeg import markers
-from gpuproc.codecs.reading import from_memory
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.reading import from_memory, unsupported
 from gpuproc.core.spec import Bytes
 
 DHT, DQT, DRI = 0xC4, 0xDB, 0xDD
@@ -44,17 +43,17 @@ def describe(file: Bytes) -> Scan:
         elif marker in markers.SEQUENTIAL_HUFFMAN:
             frame = read(offset, length)
         elif marker != markers.SOS and not (markers.APP0 <= marker <= 0xEF or marker == 0xFE):
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
     scan, ids = read(offset, length), frame[6::3]
     if len(frame) not in (9, 15) or len(scan) != 4 + 2 * len(ids) or len(set(ids)) != len(ids):
-        raise InputError(_UNUSUAL)
+        raise unsupported(_UNUSUAL)
     if scan[0] != len(ids) or scan[1:-3:2] != ids or scan[-3:] != b"\0\x3f\0" or max(scan[2:-3:2]) >> 4 > 3:
-        raise InputError(_UNUSUAL)
+        raise unsupported(_UNUSUAL)
     try:
         steps = b"".join([quantizers[name] for name in frame[8::3]])
         tables = b"".join([huffman[name] for both in scan[2:-3:2] for name in (both >> 4, 16 | both & 15)])
     except KeyError:
-        raise InputError(_UNUSUAL) from None
+        raise unsupported(_UNUSUAL) from None
     height, width = struct.unpack_from(">HH", frame, 1)
     return Scan(width, height, frame[7::3], offset + length, units_a_restart, steps, tables)
 
@@ -67,7 +66,7 @@ def quantizer_tables(segment: bytes) -> dict[int, bytes]:
         wide, name = divmod(segment[at], 16)
         stored = struct.Struct(">64H" if wide else "64B")
         if wide > 1 or name > 3 or at + 1 + stored.size > len(segment):
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         tables[name] = struct.pack("=64H", *stored.unpack_from(segment, at + 1))
         at += 1 + stored.size
     return tables
@@ -91,8 +90,8 @@ def huffman_places(segment: bytes) -> Iterator[tuple[int, int, int]]:
         end = at + 17 + sum(counts)
         space = sum(map(mul, counts, _CODE_SPACES))
         if end > min(len(segment), at + 1 + _TABLE_BYTES) or space >= 1 << 16 or name & ~0x13:
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         if name < 16 and max(segment[at + 17 : end], default=0) > 15:
-            raise InputError(_UNUSUAL)
+            raise unsupported(_UNUSUAL)
         yield name, at + 1, end
         at = end

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, Header, ReadAt, WriteOptions
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.color import for_straight_alpha
+from gpuproc.codecs.everyday import read_frame
 from gpuproc.codecs.orientation import upright, upright_spec
 from gpuproc.codecs.png import chunks, decoding, encoding
-from gpuproc.codecs.reading import from_memory
+from gpuproc.codecs.reading import chosen_frame, from_memory, unsupported
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Array, Bytes, Spec
 
@@ -17,26 +19,37 @@ _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 class Png(Format):
     name = "png"
     extensions = (".png",)
+    carries = frozenset(("icc_profile", "cicp", "gamma", "chromaticities", "palette", "premultiplied"))
 
     def matches(self, start: bytes) -> bool:
         return start.startswith(b"\x89PNG")
 
-    def read_header(self, read: ReadAt, file_size: int) -> Header:
-        info = chunks.read_info(read)
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        info = chunks.read_info(read, options)
         dtype = _UINT16 if info.depth == 16 else _UINT8
         spec = upright_spec(info.width, info.height, info.channels, dtype, info.orientation)
         plain = info.depth >= 8 and not (info.palette or info.transparency or info.interlaced)
-        return Header(self, spec, info.orientation, info.icc_profile, None, plain)
+        if info.frames > 1 and chosen_frame(options, info.frames) and (info.depth == 16 or info.tags.palette):
+            raise unsupported("only frame 0 of an animated PNG can be read at 16 bits, or as a palette's ids")
+        frames, warnings = info.frames, info.warnings
+        return Header(
+            self, spec, info.orientation, info.tags, None, plain, b"", False, None, frames, warnings
+        )
 
-    def decode(self, data: Bytes, header: Header) -> Array:
-        info = chunks.read_info(from_memory(data))
-        return upright(decoding.decode_pixels(chunks.image_data(data, info), info), info.orientation)
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
+        info = chunks.read_info(from_memory(data), options)
+        stream = chunks.image_data(data, info, options, warn)
+        if options.frame:
+            image = read_frame(data, "PNG", options, info.channels)
+        else:
+            image = decoding.decode_pixels(stream, info, warn)
+        return upright(image, info.orientation)
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in (_UINT8, _UINT16) and max(spec.width, spec.height) <= MAX_SIDE
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         spec = Spec.of(image)
-        palette = chunks.palette_for(spec, options)
-        stream = encoding.compress_pixels(image, ids=palette is not None)
-        return [chunks.preamble(spec, options.icc_profile, palette), *chunks.data_chunks(stream), chunks.END]
+        ids = chunks.holds_ids(spec, options.tags)
+        stream = encoding.compress_pixels(for_straight_alpha(image, options.tags), ids)
+        return [chunks.preamble(spec, options.tags), *chunks.data_chunks(stream), chunks.END]

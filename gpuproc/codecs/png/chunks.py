@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuproc.codecs.base import Palette, ReadAt, WriteOptions
+from gpuproc.codecs.base import DEFAULT_READING, ReadAt, ReadOptions, Warn
 from gpuproc.codecs.color import fitting_profile
 from gpuproc.codecs.orientation import exif_orientation
-from gpuproc.codecs.reading import several_images
+from gpuproc.codecs.reading import damaged, over_limit, unsupported
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Bytes, Spec
+from gpuproc.core.tags import NO_TAGS, Palette, Tags
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 GREY, RGB, PALETTE, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6
@@ -30,7 +31,11 @@ _DEPTHS = {
 _START = struct.Struct(">16sIIBBBBBI")
 _OPENING = SIGNATURE + b"\0\0\0\x0dIHDR"
 _CHUNK_HEAD = struct.Struct(">I4s")
-_INTERPRETED = frozenset((b"PLTE", b"tRNS", b"iCCP", b"eXIf", b"acTL", b"fcTL"))
+_NAMED_IHDR = struct.Struct(">4sIIBB3x")
+_COMMON = frozenset((b"sRGB", b"pHYs", b"tEXt", b"iTXt", b"zTXt", b"tIME", b"bKGD"))
+_COLOR_CHUNKS = frozenset((b"iCCP", b"cICP", b"gAMA", b"cHRM"))
+_INTERPRETED = _COLOR_CHUNKS | {b"PLTE", b"tRNS", b"eXIf", b"acTL", b"fcTL"}
+_SHAPING = (b"IHDR", b"IDAT", b"PLTE", b"tRNS", b"eXIf", b"acTL", b"fcTL", b"fdAT")
 _MAX_WRITTEN_CHUNK = 1 << 22
 _CRC_OF_A_CHECKED_MESSAGE, _CRC_RESTART = 0x2144DF1C, (0xDEBB20E3 ^ 0x9226F562).to_bytes(4, "little")
 _TRUNCATED = "the PNG is truncated"
@@ -38,7 +43,10 @@ _TRUNCATED = "the PNG is truncated"
 
 @dataclass(slots=True)
 class Info:
-    """What the chunks before the first IDAT say. The size is as stored, before orientation."""
+    """What the chunks before the first IDAT say. The size is as stored, before orientation.
+
+    A palette that is not to be applied is in `tags` only.
+    """
 
     width: int
     height: int
@@ -49,7 +57,9 @@ class Info:
     palette: bytes = b""
     transparency: bytes = b""
     orientation: int = 1
-    icc_profile: bytes | None = None
+    tags: Tags = NO_TAGS
+    frames: int = 1
+    warnings: tuple[str, ...] = ()
 
     @property
     def samples(self) -> int:
@@ -62,65 +72,95 @@ class Info:
         return (3 if self.palette else _SAMPLES[self.color_type]) + bool(self.transparency)
 
 
-def read_info(read: ReadAt) -> Info:
+def read_info(read: ReadAt, options: ReadOptions = DEFAULT_READING) -> Info:
     info = _parse_start(read(0, _START.size))
     found: dict[bytes, bytes] = {}
-    offset = _START.size
+    offset, is_srgb = _START.size, False
     for _ in range(MAX_HEADER_SEGMENTS):
         head = read(offset, 8)
         if len(head) < 8:
-            raise InputError(f"{_TRUNCATED} before its pixels")
+            raise damaged(f"{_TRUNCATED} before its pixels")
         length, kind = _CHUNK_HEAD.unpack(head)
         if kind == b"IDAT":
             break
-        if kind not in _INTERPRETED:
+        if kind in _COMMON:
+            is_srgb |= kind == b"sRGB"
+        elif kind not in _INTERPRETED:
             _check_ancillary(kind)
-        elif kind in found:
-            if kind in (b"PLTE", b"tRNS"):
-                raise InputError(f"damaged PNG: two {kind.decode()} chunks")
-        else:
-            found[kind] = _read_body(read, offset, length, kind)
+        elif kind not in found:
+            if (body := _read_body(read, offset, length, kind)) is not None:
+                found[kind] = body
+            elif _shapes_pixels(kind, info, options):
+                raise _bad_crc(kind)
+        elif kind in (b"PLTE", b"tRNS"):
+            if _read_body(read, offset, length, kind) != found[kind]:
+                raise damaged(f"damaged PNG: two {kind.decode()} chunks that differ")
+            info.warnings = (f"the PNG repeats its {kind.decode()} chunk",)
         offset += length + 12
     else:
-        raise InputError(f"the PNG has over {MAX_HEADER_SEGMENTS:,} chunks before its pixels")
+        raise over_limit(f"the PNG has over {MAX_HEADER_SEGMENTS:,} chunks before its pixels")
     info.data_offset = offset
     if found or info.color_type == PALETTE:
-        _interpret(found, info)
+        _interpret(found, info, options, is_srgb)
     return info
 
 
-def image_data(data: Bytes, info: Info) -> memoryview:
-    """The zlib stream, once every chunk up to IEND has been found whole and in its place."""
+def image_data(data: Bytes, info: Info, options: ReadOptions, warn: Warn) -> memoryview:
+    """The zlib stream, once every chunk that the pixels depend on has been found whole."""
     view = memoryview(data)
     chunks = list(_walk(view))
+    if chunks[-1][0] != b"IEND":
+        end = chunks[-1][2]
+        if end <= info.data_offset or bytes(view[end + 4 : end + 8]) in (b"IDAT", b"fdAT"):
+            raise damaged(f"{_TRUNCATED}: it ends inside its pixels")
+        warn("the PNG has no IEND chunk after its pixels")
     # NumPy copies without the GIL, and the stream is then joined in memory that is already there.
     copy = np.array(view[: chunks[-1][2]]).data
     if not _all_crcs_hold(copy, chunks):
         for kind, start, end in chunks:
-            if zlib.crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
-                raise _bad_crc(kind)
+            _check_crc(
+                kind, view[start + 8 : end - 4], int.from_bytes(view[end - 4 : end]), info, options, warn
+            )
     size, data_end = 0, info.data_offset
-    for kind, start, end in chunks[:-1]:
+    for kind, start, end in chunks:
         body = view[start + 8 : end - 4]
-        if kind == b"IDAT" and start == data_end:
+        if kind == b"IDAT":
+            if start != data_end:
+                warn("the PNG's IDAT chunks are not consecutive")
             copy[size : size + len(body)] = body
             size, data_end = size + len(body), end
-        elif end > data_end:
-            check_late_chunk(kind, body, info.orientation)
+        elif end > data_end and kind != b"IEND":
+            _check_late_chunk(kind, body, info, options, warn)
     return copy[:size]
 
 
 def _walk(file: memoryview) -> Iterator[tuple[bytes, int, int]]:
-    """Each chunk's name, start and end, up to and including IEND."""
+    """Each chunk's name, start and end, up to and including IEND, or as far as there are whole chunks."""
     start, kind = len(SIGNATURE), b""
-    while kind != b"IEND":
-        if start + 12 > len(file):
-            raise InputError(f"{_TRUNCATED}: it has no IEND chunk")
+    while kind != b"IEND" and start + 12 <= len(file):
         length, kind = _CHUNK_HEAD.unpack_from(file, start)
-        if start + length + 12 > len(file):
-            raise InputError(f"{_TRUNCATED} in its {_name(kind)} chunk")
+        if start + length + 12 > len(file) or not kind.isalpha():
+            return
         yield kind, start, start + length + 12
         start += length + 12
+
+
+def _shapes_pixels(kind: bytes, info: Info, options: ReadOptions) -> bool:
+    if kind == b"PLTE":
+        return info.color_type == PALETTE
+    if kind == b"eXIf":
+        return options.orient
+    return kind in _SHAPING
+
+
+def _check_crc(kind: bytes, body: Bytes, crc: int, info: Info, options: ReadOptions, warn: Warn) -> None:
+    if zlib.crc32(body, zlib.crc32(kind)) == crc:
+        return
+    # It may be the name that is damaged.
+    fitting = (name for name in _SHAPING if zlib.crc32(body, zlib.crc32(name)) == crc)
+    if _shapes_pixels(kind := next(fitting, kind), info, options):
+        raise _bad_crc(kind)
+    warn(f"the PNG has a bad CRC in its {_name(kind)} chunk, which the pixels do not depend on")
 
 
 def _all_crcs_hold(copy: memoryview, chunks: list[tuple[bytes, int, int]]) -> bool:
@@ -136,18 +176,12 @@ def _all_crcs_hold(copy: memoryview, chunks: list[tuple[bytes, int, int]]) -> bo
     return deflate_crc32(copy[len(SIGNATURE) + 4 :]) == _CRC_OF_A_CHECKED_MESSAGE
 
 
-def check_late_chunk(kind: bytes, body: Bytes, orientation: int) -> None:
-    """Refuse a chunk between the pixels and IEND if it changes what the header promised."""
-    if kind == b"IDAT":
-        raise InputError("damaged PNG: its IDAT chunks are not consecutive")
+def _check_late_chunk(kind: bytes, body: Bytes, info: Info, options: ReadOptions, warn: Warn) -> None:
+    """The standard wants tRNS and eXIf before the pixels. Browsers ignore late ones; Pillow does not."""
     if kind == b"tRNS":
-        raise InputError("damaged PNG: its tRNS chunk comes after the pixels")
-    # The standard wants eXIf first. Browsers ignore a late one and Pillow obeys it, so neither is safe.
-    if kind == b"eXIf" and exif_orientation(bytes(body)) not in (1, orientation):
-        raise InputError(
-            "the PNG gives its EXIF orientation after the pixels, where some programs obey it and others "
-            "do not; save it again upright, or strip its eXIf chunk"
-        )
+        warn("the PNG gives its transparency after the pixels, where it is ignored")
+    elif kind == b"eXIf" and options.orient and exif_orientation(bytes(body)) not in (1, info.orientation):
+        warn("the PNG gives its EXIF orientation after the pixels, where it is ignored")
     _check_ancillary(kind)
 
 
@@ -158,20 +192,22 @@ def chunk(kind: bytes, body: bytes) -> bytes:
 END = chunk(b"IEND", b"")
 
 
-def palette_for(spec: Spec, options: WriteOptions) -> Palette | None:
-    return options.palette if options.palette and spec.pixel_bytes == 1 else None
+def holds_ids(spec: Spec, tags: Tags) -> bool:
+    return tags.palette is not None and spec.pixel_bytes == 1
 
 
-def preamble(spec: Spec, icc_profile: bytes | None = None, palette: Palette | None = None) -> bytes:
+def preamble(spec: Spec, tags: Tags = NO_TAGS) -> bytes:
     """All that comes before the first IDAT. A profile that does not describe such pixels is left out."""
-    fields = (
-        spec.width,
-        spec.height,
-        8 * spec.dtype.itemsize,
-        PALETTE if palette else COLOR_TYPES[spec.channels],
-    )
-    start = SIGNATURE + chunk(b"IHDR", struct.pack(">IIBB3x", *fields))
-    if profile := fitting_profile(icc_profile, 3 if palette else spec.channels):
+    palette = tags.palette if tags.palette and holds_ids(spec, tags) else None
+    color_type = PALETTE if palette else COLOR_TYPES[spec.channels]
+    named = _NAMED_IHDR.pack(b"IHDR", spec.width, spec.height, 8 * spec.dtype.itemsize, color_type)
+    start = _OPENING[:-4] + named + zlib.crc32(named).to_bytes(4)
+    if tags == NO_TAGS:
+        return start
+    for kind, body in (b"cICP", tags.cicp), (b"gAMA", tags.gamma), (b"cHRM", tags.chromaticities):
+        if body:
+            start += chunk(kind, body)
+    if profile := fitting_profile(tags.icc_profile, 3 if palette else spec.channels):
         start += chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
     if palette:
         # All 256 entries, so that the file is valid whatever ids it holds.
@@ -196,50 +232,63 @@ def data_chunks(stream: Bytes) -> list[Bytes]:
 
 def _parse_start(start: bytes) -> Info:
     if len(start) < _START.size:
-        raise InputError(f"{_TRUNCATED} in its header")
+        raise damaged(f"{_TRUNCATED} in its header")
     opening, width, height, depth, color_type, compression, filtering, interlace, crc = _START.unpack(start)
     if opening != _OPENING:
         if not opening.startswith(SIGNATURE):
-            raise InputError("damaged PNG signature, as after a transfer in text mode")
-        raise InputError("damaged PNG: it does not begin with an IHDR chunk")
+            raise damaged("damaged PNG signature, as after a transfer in text mode")
+        raise damaged("damaged PNG: it does not begin with an IHDR chunk")
     if zlib.crc32(start[12:29]) != crc:
         raise _bad_crc(b"IHDR")
     if depth not in _DEPTHS.get(color_type, ()):
-        raise InputError(f"damaged PNG: there is no colour type {color_type} of {depth} bits")
+        raise damaged(f"damaged PNG: there is no colour type {color_type} of {depth} bits")
     if compression or filtering or interlace > 1:
-        raise InputError("damaged PNG: unknown compression, filter or interlace method")
+        raise damaged("damaged PNG: unknown compression, filter or interlace method")
     return Info(width, height, depth, color_type, interlace == 1)
 
 
-def _read_body(read: ReadAt, offset: int, length: int, kind: bytes) -> bytes:
+def _read_body(read: ReadAt, offset: int, length: int, kind: bytes) -> bytes | None:
+    """None if its CRC is bad, which the decoder will come to."""
     if length > MAX_HEADER_BYTES:
-        raise InputError(f"the PNG's {_name(kind)} chunk is over the limit of {MAX_HEADER_BYTES:,} bytes")
+        raise over_limit(f"the PNG's {_name(kind)} chunk is over the limit of {MAX_HEADER_BYTES:,} bytes")
     content = read(offset + 4, length + 8)
     if len(content) < length + 8:
-        raise InputError(f"{_TRUNCATED} in its {_name(kind)} chunk")
-    if zlib.crc32(content[:-4]) != int.from_bytes(content[-4:]):
-        raise _bad_crc(kind)
-    return content[4:-4]
+        raise damaged(f"{_TRUNCATED} in its {_name(kind)} chunk")
+    return content[4:-4] if zlib.crc32(content[:-4]) == int.from_bytes(content[-4:]) else None
 
 
-def _interpret(found: dict[bytes, bytes], info: Info) -> None:
-    # Without an fcTL before it, the still image is one more than the animation's frames.
-    if b"acTL" in found and int.from_bytes(found[b"acTL"][:4]) + (b"fcTL" not in found) > 1:
-        raise several_images("frames (it is an animated PNG)")
+def _interpret(found: dict[bytes, bytes], info: Info, options: ReadOptions, is_srgb: bool) -> None:
+    if b"acTL" in found:
+        # Without an fcTL before it, the still image is one more than the animation's frames.
+        info.frames = max(int.from_bytes(found[b"acTL"][:4]) + (b"fcTL" not in found), 1)
     transparency = found.get(b"tRNS", b"")
     if info.color_type == PALETTE:
         info.palette = found.get(b"PLTE", b"")
         if len(info.palette) not in range(3, 769, 3):
-            raise InputError("damaged PNG: its palette is missing or of an impossible length")
+            raise damaged("damaged PNG: its palette is missing or of an impossible length")
         info.transparency = transparency[: len(info.palette) // 3]
     elif transparency and info.color_type in (GREY, RGB):
         if len(transparency) != 2 * info.samples:
-            raise InputError("damaged PNG: its tRNS chunk is of the wrong length")
+            raise damaged("damaged PNG: its tRNS chunk is of the wrong length")
         info.transparency = transparency
-    if b"eXIf" in found:
+    if b"eXIf" in found and options.orient:
         info.orientation = exif_orientation(found[b"eXIf"])
-    if b"iCCP" in found:
-        info.icc_profile = fitting_profile(_inflate_profile(found[b"iCCP"]), info.channels)
+    if not _COLOR_CHUNKS.isdisjoint(found):
+        info.tags = _color_tags(found, info.channels, is_srgb)
+    if info.palette and options.palette_ids:
+        info.tags = info.tags._replace(palette=Palette(info.palette, info.transparency))
+        info.palette = info.transparency = b""
+
+
+def _color_tags(found: dict[bytes, bytes], channels: int, is_srgb: bool) -> Tags:
+    def sized(kind: bytes, size: int) -> bytes | None:
+        return found[kind] if len(found.get(kind, b"")) == size else None
+
+    profile = fitting_profile(_inflate_profile(found[b"iCCP"]), channels) if b"iCCP" in found else None
+    # Beside an sRGB chunk these two only stand in for it, and a file with no tags is shown as sRGB.
+    if is_srgb:
+        return Tags(profile, sized(b"cICP", 4))
+    return Tags(profile, sized(b"cICP", 4), sized(b"gAMA", 4), sized(b"cHRM", 32))
 
 
 def _inflate_profile(body: bytes) -> bytes | None:
@@ -249,21 +298,26 @@ def _inflate_profile(body: bytes) -> bytes | None:
     except zlib.error:
         return None
     if len(profile) > MAX_HEADER_BYTES:
-        raise InputError(f"the PNG's ICC profile is over the limit of {MAX_HEADER_BYTES:,} bytes")
+        raise over_limit(f"the PNG's ICC profile is over the limit of {MAX_HEADER_BYTES:,} bytes")
     return profile if inflater.eof else None
 
 
 def _check_ancillary(kind: bytes) -> None:
     if not kind.isalpha():
-        raise InputError(f"damaged PNG: {_name(kind)} is no chunk name")
+        raise damaged(f"damaged PNG: {_name(kind)} is no chunk name")
     if kind == b"IEND":
-        raise InputError("damaged PNG: it has no IDAT chunk")
+        raise damaged("damaged PNG: it has no IDAT chunk")
+    if kind == b"CgBI":
+        raise unsupported(
+            "the PNG is in Apple's own form for iOS apps (CgBI); save it again as a standard PNG"
+        )
     if kind[:1].isupper():
-        raise InputError(f"the PNG has a critical chunk, {_name(kind)}, that is unknown or out of place")
+        raise unsupported(f"the PNG has a critical chunk, {_name(kind)}, that is unknown or out of place")
 
 
 def _bad_crc(kind: bytes) -> InputError:
-    return InputError(f"damaged PNG: bad CRC in its {_name(kind)} chunk")
+    advice = ", which says which way up it is; --no-orient reads it as stored" if kind == b"eXIf" else ""
+    return damaged(f"damaged PNG: bad CRC in its {_name(kind)} chunk{advice}")
 
 
 def _name(kind: bytes) -> str:

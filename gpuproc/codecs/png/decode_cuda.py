@@ -1,12 +1,11 @@
 """The launches that take PNG files in device memory to images."""
 
-from gpuproc.codecs.base import Header
+from gpuproc.codecs.base import Header, ReadOptions
 from gpuproc.codecs.gpu import Decoder, Description, targets_of
 from gpuproc.codecs.png import chunks
 from gpuproc.codecs.png.expand_cuda import expand
-from gpuproc.codecs.reading import CHANGED, from_memory
+from gpuproc.codecs.reading import changed, from_memory, unsupported
 from gpuproc.codecs.turning import decode_upright, stored_spec, turning_bytes
-from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, ceil_div, round_up
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
@@ -29,6 +28,13 @@ _JOB = struct(
 )
 _REJECTED_OFFSET = dict(_JOB.fields or ())["rejected"][1]
 _PLAIN = Description()
+_READINGS = {
+    (orient, ids): ReadOptions(orient=orient, palette_ids=ids)
+    for orient in (False, True)
+    for ids in (False, True)
+}
+# Ids of under 8 bits are unpacked through a palette whose first channel is the id.
+_OWN_IDS = bytes(number for number in range(16) for _ in "rgb")
 
 
 class PngDecoder(Decoder):
@@ -38,20 +44,28 @@ class PngDecoder(Decoder):
     """
 
     def takes(self, header: Header, size: int) -> bool:
-        return header.format.name == "png" and accepts(header.spec, size)
+        return (
+            header.format.name == "png"
+            and header.frames == 1
+            and not header.whole
+            and accepts(header.spec, size)
+        )
 
     def describe(self, header: Header, data: memoryview) -> Description:
         if header.plain:
             return _PLAIN if header.orientation == 1 else Description((header.orientation, 0, 0, 0))
-        info, spec = chunks.read_info(from_memory(data)), stored_spec(header)
+        ids = header.tags.palette is not None
+        info = chunks.read_info(from_memory(data), _READINGS[header.orientation != 1, ids])
+        spec = stored_spec(header)
         if info.interlaced:
-            raise InputError("an interlaced PNG is for the host")
+            raise unsupported("an interlaced PNG is for the host")
         found = info.width, info.height, info.channels, ceil_div(info.depth, 8), info.orientation
         promised = spec.width, spec.height, spec.channels, spec.dtype.itemsize, header.orientation
         if found != promised or not (info.depth < 8 or info.palette or info.transparency):
-            raise InputError(CHANGED)
-        numbers = info.orientation, info.depth, len(info.palette) // 3, len(info.transparency)
-        return Description(numbers, info.palette + info.transparency)
+            raise changed()
+        palette = _OWN_IDS if ids else info.palette
+        numbers = info.orientation, info.depth, len(palette) // 3, len(info.transparency)
+        return Description(numbers, palette + info.transparency)
 
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
         if description is _PLAIN:
@@ -104,7 +118,7 @@ def _pixel_bits(
     channels: Column, sample_bytes: Column, depth: Column, colors: Column, transparency_bytes: Column
 ) -> Column:
     """As stored. In plain arithmetic, which is quick for one file too."""
-    samples = channels - 2 * (colors > 0) - (transparency_bytes > 0)
+    samples = 1 + (colors == 0) * (channels - 1 - (transparency_bytes > 0))
     return samples * (depth + 8 * sample_bytes * (depth == 0))
 
 

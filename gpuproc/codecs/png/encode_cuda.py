@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, WriteOptions
+from gpuproc.codecs.base import Format, ReadOptions, WriteOptions
 from gpuproc.codecs.gpu import Encoder, Payloads
 from gpuproc.codecs.png import chunks
+from gpuproc.codecs.registry import decode_unchanged, read_header_of
 from gpuproc.core.spec import PITCH_ALIGNMENT, Bytes, Column, Spec
 from gpuproc.cuda.copying import Rows
 from gpuproc.cuda.kernel import Kernel
@@ -48,13 +49,20 @@ class PngEncoder(Encoder):
         return device_bytes(spec)
 
     def encode(self, lane: Lane, images: Images, format: Format, options: WriteOptions) -> Payloads:
-        return Payloads(encode(lane, images, ids=chunks.palette_for(images.spec, options) is not None))
+        return Payloads(encode(lane, images, ids=chunks.holds_ids(images.spec, options.tags)))
 
     def frame(
         self, payload: memoryview, spec: Spec, format: Format, options: WriteOptions
     ) -> Sequence[Bytes]:
-        palette = options.palette and chunks.palette_for(spec, options)
-        return chunks.preamble(spec, options.icc_profile, palette), payload, chunks.END
+        tags = options.tags
+        pieces = chunks.preamble(spec, tags), payload, chunks.END
+        if tags.last_channel == "premultiplied" and spec.channels in (2, 4):
+            # PNG's alpha is straight. This is rare enough to be put right by the host.
+            file = b"".join(pieces)
+            return format.encode(
+                decode_unchanged(file, read_header_of(file, ReadOptions(spec.pixels))).image, options
+            )
+        return pieces
 
 
 def accepts(spec: Spec) -> bool:

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuproc.codecs.base import Header
 from gpuproc.codecs.gpu import Decoder, Description, targets_of
+from gpuproc.codecs.reading import damaged, over_limit
 from gpuproc.codecs.tiff.segments import DEFLATE, LZW, PACKBITS, STORED, Segments
-from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Column, ceil_div, round_up
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
@@ -96,18 +96,18 @@ def _checked_extents(header: Header, file_size: int) -> Array:
         # Unlike NumPy, `array` refuses what is negative or no integer.
         extents = np.array([array("Q", tuple(each)) for each in (segments.offsets, segments.sizes)])
     except (TypeError, ValueError, OverflowError):
-        raise InputError("the TIFF's offsets and sizes are not two like lists of numbers") from None
+        raise damaged("the TIFF's offsets and sizes are not two like lists of numbers") from None
     offsets, sizes = extents
     if len(sizes) != count or extents.min() == 0 or extents.max() > file_size:
-        raise InputError("the TIFF lacks some segments")
+        raise damaged("the TIFF lacks some segments")
     # Segments that share their bytes could make a small file take any time.
     if (offsets + sizes).max() > file_size or sizes.sum() > file_size:
-        raise InputError("the TIFF's segments are larger than the file")
+        raise damaged("the TIFF's segments are larger than the file")
     if segments.compression == STORED:
         run_bytes = segments.width * spec.pixel_bytes
         last_rows = segments.height if segments.tiled else (spec.height - 1) % segments.height + 1
         if (sizes[:-1] != run_bytes * segments.height).any() or sizes[-1] != run_bytes * last_rows:
-            raise InputError("the TIFF's segments are not the size of their pixels")
+            raise damaged("the TIFF's segments are not the size of their pixels")
     elif sizes.max() >= 2 * _MOST_SEGMENT_BYTES[segments.compression]:
-        raise InputError("the TIFF has a segment that would hold up the batch")
+        raise over_limit("the TIFF has a segment that would hold up the batch")
     return extents.T

@@ -4,17 +4,23 @@ import struct
 
 import numpy as np
 
-from gpuproc.codecs.color import fitting_profile
+from gpuproc.codecs.tiff.fields import (
+    COLORMAP_TAG,
+    LONG,
+    RATIONAL,
+    SHORT,
+    TYPE_BYTES,
+    Field,
+    extra_sample,
+    fields_of,
+)
 from gpuproc.codecs.tiff.segments import DEFLATE, HORIZONTAL, STORED
 from gpuproc.core.spec import Array, Spec, round_up
+from gpuproc.core.tags import Tags
 
-_SHORT, _LONG, _RATIONAL, _UNDEFINED = 3, 4, 5, 7
-_TYPE_BYTES = {_SHORT: 2, _LONG: 4, _RATIONAL: 8, _UNDEFINED: 1}
 _SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
-_STRIP_OFFSETS, _UNASSOCIATED_ALPHA = 273, 2
+_STRIP_OFFSETS = 273
 _ALIGNMENT = 16
-
-_Field = tuple[int, bytes]
 
 
 def is_deflated(dtype: np.dtype[np.generic]) -> bool:
@@ -22,34 +28,34 @@ def is_deflated(dtype: np.dtype[np.generic]) -> bool:
     return dtype.kind in "ui" and dtype.itemsize <= 2
 
 
-def preamble(spec: Spec, strip_rows: int, starts: Array, sizes: Array, profile: bytes | None) -> bytes:
+def preamble(spec: Spec, strip_rows: int, starts: Array, sizes: Array, tags: Tags) -> bytes:
     """`starts` are counted from the end of what this gives."""
-    fields = _fields(spec, strip_rows, sizes, fitting_profile(profile, spec.channels))
+    fields = _fields(spec, strip_rows, sizes, tags)
     values_start = 8 + 2 + 12 * len(fields) + 4
     apart = sum(round_up(len(value), 2) for _, value in fields.values() if len(value) > 4)
     size = round_up(values_start + apart, _ALIGNMENT)
-    fields[_STRIP_OFFSETS] = _LONG, (starts + size).astype("<u4").tobytes()
+    fields[_STRIP_OFFSETS] = LONG, (starts + size).astype("<u4").tobytes()
     entries, values = bytearray(b"II*\0" + struct.pack("<IH", 8, len(fields))), bytearray()
     for tag, (kind, value) in sorted(fields.items()):
         inline = value if len(value) <= 4 else struct.pack("<I", values_start + len(values))
-        entries += struct.pack("<HHI4s", tag, kind, len(value) // _TYPE_BYTES[kind], inline)
+        entries += struct.pack("<HHI4s", tag, kind, len(value) // TYPE_BYTES[kind], inline)
         if len(value) > 4:
             values += value + bytes(len(value) % 2)
     return bytes(entries + bytes(4) + values).ljust(size, b"\0")
 
 
-def _fields(spec: Spec, strip_rows: int, sizes: Array, profile: bytes | None) -> dict[int, _Field]:
-    deflated, one = is_deflated(spec.dtype), (_RATIONAL, struct.pack("<II", 1, 1))
+def _fields(spec: Spec, strip_rows: int, sizes: Array, tags: Tags) -> dict[int, Field]:
+    deflated, one = is_deflated(spec.dtype), (RATIONAL, struct.pack("<II", 1, 1))
     fields = {
         256: _long(spec.width),
         257: _long(spec.height),
         258: _shorts(8 * spec.dtype.itemsize, spec.channels),  # BitsPerSample
         259: _shorts(DEFLATE if deflated else STORED),
         262: _shorts(2 if spec.channels >= 3 else 1),  # RGB, or black is zero
-        _STRIP_OFFSETS: (_LONG, bytes(4 * len(sizes))),
+        _STRIP_OFFSETS: (LONG, bytes(4 * len(sizes))),
         277: _shorts(spec.channels),
         278: _long(strip_rows),
-        279: (_LONG, sizes.astype("<u4").tobytes()),
+        279: (LONG, sizes.astype("<u4").tobytes()),
         282: one,  # XResolution
         283: one,  # YResolution
         296: _shorts(1),  # ResolutionUnit: none
@@ -59,17 +65,18 @@ def _fields(spec: Spec, strip_rows: int, sizes: Array, profile: bytes | None) ->
     if deflated:
         fields[317] = _shorts(HORIZONTAL)
     if spec.channels in (2, 4):
-        fields[338] = _shorts(_UNASSOCIATED_ALPHA)
+        fields[338] = _shorts(extra_sample(tags))
     if spec.dtype.kind != "u":
         fields[339] = _shorts(_SAMPLE_FORMATS[spec.dtype.kind], spec.channels)
-    if profile:
-        fields[34675] = _UNDEFINED, profile
+    fields |= fields_of(tags, spec)
+    if COLORMAP_TAG in fields:
+        fields[262] = _shorts(3)  # Palette
     return fields
 
 
-def _shorts(value: int, count: int = 1) -> _Field:
-    return _SHORT, value.to_bytes(2, "little") * count
+def _shorts(value: int, count: int = 1) -> Field:
+    return SHORT, value.to_bytes(2, "little") * count
 
 
-def _long(value: int) -> _Field:
-    return _LONG, value.to_bytes(4, "little")
+def _long(value: int) -> Field:
+    return LONG, value.to_bytes(4, "little")

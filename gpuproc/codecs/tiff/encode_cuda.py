@@ -69,7 +69,7 @@ class TiffEncoder(Encoder):
         else:
             rows, sizes = spec.height, np.array([len(payload)])
         padded = round_up(sizes, 4)
-        return preamble(spec, rows, padded.cumsum() - padded, sizes, options.icc_profile), payload
+        return preamble(spec, rows, padded.cumsum() - padded, sizes, options.tags), payload
 
 
 def _strips(spec: Spec) -> tuple[Column, Column]:

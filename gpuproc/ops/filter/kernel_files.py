@@ -7,7 +7,7 @@ import stat
 from collections.abc import Mapping, Sequence
 
 from gpuproc import codecs
-from gpuproc.codecs.base import WriteOptions
+from gpuproc.codecs.base import ReadOptions, WriteOptions
 from gpuproc.codecs.reading import from_memory
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_BANK_KERNELS, MAX_BANK_TAPS, MAX_KERNEL_SIDE
@@ -41,9 +41,10 @@ def parse_kernels(data: bytes) -> Array | dict[str, Array]:
         return parse_npy(io.BytesIO(data))
     if not _TIFF_OR_PFM.match(data):
         return parse_text(data)
-    header = codecs.read_header(from_memory(data), len(data))
+    options = ReadOptions(strict=True)
+    header = codecs.read_header(from_memory(data), len(data), options)
     check_layout(header.spec.shape, header.spec.dtype)
-    return as_kernel(codecs.decode(data, header))
+    return as_kernel(codecs.decode(data, header, options).image)
 
 
 def kernel_extension(path: str, is_bank: bool) -> str:

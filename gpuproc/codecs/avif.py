@@ -1,0 +1,94 @@
+"""AVIF of 8, 10 and 12 bits. The header is read here, since libavif tells nothing before it decodes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuproc.codecs import everyday, items
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.boxes import boxes, find
+from gpuproc.codecs.color import fitting_profile, for_straight_alpha, stored_bits
+from gpuproc.codecs.orientation import upright, upright_spec
+from gpuproc.codecs.reading import blame_file, chosen_frame, damaged, over_limit
+from gpuproc.core.spec import Array, Bytes, Spec
+
+_UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
+_HIGH_DEPTH, _TWELVE_BITS, _GREY = 0x40, 0x20, 0x10
+# What libavif's decoder takes.
+_MAX_SIDE = 32768
+# The library's own default is its slowest, which takes minutes for a photograph.
+_SPEED = 8
+
+
+class Avif(Format):
+    name = "avif"
+    extensions = (".avif",)
+    has_quality = True
+    carries = frozenset(("icc_profile", "cicp", "bits", "premultiplied"))
+
+    def matches(self, start: bytes) -> bool:
+        return not items.brands(start).isdisjoint((b"avif", b"avis"))
+
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        picture = items.main_picture(read, file_size, "AVIF")
+        size, coding = picture.properties.get(b"ispe", b""), picture.properties.get(b"av1C", b"")
+        if len(size) < 12 or len(coding) < 3:
+            raise damaged("damaged AVIF: it does not give its size and its depth")
+        bits = (12 if coding[2] & _TWELVE_BITS else 10) if coding[2] & _HIGH_DEPTH else 8
+        channels = (1 if coding[2] & _GREY else 3) + picture.has_alpha
+        orientation = picture.orientation if options.orient else 1
+        sides = int.from_bytes(size[4:8]), int.from_bytes(size[8:12])
+        spec = upright_spec(*sides, channels, _UINT8 if bits == 8 else _UINT16, orientation)
+        frames = _frames(read, file_size)
+        chosen_frame(options, frames)
+        if bits > 8 and frames > 1 and frames * spec.pixels > options.max_pixels:
+            limit = f"{options.max_pixels:,} pixels (--max-pixels)"
+            raise over_limit(f"the AVIF's frames are decoded together, and are over the limit of {limit}")
+        return Header(self, spec, orientation, picture.tags(channels, bits), frames=frames)
+
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
+        from imagecodecs import avif_decode
+
+        if header.frames > 1 and header.spec.dtype == _UINT8:
+            return upright(
+                everyday.read_frame(data, "AVIF", options, header.spec.channels), header.orientation
+            )
+        with blame_file("AVIF"):
+            # Asked for one frame of several, imagecodecs writes past the end of its array.
+            image = avif_decode(data, numthreads=1)
+            return upright(image[options.frame or 0] if header.frames > 1 else image, header.orientation)
+
+    def holds(self, spec: Spec) -> bool:
+        return spec.dtype in (_UINT8, _UINT16) and max(spec.width, spec.height) <= _MAX_SIDE
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        from imagecodecs import avif_encode
+
+        tags, quality = options.tags, 100 if options.lossless else options.quality
+        image = for_straight_alpha(image, tags)
+        bits = max(stored_bits(image, tags, 12, "AVIF"), 8 if image.dtype == _UINT8 else 10)
+        profile = fitting_profile(tags.icc_profile, channels := Spec.of(image).channels)
+        # imagecodecs writes grey losslessly whatever it is told.
+        if channels == 1 and bits == 8 and quality < 100 and not tags.cicp:
+            settings = {"subsampling": "4:0:0", "speed": _SPEED, "max_threads": 1, "icc_profile": profile}
+            return everyday.write(image, ".avif", quality=quality, **settings)
+        primaries, transfer = tags.cicp[:2] if tags.cicp else (None, None)
+        file = avif_encode(
+            image,
+            quality,
+            speed=_SPEED,
+            bitspersample=bits + bits % 2,
+            pixelformat=f"yuv{options.subsampling}" if quality < 100 else None,
+            primaries=primaries,
+            transfer=transfer,
+            numthreads=1,
+        )
+        return items.with_profile(file, profile) if profile else [file]
+
+
+def _frames(read: ReadAt, file_size: int) -> int:
+    """Those of the longest track."""
+    movie = find(read, 0, file_size, b"moov")
+    tracks = (each for each in boxes(read, movie.start, movie.end) if each.kind == b"trak") if movie else ()
+    tables = (find(read, track.start, track.end, b"mdia", b"minf", b"stbl", b"stsz") for track in tracks)
+    return max([1, *(int.from_bytes(read(table.start + 8, 4)) for table in tables if table)])

@@ -1,0 +1,147 @@
+"""The 8-bit formats that imageio reads and writes, through its Pillow plugin."""
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.color import for_straight_alpha
+from gpuproc.codecs.reading import Stream, blame_file, chosen_frame, over_limit, unsupported
+from gpuproc.core.limits import MAX_SIDE
+from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.tags import Tags
+
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_CHANNELS = {mode: channels for channels, mode in _MODES.items()} | {"1": 1, "P": 3, "RGBX": 3}
+_UINT8 = np.dtype(np.uint8)
+_PILLOWS_LIMIT = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Everyday(Format):
+    """`channels` lists the counts that are written."""
+
+    name: str
+    extensions: tuple[str, ...]
+    magic: bytes
+    channels: tuple[int, ...] = ()
+    max_side: int = MAX_SIDE
+    carries = frozenset(("premultiplied",))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_written", bool(self.channels))
+
+    def matches(self, start: bytes) -> bool:
+        return re.match(self.magic, start, re.DOTALL) is not None
+
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        with _opened(Stream(read, file_size), self.name.upper(), options) as file:
+            facts, (frames, height, width, *samples) = (
+                file.metadata(index=0),
+                file.properties(index=...).shape,
+            )
+        chosen_frame(options, frames)
+        if (channels := _CHANNELS.get(facts["mode"])) is None:
+            raise unsupported(f"{self.name.upper()} files of mode {facts['mode']} are not supported")
+        # Later frames may bring colours of their own.
+        if frames > 1 and channels < 3:
+            channels += 2
+        if channels % 2 and ("transparency" in facts or (facts["mode"], samples) == ("P", [4])):
+            channels += 1
+        return Header(self, Spec(width, height, channels, _UINT8), frames=frames)
+
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
+        return read_frame(data, self.name.upper(), options, header.spec.channels)
+
+    def holds(self, spec: Spec) -> bool:
+        fits = max(spec.width, spec.height) <= self.max_side
+        return fits and spec.dtype == _UINT8 and spec.channels in self.channels
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        return write(for_straight_alpha(image, options.tags), self.extensions[0])
+
+
+class Gif(Everyday):
+    def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
+        colors = ("colours past GIF's 256",) if spec.channels > 1 else ()
+        alpha = ("partial transparency",) if spec.channels in (2, 4) else ()
+        return super().lost(tags, spec) + colors + alpha
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        from PIL import Image
+
+        image = for_straight_alpha(image, options.tags)
+        if image.ndim == 2:
+            return write(image, ".gif", optimize=False)
+        # Left to itself, Pillow changes even a picture of few colours if it has alpha.
+        pixels = np.array(Image.fromarray(image).convert("RGBA"))
+        clear = pixels[..., 3] < 128
+        pixels[clear] = pixels.reshape(-1, 4)[clear.argmin()]
+        ids = Image.fromarray(pixels[..., :3]).quantize(255 if clear.any() else 256)
+        ids.putpalette(bytes(ids.getpalette() or ()).ljust(768, b"\0"))
+        ids.paste(255, mask=Image.fromarray(clear))
+        file = io.BytesIO()
+        ids.save(file, "GIF", optimize=False, **({"transparency": 255} if clear.any() else {}))
+        return [file.getbuffer()]
+
+
+def read_frame(data: Bytes, label: str, options: ReadOptions, channels: int) -> Array:
+    """As a viewer shows it, over the frames before it."""
+    with _opened(io.BytesIO(data), label, options) as file:
+        return file.read(index=options.frame or 0, mode=_MODES[channels])
+
+
+def write(image: Array, extension: str, **options: Any) -> Sequence[Bytes]:
+    from imageio.v3 import imwrite
+
+    return [imwrite("<bytes>", image, plugin="pillow", extension=extension, is_batch=False, **options)]
+
+
+@contextmanager
+def _opened(stream: Any, label: str, options: ReadOptions) -> Iterator[Any]:
+    from imageio.v3 import imopen
+    from PIL import Image
+
+    with blame_file(label):
+        try:
+            # Pillow has a pixel limit of its own, in a global. Ours takes its place while a file is opened.
+            with _PILLOWS_LIMIT, warnings.catch_warnings(action="ignore"):
+                theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, options.max_pixels
+                try:
+                    file = imopen(stream, "r", plugin="pillow")
+                except OSError as error:
+                    raise error.__cause__ or error from None
+                finally:
+                    Image.MAX_IMAGE_PIXELS = theirs
+            with file:
+                yield file
+        except Image.DecompressionBombError:
+            limit = f"{options.max_pixels:,} (--max-pixels)"
+            raise over_limit(f"the header asks for a number of pixels over the limit of {limit}") from None
+
+
+EVERYDAY_FORMATS = (
+    Everyday("bmp", (".bmp",), rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", (1, 3)),
+    Gif("gif", (".gif",), rb"GIF8[79]a", (1, 2, 3, 4), 65535),
+    Everyday("qoi", (".qoi",), rb"qoif"),
+    Everyday("sun", (".ras",), rb"\x59\xa6\x6a\x95"),
+    Everyday("dds", (".dds",), rb"DDS \x7c\0\0\0"),
+    Everyday("pcx", (".pcx",), rb"\x0a[\0\x02\x03\x05]\x01[\x01\x08]"),
+    # Not SGI's 16 bits, of which Pillow keeps 8.
+    Everyday("sgi", (".sgi",), rb"\x01\xda[\0\x01]\x01"),
+    # TGA has no signature, only fields with few valid values, so it is tried last.
+    Everyday(
+        "tga",
+        (".tga",),
+        rb".(\0[\x02\x03\x0a\x0b].{5}|\x01[\x01\x09].{4}[\x10\x18\x20]).{8}[\x08\x10\x18\x20][\0-\x3f]",
+        (1, 2, 3, 4),
+        65535,
+    ),
+)

@@ -1,0 +1,95 @@
+"""HEIF, as phones save it, through the optional pillow-heif."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuproc.codecs import items
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.color import cicp_of, fitting_profile, for_straight_alpha
+from gpuproc.codecs.orientation import upright, upright_spec
+from gpuproc.codecs.reading import blame_file, chosen_frame, from_memory, unsupported
+from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.tags import Tags
+
+_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_CHANNELS = {"L": 1, "I": 1, "LA": 2, "RGB": 3, "RGBA": 4}
+_UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
+_MAX_SIDE = 16384
+_INVERSES = {6: 8, 8: 6}
+
+
+class Heif(Format):
+    name = "heif"
+    extensions = (".heic", ".heif", ".hif")
+    has_quality = True
+    carries = frozenset(("icc_profile", "premultiplied"))
+
+    def matches(self, start: bytes) -> bool:
+        return not items.brands(start).isdisjoint(_BRANDS)
+
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        library = _library()
+        # Which fails a file that is no HEIF before all of it is read.
+        items.main_picture(read, file_size, "HEIF")
+        with blame_file("HEIF"):
+            picture, frames = _chosen(library, read(0, file_size), options)
+            info, channels = picture.info, _CHANNELS[picture.mode.partition(";")[0].upper()]
+        bits, codes = info["bit_depth"], info.get("nclx_profile")
+        tags = Tags(
+            fitting_profile(info.get("icc_profile"), channels),
+            cicp_of(codes["color_primaries"], codes["transfer_characteristics"]) if codes else None,
+            last_channel="premultiplied" if picture.premultiplied_alpha else "alpha",
+            bits=bits if bits > 8 else None,
+        )
+        if not options.orient and not info["primary"]:
+            raise unsupported("only a HEIF file's main picture can be read with --no-orient")
+        width, height = picture.size
+        spec = upright_spec(
+            width, height, channels, _UINT16 if bits > 8 else _UINT8, _back(read, file_size, options)
+        )
+        return Header(self, spec, tags=tags, frames=frames)
+
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
+        with blame_file("HEIF"):
+            image = np.array(_chosen(_library(), bytes(data), options)[0])
+        return upright(image, _back(from_memory(data), len(data), options))
+
+    def holds(self, spec: Spec) -> bool:
+        return spec.dtype == _UINT8 and spec.channels in _MODES and max(spec.width, spec.height) <= _MAX_SIDE
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        spec, file = Spec.of(image), io.BytesIO()
+        settings: dict[str, Any] = {"quality": options.quality, "chroma": options.subsampling}
+        if options.lossless:
+            settings = {"quality": -1} | (
+                {"chroma": 444, "matrix_coefficients": 0} if spec.channels > 1 else {}
+            )
+        if profile := fitting_profile(options.tags.icc_profile, spec.channels):
+            settings["icc_profile"] = profile
+        pixels = for_straight_alpha(image, options.tags).tobytes()
+        _library().encode(_MODES[spec.channels], (spec.width, spec.height), pixels, file, **settings)
+        return [file.getbuffer()]
+
+
+def _library() -> Any:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise unsupported("HEIF photographs need the heif extra: pip install pillow-heif") from None
+    return pillow_heif
+
+
+def _chosen(library: Any, data: bytes, options: ReadOptions) -> tuple[Any, int]:
+    """The picture, not yet decoded, and how many there are."""
+    file = library.open_heif(data, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    return file[chosen_frame(options, len(file), "pictures")], len(file)
+
+
+def _back(read: ReadAt, file_size: int, options: ReadOptions) -> int:
+    """libheif always turns a picture upright. This orientation turns it back, if that is wanted."""
+    orientation = 1 if options.orient else items.main_picture(read, file_size, "HEIF").orientation
+    return _INVERSES.get(orientation, orientation)

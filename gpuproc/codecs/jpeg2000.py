@@ -1,0 +1,108 @@
+"""JPEG 2000, in a JP2 file or as a bare codestream. The header is read here, the pixels by OpenJPEG."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.boxes import box, boxes, find, require
+from gpuproc.codecs.color import fitting_profile, for_straight_alpha, stored_bits
+from gpuproc.codecs.reading import blame_file, damaged, from_memory, unsupported
+from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
+from gpuproc.core.tags import LastChannel, Tags
+
+_LABEL = "JPEG 2000"
+_JP2, _CODESTREAM = b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51"
+_SIZE = struct.Struct(">4s4x8IH")
+_CMYK = b"\1\0\0\0\0\0\x0c"
+_MAX_TILES = 65535
+_TYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2")))
+_MEANINGS: dict[int, LastChannel] = {1: "alpha", 2: "premultiplied"}
+
+
+class Jpeg2000(Format):
+    name = "jpeg2000"
+    has_quality = True
+
+    def __init__(self, *extensions: str) -> None:
+        self.extensions, self._boxed = extensions, ".jp2" in extensions
+        self.carries = frozenset(("bits", "premultiplied", *(["icc_profile"] if self._boxed else [])))
+
+    def matches(self, start: bytes) -> bool:
+        return start.startswith(_JP2 if self._boxed else _CODESTREAM)
+
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        start = require(read, 0, file_size, _LABEL, b"jp2c").start if self._boxed else 0
+        width, height, depths = _size(read, start)
+        found = {}
+        if self._boxed and (head := find(read, 0, file_size, b"jp2h")):
+            found = {each.kind: each.body(read) for each in reversed(list(boxes(read, head.start, head.end)))}
+        if b"cmap" in found and len(palette := found.get(b"pclr", b"")) > 3:
+            depths = palette[3 : 3 + palette[2]]
+        color = found.get(b"colr", b"")
+        if len(set(depths)) != 1 or color == _CMYK:
+            raise unsupported(f"{_LABEL} in CMYK, or with channels of different depths, is not supported")
+        bits, channels = (depths[0] & 0x7F) + 1, len(depths)
+        dtype = np.dtype(f"{'ui'[depths[0] >> 7]}{1 if bits <= 8 else 2 if bits <= 16 else 4}")
+        # Most writers leave out what the channels are, and mean alpha.
+        kinds = found.get(b"cdef", b"")[5::6]
+        last = _MEANINGS.get(kinds[-1], "unspecified") if kinds and channels in (2, 4) else "alpha"
+        tags = Tags(
+            fitting_profile(color[3:], channels),
+            last_channel="unspecified" if channels > 4 else last,
+            bits=bits if 8 < bits < 16 and dtype.kind == "u" else None,
+        )
+        return Header(self, Spec(width, height, channels, dtype), tags=tags)
+
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
+        from imagecodecs import jpeg2k_decode
+
+        with blame_file(_LABEL):
+            return jpeg2k_decode(data, planar=False, numthreads=1)
+
+    def holds(self, spec: Spec) -> bool:
+        return spec.dtype in _TYPES
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        from imagecodecs import JPEG2K, jpeg2k_encode
+
+        image, channels = for_straight_alpha(image, options.tags), Spec.of(image).channels
+        lossless = options.lossless or options.quality == 100
+        file = jpeg2k_encode(
+            image,
+            # In decibels of signal to noise, near to what JPEG gives a photograph at that quality.
+            None if lossless else round(25 + options.quality / 5),
+            codecformat="jp2" if self._boxed else "j2k",
+            colorspace=JPEG2K.CLRSPC.SRGB if channels >= 3 else JPEG2K.CLRSPC.GRAY,
+            planar=False,
+            bitspersample=stored_bits(image, options.tags, 16, _LABEL),
+            reversible=lossless,
+            numthreads=1,
+        )
+        profile = fitting_profile(options.tags.icc_profile, channels)
+        return _with_profile(file, profile) if profile and self._boxed else [file]
+
+
+def _size(read: ReadAt, start: int) -> tuple[int, int, bytes]:
+    """The width, the height and each channel's depth and sign, as the codestream gives them."""
+    segment = read(start, _SIZE.size)
+    if len(segment) < _SIZE.size or not segment.startswith(_CODESTREAM):
+        raise damaged(f"the {_LABEL} is truncated or damaged: it does not give its size")
+    _, right, bottom, left, top, tile_width, tile_height, tile_left, tile_top, count = _SIZE.unpack(segment)
+    channels = read(start + _SIZE.size, 3 * count)
+    if not count or len(channels) < 3 * count or not tile_width or not tile_height:
+        raise damaged(f"the {_LABEL} is truncated or damaged: it does not list its channels and tiles")
+    if ceil_div(right - tile_left, tile_width) * ceil_div(bottom - tile_top, tile_height) > _MAX_TILES:
+        raise damaged(f"damaged {_LABEL}: it claims over {_MAX_TILES:,} tiles")
+    return right - left, bottom - top, channels[::3]
+
+
+def _with_profile(file: Bytes, profile: bytes) -> list[Bytes]:
+    read, view = from_memory(file), memoryview(file)
+    head = require(read, 0, len(file), _LABEL, b"jp2h")
+    inside = (
+        box(each.kind, b"\2\0\0" + profile if each.kind == b"colr" else each.body(read))
+        for each in boxes(read, head.start, head.end)
+    )
+    return [view[: head.start - head.head], box(b"jp2h", b"".join(inside)), view[head.end :]]

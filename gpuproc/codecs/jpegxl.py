@@ -1,0 +1,166 @@
+"""JPEG XL stills. The header is read here, bit by bit as ISO 18181-1 has it, and the pixels by libjxl."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.boxes import boxes
+from gpuproc.codecs.color import cicp_of, for_straight_alpha, stored_bits
+from gpuproc.codecs.orientation import upright, upright_spec
+from gpuproc.codecs.reading import blame_file, damaged, unsupported
+from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.tags import NO_TAGS, Tags
+
+_LABEL = "JPEG XL"
+_CONTAINER, _CODESTREAM = b"\0\0\0\x0cJXL \r\n\x87\n", b"\xff\x0a"
+_HEADER_BYTES = 2048
+_TYPES = tuple(map(np.dtype, ("u1", "u2", "f2", "f4")))
+_RATIOS = (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)
+_GREY, _XYB, _CUSTOM, _DCI_WHITE = 1, 2, 2, 11
+_DCI_P3, _DISPLAY_P3 = 11, 12
+# imagecodecs does not hand a profile over. This one fits no image, so every output reports it as lost.
+_UNREAD_PROFILE = b"unread"
+
+# A field of four forms, each a least value and a number of bits to add to it.
+_Forms = tuple[tuple[int, int], ...]
+_SIDE = (1, 9), (1, 13), (1, 18), (1, 30)
+_ENUM = (0, 0), (1, 0), (2, 4), (18, 6)
+
+
+class JpegXl(Format):
+    name = "jpegxl"
+    extensions = (".jxl",)
+    has_quality = True
+    carries = frozenset(("bits", "premultiplied"))
+
+    def matches(self, start: bytes) -> bool:
+        return start.startswith((_CODESTREAM, _CONTAINER))
+
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        bits = _Bits(_codestream_start(read, file_size))
+        width, height = bits.size()
+        orientation, channels, dtype, tags = (1, 3, _TYPES[0], NO_TAGS) if bits.take(1) else bits.metadata()
+        orientation = orientation if options.orient else 1
+        return Header(self, upright_spec(width, height, channels, dtype, orientation), orientation, tags)
+
+    def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
+        from imagecodecs import jpegxl_decode
+
+        with blame_file(_LABEL):
+            image = jpegxl_decode(data, keeporientation=True, numthreads=1)
+        return upright(image.astype(np.float32) if image.dtype == np.float16 else image, header.orientation)
+
+    def holds(self, spec: Spec) -> bool:
+        return spec.dtype in _TYPES
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        from imagecodecs import jpegxl_encode
+
+        image, lossless = for_straight_alpha(image, options.tags), options.lossless or options.quality == 100
+        return [
+            jpegxl_encode(
+                image,
+                None if lossless else options.quality,
+                lossless=lossless,
+                bitspersample=stored_bits(image, options.tags, 16, _LABEL),
+                planar=False,
+                numthreads=1,
+            )
+        ]
+
+
+def _codestream_start(read: ReadAt, file_size: int) -> bytes:
+    if read(0, 2) == _CODESTREAM:
+        return read(2, _HEADER_BYTES)
+    start = b""
+    for box in boxes(read, 0, file_size):
+        if box.kind in (b"jxlc", b"jxlp"):
+            # A part begins with its number.
+            start += read(box.start, min(box.end - box.start, _HEADER_BYTES))[4 * (box.kind == b"jxlp") :]
+            if len(start) >= _HEADER_BYTES:
+                break
+    return start[2:]
+
+
+class _Bits:
+    def __init__(self, data: bytes) -> None:
+        self._value, self._left = int.from_bytes(data, "little"), 8 * len(data)
+
+    def take(self, count: int) -> int:
+        if count > self._left:
+            raise damaged(f"the {_LABEL} is truncated in its header")
+        taken = self._value & (1 << count) - 1
+        self._value, self._left = self._value >> count, self._left - count
+        return taken
+
+    def field(self, forms: _Forms) -> int:
+        least, count = forms[self.take(2)]
+        return least + self.take(count)
+
+    def size(self) -> tuple[int, int]:
+        small = self.take(1)
+        height = 8 * (self.take(5) + 1) if small else self.field(_SIDE)
+        if ratio := self.take(3):
+            across, down = _RATIOS[ratio - 1]
+            return height * across // down, height
+        return 8 * (self.take(5) + 1) if small else self.field(_SIDE), height
+
+    def metadata(self) -> tuple[int, int, np.dtype[np.generic], Tags]:
+        """The orientation, the channels, the type and the tags."""
+        orientation = self._view() if self.take(1) else 1
+        floating, depth = self._depth()
+        self.take(1)
+        extras = self.field(((0, 0), (1, 0), (2, 4), (1, 12)))
+        if extras > 1:
+            raise unsupported(f"{_LABEL} with channels other than colour and alpha is not supported")
+        premultiplied = extras and not self.take(1) and self._alpha_is_premultiplied()
+        self.take(1)
+        grey, tags = (False, NO_TAGS) if self.take(1) else self._color()
+        dtype = np.dtype("f4" if floating else "u1" if depth <= 8 else "u2")
+        last = tags._replace(last_channel="premultiplied") if premultiplied else tags
+        tags = last._replace(bits=depth) if 8 < depth < 16 and not floating else last
+        return orientation, (1 if grey else 3) + extras, dtype, tags
+
+    def _view(self) -> int:
+        orientation = 1 + self.take(3)
+        if self.take(1):
+            self.size()  # The size to show it at.
+        if self.take(1):
+            eighths = self.take(1)
+            preview = (
+                ((16, 0), (32, 0), (1, 5), (33, 9)) if eighths else ((1, 6), (65, 8), (321, 10), (1345, 12))
+            )
+            self.field(preview)
+            if not self.take(3):
+                self.field(preview)
+        if self.take(1):
+            raise unsupported(f"animated {_LABEL} is not supported; save its frames as stills first")
+        return orientation
+
+    def _depth(self) -> tuple[bool, int]:
+        if not self.take(1):
+            return False, self.field(((8, 0), (10, 0), (12, 0), (1, 6)))
+        depth = self.field(((32, 0), (16, 0), (24, 0), (1, 6)))
+        self.take(4)
+        return True, depth
+
+    def _alpha_is_premultiplied(self) -> bool:
+        if self.field(_ENUM):
+            raise unsupported(f"{_LABEL} with channels other than colour and alpha is not supported")
+        self._depth()
+        self.field(((0, 0), (3, 0), (4, 0), (1, 3)))
+        self.take(8 * self.field(((0, 0), (0, 4), (16, 5), (48, 10))))  # Its name.
+        return bool(self.take(1))
+
+    def _color(self) -> tuple[bool, Tags]:
+        has_profile, space = self.take(1), self.field(_ENUM)
+        if has_profile or space == _XYB:
+            return space == _GREY, Tags(_UNREAD_PROFILE)
+        white = self.field(_ENUM)
+        primaries = _CUSTOM if white == _CUSTOM else 1 if space == _GREY else self.field(_ENUM)
+        if primaries == _CUSTOM or self.take(1):
+            return space == _GREY, Tags(_UNREAD_PROFILE)
+        if primaries == _DCI_P3 and white != _DCI_WHITE:
+            primaries = _DISPLAY_P3
+        return space == _GREY, Tags(cicp=cicp_of(primaries, self.field(_ENUM)))

@@ -1,0 +1,103 @@
+"""What a file says about its pixels beyond their values: how to show them, and where on earth they lie."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+# Of an image of 2 or 4 channels. "unknown" is a bare array's: it counts as alpha, and is stored as it comes.
+LastChannel = Literal["alpha", "premultiplied", "unspecified", "unknown"]
+# (xx, xy, x0), (yx, yy, y0): `x_in = xx x_out + xy y_out + x0`, with pixel centres at whole numbers.
+Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
+
+_RASTER_TYPE_KEY, _PIXEL_IS_POINT = 1025, 2
+
+
+@dataclass(frozen=True, slots=True)
+class Palette:
+    """Red, green and blue for each id from 0, and alpha for the first few. Ids past the end are black."""
+
+    colors: bytes
+    alphas: bytes = b""
+
+    def __post_init__(self) -> None:
+        if len(self.colors) not in range(3, 769, 3) or 3 * len(self.alphas) > len(self.colors):
+            raise ValueError("a palette has 1 to 256 colours of three bytes, and at most an alpha for each")
+
+
+class Geo(NamedTuple):
+    """GeoTIFF's six tags as they are stored. One that the file lacks is empty."""
+
+    scale: tuple[float, ...] = ()
+    tiepoints: tuple[float, ...] = ()
+    matrix: tuple[float, ...] = ()
+    keys: tuple[int, ...] = ()
+    doubles: tuple[float, ...] = ()
+    text: bytes = b""
+
+    @property
+    def pixel_is_point(self) -> bool:
+        """Whether raster position (0, 0) is the first pixel's centre, and not its outer corner."""
+        entries = zip(self.keys[4::4], self.keys[7::4], strict=False)
+        return (_RASTER_TYPE_KEY, _PIXEL_IS_POINT) in entries
+
+    def moved(self, ax: float, bx: float, ay: float, by: float) -> "Geo":
+        """For an image whose pixel x lies at `ax x + bx` of this one's, and likewise y."""
+        return self.mapped(((ax, 0, bx), (0, ay, by)))
+
+    def mapped(self, affine: Affine) -> "Geo":
+        raster = np.eye(4)
+        raster[:2, [0, 1, 3]] = affine
+        if not self.pixel_is_point:
+            raster[:2, 3] += (1 - raster[:2, :2].sum(axis=1)) / 2
+        if len(self.tiepoints) == 6 and len(self.scale) == 3:
+            i, j, k, *point = self.tiepoints
+            model = np.diag([self.scale[0], -self.scale[1], self.scale[2], 1.0])
+            model[:3, 3] = point - model[:3, :3] @ (i, j, k)
+            model = model @ raster
+            if raster[0, 0] > 0 and raster[1, 1] > 0 and raster[0, 1] == raster[1, 0] == 0:
+                scale = float(model[0, 0]), -float(model[1, 1]), self.scale[2]
+                return self._replace(
+                    scale=scale, tiepoints=(0.0, 0.0, 0.0, *model[:3, 3].tolist()), matrix=()
+                )
+            # A pixel scale cannot say that the picture is mirrored or turned.
+            return self._replace(scale=(), tiepoints=(), matrix=tuple(model.ravel().tolist()))
+        points = np.array(self.tiepoints, float).reshape(-1, 6)
+        points[:, :2] = (points[:, :2] - raster[:2, 3]) @ np.linalg.inv(raster[:2, :2]).T
+        matrix = np.array(self.matrix, float).reshape(-1, 4) @ raster
+        scale_now = (np.array(self.scale) @ np.abs(raster[:3, :3])).tolist() if self.scale else ()
+        return self._replace(
+            scale=tuple(scale_now),
+            tiepoints=tuple(points.ravel().tolist()),
+            matrix=tuple(matrix.ravel().tolist()),
+        )
+
+
+class Tags(NamedTuple):
+    """Carried from a file to its outputs. Equal tags hash alike.
+
+    `cicp`, `gamma` and `chromaticities` are the contents of PNG's cICP, gAMA and cHRM.
+    With a `palette`, one channel of uint8 holds ids. `bits` is the depth of uint16 samples, if under 16.
+    """
+
+    icc_profile: bytes | None = None
+    cicp: bytes | None = None
+    gamma: bytes | None = None
+    chromaticities: bytes | None = None
+    palette: Palette | None = None
+    nodata: float | None = None
+    geo: Geo | None = None
+    last_channel: LastChannel = "alpha"
+    bits: int | None = None
+
+    def moved(self, ax: float, bx: float, ay: float, by: float) -> "Tags":
+        """After a step that moves pixels by `x_in = ax x_out + bx` and `y_in = ay y_out + by`."""
+        return self._replace(geo=self.geo.moved(ax, bx, ay, by)) if self.geo else self
+
+    def without_color(self) -> "Tags":
+        """For values that are no longer the colours that the file described."""
+        return self._replace(icc_profile=None, cicp=None, gamma=None, chromaticities=None, palette=None)
+
+
+NO_TAGS = Tags()
+ARRAY_TAGS = Tags(last_channel="unknown")

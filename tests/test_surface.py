@@ -84,7 +84,7 @@ CHOICES = {
 
 
 def test_the_public_names():
-    assert sorted(gpuproc.__all__) == sorted([*SIGNATURES, *ERRORS])
+    assert sorted(gpuproc.__all__) == sorted([*SIGNATURES, *ERRORS, "InputWarning"])
     assert [name for name in gpuproc.__all__ if not getattr(gpuproc, name).__doc__] == []
 
 

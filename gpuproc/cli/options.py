@@ -78,7 +78,12 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
     outputs = [
         _option("-o", "--output", metavar="OUT", type=PATH, help="A folder, or a file name for one input."),
         _option("--format", metavar="EXT", help="The type to write: png, jpg, tif, pfm, npy ..."),
-        _option("--quality", metavar="Q", type=click.IntRange(1, 100), help="JPEG quality. Default: 95."),
+        _option(
+            "--quality",
+            metavar="Q",
+            type=click.IntRange(1, 100),
+            help="JPEG quality (default: 95). Makes WebP, AVIF and the like lossy.",
+        ),
         _option("--subsampling", type=click.Choice(SUBSAMPLINGS), help="JPEG chroma. Default: 420."),
         _option("--name", metavar="TEMPLATE", help="The outputs' name, such as '{stem}_half'."),
         _flag("--overwrite", help="Replace outputs that exist. Inputs are never replaced."),

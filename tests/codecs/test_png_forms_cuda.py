@@ -4,6 +4,7 @@ import os
 import random
 import zlib
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -194,7 +195,7 @@ def test_mutated_forms_get_the_hosts_verdict(emulated_gpu):
         files = []
         while len(files) < 50:
             # Only a file with a good header reaches a decoder.
-            if or_none(header_of, file := mutant(rng)):
+            if or_none(partial(header_of, strict=True), file := mutant(rng)):
                 files.append(file)
         # A lane keeps its memory, and the emulator slows down with each piece that is kept.
         lane = Lane(emulated_gpu, stream)

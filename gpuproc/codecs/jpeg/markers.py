@@ -21,6 +21,7 @@ ARITHMETIC = (0xC9, 0xCA)
 MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_TABLES = frozenset((0xC4, 0xDB))
 _STANDALONE = frozenset((0x00, 0x01, *range(0xD0, 0xD8), 0xFF))
 _ICC_NAME = b"ICC_PROFILE\0"
 _ICC_PIECE_BYTES = 65535 - 2 - len(_ICC_NAME) - 2
@@ -84,6 +85,8 @@ def read_info(read: ReadAt) -> Info:
     has_exif = False
     profile: dict[int, bytes] = {}
     for marker, offset, length in header_segments(read):
+        if marker in _TABLES:
+            continue
         if marker in _FRAMES:
             _parse_frame(marker, read(offset, length), info)
         elif marker == SOS:

@@ -84,7 +84,9 @@ class PngDecoder(Decoder):
 
 def accepts(spec: Spec, file_size: int) -> bool:
     """Either side may be the stored height, which has a filter type for each row."""
-    return file_size < _MOST_BYTES and spec.nbytes + spec.width + spec.height < _MOST_BYTES - _FILTERED_SLACK
+    width, height = spec.width, spec.height
+    filtered = width * height * spec.channels * spec.dtype.itemsize + width + height
+    return file_size < _MOST_BYTES and filtered < _MOST_BYTES - _FILTERED_SLACK
 
 
 def _decode_as_stored(lane: Lane, files: Array) -> Array:

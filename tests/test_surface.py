@@ -37,7 +37,7 @@ SIGNATURES = {
     "preview": "kernels",
     "summarize": "step, results",
     "Rig": "focal, baseline, cx=None, cy=None, doffs=0.0",
-    "imread": "path, *, max_pixels=268435456",
+    "imread": "path, *, max_pixels=268435456, frame=None, bands=None, orient=True, strict=False",
     "imwrite": "path, image, *, quality=95, subsampling='420'",
     "load_calibration": "path, cameras=None",
     "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=95,"
@@ -110,7 +110,7 @@ CHOICES = {
 
 
 def test_the_public_names():
-    assert sorted(gpuproc.__all__) == sorted([*SIGNATURES, *ERRORS])
+    assert sorted(gpuproc.__all__) == sorted([*SIGNATURES, *ERRORS, "InputWarning"])
     assert [name for name in gpuproc.__all__ if not getattr(gpuproc, name).__doc__] == []
 
 

@@ -33,7 +33,7 @@ SIGNATURES = {
     "imwrite": "path, image, *, quality=95, subsampling='420'",
     "load_calibration": "path, cameras=None",
     "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=95,"
-    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420'",
+    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420', pack=None",
     "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None",
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None",
@@ -53,7 +53,7 @@ BATCH = (
     " -r --recursive --include --files-from -0 --null --device --workers --memory --codec --max-pixels"
     " --shard --cluster --dry-run --fail-fast --json -q --quiet --stats"
 )
-WRITING = BATCH + " -o --output --format --quality --subsampling --name --overwrite --skip-existing"
+WRITING = BATCH + " -o --output --format --quality --subsampling --name --pack --overwrite --skip-existing"
 DISPARITY = " --encoding --scale --invalid"
 FLAGS = {
     "pyrdown": "--levels --all-levels --border --border-value" + DISPARITY + WRITING,

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from gpuproc.cli.options import BatchOptions
@@ -18,13 +18,15 @@ from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.cuda import compiler
 from gpuproc.engine.chain import check_chain
+from gpuproc.engine.packing import Fates, open_run
 from gpuproc.engine.plan import Destination, plan
 from gpuproc.engine.results import Result
-from gpuproc.engine.running import open_engine, surveyed
+from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.inputs import parse_list
 from gpuproc.io.jobs import Jobs
-from gpuproc.io.output_folders import prepare_output_folders
+from gpuproc.io.packs import PackedJobs
+from gpuproc.io.passed_over import PassedOver
 from gpuproc.io.shard import take_shard
 from gpuproc.io.writing import check_existing, write_files
 from gpuproc.ops.base import Step
@@ -34,14 +36,17 @@ COMPILING = "compiling kernels for this GPU, which takes a few seconds; later ru
 
 
 def destination_of(options: BatchOptions) -> Destination | None:
-    return None if options.output is None else Destination(options.output, options.format, options.name)
+    if options.output is None:
+        return None
+    return Destination(options.output, options.format, options.name, options.pack)
 
 
 def run_batch(
     requests: Sequence[Request], destination: Destination | None, options: BatchOptions, started: float
 ) -> int:
     """The exit status: 0, or 1 if a file failed."""
-    all_jobs = _plan(requests, destination, options)
+    passed_over = PassedOver()
+    all_jobs = _plan(requests, destination, options, passed_over)
     jobs = all_jobs if options.shard is None else take_shard(all_jobs, *options.shard)
     steps, last = [request.step for request in requests], requests[-1]
     if options.dry_run:
@@ -60,16 +65,16 @@ def run_batch(
     )
     report = Report(options, last.table)
     compiler.on_compiling[:] = [partial(report.notice, COMPILING)]
-    if last.notice:
-        report.notice(last.notice)
+    for notice in last.notice, destination and destination.notice:
+        if notice:
+            report.notice(notice)
     follow = partial(report.follow_survey, total=len(all_jobs))
     settled = surveyed(steps, settings, all_jobs, options.cluster, report.notice, follow)
     for step, before in zip(settled, steps, strict=True):
         if step is not before and step.notice:
             report.notice(step.notice)
     steps = settled
-    prepare_output_folders(jobs)
-    with open_engine(steps, settings, jobs, options.cluster, report.notice) as engine:
+    with open_run(steps, settings, jobs, options.cluster, report.notice) as engine:
         if not gc.isenabled():
             gc.freeze()
             gc.enable()
@@ -77,7 +82,9 @@ def run_batch(
         # The closing line is printed however the run ends, unless stdout is closed (as after `head`).
         with contextlib.ExitStack() as ending:
             ending.callback(
-                lambda: report.close(len(jobs), time.perf_counter() - started, engine.device, engine.stats)
+                lambda: report.close(
+                    len(jobs), time.perf_counter() - started, engine.device, engine.stats, passed_over
+                )
             )
             try:
                 with contextlib.closing(engine.run(jobs)) as results:
@@ -89,7 +96,12 @@ def run_batch(
     return 0 if figures_written and not report.counts["failed"] else 1
 
 
-def _plan(requests: Sequence[Request], destination: Destination | None, options: BatchOptions) -> Jobs:
+def _plan(
+    requests: Sequence[Request],
+    destination: Destination | None,
+    options: BatchOptions,
+    passed_over: PassedOver,
+) -> Jobs:
     steps = [request.step for request in requests]
     check_chain(steps)
     _check_output_options(steps[-1], options)
@@ -105,11 +117,13 @@ def _plan(requests: Sequence[Request], destination: Destination | None, options:
         listed=() if options.files_from is None else _read_list(options.files_from, options.null),
         also_read=lists,
         also_written=drawn,
+        passed_over=passed_over,
     )
     for figure in figures:
         figure.check(len(jobs))
     if options.quality or options.subsampling:
-        extensions = (os.path.splitext(path)[1] for path in itertools.chain(drawn, jobs.outputs or ()))
+        images = (job.output for job in jobs if job.output and not (job.member and job.member.is_carried))
+        extensions = (os.path.splitext(path)[1] for path in itertools.chain(drawn, images))
         if not any(extension and format_for(extension).name == "jpeg" for extension in extensions):
             flag = "--quality" if options.quality else "--subsampling"
             raise UsageError(f"{flag} is for JPEG, and no output is one: give --format jpg")
@@ -121,7 +135,8 @@ def _check_output_options(last: Step, options: BatchOptions) -> None:
         if options.output is None:
             raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
     elif options.existing != "fail" or any(
-        getattr(options, name) is not None for name in ("output", "format", "name", "quality", "subsampling")
+        getattr(options, name) is not None
+        for name in ("output", "format", "name", "pack", "quality", "subsampling")
     ):
         command = type(last).__name__.lower()
         raise UsageError(
@@ -158,15 +173,23 @@ def _write_figures(
 
 
 def _list_plan(jobs: Jobs, suffixes: tuple[str, ...], options: BatchOptions) -> None:
-    for job in jobs:
-        outputs = job.outputs(suffixes)
-        try:
-            skipped = check_existing(outputs, options.existing)
-            result = Result(job.path, "skipped" if skipped else "ok", outputs)
-        except InputError as error:
-            result = Result(job.path, "failed", outputs, str(error))
+    for result in _foreseen(jobs, suffixes, options.existing):
         if options.json:
             emit(json.dumps(json_record(result)))
         else:
             remark = {"ok": "", "skipped": " (skipped)", "failed": f" (fails: {result.error})"}[result.status]
-            emit(job.path + f" -> {', '.join(outputs)}" * bool(outputs) + remark)
+            emit(result.input + f" -> {', '.join(result.outputs)}" * bool(result.outputs) + remark)
+
+
+def _foreseen(jobs: Jobs, suffixes: tuple[str, ...], existing: str) -> Iterator[Result]:
+    if isinstance(jobs, PackedJobs):
+        yield from Fates(jobs, suffixes, existing).foreseen()
+        return
+    for job in jobs:
+        outputs = job.outputs(suffixes)
+        try:
+            if job.refusal is not None:
+                raise InputError(job.refusal)
+            yield Result(job.path, "skipped" if check_existing(outputs, existing) else "ok", outputs)
+        except InputError as error:
+            yield Result(job.path, "failed", outputs, str(error))

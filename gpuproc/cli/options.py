@@ -25,6 +25,7 @@ class BatchOptions:
     quality: int | None = None
     subsampling: str | None = None
     name: str | None = None
+    pack: int | None = None
     overwrite: bool = False
     skip_existing: bool = False
     dry_run: bool = False
@@ -76,11 +77,18 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
         _flag("-0", "--null", help="NUL separates the list's paths, as find -print0 writes them."),
     ]
     outputs = [
-        _option("-o", "--output", metavar="OUT", type=PATH, help="A folder, or a file name for one input."),
+        _option(
+            "-o",
+            "--output",
+            metavar="OUT",
+            type=PATH,
+            help="A folder, NAME.tar, or a file for one input.",
+        ),
         _option("--format", metavar="EXT", help="The type to write: png, jpg, tif, pfm, npy ..."),
         _option("--quality", metavar="Q", type=click.IntRange(1, 100), help="JPEG quality. Default: 95."),
         _option("--subsampling", type=click.Choice(SUBSAMPLINGS), help="JPEG chroma. Default: 420."),
         _option("--name", metavar="TEMPLATE", help="The outputs' name, such as '{stem}_half'."),
+        _option("--pack", metavar="N", type=click.IntRange(1), help="Fill -o with tar shards of N samples."),
         _flag("--overwrite", help="Replace outputs that exist. Inputs are never replaced."),
         _flag("--skip-existing", help="Pass over inputs whose outputs exist, to resume a run."),
     ]

@@ -9,6 +9,7 @@ from typing import Any, Self
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.terminal import complain, emit, flush, flush_if_possible, say
 from gpuproc.engine.results import Result, Results, Stats
+from gpuproc.io.passed_over import PassedOver
 from gpuproc.ops.request import Table
 
 # A folder of calibrations can have a notice a file.
@@ -85,7 +86,7 @@ class Report:
                     if prints_each:
                         self.counts[result.status] += 1
                         self._print(result)
-                progress.advance(len(results.jobs))
+                progress.advance(len(results.jobs) + results.held)
                 flush()
 
     def summarize(self, summary: Any) -> None:
@@ -98,14 +99,15 @@ class Report:
                 emit(line)
         flush()
 
-    def close(self, total: int, seconds: float, device: str, stats: Stats) -> None:
+    def close(self, total: int, seconds: float, device: str, stats: Stats, passed_over: PassedOver) -> None:
         flush_if_possible()
         if not self._options.quiet:
             seen, worked = self.counts.total(), self.counts["ok"] + self.counts["failed"]
             files = f"{seen:,}{f' of {total:,}' * (seen != total)} file{'s' * (total != 1)}"
             skipped = f", {self.counts['skipped']:,} skipped" * bool(self.counts["skipped"])
             pace = f"{seconds:.2f} s, {worked / seconds:,.1f} files/s"
-            say(f"{files}, {self.counts['failed']:,} failed{skipped}, {pace}, on {device}")
+            others = f"; passed over {kinds}" if (kinds := str(passed_over)) else ""
+            say(f"{files}, {self.counts['failed']:,} failed{skipped}, {pace}, on {device}{others}")
         if self._options.stats:
             width = max(map(len, [*stats.seconds, *stats.files]), default=0)
             say("time by stage, summed over the workers and lanes that overlap:")

@@ -11,11 +11,15 @@ from gpuproc.codecs.reading import CHANGED
 from gpuproc.codecs.registry import decode, decode_unchanged, read_header, read_header_of
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array
+from gpuproc.io.member_file import MemberFile
+from gpuproc.io.members import DEFLATED, Member
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READ = os.O_RDONLY | os.O_NONBLOCK
 # Up to this size, reading a file whole with its header costs less than opening it again.
 _SMALL_BYTES = 256 << 10
+# A deflated member may grow by this, and by so many times its pixels' bytes. No real image needs more.
+_INFLATION_BYTES, _INFLATION_FACTOR = 64 << 20, 16
 
 
 @dataclass(slots=True)
@@ -23,11 +27,13 @@ class Source:
     path: str
     size: int
     header: Header
-    _status: os.stat_result
+    _origin: os.stat_result | Member
     _data: bytes | None
 
     @classmethod
-    def open(cls, path: str, max_pixels: int) -> "Source":
+    def open(cls, path: str, max_pixels: int, member: Member | None = None) -> "Source":
+        if member is not None:
+            return cls._open_member(path, max_pixels, member)
         try:
             file = os.open(path, _READ)
             try:
@@ -51,6 +57,19 @@ class Source:
             raise InputError(error.strerror or str(error)) from None
         return cls(path, size, read_header_of(data, max_pixels), status, data)
 
+    @classmethod
+    def _open_member(cls, path: str, max_pixels: int, member: Member) -> "Source":
+        with MemberFile(member) as file:
+            data = file.read_all() if member.size <= _SMALL_BYTES else None
+            if data is None:
+                header = read_header(file.read, member.size, max_pixels)
+            else:
+                header = read_header_of(data, max_pixels)
+        most = member.packed_size + _INFLATION_BYTES + _INFLATION_FACTOR * header.spec.nbytes
+        if member.method == DEFLATED and member.size > most:
+            raise InputError(f"it inflates to {member.size:,} bytes, far more than {header.spec} can take")
+        return cls(path, member.size, header, member, data)
+
     @property
     def host_bytes(self) -> int:
         """About the most memory that `decode` takes."""
@@ -61,12 +80,16 @@ class Source:
         if self._data is not None:
             target[:] = self._data if size == self.size else memoryview(self._data)[offset : offset + size]
             return
+        if isinstance(self._origin, Member):
+            with MemberFile(self._origin) as member:
+                member.read_into(target, offset)
+            return
         try:
             file, done = os.open(self.path, _READ), 0
             try:
                 while done < size and (count := os.preadv(file, [target[done:]], offset + done)):
                     done += count
-                if done < size or _has_changed(file, self._status):
+                if done < size or _has_changed(file, self._origin):
                     raise InputError(CHANGED)
             finally:
                 os.close(file)

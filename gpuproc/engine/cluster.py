@@ -121,7 +121,8 @@ class Cluster:
                     yield from answer.results
                     if answer.error is not None:
                         raise answer.error
-            prepare_output_folders(jobs)
+            if self._setup.settings.spool_folder is None:
+                prepare_output_folders(jobs)
         finally:
             with contextlib.suppress(Exception):
                 going.clear()

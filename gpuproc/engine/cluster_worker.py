@@ -124,7 +124,8 @@ def _ask_scheduler(operation: str, event: str) -> bool:
 def _in_client_folder(task: Task) -> contextlib.AbstractContextManager[None]:
     if os.path.isdir(task.setup.folder):
         return contextlib.chdir(task.setup.folder)
-    if all(os.path.isabs(path) for job in task.jobs for path in (job.path, job.output) if path):
+    spools = task.setup.settings.spool_folder
+    if all(os.path.isabs(path) for job in task.jobs for path in (job.path, spools or job.output) if path):
         return contextlib.nullcontext()
     raise FatalError(f"a worker cannot see {task.setup.folder}: a cluster needs a shared file system")
 

@@ -191,7 +191,7 @@ def _grow(inbound: Slab, outbound: Slab, jobs: Jobs) -> None:
     """Make the slab that the run will probably need, in the time that CUDA takes to start."""
     with contextlib.suppress(OSError, MemoryError):
         sampled = range(0, len(jobs), len(jobs) // _SAMPLED_FILES or 1)
-        total = sum(os.path.getsize(jobs.paths[index]) for index in sampled) * len(jobs) // len(sampled)
+        total = sum(jobs.size_of(index) for index in sampled) * len(jobs) // len(sampled)
         inbound.grow(total)
         if jobs.outputs is not None:
             outbound.grow(min(total // 4, MOST_SLAB_BYTES // 3))

@@ -6,7 +6,7 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.engine.board import Desk
 from gpuproc.engine.messages import Recipe, Reply, Write, read_notes
-from gpuproc.io.writing import write_files
+from gpuproc.engine.outlet import write_outputs
 
 
 def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Reply) -> None:
@@ -30,7 +30,7 @@ def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Re
                     spec = Spec(width, height, channels, dtype)
                     files.append((name, encoder.frame(room[offset : offset + size], spec, format, options)))
                 desk.written[row] = True
-                write_files(files, existing)
+                write_outputs(index, files, existing, recipe, reply)
         except (InputError, MemoryError) as error:
             reply.fail(index, error if isinstance(error, InputError) else "not enough memory")
             if recipe.settings.fail_fast:

@@ -24,11 +24,15 @@ class Ledger:
         self._jobs, self._suffixes, self._stats = jobs, recipe.suffixes, stats
         self._statuses = bytearray(len(jobs))
         self._details: dict[int, Details] = {}
+        self._pieces = np.zeros((len(jobs), 3), np.int64) if recipe.settings.spool_folder else None
         self._published = 0
 
     def record(self, reply: Reply) -> None:
         if reply.indices:
             np.frombuffer(self._statuses, np.uint8)[reply.indices] = np.frombuffer(reply.statuses, np.uint8)
+        if self._pieces is not None and reply.spooled:
+            spooled = np.array(reply.spooled)
+            self._pieces[spooled[:, 0]] = spooled[:, 1:]
         self._details.update(reply.details)
         self._stats.merge(reply.stats)
         if self.summary is not None and reply.summary is not None:
@@ -65,9 +69,7 @@ class Ledger:
                     for index in range(start, end)
                     if index in self._details
                 }
-            self.ready.put(
-                Results(
-                    self._jobs.part(start, end), self._suffixes, bytes(self._statuses[start:end]), details
-                )
-            )
+            jobs, statuses = self._jobs.part(start, end), bytes(self._statuses[start:end])
+            pieces = None if self._pieces is None else self._pieces[start:end]
+            self.ready.put(Results(jobs, self._suffixes, statuses, details, pieces))
             self._published = end

@@ -28,7 +28,7 @@ def load(
     codec: str = "auto",
     max_pixels: int = MAX_PIXELS,
 ) -> Generator[tuple[str, Any], None, None]:
-    """Yield (path, image) for files, folders or globs, in order, after any `steps`.
+    """Yield (path, image) for files, folders, archives or globs, in order, after any `steps`.
 
     An image is a DeviceImage, or on the CPU a NumPy array, and is the caller's to keep. A bad file raises
     InputError, or with `skip_bad` draws a warning. Leaving the loop stops the work and frees its memory.

@@ -166,6 +166,7 @@ class Reply:
 
     Of a Read, `taken` jobs were dealt with and `used` is what `working` of them need. `wanted` is the need
     of the next, if that stopped the worker. `kept` has the bytes that each taken file will keep.
+    `spooled` has the number and the piece of each file whose outputs are bound for an archive.
     """
 
     indices: list[int] = field(default_factory=list)
@@ -181,6 +182,7 @@ class Reply:
     wanted: Needs | None = None
     kept: dict[int, int] = field(default_factory=dict)
     parcel: Parcel | None = None
+    spooled: list[tuple[int, int, int, int]] = field(default_factory=list)
 
     def finish(self, index: int, status: int) -> None:
         self.indices.append(index)

@@ -4,15 +4,23 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
+
+import numpy as np
 
 from gpuproc.codecs import READABLE_EXTENSIONS, format_for
+from gpuproc.codecs.registry import READABLE
 from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Array
 from gpuproc.engine.chain import check_chain, output_extension
-from gpuproc.io.columns import Column
+from gpuproc.io.archives import Archives
+from gpuproc.io.columns import Column, rows_of
 from gpuproc.io.guards import refuse_collisions, refuse_overwriting
 from gpuproc.io.inputs import find_inputs
 from gpuproc.io.jobs import Jobs
 from gpuproc.io.naming import Naming
+from gpuproc.io.packs import plan_packs
+from gpuproc.io.passed_over import PassedOver
 from gpuproc.io.places import Places
 from gpuproc.ops.base import Step
 
@@ -21,10 +29,14 @@ Paths = PathLike | Iterable[PathLike]
 
 
 class Destination(Naming):
-    """Where outputs go: -o, --format and --name, checked against the formats that can be written."""
+    """Where outputs go: -o, --format, --name and --pack, checked against the formats that can be written."""
 
-    def __init__(self, location: str, format: str | None = None, name: str | None = None) -> None:
-        super().__init__(location, format, name, lambda path: format_for(path).name)
+    def __init__(
+        self, location: str, format: str | None = None, name: str | None = None, pack: int | None = None
+    ) -> None:
+        if pack is not None and not (isinstance(pack, Integral) and pack >= 1):
+            raise UsageError(f"pack is a whole number from 1 up; got {pack!r}")
+        super().__init__(location, format, name, lambda path: format_for(path).name, pack)
 
 
 def plan(
@@ -38,22 +50,28 @@ def plan(
     also_read: Sequence[str] = (),
     also_written: Sequence[str] = (),
     keep_repeats: bool = False,
+    passed_over: PassedOver | None = None,
 ) -> Jobs:
     """One job an input, with no output if there is no destination.
 
     Raises UsageError if an output would replace an input or another output.
     `also_read` and `also_written` are the run's other files, such as a list and a legend.
+    `passed_over` is told of the files that are found and not taken.
     """
     if steps:
         check_chain(steps)
     if destination is not None and not steps[-1].suffixes:
         raise UsageError("the last step only measures, so there is nothing to write: leave the output out")
     arguments = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    places = Places()
+    places, passed_over = Places(), passed_over or PassedOver()
+    is_packed = destination is not None and destination.is_packed
+    archives = Archives(READABLE_EXTENSIONS, _is_image, is_packed, passed_over)
     groups = find_inputs(
         [os.fsdecode(argument) for argument in arguments],
         READABLE_EXTENSIONS,
         places,
+        archives,
+        passed_over,
         listed=listed,
         recursive=recursive,
         include=[include] if isinstance(include, str) else include,
@@ -61,17 +79,49 @@ def plan(
         keep_repeats=keep_repeats,
     )
     outputs = [] if destination is None else destination.outputs(groups, output_extension(steps))
+    rows = rows_of(groups if archives.paths else groups[:1])
     jobs = Jobs(
         Column((group.folder, group.names) for group in groups),
         Column((group.relative_folder, group.relative_names) for group in groups),
         Column((each.folder, each.names) for each in outputs) if outputs else None,
+        archives.members(rows),
     )
+    if destination is not None and is_packed:
+        jobs = _with_carried(jobs, rows, archives)
+        jobs = plan_packs(
+            jobs, steps[-1].suffixes, destination.is_renamed, destination.location, destination.pack
+        )
+        outputs, also_written = [], [*also_written, *(pack.path for pack in jobs.packs)]
     if outputs or also_written:
         suffixes = steps[-1].suffixes
-        read = itertools.chain(also_read, *(step.reads for step in steps), _side_inputs(jobs, steps))
-        refuse_overwriting(groups, read, outputs, suffixes, also_written, places)
+        read = itertools.chain(
+            also_read, archives.paths, *(step.reads for step in steps), _side_inputs(jobs, steps)
+        )
+        outputs = [each for each in outputs if not each.inputs.is_refused]
+        refuse_overwriting(
+            [group for group in groups if group.rows is None], read, outputs, suffixes, also_written, places
+        )
         refuse_collisions(outputs, suffixes, also_written, places)
     return jobs
+
+
+def _is_image(start: bytes) -> bool:
+    return any(format.matches(start) for format in READABLE)
+
+
+def _with_carried(jobs: Jobs, rows: Array, archives: Archives) -> Jobs:
+    """The jobs, and among them in their archives' order one for each member that is carried over."""
+    if not archives.carried_rows:
+        return jobs
+    names, carried = archives.carried_names, np.array(archives.carried_rows)
+    together = Jobs(
+        [*jobs.paths, *archives.carried_paths],
+        [*jobs.relatives, *names],
+        [*(jobs.outputs or ()), *names],
+        archives.members(np.concatenate([rows, carried])),
+    )
+    # A file that is in no archive stays after the member before it.
+    return together.take(np.concatenate([np.maximum.accumulate(rows), carried]).argsort(kind="stable"))
 
 
 def _side_inputs(jobs: Jobs, steps: Sequence[Step]) -> Iterator[str]:

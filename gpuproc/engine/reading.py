@@ -6,9 +6,12 @@ from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.engine.board import Desk
 from gpuproc.engine.messages import Needs, Read, Recipe, Reply
-from gpuproc.engine.results import SKIPPED
+from gpuproc.engine.outlet import write_outputs
+from gpuproc.engine.results import OK, SKIPPED
 from gpuproc.engine.route import Route, Router
 from gpuproc.io.jobs import Job
+from gpuproc.io.member_file import MemberFile
+from gpuproc.io.members import Member
 from gpuproc.io.writing import check_existing
 
 
@@ -40,7 +43,9 @@ class Reading(ABC):
                     reply.finish(index, SKIPPED)
                     reply.taken += 1
                     continue
-                if not self._take(index, job, paths, existing, *self._router.open(job)):
+                if job.member and job.member.is_carried:
+                    self._carry(index, job.member, paths)
+                elif not self._take(index, job, paths, existing, *self._router.open(job)):
                     break
             except (InputError, MemoryError) as error:
                 reply.fail(index, error if isinstance(error, InputError) else "not enough memory")
@@ -49,6 +54,15 @@ class Reading(ABC):
                     break
             reply.taken += 1
         reply.used = Needs(self._slab_bytes, self._device_bytes, 0, self._kept_bytes)
+
+    def _carry(self, index: int, member: Member, paths: tuple[str, ...]) -> None:
+        """Copy a member that is not an image. In a survey it has no output, and is not read."""
+        for path in paths:
+            self._desk.begin(index, member.size)
+            with MemberFile(member) as file:
+                data = file.read_all()
+            write_outputs(index, [(path, [data])], "overwrite", self._recipe, self._reply)
+        self._reply.finish(index, OK)
 
     @abstractmethod
     def _take(

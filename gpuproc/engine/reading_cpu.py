@@ -10,10 +10,10 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Bytes, ceil_div, round_up
 from gpuproc.engine.board import COMPUTING
 from gpuproc.engine.messages import Lodged
+from gpuproc.engine.outlet import write_outputs
 from gpuproc.engine.reading import Reading
 from gpuproc.engine.route import Route, blame
 from gpuproc.io.jobs import Job
-from gpuproc.io.writing import write_files
 
 
 class CpuReading(Reading):
@@ -43,7 +43,8 @@ class CpuReading(Reading):
             desk.written[index - self._order.start] = True
             with reply.stats.timing("encode and write"):
                 files = zip(paths, images, strict=True)
-                write_files(((path, self._encode(image, format, options)) for path, image in files), existing)
+                encoded = ((path, self._encode(image, format, options)) for path, image in files)
+                write_outputs(index, encoded, existing, self._recipe, reply)
         reply.succeed(index, facts, route.notices, self._lodge(images) if kept else ())
         if reply.summary is not None:
             reply.summary.add(self._order.terms.first + index, job.path, facts[-1].value)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from gpuproc.core.spec import Array
 from gpuproc.io.jobs import Job, Jobs
 
 # A file's status as a byte.
@@ -44,12 +45,18 @@ class Details(NamedTuple):
 
 @dataclass(slots=True)
 class Results:
-    """What became of consecutive jobs, as columns. `details` are by position among `jobs`."""
+    """What became of consecutive jobs, as columns. `details` are by position among `jobs`.
+
+    `pieces` say where each one's outputs are spooled. `held` is the change in the number of files that are
+    done but not yet told, because their archive is unfinished.
+    """
 
     jobs: Jobs
     suffixes: tuple[str, ...]
     statuses: bytes
     details: dict[int, Details]
+    pieces: Array | None = None
+    held: int = 0
 
     def __iter__(self) -> Iterator[Result]:
         """Once only: it lets go of the details, so that an image lives no longer than its caller needs it."""

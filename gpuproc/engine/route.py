@@ -43,8 +43,8 @@ class Router:
 
     def open(self, job: Job) -> tuple[list[Source], Route]:
         """The input and its companions, and their route. Raises InputError if the headers rule it out."""
-        path, relative, output = job
-        sources = [Source.open(path, self._max_pixels)]
+        path, relative, output, member = job
+        sources = [Source.open(path, self._max_pixels, member)]
         spec, extension = sources[0].header.spec, output and output[output.rfind(".") :]
         key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension
         steps, companions = list[Step](), list[Spec | None]()

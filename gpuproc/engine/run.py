@@ -8,12 +8,12 @@ from collections.abc import Generator, Sequence
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
+from gpuproc.engine.packing import open_run
 from gpuproc.engine.plan import Destination, PathLike, Paths, plan
 from gpuproc.engine.results import Result
-from gpuproc.engine.running import open_engine, surveyed
+from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
-from gpuproc.io.output_folders import prepare_output_folders
 from gpuproc.io.shard import take_shard
 from gpuproc.ops.base import Step
 
@@ -38,12 +38,14 @@ def run(
     shard: tuple[int, int] | None = None,
     cluster: str | None = None,
     subsampling: str = "420",
+    pack: int | None = None,
 ) -> Generator[Result, None, None]:
-    """Put files, folders or globs through `steps`, and yield each input's Result in input order.
+    """Put files, folders, archives or globs through `steps`, and yield each input's Result in input order.
 
     The options are the command line's: `existing` is "fail", "overwrite" or "skip", `memory` is in bytes
     and `shard` is (I, N). With no `output` nothing is written, and the pixels are in `Result.images`.
-    With one, a file that is named twice is done once.
+    With one, a file that is named twice is done once. It may be NAME.tar, or with `pack` a folder for shards
+    of so many samples; an archive's results come once it is whole.
 
     A run that cannot work raises UsageError at once; the work is done as the results are asked for, and
     leaving the loop stops it and frees its memory. A bad file is a Result whose status is "failed".
@@ -58,9 +60,11 @@ def run(
         raise UsageError(f"shard is (I, N), such as (0, 8); got {shard!r}")
     if output is None and (format is not None or name is not None):
         raise UsageError("format and name need an output")
+    if output is None and pack is not None:
+        raise UsageError("pack needs an output")
     if output is None and cluster is not None and chain[-1].suffixes:
         raise UsageError("pixels do not come back from a cluster: give an output")
-    destination = None if output is None else Destination(os.fsdecode(output), format, name)
+    destination = None if output is None else Destination(os.fsdecode(output), format, name, pack)
     jobs = plan(inputs, chain, destination, recursive=recursive, include=include, keep_repeats=output is None)
     own = jobs if shard is None else take_shard(jobs, *shard)
     return results_of(own, jobs, chain, settings, cluster)
@@ -78,9 +82,8 @@ def results_of(
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     steps = surveyed(steps, settings, all_jobs, cluster, notice)
-    prepare_output_folders(jobs)
     with (
-        open_engine(steps, settings, jobs, cluster, notice) as engine,
+        open_run(steps, settings, jobs, cluster, notice) as engine,
         contextlib.closing(engine.run(jobs)) as run,
     ):
         for results in run:

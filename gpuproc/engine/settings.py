@@ -1,6 +1,6 @@
 """How a run is done."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 
 from gpuproc.choices import CODECS, EXISTING
@@ -12,7 +12,7 @@ from gpuproc.cuda.probe import parse_device
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """None leaves the choice to the engine."""
+    """None leaves the choice to the engine. Outputs that are bound for archives go to the `spool_folder`."""
 
     device: str | None = None
     workers: int | None = None
@@ -23,6 +23,7 @@ class Settings:
     existing: str = "fail"
     fail_fast: bool = False
     subsampling: str = "420"
+    spool_folder: str | None = field(default=None, kw_only=True)
 
     @property
     def write_options(self) -> WriteOptions:

@@ -5,6 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple, overload
 
+import numpy as np
+
+from gpuproc.core.spec import Array
+
 
 class Group(NamedTuple):
     """Inputs that follow one another in one folder. A path is `folder + name`.
@@ -23,8 +27,12 @@ class Group(NamedTuple):
     extension: str | None = None
     # Whether the names are known to differ by more than letter case and Unicode form.
     distinct: bool = False
+    # For an archive's members, their numbers among the plan's. They are not narrowed by `keeping`.
+    rows: Sequence[int] | Array | None = None
+    # Whether this is a member that will fail unread, and so has no output.
+    is_refused: bool = False
 
-    def keeping(self, indices: list[int]) -> "Group":
+    def keeping(self, indices: Sequence[int]) -> "Group":
         if len(indices) == len(self.names):
             return self
         names = [self.names[index] for index in indices]
@@ -82,6 +90,19 @@ def split(path: str) -> tuple[str, str]:
     """The folder with its final slash, if any, and the name."""
     cut = path.rfind("/") + 1
     return path[:cut], path[cut:]
+
+
+def sample_of(path: str) -> str:
+    """What the members of a sample share: the path up to the first dot of its last part."""
+    dot = path.find(".", path.rfind("/") + 1)
+    return path if dot < 0 else path[:dot]
+
+
+def rows_of(groups: Iterable[Group]) -> Array:
+    """Each input's number among the plan's members, or 0."""
+    return np.concatenate(
+        [np.zeros(len(each.names), int) if each.rows is None else each.rows for each in groups]
+    )
 
 
 def folders_of(paths: Sequence[str]) -> set[str]:

@@ -20,6 +20,7 @@ class _Write(NamedTuple):
     name: str
     source: str = ""
     relative: str = ""
+    in_archive: bool = False
 
     @property
     def path(self) -> str:
@@ -125,6 +126,8 @@ def _describe(first: _Write, second: _Write, exact: bool) -> str:
     if first.folder != second.folder:
         return f"{clash}, which is also {second.path}: remove the link between them, or choose another -o"
     if first.relative == second.relative:
+        if first.in_archive or second.in_archive:
+            return f"{clash}: give each archive a run and an -o of its own"
         return f"{clash}: name a folder above both (with -r)"
     if one[0] == other[0]:
         return f"{clash}: tell them apart with --name '{{stem}}_{{ext}}'"
@@ -154,7 +157,13 @@ def _writes(outputs: list[Outputs], suffixes: tuple[str, ...]) -> Iterator[_Writ
     for group, folder, names, _ in outputs:
         for source, relative, name in zip(group.names, group.relative_names, names, strict=True):
             for output in _suffixed([name], suffixes):
-                yield _Write(folder, output, group.folder + source, group.relative_folder + relative)
+                yield _Write(
+                    folder,
+                    output,
+                    group.folder + source,
+                    group.relative_folder + relative,
+                    group.rows is not None,
+                )
 
 
 def _has_entries(folder: str) -> bool:

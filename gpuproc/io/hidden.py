@@ -25,6 +25,14 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def remove_folder(path: str) -> None:
+    """Remove a hidden folder and its files. A worker that is being stopped may add one meanwhile."""
+    import shutil
+
+    for _ in range(3):
+        shutil.rmtree(path, ignore_errors=True)
+
+
 def sweep(folder: str) -> None:
     """Remove the hidden files of dead runs: by process id on this machine, else by age."""
     try:
@@ -39,7 +47,7 @@ def sweep(folder: str) -> None:
             else:
                 abandoned = time.time() - os.lstat(path).st_mtime > _ABANDONED_AFTER_SECONDS
             if abandoned:
-                os.unlink(path)
+                (remove_folder if os.path.isdir(path) else os.unlink)(path)
 
 
 @cache

@@ -2,12 +2,15 @@
 
 import json
 import os
+import shlex
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
+from gpuproc.io.archives import Archives, Wanted, is_archive_name
 from gpuproc.io.columns import Group, split
+from gpuproc.io.passed_over import PassedOver
 from gpuproc.io.places import Places
 from gpuproc.io.walking import WILDCARD, Walker, any_of, confined, single
 
@@ -16,6 +19,8 @@ def find_inputs(
     arguments: Sequence[str],
     extensions: Container[str],
     places: Places,
+    archives: Archives,
+    passed_over: PassedOver,
     *,
     listed: Sequence[str] = (),
     recursive: bool = False,
@@ -26,11 +31,11 @@ def find_inputs(
     """The inputs in the order given, each folder sorted. A folder gives the files with these `extensions`.
 
     `listed` paths are never patterns. What is named but missing or unreadable is kept, so that it fails in
-    its turn and is accounted for.
+    its turn and is accounted for. An archive that is named gives its members, in its own order.
     """
     if any("\0" in path or not path for path in (*arguments, *listed)):
         raise UsageError("an input's path is empty or holds a NUL character")
-    walker = Walker(extensions, recursive, output_folder, places)
+    walker = Walker(extensions, recursive, output_folder, places, passed_over)
     included = _including(include)
     groups: list[Group] = []
     missing: list[str] = []
@@ -45,11 +50,14 @@ def find_inputs(
             missing.append(argument)
             groups.append(single(argument, os.path.basename(confined(argument))))
     groups += included(_grouped(listed))
-    if len(groups) == len(missing):
-        raise UsageError(f"no input found: {_why_none(arguments, missing, recursive, include)}")
-    if keep_repeats or (len(arguments) == 1 and not listed):
-        return groups
-    return _without_repeats(groups, places)
+    absent = set(missing)
+    if not keep_repeats and (len(arguments) > 1 or listed):
+        groups = _without_repeats(groups, places)
+    groups = archives.opened(groups, _wanted_member(include))
+    if all(len(group.names) == 1 and group.folder + group.names[0] in absent for group in groups):
+        why = _why_none([*arguments, *archives.paths], missing, recursive, include)
+        raise UsageError(f"no input found: {why}{_archives_hint(arguments, passed_over)}")
+    return groups
 
 
 def parse_list(data: bytes, nul_separated: bool) -> list[str]:
@@ -84,18 +92,38 @@ def _grouped(listed: Sequence[str]) -> list[Group]:
 
 
 def _including(globs: Sequence[str]) -> Callable[[list[Group]], list[Group]]:
-    """The filter for --include."""
+    """The filter for --include. An archive passes, since it is its members that must match."""
     if not globs:
         return list
-    by_name = any_of([glob for glob in globs if "/" not in glob]).match
-    ends = ["*/" + glob.removeprefix("./").removeprefix("**/") for glob in globs if "/" in glob]
-    by_path = any_of(ends).match
+    by_name, by_path = _patterns(globs)
 
     def narrowed(group: Group) -> Group:
         folder, names = "/" + group.relative_folder, enumerate(group.relative_names)
-        return group.keeping([at for at, name in names if by_name(name) or (ends and by_path(folder + name))])
+        may_be_archive = group.extension is None
+        return group.keeping(
+            [
+                at
+                for at, name in names
+                if by_name(name)
+                or (by_path and by_path(folder + name))
+                or (may_be_archive and is_archive_name(name))
+            ]
+        )
 
     return lambda groups: [group for group in map(narrowed, groups) if group.names]
+
+
+def _wanted_member(globs: Sequence[str]) -> Wanted:
+    if not globs:
+        return None
+    by_name, by_path = _patterns(globs)
+    return lambda name: bool(by_name(split(name)[1]) or (by_path and by_path("/" + name)))
+
+
+def _patterns(globs: Sequence[str]) -> tuple[Callable[[str], object], Callable[[str], object] | None]:
+    """What matches a name, and what matches the end of a path."""
+    ends = ["*/" + glob.removeprefix("./").removeprefix("**/") for glob in globs if "/" in glob]
+    return any_of([glob for glob in globs if "/" not in glob]).match, any_of(ends).match if ends else None
 
 
 def _without_repeats(groups: list[Group], places: Places) -> list[Group]:
@@ -135,6 +163,14 @@ def _absolute(folder: str, places: Places) -> str:
     while above != "/" and places.real(above) != here:
         above = os.path.dirname(above)
     return path if above == "/" else os.path.normpath(here + path[len(above) :])
+
+
+def _archives_hint(arguments: Sequence[str], passed_over: PassedOver) -> str:
+    found = [ending for ending in (".tar", ".zip") if ending in passed_over.counts()]
+    if not found or not os.path.isdir(arguments[0]):
+        return ""
+    glob = shlex.quote(os.path.join(arguments[0], "**", "*" + found[0]))
+    return f"; archives are read only when named, as by {glob}"
 
 
 def _why_none(arguments: Sequence[str], missing: list[str], recursive: bool, include: Sequence[str]) -> str:

@@ -6,18 +6,31 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import NamedTuple, Self
 
+from gpuproc.core.spec import Array
+from gpuproc.io.columns import folders_of
+from gpuproc.io.members import Member, Members
+
 
 class Job(NamedTuple):
-    """One input. `output` is the file to write, before a step's suffix is added to its stem."""
+    """One input. `output` is the file to write, before a step's suffix is added to its stem.
+
+    If it is a `member` of an archive, `path` leads through the archive as through a folder.
+    """
 
     path: str
     relative: str
     output: str | None = None
+    member: Member | None = None
+
+    @property
+    def refusal(self) -> str | None:
+        """Why it will fail, where the plan already knows."""
+        return self.member.refusal if self.member else None
 
     def outputs(self, suffixes: tuple[str, ...]) -> tuple[str, ...]:
-        if self.output is None:
+        if self.output is None or (self.member and self.member.refusal):
             return ()
-        if suffixes == ("",):
+        if suffixes == ("",) or (self.member and self.member.is_carried):
             return (self.output,)
         stem, extension = os.path.splitext(self.output)
         return tuple(stem + suffix + extension for suffix in suffixes)
@@ -27,12 +40,13 @@ class Job(NamedTuple):
 class Jobs:
     """Jobs as columns, so that a million of them are planned and shared out with no object for each.
 
-    `outputs` is None if nothing is written.
+    `outputs` is None if nothing is written, and `members` if no input is in an archive.
     """
 
     paths: Sequence[str]
     relatives: Sequence[str]
     outputs: Sequence[str] | None = None
+    members: Members | None = None
 
     @classmethod
     def of(cls, jobs: Iterable[Job]) -> Self:
@@ -44,14 +58,41 @@ class Jobs:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> Job:
-        return Job(self.paths[index], self.relatives[index], self.outputs[index] if self.outputs else None)
+        output = self.outputs[index] if self.outputs else None
+        member = None if self.members is None else self.members[index]
+        return Job(self.paths[index], self.relatives[index], output, member)
 
     def __iter__(self) -> Iterator[Job]:
-        return map(Job, self.paths, self.relatives, self.outputs or repeat(None))
+        return map(
+            Job, self.paths, self.relatives, self.outputs or repeat(None), self.members or repeat(None)
+        )
 
     def part(self, start: int, end: int) -> "Jobs":
         outputs = self.outputs[start:end] if self.outputs else None
-        return Jobs(self.paths[start:end], self.relatives[start:end], outputs)
+        members = self.members and self.members.take(slice(start, end))
+        return Jobs(self.paths[start:end], self.relatives[start:end], outputs, members)
+
+    def take(self, indices: Array) -> "Jobs":
+        """The jobs of these numbers, in this order."""
+        numbers = indices.tolist()
+        if numbers == list(range(len(self))):
+            return Jobs(self.paths, self.relatives, self.outputs, self.members)
+
+        def taken(column: Sequence[str]) -> list[str]:
+            return list(map(list(column).__getitem__, numbers))
+
+        outputs = None if self.outputs is None else taken(self.outputs)
+        return Jobs(
+            taken(self.paths), taken(self.relatives), outputs, self.members and self.members.take(indices)
+        )
 
     def without_outputs(self) -> "Jobs":
-        return Jobs(self.paths, self.relatives)
+        return Jobs(self.paths, self.relatives, None, self.members)
+
+    def output_folders(self) -> set[str]:
+        return folders_of(self.outputs or ())
+
+    def size_of(self, index: int) -> int:
+        """An input's bytes. Raises OSError."""
+        job = self[index]
+        return os.path.getsize(job.path) if job.member is None else job.member.size

@@ -8,7 +8,7 @@ from gpuproc.io.spelling import folds_apart
 
 
 class Listing(NamedTuple):
-    """Sorted names. `images` are the files that are not hidden and have a readable extension.
+    """Names, sorted but for `other_files`. `images` are the files with a readable extension, unless hidden.
 
     `links` holds the files and folders that are symbolic links. `extension` and `distinct` describe the
     images, as in Group.
@@ -39,7 +39,7 @@ def list_folder(folder: str, extensions: Container[str]) -> Listing:
                 folders.append(entry.name)
     # Most folders hold one type of image, which a few scans of the joined names can show.
     text = "\0".join(files) + "\0"
-    extension = _common_extension(files, text)
+    extension = common_extension(files, text)
     others: list[str] = []
     if extension is None or extension.lower() not in extensions or text[0] == "." or "\0." in text:
         everything, files = files, []
@@ -47,16 +47,17 @@ def list_folder(folder: str, extensions: Container[str]) -> Listing:
             is_image = name[0] != "." and name[name.rfind(".") :].lower() in extensions
             (files if is_image else others).append(name)
         text = "\0".join(files) + "\0"
-        extension = _common_extension(files, text)
+        extension = common_extension(files, text)
     files.sort()
-    return Listing(files, sorted(others), sorted(folders), frozenset(links), extension, folds_apart(text))
+    return Listing(files, others, sorted(folders), frozenset(links), extension, folds_apart(text))
 
 
-def _common_extension(names: list[str], text: str) -> str | None:
+def common_extension(names: list[str], text: str) -> str | None:
+    """The extension that all the names have, if there is one. In `text` each is followed by a NUL."""
     if not names or "." not in names[0]:
         return None
     extension = names[0][names[0].rfind(".") :]
-    return extension if text.count(extension + "\0") == len(names) else None
+    return extension if "/" not in extension and text.count(extension + "\0") == len(names) else None
 
 
 def _leads_to_folder(link: os.DirEntry[str]) -> bool | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
+from gpuproc.io.archives import is_archive_name
 from gpuproc.io.columns import Group, Outputs, split
 
 # The type to write when an input's extension names none.
@@ -14,13 +15,19 @@ _LAST_RESORT = ".png"
 
 
 class Naming:
-    """One file, or a folder that mirrors the inputs. `extension` is the type asked for, if any.
+    """One file, or a folder or archives that mirror the inputs. `extension` is the type asked for, if any.
 
+    `pack` is the number of samples to a shard. Where `is_packed`, outputs are named as in their archive.
     `type_of` names the file type of a path or extension, and raises UsageError if it cannot be written.
     """
 
     def __init__(
-        self, location: str, format: str | None, name: str | None, type_of: Callable[[str], str]
+        self,
+        location: str,
+        format: str | None,
+        name: str | None,
+        type_of: Callable[[str], str],
+        pack: int | None = None,
     ) -> None:
         if not location or "\0" in location:
             raise UsageError("-o needs the name of a folder or a file")
@@ -33,6 +40,13 @@ class Naming:
         self.is_file = self._is_writable(own_extension) and not os.path.isdir(location)
         self.extension = None if format is None else "." + format.lower().removeprefix(".")
         self._name = name
+        self.is_renamed = name is not None
+        is_archive = own_extension.lower() == ".tar" and not os.path.isdir(location)
+        self.pack, self.is_packed = pack, is_archive or pack is not None
+        if pack is not None and (is_archive or self.is_file):
+            raise UsageError(
+                f"--pack fills a folder with shards, and -o {location} names one file: give a folder"
+            )
         if self.extension is not None:
             if not self.extension[1:].isalnum():
                 raise UsageError(f"--format takes an extension, such as png; got {format}")
@@ -45,24 +59,35 @@ class Naming:
             if name is not None:
                 raise UsageError(f"--name is for a folder of outputs, and -o {location} names one file")
             self.extension = own_extension.lower()
-        elif os.path.lexists(location.rstrip(os.sep)) and not os.path.isdir(location):
+        elif not is_archive and os.path.lexists(location.rstrip(os.sep)) and not os.path.isdir(location):
             raise UsageError(f"-o {location} is neither a folder nor a type of file that can be written")
+
+    @property
+    def notice(self) -> str | None:
+        if self.is_packed or not is_archive_name(self.location) or os.path.isdir(self.location):
+            return None
+        return f"-o {self.location} is taken as a folder: the only archive that is written is NAME.tar"
 
     def outputs(self, groups: Sequence[Group], usual_extension: str | None) -> list[Outputs]:
         """With no extension asked for and no usual one, each output keeps its input's."""
-        count = sum(len(group.names) for group in groups)
+        count = sum(len(group.names) for group in groups if not group.is_refused)
         if self.is_file:
             if count > 1:
                 raise UsageError(
                     f"-o {self.location} names one file, but there are {count} inputs: give a folder"
                 )
             folder, name = split(self.location)
-            return [Outputs(groups[0], folder, [name])]
-        if count == 1:
+            return [Outputs(group, folder, [name]) for group in groups]
+        if count == 1 and not self.is_packed:
             self._refuse_unknown_type()
-        root, extension = os.path.join(self.location, ""), self.extension or usual_extension
+        root = "" if self.is_packed else os.path.join(self.location, "")
+        extension = self.extension or usual_extension
+        # A refused member's name may lead anywhere, so its place in the column has one that is never used.
         return [
-            Outputs(group, root + group.relative_folder, *self._names(group, extension)) for group in groups
+            Outputs(group, root, [_LAST_RESORT])
+            if group.is_refused
+            else Outputs(group, root + group.relative_folder, *self._names(group, extension))
+            for group in groups
         ]
 
     def _names(self, group: Group, extension: str | None) -> tuple[list[str], bool]:

@@ -5,7 +5,6 @@ import os
 from functools import cache
 
 from gpuproc.core.errors import FatalError
-from gpuproc.io.columns import folders_of
 from gpuproc.io.hidden import sweep
 from gpuproc.io.jobs import Jobs
 from gpuproc.io.writing import check_file_system
@@ -13,7 +12,7 @@ from gpuproc.io.writing import check_file_system
 
 def prepare_output_folders(jobs: Jobs) -> None:
     """Remove what killed runs left. Raises FatalError once, where otherwise every file would fail."""
-    folders = sorted(folders_of(jobs.outputs or ()))
+    folders = sorted(jobs.output_folders())
     if not folders:
         return
     why_unwritable = cache(_why_unwritable)

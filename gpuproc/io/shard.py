@@ -2,19 +2,30 @@
 
 import hashlib
 import os
-from itertools import compress
+
+import numpy as np
 
 from gpuproc.core.errors import UsageError
+from gpuproc.io.columns import sample_of
 from gpuproc.io.jobs import Jobs
+from gpuproc.io.packs import PackedJobs
 
 
 def take_shard(jobs: Jobs, index: int, count: int) -> Jobs:
-    """A file's shard depends on its relative path alone: not on the machine, nor on the other files."""
+    """A file's shard depends on its relative path alone: not on the machine, nor on the other files.
+
+    Into an archive go whole samples, and numbered archives are dealt out in turn.
+    """
     if not 0 <= index < count:
         raise UsageError(f"there is no shard {index}/{count}: shards are I/N with I from 0 to N - 1")
-    taken = [_stable_hash(relative) % count == index for relative in jobs.relatives]
-    outputs = None if jobs.outputs is None else list(compress(jobs.outputs, taken))
-    return Jobs(list(compress(jobs.paths, taken)), list(compress(jobs.relatives, taken)), outputs)
+    if not isinstance(jobs, PackedJobs):
+        return jobs.take(np.flatnonzero([_stable_hash(each) % count == index for each in jobs.relatives]))
+    if jobs.next_shard is None:
+        return jobs.keeping(
+            np.array([_stable_hash(sample_of(each)) % count == index for each in jobs.relatives])
+        )
+    is_ours = [number % count == index for number in range(len(jobs.packs))]
+    return jobs.keeping(np.repeat(is_ours, [pack.end - pack.start for pack in jobs.packs]))
 
 
 def _stable_hash(relative: str) -> int:

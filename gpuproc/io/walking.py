@@ -12,6 +12,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.io.columns import Group, split
 from gpuproc.io.listing import Listing, list_folder
 from gpuproc.io.loops import Loops
+from gpuproc.io.passed_over import PassedOver
 from gpuproc.io.places import Places
 
 WILDCARD = re.compile(r"[*?[]")
@@ -39,8 +40,14 @@ class _Visit(NamedTuple):
 
 class Walker:
     def __init__(
-        self, extensions: Container[str], recursive: bool, output_folder: str | None, places: Places
+        self,
+        extensions: Container[str],
+        recursive: bool,
+        output_folder: str | None,
+        places: Places,
+        passed_over: PassedOver,
     ) -> None:
+        self._passed_over = passed_over
         self._extensions = extensions
         self._recursive = recursive
         self._places = places
@@ -85,6 +92,7 @@ class Walker:
         if listing is None:
             yield _unreadable(visit)
             return
+        self._passed_over.add(self._places.place(visit.folder), listing.other_files)
         descent = descent or _Descent(self._places.place(visit.folder), {})
         names = [name for name in listing.folders if name[0] != "."] if self._recursive else []
         below = [(name, self._walk(each, descent)) for name, each in self._enter(visit, names, descent)]
@@ -118,6 +126,10 @@ class Walker:
             if others:
                 names = sorted(group.names + others)
                 group = Group(visit.folder, names, visit.relative, names, listing.links)
+        else:
+            self._passed_over.add(
+                (self._places.place(visit.folder), part), _matches(part, listing.other_files)
+            )
         yield from _in_order(group, [(name, self._walk(each, descent)) for name, each in entered])
 
     def _enter(self, visit: _Visit, names: list[str], descent: _Descent | None) -> list[tuple[str, _Visit]]:

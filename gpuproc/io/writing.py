@@ -70,7 +70,7 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> 
                 staged.append((path, folder, _write_hidden(folder, pieces)))
             else:
                 staged.append((path, folder, descriptor))
-                _write_pieces(descriptor, pieces)
+                write_pieces(descriptor, pieces)
         # The first name is tested by giving it. An obstacle to a later one should be found before that.
         for path, _, _ in staged[1:]:
             check_existing((path,), existing)
@@ -91,6 +91,41 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> 
             elif named <= 0:
                 remove(file)
             named -= 1
+
+
+class GrowingFile:
+    """One output that is staged piece by piece. Closing it unpublished leaves nothing.
+
+    Its methods raise OSError, and `publish` raises InputError if the name is taken.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path, self._folder = path, path[: path.rfind("/") + 1] or "."
+        self._hidden: str | None = None
+        self._descriptor = _open_unnamed(self._folder)
+        if self._descriptor is None:
+            self._hidden = _write_hidden(self._folder, ())
+            self._descriptor = os.open(self._hidden, os.O_WRONLY)
+
+    def write(self, piece: Bytes) -> None:
+        assert self._descriptor is not None
+        write_pieces(self._descriptor, (piece,))
+
+    def publish(self, existing: str) -> None:
+        assert self._descriptor is not None
+        if self._hidden is None:
+            _publish_unnamed(self._descriptor, self._folder, self._path, existing)
+            return
+        descriptor, self._descriptor = self._descriptor, None
+        os.close(descriptor)  # A network file system may report a full disk only here.
+        _publish_hidden(self._hidden, self._folder, self._path, existing)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(self._descriptor)
+        if self._hidden is not None:
+            remove(self._hidden)
 
 
 def check_file_system(folder: str) -> None:
@@ -137,7 +172,7 @@ def _write_hidden(folder: str, pieces: Iterable[Bytes]) -> str:
         descriptor = os.open(hidden, _NEW_FILE, 0o666)
     try:
         try:
-            _write_pieces(descriptor, pieces)
+            write_pieces(descriptor, pieces)
         finally:
             os.close(descriptor)  # A network file system may report a full disk only here.
     except BaseException:
@@ -146,7 +181,7 @@ def _write_hidden(folder: str, pieces: Iterable[Bytes]) -> str:
     return hidden
 
 
-def _write_pieces(descriptor: int, pieces: Iterable[Bytes]) -> None:
+def write_pieces(descriptor: int, pieces: Iterable[Bytes]) -> None:
     done = 0
     if isinstance(pieces, (list, tuple)) and len(pieces) > 1:
         done = os.writev(descriptor, pieces[:_MOST_PIECES_A_CALL])

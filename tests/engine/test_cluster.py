@@ -17,6 +17,7 @@ import pytest
 import gpuproc
 from gpuproc.engine import cluster as cluster_module, local_cluster
 from gpuproc.engine.settings import Settings
+from tests.cli.archives import read_tar, samples, write_tar, write_zip
 from tests.cli.corpus import contents, fill, wait_for_outputs
 from tests.cli.runner import assert_all_end, environment, finish, records, run_cli, start_cli, succeed
 from tests.support import SAMPLE_DATA
@@ -115,6 +116,25 @@ def test_steps_travel_with_what_they_have_read(address, line):
     succeed(*line.split(), "-o", "plain")
     succeed(*line.split(), "-o", "out", "--cluster", address)
     assert contents("out") == contents("plain") != {}
+
+
+def test_archives_are_read_and_packed_as_in_a_plain_run(address):
+    write_tar("a.tar", samples(20) | {"s/007.png": b"damaged", "../up.png": b""})
+    write_zip("b.zip", {f"z/{name}": data for name, data in samples(5).items()})
+    command = "pyrdown", "a.tar", "b.zip", "in", "-o", "out", "--pack", "7", "--json", "-q"
+    plain = run_cli(*command)
+    os.rename("out", "plain")
+    assert run_cli(*command, "--cluster", address) == plain
+    assert (plain[0], len(os.listdir("out"))) == (1, 10)
+    assert contents("out") == contents("plain")
+
+
+def test_an_archive_outlives_a_worker(address):
+    results = gpuproc.run(
+        "in", Deadly(victim="0012.ppm", finished="in"), "out.tar", format="png", cluster=address
+    )
+    assert [result.status for result in results] == ["ok"] * 40
+    assert os.path.exists("killed") and list(read_tar("out.tar").items()) == sorted(plain_run().items())
 
 
 def test_findings_and_statistics_come_back(address):

@@ -1,0 +1,233 @@
+"""Listing a tar's files.
+
+`tarfile` takes some 30 microseconds a member, which a GPU would wait for. So runs of ordinary headers are
+hopped along unchecked and then checked together with NumPy. Any other header is left to `tarfile`.
+"""
+
+import io
+import os
+import tarfile
+
+import numpy as np
+
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Array
+from gpuproc.io.members import OFFSET, SIZE, Index, new_table
+
+BLOCK = tarfile.BLOCKSIZE
+LINK = "it is a link, and links in archives are not followed"
+
+# Places in a header.
+_NAME, _CHECKSUM, _PREFIX = slice(0, 100), slice(148, 156), slice(345, 500)
+_SIZE_END, _TYPE, _MAGIC = 135, 156, 257
+_FILE, _FOLDER, _PAX, _LONG_NAME = b"05xL"
+_MOST_HOPS = 2048
+_MOST_EXTENSION_BYTES = 1 << 20
+# A tar ends in two blank blocks, and is padded to a whole record.
+_MOST_PADDING_BYTES = (1 << 20) + 2 * BLOCK
+_SEARCH_BYTES = 1 << 20
+
+
+def index_tar(descriptor: int, size: int) -> Index:
+    """Raises InputError if the file has no tar header at all."""
+    return _Scan(descriptor, size).run()
+
+
+class _Scan:
+    def __init__(self, descriptor: int, size: int) -> None:
+        self._descriptor, self._size = descriptor, size
+        self._names: list[str] = []
+        self._offsets: list[int] = []
+        self._sizes: list[int] = []
+        self._refusals: dict[int, str] = {}
+        self._losses: dict[int, str] = {}
+
+    def run(self) -> Index:
+        at: int | None = 0
+        hops = 16
+        while at is not None and at + BLOCK <= self._size:
+            before = len(self._names)
+            if (end := self._take_ordinary(at, hops)) == at:
+                at = self._take_other(at) or self._pass_gap(at)
+            else:
+                at = end
+            # Hops past a header that fails its check are wasted, so they grow only with success.
+            hops = min(4 * (len(self._names) - before) + 4, _MOST_HOPS)
+        if at is not None:
+            self._note_cut()
+        table = new_table(len(self._names))
+        table[:, OFFSET], table[:, SIZE] = self._offsets, self._sizes
+        return Index(self._names, table, self._refusals, self._losses)
+
+    def _take_ordinary(self, at: int, hops: int) -> int:
+        """Take files and folders for as long as they are ordinary, and give the offset after the last."""
+        blocks, offsets, sizes, long_names = self._hop(at, hops)
+        if not blocks:
+            return at
+        headers = np.frombuffer(b"".join(blocks), np.uint8).reshape(-1, BLOCK)
+        kinds = headers[:, _TYPE]
+        is_sound = np.logical_and.accumulate(_are_sound(headers) & (np.array(sizes) >= 0))
+        entries = np.flatnonzero(is_sound & ((kinds == _FILE) | (kinds == _FOLDER)))
+        if not len(entries):
+            return at
+        names = np.ascontiguousarray(headers[:, _NAME]).view("S100")[:, 0].tolist()
+        # GNU's format keeps times where POSIX's has the prefix, and a space after "ustar".
+        for row in np.flatnonzero((headers[:, _PREFIX.start] != 0) & (headers[:, _MAGIC + 5] == 0)).tolist():
+            names[row] = blocks[row][_PREFIX].partition(b"\0")[0] + b"/" + names[row]
+        for row, name in long_names.items():
+            names[row : row + 1] = [name]
+        files = entries[kinds[entries] == _FILE].tolist()
+        if len(files) < len(names):
+            self._add(*([column[row] for row in files] for column in (names, offsets, sizes)))
+        else:
+            self._add(names, offsets, sizes)
+        return offsets[entries[-1]] + _padded(sizes[entries[-1]])
+
+    def _hop(self, at: int, hops: int) -> tuple[list[bytes], list[int], list[int], dict[int, bytes]]:
+        """Unchecked headers, their data's offsets and sizes, and the long names by row."""
+        blocks, offsets, sizes, long_names = [], [], [], dict[int, bytes]()
+        pread, descriptor, window = os.pread, self._descriptor, b""
+        try:
+            for row in range(hops):
+                if window:
+                    block, window = window, b""
+                else:
+                    block = pread(descriptor, 512, at)
+                size = int(block[124:135], 8)
+                block[511]  # A block that is cut short raises.
+                at += 512
+                if (kind := block[156]) != _FILE:
+                    if kind in (_PAX, _LONG_NAME) and 0 < size <= _MOST_EXTENSION_BYTES:
+                        # Many tars have a pax header for each file, whose own header comes with this read.
+                        data = pread(descriptor, _padded(size) + 512, at)
+                        data, window = data[:size], data[_padded(size) :]
+                        if name := _pax_name(data) if kind == _PAX else data:
+                            long_names[row + 1] = name
+                        elif row in long_names:
+                            break
+                    elif kind != _FOLDER or size:
+                        break
+                blocks.append(block)
+                offsets.append(at)
+                sizes.append(size)
+                at += size + 511 & -512
+        except (ValueError, IndexError, OSError):
+            pass
+        return blocks, offsets, sizes, long_names
+
+    def _add(self, names: list[bytes], offsets: list[int], sizes: list[int]) -> None:
+        decoded = os.fsdecode(b"\0".join(names)).split("\0")
+        if len(decoded) != len(names):  # A name ends at its first NUL.
+            decoded = [os.fsdecode(name.partition(b"\0")[0]) for name in names]
+        self._names += decoded
+        self._offsets += offsets
+        self._sizes += sizes
+
+    def _take_other(self, at: int) -> int | None:
+        """Take one member by `tarfile`, and give the offset after it. None if there is none here."""
+        with _ModestReader(io.FileIO(self._descriptor, closefd=False)) as file:
+            file.seek(at)
+            try:
+                archive = tarfile.TarFile(fileobj=file)
+                member, end = archive.next(), archive.offset
+            except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
+                return None
+        if member is None or member.size < 0 or end <= at:
+            return None
+        if not member.isdir():
+            if refusal := _refusal_of(member):
+                self._refusals[len(self._names)] = refusal
+            size = 0 if refusal else min(member.size, 1 << 62)
+            self._add([os.fsencode(member.name)], [member.offset_data], [size])
+        return end
+
+    def _pass_gap(self, start: int) -> int | None:
+        """The offset of the next header, if there is one. All but the archive's own ending is a loss."""
+        end, is_blank = self._next_header(start)
+        if end is None and is_blank and self._size - start <= _MOST_PADDING_BYTES:
+            return None
+        if end is None and not start:
+            raise InputError("this is not a tar archive, or its start is damaged or cut short")
+        state = "blank" if is_blank else "damaged" if end else "damaged or cut short"
+        self._note_loss(
+            f"the archive is {state} from byte {start:,} to"
+            f" {'its end' if end is None else f'{end:,}'}{self._after()}: any members there are lost"
+        )
+        return end
+
+    def _next_header(self, start: int) -> tuple[int | None, bool]:
+        """The first sound header after `start`, and whether all before it is zeros."""
+        is_blank = True
+        for at in range(start, self._size, _SEARCH_BYTES):
+            data = np.frombuffer(os.pread(self._descriptor, _SEARCH_BYTES, at), np.uint8)
+            blocks = data[: len(data) // BLOCK * BLOCK].reshape(-1, BLOCK)
+            marked = np.flatnonzero((blocks[:, _MAGIC : _MAGIC + 5] == list(b"ustar")).all(axis=1))
+            for row in marked[_are_sound(blocks[marked])].tolist():
+                if at + row * BLOCK > start:
+                    return at + row * BLOCK, is_blank and not blocks[:row].any()
+            is_blank = is_blank and not data.any()
+        return None, is_blank
+
+    def _note_cut(self) -> None:
+        last, where = len(self._names) - 1, self._after()
+        if self._size < BLOCK:
+            raise InputError(f"it has only {self._size} bytes, so it is cut short or is not a tar archive")
+        if last >= 0 and (present := self._size - self._offsets[last]) < self._sizes[last]:
+            self._refusals[last] = f"the archive ends after {present:,} of its {self._sizes[last]:,} bytes"
+            where = f", inside {self._names[last]}"
+        self._note_loss(f"the archive is cut short at byte {self._size:,}{where}: any later members are lost")
+
+    def _note_loss(self, loss: str) -> None:
+        earlier = self._losses.get(len(self._names))
+        self._losses[len(self._names)] = loss if earlier is None else earlier.partition("; ")[0] + "; " + loss
+
+    def _after(self) -> str:
+        return f", after {self._names[-1]}" if self._names else ""
+
+
+class _ModestReader(io.BufferedReader):
+    """Keeps `tarfile` from reading an extended header of any size that it claims."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= _MOST_EXTENSION_BYTES:
+            raise ValueError("the header is too large")
+        return super().read(size)
+
+
+def _padded(size: int) -> int:
+    return size + BLOCK - 1 & -BLOCK
+
+
+def _are_sound(headers: Array) -> Array:
+    """Whether each has the right checksum, and a size of at most 11 digits."""
+    field = headers[:, _CHECKSUM]
+    stated = np.zeros(len(headers), np.int64)
+    for digits in (field - ord("0")).T:
+        stated = np.where(digits < 8, stated * 8 + digits, stated)
+    # In halves, because 256 bytes add up within 16 bits, which is quicker.
+    total = headers.reshape(-1, 2, BLOCK // 2).sum(axis=2, dtype=np.uint16).sum(axis=1, dtype=np.int64)
+    actual = total - field.sum(axis=1, dtype=np.int64) + 8 * ord(" ")
+    return (stated == actual) & (headers[:, _SIZE_END] | ord(" ") == ord(" "))
+
+
+def _pax_name(records: bytes) -> bytes | None:
+    """The path that a pax header gives. Raises ValueError if it changes more than that."""
+    if b" size=" in records or b"GNU.sparse" in records:
+        raise ValueError("not an ordinary file")
+    name, at = None, 0
+    while b" path=" in records and at < len(records):
+        space = records.index(b" ", at)
+        at += int(records[at:space])
+        if at <= space or records[at - 1] != ord("\n"):
+            raise ValueError("a record is damaged")
+        if records.startswith(b"path=", space + 1):
+            name = records[space + 6 : at - 1]
+    return name
+
+
+def _refusal_of(member: tarfile.TarInfo) -> str | None:
+    if member.issym() or member.islnk():
+        return LINK
+    if member.issparse():
+        return "it is a sparse file, which cannot be read in place"
+    return None if member.isreg() else "not a regular file"

@@ -149,6 +149,8 @@ class Packer:
                 try:
                     if is_new and not (yield from self._fill(pack, run)):
                         statuses[statuses == OK] = PENDING
+                        if not (self._settings.fail_fast and FAILED in statuses):
+                            raise FatalError(f"the run ended before {pack.path} was whole")
                 except Error as fatal:
                     statuses[statuses == OK], error = PENDING, fatal
                 yield from fates.told(pack, unseen=not is_new)

@@ -236,15 +236,17 @@ class _Contents:
 
 
 def _index(archive: Archive, descriptor: int, start: bytes) -> Index:
-    from gpuproc.io.tar_index import index_tar
-    from gpuproc.io.zip_index import index_zip
-
+    """Each kind's library is imported only when needed."""
     if start[257:262] != b"ustar":
         for mark, program in _COMPRESSORS.items():
             if start.startswith(mark):
                 raise InputError(_why_compressed(archive.path, program))
         if start.startswith(b"PK") or archive.path.lower().endswith(".zip"):
+            from gpuproc.io.zip_index import index_zip
+
             return index_zip(descriptor, archive.size)
+    from gpuproc.io.tar_index import index_tar
+
     return index_tar(descriptor, archive.size)
 
 

@@ -6,6 +6,7 @@ hopped along unchecked and then checked together with NumPy. Any other header is
 
 import io
 import os
+import re
 import tarfile
 
 import numpy as np
@@ -26,6 +27,8 @@ _MOST_EXTENSION_BYTES = 1 << 20
 # A tar ends in two blank blocks, and is padded to a whole record.
 _MOST_PADDING_BYTES = (1 << 20) + 2 * BLOCK
 _SEARCH_BYTES = 1 << 20
+# Most pax headers give only times.
+_TELLING_RECORD = re.compile(rb" (?:path=|size=|GNU\.sparse)").search
 
 
 def index_tar(descriptor: int, size: int) -> Index:
@@ -99,9 +102,11 @@ class _Scan:
                 if (kind := block[156]) != _FILE:
                     if kind in (_PAX, _LONG_NAME) and 0 < size <= _MOST_EXTENSION_BYTES:
                         # Many tars have a pax header for each file, whose own header comes with this read.
-                        data = pread(descriptor, _padded(size) + 512, at)
-                        data, window = data[:size], data[_padded(size) :]
-                        if name := _pax_name(data) if kind == _PAX else data:
+                        data = pread(descriptor, (end := size + 511 & -512) + 512, at)
+                        name, window = data[:size], data[end:]
+                        if kind == _PAX:
+                            name = _pax_name(name) if _TELLING_RECORD(name) else b""
+                        if name:
                             long_names[row + 1] = name
                         elif row in long_names:
                             break
@@ -210,12 +215,12 @@ def _are_sound(headers: Array) -> Array:
     return (stated == actual) & (headers[:, _SIZE_END] | ord(" ") == ord(" "))
 
 
-def _pax_name(records: bytes) -> bytes | None:
+def _pax_name(records: bytes) -> bytes:
     """The path that a pax header gives. Raises ValueError if it changes more than that."""
     if b" size=" in records or b"GNU.sparse" in records:
         raise ValueError("not an ordinary file")
-    name, at = None, 0
-    while b" path=" in records and at < len(records):
+    name, at = b"", 0
+    while at < len(records):
         space = records.index(b" ", at)
         at += int(records[at:space])
         if at <= space or records[at - 1] != ord("\n"):

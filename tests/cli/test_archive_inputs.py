@@ -231,7 +231,7 @@ def test_the_advice_for_a_compressed_tar_works(name, mode, program):
         pytest.skip(f"needs {program}")
     write_tar(name, pictures("a.png"), mode=mode)
     before = contents(".")
-    status, stdout, _ = run_cli(*COPY, name, "-o", "out", "--json")
+    status, stdout, _ = run_cli("pyrdown", name, "-o", "out", "--json", "--quality", "80")
     command = errors(stdout)[name].partition("makes: ")[2]
     assert status == 1
     subprocess.run(command, shell=True, check=True)

@@ -121,9 +121,9 @@ def _plan(
     )
     for figure in figures:
         figure.check(len(jobs))
-    if options.quality or options.subsampling:
-        images = (job.output for job in jobs if job.output and not (job.member and job.member.is_carried))
-        extensions = (os.path.splitext(path)[1] for path in itertools.chain(drawn, images))
+    # A run whose every input is refused has its own causes to tell.
+    if (options.quality or options.subsampling) and any(jobs.image_outputs()):
+        extensions = (os.path.splitext(path)[1] for path in itertools.chain(drawn, jobs.image_outputs()))
         if not any(extension and format_for(extension).name == "jpeg" for extension in extensions):
             flag = "--quality" if options.quality else "--subsampling"
             raise UsageError(f"{flag} is for JPEG, and no output is one: give --format jpg")

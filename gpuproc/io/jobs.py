@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import compress, repeat
 from typing import NamedTuple, Self
 
 from gpuproc.core.spec import Array
@@ -88,6 +88,12 @@ class Jobs:
 
     def without_outputs(self) -> "Jobs":
         return Jobs(self.paths, self.relatives, None, self.members)
+
+    def image_outputs(self) -> Iterator[str]:
+        """The outputs, less those of members that are refused or carried over."""
+        if self.members is None:
+            return iter(self.outputs or ())
+        return compress(self.outputs or (), ~(self.members.refused | self.members.carried))
 
     def output_folders(self) -> set[str]:
         return folders_of(self.outputs or ())

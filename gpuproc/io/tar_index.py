@@ -212,7 +212,12 @@ def _are_sound(headers: Array) -> Array:
     # In halves, because 256 bytes add up within 16 bits, which is quicker.
     total = headers.reshape(-1, 2, BLOCK // 2).sum(axis=2, dtype=np.uint16).sum(axis=1, dtype=np.int64)
     actual = total - field.sum(axis=1, dtype=np.int64) + 8 * ord(" ")
-    return (stated == actual) & (headers[:, _SIZE_END] | ord(" ") == ord(" "))
+    is_number = ((field - ord("0") < 8) | _is_padding(field)).all(axis=1)
+    return is_number & (stated == actual) & _is_padding(headers[:, _SIZE_END])
+
+
+def _is_padding(characters: Array) -> Array:
+    return (characters == 0) | (characters == ord(" "))
 
 
 def _pax_name(records: bytes) -> bytes:

@@ -130,7 +130,7 @@ def test_a_damaged_header_loses_only_its_member():
             assert files(found) == whole[:4] + whole[5:]
             assert f"from byte {start:,} to {start + 1536:,}, after 3.png" in found.losses[4]
         else:
-            assert files(found) == whole and place - start in (148, 154, 155)  # The checksum's padding.
+            assert files(found) == whole and place - start == 155  # After the checksum's NUL.
 
 
 def test_zeros_in_place_of_members_are_a_loss():

@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 
+from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.cuda.gpu import Buffer, Gpu
@@ -21,7 +22,7 @@ class Residents:
         self._unreported: Counter[str] = Counter()
         for path in recipe.shared_companions:
             with contextlib.suppress(InputError, MemoryError):
-                source = Source.open(path, recipe.settings.max_pixels)
+                source = Source.open(path, ReadOptions(recipe.settings.max_pixels))
                 if self.nbytes + source.header.spec.device_bytes <= most_bytes:
                     self._keep(gpu, source)
 

@@ -65,8 +65,8 @@ class Router:
 
     def open(self, job: Job) -> tuple[list[Source], Route]:
         """The input and its companions, and their route. Raises InputError if the headers rule it out."""
-        path, relative, output = job
-        sources = [Source.open(path, self._options)]
+        path, relative, output, member = job
+        sources = [Source.open(path, self._options, member)]
         spec, extension = sources[0].header.spec, output and output[output.rfind(".") :]
         key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension
         settled: dict[int, tuple[Step, tuple[Spec, ...]]] = {}
@@ -87,7 +87,7 @@ class Router:
             steps = [settled.get(position, (step, ())) for position, step in enumerate(self._steps)]
             route = _route(spec, steps, extension, caution)
             for stage in route.stages:
-                stage.step.check_limit(self._max_pixels, stage.input)
+                stage.step.check_limit(self._options.max_pixels, stage.input)
             if len(self._routes) >= _REMEMBERED_ROUTES:
                 self._routes.clear()
             self._routes[key] = route

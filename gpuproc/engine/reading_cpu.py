@@ -35,7 +35,8 @@ class CpuReading(Reading):
         desk.begin(index, COMPUTING)
         with reply.stats.timing("steps"):
             for stage in route.stages:
-                outcome = stage.step.cpu(images[0], *companions[: stage.companions])
+                step = stage.step.for_position(self._order.terms.first + index)
+                outcome = step.cpu(images[0], *companions[: stage.companions])
                 del companions[: stage.companions]
                 images = outcome.images
                 facts.append(outcome.facts())

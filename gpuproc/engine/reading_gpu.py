@@ -18,7 +18,7 @@ from gpuproc.engine.messages import Kind, Parcel, SourceKind, Table
 from gpuproc.engine.reading import Reading
 from gpuproc.engine.route import Route, blame
 from gpuproc.io.jobs import Job
-from gpuproc.ops.base import device_bytes
+from gpuproc.ops.base import device_bytes, overrides
 
 _CODEC_SLACK = 1024
 _NOTHING = Description()
@@ -38,6 +38,7 @@ class GpuReading(Reading):
         self._budget = self._order.terms.gpu_budget or 0
         self._on_host = self._order.on_host or self._recipe.settings.codec == "cpu"
         self._residents = {(path, spec): ptr for path, spec, ptr in self._order.terms.residents}
+        self._by_position = any(overrides(step, "for_position") for step in self._recipe.steps)
         self._rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._notes: dict[int, tuple[Any, ...]] = {}
         self._tags: dict[Tags, Tags] = {}
@@ -61,7 +62,11 @@ class GpuReading(Reading):
         kinds, files, slab, device = placed
         if not self._fits(slab, device, 0, later.kept_bytes):
             return False
-        self._rows[kinds, later.shared].append((index, files, later.values))
+        values = later.values
+        if self._by_position:
+            position = self._order.terms.first + index
+            values = tuple([stage.step.for_position(position).values(stage.input) for stage in route.stages])
+        self._rows[kinds, later.shared].append((index, files, values))
         # One object for equal tags, so that a parcel carries one copy.
         if (tags := sources[0].header.tags) is not NO_TAGS:
             tags = route.carried(tags)

@@ -100,6 +100,20 @@ class Reading(NamedTuple):
     makes_lengths: bool = False
 
 
+class PixelMap(NamedTuple):
+    """`x_in = ax x_out + bx` and `y_in = ay y_out + by`, with pixel centres at whole numbers."""
+
+    ax: float = 1
+    bx: float = 0
+    ay: float = 1
+    by: float = 0
+
+    def then(self, later: "PixelMap") -> "PixelMap":
+        return PixelMap(
+            self.ax * later.ax, self.ax * later.bx + self.bx, self.ay * later.ay, self.ay * later.by + self.by
+        )
+
+
 class Step(ABC):
     """A frozen dataclass that raises UsageError for options that cannot work.
 
@@ -158,6 +172,13 @@ class Step(ABC):
         """This step, with whatever depends on the input's name looked up."""
         return self
 
+    def for_position(self, position: int) -> "Step":
+        """This step for the file at that place in the run, such as with its own random draws.
+
+        Only `values` and `cpu` are asked of it, so its outputs and its memory must be within this one's.
+        """
+        return self
+
     def companion_path(self, path: str, relative: str) -> str | None:
         """The second image that this input needs, such as its mask."""
         return None
@@ -187,6 +208,10 @@ class Step(ABC):
     @abstractmethod
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         """One spec a suffix, or InputError if the input is unfit. A cloud's width is its greatest."""
+
+    def maps(self, source: Spec) -> list[PixelMap]:
+        """Where the pixels of each output lie in the input."""
+        return [PixelMap()] * len(self.suffixes)
 
     def values(self, source: Spec) -> tuple[float, ...]:
         """The numbers that differ from file to file, for `Operands.values`."""

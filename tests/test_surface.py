@@ -12,6 +12,7 @@ from gpuproc import choices
 from gpuproc.cli.group import gpuproc as command_line
 from tests.cli.runner import records, run_cli, succeed
 
+READING = "frame=None, bands=None, orient=True, strict=False"
 RESOURCES = "device=None, workers=None, memory=None, codec='auto', max_pixels=268435456"
 SIGNATURES = {
     "pyrdown": "image, levels=1, border='reflect101', *, border_value=0, encoding=None, device=None,"
@@ -41,15 +42,17 @@ SIGNATURES = {
     "imwrite": "path, image, *, quality=95, subsampling='420'",
     "load_calibration": "path, cameras=None",
     "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=95,"
-    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420', pack=None",
-    "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}",
+    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420', pack=None,"
+    f" {READING}",
+    "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}, {READING}",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None, labels=False,"
     " nodata=None, premultiply=False",
     "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None",
-    "Crop": "size, at='center', fill=None",
+    "Crop": "size, at='center', fill=None, labels=False",
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None, mask_value=None",
-    "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None",
+    "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
+    " labels=False",
     "Reproject": "calibration, cameras=None, encoding=None, form='cloud', homogeneous=False, color=None,"
     " min_depth=None, max_depth=None, stride=1, depth_scale=1.0, depth_dtype='float32', axes='opencv',"
     " doffs=None",
@@ -60,7 +63,8 @@ SIGNATURES = {
     " thresholds=None, benchmark=None, ndisp=None, truth_noc=None, objects=None, pictures=False, device=None",
     "Score": "truth, encoding=None, truth_encoding=None, mask=None, mask_value=None, benchmark=None,"
     " thresholds=None, ndisp=None, subset=False, pictures=False",
-    "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=()",
+    "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=(),"
+    " error_kind=None, frame=None",
     "Encoding": "scale=1.0, invalid=None",
     "Calibration": "q, size=None, description='Q as given'",
     "DeviceImage": "width=0, height=0, channels=1, dtype=<class 'numpy.uint8'>, *, device=None",
@@ -69,7 +73,7 @@ ERRORS = {"Error": Exception, "InputError": ValueError, "UsageError": ValueError
 
 BATCH = (
     " -r --recursive --include --files-from -0 --null --device --workers --memory --codec --max-pixels"
-    " --shard --cluster --dry-run --fail-fast --json -q --quiet --stats"
+    " --shard --cluster --dry-run --fail-fast --json -q --quiet --stats --frame --bands --no-orient --strict"
 )
 WRITING = BATCH + " -o --output --format --quality --subsampling --name --pack --overwrite --skip-existing"
 DISPARITY = " --encoding --scale --invalid"
@@ -79,9 +83,9 @@ FLAGS = {
     + WRITING,
     "resize": "--size --fit --shorter --longer --factor --filter --no-enlarge --fill --no-alpha --labels"
     " --nodata" + DISPARITY + WRITING,
-    "crop": "--size --at --fill" + WRITING,
+    "crop": "--size --at --fill --labels" + WRITING,
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
-    "stats": "--mask --mask-value --ignore --histogram --range --summary --csv" + DISPARITY + BATCH,
+    "stats": "--mask --mask-value --ignore --histogram --range --labels --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"
     " --stride --axes --homogeneous --depth --depth-scale" + DISPARITY + WRITING,
     "colordisp": "--ndisp --range --colormap --layout --legend" + DISPARITY + WRITING,
@@ -176,8 +180,8 @@ def test_json_and_csv_fields(picture):
     ok, failed, summary = records(run_cli("minmax", *picture, "gone", "--json", "--summary")[1])
     channel = {"min": 1, "min_loc": [0, 0], "max": 1, "max_loc": [0, 0], "count": 4}
     assert ok == record | {"outputs": [], "channels": [channel]}
-    cause = "No such file or directory"
-    assert failed == ok | {"input": "gone", "status": "failed", "error": cause, "channels": None}
+    cause, kind = "No such file or directory", {"error_kind": "io"}
+    assert failed == ok | {"input": "gone", "status": "failed", "error": cause, "channels": None} | kind
     channel |= {"min_input": "a.npy", "max_input": "a.npy"}
     assert summary == {"summary": {"files": 1, "channels": [channel]}}
     header = succeed("minmax", *picture, "--csv", "--summary").splitlines()[0]
@@ -185,7 +189,7 @@ def test_json_and_csv_fields(picture):
 
 
 def test_info_fields():
-    fields = "gpuproc driver gpus cupy nvrtc nvjpeg kernel device problems"
+    fields = "gpuproc driver gpus cupy nvrtc nvjpeg kernel device problems pytorch_cuda"
     assert list(json.loads(succeed("info", "--json"))) == fields.split()
 
 

@@ -15,13 +15,13 @@ from gpuproc.cli.report import Report, json_record
 from gpuproc.cli.terminal import complain, emit
 from gpuproc.codecs import format_for
 from gpuproc.codecs.base import WriteOptions
-from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.cuda import compiler
 from gpuproc.engine.chain import check_chain
 from gpuproc.engine.lacking import lacking
 from gpuproc.engine.packing import Fates, open_run
-from gpuproc.engine.plan import Destination, plan
-from gpuproc.engine.results import Result
+from gpuproc.engine.plan import Destination, keeps_types, plan
+from gpuproc.engine.results import Result, failure
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.inputs import parse_list
@@ -67,6 +67,11 @@ def run_batch(
         subsampling=options.subsampling or WriteOptions().subsampling,
         existing=options.existing,
         fail_fast=options.fail_fast,
+        frame=options.frame,
+        bands=options.bands,
+        orient=not options.no_orient,
+        strict=options.strict,
+        keeps_types=keeps_types(steps, destination),
     )
     report = Report(options, last.table)
     compiler.on_compiling[:] = [partial(report.notice, COMPILING)]
@@ -125,6 +130,7 @@ def _plan(
         also_read=lists,
         also_written=drawn,
         passed_over=passed_over,
+        all_frames=options.frame == "all",
     )
     for figure in figures:
         figure.check(len(jobs))
@@ -191,7 +197,7 @@ def _list_plan(jobs: Jobs, suffixes: tuple[str, ...], options: BatchOptions) -> 
             emit(json.dumps(json_record(result)))
         else:
             remark = {"ok": "", "skipped": " (skipped)", "failed": f" (fails: {result.error})"}[result.status]
-            emit(result.input + f" -> {', '.join(result.outputs)}" * bool(result.outputs) + remark)
+            emit(result.label + f" -> {', '.join(result.outputs)}" * bool(result.outputs) + remark)
 
 
 def _foreseen(jobs: Jobs, suffixes: tuple[str, ...], existing: str) -> Iterator[Result]:
@@ -202,7 +208,8 @@ def _foreseen(jobs: Jobs, suffixes: tuple[str, ...], existing: str) -> Iterator[
         outputs = job.outputs(suffixes)
         try:
             if job.refusal is not None:
-                raise InputError(job.refusal)
-            yield Result(job.path, "skipped" if check_existing(outputs, existing) else "ok", outputs)
+                raise Cause.of(job.refusal).error
+            is_skipped = check_existing(outputs, existing)
+            yield Result(job.path, "skipped" if is_skipped else "ok", outputs, frame=job.frame)
         except InputError as error:
-            yield Result(job.path, "failed", outputs, str(error))
+            yield failure(job, Cause.of(error), outputs)

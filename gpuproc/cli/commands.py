@@ -64,11 +64,12 @@ class StepCommand(OperationCommand):
         from gpuproc.ops.request import Place
 
         destination = destination_of(options)
+        is_selective = options.frame is not None or options.bands is not None
         requests: list[Request] = []
         for command, context in chain:
             is_last = len(requests) == len(chain) - 1
             extension = destination.extension if destination and is_last else None
-            place = Place(tuple(requests), is_last, extension, options.json, destination)
+            place = Place(tuple(requests), is_last, extension, options.json, destination, is_selective)
             requests.append(command.request(place, context))
         return run_batch(requests, destination, options, started)
 

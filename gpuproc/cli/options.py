@@ -1,12 +1,12 @@
 """The options that every batch command shares. In a chain they may stand on any step."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import click
 
 from gpuproc.choices import CODECS, SUBSAMPLINGS
-from gpuproc.cli.values import DEVICE, PATH, SHARD, SIZE
+from gpuproc.cli.values import BANDS, DEVICE, FRAME, PATH, SHARD, SIZE
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 
@@ -20,6 +20,10 @@ class BatchOptions:
     include: tuple[str, ...] = ()
     files_from: str | None = None
     null: bool = False
+    frame: int | Literal["all"] | None = None
+    bands: tuple[int, ...] | None = None
+    no_orient: bool = False
+    strict: bool = False
     output: str | None = None
     format: str | None = None
     quality: int | None = None
@@ -75,6 +79,10 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
         _option("--include", metavar="GLOB", multiple=True, help="Take only files that match. Repeatable."),
         _option("--files-from", metavar="FILE|-", type=PATH, help="Read paths from a list, one a line."),
         _flag("-0", "--null", help="NUL separates the list's paths, as find -print0 writes them."),
+        _option("--frame", metavar="N|all", type=FRAME, help="The page or frame to read, from 0."),
+        _option("--bands", metavar="I,J,K", type=BANDS, help="Up to four channels to read, from 0."),
+        _flag("--no-orient", help="Keep the stored pixel grid, whatever EXIF says."),
+        _flag("--strict", help="Fail a file that would be read with a warning."),
     ]
     outputs = [
         _option(

@@ -124,24 +124,29 @@ class Report:
         for notice in result.notices:
             self.notice(notice)
         for warning in result.warnings:
-            complain(f"{result.input}: warning: {warning}")
+            complain(f"{result.label}: warning: {warning}")
         if result.error is not None:
-            complain(f"{result.input}: {result.error}")
+            complain(f"{result.label}: {result.error}")
 
     def _print(self, result: Result) -> None:
         if self._options.json:
             findings = self._table.fields(result.channels) if self._table else {}
             emit(json.dumps(json_record(result) | findings))
         elif self._table and result.channels is not None:
-            for line in self._table.lines(result.input, result.channels):
+            for line in self._table.lines(result.label, result.channels):
                 emit(line)
 
 
 def json_record(result: Result) -> dict[str, Any]:
-    return {
+    record: dict[str, Any] = {
         "input": result.input,
         "status": result.status,
         "outputs": result.outputs,
         "error": result.error,
         "warnings": result.warnings,
     }
+    if result.error_kind is not None:
+        record["error_kind"] = result.error_kind
+    if result.frame is not None:
+        record["frame"] = result.frame
+    return record

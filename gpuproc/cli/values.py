@@ -40,6 +40,17 @@ def _shard(text: str) -> tuple[int, int]:
     return index, count
 
 
+def _frame(text: str) -> int | str:
+    return "all" if text.lower() == "all" else int(*groups(r"(\d+)", text))
+
+
+def _bands(text: str) -> tuple[int, ...]:
+    bands = tuple(int(*groups(r"(\d+)", part.strip())) for part in text.split(","))
+    if len(bands) > 4:
+        raise ValueError(text)
+    return bands
+
+
 def _device(text: str) -> str:
     from gpuproc.cuda.probe import parse_device
 
@@ -49,6 +60,8 @@ def _device(text: str) -> str:
 
 SIZE = Parsed(_size, "a size of 1M or more, such as 512M or 8G")
 SHARD = Parsed(_shard, "I/N with I from 0 to N - 1, such as 0/8")
+FRAME = Parsed(_frame, "a number from 0 up, or all")
+BANDS = Parsed(_bands, "1 to 4 channel numbers, counted from 0, such as 3,2,1")
 DEVICE = Parsed(_device, "auto, cuda, cuda:N or cpu")
 # Checked where it is opened; the type is for the shell's completion.
 PATH = click.Path(readable=False)

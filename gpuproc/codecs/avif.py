@@ -7,7 +7,7 @@ import numpy as np
 from gpuproc.codecs import everyday, items
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
 from gpuproc.codecs.boxes import boxes, find
-from gpuproc.codecs.color import fitting_profile, for_straight_alpha, stored_bits
+from gpuproc.codecs.color import fitting_profile, for_straight_alpha, stored_bits, within_depth
 from gpuproc.codecs.orientation import upright, upright_spec
 from gpuproc.codecs.reading import blame_file, chosen_frame, damaged, over_limit
 from gpuproc.core.spec import Array, Bytes, Spec
@@ -65,7 +65,7 @@ class Avif(Format):
         from imagecodecs import avif_encode
 
         tags, quality = options.tags, 100 if options.lossless else options.quality
-        image = for_straight_alpha(image, tags)
+        image = for_straight_alpha(within_depth(image, tags), tags)
         bits = max(stored_bits(image, tags, 12, "AVIF"), 8 if image.dtype == _UINT8 else 10)
         profile = fitting_profile(tags.icc_profile, channels := Spec.of(image).channels)
         # imagecodecs writes grey losslessly whatever it is told.

@@ -141,6 +141,11 @@ class Format(ABC):
     # The fields of Tags that `encode` writes, and the meanings of a last channel that it keeps true.
     carries: frozenset[str] = frozenset()
 
+    @property
+    def label(self) -> str:
+        """As messages name it."""
+        return (self.extensions[0][1:] if self.name == "pnm" else self.name).upper()
+
     @abstractmethod
     def matches(self, start: bytes) -> bool:
         """Whether a file whose first 32 bytes are `start` is of this format."""

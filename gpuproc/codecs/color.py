@@ -50,6 +50,11 @@ def for_straight_alpha(image: Array, tags: Tags) -> Array:
     )
 
 
+def within_depth(image: Array, tags: Tags) -> Array:
+    """A sharp filter overshoots the depth that samples were read at, and is clamped as it is at 255."""
+    return np.minimum(image, np.uint16(2**tags.bits - 1)) if tags.bits and image.dtype == np.uint16 else image
+
+
 def stored_bits(image: Array, tags: Tags, most: int, label: str) -> int:
     """The depth to write integers at: the one they were read at, or else all that the format has."""
     if image.dtype != np.uint16:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
 from gpuproc.codecs.boxes import box, boxes, find, require
-from gpuproc.codecs.color import fitting_profile, for_straight_alpha, stored_bits
+from gpuproc.codecs.color import fitting_profile, for_straight_alpha, stored_bits, within_depth
 from gpuproc.codecs.reading import blame_file, damaged, from_memory, unsupported
 from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
 from gpuproc.core.tags import LastChannel, Tags
@@ -67,7 +67,10 @@ class Jpeg2000(Format):
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         from imagecodecs import JPEG2K, jpeg2k_encode
 
-        image, channels = for_straight_alpha(image, options.tags), Spec.of(image).channels
+        image, channels = (
+            for_straight_alpha(within_depth(image, options.tags), options.tags),
+            Spec.of(image).channels,
+        )
         lossless = options.lossless or options.quality == 100
         file = jpeg2k_encode(
             image,

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
 from gpuproc.codecs.boxes import boxes
-from gpuproc.codecs.color import cicp_of, for_straight_alpha, stored_bits
+from gpuproc.codecs.color import cicp_of, for_straight_alpha, stored_bits, within_depth
 from gpuproc.codecs.orientation import upright, upright_spec
 from gpuproc.codecs.reading import blame_file, damaged, unsupported
 from gpuproc.core.spec import Array, Bytes, Spec
@@ -57,7 +57,10 @@ class JpegXl(Format):
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         from imagecodecs import jpegxl_encode
 
-        image, lossless = for_straight_alpha(image, options.tags), options.lossless or options.quality == 100
+        image, lossless = (
+            for_straight_alpha(within_depth(image, options.tags), options.tags),
+            options.lossless or options.quality == 100,
+        )
         return [
             jpegxl_encode(
                 image,

@@ -24,6 +24,30 @@ class InputError(Error, ValueError):
         return InputError(f"{name}: {self}", kind=self.kind)
 
 
+class Cause(str):
+    """Why a file fails, as text that knows its kind."""
+
+    kind: ErrorKind
+
+    def __new__(cls, text: str, kind: ErrorKind = "unsupported") -> "Cause":
+        cause = super().__new__(cls, text)
+        cause.kind = kind
+        return cause
+
+    @classmethod
+    def of(cls, why: "str | InputError | MemoryError") -> "Cause":
+        if isinstance(why, MemoryError):
+            return NO_MEMORY
+        return cls(str(why), why.kind if isinstance(why, Cause | InputError) else "unsupported")
+
+    @property
+    def error(self) -> InputError:
+        return InputError(str(self), kind=self.kind)
+
+
+NO_MEMORY = Cause("not enough memory", "limit")
+
+
 class InputWarning(UserWarning):
     """A file breaks its format's rules, and was read because all its pixels are there."""
 

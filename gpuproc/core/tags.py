@@ -94,10 +94,16 @@ class Tags(NamedTuple):
         """After a step that moves pixels by `x_in = ax x_out + bx` and `y_in = ay y_out + by`."""
         return self._replace(geo=self.geo.moved(ax, bx, ay, by)) if self.geo else self
 
+    def of_values(self) -> "Tags":
+        """Only what bears on how the pixels are worked on, which many files have in common."""
+        palette = self.palette and _ANY_PALETTE
+        return Tags(None, None, None, None, palette, self.nodata, None, self.last_channel, self.bits)
+
     def without_color(self) -> "Tags":
         """For values that are no longer the colours that the file described."""
         return self._replace(icc_profile=None, cicp=None, gamma=None, chromaticities=None, palette=None)
 
 
+_ANY_PALETTE = Palette(bytes(3))
 NO_TAGS = Tags()
 ARRAY_TAGS = Tags(last_channel="unknown")

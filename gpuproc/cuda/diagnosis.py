@@ -37,8 +37,8 @@ def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
         "cupy": _cupy_wheels(),
         "nvrtc": ".".join(map(str, nvrtc_version() or ())) or None,
         "nvjpeg": nvjpeg_version,
-        "pytorch_cuda": _generation_of_pytorch(),
     }
+    pytorch = {"pytorch_cuda": _generation_of_pytorch()}
     gpu, why_not = choose_device("auto")
     failures: tuple[type[BaseException], ...] = (FatalError, MemoryError, *(gpu.errors if gpu else ()))
     try:
@@ -47,7 +47,8 @@ def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
         kernel = f"failed: {error}"
         why_not = why_not or f"the test kernel {kernel}"
     device = "cpu" if gpu is None else f"cuda:{gpu.index}"
-    return found | {"kernel": kernel, "device": device, "problems": find_problems(found, why_not)}
+    problems = find_problems(found | pytorch, why_not)
+    return found | {"kernel": kernel, "device": device, "problems": problems} | pytorch
 
 
 def requirements(generation: int, oldest_nvrtc: tuple[int, int]) -> list[str]:

@@ -115,7 +115,10 @@ class Batch:
                 Images(count, Spec(width, height, source_kind.channels, source_kind.dtype), ptr, pitch)
             )
         group.images = [inputs.pop(0)]
-        for step, companions, values in zip(steps, group.kind.companions, group.values, strict=True):
+        for position, (step, companions) in enumerate(zip(steps, group.kind.companions, strict=True)):
+            values = group.values[position]
+            if group.kind.meanings:
+                step = step.for_tags(group.kind.meanings[position], group.images[0].spec)
             queued = step.cuda(self.lane, Operands.of(group.images[0], inputs[:companions], values))
             del inputs[:companions]
             group.images = queued.images

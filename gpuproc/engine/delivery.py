@@ -10,6 +10,7 @@ import numpy as np
 from gpuproc.codecs import format_for
 from gpuproc.codecs.base import WriteOptions
 from gpuproc.codecs.gpu import Encoder, Payloads
+from gpuproc.core.errors import NO_MEMORY
 from gpuproc.core.spec import Array, Column, Spec, round_up
 from gpuproc.cuda.copying import Rows, copy_rows
 from gpuproc.cuda.tables import spread
@@ -69,7 +70,7 @@ class Delivery:
                             return
                 except MemoryError:
                     for index in shipment.group.indices[rows].tolist():
-                        reply.fail(index, "not enough memory")
+                        reply.fail(index, NO_MEMORY)
                     continue
                 if region is not None:
                     self._download(shipment, rows, slab.address(region, self._lane.gpu))
@@ -83,6 +84,8 @@ class Delivery:
         count, numbers, payloads = len(group.indices), [], []
         if group.kind.extension is not None:
             format = format_for(group.kind.extension)
+            if group.kind.meanings:
+                options = options._replace(tags=group.kind.meanings[-1])
             for images, chosen in zip(group.images, group.kind.encoders, strict=True):
                 for number in chosen, len(encoders) - 1:
                     if (made := encoders[number].encode(self._lane, images, format, options)) is not None:

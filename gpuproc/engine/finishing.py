@@ -23,16 +23,16 @@ def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Re
         try:
             facts = [*cautions, *[tallies.facts_of(row) for tallies in order.tallies]]
             if format is not None:
-                options = plain if tags == plain.tags else plain._replace(tags=tags)
                 files = []
-                for name, (encoder, channels, dtype, places) in zip(paths, outputs, strict=True):
+                for name, own, (encoder, channels, dtype, places) in zip(paths, tags, outputs, strict=True):
+                    options = plain if own == plain.tags else plain._replace(tags=own)
                     offset, size, width, height = places[row]
                     spec = Spec(width, height, channels, dtype)
                     files.append((name, encoder.frame(room[offset : offset + size], spec, format, options)))
                 desk.written[row] = True
                 write_outputs(index, files, existing, recipe, reply)
         except (InputError, MemoryError) as error:
-            reply.fail(index, error if isinstance(error, InputError) else "not enough memory")
+            reply.fail(index, error)
             if recipe.settings.fail_fast:
                 limit = index
             continue

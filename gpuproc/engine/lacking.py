@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gpuproc.core.errors import Cause
 from gpuproc.engine.results import FAILED, Details, Results
 from gpuproc.io.jobs import Jobs
 from gpuproc.ops.base import Step
@@ -13,5 +14,5 @@ def lacking(steps: Sequence[Step], all_jobs: Jobs) -> Results:
     for step in steps:
         causes |= step.lacking(all_jobs.paths, all_jobs.relatives)
     paths = list(causes)
-    details = dict(enumerate(map(Details, causes.values())))
+    details = {at: Details(Cause(why, "mismatch")) for at, why in enumerate(causes.values())}
     return Results(Jobs(paths, paths), (), bytes([FAILED]) * len(paths), details)

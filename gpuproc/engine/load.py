@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_PIXELS
@@ -27,6 +27,10 @@ def load(
     memory: int | None = None,
     codec: str = "auto",
     max_pixels: int = MAX_PIXELS,
+    frame: int | Literal["all"] | None = None,
+    bands: Sequence[int] | None = None,
+    orient: bool = True,
+    strict: bool = False,
 ) -> Generator[tuple[str, Any], None, None]:
     """Yield (path, image) for files, folders, archives or globs, in order, after any `steps`.
 
@@ -39,8 +43,18 @@ def load(
     chain = as_chain(steps)
     if chain and len(chain[-1].suffixes) != 1:
         raise UsageError("load needs steps that make one image of each input; for others use gpuproc.run")
-    settings = Settings(device, workers, memory, codec, max_pixels)
-    jobs = plan(inputs, chain, None, recursive=recursive, include=include, keep_repeats=True)
+    settings = Settings(
+        device, workers, memory, codec, max_pixels, frame=frame, bands=bands, orient=orient, strict=strict
+    )
+    jobs = plan(
+        inputs,
+        chain,
+        None,
+        recursive=recursive,
+        include=include,
+        keep_repeats=True,
+        all_frames=frame == "all",
+    )
     return _images(jobs, chain, settings, skip_bad)
 
 
@@ -50,8 +64,8 @@ def _images(
     with contextlib.closing(results_of(jobs, jobs, steps, settings, None)) as results:
         for result in results:
             if result.error and not skip_bad:
-                raise InputError(f"{result.input}: {result.error}")
+                raise InputError(f"{result.label}: {result.error}", kind=result.error_kind or "unsupported")
             for remark in (result.error,) if result.error else result.warnings:
-                warnings.warn(f"{result.input}: {remark}", RuntimeWarning, stacklevel=2)
+                warnings.warn(f"{result.label}: {remark}", RuntimeWarning, stacklevel=2)
             if result.images:
                 yield result.input, result.images[0]

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.engine.results import FAILED, OK, Details, Stats
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
@@ -100,13 +102,15 @@ class SourceKind(NamedTuple):
 class Kind(NamedTuple):
     """What the files that go through the same kernels share. The input comes before its companions.
 
-    `companions` counts those of each step.
+    `companions` counts those of each step. `meanings` are the tags that each step's input has, and then
+    the outputs'; it is empty where none has any.
     """
 
     sources: tuple[SourceKind, ...]
     companions: tuple[int, ...]
     extension: str | None
     encoders: tuple[int, ...]
+    meanings: tuple[Tags, ...] = ()
 
 
 class Table(NamedTuple):
@@ -128,7 +132,7 @@ class Parcel(NamedTuple):
 
 
 def read_notes(pickles: Iterable[bytes]) -> dict[int, tuple[Any, ...]]:
-    """For each file: its path, outputs, rule for existing ones, tags, cautions and notices."""
+    """For each file: its path, outputs, rule for existing ones, their tags, cautions and notices."""
     notes = {}
     for each in pickles:
         notes.update(pickle.loads(each))
@@ -205,9 +209,9 @@ class Reply:
         self.indices.append(index)
         self.statuses.append(status)
 
-    def fail(self, index: int, cause: object) -> None:
+    def fail(self, index: int, cause: Cause | InputError | MemoryError) -> None:
         self.finish(index, FAILED)
-        self.details[index] = Details(str(cause))
+        self.details[index] = Details(Cause.of(cause))
 
     def succeed(
         self, index: int, facts: Sequence[Facts], notices: tuple[str, ...], images: tuple[Any, ...] = ()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuproc.core.errors import Error, FatalError, InputError, UsageError
+from gpuproc.core.errors import Cause, Error, FatalError, InputError, UsageError
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import FAILED, OK, PENDING, SKIPPED, Details, Result, Results, Stats
 from gpuproc.engine.running import Notice, open_engine
@@ -62,14 +62,14 @@ class Fates:
                 if check_existing([pack.path], existing):
                     self._skip(pack)
                 elif os.path.isdir(pack.path):
-                    raise InputError(f"cannot write {pack.path}: it is a folder")
+                    raise InputError(f"cannot write {pack.path}: it is a folder", kind="io")
             except InputError as error:
-                self.fail(range(pack.start, pack.end), str(error))
+                self.fail(range(pack.start, pack.end), error)
         self.wanted = np.flatnonzero(self.statuses == PENDING)
 
-    def fail(self, indices: Sequence[int], cause: str) -> None:
+    def fail(self, indices: Sequence[int], cause: str | InputError) -> None:
         self.statuses[indices] = FAILED
-        self.details.update(dict.fromkeys(indices, Details(cause)))
+        self.details.update(dict.fromkeys(indices, Details(Cause.of(cause))))
 
     def leave_out_broken_samples(self, start: int, end: int) -> None:
         statuses, samples = self.statuses[start:end], self.jobs.samples[start:end]
@@ -77,7 +77,9 @@ class Fates:
             culprits = dict(zip(samples[failed].tolist(), (failed + start).tolist(), strict=True))
             for at in np.flatnonzero(np.isin(samples, samples[failed]) & (statuses == OK)).tolist():
                 culprit = self.jobs.paths[culprits[samples[at]]]
-                self.fail([start + at], f"left out with its sample, since {culprit} failed")
+                self.fail(
+                    [start + at], Cause(f"left out with its sample, since {culprit} failed", "mismatch")
+                )
 
     def foreseen(self) -> Iterator[Result]:
         """The results of a run in which all that is read is sound."""
@@ -101,7 +103,9 @@ class Fates:
         """An archive's name does not say what it holds, so that is looked at."""
         present, planned = _names_in(pack.path), set[str]()
         self.statuses[pack.start : pack.end] = SKIPPED
-        missing = f"{pack.path} exists without it; remove that archive and run again to add it"
+        missing = Cause(
+            f"{pack.path} exists without it; remove that archive and run again to add it", "exists"
+        )
         for index, job in enumerate(self.jobs.part(pack.start, pack.end), pack.start):
             planned.update(names := job.outputs(self._suffixes))
             if job.refusal is not None or not present.issuperset(names):
@@ -189,7 +193,7 @@ class Packer:
                         file.write(END_OF_ARCHIVE)
                         file.publish(self._settings.existing)
                 except InputError as error:
-                    fates.fail(packed.tolist(), str(error))
+                    fates.fail(packed.tolist(), error)
         return True
 
     def _hear(self, run: Iterator[Results]) -> bool:
@@ -220,10 +224,10 @@ def _names_in(path: str) -> set[str]:
         if not index.losses:
             return set(index.names)
     except OSError as error:
-        raise InputError(f"{path} exists, and cannot be read: {error.strerror}") from None
+        raise InputError(f"{path} exists, and cannot be read: {error.strerror}", kind="io") from None
     except InputError:
         pass
-    raise InputError(f"{path} exists, but is not a whole tar archive; remove it and run again")
+    raise InputError(f"{path} exists, but is not a whole tar archive; remove it and run again", kind="exists")
 
 
 @contextlib.contextmanager

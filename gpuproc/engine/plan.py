@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 from gpuproc.codecs import READABLE_EXTENSIONS, format_for
 from gpuproc.codecs.registry import READABLE
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.spec import Array
 from gpuproc.engine.chain import check_chain, output_extension
 from gpuproc.io.archives import Archives
-from gpuproc.io.columns import Column, rows_of
+from gpuproc.io.columns import Column, Group, Outputs, rows_of
+from gpuproc.io.frames import by_frame
 from gpuproc.io.guards import refuse_collisions, refuse_overwriting
 from gpuproc.io.inputs import find_inputs
 from gpuproc.io.jobs import Jobs
@@ -51,6 +52,7 @@ def plan(
     also_written: Sequence[str] = (),
     keep_repeats: bool = False,
     passed_over: PassedOver | None = None,
+    all_frames: bool = False,
 ) -> Jobs:
     """One job an input, with no output if there is no destination.
 
@@ -78,16 +80,15 @@ def plan(
         output_folder=None if destination is None else destination.location,
         keep_repeats=keep_repeats,
     )
+    frames = None
+    if all_frames:
+        from gpuproc.engine.frame_counts import frame_counts
+
+        groups, frames = by_frame(groups, frame_counts(_jobs(groups, [], archives)))
     outputs = [] if destination is None else destination.outputs(groups, output_extension(steps))
-    rows = rows_of(groups if archives.paths else groups[:1])
-    jobs = Jobs(
-        Column((group.folder, group.names) for group in groups),
-        Column((group.relative_folder, group.relative_names) for group in groups),
-        Column((each.folder, each.names) for each in outputs) if outputs else None,
-        archives.members(rows),
-    )
+    jobs = replace(_jobs(groups, outputs, archives), frames=frames)
     if destination is not None and is_packed:
-        jobs = _with_carried(jobs, rows, archives)
+        jobs = _with_carried(jobs, groups, archives)
         jobs = plan_packs(
             jobs, steps[-1].suffixes, destination.is_renamed, destination.location, destination.pack
         )
@@ -105,20 +106,34 @@ def plan(
     return jobs
 
 
+def keeps_types(steps: Sequence[Step], destination: Destination | None) -> bool:
+    return destination is not None and not (destination.extension or output_extension(steps))
+
+
+def _jobs(groups: list[Group], outputs: list[Outputs], archives: Archives) -> Jobs:
+    return Jobs(
+        Column((group.folder, group.names) for group in groups),
+        Column((group.relative_folder, group.relative_names) for group in groups),
+        Column((each.folder, each.names) for each in outputs) if outputs else None,
+        archives.members(rows_of(groups if archives.paths else groups[:1])),
+    )
+
+
 def _is_image(start: bytes) -> bool:
     return any(format.matches(start) for format in READABLE)
 
 
-def _with_carried(jobs: Jobs, rows: Array, archives: Archives) -> Jobs:
+def _with_carried(jobs: Jobs, groups: list[Group], archives: Archives) -> Jobs:
     """The jobs, and among them in their archives' order one for each member that is carried over."""
     if not archives.carried_rows:
         return jobs
-    names, carried = archives.carried_names, np.array(archives.carried_rows)
+    rows, names, carried = rows_of(groups), archives.carried_names, np.array(archives.carried_rows)
     together = Jobs(
         [*jobs.paths, *archives.carried_paths],
         [*jobs.relatives, *names],
         [*(jobs.outputs or ()), *names],
         archives.members(np.concatenate([rows, carried])),
+        jobs.frames and [*jobs.frames, *[None] * len(names)],
     )
     # A file that is in no archive stays after the member before it.
     return together.take(np.concatenate([np.maximum.accumulate(rows), carried]).argsort(kind="stable"))

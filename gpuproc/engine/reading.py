@@ -48,7 +48,7 @@ class Reading(ABC):
                 elif not self._take(index, job, paths, existing, *self._router.open(job)):
                     break
             except (InputError, MemoryError) as error:
-                reply.fail(index, error if isinstance(error, InputError) else "not enough memory")
+                reply.fail(index, error)
                 if settings.fail_fast:
                     reply.taken += 1
                     break

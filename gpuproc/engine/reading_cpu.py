@@ -12,7 +12,7 @@ from gpuproc.engine.board import COMPUTING
 from gpuproc.engine.messages import Lodged
 from gpuproc.engine.outlet import write_outputs
 from gpuproc.engine.reading import Reading
-from gpuproc.engine.route import Route, blame
+from gpuproc.engine.route import Route, blame, cautions_of
 from gpuproc.io.jobs import Job
 
 # Every worker keeps its own copy of a shared companion, so a larger one is decoded again instead.
@@ -30,8 +30,9 @@ class CpuReading(Reading):
             return False
         desk, reply = self._desk, self._reply
         desk.begin(index, host)
-        images, facts = [self._decode(sources[0], sources)], list(route.cautions)
+        images = [self._decode(sources[0], sources)]
         companions = [self._companion(source, sources) for source in sources[1:]]
+        facts, notices = list(cautions_of(sources, route)), route.notices
         desk.begin(index, COMPUTING)
         with reply.stats.timing("steps"):
             for stage in route.stages:
@@ -43,13 +44,17 @@ class CpuReading(Reading):
         if not desk.begin(index, host):
             return False
         if (format := route.format) is not None:
-            options = self._recipe.settings.write_options._replace(tags=route.carried(sources[0].header.tags))
+            plain, (tags, losses) = self._recipe.settings.write_options, route.carried(sources[0].header.tags)
+            notices += losses
             desk.written[index - self._order.start] = True
             with reply.stats.timing("encode and write"):
-                files = zip(paths, images, strict=True)
-                encoded = ((path, self._encode(image, format, options)) for path, image in files)
+                files = zip(paths, images, tags, strict=True)
+                encoded = (
+                    (path, self._encode(image, format, plain._replace(tags=own)))
+                    for path, image, own in files
+                )
                 write_outputs(index, encoded, existing, self._recipe, reply)
-        reply.succeed(index, facts, route.notices, self._lodge(images) if kept else ())
+        reply.succeed(index, facts, notices, self._lodge(images) if kept else ())
         if reply.summary is not None:
             reply.summary.add(self._order.terms.first + index, job.path, facts[-1].value)
         self._count(index, kept, 0, kept)
@@ -69,7 +74,7 @@ class CpuReading(Reading):
             why = f"there are only {present >> 20:,} MiB"
         else:
             return most
-        raise InputError(f"it needs {ceil_div(most, 1 << 20):,} MiB of memory, and {why}")
+        raise InputError(f"it needs {ceil_div(most, 1 << 20):,} MiB of memory, and {why}", kind="limit")
 
     def _companion(self, source: Source, sources: list[Source]) -> Array:
         router = self._router

@@ -12,11 +12,10 @@ from gpuproc.codecs.gpu_registry import DECODERS, ENCODERS
 from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Spec, ceil_div, round_up
-from gpuproc.core.tags import NO_TAGS, Tags
 from gpuproc.engine.delivery import packing_bytes
 from gpuproc.engine.messages import Kind, Parcel, SourceKind, Table
 from gpuproc.engine.reading import Reading
-from gpuproc.engine.route import Route, blame
+from gpuproc.engine.route import Route, blame, cautions_of
 from gpuproc.io.jobs import Job
 from gpuproc.ops.base import device_bytes, overrides
 
@@ -41,7 +40,6 @@ class GpuReading(Reading):
         self._by_position = any(overrides(step, "for_position") for step in self._recipe.steps)
         self._rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._notes: dict[int, tuple[Any, ...]] = {}
-        self._tags: dict[Tags, Tags] = {}
         with self._reply.stats.timing("read"):
             super().run()
             if self._rows:
@@ -67,11 +65,9 @@ class GpuReading(Reading):
             position = self._order.terms.first + index
             values = tuple([stage.step.for_position(position).values(stage.input) for stage in route.stages])
         self._rows[kinds, later.shared].append((index, files, values))
-        # One object for equal tags, so that a parcel carries one copy.
-        if (tags := sources[0].header.tags) is not NO_TAGS:
-            tags = route.carried(tags)
-            tags = self._tags.setdefault(tags, tags)
-        self._notes[index] = job.path, paths, existing, tags, route.cautions, route.notices
+        tags, losses = route.carried(sources[0].header.tags)
+        cautions = cautions_of(sources, route)
+        self._notes[index] = job.path, paths, existing, tags, cautions, route.notices + losses
         self._count(index, slab, device, later.kept_bytes)
         return True
 
@@ -167,6 +163,7 @@ class GpuReading(Reading):
             tuple(stage.companions for stage in stages),
             format and format.extensions[0],
             tuple(encoders),
+            route.meanings,
         )
         return _Later(shared, tuple(stage.step.values(stage.input) for stage in stages), total, kept)
 
@@ -183,7 +180,7 @@ class GpuReading(Reading):
 
 
 def too_large(needed: int, why: str) -> InputError:
-    return InputError(f"it needs {ceil_div(needed, 1 << 20):,} MiB of GPU memory, and {why}")
+    return InputError(f"it needs {ceil_div(needed, 1 << 20):,} MiB of GPU memory, and {why}", kind="limit")
 
 
 def _encoder_for(format: Format, spec: Spec) -> int:

@@ -5,7 +5,6 @@ from collections import Counter
 
 import numpy as np
 
-from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.cuda.gpu import Buffer, Gpu
@@ -14,7 +13,7 @@ from gpuproc.engine.results import Stats
 
 
 class Residents:
-    """One that is too large or cannot be read goes the way of any companion, which also reports why."""
+    """One that is too large or has a fault goes the way of any companion, which also reports it."""
 
     def __init__(self, gpu: Gpu, recipe: Recipe, most_bytes: int) -> None:
         self.nbytes = 0
@@ -22,7 +21,7 @@ class Residents:
         self._unreported: Counter[str] = Counter()
         for path in recipe.shared_companions:
             with contextlib.suppress(InputError, MemoryError):
-                source = Source.open(path, ReadOptions(recipe.settings.max_pixels))
+                source = Source.open(path, recipe.settings.companion_options)
                 if self.nbytes + source.header.spec.device_bytes <= most_bytes:
                     self._keep(gpu, source)
 
@@ -38,6 +37,8 @@ class Residents:
     def _keep(self, gpu: Gpu, source: Source) -> None:
         # On the host, which is the quicker for a single file.
         spec, pixels = source.header.spec, np.ascontiguousarray(source.decode())
+        if source.warnings:
+            return
         with gpu.activated():
             memory, stream = gpu.allocate(spec.device_bytes), gpu.new_stream()
             row = spec.row_bytes

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from gpuproc.core.errors import Cause, ErrorKind
 from gpuproc.core.spec import Array
 from gpuproc.io.jobs import Job, Jobs
 
@@ -20,7 +21,8 @@ class Result:
     """What became of one input.
 
     `channels` is minmax's finding. `images` holds the last step's pixels when nothing is written.
-    `notices` name choices made for the user, and repeat from file to file.
+    `notices` name choices made for the user, and repeat from file to file. `error_kind` is an
+    InputError's `kind`. `frame` is given where a run takes all the frames of each file.
     """
 
     input: str
@@ -31,12 +33,19 @@ class Result:
     notices: tuple[str, ...] = ()
     channels: Any = None
     images: tuple[Any, ...] = ()
+    error_kind: ErrorKind | None = None
+    frame: int | None = None
+
+    @property
+    def label(self) -> str:
+        """The input as messages name it."""
+        return self.input if self.frame is None else f"{self.input}[{self.frame}]"
 
 
 class Details(NamedTuple):
-    """The last fields of a Result. Most files have none."""
+    """A Result's fields from `error` to `images`. Most files have none."""
 
-    error: str | None = None
+    error: Cause | None = None
     warnings: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     channels: Any = None
@@ -72,8 +81,14 @@ class Results:
         return Counter({name: self.statuses.count(status) for status, name in _STATUSES.items()})
 
     def _result(self, job: Job, status: int, details: tuple[Any, ...]) -> Result:
-        outputs = () if status == FAILED else job.outputs(self.suffixes)
-        return Result(job.path, _STATUSES[status], outputs, *details)
+        if status == FAILED:
+            return failure(job, details[0])
+        outputs = job.outputs(self.suffixes)
+        return Result(job.path, _STATUSES[status], outputs, *details, frame=job.frame)  # type: ignore[misc]
+
+
+def failure(job: Job, cause: Cause, outputs: tuple[str, ...] = ()) -> Result:
+    return Result(job.path, "failed", outputs, str(cause), error_kind=cause.kind, frame=job.frame)
 
 
 @dataclass(slots=True)

@@ -1,21 +1,23 @@
 """All that a file's header settles about its way through the steps, worked out once for each shape."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gpuproc.codecs import check_holds, format_for
-from gpuproc.codecs.base import Format, ReadOptions
+from gpuproc.codecs.base import Format
 from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
-from gpuproc.core.tags import Tags
+from gpuproc.core.tags import NO_TAGS, Tags
+from gpuproc.engine.carrying import Carried, carry
 from gpuproc.engine.chain import check_scale_is_known
 from gpuproc.engine.messages import Recipe
 from gpuproc.io.jobs import Job
 from gpuproc.ops.base import Facts, Step, overrides
 
 _REMEMBERED_ROUTES = 4096
+_NOTHING_CARRIED = Carried((), ())
 _BY_FILE = "for_file", "companion_path", "companion_paths"
 
 
@@ -32,7 +34,7 @@ class Stage(NamedTuple):
 class Route:
     """There is no `format` if nothing is written. `on_gpu` is for the reader to fill in.
 
-    `cautions` come before the steps' facts.
+    `cautions` come before the steps' facts. `meanings` are as in a Kind.
     """
 
     stages: list[Stage]
@@ -40,18 +42,28 @@ class Route:
     format: Format | None
     notices: tuple[str, ...]
     cautions: tuple[Facts, ...]
+    meanings: tuple[Tags, ...]
     on_gpu: Any = None
+    _last: tuple[Tags, Carried] | None = None
 
-    def carried(self, tags: Tags) -> Tags:
-        """An input's tags that are true of the outputs, whatever the steps did."""
-        return Tags(tags.icc_profile, last_channel=tags.last_channel)
+    def carried(self, tags: Tags) -> Carried:
+        """Neighbours mostly have equal tags. They then get one object, of which a parcel carries one copy."""
+        if self.format is None:
+            return _NOTHING_CARRIED
+        if self._last is None or self._last[0] != tags:
+            steps = [(stage.step, stage.input, stage.outputs) for stage in self.stages]
+            self._last = tags, carry(tags, steps, self.format, self.outputs)
+        return self._last[1]
 
 
 class Router:
     """`decoded` is where a worker on the CPU keeps the pixels of the shared companions."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._steps, self._options = recipe.steps, ReadOptions(recipe.settings.max_pixels)
+        self._steps, settings = recipe.steps, recipe.settings
+        ids = next((step.takes_ids for step in self._steps if step.takes_ids is not None), False)
+        self._options = replace(settings.read_options, palette_ids=ids)
+        self._companion_options, self._keeps_types = settings.companion_options, settings.keeps_types
         self._routes: dict[tuple[Any, ...], Route] = {}
         self._asked = [(at, step) for at, step in enumerate(self._steps) if overrides(step, *_BY_FILE)]
         self._wary = [
@@ -65,10 +77,14 @@ class Router:
 
     def open(self, job: Job) -> tuple[list[Source], Route]:
         """The input and its companions, and their route. Raises InputError if the headers rule it out."""
-        path, relative, output, member = job
-        sources = [Source.open(path, self._options, member)]
-        spec, extension = sources[0].header.spec, output and output[output.rfind(".") :]
-        key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension
+        path, relative, output, member, frame = job
+        sources = [
+            Source.open(path, self._options if frame is None else replace(self._options, frame=frame), member)
+        ]
+        header, extension = sources[0].header, output and output[output.rfind(".") :]
+        spec, tags = header.spec, header.tags if header.tags is NO_TAGS else header.tags.of_values()
+        content = header.format if self._keeps_types and extension and path.endswith(extension) else None
+        key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension, content, tags
         settled: dict[int, tuple[Step, tuple[Spec, ...]]] = {}
         for position, step in self._asked:
             own = step.for_file(path, relative)
@@ -85,7 +101,7 @@ class Router:
                 break
         if (route := self._routes.get(key)) is None:
             steps = [settled.get(position, (step, ())) for position, step in enumerate(self._steps)]
-            route = _route(spec, steps, extension, caution)
+            route = _route(spec, tags, steps, extension, content, caution)
             for stage in route.stages:
                 stage.step.check_limit(self._options.max_pixels, stage.input)
             if len(self._routes) >= _REMEMBERED_ROUTES:
@@ -95,9 +111,9 @@ class Router:
 
     def _open_companion(self, path: str) -> Source:
         try:
-            source = self.shared.get(path) or Source.open(path, self._options)
+            source = self.shared.get(path) or Source.open(path, self._companion_options)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise error.about(path) from None
         if path in self.shared:
             self.shared[path] = source
         return source
@@ -112,21 +128,48 @@ def _working_folder() -> str:
 
 def blame(error: InputError, source: Source, sources: list[Source]) -> InputError:
     """The error, with the name of the file at fault if that is a companion."""
-    return error if source is sources[0] else InputError(f"{source.path}: {error}")
+    return error if source is sources[0] else error.about(source.path)
+
+
+def cautions_of(sources: list[Source], route: Route) -> tuple[Facts, ...]:
+    """The route's, and the slack that the files have shown so far."""
+    slack = sources[0].warnings
+    for companion in sources[1:]:
+        slack += tuple([f"{companion.path}: {warning}" for warning in companion.warnings])
+    return (Facts(None, slack), *route.cautions) if slack else route.cautions
 
 
 def _route(
-    spec: Spec, steps: list[tuple[Step, tuple[Spec, ...]]], extension: str | None, caution: str | None
+    spec: Spec,
+    tags: Tags,
+    steps: list[tuple[Step, tuple[Spec, ...]]],
+    extension: str | None,
+    content: Format | None,
+    caution: str | None,
 ) -> Route:
+    """`content` is the input's format, if the outputs have their extension only because it has."""
     stages: list[Stage] = []
-    outputs = [spec]
+    outputs, meanings, cautions = [spec], [tags], [caution] if caution else []
     for step, companions in steps:
+        source = outputs[0]
+        step = step.for_tags(meanings[-1], source)
         check_scale_is_known(step, [(stage.step, stage.input) for stage in stages])
-        stages.append(Stage(step, outputs[0], len(companions), step.outputs(outputs[0], *companions)))
-        outputs = stages[-1].outputs
+        outputs = step.outputs(source, *companions)
+        stages.append(Stage(step, source, len(companions), outputs))
+        meanings.append(step.tags_after(meanings[-1], source))
     format = format_for(extension) if extension else None
+    if format and content and not all(map(format.holds, outputs)) and all(map(content.holds, outputs)):
+        format = content
+        cautions.append(f"it is a {format.label} file named {extension}, and so is its output")
     if format is not None:
         for output in outputs:
             check_holds(format, output)
     notices = tuple(notice for step, _ in steps if (notice := step.notice))
-    return Route(stages, outputs, format, notices, (Facts(None, (caution,)),) if caution else ())
+    return Route(
+        stages,
+        outputs,
+        format,
+        notices,
+        (Facts(None, tuple(cautions)),) if cautions else (),
+        () if set(meanings) == {NO_TAGS} else tuple(meanings),
+    )

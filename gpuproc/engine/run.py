@@ -4,6 +4,8 @@ import contextlib
 import os
 import warnings
 from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import Literal
 
 from gpuproc.codecs.base import DEFAULT_QUALITY
 from gpuproc.core.errors import UsageError
@@ -11,7 +13,7 @@ from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
 from gpuproc.engine.lacking import lacking
 from gpuproc.engine.packing import open_run
-from gpuproc.engine.plan import Destination, PathLike, Paths, plan
+from gpuproc.engine.plan import Destination, PathLike, Paths, keeps_types, plan
 from gpuproc.engine.results import Result, Results
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
@@ -41,6 +43,10 @@ def run(
     cluster: str | None = None,
     subsampling: str = "420",
     pack: int | None = None,
+    frame: int | Literal["all"] | None = None,
+    bands: Sequence[int] | None = None,
+    orient: bool = True,
+    strict: bool = False,
 ) -> Generator[Result, None, None]:
     """Put files, folders, archives or globs through `steps`, and yield each input's Result in input order.
 
@@ -58,6 +64,7 @@ def run(
     if not (chain := as_chain(steps)):
         raise UsageError("give one or more steps, such as [gpuproc.PyrDown()]")
     settings = Settings(device, workers, memory, codec, max_pixels, quality, existing, fail_fast, subsampling)
+    settings = replace(settings, frame=frame, bands=bands, orient=orient, strict=strict)
     if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
         raise UsageError(f"shard is (I, N), such as (0, 8); got {shard!r}")
     if output is None and (format is not None or name is not None):
@@ -67,7 +74,16 @@ def run(
     if output is None and cluster is not None and chain[-1].suffixes:
         raise UsageError("pixels do not come back from a cluster: give an output")
     destination = None if output is None else Destination(os.fsdecode(output), format, name, pack)
-    jobs = plan(inputs, chain, destination, recursive=recursive, include=include, keep_repeats=output is None)
+    jobs = plan(
+        inputs,
+        chain,
+        destination,
+        recursive=recursive,
+        include=include,
+        keep_repeats=output is None,
+        all_frames=frame == "all",
+    )
+    settings = replace(settings, keeps_types=keeps_types(chain, destination))
     own = jobs if shard is None else take_shard(jobs, *shard)
     return results_of(own, jobs, chain, settings, cluster, lacking(chain, jobs))
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from gpuproc.core.errors import FatalError
+from gpuproc.core.errors import NO_MEMORY, Cause, FatalError
 from gpuproc.engine.backlog import Backlog, Span
 from gpuproc.engine.lanes import Arrival, Lanes
 from gpuproc.engine.ledger import Ledger
@@ -208,7 +208,7 @@ class Scheduler:
                 if (region := self._plant.inbound.take(allowance.slab)) is None:
                     return False
             except MemoryError:
-                self._fail(self._backlog.take(1).start, "not enough memory")
+                self._fail(self._backlog.take(1).start, NO_MEMORY)
                 return True
         span = self._backlog.take(count)
         self._furthest = max(self._furthest, span.end)
@@ -288,7 +288,7 @@ class Scheduler:
             self.error = self.error or reply.error
             self._halt()
 
-    def _fail(self, index: int, cause: str) -> None:
+    def _fail(self, index: int, cause: Cause) -> None:
         reply = Reply()
         reply.fail(index, cause)
         self._record(reply)
@@ -325,7 +325,8 @@ class Scheduler:
         if culprit in indices and (hung_for or ending):
             indices = [index for index in indices if index != culprit]
             hang = f"no progress in {hung_for or 0:.0f} s; for slow storage, raise GPUPROC_STALL_SECONDS"
-            self._fail(culprit, hang if hung_for else f"the worker that took this file died ({ending})")
+            death = f"the worker that took this file died ({ending})"
+            self._fail(culprit, Cause(hang, "io") if hung_for else Cause(death, "damaged"))
         else:
             self._blameless_deaths += 1
             if self._blameless_deaths > _MOST_BLAMELESS_DEATHS * self._pool.count:

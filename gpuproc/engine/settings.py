@@ -1,10 +1,12 @@
 """How a run is done."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
+from typing import Literal
 
 from gpuproc.choices import CODECS, EXISTING
-from gpuproc.codecs.base import DEFAULT_QUALITY, UnstatedQuality, WriteOptions, subsampling_named
+from gpuproc.codecs.base import DEFAULT_QUALITY, ReadOptions, UnstatedQuality, WriteOptions, subsampling_named
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 from gpuproc.cuda.probe import parse_device
@@ -12,7 +14,10 @@ from gpuproc.cuda.probe import parse_device
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """None leaves the choice to the engine. Outputs that are bound for archives go to the `spool_folder`."""
+    """None leaves the choice to the engine. Outputs that are bound for archives go to the `spool_folder`.
+
+    `keeps_types` says that nobody has asked for a file type, so that each output has its input's.
+    """
 
     device: str | None = None
     workers: int | None = None
@@ -23,7 +28,23 @@ class Settings:
     existing: str = "fail"
     fail_fast: bool = False
     subsampling: str = "420"
-    spool_folder: str | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    frame: int | Literal["all"] | None = None
+    bands: Sequence[int] | None = None
+    orient: bool = True
+    strict: bool = False
+    keeps_types: bool = False
+    spool_folder: str | None = None
+
+    @property
+    def read_options(self) -> ReadOptions:
+        frame = None if self.frame == "all" else self.frame
+        return ReadOptions(self.max_pixels, frame, self.bands, self.orient, self.strict)  # type: ignore[arg-type]
+
+    @property
+    def companion_options(self) -> ReadOptions:
+        """The choice of a frame and of bands is the input's alone."""
+        return ReadOptions(self.max_pixels, orient=self.orient, strict=self.strict)
 
     @property
     def write_options(self) -> WriteOptions:
@@ -44,3 +65,4 @@ class Settings:
                     f"{name} is a whole number from 1 {f'to {most}' if most else 'up'}; got {value!r}"
                 )
             object.__setattr__(self, name, int(value))  # NumPy's integers would overflow.
+        object.__setattr__(self, "bands", self.read_options.bands)

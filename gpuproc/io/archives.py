@@ -10,7 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
-from gpuproc.core.errors import InputError
+from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.limits import MAX_CARRIED_BYTES, MAX_MEMBER_NAME
 from gpuproc.core.spec import Array
 from gpuproc.io.columns import Group, sample_of, split
@@ -88,9 +88,9 @@ class Archives:
             try:
                 return archive, _index(archive, descriptor, start)
             except InputError as error:
-                return None if self._is_image(start[:32]) else (archive, _lost(str(error)))
+                return None if self._is_image(start[:32]) else (archive, _lost(Cause.of(error)))
         except OSError as error:
-            return Archive(path, 0, 0), _lost(f"cannot list its members: {error.strerror}")
+            return Archive(path, 0, 0), _lost(Cause(f"cannot list its members: {error.strerror}", "io"))
         finally:
             os.close(descriptor)
 
@@ -181,7 +181,8 @@ class _Contents:
         self._refuse_beside_losses()
         for at in np.flatnonzero(self._index.table[rest, SIZE] > MAX_CARRIED_BYTES).tolist():
             size = self._index.table[rest[at], SIZE]
-            refusals[rest[at]] = f"it has {size:,} bytes, and at most {MAX_CARRIED_BYTES:,} are carried over"
+            why = f"it has {size:,} bytes, and at most {MAX_CARRIED_BYTES:,} are carried over"
+            refusals[rest[at]] = Cause(why, "limit")
         if refusals:
             taken = sorted([*taken, *(at for at in rest if at in refusals)])
             rest = [at for at in rest if at not in refusals]
@@ -202,7 +203,7 @@ class _Contents:
     def _vetted(self, at: int, name: str) -> str:
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if len(name) > MAX_MEMBER_NAME:
-            self._refuse_name(at, f"its name is over {MAX_MEMBER_NAME:,} characters long")
+            self._refuse_name(at, Cause(f"its name is over {MAX_MEMBER_NAME:,} characters long", "limit"))
             return name[:100] + "..."
         if re.match("([A-Za-z]:)?/", name):
             self._refuse_name(at, "its name is absolute, and so leads outside the archive")
@@ -231,7 +232,7 @@ class _Contents:
         for at in {at for loss in self._index.losses for at in (loss - 1, loss)} - self._hidden:
             if 0 <= at < len(self.names) and sizes[sample_of(self.names[at])] < usual:
                 self._index.refusals.setdefault(
-                    at, "the rest of its sample is lost with the archive's damage"
+                    at, Cause("the rest of its sample is lost with the archive's damage", "damaged")
                 )
 
 

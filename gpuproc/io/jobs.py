@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, repeat
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from gpuproc.core.spec import Array
 from gpuproc.io.columns import folders_of
@@ -14,13 +14,15 @@ from gpuproc.io.members import Member, Members
 class Job(NamedTuple):
     """One input. `output` is the file to write, before a step's suffix is added to its stem.
 
-    If it is a `member` of an archive, `path` leads through the archive as through a folder.
+    If it is a `member` of an archive, `path` leads through the archive as through a folder. It has a
+    `frame` where a run takes all the frames of each file.
     """
 
     path: str
     relative: str
     output: str | None = None
     member: Member | None = None
+    frame: int | None = None
 
     @property
     def refusal(self) -> str | None:
@@ -47,6 +49,7 @@ class Jobs:
     relatives: Sequence[str]
     outputs: Sequence[str] | None = None
     members: Members | None = None
+    frames: Sequence[int | None] | None = None
 
     @classmethod
     def of(cls, jobs: Iterable[Job]) -> Self:
@@ -60,34 +63,41 @@ class Jobs:
     def __getitem__(self, index: int) -> Job:
         output = self.outputs[index] if self.outputs else None
         member = None if self.members is None else self.members[index]
-        return Job(self.paths[index], self.relatives[index], output, member)
+        return Job(
+            self.paths[index],
+            self.relatives[index],
+            output,
+            member,
+            self.frames[index] if self.frames else None,
+        )
 
     def __iter__(self) -> Iterator[Job]:
+        none = repeat(None)
         return map(
-            Job, self.paths, self.relatives, self.outputs or repeat(None), self.members or repeat(None)
+            Job, self.paths, self.relatives, self.outputs or none, self.members or none, self.frames or none
         )
 
     def part(self, start: int, end: int) -> "Jobs":
         outputs = self.outputs[start:end] if self.outputs else None
         members = self.members and self.members.take(slice(start, end))
-        return Jobs(self.paths[start:end], self.relatives[start:end], outputs, members)
+        frames = self.frames and self.frames[start:end]
+        return Jobs(self.paths[start:end], self.relatives[start:end], outputs, members, frames)
 
     def take(self, indices: Array) -> "Jobs":
         """The jobs of these numbers, in this order."""
         numbers = indices.tolist()
         if numbers == list(range(len(self))):
-            return Jobs(self.paths, self.relatives, self.outputs, self.members)
+            return Jobs(self.paths, self.relatives, self.outputs, self.members, self.frames)
 
-        def taken(column: Sequence[str]) -> list[str]:
+        def taken(column: Sequence[Any]) -> list[Any]:
             return list(map(list(column).__getitem__, numbers))
 
         outputs = None if self.outputs is None else taken(self.outputs)
-        return Jobs(
-            taken(self.paths), taken(self.relatives), outputs, self.members and self.members.take(indices)
-        )
+        members, frames = self.members and self.members.take(indices), self.frames and taken(self.frames)
+        return Jobs(taken(self.paths), taken(self.relatives), outputs, members, frames)
 
     def without_outputs(self) -> "Jobs":
-        return Jobs(self.paths, self.relatives, None, self.members)
+        return Jobs(self.paths, self.relatives, None, self.members, self.frames)
 
     def image_outputs(self) -> Iterator[str]:
         """The outputs, less those of members that are refused or carried over."""

@@ -5,7 +5,7 @@ import struct
 import zlib
 from typing import Self
 
-from gpuproc.core.errors import InputError
+from gpuproc.core.errors import Cause, InputError
 from gpuproc.io.members import BARE, DEFLATED, Member
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -19,7 +19,7 @@ class MemberFile:
 
     def __init__(self, member: Member) -> None:
         if isinstance(member.origin, str):
-            raise InputError(member.origin)
+            raise Cause.of(member.origin).error
         self._member, self._archive = member, member.origin
         self._start = member.offset
         self._rewind()
@@ -28,7 +28,7 @@ class MemberFile:
         try:
             self._descriptor = os.open(self._archive.path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
-            raise InputError(error.strerror or str(error)) from None
+            raise InputError(error.strerror or str(error), kind="io") from None
         return self
 
     def __exit__(self, kind: object, failure: BaseException | None, trace: object) -> None:
@@ -37,12 +37,12 @@ class MemberFile:
                 raise failure
             now = os.fstat(self._descriptor)
         except OSError as error:
-            raise InputError(error.strerror or str(error)) from None
+            raise InputError(error.strerror or str(error), kind="io") from None
         finally:
             os.close(self._descriptor)
         # Inode numbers differ between the machines of a cluster.
         if (now.st_size, now.st_mtime_ns) != (self._archive.size, self._archive.modified):
-            raise InputError(_CHANGED) from None
+            raise InputError(_CHANGED, kind="io") from None
 
     def read(self, offset: int, size: int) -> bytes:
         """A part, which no checksum has vouched for."""
@@ -125,4 +125,4 @@ class MemberFile:
 
 
 def _damaged(how: str) -> InputError:
-    return InputError(f"the archive is damaged at this member: {how}")
+    return InputError(f"the archive is damaged at this member: {how}", kind="damaged")

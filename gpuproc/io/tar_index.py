@@ -11,7 +11,7 @@ import tarfile
 
 import numpy as np
 
-from gpuproc.core.errors import InputError
+from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.spec import Array
 from gpuproc.io.members import OFFSET, SIZE, Index, new_table
 
@@ -152,7 +152,9 @@ class _Scan:
         if end is None and is_blank and self._size - start <= _MOST_PADDING_BYTES:
             return None
         if end is None and not start:
-            raise InputError("this is not a tar archive, or its start is damaged or cut short")
+            raise InputError(
+                "this is not a tar archive, or its start is damaged or cut short", kind="damaged"
+            )
         state = "blank" if is_blank else "damaged" if end else "damaged or cut short"
         self._note_loss(
             f"the archive is {state} from byte {start:,} to"
@@ -176,15 +178,19 @@ class _Scan:
     def _note_cut(self) -> None:
         last, where = len(self._names) - 1, self._after()
         if self._size < BLOCK:
-            raise InputError(f"it has only {self._size} bytes, so it is cut short or is not a tar archive")
+            raise InputError(
+                f"it has only {self._size} bytes, so it is cut short or is not a tar archive", kind="damaged"
+            )
         if last >= 0 and (present := self._size - self._offsets[last]) < self._sizes[last]:
-            self._refusals[last] = f"the archive ends after {present:,} of its {self._sizes[last]:,} bytes"
+            why = f"the archive ends after {present:,} of its {self._sizes[last]:,} bytes"
+            self._refusals[last] = Cause(why, "damaged")
             where = f", inside {self._names[last]}"
         self._note_loss(f"the archive is cut short at byte {self._size:,}{where}: any later members are lost")
 
     def _note_loss(self, loss: str) -> None:
         earlier = self._losses.get(len(self._names))
-        self._losses[len(self._names)] = loss if earlier is None else earlier.partition("; ")[0] + "; " + loss
+        both = loss if earlier is None else earlier.partition("; ")[0] + "; " + loss
+        self._losses[len(self._names)] = Cause(both, "damaged")
 
     def _after(self) -> str:
         return f", after {self._names[-1]}" if self._names else ""

@@ -46,7 +46,9 @@ def check_existing(paths: Sequence[str], existing: str) -> bool:
         if stat.S_ISDIR(mode):
             raise _is_a_folder(path)
         if stat.S_ISLNK(mode) and not os.path.isfile(path):
-            raise InputError(f"{path} is a link that leads to no file; give --overwrite to replace it")
+            raise InputError(
+                f"{path} is a link that leads to no file; give --overwrite to replace it", kind="exists"
+            )
         if existing == "fail":
             raise _already_there(path)
         present += 1
@@ -280,11 +282,13 @@ def _yield_to(path: str, existing: str) -> None:
 
 
 def _already_there(path: str) -> InputError:
-    return InputError(f"{path} exists; give --overwrite to replace it or --skip-existing to keep it")
+    return InputError(
+        f"{path} exists; give --overwrite to replace it or --skip-existing to keep it", kind="exists"
+    )
 
 
 def _is_a_folder(path: str) -> InputError:
-    return InputError(f"cannot write {path}: it is a folder")
+    return InputError(f"cannot write {path}: it is a folder", kind="io")
 
 
 def _cannot_move(folder: str) -> str:
@@ -295,5 +299,6 @@ def _cannot_move(folder: str) -> str:
 
 
 def _explain(error: OSError, path: str) -> Error:
-    kind = FatalError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
-    return kind(f"cannot write {path}: {error.strerror or error}")
+    message = f"cannot write {path}: {error.strerror or error}"
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return FatalError(message) if is_full else InputError(message, kind="io")

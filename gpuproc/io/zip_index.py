@@ -5,7 +5,7 @@ import stat
 import zipfile
 import zlib
 
-from gpuproc.core.errors import InputError
+from gpuproc.core.errors import Cause, InputError
 from gpuproc.io.members import DEFLATED, NAME_CRC, OFFSET, STORED, Index, new_table
 from gpuproc.io.tar_index import LINK
 
@@ -24,7 +24,8 @@ def index_zip(descriptor: int, size: int) -> Index:
     except (zipfile.BadZipFile, ValueError, NotImplementedError, OverflowError):
         raise InputError(
             "the list of members that ends a zip is missing or damaged, as when a download is cut short:"
-            " all members are lost"
+            " all members are lost",
+            kind="damaged",
         ) from None
     names, rows, refusals = list[str](), [], {}
     for entry in entries:
@@ -65,7 +66,8 @@ def _refusal_of(entry: zipfile.ZipInfo, archive_size: int) -> str | None:
         return f"it is compressed by {method}, and only deflate is read in place: unpack the archive first"
     ratio = _MOST_RATIO if entry.compress_type == zipfile.ZIP_DEFLATED else 1
     if not 0 <= entry.header_offset <= archive_size - entry.compress_size:
-        return "the archive is damaged: it places this member outside itself"
+        return Cause("the archive is damaged: it places this member outside itself", "damaged")
     if entry.file_size > ratio * entry.compress_size:
-        return f"the archive is damaged: {entry.compress_size:,} bytes cannot hold {entry.file_size:,}"
+        why = f"the archive is damaged: {entry.compress_size:,} bytes cannot hold {entry.file_size:,}"
+        return Cause(why, "damaged")
     return None

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
@@ -171,6 +172,19 @@ class Step(ABC):
     def for_file(self, path: str, relative: str) -> Self:
         """This step, with whatever depends on the input's name looked up."""
         return self
+
+    @property
+    def takes_ids(self) -> bool | None:
+        """Whether a palette image is to be read as ids, not colours. None leaves it to the next step."""
+        return False
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        """This step, for pixels of that meaning. Of `source` it may use only the channels and the type."""
+        return self
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        """What is still true of the outputs. A place on earth is moved afterwards, by `maps`."""
+        return Tags(geo=tags.geo)
 
     def for_position(self, position: int) -> "Step":
         """This step for the file at that place in the run, such as with its own random draws.

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.cuda.tables import struct
 from gpuproc.ops.elements import as_element, check_element_type
 from gpuproc.stereo.encoding import Encoding, as_encoding
@@ -81,3 +82,16 @@ def checked_channels(
     if nodata is not None:
         holes_of(None, nodata, source.dtype)
     return source.channels
+
+
+def tagged_nodata(tags: Tags, dtype: np.dtype[Any]) -> float | None:
+    """A file's own no-data value, if its pixels can have it."""
+    return None if tags.nodata is None or as_element(tags.nodata, dtype) is None else tags.nodata
+
+
+def tags_after_scaling(tags: Tags, blends: bool, nodata: float | None, is_disparity: bool) -> Tags:
+    if is_disparity:
+        return Tags(geo=tags.geo)
+    if blends:
+        return tags._replace(palette=None, nodata=nodata)
+    return tags if nodata is None else tags._replace(nodata=nodata)

@@ -32,7 +32,8 @@ def check_mask(mask: Spec | None, value: float | None, source: Spec) -> None:
         raise InputError("a mask selects whole pixels, not channels: reduce it with .any(2) or .all(2)")
     if (mask.width, mask.height) != (source.width, source.height):
         raise InputError(
-            f"the mask is {mask.width} x {mask.height} but the image is {source.width} x {source.height}"
+            f"the mask is {mask.width} x {mask.height} but the image is {source.width} x {source.height}",
+            kind="mismatch",
         )
     if value is not None:
         _element(value, mask.dtype)

@@ -70,13 +70,17 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """A step's place in its chain. Only the last has an `extension`, if the user named the output's type."""
+    """A step's place in its chain. Only the last has an `extension`, if the user named the output's type.
+
+    `is_selective` says that frames or bands of the inputs are chosen.
+    """
 
     earlier: tuple[Request, ...]
     is_last: bool
     extension: str | None
     json: bool
     destination: Naming | None = None
+    is_selective: bool = False
 
     @property
     def encoding(self) -> Encoding | str | None:

@@ -14,7 +14,7 @@ def request(
     if encoding is not None or to_encoding is not None:
         place.require_disparity("convert with an encoding")
         return Request(Convert(encoding or place.encoding, to_encoding, **pixels), to_encoding or "raw")
-    if not pixels and place.is_last and place.extension is None:
+    if not (pixels or place.is_selective) and place.is_last and place.extension is None:
         raise UsageError(
             "say what to convert to: --format EXT, -o FILE.EXT, --channels, --type or --to-encoding NAME"
         )

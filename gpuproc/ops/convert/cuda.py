@@ -33,7 +33,7 @@ _JOB = struct(
     ("kind", "i4"),
 )
 _PIXELS_JOB = struct(("source", IMAGE), ("target", IMAGE), ("tally", "u8"))
-_CHANGE = struct(("numbers", "f8", (9,)), *((name, "i4") for name in ("from", "to", "maps", "type")))
+_CHANGE = struct(("numbers", "f8", (10,)), *((name, "i4") for name in ("from", "to", "maps", "type")))
 # `Target` of convert.cu.
 _STORED = 0
 _ENCODED = {np.dtype(name): kind for kind, name in enumerate(("u1", "u2", "i2", "f4", "f8"), start=1)}

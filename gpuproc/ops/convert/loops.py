@@ -16,8 +16,8 @@ def _mapped(value: float, black: float, white: float, low: float, high: float, t
 
 
 @njit(inline="always")
-def _laid_over(value: float, under: float, cover: float, span: float, to_float: bool) -> float:
-    mixed = (value * cover + under * (span - cover)) / span
+def _laid_over(value: float, weight: float, under: float, cover: float, span: float, to_float: bool) -> float:
+    mixed = (value * weight + under * (span - cover)) / span
     return mixed if to_float else np.rint(mixed)
 
 
@@ -35,6 +35,7 @@ def make_change(before: int, after: int, maps: bool, counts: bool, to_float: boo
         opaque: float,
         low: float,
         high: float,
+        least_weight: float,
         under_red: float,
         under_green: float,
         under_blue: float,
@@ -60,9 +61,10 @@ def make_change(before: int, after: int, maps: bool, counts: bool, to_float: boo
                     alpha = _mapped(alpha, clear, opaque, low, high, to_float)
             if flattens:
                 cover = min(max(alpha, low), high) - low
-                red = _laid_over(red, under_red, cover, high - low, to_float)
-                green = _laid_over(green, under_green, cover, high - low, to_float)
-                blue = _laid_over(blue, under_blue, cover, high - low, to_float)
+                weight = least_weight if cover < least_weight else cover
+                red = _laid_over(red, weight, under_red, cover, high - low, to_float)
+                green = _laid_over(green, weight, under_green, cover, high - low, to_float)
+                blue = _laid_over(blue, weight, under_blue, cover, high - low, to_float)
             if after < 3 and (is_color or flattens):
                 gray = (19595 * red + 38470 * green + 7471 * blue) / 65536
                 red = gray if to_float else np.floor(gray + 0.5)

@@ -10,7 +10,7 @@ enum Type : s32 { AS_U8, AS_S8, AS_U16, AS_S16, AS_S32, AS_F32, AS_F64 };
 
 // `Change` of pixels.py. `before` and `after` count channels.
 struct Change {
-    f64 black, white, clear, opaque, low, high, background[3];
+    f64 black, white, clear, opaque, low, high, least_weight, background[3];
     s32 before, after, maps;
     Type type;
 
@@ -22,7 +22,7 @@ struct Change {
 
     __device__ f64 laid_over(f64 value, f64 under, f64 alpha) const {
         const f64 span = high - low, cover = (alpha < low ? low : alpha > high ? high : alpha) - low;
-        const f64 mixed = __dadd_rn(__dmul_rn(value, cover), __dmul_rn(under, span - cover)) / span;
+        const f64 mixed = __dadd_rn(__dmul_rn(value, cover < least_weight ? least_weight : cover), __dmul_rn(under, span - cover)) / span;
         return type >= AS_F32 ? mixed : rint(mixed);
     }
 

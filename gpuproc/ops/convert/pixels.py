@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Spec
+from gpuproc.core.tags import LastChannel
 from gpuproc.ops.base import Facts
 from gpuproc.ops.elements import ELEMENT_TYPES, whole_range
 
@@ -22,7 +23,8 @@ _WHITE = (255.0, 255.0, 255.0)
 class Change(NamedTuple):
     """If it `maps`, colour goes from `black` and `white`, and alpha from `clear` and `opaque`, to `low` and
     `high`. `background` is in the new type. `range_is_given` says that clamping is what the user asked for.
-    If it `counts`, values may be NaN or lie outside `clear` to `opaque`.
+    If it `counts`, values may be NaN or lie outside `clear` to `opaque`. Where alpha is removed, colour has
+    at least the `least_weight`: all there is, if it is weighted already or the last channel is not alpha.
     """
 
     channels: int
@@ -36,12 +38,14 @@ class Change(NamedTuple):
     opaque: float
     low: float
     high: float
+    least_weight: float
     background: tuple[float, ...]
 
     @property
     def numbers(self) -> tuple[float, ...]:
         """The start of `Change` in pixels.cu."""
-        return self.black, self.white, self.clear, self.opaque, self.low, self.high, *self.background
+        ends = self.black, self.white, self.clear, self.opaque, self.low, self.high
+        return *ends, self.least_weight, *self.background
 
     def applied_to(self, source: Spec) -> Spec:
         return Spec(source.width, source.height, self.channels, self.dtype)
@@ -67,6 +71,8 @@ def change_for(
     background: tuple[float, ...] | None,
     to_type: Any,
     from_range: tuple[float, float] | None,
+    last_channel: LastChannel = "alpha",
+    bits: int | None = None,
 ) -> Change | None:
     """None if such pixels are already as asked."""
     count = _CHANNELS[to_channels] if to_channels else channels - (channels % 2 == 0 and bool(background))
@@ -77,13 +83,18 @@ def change_for(
         names = ", ".join(each.name for each in (SOURCE_TYPES if to_type else ELEMENT_TYPES))
         raise InputError(f"convert changes pixels of {names}; these are {dtype.name}")
     maps = from_range is not None or (target != dtype and not dtype.kind == target.kind == "f")
-    low, high = whole_range(target)
+    stored = whole_range(dtype) if bits is None else (0.0, 2.0**bits - 1)
+    low, high = whole_range(target) if maps or bits is None else stored
     color = [low + part * (high - low) / 255 for part in background or _WHITE]
     rounded = tuple(part if target.kind == "f" else float(round(part)) for part in color)
     counts = dtype.kind == "f" and (maps or target.itemsize < dtype.itemsize)
-    whole = whole_range(dtype) if maps else (-FLOAT32_MAX, FLOAT32_MAX)
-    ends = *(from_range or whole), *whole, low, high
-    return Change(count, target, maps, counts, bool(from_range), *ends, rounded)
+    whole = stored if maps else (-FLOAT32_MAX, FLOAT32_MAX)
+    colors = from_range or whole
+    is_band = last_channel == "unspecified" and channels % 2 == 0
+    ends = *colors, *(colors if is_band else whole), low, high
+    least_weight = high - low if is_band or last_channel == "premultiplied" else 0.0
+    under = (0.0, 0.0, 0.0) if is_band else rounded
+    return Change(count, target, maps, counts, bool(from_range), *ends, least_weight, under)
 
 
 def as_color(value: Any) -> tuple[float, float, float]:

@@ -1,13 +1,15 @@
 """Changing channels and element types, and rewriting disparities from one encoding to another."""
 
 import contextlib
-from dataclasses import dataclass
-from typing import Any
+import copy
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Spec
+from gpuproc.core.tags import LastChannel, Tags
 from gpuproc.ops.base import Reading, Step
 from gpuproc.ops.convert.options import ConvertOptions
 from gpuproc.ops.convert.pixels import Change, as_color, change_for
@@ -21,6 +23,9 @@ class Convert(ConvertOptions, Step):
 
     An image that is already as asked is passed on as it is.
     """
+
+    _last_channel: LastChannel = field(default="alpha", init=False, repr=False)
+    _bits: int | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.type is not None:
@@ -47,7 +52,34 @@ class Convert(ConvertOptions, Step):
     def change(self, source: Spec) -> Change | None:
         """What becomes of such pixels, unless disparities are recoded. None if they stay as they are."""
         asked: Any = self.channels, self.background, self.type, self.from_range
-        return change_for(source.channels, source.dtype, *asked)
+        return change_for(source.channels, source.dtype, *asked, self._last_channel, self._bits)
+
+    @property
+    def takes_ids(self) -> bool | None:
+        return (
+            False
+            if self.recodes or self.channels or self.background or self.type or self.from_range
+            else None
+        )
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        if (tags.last_channel, tags.bits) == (self._last_channel, self._bits):
+            return self
+        step = copy.copy(self)
+        object.__setattr__(step, "_last_channel", tags.last_channel)
+        object.__setattr__(step, "_bits", tags.bits)
+        return step
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        if self.recodes:
+            return Tags(geo=tags.geo)
+        if (change := self.change(source)) is None:
+            return tags
+        if change.maps or change.dtype != source.dtype:
+            tags = tags._replace(nodata=None, bits=None)
+        if change.channels % 2 or source.channels % 2:
+            tags = tags._replace(last_channel="alpha")
+        return tags._replace(palette=None)
 
     @property
     def target(self) -> Encoding:

@@ -24,6 +24,7 @@ class CropOptions(Options):
         syntax=Syntax(_place, f"{', '.join(PLACES)} or X,Y"),
     )
     fill: Fill | None = fill_option("What lies outside the image: one value, or R,G,B. Default: 0.")
+    labels: bool = option(False, "Keep a palette image's ids and palette, not its colours.")
 
 
 COMMAND = Command(

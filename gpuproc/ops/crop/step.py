@@ -1,11 +1,14 @@
 """A window of each image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Spec
+from gpuproc.core.tags import Tags
 from gpuproc.ops.crop.options import PLACES, CropOptions
+from gpuproc.ops.holes import tagged_nodata
 from gpuproc.ops.shared_options import checked_fill, checked_pair
 from gpuproc.ops.window import Axis, Cutting, Window, check_pixels, fill_pixel
 
@@ -50,6 +53,19 @@ class Crop(CropOptions, Cutting):
         if self.window(source).has_border:
             fill_pixel(self.fill, source)
         return [Spec(*self.size, source.channels, source.dtype)]
+
+    @property
+    def takes_ids(self) -> bool | None:
+        return self.labels or None
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        """A corner given as numbers still needs --fill to leave the image, since that may be a mistake."""
+        nodata = tagged_nodata(tags, source.dtype)
+        is_wanted = nodata is not None and self.fill is None and isinstance(self.at, str)
+        return replace(self, fill=nodata) if is_wanted else self
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        return tags
 
     def cpu_seconds(self, source: Spec) -> float:
         return super().cpu_seconds(self.outputs(source)[0]) / 10

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Array, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.ops.base import NUMBA_START_SECONDS, Step
 from gpuproc.ops.elements import check_element_type
 from gpuproc.ops.filter.options import FilterOptions
@@ -94,6 +95,11 @@ class Filter(FilterOptions, Step):
         if max(source.width * source.channels, source.height) > _MAX_LINE:
             raise InputError(f"filter takes rows and columns of up to {_MAX_LINE:,} values; this is {source}")
         return [retyped(source, self.output_type(source.dtype))] * len(self.suffixes)
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        if self.reduce == "argmax":
+            return Tags(geo=tags.geo)
+        return tags._replace(palette=None, nodata=None, bits=None)
 
     def cpu_seconds(self, source: Spec) -> float:
         return NUMBA_START_SECONDS

@@ -1,15 +1,16 @@
 """Levels of a Gaussian pyramid."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
+from gpuproc.core.tags import Tags
 from gpuproc.ops.base import Reading, Step
 from gpuproc.ops.elements import as_element
-from gpuproc.ops.holes import checked_channels
+from gpuproc.ops.holes import checked_channels, tagged_nodata, tags_after_scaling
 from gpuproc.ops.pyrdown.options import PyrDownOptions
 from gpuproc.ops.shared_options import check_one_content
 from gpuproc.stereo.encoding import as_encoding
@@ -47,6 +48,24 @@ class PyrDown(PyrDownOptions, Step):
 
     def caution(self, path: str) -> str | None:
         return mistaken(path, as_disparities=self.encoding is not None)
+
+    @property
+    def takes_ids(self) -> bool:
+        return self.labels
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        if self.premultiply and tags.last_channel == "alpha":
+            return self
+        is_told = self.labels or self.nodata is not None or self.encoding is not None
+        nodata = self.nodata if is_told else tagged_nodata(tags, source.dtype)
+        return (
+            replace(self, nodata=nodata, premultiply=False)
+            if self.premultiply or nodata is not None
+            else self
+        )
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        return tags_after_scaling(tags, self.blends, self.nodata, self.encoding is not None)
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         checked_channels("pyrdown", source, self.encoding, self.nodata)

@@ -1,15 +1,16 @@
 """Images at another size."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Column, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.ops.base import Reading, Step
-from gpuproc.ops.holes import Holes, checked_channels, holes_of
+from gpuproc.ops.holes import Holes, checked_channels, holes_of, tagged_nodata, tags_after_scaling
 from gpuproc.ops.resize.options import ResizeOptions
 from gpuproc.ops.resize.sizes import fitted
 from gpuproc.ops.shared_options import Fill, check_one_content, checked_fill, checked_pair
@@ -20,6 +21,7 @@ from gpuproc.stereo.encoding import as_encoding
 SUPPORTS = {"bicubic": 4, "bilinear": 2, "box": 1, "lanczos": 6, "nearest": 0, "mode": 1}
 # The mode takes a pass over these pixels for each value among them.
 MOST_MODE_PIXELS = 1 << 16
+_OVERSHOOTING = ("bicubic", "lanczos")
 _SIZE_OPTIONS = ("size", "shorter", "longer", "factor")
 
 
@@ -40,7 +42,7 @@ class Resize(ResizeOptions, Step):
         check_one_content(labels=self.labels, nodata=self.nodata is not None, encoding=is_disparity)
         if self.labels and self.blends:
             raise UsageError(f"--filter {self.filter} would blend the ids of --labels: use nearest or mode")
-        if (is_disparity or self.nodata is not None) and self.filter in ("bicubic", "lanczos"):
+        if (is_disparity or self.nodata is not None) and self.filter in _OVERSHOOTING:
             raise UsageError(
                 f"--filter {self.filter} has negative weights, which go wrong beside the holes of"
                 f" {'a disparity map' if is_disparity else '--nodata'}: use bilinear, box, nearest or mode"
@@ -92,6 +94,25 @@ class Resize(ResizeOptions, Step):
             fill_pixel(self.border(source.dtype), made)
         return [made]
 
+    @property
+    def takes_ids(self) -> bool:
+        return self.labels
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        step = self if tags.last_channel == "alpha" else replace(self, no_alpha=True)
+        nodata = tagged_nodata(tags, source.dtype)
+        if nodata is None or self.labels or self.nodata is not None or self.encoding is not None:
+            return step
+        if self.filter in _OVERSHOOTING:
+            raise InputError(
+                f"it has the no-data value {nodata:g}, beside which --filter {self.filter} goes wrong:"
+                " use bilinear, box, nearest or mode"
+            )
+        return replace(step, nodata=nodata)
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        return tags_after_scaling(tags, self.blends, self.nodata, self.encoding is not None)
+
     def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
         if source is not None:
             x, y, _ = self.window(source)
@@ -137,3 +158,8 @@ class CutResize(Resize):
 
     def border(self, dtype: np.dtype[Any]) -> Fill | None:
         return self.cutting.fill
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        step = super().for_tags(tags, source)
+        cutting = self.cutting.for_tags(step.tags_after(tags, source), source)
+        return step if cutting is self.cutting else replace(step, cutting=cutting)

@@ -33,6 +33,7 @@ class StatsOptions(Options):
         "What the bins cover, both ends included. Default: all that the type holds; 0:1 for floats."
     )
     encoding: "Encoding | str | None" = encoding_option()
+    labels: bool = option(False, "Measure a palette image's ids, not its colours.")
 
 
 @dataclass
@@ -48,7 +49,7 @@ COMMAND = Command(
     Each channel of each image has its own result, over its finite values. --summary pools the pixels of the
     whole batch, which gives the numbers to normalise a training set with.
     """,
-    examples=("train/ -r --summary", "labels/ -r --histogram 256 --ignore 255 --summary --json"),
+    examples=("train/ -r --summary", "labels/ -r --labels --histogram 256 --ignore 255 --summary --json"),
     extras=_Extras,
     writes=False,
 )

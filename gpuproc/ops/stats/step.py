@@ -1,18 +1,21 @@
 """The count, extremes, mean, standard deviation and histogram of each channel."""
 
+import copy
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.ops.base import Facts, Reading, Step
 from gpuproc.ops.counted import Counted, counted_values, decoded
 from gpuproc.ops.elements import as_range, check_element_type, whole_range
+from gpuproc.ops.holes import tagged_nodata
 from gpuproc.ops.mask import check_mask
 from gpuproc.ops.printing import Single
 from gpuproc.ops.stats.findings import BatchStats, Bins, ChannelStats, ImageStats
@@ -69,6 +72,19 @@ class Stats(StatsOptions, Step):
             check_element_type("stats", source)
         check_mask(companion, self.mask_value, source)
         return []
+
+    @property
+    def takes_ids(self) -> bool:
+        return self.labels
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        nodata = tagged_nodata(tags, source.dtype)
+        if nodata is None or self.ignore is not None or self._encoding:
+            return self
+        # A copy, since making one anew would list the masks again.
+        step = copy.copy(self)
+        object.__setattr__(step, "ignore", nodata)
+        return step
 
     def summary(self) -> BatchStats:
         return BatchStats()

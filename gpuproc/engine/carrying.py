@@ -1,0 +1,39 @@
+"""What an input's tags become on the way to its outputs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuproc.codecs.base import Format
+from gpuproc.core.spec import Spec
+from gpuproc.core.tags import Tags
+from gpuproc.ops.base import PixelMap, Step, overrides
+
+
+class Carried(NamedTuple):
+    """The tags of each output, and notices of what their format cannot hold."""
+
+    tags: tuple[Tags, ...]
+    losses: tuple[str, ...]
+
+
+def carry(
+    given: Tags, steps: Sequence[tuple[Step, Spec, list[Spec]]], format: Format, outputs: list[Spec]
+) -> Carried:
+    """Each step comes with its input and its outputs."""
+    each = [given]
+    for step, source, made in steps:
+        tags = step.tags_after(each[0], source)
+        if not tags.geo:
+            each = [tags] * len(made)
+        elif overrides(step, "maps") or all(_same_sides(source, spec) for spec in made):
+            each = [tags if moves == PixelMap() else tags.moved(*moves) for moves in step.maps(source)]
+        else:
+            each = [tags._replace(geo=None)] * len(made)
+    # What a step has added, such as the value of --nodata, is no loss.
+    inherited = Tags._make(None if old is None else new for old, new in zip(given, each[0], strict=True))
+    losses = [f"{format.label} outputs do not keep the {what}" for what in format.lost(inherited, outputs[0])]
+    return Carried(tuple(each), tuple(losses))
+
+
+def _same_sides(first: Spec, second: Spec) -> bool:
+    return (first.width, first.height) == (second.width, second.height)

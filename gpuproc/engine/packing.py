@@ -15,7 +15,7 @@ from gpuproc.engine.running import Notice, open_engine
 from gpuproc.engine.settings import Settings
 from gpuproc.io.hidden import hidden_name, remove_folder
 from gpuproc.io.jobs import Jobs
-from gpuproc.io.output_folders import prepare_output_folders
+from gpuproc.io.output_folders import are_new, prepare_output_folders
 from gpuproc.io.packs import Pack, PackedJobs
 from gpuproc.io.writing import GrowingFile, check_existing
 from gpuproc.ops.base import Step
@@ -34,6 +34,7 @@ def open_run(
     prepare_output_folders(jobs)
     with contextlib.ExitStack() as stack:
         if not (isinstance(jobs, PackedJobs) and jobs.packs):
+            settings = replace(settings, folders_are_new=are_new(jobs.output_folders()))
             yield stack.enter_context(open_engine(steps, settings, jobs, cluster, notice))
             return
         for message in jobs.notices():

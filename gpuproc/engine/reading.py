@@ -32,6 +32,8 @@ class Reading(ABC):
             self._recipe.settings,
             self._recipe.suffixes,
         )
+        # Looking for an output waits on its folder's lock. Naming it finds one that has appeared since.
+        looks = not (settings.folders_are_new and settings.existing == "fail")
         for index, job in enumerate(order.jobs, order.start):
             if not self._desk.begin(index):
                 break
@@ -39,7 +41,7 @@ class Reading(ABC):
             try:
                 if index in order.ours:
                     existing = "skip" if existing == "fail" else existing
-                elif paths and check_existing(paths, existing):
+                elif looks and paths and check_existing(paths, existing):
                     reply.finish(index, SKIPPED)
                     reply.taken += 1
                     continue

@@ -17,6 +17,7 @@ class Settings:
     """None leaves the choice to the engine. Outputs that are bound for archives go to the `spool_folder`.
 
     `keeps_types` says that nobody has asked for a file type, so that each output has its input's.
+    `folders_are_new` says that no output folder was there when the run began.
     """
 
     device: str | None = None
@@ -34,6 +35,7 @@ class Settings:
     orient: bool = True
     strict: bool = False
     keeps_types: bool = False
+    folders_are_new: bool = False
     spool_folder: str | None = None
 
     @property

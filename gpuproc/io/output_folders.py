@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from functools import cache
 
 from gpuproc.core.errors import FatalError
@@ -29,6 +30,10 @@ def prepare_output_folders(jobs: Jobs) -> None:
         sweep(folder)
     for folder in one_a_device.values():
         check_file_system(folder)
+
+
+def are_new(folders: Iterable[str]) -> bool:
+    return not any(os.path.lexists(folder or ".") for folder in folders)
 
 
 def _nearest_existing(folder: str) -> str:

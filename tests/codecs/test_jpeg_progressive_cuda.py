@@ -160,10 +160,10 @@ def test_files_that_would_hold_up_their_batch_stay_on_the_host():
             scripts.describe(file)
 
 
-def test_a_mutant_is_rejected_or_gets_the_hosts_pixels(emulated_gpu):
+def test_a_mutant_is_rejected_or_gets_the_hosts_pixels(gpu):
     rng = np.random.default_rng(3)
     seeds = [jpeg(photo(17, 24), 90, each, n, progressive=1) for each in (0x111111, 0x221111) for n in (0, 2)]
     seeds += [scripted(rng, 9, 17, each, most_bits=1, most_bands=2) for each in LUMA_SAMPLINGS]
     seeds += [scripted(rng, 8, 24, None, most_bits=2, restarts=[n]) for n in (0, 0, 0, 2)]
     seeds.append(jpeg(photo(40, 56)[..., 1], 60, progressive=1))
-    check_mutants(emulated_gpu, seeds, 400)
+    check_mutants(gpu, seeds, 400)

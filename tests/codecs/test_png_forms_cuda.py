@@ -188,9 +188,9 @@ def or_none(read, file):
         return None
 
 
-def test_mutated_forms_get_the_hosts_verdict(emulated_gpu):
+def test_mutated_forms_get_the_hosts_verdict(gpu):
     rng = random.Random(int(os.environ.get("GPUPROC_FUZZ_SEED", 7)))
-    verdicts, stream = Counter(), emulated_gpu.new_stream()
+    verdicts, stream = Counter(), gpu.new_stream()
     for _ in range(0, int(os.environ.get("GPUPROC_FUZZ_CASES", 400)), 50):
         files = []
         while len(files) < 50:
@@ -198,7 +198,7 @@ def test_mutated_forms_get_the_hosts_verdict(emulated_gpu):
             if or_none(partial(header_of, strict=True), file := mutant(rng)):
                 files.append(file)
         # A lane keeps its memory, and the emulator slows down with each piece that is kept.
-        lane = Lane(emulated_gpu, stream)
+        lane = Lane(gpu, stream)
         for file, found in zip(files, decode(lane, files), strict=True):
             expected = or_none(decoded, file)
             if found is None:

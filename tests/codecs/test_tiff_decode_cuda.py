@@ -289,14 +289,14 @@ def mutated_case(rng, seeds):
             return file, header
 
 
-def test_mutated_files_are_rejected_or_get_the_hosts_pixels(emulated_gpu):
+def test_mutated_files_are_rejected_or_get_the_hosts_pixels(gpu):
     rng = np.random.default_rng(int(os.environ.get("GPUPROC_FUZZ_SEED", 6)))
-    seeds, verdicts, stream = fuzz_seeds(rng), set(), emulated_gpu.new_stream()
+    seeds, verdicts, stream = fuzz_seeds(rng), set(), gpu.new_stream()
     # The emulator looks through all its allocations at each copy, so larger batches would be slower.
     for _ in range(0, int(os.environ.get("GPUPROC_FUZZ_CASES", 400)), 25):
         files, headers = zip(*(mutated_case(rng, seeds) for _ in range(25)), strict=True)
-        found = decode_on_gpu(Lane(emulated_gpu, stream), TiffDecoder(), files, headers)
-        emulated_gpu.release_pooled(stream)
+        found = decode_on_gpu(Lane(gpu, stream), TiffDecoder(), files, headers)
+        gpu.release_pooled(stream)
         for file, header, pixels in zip(files, headers, found, strict=True):
             verdicts.add(pixels is None)
             if pixels is not None:

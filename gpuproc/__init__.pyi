@@ -8,9 +8,12 @@ from gpuproc.core.errors import (
     UsageError as UsageError,
 )
 from gpuproc.cuda.image import DeviceImage as DeviceImage
+from gpuproc.engine.batches import batches as batches
 from gpuproc.engine.load import load as load
 from gpuproc.engine.results import Result as Result
 from gpuproc.engine.run import run as run
+from gpuproc.ops.augment.crop import RandomResizedCrop as RandomResizedCrop
+from gpuproc.ops.augment.flip import RandomFlip as RandomFlip
 from gpuproc.ops.summary import summarize as summarize
 from gpuproc.stereo.calibration import (
     Calibration as Calibration,

@@ -8,14 +8,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda import probe
+from gpuproc.cuda.exporting import Exported
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
-from gpuproc.cuda.sharing import SharedMemory, owner_of
+from gpuproc.cuda.sharing import SharedMemory
 from gpuproc.cuda.tables import Images
 
-_DLPACK_CUDA = 2
 
-
-class DeviceImage:
+class DeviceImage(Exported):
     """A 2-D image on a GPU, of 1 to 4 channels, with rows `pitch` bytes apart.
 
     `cupy.asarray(image)` and `torch.from_dlpack(image)` share its pixels.
@@ -25,7 +24,7 @@ class DeviceImage:
     (240, 320, 3)
     """
 
-    __slots__ = ("_memory", "pitch", "ptr", "spec")
+    __slots__ = ("pitch", "spec")
 
     def __init__(
         self,
@@ -131,39 +130,9 @@ class DeviceImage:
     def __repr__(self) -> str:
         return f"<DeviceImage {self.spec} on cuda:{self._memory.gpu.index}>"
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        raise TypeError("a DeviceImage is not copied to the host implicitly; call .to_host()")
-
     @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        with self._memory.gpu.activated():
-            self._on(None)
-            return self._as_cupy().__cuda_array_interface__
-
-    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
-        gpu = self._memory.gpu
-        with gpu.activated():
-            if stream != -1:
-                # DLPack spells the legacy default stream None or 1; CUDA also takes 0.
-                handle = 0 if stream is None or stream == 1 else stream
-                self._on(owner_of(handle, gpu))
-            return self._as_cupy().__dlpack__(stream=-1, **options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CUDA, self._memory.gpu.index
-
-    def _as_cupy(self) -> Any:
-        import cupy
-
-        memory = cupy.cuda.UnownedMemory(
-            self.ptr, self.pitch * self.height, self._memory, self._memory.gpu.index
-        )
-        strides = (self.pitch, self.spec.pixel_bytes, self.dtype.itemsize)[: len(self.shape)]
-        return cupy.ndarray(self.shape, self.dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
-
-    def _on(self, stream: Any) -> Stream:
-        """The given or current stream, ordered after the work that made the pixels."""
-        return self._memory.lend_to(self._memory.gpu.current_stream() if stream is None else stream)
+    def _strides(self) -> tuple[int, ...]:
+        return (self.pitch, self.spec.pixel_bytes, self.dtype.itemsize)[: len(self.shape)]
 
     def _copy_on(self, stream: Stream) -> "DeviceImage":
         spec, gpu = self.spec, self._memory.gpu

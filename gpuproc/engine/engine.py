@@ -12,6 +12,7 @@ from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
 from gpuproc.engine.chain import check_chain, shortened
 from gpuproc.engine.forecast import is_sooner_on_cpu
+from gpuproc.engine.handover import HandOver, hand_over
 from gpuproc.engine.lanes import Lanes
 from gpuproc.engine.ledger import Ledger
 from gpuproc.engine.messages import Recipe, Terms
@@ -65,13 +66,13 @@ class Engine:
             is_small = on_gpu and kind == "auto" and self._is_too_small_for_cuda()
             # The workers start while CUDA does.
             self._plant = self._new_plant(on_gpu and not is_small)
-            self._gpu, self.fallback = probe.choose_device("cpu" if is_small else settings.device)
+            self.gpu, self.fallback = probe.choose_device("cpu" if is_small else settings.device)
             self._add_lanes()
         except BaseException:
             self.close()
             raise
         on_cpu = "cpu (quicker than starting CUDA)" if is_small else "cpu"
-        self.device = on_cpu if self._gpu is None else f"cuda:{self._gpu.index} ({self._gpu.name})"
+        self.device = on_cpu if self.gpu is None else f"cuda:{self.gpu.index} ({self.gpu.name})"
 
     def __enter__(self) -> Self:
         return self
@@ -90,14 +91,17 @@ class Engine:
         self._resources.close()
         atexit.unregister(self.close)
 
-    def run(self, jobs: Jobs, first: int = 0, ours: Collection[int] = ()) -> Generator[Results, None, None]:
+    def run(
+        self, jobs: Jobs, first: int = 0, ours: Collection[int] = (), hand_over: HandOver = hand_over
+    ) -> Generator[Results, None, None]:
         """Closing the generator stops the run. Under `fail_fast` it ends with the files already begun.
 
         `first` numbers the first job in the summary. An earlier attempt may have written the jobs in `ours`.
+        On the GPU, `hand_over` takes the images that are not written.
         """
         if not self._end_run():
             self._resources.close()
-            self._plant = self._new_plant(on_gpu=self._gpu is not None)
+            self._plant = self._new_plant(on_gpu=self.gpu is not None)
             self._add_lanes()
         plant, lanes = self._plant, self._plant.lanes
         keeps_images = self._keeps_images(jobs)
@@ -105,6 +109,7 @@ class Engine:
             lanes.budget if lanes else None, self._memory, len(jobs) / plant.pool.count, keeps_images, first
         )
         if lanes:
+            lanes.hand_over = hand_over
             terms = terms._replace(residents=lanes.residents.for_run(self.stats))
         kept_budget = min(lanes.kept_budget if lanes else plant.host_budget // 2, KEPT_BYTES) or 1
         ledger = Ledger(jobs, self._recipe, self.stats, kept_budget * keeps_images)
@@ -177,10 +182,10 @@ class Engine:
 
     def _add_lanes(self) -> None:
         plant = self._plant
-        if self._gpu is None:
+        if self.gpu is None:
             plant.host_budget = self._recipe.settings.memory or plant.host_budget
         else:
-            plant.lanes = Lanes(self._gpu, self._recipe, plant.inbound, plant.outbound)
+            plant.lanes = Lanes(self.gpu, self._recipe, plant.inbound, plant.outbound)
             self._resources.callback(plant.lanes.close)
         # First, so that they end while the memory is given back.
         self._resources.callback(plant.pool.dismiss)

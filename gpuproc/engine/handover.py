@@ -1,5 +1,6 @@
 """A batch's images as copies that the caller keeps."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,8 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.batch import Batch
 from gpuproc.engine.messages import Reply, read_notes
+
+HandOver = Callable[[Batch, Reply], None]
 
 
 @cache

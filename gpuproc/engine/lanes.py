@@ -13,7 +13,7 @@ from gpuproc.cuda.gpu import Gpu, Stream
 from gpuproc.cuda.lane import Lane
 from gpuproc.engine.batch import Batch
 from gpuproc.engine.delivery import Delivery
-from gpuproc.engine.handover import hand_over, handover_stream
+from gpuproc.engine.handover import HandOver, hand_over, handover_stream
 from gpuproc.engine.messages import Parcel, Recipe, Region, Reply, Terms, Write
 from gpuproc.engine.reading_gpu import too_large
 from gpuproc.engine.residents import Residents
@@ -73,6 +73,8 @@ class Lanes:
         self._changed = threading.Condition()
         self._turn_to_gather = threading.Lock()
         self._is_open = self._expects_more = False
+        # What becomes of a batch whose images are for the caller.
+        self.hand_over: HandOver = hand_over
         # Lowered whenever memory runs out.
         self._most_lane_bytes = USEFUL_BYTES // LANES
 
@@ -169,7 +171,7 @@ class Lanes:
                 batch.compute(self._recipe.steps)
                 delivery = None
                 if self._terms.keeps_images:
-                    hand_over(batch, reply)
+                    self.hand_over(batch, reply)
                 else:
                     delivery = Delivery(batch, ENCODERS, self._recipe.settings.write_options)
             except Exception as error:

@@ -1,0 +1,1 @@
+"""Random steps, for training. They have no command."""

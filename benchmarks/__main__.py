@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from benchmarks import endings, isolated, jobs, load, memory, million, rates, score, soak, startup
+from benchmarks import batches, endings, isolated, jobs, load, memory, million, rates, score, soak, startup
 from benchmarks.bench import Bench
 from benchmarks.catalogue import JOBS
 from benchmarks.files import CORES, delete
@@ -22,6 +22,7 @@ from benchmarks.store import Store
 PARTS = {
     "jobs": jobs.SECTION,
     "load": load.SECTION,
+    "batches": batches.SECTION,
     "startup": startup.SECTION,
     "memory": memory.SECTION,
     "rates": rates.COUNTS,

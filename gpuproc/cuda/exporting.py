@@ -55,9 +55,10 @@ class Exported:
     def _as_cupy(self) -> Any:
         import cupy
 
-        owner = self._memory
-        memory = cupy.cuda.UnownedMemory(self.ptr, owner.buffer.nbytes, owner, owner.gpu.index)
-        return cupy.ndarray(self.shape, self.dtype, cupy.cuda.MemoryPointer(memory, 0), self._strides)
+        owner, strides = self._memory, self._strides
+        nbytes = owner.buffer.nbytes if strides is None else strides[0] * self.shape[0]
+        memory = cupy.cuda.UnownedMemory(self.ptr, nbytes, owner, owner.gpu.index)
+        return cupy.ndarray(self.shape, self.dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 
     def _on(self, stream: Any) -> Stream:
         """The given or current stream, ordered after the work that made the values."""

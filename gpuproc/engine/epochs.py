@@ -1,9 +1,12 @@
 """The passes of `batches` over its files, all on one engine."""
 
 import contextlib
+import sys
+import traceback
 import warnings
 import weakref
 from collections.abc import Generator, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -161,4 +164,7 @@ class Epochs:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    """At the caller's own line, however many generators lie between."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = takewhile(lambda module: module.startswith("gpuproc."), modules)
+    warnings.warn(message, RuntimeWarning, stacklevel=len(list(ours)) + 1)

@@ -148,6 +148,16 @@ def test_leaving_a_loop_gives_the_memory_back(tmp_path, emulated_gpu):
         gc.enable()
 
 
+def test_an_epoch_that_is_left_early_does_not_disturb_the_next(tmp_path, device, monkeypatch):
+    monkeypatch.setattr(engine, "KEPT_BYTES", 20_000)
+    paths = write(tmp_path, 80)
+    with gpuproc.batches(paths, (), 4, dtype="uint8", layout="nhwc", shuffle=True, device=device) as loader:
+        early = [next(iter(loader)) for _ in range(3)]
+        whole = list(loader)
+    assert sorted(flat(whole)) == list(range(80))
+    assert all(np.array_equal(host(batch), pixels(paths, batch.indices)) for batch in early + whole)
+
+
 def test_a_pass_that_was_overtaken_says_so(tmp_path, device):
     loader = gpuproc.batches(write(tmp_path, 6), batch_size=2, device=device)
     for ending in (lambda: flat(loader)), loader.close:
@@ -190,6 +200,7 @@ def test_skipped_files_are_reported_once_and_batches_stay_full(tmp_path, device)
     assert indices == [[1, 2, 3], [4, 6, 7], [8]]
     assert np.array_equal(images, pixels(paths, [1, 2, 3, 4, 6, 7, 8]))
     assert list(loader.skipped) == [paths[0], paths[5]]
+    assert {each.filename for each in said} == {__file__}
     assert [str(each.message) for each in said] == [": ".join(each) for each in loader.skipped.items()]
 
 

@@ -45,6 +45,12 @@ SIGNATURES = {
     f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420', pack=None,"
     f" {READING}",
     "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}, {READING}",
+    "batches": "paths, steps=(), batch_size=256, mean=None, std=None, dtype='float32', layout='nchw',"
+    " shuffle=False, seed=0, *, epoch=0, rank=0, world_size=1, drop_last=False, on_error='raise',"
+    f" recursive=False, include=(), {RESOURCES}, {READING}",
+    "RandomResizedCrop": "size, scale=(0.08, 1.0), ratio=(0.75, 1.3333333333333333), filter='bilinear',"
+    " labels=False",
+    "RandomFlip": "p=0.5",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None, labels=False,"
     " nodata=None, premultiply=False",
     "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
@@ -88,6 +88,10 @@ def batches(
     memory: int | None = None,
     codec: str = "auto",
     max_pixels: int = MAX_PIXELS,
+    frame: int | Literal["all"] | None = None,
+    bands: Sequence[int] | None = None,
+    orient: bool = True,
+    strict: bool = False,
 ) -> Batches:
     """A loader of files, folders, archives or globs, whose `steps` must make all the images alike.
 
@@ -114,11 +118,15 @@ def batches(
         _whole("epoch", epoch, 0),
         _whole("rank", rank, 0, world_size - 1),
     )
-    settings = Settings(device, workers, memory, codec, max_pixels)
+    settings = Settings(
+        device, workers, memory, codec, max_pixels, frame=frame, bands=bands, orient=orient, strict=strict
+    )
     for step in chain:
         step.check_limit(max_pixels)
-    found = plan(paths, chain, None, recursive=recursive, include=include, keep_repeats=True)
-    jobs = Jobs(tuple(found.paths), tuple(found.relatives), None, found.members)
+    found = plan(
+        paths, chain, None, recursive=recursive, include=include, keep_repeats=True, all_frames=frame == "all"
+    )
+    jobs = Jobs(tuple(found.paths), tuple(found.relatives), None, found.members, found.frames)
     sampler = Sampler(len(jobs), bool(shuffle), seed, rank, world_size, bool(drop_last))
     if drop_last and sampler.share < batch_size:
         raise UsageError(f"drop_last leaves no batch of {batch_size:,}: a rank has {sampler.share:,} file(s)")

@@ -144,9 +144,9 @@ class Epochs:
         for place, details in sorted(results.details.items()):
             path = results.jobs.paths[place]
             if details.error and not self._skips:
-                return place, InputError(f"{path}: {details.error}")
+                return place, details.error.error.about(path)
             if details.error and path not in self.skipped:
-                self.skipped[path] = details.error
+                self.skipped[path] = str(details.error)
                 _warn(f"{path}: {details.error}")
             for warning in details.warnings:
                 _warn(f"{path}: {warning}")

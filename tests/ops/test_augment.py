@@ -157,3 +157,20 @@ def test_masks_stay_aligned_with_their_images(tmp_path):
 def test_options_that_cannot_work(make, message):
     with pytest.raises(gpuproc.UsageError, match=message):
         make()
+
+
+def test_a_palette_mask_gives_its_ids_in_the_boxes_of_its_image(device, tmp_path):
+    ids = np.random.default_rng(0).choice(np.array([0, 7, 15, 255], np.uint8), (40, 60))
+    mask = Image.fromarray(ids)
+    mask.save(tmp_path / "grey.png")
+    mask.putpalette(list(range(256)) * 3)
+    mask.save(tmp_path / "palette.png")
+
+    def drawn(name, **options):
+        steps = gpuproc.RandomResizedCrop(16, **options), gpuproc.RandomFlip()
+        (batch,) = gpuproc.batches([tmp_path / name] * 8, steps, dtype="uint8", device=device)
+        return batch.images if device == "cpu" else batch.images.to_host()
+
+    made = drawn("palette.png", labels=True)
+    assert set(np.unique(made)) == {0, 7, 15, 255}
+    np.testing.assert_array_equal(made, drawn("grey.png", filter="nearest"))

@@ -1,15 +1,16 @@
 """A random box of each image, at one size."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from math import sqrt
 from numbers import Integral, Real
 from struct import Struct
-from typing import Any
+from typing import Any, Self
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.augment.draws import UNIT, RandomStep
 from gpuproc.ops.augment.flip import RandomFlip
@@ -27,13 +28,14 @@ class RandomResizedCrop(RandomStep):
     """Cut out a random box and scale it to `size`, which is (width, height) or the side of a square.
 
     As in torchvision, the box's share of the area is drawn from `scale`, and its width over its height from
-    `ratio`. `filter` is one of Resize's: give "nearest" for labels.
+    `ratio`. `filter` is one of Resize's. `labels` makes it "nearest", and keeps a palette image's ids.
     """
 
     size: int | tuple[int, int]
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     filter: str = "bilinear"
+    labels: bool = False
 
     _name, _layout = b"crop", Struct(f"<{2 * _ATTEMPTS + 2}I")
     # The RandomFlip that came next, if its work is taken over.
@@ -53,7 +55,9 @@ class RandomResizedCrop(RandomStep):
     @cached_property
     def _whole(self) -> Resize:
         """The resize of the largest box. On the GPU it takes every box from the operands."""
-        return Resize(self._sides, "stretch", filter=self.filter)
+        return Resize(
+            self._sides, "stretch", filter="nearest" if self.labels else self.filter, labels=self.labels
+        )
 
     @cached_property
     def _sides(self) -> tuple[int, int]:
@@ -62,6 +66,17 @@ class RandomResizedCrop(RandomStep):
     @property
     def blends(self) -> bool:
         return self._whole.blends
+
+    @property
+    def takes_ids(self) -> bool:
+        return self.labels
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        whole = self._whole.for_tags(tags, source)
+        return self if whole is self._whole else self._with(_whole=whole)
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        return self._whole.tags_after(tags, source)._replace(geo=None)
 
     def joined(self, later: Step) -> Step | None:
         return self._with(_flip=later) if type(later) is RandomFlip else None
@@ -128,9 +143,9 @@ class _Drawn(Step):
         return self.crop.window(self.position, source).values
 
     def cpu(self, image: Array, companion: Array | None = None, *further: Array) -> Outcome:
-        crop = self.crop
-        given = crop.window(self.position, Spec.of(image))
-        return _ResizeOfWindow(crop._sides, "stretch", filter=crop.filter, given=given).cpu(image)
+        whole, given = self.crop._whole, self.crop.window(self.position, Spec.of(image))
+        options = {each.name: getattr(whole, each.name) for each in fields(whole)}
+        return _ResizeOfWindow(**options, given=given).cpu(image)
 
 
 @dataclass(frozen=True)

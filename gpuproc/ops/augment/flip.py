@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.rearrange import View, rearrange
 from gpuproc.ops.augment.draws import UNIT, RandomStep
@@ -48,6 +49,13 @@ class RandomFlip(RandomStep):
 
     def mirrors(self, position: int) -> bool:
         return self.draws(position)[0] * UNIT < self.p
+
+    @property
+    def takes_ids(self) -> None:
+        return None
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        return tags._replace(geo=None)
 
     def for_position(self, position: int) -> Step:
         return _FLIPS[self.mirrors(position)]

@@ -13,6 +13,7 @@ from gpuproc.cli.group import gpuproc as command_line
 from tests.cli.runner import records, run_cli, succeed
 
 RESOURCES = "device=None, workers=None, memory=None, codec='auto', max_pixels=268435456"
+CAMERA = ", calib=None, cameras=None, doffs=None"
 SIGNATURES = {
     "pyrdown": "image, levels=1, border='reflect101', *, border_value=0, encoding=None, device=None,"
     " labels=False, nodata=None, premultiply=False",
@@ -44,10 +45,10 @@ SIGNATURES = {
     f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420', pack=None",
     "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None, labels=False,"
-    " nodata=None, premultiply=False",
+    " nodata=None, premultiply=False" + CAMERA,
     "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"
-    " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None",
-    "Crop": "size, at='center', fill=None",
+    " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None" + CAMERA,
+    "Crop": "size, at='center', fill=None" + CAMERA,
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None, mask_value=None",
     "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None",
     "Reproject": "calibration, cameras=None, encoding=None, form='cloud', homogeneous=False, color=None,"
@@ -73,13 +74,15 @@ BATCH = (
 )
 WRITING = BATCH + " -o --output --format --quality --subsampling --name --pack --overwrite --skip-existing"
 DISPARITY = " --encoding --scale --invalid"
+CALIB = " --calib --cameras --doffs"
 FLAGS = {
     "pyrdown": "--levels --all-levels --border --border-value --labels --nodata --premultiply"
+    + CALIB
     + DISPARITY
     + WRITING,
     "resize": "--size --fit --shorter --longer --factor --filter --no-enlarge --fill --no-alpha --labels"
-    " --nodata" + DISPARITY + WRITING,
-    "crop": "--size --at --fill" + WRITING,
+    " --nodata" + CALIB + DISPARITY + WRITING,
+    "crop": "--size --at --fill" + CALIB + WRITING,
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
     "stats": "--mask --mask-value --ignore --histogram --range --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"

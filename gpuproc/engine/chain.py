@@ -1,12 +1,13 @@
 """Rules for a sequence of steps."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
+from gpuproc.engine.side_outputs import side_output_of
 from gpuproc.ops.base import Step
 from gpuproc.stereo.encoding import as_encoding, is_ambiguous
 
@@ -22,26 +23,27 @@ def check_chain(steps: Sequence[Step]) -> None:
     for position, step in enumerate(steps):
         step.check_after(steps[:position])
         _check_holes_are_known(step, steps[:position])
-        _check_values_follow_width(step, steps[:position])
         if position == len(steps) - 1:
             break
-        name = type(step).__name__.lower()
+        name = step.name
         if not step.suffixes:
             raise UsageError(f"{name} makes no image, so it must be the last step")
         if len(step.suffixes) > 1:
             raise UsageError(f"this {name} makes several images of each input, so it must be the last step")
         if step.extension == ".ply":
             raise UsageError(f"this {name} makes a point cloud, so it must be the last step")
+    _check_values_follow_width(steps)
+    side_output_of(steps)
 
 
 def shortened(steps: Sequence[Step]) -> tuple[Step, ...]:
-    """The chain, with neighbours joined where they know how."""
+    """The chain, with neighbours joined where they know how, and each step told what comes before it."""
     chain: list[Step] = []
     for step in steps:
         if chain and (both := chain[-1].joined(step)) is not None:
             chain[-1] = both
         else:
-            chain.append(step)
+            chain.append(step.after(chain))
     return tuple(chain)
 
 
@@ -68,7 +70,7 @@ def _check_holes_are_known(step: Step, earlier: Sequence[Step]) -> None:
         if before.reading is not None:
             return
         if before.blends:
-            name = type(before).__name__.lower()
+            name = before.name
             itself = f"to {name}, or " if _takes_encoding(before) else ""
             raise UsageError(
                 f"{name} would blend the stored values, holes and all, before they are decoded:"
@@ -76,19 +78,52 @@ def _check_holes_are_known(step: Step, earlier: Sequence[Step]) -> None:
             )
 
 
-def _check_values_follow_width(step: Step, earlier: Sequence[Step]) -> None:
-    """A disparity is a distance along a row, so a step that scales the rows must know to scale it too."""
-    if step.reading is None or step.reading.only_shows:
+def _check_values_follow_width(steps: Sequence[Step]) -> None:
+    for message, is_certain in _unscaled_values(steps):
+        if is_certain:
+            raise UsageError(message)
+
+
+def doubts(steps: Sequence[Step]) -> list[str]:
+    """The warnings for every file of a chain that is right only if its user has made up for a step."""
+    return list(dict.fromkeys(message for message, _ in _unscaled_values(steps)))
+
+
+def _unscaled_values(steps: Sequence[Step]) -> Iterator[tuple[str, bool]]:
+    """A disparity is a distance along a row, so a step that scales the rows must know to scale it too.
+
+    Gives what is amiss, and whether the result cannot be right. A step that makes lengths allows for it.
+    """
+    if any(step.reading and step.reading.makes_lengths for step in steps):
         return
-    if any(before.reading and before.reading.makes_lengths for before in earlier):
-        return
-    for before in earlier:
-        if before.reading is None and _scales_width(before):
-            name = type(before).__name__.lower()
-            raise UsageError(
-                f"{name} changes the width but not the values, so they are no longer the image's disparities:"
-                f" give --encoding or --scale to {name} (--encoding raw for floats)"
-            )
+    for position, step in enumerate(steps):
+        if step.reading is None or step.reading.only_shows:
+            continue
+        for before in steps[:position]:
+            if before.reading is None and getattr(before, "nodata", None) is None and _scales_width(before):
+                name = before.name
+                yield (
+                    f"{name} changes the width but not the values, so they are no longer the image's"
+                    f" disparities: give --encoding or --scale to {name} (--encoding raw for floats),"
+                    " or --nodata nan if they are depths",
+                    not (_keeps_floats(step) or any(map(_may_scale_values, steps))),
+                )
+
+
+def _keeps_floats(step: Step) -> bool:
+    """Such a step also serves to make floats of any grey image."""
+    plane = Spec(61, 37, 1, np.dtype(np.float32))
+    with contextlib.suppress(InputError):
+        return not _scales_width(step) and step.outputs(plane) == [plane]
+    return False
+
+
+def _may_scale_values(step: Step) -> bool:
+    """By a scale or by weights of the user's own."""
+    if step.reading is None:
+        return step.blends and not _takes_encoding(step)
+    given = step.reading.encoding, getattr(step, "to_encoding", None)
+    return any(each and each.name is None and each.scale != 1 for each in map(as_encoding, given))
 
 
 def _takes_encoding(step: Step) -> bool:
@@ -96,12 +131,9 @@ def _takes_encoding(step: Step) -> bool:
 
 
 def _scales_width(step: Step) -> bool:
-    """A step that only cuts changes the width too, but has no use for an encoding."""
-    if not _takes_encoding(step):
-        return False
     for width, height in (61, 37), (16001, 9001):
         with contextlib.suppress(InputError):
-            if step.outputs(Spec(width, height, 1, np.dtype(np.float32)))[0].width != width:
+            if any(abs(each.ax) != 1 for each in step.maps(Spec(width, height, 1, np.dtype(np.float32)))):
                 return True
     return False
 

@@ -7,6 +7,7 @@ from gpuproc.core.spec import Spec
 from gpuproc.engine.board import Desk
 from gpuproc.engine.messages import Recipe, Reply, Write, read_notes
 from gpuproc.engine.outlet import write_outputs
+from gpuproc.engine.side_outputs import side_files
 
 
 def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Reply) -> None:
@@ -19,16 +20,18 @@ def finish(order: Write, room: memoryview, recipe: Recipe, desk: Desk, reply: Re
     for row, index in enumerate(order.indices):
         if index >= limit or not desk.begin(index, nbytes):
             continue
-        path, paths, existing, tags, cautions, notices = notes[index]
+        path, paths, existing, tags, beside, cautions, notices = notes[index]
         try:
             facts = [*cautions, *[tallies.facts_of(row) for tallies in order.tallies]]
             if format is not None:
                 options = plain if tags == plain.tags else plain._replace(tags=tags)
                 files = []
-                for name, (encoder, channels, dtype, places) in zip(paths, outputs, strict=True):
+                for name, (encoder, channels, dtype, places) in zip(paths, outputs, strict=not beside):
                     offset, size, width, height = places[row]
                     spec = Spec(width, height, channels, dtype)
                     files.append((name, encoder.frame(room[offset : offset + size], spec, format, options)))
+                if beside:
+                    files += side_files(paths, beside)
                 desk.written[row] = True
                 write_outputs(index, files, existing, recipe, reply)
         except (InputError, MemoryError) as error:

@@ -128,7 +128,7 @@ class Parcel(NamedTuple):
 
 
 def read_notes(pickles: Iterable[bytes]) -> dict[int, tuple[Any, ...]]:
-    """For each file: its path, outputs, rule for existing ones, tags, cautions and notices."""
+    """For each file: its path, outputs, rule for existing ones, tags, side files, cautions and notices."""
     notes = {}
     for each in pickles:
         notes.update(pickle.loads(each))

@@ -13,6 +13,7 @@ from gpuproc.codecs.registry import READABLE
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array
 from gpuproc.engine.chain import check_chain, output_extension
+from gpuproc.engine.side_outputs import side_extension, side_output_of
 from gpuproc.io.archives import Archives
 from gpuproc.io.columns import Column, rows_of
 from gpuproc.io.guards import refuse_collisions, refuse_overwriting
@@ -62,6 +63,7 @@ def plan(
         check_chain(steps)
     if destination is not None and not steps[-1].suffixes:
         raise UsageError("the last step only measures, so there is nothing to write: leave the output out")
+    side = side_extension(steps, destination is not None)
     arguments = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     places, passed_over = Places(), passed_over or PassedOver()
     is_packed = destination is not None and destination.is_packed
@@ -85,6 +87,7 @@ def plan(
         Column((group.relative_folder, group.relative_names) for group in groups),
         Column((each.folder, each.names) for each in outputs) if outputs else None,
         archives.members(rows),
+        side,
     )
     if destination is not None and is_packed:
         jobs = _with_carried(jobs, rows, archives)
@@ -98,6 +101,7 @@ def plan(
             also_read, archives.paths, *(step.reads for step in steps), _side_inputs(jobs, steps)
         )
         outputs = [each for each in outputs if not each.inputs.is_refused]
+        outputs += [each.with_extension(side) for each in outputs if side]
         refuse_overwriting(
             [group for group in groups if group.rows is None], read, outputs, suffixes, also_written, places
         )
@@ -119,17 +123,19 @@ def _with_carried(jobs: Jobs, rows: Array, archives: Archives) -> Jobs:
         [*jobs.relatives, *names],
         [*(jobs.outputs or ()), *names],
         archives.members(np.concatenate([rows, carried])),
+        jobs.side,
     )
     # A file that is in no archive stays after the member before it.
     return together.take(np.concatenate([np.maximum.accumulate(rows), carried]).argsort(kind="stable"))
 
 
 def _side_inputs(jobs: Jobs, steps: Sequence[Step]) -> Iterator[str]:
-    for step in filter(_may_have_side_inputs, steps):
+    finders = [step.side_inputs for step in filter(_may_have_side_inputs, steps)]
+    for find in [*finders, side.inputs] if (side := side_output_of(steps)) else finders:
         found: dict[str, None] = {}
         for path, relative in zip(jobs.paths, jobs.relatives, strict=True):
             with contextlib.suppress(InputError):  # The file fails in its turn.
-                found.update(dict.fromkeys(step.side_inputs(path, relative)))
+                found.update(dict.fromkeys(find(path, relative)))
         yield from found
 
 

@@ -1,6 +1,7 @@
 """A worker's Read order in a run on the CPU: each file goes from its bytes to its outputs."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpuproc.engine.messages import Lodged
 from gpuproc.engine.outlet import write_outputs
 from gpuproc.engine.reading import Reading
 from gpuproc.engine.route import Route, blame
+from gpuproc.engine.side_outputs import side_files
 from gpuproc.io.jobs import Job
 
 # Every worker keeps its own copy of a shared companion, so a larger one is decoded again instead.
@@ -46,9 +48,10 @@ class CpuReading(Reading):
             options = self._recipe.settings.write_options._replace(tags=route.carried(sources[0].header.tags))
             desk.written[index - self._order.start] = True
             with reply.stats.timing("encode and write"):
-                files = zip(paths, images, strict=True)
+                files = zip(paths, images, strict=not route.side_files)
                 encoded = ((path, self._encode(image, format, options)) for path, image in files)
-                write_outputs(index, encoded, existing, self._recipe, reply)
+                written = chain(encoded, side_files(paths, route.side_files)) if route.side_files else encoded
+                write_outputs(index, written, existing, self._recipe, reply)
         reply.succeed(index, facts, route.notices, self._lodge(images) if kept else ())
         if reply.summary is not None:
             reply.summary.add(self._order.terms.first + index, job.path, facts[-1].value)

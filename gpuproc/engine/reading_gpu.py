@@ -18,7 +18,7 @@ from gpuproc.engine.messages import Kind, Parcel, SourceKind, Table
 from gpuproc.engine.reading import Reading
 from gpuproc.engine.route import Route, blame
 from gpuproc.io.jobs import Job
-from gpuproc.ops.base import device_bytes, overrides
+from gpuproc.ops.base import device_bytes, device_values, overrides
 
 _CODEC_SLACK = 1024
 _NOTHING = Description()
@@ -65,13 +65,15 @@ class GpuReading(Reading):
         values = later.values
         if self._by_position:
             position = self._order.terms.first + index
-            values = tuple([stage.step.for_position(position).values(stage.input) for stage in route.stages])
+            values = tuple(
+                [device_values(each.step.for_position(position), each.input) for each in route.stages]
+            )
         self._rows[kinds, later.shared].append((index, files, values))
         # One object for equal tags, so that a parcel carries one copy.
         if (tags := sources[0].header.tags) is not NO_TAGS:
             tags = route.carried(tags)
             tags = self._tags.setdefault(tags, tags)
-        self._notes[index] = job.path, paths, existing, tags, route.cautions, route.notices
+        self._notes[index] = job.path, paths, existing, tags, route.side_files, route.cautions, route.notices
         self._count(index, slab, device, later.kept_bytes)
         return True
 
@@ -168,7 +170,7 @@ class GpuReading(Reading):
             format and format.extensions[0],
             tuple(encoders),
         )
-        return _Later(shared, tuple(stage.step.values(stage.input) for stage in stages), total, kept)
+        return _Later(shared, tuple(device_values(stage.step, stage.input) for stage in stages), total, kept)
 
     def _parcel(self) -> Parcel:
         tables = {}

@@ -10,10 +10,11 @@ from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
-from gpuproc.engine.chain import check_scale_is_known
+from gpuproc.engine.chain import check_scale_is_known, doubts
 from gpuproc.engine.messages import Recipe
+from gpuproc.engine.side_outputs import side_output_of
 from gpuproc.io.jobs import Job
-from gpuproc.ops.base import Facts, Step, overrides
+from gpuproc.ops.base import Facts, SideFiles, Step, overrides
 
 _REMEMBERED_ROUTES = 4096
 _BY_FILE = "for_file", "companion_path", "companion_paths"
@@ -32,7 +33,7 @@ class Stage(NamedTuple):
 class Route:
     """There is no `format` if nothing is written. `on_gpu` is for the reader to fill in.
 
-    `cautions` come before the steps' facts.
+    `cautions` come before the steps' facts. `side_files` has the contents of one for each output, or of none.
     """
 
     stages: list[Stage]
@@ -41,6 +42,13 @@ class Route:
     notices: tuple[str, ...]
     cautions: tuple[Facts, ...]
     on_gpu: Any = None
+    side_files: tuple[bytes, ...] = ()
+    settled: Any = None
+
+    def add(self, side: SideFiles) -> None:
+        self.side_files = side.contents
+        self.notices += side.notices
+        self.cautions += (Facts(None, side.warnings),)
 
     def carried(self, tags: Tags) -> Tags:
         """An input's tags that are true of the outputs, whatever the steps did."""
@@ -59,13 +67,15 @@ class Router:
             for at, step in enumerate(self._steps)
             if overrides(step, "caution") and not any(earlier.reading for earlier in self._steps[:at])
         ]
+        self._side = side_output_of(self._steps)
+        self._doubts = tuple(Facts(None, (each,)) for each in doubts(self._steps))
         self._folder = _working_folder() if self._wary else ""
         self.shared: dict[str, Source | None] = dict.fromkeys(recipe.shared_companions)
         self.decoded: dict[str, Array] = {}
 
     def open(self, job: Job) -> tuple[list[Source], Route]:
         """The input and its companions, and their route. Raises InputError if the headers rule it out."""
-        path, relative, output, member = job
+        path, relative, output, member, side = job
         sources = [Source.open(path, self._options, member)]
         spec, extension = sources[0].header.spec, output and output[output.rfind(".") :]
         key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension
@@ -83,11 +93,16 @@ class Router:
             if caution := step.caution(path if path[0] == "/" else self._folder + path):
                 key += (caution,)
                 break
+        if side and self._side:
+            key += (found := self._side.find(path, relative),)
         if (route := self._routes.get(key)) is None:
             steps = [settled.get(position, (step, ())) for position, step in enumerate(self._steps)]
             route = _route(spec, steps, extension, caution)
             for stage in route.stages:
                 stage.step.check_limit(self._options.max_pixels, stage.input)
+            route.settled, route.cautions = settled, route.cautions + self._doubts
+            if side and self._side:
+                route.add(self._side.make(found, [stage[:2] for stage in route.stages], route.outputs))
             if len(self._routes) >= _REMEMBERED_ROUTES:
                 self._routes.clear()
             self._routes[key] = route
@@ -121,7 +136,8 @@ def _route(
     stages: list[Stage] = []
     outputs = [spec]
     for step, companions in steps:
-        check_scale_is_known(step, [(stage.step, stage.input) for stage in stages])
+        check_scale_is_known(step, earlier := [(stage.step, stage.input) for stage in stages])
+        step, companions = step.following(earlier, outputs[0], *companions)
         stages.append(Stage(step, outputs[0], len(companions), step.outputs(outputs[0], *companions)))
         outputs = stages[-1].outputs
     format = format_for(extension) if extension else None

@@ -1,5 +1,6 @@
 """Paths stored as a folder and its names, so that a plan's columns share one string a file."""
 
+import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
@@ -48,6 +49,11 @@ class Outputs(NamedTuple):
     folder: str
     names: list[str]
     distinct: bool = False
+
+    def with_extension(self, extension: str) -> "Outputs":
+        return Outputs(
+            self.inputs, self.folder, [os.path.splitext(name)[0] + extension for name in self.names]
+        )
 
 
 class Column(Sequence[str]):

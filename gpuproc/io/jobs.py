@@ -15,12 +15,14 @@ class Job(NamedTuple):
     """One input. `output` is the file to write, before a step's suffix is added to its stem.
 
     If it is a `member` of an archive, `path` leads through the archive as through a folder.
+    `side` is the extension of the file that goes beside each output, if one does.
     """
 
     path: str
     relative: str
     output: str | None = None
     member: Member | None = None
+    side: str = ""
 
     @property
     def refusal(self) -> str | None:
@@ -28,12 +30,14 @@ class Job(NamedTuple):
         return self.member.refusal if self.member else None
 
     def outputs(self, suffixes: tuple[str, ...]) -> tuple[str, ...]:
+        """The images, and then their side files."""
         if self.output is None or (self.member and self.member.refusal):
             return ()
-        if suffixes == ("",) or (self.member and self.member.is_carried):
+        if (suffixes == ("",) and not self.side) or (self.member and self.member.is_carried):
             return (self.output,)
         stem, extension = os.path.splitext(self.output)
-        return tuple(stem + suffix + extension for suffix in suffixes)
+        endings = (extension, self.side) if self.side else (extension,)
+        return tuple(stem + suffix + ending for ending in endings for suffix in suffixes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +51,7 @@ class Jobs:
     relatives: Sequence[str]
     outputs: Sequence[str] | None = None
     members: Members | None = None
+    side: str = ""
 
     @classmethod
     def of(cls, jobs: Iterable[Job]) -> Self:
@@ -60,31 +65,29 @@ class Jobs:
     def __getitem__(self, index: int) -> Job:
         output = self.outputs[index] if self.outputs else None
         member = None if self.members is None else self.members[index]
-        return Job(self.paths[index], self.relatives[index], output, member)
+        return Job(self.paths[index], self.relatives[index], output, member, self.side)
 
     def __iter__(self) -> Iterator[Job]:
-        return map(
-            Job, self.paths, self.relatives, self.outputs or repeat(None), self.members or repeat(None)
-        )
+        outputs, members = self.outputs or repeat(None), self.members or repeat(None)
+        return map(Job, self.paths, self.relatives, outputs, members, repeat(self.side))
 
     def part(self, start: int, end: int) -> "Jobs":
         outputs = self.outputs[start:end] if self.outputs else None
         members = self.members and self.members.take(slice(start, end))
-        return Jobs(self.paths[start:end], self.relatives[start:end], outputs, members)
+        return Jobs(self.paths[start:end], self.relatives[start:end], outputs, members, self.side)
 
     def take(self, indices: Array) -> "Jobs":
         """The jobs of these numbers, in this order."""
         numbers = indices.tolist()
         if numbers == list(range(len(self))):
-            return Jobs(self.paths, self.relatives, self.outputs, self.members)
+            return Jobs(self.paths, self.relatives, self.outputs, self.members, self.side)
 
         def taken(column: Sequence[str]) -> list[str]:
             return list(map(list(column).__getitem__, numbers))
 
         outputs = None if self.outputs is None else taken(self.outputs)
-        return Jobs(
-            taken(self.paths), taken(self.relatives), outputs, self.members and self.members.take(indices)
-        )
+        members = self.members and self.members.take(indices)
+        return Jobs(taken(self.paths), taken(self.relatives), outputs, members, self.side)
 
     def without_outputs(self) -> "Jobs":
         return Jobs(self.paths, self.relatives, None, self.members)

@@ -43,9 +43,7 @@ class PackedJobs(Jobs):
     def as_reported(self, pack: Pack, start: int, end: int) -> Jobs:
         """Some of a pack's jobs, with the archive as their outputs' folder."""
         jobs = self.part(start, end)
-        return Jobs(
-            jobs.paths, jobs.relatives, [f"{pack.path}/{name}" for name in jobs.outputs or ()], jobs.members
-        )
+        return replace(jobs, outputs=[f"{pack.path}/{name}" for name in jobs.outputs or ()])
 
     def keeping(self, is_kept: Array) -> "PackedJobs":
         """Whole samples or packs. A pack that is left empty is dropped."""
@@ -76,7 +74,7 @@ def plan_packs(
         order = samples.argsort(kind="stable")
         jobs, samples = jobs.take(order), samples[order]
     names = jobs.outputs or ()
-    if suffixes != ("",) or len(set(names)) < len(names):
+    if suffixes != ("",) or jobs.side or len(set(names)) < len(names):
         _refuse_collisions(jobs, suffixes)
     if jobs.members is not None and (is_renamed or suffixes != ("",)):
         _refuse_parting(jobs, samples, suffixes)

@@ -1,18 +1,23 @@
 """The contract between a step and the engine, the command line and the array functions."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 from gpuproc.stereo.encoding import Encoding
+
+if TYPE_CHECKING:
+    from gpuproc.ops.sampling import Sampling
+    from gpuproc.ops.shared_options import Fill
 
 # For the padding of a step's allocations, and its small tables.
 _SLACK_BYTES = 4096
@@ -114,6 +119,37 @@ class PixelMap(NamedTuple):
         )
 
 
+# The steps that a file has been through, each with its input.
+History = Sequence[tuple["Step", Spec]]
+
+
+class SideFiles(NamedTuple):
+    """The `contents` of one file for each of a chain's outputs."""
+
+    contents: tuple[bytes, ...] = ()
+    notices: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class SideOutput(Protocol):
+    """A small file beside each of a chain's outputs, with its stem. It is made from headers, not pixels.
+
+    Messages name it by its `flag`.
+    """
+
+    flag: str
+    extension: str
+
+    def inputs(self, path: str, relative: str) -> list[str]:
+        """The files that are read for this input, so that no output replaces them."""
+
+    def find(self, path: str, relative: str) -> Hashable:
+        """All that depends on the input's name. Where it is equal, inputs of a shape share files."""
+
+    def make(self, found: Any, history: History, outputs: Sequence[Spec]) -> SideFiles:
+        """`history` is the whole chain. Raises InputError if `found` does not suit the input."""
+
+
 class Step(ABC):
     """A frozen dataclass that raises UsageError for options that cannot work.
 
@@ -122,11 +158,18 @@ class Step(ABC):
     """
 
     _folder: ClassVar[str | None] = None
+    # How the companion follows the pixels, in a step that comes after one that moves them.
+    _sampling: "Sampling | None" = None
 
     def __init_subclass__(cls) -> None:
         folder, _, module = cls.__module__.rpartition(".")
         if module == "step":
             cls._folder = folder
+
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+        return type(self).__name__.lower()
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -158,6 +201,11 @@ class Step(ABC):
         """The files that were read to make the step, such as a kernel. No output may replace them."""
         return ()
 
+    @property
+    def side_output(self) -> SideOutput | None:
+        """At most one step of a chain has one."""
+        return None
+
     def check_after(self, earlier: Sequence["Step"]) -> None:  # noqa: B027
         """Raise UsageError if this step makes no sense after those."""
 
@@ -167,6 +215,28 @@ class Step(ABC):
     def joined(self, later: "Step") -> "Step | None":
         """One step that gives the same result as this one and then `later`, with less work."""
         return None
+
+    def after(self, earlier: Sequence["Step"]) -> Self:
+        """This step as it runs after those."""
+        moves = [step for step in earlier if overrides(step, "maps")]
+        if not (moves and overrides(self, "companion_path")) or any(varies(step) for step in moves):
+            return self
+        from gpuproc.ops.sampling import Sampling
+
+        return self._with(_sampling=Sampling())
+
+    def following(self, earlier: History, source: Spec, *companions: Spec) -> tuple[Self, tuple[Spec, ...]]:
+        """This step for a file that has been through those, and its companions as `outputs` takes them."""
+        if self._sampling is None or not companions:
+            return self, companions
+        sampling = self._sampling.of(companions[0], earlier, source)
+        return self._with(_sampling=sampling), (sampling.made or companions[0], *companions[1:])
+
+    def _with(self, **state: Any) -> Self:
+        """Not dataclasses.replace, which would check the options and read their files again."""
+        settled = copy.copy(self)
+        vars(settled).update(state)
+        return settled
 
     def for_file(self, path: str, relative: str) -> Self:
         """This step, with whatever depends on the input's name looked up."""
@@ -180,7 +250,7 @@ class Step(ABC):
         return self
 
     def companion_path(self, path: str, relative: str) -> str | None:
-        """The second image that this input needs, such as its mask."""
+        """The second image that this input needs, such as its mask. It follows the input's pixels."""
         return None
 
     def companion_paths(self, path: str, relative: str) -> tuple[str, ...]:
@@ -213,6 +283,10 @@ class Step(ABC):
         """Where the pixels of each output lie in the input."""
         return [PixelMap()] * len(self.suffixes)
 
+    def padding(self, source: Spec) -> "Fill | None":
+        """The value of the border that it puts around such an image, if it does."""
+        return None
+
     def values(self, source: Spec) -> tuple[float, ...]:
         """The numbers that differ from file to file, for `Operands.values`."""
         return ()
@@ -239,10 +313,14 @@ class Step(ABC):
         return 3e-9 * source.nbytes
 
     def cpu(self, image: Array, companion: Array | None = None, *further: Array) -> Outcome:
+        if self._sampling and companion is not None:
+            companion = self._sampling.cpu(companion)
         return _form(self._folder, "cpu").run(self, image, companion, *further)
 
     def cuda(self, lane: Lane, operands: Operands) -> Queued:
         """Queue the work for images of any mix of sizes, all accepted by `outputs`."""
+        if self._sampling and operands.companions is not None:
+            operands = self._sampling.cuda(lane, operands)
         return _form(self._folder, "cuda").run(self, lane, operands)
 
     def scratch_bytes(self, source: Spec) -> int:
@@ -260,6 +338,19 @@ def overrides(step: Step, *methods: str) -> bool:
     return any(getattr(type(step), name) is not getattr(Step, name) for name in methods)
 
 
+def varies(step: Step) -> bool:
+    """Whether files of one shape may be treated differently, so that `maps` does not hold for each."""
+    return overrides(step, "for_position")
+
+
+def device_values(step: Step, source: Spec) -> tuple[float, ...]:
+    """An image's row of `Operands.values`."""
+    sampling = step._sampling
+    return (*step.values(source), *sampling.values) if sampling and sampling.made else step.values(source)
+
+
 def device_bytes(step: Step, source: Spec, outputs: Sequence[Spec]) -> int:
     """All the device memory that one image may take in one step."""
+    if step._sampling and step._sampling.made:
+        outputs = [*outputs, step._sampling.made]
     return sum(spec.device_bytes for spec in outputs) + step.scratch_bytes(source) + _SLACK_BYTES

@@ -76,6 +76,23 @@ def nodata_option() -> Any:
     return option(None, "Pixels of this value are holes, and carry no weight.", metavar="V", nan=True)
 
 
+def calib_option() -> Any:
+    return option(None, "The inputs' calibration: write each output's own beside it.", metavar="FILE|DIR")
+
+
+def cameras_option() -> Any:
+    syntax = Syntax(_parse_cameras, "two camera numbers, such as 2,3")
+    return option(None, "Which two cameras of a KITTI calibration.", metavar="L,R", syntax=syntax)
+
+
+def _parse_cameras(text: str) -> tuple[int, ...]:
+    return tuple(map(int, groups(r"(\d+) *, *(\d+)", text)))
+
+
+def doffs_option() -> Any:
+    return option(None, "The right camera's cx less the left's, in place of the calibration's.", metavar="D")
+
+
 def check_one_content(**given: bool) -> None:
     """The keywords are flags that each say what the pixels mean."""
     if len(flags := [f"--{name}" for name, is_given in given.items() if is_given]) > 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Column, Spec
-from gpuproc.ops.base import Operands, Step
+from gpuproc.ops.base import Operands, PixelMap, Step
 from gpuproc.ops.elements import as_element
 from gpuproc.ops.shared_options import Fill
 
@@ -42,6 +42,12 @@ class Axis(NamedTuple):
         return self.cut(round(spare / 2) if spare >= 0 else -(-spare // 2), size)
 
     @property
+    def map(self) -> tuple[float, float]:
+        """(a, b) of `source = a result + b`."""
+        ratio = self.length / self.scaled
+        return ratio, self.start + self.offset * ratio + (ratio - 1) / 2
+
+    @property
     def has_border(self) -> Column:
         return self.high - self.low < self.size
 
@@ -67,6 +73,11 @@ class Window(NamedTuple):
     @property
     def has_border(self) -> Column:
         return self.x.has_border | self.y.has_border
+
+    @property
+    def map(self) -> PixelMap:
+        unflipped = PixelMap(*self.x.map, *self.y.map)
+        return unflipped.then(PixelMap(-1, self.x.size - 1)) if self.flip else unflipped
 
     @property
     def inner_columns(self) -> tuple[Column, Column]:

@@ -43,6 +43,9 @@ _SINTEL_START = "frame_"
 # A folder of disparity maps, and the folders beside it that hold each role's files.
 _KITTI_2015 = {"calib": ("calib_cam_to_cam",), "color": ("image_2",), "mask": ("obj_map",)}
 _KITTI_2012 = {"calib": ("calib",), "color": ("image_0", "colored_0")}
+_KITTI_CALIBRATIONS = {"calib": ("calib_cam_to_cam", "calib")}
+_CITYSCAPES_CALIBRATIONS = {"calib": ("camera",)}
+_SINTEL_CALIBRATIONS = {"calib": ("camdata_left",)}
 _SCENEFLOW_PASSES = ("frames_cleanpass", "frames_finalpass", "frames_cleanpass_webp", "frames_finalpass_webp")
 _SIBLING_FOLDERS: dict[str, Mapping[str, Parts]] = {
     "disp_occ_0": _KITTI_2015,
@@ -51,6 +54,13 @@ _SIBLING_FOLDERS: dict[str, Mapping[str, Parts]] = {
     "disp_noc": _KITTI_2012,
     "disparity": {"calib": ("camera",), "color": ("leftImg8bit", *_SCENEFLOW_PASSES)},
     "disparities": {"calib": ("camdata_left",), "color": ("clean_left", "final_left")},
+    # Pictures and masks are shrunk with their calibration too.
+    **dict.fromkeys(("disp_occ_1", "disp_noc_1", "obj_map"), _KITTI_CALIBRATIONS),
+    **dict.fromkeys(
+        ("image_0", "image_1", "image_2", "image_3", "colored_0", "colored_1"), _KITTI_CALIBRATIONS
+    ),
+    **dict.fromkeys(("leftImg8bit", "rightImg8bit"), _CITYSCAPES_CALIBRATIONS),
+    **dict.fromkeys(("clean_left", "clean_right", "final_left", "final_right"), _SINTEL_CALIBRATIONS),
 }
 _CITYSCAPES_ENDINGS = {"calib": "_camera", "color": "_leftImg8bit"}
 _KITTI_FRAME = re.compile(r"(\d{6})_\d\d")
@@ -129,6 +139,8 @@ def companion_stems(stem: str, role: Role) -> list[str]:
     elif stem.endswith("_disparity") and role in _CITYSCAPES_ENDINGS:
         stems.append(stem.removesuffix("_disparity") + _CITYSCAPES_ENDINGS[role])
     elif role == "calib":
+        if stem.endswith(("_leftImg8bit", "_rightImg8bit")):
+            stems.append(stem.rpartition("_")[0] + _CITYSCAPES_ENDINGS[role])
         if frame := _KITTI_FRAME.fullmatch(stem):
             stems.append(frame[1])
         # Middlebury's calib.txt gives the left view's Q, which would shear the right view's points.

@@ -22,6 +22,7 @@ _EXTENSIONS = {
     "mask": _PICTURE_EXTENSIONS | {".pbm", ".pfm", ".exr"},
     "truth": _PICTURE_EXTENSIONS | {".pfm", ".exr"},
 }
+_MOST_MATRIX_BYTES = 1024
 _NOUNS = {"calib": "calibration", "color": "colour image", "mask": "mask", "truth": "truth"}
 
 
@@ -81,6 +82,8 @@ class Pairing:
         found, places, stems = self._search(path, relative)
         # Only a file of the input's type can be the input, which spares most calibrations two system calls.
         others = [file for file in found if not (file[-3:] == path[-3:] and _same(file, path))]
+        if len(others) > 1 and self.role == "calib":
+            others = [file for file in others if not _is_image_of_numbers(file)] or others
         if len(others) == 1:
             return others[0]
         noun = _NOUNS[self.role]
@@ -178,6 +181,13 @@ def _truths_in(place: _Listing, stems: list[str]) -> list[str]:
     """A scene's folder may hold predictions too, and those are no truths."""
     only = scene_truth(stems[0], place.files)
     return [file for stem in ([only] if only else stems) for file in place.files.get(stem, ())]
+
+
+def _is_image_of_numbers(file: str) -> bool:
+    """Such as the map that a calibration was written beside."""
+    with suppress(OSError):
+        return file.lower().endswith((".npy", ".csv")) and os.path.getsize(file) > _MOST_MATRIX_BYTES
+    return False
 
 
 def _parts(path: str) -> Parts:

@@ -53,12 +53,34 @@ def centre(line):
         ("pyrdown d.npy", "convert --to-encoding kitti", 10 * 256),
         ("pyrdown d.npy", "convert --format npy + convert --to-encoding sgbm", 10 * 16),
         ("pyrdown d.npy", "pyrdown --encoding raw", 5),
-        ("filter d.npy --kernel one.npy + pyrdown", "convert --to-encoding raw", 10),
+        ("resize d.npy --factor 0.5", "crop --size 9x9 + convert --to-encoding kitti", 10 * 256),
     ],
 )
 def test_a_map_that_shrinks_while_its_values_stay_is_refused(before, after, expected):
-    assert "give --encoding or --scale to pyrdown" in said(f"{before} + {after} -o refused", 2)
+    assert f"give --encoding or --scale to {before.split()[0]}" in said(f"{before} + {after} -o refused", 2)
     assert centre(f"{before} --encoding raw + {after}") == expected
+
+
+@pytest.mark.parametrize(
+    ("chain", "expected"),
+    [
+        ("pyrdown d.npy + convert --scale 2 --to-encoding kitti", 10 * 256),
+        ("pyrdown d.png + convert --scale 512", 10),
+        ("pyrdown d.npy + filter --kernel half.npy + convert --to-encoding kitti", 10 * 256),
+        ("filter d.npy --kernel half.npy + pyrdown + convert --to-encoding kitti", 10 * 256),
+        ("pyrdown gray.npy + convert --to-encoding raw", 20),
+    ],
+)
+def test_a_chain_that_may_have_made_up_for_it_is_only_warned_of(chain, expected, device):
+    np.save("half.npy", np.full((1, 1), 0.5, np.float32))
+    np.save("gray.npy", np.full((48, 64), 20, np.uint8))
+    assert "warning: pyrdown changes the width" in said(f"{chain} -o out.npy --device {device}", 0)
+    assert np.load("out.npy")[8, 8] == expected
+
+
+def test_depths_shrink_with_their_values_kept():
+    option = re.search("--nodata nan", said("pyrdown d.npy + convert --to-encoding kitti -o out", 2))[0]
+    assert centre(f"pyrdown d.npy {option} + convert --to-encoding kitti") == 20 * 256
 
 
 def test_the_same_in_python():

@@ -185,7 +185,6 @@ def test_an_empty_shard_is_no_error():
         ("reproject in -o out --calib gone.txt", "gone.txt"),
         ("reproject in -o out --focal 5 --baseline 1 --format png", "--depth"),
         ("reproject in -o out --focal 5 --baseline 1 --depth-scale 2", "needs --depth"),
-        ("pyrdown in + reproject --focal 5 --baseline 1 -o out", "--stride"),
         ("pyrdown in --levels 2 --all-levels + pyrdown -o out", "last"),
         ("colordisp in + reproject --focal 5 --baseline 1 -o out", "needs disparities"),
         ("colordisp in + pyrdown + colordisp -o out", "needs disparities"),

@@ -22,7 +22,7 @@ MASKS = {
     "set/Piano/mask0nocc.png": np.where(SPARSE, 128, 255).astype(np.uint8),
 }
 PICTURES = dict.fromkeys(["set/training/image_2/000001_10.png", "set/Piano/im0.png"], np.eye(8, dtype="u1"))
-STEPS = ["pyrdown"]
+STEPS = ["pyrdown", "resize --factor 0.5", "resize --factor 0.5 --filter bilinear"]
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +36,7 @@ def warnings_of(line, *more):
 
 
 @pytest.mark.parametrize("step", STEPS)
-def test_the_warnings_advice_keeps_maps_and_masks_right(step, device):
+def test_the_warnings_advice_keeps_maps_right(step, device):
     warnings = warnings_of(f"{step} set -r -o plain --device {device}")
     assert [name for name in PICTURES if warnings[name]] == []
     for name, image in MAPS.items():
@@ -44,7 +44,25 @@ def test_the_warnings_advice_keeps_maps_and_masks_right(step, device):
         (record,) = records(succeed(*step.split(), name, *advice, "-o", "right", "--json"))
         assert record["warnings"] == []
         values = set(read_image(record["outputs"][0]).ravel())
-        assert values == {image[0, 0] / 2}
+        assert values - {image[0, 1]} == {image[0, 0] / 2}
+        assert step != "pyrdown" or len(values) == 1
+
+
+@pytest.mark.parametrize("step", STEPS[:2])
+def test_the_warnings_advice_adds_no_label(step, device):
+    warnings = warnings_of(f"{step} set -r -o plain --device {device}")
+    for name, image in MASKS.items():
+        advice = shlex.split(re.search(r"own with (.*)", warnings[name][0])[1])
+        (record,) = records(succeed(*step.split(), name, *advice, "-o", "right", "--json"))
+        assert record["warnings"] == []
+        first = step != "pyrdown"
+        np.testing.assert_array_equal(read_image(record["outputs"][0]), image[+first::2, +first::2])
+
+
+@pytest.mark.parametrize("options", ["--filter nearest", "--filter mode + crop --size 2x2"])
+def test_a_resize_that_does_not_blend_harms_maps_only(options):
+    warnings = warnings_of(f"resize set -r --factor 0.5 {options} -o out")
+    assert {name for name in warnings if warnings[name]} == set(MAPS)
 
 
 def test_plain_pyrdown_keeps_its_result():
@@ -53,8 +71,9 @@ def test_plain_pyrdown_keeps_its_result():
     np.testing.assert_array_equal(read_image("a.png"), cv2.pyrDown(image))
 
 
-def test_a_mask_is_no_disparity_map():
-    warnings = warnings_of("pyrdown set/Piano --encoding raw -o out")
+@pytest.mark.parametrize("step", STEPS)
+def test_a_mask_is_no_disparity_map(step):
+    warnings = warnings_of(f"{step} set/Piano --encoding raw -o out")
     assert "treated here as disparities" in warnings["set/Piano/mask0nocc.png"][0]
     assert warnings["set/Piano/disp0GT.pfm"] == []
 

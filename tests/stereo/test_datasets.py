@@ -8,6 +8,7 @@ import cv2
 import matplotlib
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.cli.runner import records, run_cli
 from tests.ops import score_reference as scoring
@@ -44,6 +45,62 @@ def follow(device, tmp_path, monkeypatch):
 
 def test_every_recipe_has_a_test():
     assert [name for name in SECTIONS if f"test_{name.lower().replace(' ', '_')}" not in globals()] == []
+
+
+def test_from_a_download_to_a_cloud(follow):
+    frames = {"000046": Frame(0, width=22, height=10), "000047": Frame(1, width=22, height=10)}
+    for name, frame in frames.items():
+        for folder, image in (
+            ("image_2", frame.picture),
+            ("image_3", ~frame.picture),
+            ("disp_occ_0", frame.as_kitti()),
+        ):
+            save(f"kitti2015/training/{folder}/{name}_10.png", image[:10, :22])
+        save(f"kitti2015/training/calib_cam_to_cam/{name}.txt", frame.rig.kitti_raw())
+        save(
+            f"predictions/{name}_10.pfm",
+            np.float32(np.nan_to_num(frame.disparity[1:10:2, 1:22:2] / 2) + 1.25),
+        )
+    printed = follow("From a download to a cloud").splitlines()
+    assert "1.250" in next(line for line in printed if line.startswith("pooled")).split()
+    # The centres of the new pixels, among the old ones.
+    y, x = np.mgrid[:5, :11] * 2 + 0.5
+    for name, frame in frames.items():
+        true, picture = frame.disparity[1:10:2, 1:22:2], frame.picture[:10, :22]
+        points, colors = read_cloud(f"clouds/{name}_10.ply")
+        assert_points(points, frame.rig.point(x, y, np.nan_to_num(true) + 2.5).reshape(-1, 3))
+        half = Image.fromarray(picture).resize((11, 5), Image.Resampling.BICUBIC)
+        np.testing.assert_array_equal(colors, np.reshape(half, (-1, 3)))
+        points, colors = read_cloud(f"true_clouds/{name}_10.ply")
+        assert_points(points, frame.rig.point(x, y, true)[~np.isnan(true)])
+        np.testing.assert_array_equal(colors, picture[1::2, 1::2][~np.isnan(true)])
+        assert (
+            Path(f"half/image_3/{name}_10.yml").read_text()
+            == Path(f"half/disp_occ_0/{name}_10.yml").read_text()
+        )
+
+
+@pytest.mark.parametrize(
+    ("picture", "calibration"),
+    [
+        ("training/colored_1/000046_11.png", "training/calib/000046.txt"),
+        ("training/obj_map/000046_10.png", "training/calib_cam_to_cam/000046.txt"),
+        (
+            "leftImg8bit/val/ulm/ulm_000001_000019_leftImg8bit.png",
+            "camera/val/ulm/ulm_000001_000019_camera.json",
+        ),
+        ("training/final_right/cave_2/frame_0001.png", "training/camdata_left/cave_2/frame_0001.cam"),
+        ("Piano/im1.png", "Piano/calib.txt"),
+    ],
+)
+def test_pictures_find_their_calibration(picture, calibration, tmp_path):
+    frame = Frame(0)
+    save(f"{tmp_path}/set/{picture}", frame.picture)
+    save(f"{tmp_path}/set/{calibration}", frame.rig.middlebury())
+    line = "crop", tmp_path / "set", "-r", "--size", "5x5", "--at", "0,0", "--calib", tmp_path / "set"
+    assert run_cli(*line, "-o", tmp_path / "out", "--device", "cpu")[0] == 0
+    storage = cv2.FileStorage(f"{tmp_path}/out/{picture[:-3]}yml", cv2.FILE_STORAGE_READ)
+    np.testing.assert_allclose(storage.getNode("Q").mat(), frame.rig.q(), atol=1e-9)
 
 
 def test_kitti(follow):

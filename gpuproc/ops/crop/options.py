@@ -1,9 +1,20 @@
 """The options of crop."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from gpuproc.core.options import REQUIRED, Command, Options, Syntax, groups, option
-from gpuproc.ops.shared_options import Fill, fill_option, size_option
+from gpuproc.ops.shared_options import (
+    Fill,
+    calib_option,
+    cameras_option,
+    doffs_option,
+    fill_option,
+    size_option,
+)
+
+if TYPE_CHECKING:
+    from gpuproc.stereo.cameras import Camera
 
 PLACES = ("center", "top-left", "top-right", "bottom-left", "bottom-right")
 
@@ -24,6 +35,9 @@ class CropOptions(Options):
         syntax=Syntax(_place, f"{', '.join(PLACES)} or X,Y"),
     )
     fill: Fill | None = fill_option("What lies outside the image: one value, or R,G,B. Default: 0.")
+    calib: "Camera | None" = calib_option()
+    cameras: tuple[int, int] | None = cameras_option()
+    doffs: float | None = doffs_option()
 
 
 COMMAND = Command(

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Spec
+from gpuproc.ops.base import PixelMap
 from gpuproc.ops.crop.options import PLACES, CropOptions
-from gpuproc.ops.shared_options import checked_fill, checked_pair
+from gpuproc.ops.moving import Moving
+from gpuproc.ops.shared_options import Fill, checked_fill, checked_pair
 from gpuproc.ops.window import Axis, Cutting, Window, check_pixels, fill_pixel
 
 
 @dataclass(frozen=True)
-class Crop(CropOptions, Cutting):
+class Crop(CropOptions, Cutting, Moving):
     """Keep a window of `size`, which is (width, height). `at` names its place, or is its corner (x, y)."""
 
     def __post_init__(self) -> None:
@@ -22,6 +24,7 @@ class Crop(CropOptions, Cutting):
         elif self.at not in PLACES:
             raise UsageError(f"unknown place {self.at!r}: at is {', '.join(PLACES)} or (x, y)")
         super().__post_init__()
+        self._open_calibrations(self.calib, self.cameras, self.doffs)
 
     def cut(self, window: Window) -> Window:
         (x, y, flip), (width, height) = window, self.size
@@ -50,6 +53,12 @@ class Crop(CropOptions, Cutting):
         if self.window(source).has_border:
             fill_pixel(self.fill, source)
         return [Spec(*self.size, source.channels, source.dtype)]
+
+    def maps(self, source: Spec) -> list[PixelMap]:
+        return [self.window(source).map]
+
+    def padding(self, source: Spec) -> Fill | None:
+        return (self.fill or 0) if self.window(source).has_border else None
 
     def cpu_seconds(self, source: Spec) -> float:
         return super().cpu_seconds(self.outputs(source)[0]) / 10

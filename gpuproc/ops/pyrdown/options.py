@@ -8,12 +8,16 @@ from gpuproc.core.options import Command, Options, option
 from gpuproc.ops.shared_options import (
     border_option,
     border_value_option,
+    calib_option,
+    cameras_option,
+    doffs_option,
     encoding_option,
     labels_option,
     nodata_option,
 )
 
 if TYPE_CHECKING:
+    from gpuproc.stereo.cameras import Camera
     from gpuproc.stereo.encoding import Encoding
 
 
@@ -27,6 +31,9 @@ class PyrDownOptions(Options):
     labels: bool = labels_option()
     nodata: float | None = nodata_option()
     premultiply: bool = option(False, "Weight colours by alpha, so that transparent pixels do not show.")
+    calib: "Camera | None" = calib_option()
+    cameras: tuple[int, int] | None = cameras_option()
+    doffs: float | None = doffs_option()
 
 
 COMMAND = Command(

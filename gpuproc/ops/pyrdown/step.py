@@ -7,9 +7,10 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import Reading, Step
+from gpuproc.ops.base import PixelMap, Reading
 from gpuproc.ops.elements import as_element
 from gpuproc.ops.holes import checked_channels
+from gpuproc.ops.moving import Moving
 from gpuproc.ops.pyrdown.options import PyrDownOptions
 from gpuproc.ops.shared_options import check_one_content
 from gpuproc.stereo.encoding import as_encoding
@@ -17,7 +18,7 @@ from gpuproc.stereo.layouts import mistaken
 
 
 @dataclass(frozen=True)
-class PyrDown(PyrDownOptions, Step):
+class PyrDown(PyrDownOptions, Moving):
     """Blur with the 5 x 5 binomial kernel and keep every second row and column, `levels` times.
 
     With an `encoding` the image stays a disparity map: holes carry no weight, each level halves the values,
@@ -32,6 +33,7 @@ class PyrDown(PyrDownOptions, Step):
             encoding=as_encoding(self.encoding) is not None,
             premultiply=self.premultiply,
         )
+        self._open_calibrations(self.calib, self.cameras, self.doffs)
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -46,12 +48,15 @@ class PyrDown(PyrDownOptions, Step):
         return not self.labels
 
     def caution(self, path: str) -> str | None:
-        return mistaken(path, as_disparities=self.encoding is not None)
+        return mistaken(path, as_disparities=self.encoding is not None, as_labels=self.labels)
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         checked_channels("pyrdown", source, self.encoding, self.nodata)
         self.constant(source.dtype)
         return self.pyramid(source)[self.first_kept :]
+
+    def maps(self, source: Spec) -> list[PixelMap]:
+        return [PixelMap(2 << level, 0, 2 << level, 0) for level in range(self.first_kept, self.levels)]
 
     def cpu_seconds(self, source: Spec) -> float:
         is_plain = not (self.encoding or self.premultiply) and self.nodata is None

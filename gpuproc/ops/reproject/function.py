@@ -6,8 +6,8 @@ from numpy.typing import DTypeLike
 
 from gpuproc.ops import dispatch
 from gpuproc.ops.disparity import array_encoding, channels_must_agree
-from gpuproc.ops.reproject.camera import Camera
 from gpuproc.ops.reproject.step import Reproject
+from gpuproc.stereo.cameras import Camera
 from gpuproc.stereo.encoding import Encoding
 
 __all__ = ["Reproject", "reproject"]

@@ -6,20 +6,16 @@ from typing import TYPE_CHECKING
 
 from gpuproc.choices import AXES
 from gpuproc.core.errors import UsageError
-from gpuproc.core.options import REQUIRED, Command, Options, Syntax, groups, option
-from gpuproc.ops.shared_options import encoding_option
+from gpuproc.core.options import REQUIRED, Command, Options, option
+from gpuproc.ops.shared_options import cameras_option, encoding_option
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from gpuproc.ops.reproject.camera import Camera
+    from gpuproc.stereo.cameras import Camera
     from gpuproc.stereo.encoding import Encoding
 
 MOST_INT32 = 2**31 - 1
-
-
-def _parse_cameras(text: str) -> tuple[int, ...]:
-    return tuple(map(int, groups(r"(\d+) *, *(\d+)", text)))
 
 
 @dataclass
@@ -49,12 +45,7 @@ class _CameraFlags:
 @dataclass(frozen=True, eq=False)
 class ReprojectOptions(Options):
     calibration: "Camera" = option(REQUIRED, flags=_CameraFlags)
-    cameras: tuple[int, int] | None = option(
-        None,
-        "Which two cameras of a KITTI calibration.",
-        metavar="L,R",
-        syntax=Syntax(_parse_cameras, "two camera numbers, such as 2,3"),
-    )
+    cameras: tuple[int, int] | None = cameras_option()
     encoding: "Encoding | str | None" = encoding_option()
     form: str = option("cloud", choices=("cloud", "dense", "depth"))
     homogeneous: bool = option(False, "Give a dense output a fourth channel of 1.")

@@ -11,11 +11,14 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import COLORED_POINT, POINT, Spec, ceil_div
-from gpuproc.ops.base import NUMBA_START_SECONDS, Facts, Reading, Step
-from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, CalibrationFolder, open_camera, turned_q
+from gpuproc.ops.base import NUMBA_START_SECONDS, Facts, History, PixelMap, Reading, Step, overrides, varies
+from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, turned_q
 from gpuproc.ops.reproject.options import MOST_INT32, ReprojectOptions
+from gpuproc.ops.trail import Trail
+from gpuproc.ops.window import fill_pixel
 from gpuproc.stereo.calibration import Calibration, Rig
-from gpuproc.stereo.encoding import DISPARITY_TYPES, RAW, as_encoding, encoding_for
+from gpuproc.stereo.cameras import CalibrationFolder, files_of, open_camera
+from gpuproc.stereo.encoding import RAW, as_encoding, encoding_for
 from gpuproc.stereo.pairing import Pairing
 
 _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
@@ -30,10 +33,12 @@ class Reproject(ReprojectOptions, Step):
     in the baseline's unit, before `depth_scale`.
 
     `form` is "cloud" (for PLY), "dense" (X, Y and Z for every pixel) or "depth".
+    After steps that move pixels, the camera and the colours are those of the chain's input.
     """
 
     _camera: Calibration | Rig | CalibrationFolder = field(init=False, repr=False)
     _colors: Pairing | None = field(init=False, repr=False)
+    _moved: Calibration | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         with contextlib.suppress(TypeError):
@@ -78,11 +83,21 @@ class Reproject(ReprojectOptions, Step):
     def check_after(self, earlier: Sequence[Step]) -> None:
         if any(isinstance(step, Reproject) for step in earlier):
             raise UsageError("reproject needs disparities, and an earlier step has made points or depth")
-        if any(map(_changes_size, earlier)):
-            raise UsageError(
-                "reproject cannot follow a step that changes the size, since Q would no longer fit:"
-                " for fewer points give reproject --stride N"
-            )
+        for step in filter(varies, earlier):
+            raise UsageError(f"reproject cannot follow {step.name}, which differs from file to file")
+
+    def following(self, earlier: History, source: Spec, *companions: Spec) -> tuple[Self, tuple[Spec, ...]]:
+        step, companions = super().following(earlier, source, *companions)
+        if not any(overrides(before, "maps") for before, _ in earlier):
+            return step, companions
+        camera, original = self._camera, earlier[0][1]
+        assert not isinstance(camera, CalibrationFolder)
+        if isinstance(camera, Rig):
+            camera = camera.for_size(original.width, original.height)
+        camera.check_size(original.width, original.height)
+        _check_borders_are_holes([*earlier, (self, source)])
+        trail = Trail.of(earlier)
+        return step._with(_moved=trail.calibration(camera, source, trail.shrink)), companions
 
     def for_file(self, path: str, relative: str) -> Self:
         if not isinstance(self._camera, CalibrationFolder):
@@ -100,16 +115,11 @@ class Reproject(ReprojectOptions, Step):
         return () if self._colors is None else self._colors.shared
 
     def side_inputs(self, path: str, relative: str) -> list[str]:
-        found = []
-        if isinstance(self._camera, CalibrationFolder):
-            found.append(self._camera.pairing.find(path, relative))
-        elif isinstance(self.calibration, str | os.PathLike):
-            found.append(os.fspath(self.calibration))
-        return found + super().side_inputs(path, relative)
+        return files_of(self.calibration, self._camera, path, relative) + super().side_inputs(path, relative)
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         encoding_for(source, self.encoding)
-        if isinstance(self._camera, Calibration):
+        if self._moved is None and isinstance(self._camera, Calibration):
             self._camera.check_size(source.width, source.height)
         if companion is not None:
             _check_color(companion, source)
@@ -117,6 +127,9 @@ class Reproject(ReprojectOptions, Step):
         if target.width > MOST_INT32:
             raise InputError(f"a cloud holds at most {MOST_INT32:,} points: give --stride")
         return [target]
+
+    def maps(self, source: Spec) -> list[PixelMap]:
+        return [PixelMap(int(self.stride), 0, int(self.stride), 0)]
 
     def cpu_seconds(self, source: Spec) -> float:
         return NUMBA_START_SECONDS
@@ -150,7 +163,7 @@ class Reproject(ReprojectOptions, Step):
             raise UsageError(
                 "a folder of calibrations is paired by file name: for an array, give one of them"
             )
-        return turned_q(self._camera, source.width, source.height, self.turn)
+        return turned_q(self._moved or self._camera, source.width, source.height, self.turn)
 
     def report(self, found: int, behind: int, misfits: int, kept: int) -> Facts:
         warnings = []
@@ -173,13 +186,20 @@ class Reproject(ReprojectOptions, Step):
         return Facts(warnings=tuple(warnings))
 
 
-def _changes_size(step: Step) -> bool:
-    """Ask the step what it makes of the first kind of disparity map that it takes."""
-    for channels in (1, 3):
-        for dtype in DISPARITY_TYPES:
-            with contextlib.suppress(InputError):
-                return any(made.shape[:2] != (64, 64) for made in step.outputs(Spec(64, 64, channels, dtype)))
-    return False
+def _check_borders_are_holes(history: History) -> None:
+    for position, (step, source) in enumerate(history):
+        if (fill := step.padding(source)) is None:
+            continue
+        # The border is in the encoding of the first step, from this one on, that reads disparities.
+        reading = next(later.reading for later, _ in history[position:] if later.reading)
+        encoding, (made,) = as_encoding(reading.encoding) or RAW, step.outputs(source)
+        if np.isnan(encoding.decode(fill_pixel(fill, made).reshape(1, 1, -1))).all():
+            continue
+        if (marker := encoding.marker(made.dtype)) is None:
+            advice = "start the chain with convert --to-encoding raw, and give --fill inf"
+        else:
+            advice = f"give --fill {marker:.17g}, which marks a hole"
+        raise InputError(f"the border around the image would become points: {advice}")
 
 
 def _check_color(color: Spec, source: Spec) -> None:

@@ -7,6 +7,9 @@ from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.options import Command, Options, option
 from gpuproc.ops.shared_options import (
     Fill,
+    calib_option,
+    cameras_option,
+    doffs_option,
     encoding_option,
     fill_option,
     labels_option,
@@ -15,6 +18,7 @@ from gpuproc.ops.shared_options import (
 )
 
 if TYPE_CHECKING:
+    from gpuproc.stereo.cameras import Camera
     from gpuproc.stereo.encoding import Encoding
 
 FITS = ("inside", "cover", "pad", "stretch")
@@ -44,6 +48,9 @@ class ResizeOptions(Options):
     labels: bool = labels_option()
     nodata: float | None = nodata_option()
     encoding: "Encoding | str | None" = encoding_option()
+    calib: "Camera | None" = calib_option()
+    cameras: tuple[int, int] | None = cameras_option()
+    doffs: float | None = doffs_option()
 
 
 COMMAND = Command(

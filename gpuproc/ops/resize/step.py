@@ -8,23 +8,26 @@ import numpy as np
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Column, Spec
-from gpuproc.ops.base import Reading, Step
+from gpuproc.ops.base import PixelMap, Reading, Step
 from gpuproc.ops.holes import Holes, checked_channels, holes_of
+from gpuproc.ops.moving import Moving
 from gpuproc.ops.resize.options import ResizeOptions
 from gpuproc.ops.resize.sizes import fitted
 from gpuproc.ops.shared_options import Fill, check_one_content, checked_fill, checked_pair
 from gpuproc.ops.window import Axis, Cutting, Window, check_pixels, fill_pixel
 from gpuproc.stereo.encoding import as_encoding
+from gpuproc.stereo.layouts import mistaken
 
 # How many pixels a filter spans, in the coarser of the two images.
 SUPPORTS = {"bicubic": 4, "bilinear": 2, "box": 1, "lanczos": 6, "nearest": 0, "mode": 1}
 # The mode takes a pass over these pixels for each value among them.
 MOST_MODE_PIXELS = 1 << 16
 _SIZE_OPTIONS = ("size", "shorter", "longer", "factor")
+_CAMERA_OPTIONS = ("calib", "cameras", "doffs")
 
 
 @dataclass(frozen=True)
-class Resize(ResizeOptions, Step):
+class Resize(ResizeOptions, Moving):
     """Scale to fit `size`, which is (width, height), to a `shorter` or `longer` side, or by a `factor`."""
 
     def __post_init__(self) -> None:
@@ -45,6 +48,7 @@ class Resize(ResizeOptions, Step):
                 f"--filter {self.filter} has negative weights, which go wrong beside the holes of"
                 f" {'a disparity map' if is_disparity else '--nodata'}: use bilinear, box, nearest or mode"
             )
+        self._open_calibrations(self.calib, self.cameras, self.doffs)
 
     @property
     def chosen_filter(self) -> str:
@@ -62,11 +66,19 @@ class Resize(ResizeOptions, Step):
     def blends(self) -> bool:
         return self.chosen_filter not in ("nearest", "mode")
 
+    def caution(self, path: str) -> str | None:
+        is_disparity = self.encoding is not None
+        return mistaken(path, as_disparities=is_disparity, as_labels=not (is_disparity or self.blends))
+
     def joined(self, later: Step) -> Step | None:
         # A padded image and its crop may have two fills.
         if type(self) is not Resize or not isinstance(later, Cutting) or self.fit == "pad":
             return None
-        return CutResize(**{each.name: getattr(self, each.name) for each in fields(self)}, cutting=later)
+        # The calibration has been read already.
+        own: Any = {each.name: getattr(self, each.name) for each in fields(self)} | dict.fromkeys(
+            _CAMERA_OPTIONS
+        )
+        return CutResize(**own, cutting=later)._with(_calibrations=self.side_output or later.side_output)
 
     def window(self, source: Spec) -> Window:
         """All the geometry that the two forms know. A subclass may choose any box, cut and flip."""
@@ -91,6 +103,12 @@ class Resize(ResizeOptions, Step):
         if window.has_border:
             fill_pixel(self.border(source.dtype), made)
         return [made]
+
+    def maps(self, source: Spec) -> list[PixelMap]:
+        return [self.window(source).map]
+
+    def padding(self, source: Spec) -> Fill | None:
+        return (self.border(source.dtype) or 0) if self.window(source).has_border else None
 
     def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
         if source is not None:
@@ -131,6 +149,10 @@ class CutResize(Resize):
     """A resize and the crop after it, which computes only what is kept."""
 
     cutting: Cutting = field(kw_only=True)
+
+    @property
+    def name(self) -> str:
+        return "resize"
 
     def window(self, source: Spec) -> Window:
         return self.cutting.cut(super().window(source))

@@ -85,6 +85,10 @@ class Calibration:
         description = f"{self.description.partition(DOFFS_REMARK)[0]}{DOFFS_REMARK}{doffs:g} as given"
         return replace(self, q=(*self.q[:15], float(doffs) * self.q[14]), description=description)
 
+    def for_pixels(self, to_original: ArrayLike, size: tuple[int, int]) -> Self:
+        """For an image of that size, whose (x, y, d, 1) the 4 x 4 matrix takes to the original's."""
+        return replace(self, q=tuple((self.matrix @ np.asarray(to_original)).ravel().tolist()), size=size)
+
     def check_size(self, width: int, height: int) -> None:
         """Refuse a disparity map that was resized or cropped since the calibration."""
         if self.size is not None and self.size != (width, height):

@@ -213,7 +213,7 @@ def _ros_camera(fields: Fields) -> tuple[list[float], Size]:
     return matrix, fields.size("image_width", "image_height") or fields.size("width", "height")
 
 
-def _other_side(name: str) -> str:
+def other_side(name: str) -> str:
     """`right.yaml` for `left.yaml`, and `Cam_Left.yaml` for `Cam_Right.yaml`."""
 
     def swap(side: re.Match[str]) -> str:
@@ -227,7 +227,7 @@ def _ros(fields: Fields, path: str) -> Calibration:
     """ROS keeps one file a camera, and the baseline in the right one's Tx. Either may be given."""
     matrix, size = _ros_camera(fields)
     folder, name = os.path.split(path)
-    other_name = _other_side(name)
+    other_name = other_side(name)
     other_path = os.path.join(folder, other_name)
     if other_name == name or not os.path.isfile(other_path):
         if matrix[3] == matrix[7] == 0:

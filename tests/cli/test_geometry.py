@@ -1,0 +1,400 @@
+"""Calibrations, colours and masks follow the pixels through resize, crop and pyrdown."""
+
+import itertools
+import os
+import re
+import shlex
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import gpuproc
+from tests.cli.archives import read_tar, write_tar
+from tests.cli.runner import records, run_cli, succeed
+from tests.stereo.frames import read_cloud, save
+from tests.stereo.rigs import StereoRig
+
+pytestmark = pytest.mark.usefixtures("here")
+
+RIG = StereoRig(fx=150, fy=140, cx=77.5, cy=50.25, baseline=0.5, doffs=6, width=192, height=128)
+NORMAL, DISTANCE = np.array([0.5, -0.3, 1.0]), 3.0
+MOVES = {
+    "pyrdown": "pyrdown{}",
+    "resize": "resize --factor 0.5 --filter bilinear{}",
+    "crop": "crop --size 44x24 --at 3,5",
+}
+RAW = " --encoding raw"
+
+
+def slanted(rig=RIG):
+    """The disparities of the plane NORMAL . point = DISTANCE."""
+    y, x = np.indices((rig.height, rig.width))
+    rays = np.dstack([(x - rig.cx) / rig.fx, (y - rig.cy) / rig.fy, np.ones(x.shape)])
+    return (rig.fx * rig.baseline * (rays @ NORMAL) / DISTANCE - rig.doffs).astype(np.float32)
+
+
+def assert_on_the_plane(points, tolerance=1e-5, margin=2):
+    """Filters bend a plane at the image's edge."""
+    inner = points[margin : len(points) - margin, margin : points.shape[1] - margin]
+    assert inner.size
+    assert_allclose(inner @ NORMAL, DISTANCE, rtol=tolerance)
+
+
+def opencv_points(disparities, calibration):
+    storage = cv2.FileStorage(calibration, cv2.FILE_STORAGE_READ)
+    assert tuple(storage.getNode(f"image_{side}").real() for side in ("height", "width")) == disparities.shape
+    return cv2.reprojectImageTo3D(disparities, storage.getNode("Q").mat())
+
+
+def do(line, status=0):
+    found, _, stderr = run_cli(*shlex.split(line))
+    assert found == status, stderr
+    return stderr
+
+
+@pytest.fixture(autouse=True)
+def scene(here):
+    np.save("d.npy", slanted())
+    save("calib.txt", RIG.middlebury())
+    y, x = np.indices((RIG.height, RIG.width))
+    save("left.png", np.dstack([x, y, x * 0 + 255]).astype(np.uint8))
+
+
+def chain(names, encoding):
+    return " + ".join(MOVES[name].format(encoding) for name in names).replace(names[0], f"{names[0]} d.npy")
+
+
+CHAINS = [names for count in (1, 2, 3) for names in itertools.permutations(MOVES, count)]
+
+
+@pytest.mark.parametrize("encoding", [RAW, ""])
+@pytest.mark.parametrize("names", CHAINS, ids="+".join)
+def test_a_slanted_plane_stays_that_plane(names, encoding, device):
+    do(f"{chain(names, encoding)} + reproject --calib calib.txt -o points.npy --device {device}")
+    assert_on_the_plane(np.load("points.npy"))
+
+
+@pytest.mark.parametrize("names", CHAINS, ids="+".join)
+def test_opencv_and_we_find_the_plane_from_the_written_calibration(names, device):
+    """--calib stands on the first step or the last, and is the input's either way."""
+    line = chain(names, RAW)
+    for given in line.replace("d.npy", "d.npy --calib calib.txt"), f"{line} --calib calib.txt":
+        assert "warning" not in do(f"{given} -o out --overwrite --device {device}")
+        assert_on_the_plane(opencv_points(np.load("out/d.npy"), "out/d.yml"))
+    do("reproject out/d.npy --calib out -o points.npy")
+    assert_on_the_plane(np.load("points.npy"))
+
+
+@pytest.mark.parametrize(
+    ("options", "tolerance"),
+    [
+        ("--size 64x64 --fit stretch --filter bilinear", 1e-5),
+        ("--size 32x32 --fit cover --filter box", 1e-5),
+        ("--factor 1.5 --filter bilinear", 1e-5),
+        ("--size 64x128 --fit stretch", 1e-5),
+        # Half a pixel of the plane's slope.
+        ("--factor 0.37", 4e-3),
+    ],
+)
+def test_other_sizes(options, tolerance):
+    do(f"resize d.npy {options} {RAW} + reproject --calib calib.txt -o points.npy")
+    assert_on_the_plane(np.load("points.npy"), tolerance)
+
+
+def test_each_level_has_its_own_and_can_be_shrunk_again(device):
+    line = f"pyrdown d.npy {RAW} --levels 3 --all-levels --calib calib.txt -o out --json --device {device}"
+    (record,) = records(succeed(*line.split()))
+    assert record["outputs"] == [f"out/d_L{n}.{ending}" for ending in ("npy", "yml") for n in (1, 2, 3)]
+    for level in 1, 2, 3:
+        assert_on_the_plane(opencv_points(np.load(f"out/d_L{level}.npy"), f"out/d_L{level}.yml"))
+    do("crop out/d_L1.npy --size 20x20 --calib out -o again")
+    assert_on_the_plane(opencv_points(np.load("again/d_L1.npy"), "again/d_L1.yml"), margin=0)
+
+
+def test_encoded_maps_and_cameras_by_numbers(device):
+    rig = replace(RIG, fy=150, cx=95.5, cy=63.5)
+    save("d.png", np.rint(slanted(rig) * 256).astype(np.uint16))
+    camera = f"--focal 150 --baseline 0.5 --doffs 6 -o points.npy --overwrite --device {device}"
+    do(f"pyrdown d.png --encoding kitti + crop --size 40x30 --at 9,7 + reproject {camera}")
+    assert_on_the_plane(np.load("points.npy"), 5e-4)
+    do(f"crop d.png --size 40x30 --at 9,7 + reproject --encoding kitti {camera}")
+    assert_on_the_plane(np.load("points.npy"), 5e-4)
+
+
+def test_a_pictures_calibration_is_for_disparities_in_its_own_pixels():
+    assert "values are kept" not in do("resize left.png --factor 0.5 --calib calib.txt -o out")
+    half = StereoRig(75, 70, 38.5, 24.875, 0.5, 3)
+    assert_allclose(gpuproc.load_calibration("out/left.yml").matrix / 2, half.q(), atol=1e-12)
+
+
+@pytest.mark.parametrize("step", ["pyrdown", "resize --factor 0.5 --filter box"])
+def test_a_map_that_was_shrunk_as_a_picture_is_remarked_on(step):
+    stderr = do(f"{step} d.npy --calib calib.txt -o wrong")
+    advice = re.search(r"warning: values are kept.*(--encoding raw)", stderr)[1]
+    assert "values are kept" not in do(f"{step} d.npy {advice} --calib calib.txt -o out")
+    assert_on_the_plane(opencv_points(np.load("out/d.npy"), "out/d.yml"))
+    save("d.png", np.ones((128, 192), np.uint16))
+    assert "gpuproc: values are kept" in do(f"{step} d.png --calib calib.txt -o integers")
+
+
+def test_cameras_and_doffs():
+    save("kitti.txt", replace(RIG, doffs=-20).kitti(first=0))
+    do("crop d.npy --size 9x9 --calib kitti.txt --cameras 0,1 --doffs 6 -o out")
+    assert_on_the_plane(opencv_points(np.load("out/d.npy"), "out/d.yml"))
+
+
+def test_in_python(device):
+    steps = [gpuproc.PyrDown(encoding="raw", calib=Path("calib.txt")), gpuproc.Crop((20, 20))]
+    (result,) = gpuproc.run("d.npy", steps, "out", device=device)
+    assert result.outputs == ("out/d.npy", "out/d.yml")
+    assert_on_the_plane(opencv_points(np.load("out/d.npy"), "out/d.yml"))
+    (result,) = gpuproc.run("d.npy", gpuproc.Resize(factor=1, calib=RIG.q()), "same", device=device)
+    assert_array_equal(gpuproc.load_calibration("same/d.yml").matrix, RIG.q())
+    steps = [gpuproc.PyrDown(), gpuproc.Reproject(RIG.q(), form="dense")]
+    ((_, points),) = gpuproc.load("d.npy", steps, device="cpu")
+    assert_on_the_plane(points)
+    with pytest.raises(gpuproc.UsageError, match="writes no image"):
+        gpuproc.load("d.npy", gpuproc.PyrDown(calib="calib.txt"))
+
+
+def test_numbers_of_any_size_read_back_exactly():
+    q = np.array([1e-300, 1e22, -1e-05, 1 / 3] * 4).reshape(4, 4)
+    list(gpuproc.run("d.npy", gpuproc.Crop((192, 128), calib=q), "out"))
+    storage = cv2.FileStorage("out/d.yml", cv2.FILE_STORAGE_READ)
+    assert_array_equal(storage.getNode("Q").mat(), q)
+    assert_array_equal(gpuproc.load_calibration("out/d.yml").matrix, q)
+
+
+@pytest.fixture
+def rigs():
+    """More files than threads take, each with its own size and camera."""
+    made = [replace(RIG, cx=20 + n, width=40 + n % 3 * 4, height=32, baseline=1 + n) for n in range(20)]
+    for number, rig in enumerate(made):
+        save(f"cameras/{number}.txt", rig.middlebury())
+        save(f"maps/{number}.pfm", slanted(rig))
+        y, x = np.indices((rig.height, rig.width))
+        save(f"left/{number}.png", np.dstack([x, y, x * 0 + number]).astype(np.uint8))
+    return made
+
+
+def assert_all_on_the_plane(folder):
+    assert len(os.listdir(folder)) == 40
+    for n in range(20):
+        assert_on_the_plane(opencv_points(cv2.imread(f"{folder}/{n}.pfm", -1), f"{folder}/{n}.yml"))
+
+
+def test_a_folder_of_calibrations(rigs, device):
+    do(f"pyrdown maps {RAW} --calib cameras -o out --device {device}")
+    assert_all_on_the_plane("out")
+
+
+def test_into_an_archive_and_out_of_one(rigs, device):
+    line = f"pyrdown maps {RAW} --calib cameras -o half.tar --device {device}"
+    do(line)
+    members = dict(read_tar("half.tar"))
+    assert list(members)[:4] == ["0.pfm", "0.yml", "1.pfm", "1.yml"]
+    shutil.unpack_archive("half.tar", "out", filter="data")
+    assert_all_on_the_plane("out")
+    assert {each["status"] for each in records(succeed(*line.split(), "--skip-existing", "--json"))} == {
+        "skipped"
+    }
+    # The old calibrations would be carried over, under the new ones' names.
+    assert "both be packed as 0.yml" in do("crop half.tar --size 9x9 --calib out -o parts.tar", 2)
+    write_tar("labelled.tar", {"0.pfm": members["0.pfm"], "0.cls": b"7"})
+    do("crop labelled.tar --size 9x9 --calib out -o parts.tar")
+    assert list(dict(read_tar("parts.tar"))) == ["0.pfm", "0.yml", "0.cls"]
+
+
+def test_on_a_cluster(rigs):
+    pytest.importorskip("distributed")
+    moves = f"resize maps --factor 0.5 --filter box {RAW} + crop --size 12x12"
+    do(f"{moves} --calib cameras -o out --cluster local")
+    assert_all_on_the_plane("out")
+
+
+def test_shards_and_a_dry_run(rigs):
+    line = f"pyrdown maps {RAW} --calib cameras -o out"
+    assert "maps/0.pfm -> out/0.pfm, out/0.yml" in succeed(*line.split(), "--dry-run")
+    assert not os.path.exists("out")
+    for shard in 0, 1:
+        do(f"{line} --shard {shard}/2")
+    assert_all_on_the_plane("out")
+
+
+def test_outputs_that_exist(device):
+    line = f"pyrdown d.npy {RAW} --calib calib.txt -o out --device {device}"
+    save("out/d.yml", "mine")
+    assert "out/d.yml exists" in do(line, 1)
+    assert os.listdir("out") == ["d.yml"] and Path("out/d.yml").read_text() == "mine"
+    do(f"{line} --overwrite")
+    assert records(succeed(*line.split(), "--skip-existing", "--json"))[0]["status"] == "skipped"
+    os.remove("out/d.yml")
+    assert records(succeed(*line.split(), "--skip-existing", "--json"))[0]["status"] == "ok"
+    assert_on_the_plane(opencv_points(np.load("out/d.npy"), "out/d.yml"))
+
+
+@pytest.mark.parametrize(
+    ("calibration", "cause"),
+    [
+        (replace(RIG, width=96).middlebury(), "calibration is for 96 x 128"),
+        ("?", "not a known"),
+        (None, "no calib"),
+    ],
+)
+def test_a_file_whose_calibration_is_unfit_leaves_nothing(calibration, cause, device):
+    shutil.copy("d.npy", "e.npy")
+    save("cameras/e.txt", RIG.middlebury())
+    if calibration:
+        save("cameras/d.txt", calibration)
+    assert cause in do(f"crop d.npy e.npy --size 9x9 --calib cameras -o out --device {device}", 1)
+    assert sorted(os.listdir("out")) == ["e.npy", "e.yml"]
+
+
+def test_a_calibration_is_never_replaced():
+    do("crop d.npy --size 192x128 --calib calib.txt -o set")
+    for side in "left", "right":
+        save(f"set/{side}.yml", RIG.ros(side))
+    before = {path: path.read_bytes() for path in Path("set").iterdir()}
+    for line in "d.npy --calib set", "d.npy --calib set/d.yml", "left.png --calib set/right.yml":
+        assert "would overwrite the input set/" in do(f"pyrdown {line} --format tif -o set --overwrite", 2)
+    assert {path: path.read_bytes() for path in Path("set").iterdir()} == before
+
+
+@pytest.mark.parametrize("output", ["out", "out.tar"])
+def test_two_inputs_with_one_stem(output):
+    shutil.copy("left.png", "d.png")
+    line = f"crop d.npy d.png --size 9x9 --calib calib.txt -o {output}"
+    stderr = do(line, 2)
+    assert "d.yml" in stderr and not os.path.exists(output)
+    advice = re.search("--name '.*'", stderr)[0]
+    made = [
+        name for each in records(succeed(*shlex.split(f"{line} {advice} --json"))) for name in each["outputs"]
+    ]
+    assert len(set(made)) == 4
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("pyrdown d.npy --calib calib.txt + minmax", "writes no image"),
+        ("pyrdown d.npy --calib calib.txt + reproject --calib calib.txt -o out", "writes no image"),
+        (
+            "resize d.npy --factor 1 --calib calib.txt + crop --size 9x9 --calib calib.txt -o out",
+            "one step only",
+        ),
+        ("pyrdown d.npy --doffs 0 -o out", "--doffs needs --calib"),
+        ("crop d.npy --size 9x9 --cameras 0,1 -o out", "--cameras needs --calib"),
+        ("pyrdown d.npy --calib gone.txt -o out", "no such file"),
+    ],
+)
+def test_refusals(line, cause):
+    assert cause in do(line, 2)
+    assert not os.path.exists("out")
+
+
+@dataclass(frozen=True)
+class Drawn(gpuproc.Resize):
+    def for_position(self, position):
+        return replace(self, factor=1 / (2 + position))
+
+
+def test_a_step_that_differs_from_file_to_file_has_no_one_calibration():
+    for steps in [Drawn(factor=1, calib="calib.txt")], [Drawn(factor=1), gpuproc.Reproject("calib.txt")]:
+        with pytest.raises(gpuproc.UsageError, match="cannot follow drawn"):
+            gpuproc.run("d.npy", steps, "out")
+
+
+def test_the_calibration_must_be_the_inputs():
+    do(f"pyrdown d.npy {RAW} --calib calib.txt -o half")
+    assert "calibration is for 96 x 64" in do(f"pyrdown d.npy {RAW} + reproject --calib half -o out", 1)
+
+
+def seen_at(points, rig):
+    """The left picture's pixel of each point, by the pinhole's rule."""
+    return points[:, :2] / points[:, 2:] * (rig.fx, rig.fy) + (rig.cx, rig.cy)
+
+
+@pytest.mark.parametrize("names", CHAINS[:3] + CHAINS[-6:], ids="+".join)
+def test_each_point_has_the_colour_that_the_camera_saw_there(names, device):
+    do(f"{chain(names, RAW)} + reproject --calib calib.txt --color left.png -o out.ply --device {device}")
+    points, colors = read_cloud("out.ply")
+    assert len(points) >= 66
+    assert_allclose(colors[:, :2], seen_at(points, RIG), rtol=0, atol=0.501)
+
+
+@pytest.mark.parametrize(
+    "moves", ["--factor 0.3", "--factor 0.5 + crop --size 13x9", "--size 50x50 --fit pad"]
+)
+def test_colours_for_a_batch_of_many_sizes(rigs, moves, device):
+    end = f"reproject --calib cameras --color left --stride 2 -o out --device {device}"
+    do(f"resize maps {RAW} {moves} + {end}")
+    for number, rig in enumerate(rigs):
+        points, colors = read_cloud(f"out/{number}.ply")
+        assert_allclose(colors[:, :2], seen_at(points, rig), rtol=0, atol=0.501)
+        assert set(colors[:, 2]) == {number}
+
+
+def test_a_colour_comes_from_the_pixel_that_its_disparity_came_from(device):
+    np.save("d.npy", np.arange(1, 193, dtype=np.float32) + np.zeros((128, 1), np.float32))
+    end = f"reproject --calib calib.txt --color left.png -o a.ply --device {device}"
+    do(f"resize d.npy --factor 0.5 {RAW} + {end}")
+    points, colors = read_cloud("a.ply")
+    assert_allclose(RIG.fx * RIG.baseline / points[:, 2] - RIG.doffs, colors[:, 0] + 1, rtol=1e-5)
+
+
+def test_colours_of_the_new_size_are_taken_as_they_are_and_no_others(device):
+    line = f"pyrdown d.npy {RAW} + reproject --calib calib.txt --color other.png -o out.ply --device {device}"
+    save("other.png", np.zeros((5, 5), np.uint8))
+    assert "is 5 x 5, but it is 192 x 128, and 96 x 64 after" in do(line, 1)
+    save("other.png", picture := np.random.default_rng(0).integers(0, 1 << 16, (64, 96, 3), np.uint16))
+    do(line)
+    assert_array_equal(list(read_cloud("out.ply"))[1], picture.reshape(-1, 3) >> 8)
+
+
+@pytest.mark.parametrize("measure", ["minmax", "stats"])
+def test_a_mask_follows(measure, device):
+    save("mask.png", mask := (np.random.default_rng(0).random((128, 192)) < 0.3).astype(np.uint8))
+    small = np.asarray(Image.fromarray(mask).resize((48, 32), Image.Resampling.NEAREST))
+    for moves, selected, values in (
+        ("crop d.npy --size 192x128 --at 9,0 --fill -1", mask[:, 9:], slanted()[:, 9:]),
+        ("crop d.npy --size 20x20 --at 5,6 + crop --size 30x30", mask[6:26, 5:25], slanted()[6:26, 5:25]),
+        ("pyrdown d.npy --labels", mask[::2, ::2], slanted()[::2, ::2]),
+        ("resize d.npy --factor 0.25 --filter nearest", small, slanted()[2::4, 2::4]),
+    ):
+        line = f"{moves} + {measure} --mask mask.png --json --device {device}"
+        (found,), chosen = records(succeed(*line.split()))[0]["channels"], values[selected > 0]
+        assert_allclose(
+            [found["count"], found["min"], found["max"]], [chosen.size, chosen.min(), chosen.max()]
+        )
+
+
+@pytest.mark.parametrize(
+    ("start", "encoding"),
+    [
+        ("crop d.npy --size 200x140", ""),
+        ("crop d.npy --size 200x140", "--scale 1 --invalid -1"),
+        (f"resize d.npy --factor 1 {RAW} + crop --size 200x140", ""),
+        ("resize d.npy --size 192x192 --fit pad --filter nearest", ""),
+    ],
+)
+def test_a_border_gives_no_points(start, encoding):
+    end = f"+ reproject {encoding} --calib calib.txt -o out.ply"
+    advice = re.search(r"--fill [^,]+", do(f"{start} {end}", 1))[0]
+    do(f"{start} {advice} {end} --color left.png")
+    points, _ = read_cloud("out.ply")
+    assert len(points) == 192 * 128
+    assert_allclose(points @ NORMAL, DISTANCE, rtol=1e-5)
+
+
+def test_a_border_in_a_type_that_marks_no_holes():
+    np.save("bytes.npy", np.full((128, 192), 19, np.uint8))
+    end = "+ reproject --calib calib.txt --depth -o out.npy"
+    assert "convert --to-encoding raw, and give --fill inf" in do(f"crop bytes.npy --size 194x128 {end}", 1)
+    do(f"convert bytes.npy --to-encoding raw + crop --size 194x128 --fill inf {end}")
+    assert_array_equal(np.load("out.npy")[0, :2], [np.nan, 3])

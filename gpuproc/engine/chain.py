@@ -119,11 +119,13 @@ def _keeps_floats(step: Step) -> bool:
 
 
 def _may_scale_values(step: Step) -> bool:
-    """By a scale or by weights of the user's own."""
+    """By a scale or by weights of the user's own, or to each image's own range."""
     if step.reading is None:
         return step.blends and not _takes_encoding(step)
     given = step.reading.encoding, getattr(step, "to_encoding", None)
-    return any(each and each.name is None and each.scale != 1 for each in map(as_encoding, given))
+    return not step.reading.scale_matters or any(
+        each and each.name is None and each.scale != 1 for each in map(as_encoding, given)
+    )
 
 
 def _takes_encoding(step: Step) -> bool:

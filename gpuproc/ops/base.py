@@ -218,8 +218,8 @@ class Step(ABC):
 
     def after(self, earlier: Sequence["Step"]) -> Self:
         """This step as it runs after those."""
-        moves = [step for step in earlier if overrides(step, "maps")]
-        if not (moves and overrides(self, "companion_path")) or any(varies(step) for step in moves):
+        moves = any(overrides(step, "maps") for step in earlier)
+        if not (moves and overrides(self, "companion_path")) or any(map(varies, earlier)):
             return self
         from gpuproc.ops.sampling import Sampling
 

@@ -78,6 +78,12 @@ def test_a_chain_that_may_have_made_up_for_it_is_only_warned_of(chain, expected,
     assert np.load("out.npy")[8, 8] == expected
 
 
+def test_a_picture_over_the_maps_own_range_is_right_at_any_scale():
+    np.save("ramp.npy", np.float32([np.arange(16)] * 8))
+    said("pyrdown ramp.npy --labels + convert --to-encoding kitti + colordisp --colormap gray -o out.npy", 0)
+    assert_allclose(np.load("out.npy")[0, :, 0], np.linspace(0, 255, 8), atol=1)
+
+
 def test_depths_shrink_with_their_values_kept():
     option = re.search("--nodata nan", said("pyrdown d.npy + convert --to-encoding kitti -o out", 2))[0]
     assert centre(f"pyrdown d.npy {option} + convert --to-encoding kitti") == 20 * 256
@@ -173,7 +179,8 @@ def test_holes_in_other_data_are_not_sent_to_the_disparity_options():
     np.save("heights.npy", np.where(np.eye(32), -32768, 500).astype(np.int16))
     stderr = said("pyrdown heights.npy --invalid -32768 -o out", 2)
     assert "keeps the stored values" not in stderr
-    assert "--nodata -32768" in stderr
+    nodata = re.search(r"--nodata \S+", stderr)[0]
+    assert np.unique(result(f"pyrdown heights.npy {nodata}")).tolist() == [500]
     ignore = re.search(r"--ignore \S+", said("stats heights.npy --invalid -32768", 2))[0]
     assert (
         records(succeed("stats", "heights.npy", "--json", *ignore.split()))[0]["channels"][0]["mean"] == 500

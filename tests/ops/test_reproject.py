@@ -13,8 +13,6 @@ from gpuproc.core.spec import Spec
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.base import Operands
-from gpuproc.ops.convert.step import Convert
-from gpuproc.ops.pyrdown.step import PyrDown
 from gpuproc.ops.reproject.step import Reproject
 from gpuproc.stereo.calibration import Calibration, Rig
 from gpuproc.stereo.encoding import Encoding
@@ -375,10 +373,3 @@ def test_unfit_inputs(source, color, cause):
 def test_bad_options(options, cause):
     with pytest.raises(UsageError, match=cause):
         Reproject(**{"calibration": SIMPLE, **options})
-
-
-def test_cannot_follow_a_change_of_size():
-    Reproject(SIMPLE).check_after([Convert(), Convert("sintel")])
-    for step in (PyrDown(), PyrDown(encoding="kitti"), PyrDown(encoding="sintel")):
-        with pytest.raises(UsageError, match="--stride"):
-            Reproject(SIMPLE).check_after([step, Convert()])

@@ -62,7 +62,7 @@ def test_from_a_download_to_a_cloud(follow):
             np.float32(np.nan_to_num(frame.disparity[1:10:2, 1:22:2] / 2) + 1.25),
         )
     printed = follow("From a download to a cloud").splitlines()
-    assert "1.250" in next(line for line in printed if line.startswith("pooled")).split()
+    assert "1.250" in next(line for line in printed if "pooled" in line).split()
     # The centres of the new pixels, among the old ones.
     y, x = np.mgrid[:5, :11] * 2 + 0.5
     for name, frame in frames.items():

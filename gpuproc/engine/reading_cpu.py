@@ -1,6 +1,7 @@
 """A worker's Read order in a run on the CPU: each file goes from its bytes to its outputs."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gpuproc.engine.messages import Lodged
 from gpuproc.engine.outlet import write_outputs
 from gpuproc.engine.reading import Reading
 from gpuproc.engine.route import Route, blame, cautions_of
+from gpuproc.engine.side_outputs import side_files
 from gpuproc.io.jobs import Job
 
 # Every worker keeps its own copy of a shared companion, so a larger one is decoded again instead.
@@ -48,12 +50,13 @@ class CpuReading(Reading):
             notices += losses
             desk.written[index - self._order.start] = True
             with reply.stats.timing("encode and write"):
-                files = zip(paths, images, tags, strict=True)
+                files = zip(paths, images, tags, strict=not route.side_files)
                 encoded = (
                     (path, self._encode(image, format, plain._replace(tags=own)))
                     for path, image, own in files
                 )
-                write_outputs(index, encoded, existing, self._recipe, reply)
+                written = chain(encoded, side_files(paths, route.side_files)) if route.side_files else encoded
+                write_outputs(index, written, existing, self._recipe, reply)
         reply.succeed(index, facts, notices, self._lodge(images) if kept else ())
         if reply.summary is not None:
             reply.summary.add(self._order.terms.first + index, job.path, facts[-1].value)

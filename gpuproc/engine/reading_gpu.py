@@ -17,7 +17,7 @@ from gpuproc.engine.messages import Kind, Parcel, SourceKind, Table
 from gpuproc.engine.reading import Reading
 from gpuproc.engine.route import Route, blame, cautions_of
 from gpuproc.io.jobs import Job
-from gpuproc.ops.base import device_bytes, overrides
+from gpuproc.ops.base import device_bytes, device_values, overrides
 
 _CODEC_SLACK = 1024
 _NOTHING = Description()
@@ -63,11 +63,13 @@ class GpuReading(Reading):
         values = later.values
         if self._by_position:
             position = self._order.terms.first + index
-            values = tuple([stage.step.for_position(position).values(stage.input) for stage in route.stages])
+            values = tuple(
+                [device_values(each.step.for_position(position), each.input) for each in route.stages]
+            )
         self._rows[kinds, later.shared].append((index, files, values))
         tags, losses = route.carried(sources[0].header.tags)
-        cautions = cautions_of(sources, route)
-        self._notes[index] = job.path, paths, existing, tags, cautions, route.notices + losses
+        cautions, notices = cautions_of(sources, route), route.notices + losses
+        self._notes[index] = job.path, paths, existing, tags, route.side_files, cautions, notices
         self._count(index, slab, device, later.kept_bytes)
         return True
 
@@ -165,7 +167,7 @@ class GpuReading(Reading):
             tuple(encoders),
             route.meanings,
         )
-        return _Later(shared, tuple(stage.step.values(stage.input) for stage in stages), total, kept)
+        return _Later(shared, tuple(device_values(stage.step, stage.input) for stage in stages), total, kept)
 
     def _parcel(self) -> Parcel:
         tables = {}

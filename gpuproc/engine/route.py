@@ -11,10 +11,11 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import NO_TAGS, Tags
 from gpuproc.engine.carrying import Carried, carry
-from gpuproc.engine.chain import check_scale_is_known
+from gpuproc.engine.chain import check_scale_is_known, doubts
 from gpuproc.engine.messages import Recipe
+from gpuproc.engine.side_outputs import side_output_of
 from gpuproc.io.jobs import Job
-from gpuproc.ops.base import Facts, Step, overrides
+from gpuproc.ops.base import Facts, SideFiles, Step, overrides
 
 _REMEMBERED_ROUTES = 4096
 _NOTHING_CARRIED = Carried((), ())
@@ -34,7 +35,8 @@ class Stage(NamedTuple):
 class Route:
     """There is no `format` if nothing is written. `on_gpu` is for the reader to fill in.
 
-    `cautions` come before the steps' facts. `meanings` are as in a Kind.
+    `cautions` come before the steps' facts. `side_files` has the contents of one for each output, or of none.
+    `meanings` are as in a Kind.
     """
 
     stages: list[Stage]
@@ -45,6 +47,13 @@ class Route:
     meanings: tuple[Tags, ...]
     on_gpu: Any = None
     _last: tuple[Tags, Carried] | None = None
+    side_files: tuple[bytes, ...] = ()
+    settled: Any = None
+
+    def add(self, side: SideFiles) -> None:
+        self.side_files = side.contents
+        self.notices += side.notices
+        self.cautions += (Facts(None, side.warnings),)
 
     def carried(self, tags: Tags) -> Carried:
         """Neighbours mostly have equal tags. They then get one object, of which a parcel carries one copy."""
@@ -71,13 +80,15 @@ class Router:
             for at, step in enumerate(self._steps)
             if overrides(step, "caution") and not any(earlier.reading for earlier in self._steps[:at])
         ]
+        self._side = side_output_of(self._steps)
+        self._doubts = tuple(Facts(None, (each,)) for each in doubts(self._steps))
         self._folder = _working_folder() if self._wary else ""
         self.shared: dict[str, Source | None] = dict.fromkeys(recipe.shared_companions)
         self.decoded: dict[str, Array] = {}
 
     def open(self, job: Job) -> tuple[list[Source], Route]:
         """The input and its companions, and their route. Raises InputError if the headers rule it out."""
-        path, relative, output, member, frame = job
+        path, relative, output, member, frame, side = job
         sources = [
             Source.open(path, self._options if frame is None else replace(self._options, frame=frame), member)
         ]
@@ -99,11 +110,16 @@ class Router:
             if caution := step.caution(path if path[0] == "/" else self._folder + path):
                 key += (caution,)
                 break
+        if side and self._side:
+            key += (found := self._side.find(path, relative),)
         if (route := self._routes.get(key)) is None:
             steps = [settled.get(position, (step, ())) for position, step in enumerate(self._steps)]
             route = _route(spec, tags, steps, extension, content, caution)
             for stage in route.stages:
                 stage.step.check_limit(self._options.max_pixels, stage.input)
+            route.settled, route.cautions = settled, route.cautions + self._doubts
+            if side and self._side:
+                route.add(self._side.make(found, [stage[:2] for stage in route.stages], route.outputs))
             if len(self._routes) >= _REMEMBERED_ROUTES:
                 self._routes.clear()
             self._routes[key] = route
@@ -153,7 +169,12 @@ def _route(
     for step, companions in steps:
         source = outputs[0]
         step = step.for_tags(meanings[-1], source)
-        check_scale_is_known(step, [(stage.step, stage.input) for stage in stages])
+        if meanings[-1].palette and step.blends:
+            raise InputError(
+                f"{step.name} would blend a palette's ids: give --labels to every step or to none"
+            )
+        check_scale_is_known(step, earlier := [(stage.step, stage.input) for stage in stages])
+        step, companions = step.following(earlier, source, *companions)
         outputs = step.outputs(source, *companions)
         stages.append(Stage(step, source, len(companions), outputs))
         meanings.append(step.tags_after(meanings[-1], source))

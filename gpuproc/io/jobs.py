@@ -15,7 +15,8 @@ class Job(NamedTuple):
     """One input. `output` is the file to write, before a step's suffix is added to its stem.
 
     If it is a `member` of an archive, `path` leads through the archive as through a folder. It has a
-    `frame` where a run takes all the frames of each file.
+    `frame` where a run takes all the frames of each file. `side` is the extension of the file that goes
+    beside each output, if one does.
     """
 
     path: str
@@ -23,6 +24,7 @@ class Job(NamedTuple):
     output: str | None = None
     member: Member | None = None
     frame: int | None = None
+    side: str = ""
 
     @property
     def refusal(self) -> str | None:
@@ -30,12 +32,14 @@ class Job(NamedTuple):
         return self.member.refusal if self.member else None
 
     def outputs(self, suffixes: tuple[str, ...]) -> tuple[str, ...]:
+        """The images, and then their side files."""
         if self.output is None or (self.member and self.member.refusal):
             return ()
-        if suffixes == ("",) or (self.member and self.member.is_carried):
+        if (suffixes == ("",) and not self.side) or (self.member and self.member.is_carried):
             return (self.output,)
         stem, extension = os.path.splitext(self.output)
-        return tuple(stem + suffix + extension for suffix in suffixes)
+        endings = (extension, self.side) if self.side else (extension,)
+        return tuple(stem + suffix + ending for ending in endings for suffix in suffixes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,7 @@ class Jobs:
     outputs: Sequence[str] | None = None
     members: Members | None = None
     frames: Sequence[int | None] | None = None
+    side: str = ""
 
     @classmethod
     def of(cls, jobs: Iterable[Job]) -> Self:
@@ -63,38 +68,31 @@ class Jobs:
     def __getitem__(self, index: int) -> Job:
         output = self.outputs[index] if self.outputs else None
         member = None if self.members is None else self.members[index]
-        return Job(
-            self.paths[index],
-            self.relatives[index],
-            output,
-            member,
-            self.frames[index] if self.frames else None,
-        )
+        frame = self.frames[index] if self.frames else None
+        return Job(self.paths[index], self.relatives[index], output, member, frame, self.side)
 
     def __iter__(self) -> Iterator[Job]:
-        none = repeat(None)
-        return map(
-            Job, self.paths, self.relatives, self.outputs or none, self.members or none, self.frames or none
-        )
+        rest = (column or repeat(None) for column in (self.outputs, self.members, self.frames))
+        return map(Job, self.paths, self.relatives, *rest, repeat(self.side))
 
     def part(self, start: int, end: int) -> "Jobs":
         outputs = self.outputs[start:end] if self.outputs else None
         members = self.members and self.members.take(slice(start, end))
         frames = self.frames and self.frames[start:end]
-        return Jobs(self.paths[start:end], self.relatives[start:end], outputs, members, frames)
+        return Jobs(self.paths[start:end], self.relatives[start:end], outputs, members, frames, self.side)
 
     def take(self, indices: Array) -> "Jobs":
         """The jobs of these numbers, in this order."""
         numbers = indices.tolist()
         if numbers == list(range(len(self))):
-            return Jobs(self.paths, self.relatives, self.outputs, self.members, self.frames)
+            return Jobs(self.paths, self.relatives, self.outputs, self.members, self.frames, self.side)
 
         def taken(column: Sequence[Any]) -> list[Any]:
             return list(map(list(column).__getitem__, numbers))
 
         outputs = None if self.outputs is None else taken(self.outputs)
         members, frames = self.members and self.members.take(indices), self.frames and taken(self.frames)
-        return Jobs(taken(self.paths), taken(self.relatives), outputs, members, frames)
+        return Jobs(taken(self.paths), taken(self.relatives), outputs, members, frames, self.side)
 
     def without_outputs(self) -> "Jobs":
         return Jobs(self.paths, self.relatives, None, self.members, self.frames)

@@ -74,7 +74,7 @@ def plan_packs(
         order = samples.argsort(kind="stable")
         jobs, samples = jobs.take(order), samples[order]
     names = jobs.outputs or ()
-    if suffixes != ("",) or len(set(names)) < len(names):
+    if suffixes != ("",) or jobs.side or len(set(names)) < len(names):
         _refuse_collisions(jobs, suffixes)
     if jobs.members is not None and (is_renamed or suffixes != ("",)):
         _refuse_parting(jobs, samples, suffixes)

@@ -66,6 +66,15 @@ def test_labels_keep_their_ids_and_palette(device, extension, steps, expected):
     np.testing.assert_array_equal(made, expected)
 
 
+def test_ids_are_never_blended_and_the_advice_works():
+    save_labels("in.png")
+    arguments = "crop", "in.png", "--labels", "--size", "32x24", "-o", "out.png", "+", "pyrdown"
+    status, _, stderr = run_cli(*arguments)
+    assert status == 1 and "give --labels to every step" in stderr
+    succeed(*arguments, "--labels")
+    np.testing.assert_array_equal(Image.open("out.png"), IDS[::2, ::2])
+
+
 def test_without_labels_a_palette_gives_colours(device):
     save_labels("in.png")
     succeed("crop", "in.png", "--size", "32x24", "-o", "out.png", "--device", device)

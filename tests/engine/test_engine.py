@@ -323,7 +323,9 @@ def test_the_loader_reads_only_so_far_ahead_and_frees_all_when_left(emulated_gpu
     assert 20 < sum(batches) <= 21 + most_waiting < len(paths) // 2
     assert emulated_gpu.peak <= 2 << 20
     assert emulated_gpu.allocated == 0
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpuproc-")]
+    names = {thread.name.partition("_")[0] for thread in threading.enumerate()}
+    # An earlier test may have started the pool that compiles, which belongs to no run.
+    assert not {name for name in names if name.startswith("gpuproc-")} - {"gpuproc-compile"}
 
 
 def test_the_loader_keeps_the_order_given_and_tells_of_bad_files(device, tmp_path):

@@ -1,6 +1,5 @@
 """Random numbers that depend on nothing but the seed, the epoch, the file's index and the kind of step."""
 
-import copy
 from collections.abc import Callable, Sequence
 from hashlib import shake_128
 from struct import Struct
@@ -40,9 +39,3 @@ class RandomStep(Step):
 
     def maps(self, source: Spec) -> list[PixelMap]:
         raise InputError(f"no calibration holds after {type(self).__name__}, which moves pixels at random")
-
-    def _with(self, **attributes: object) -> Self:
-        """A copy with what is no option, and so no field."""
-        changed = copy.copy(self)
-        vars(changed).update(attributes)
-        return changed

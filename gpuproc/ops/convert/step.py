@@ -1,7 +1,6 @@
 """Changing channels and element types, and rewriting disparities from one encoding to another."""
 
 import contextlib
-import copy
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -65,10 +64,7 @@ class Convert(ConvertOptions, Step):
     def for_tags(self, tags: Tags, source: Spec) -> Self:
         if (tags.last_channel, tags.bits) == (self._last_channel, self._bits):
             return self
-        step = copy.copy(self)
-        object.__setattr__(step, "_last_channel", tags.last_channel)
-        object.__setattr__(step, "_bits", tags.bits)
-        return step
+        return self._with(_last_channel=tags.last_channel, _bits=tags.bits)
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.recodes:

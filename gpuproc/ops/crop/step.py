@@ -1,20 +1,22 @@
 """A window of each image."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Tags
+from gpuproc.ops.base import PixelMap
 from gpuproc.ops.crop.options import PLACES, CropOptions
 from gpuproc.ops.holes import tagged_nodata
-from gpuproc.ops.shared_options import checked_fill, checked_pair
+from gpuproc.ops.moving import Moving
+from gpuproc.ops.shared_options import Fill, checked_fill, checked_pair
 from gpuproc.ops.window import Axis, Cutting, Window, check_pixels, fill_pixel
 
 
 @dataclass(frozen=True)
-class Crop(CropOptions, Cutting):
+class Crop(CropOptions, Cutting, Moving):
     """Keep a window of `size`, which is (width, height). `at` names its place, or is its corner (x, y)."""
 
     def __post_init__(self) -> None:
@@ -25,6 +27,7 @@ class Crop(CropOptions, Cutting):
         elif self.at not in PLACES:
             raise UsageError(f"unknown place {self.at!r}: at is {', '.join(PLACES)} or (x, y)")
         super().__post_init__()
+        self._open_calibrations(self.calib, self.cameras, self.doffs)
 
     def cut(self, window: Window) -> Window:
         (x, y, flip), (width, height) = window, self.size
@@ -62,10 +65,16 @@ class Crop(CropOptions, Cutting):
         """A corner given as numbers still needs --fill to leave the image, since that may be a mistake."""
         nodata = tagged_nodata(tags, source.dtype)
         is_wanted = nodata is not None and self.fill is None and isinstance(self.at, str)
-        return replace(self, fill=nodata) if is_wanted else self
+        return self._with(fill=nodata) if is_wanted else self
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         return tags
+
+    def maps(self, source: Spec) -> list[PixelMap]:
+        return [self.window(source).map]
+
+    def padding(self, source: Spec) -> Fill | None:
+        return (self.fill or 0) if self.window(source).has_border else None
 
     def cpu_seconds(self, source: Spec) -> float:
         return super().cpu_seconds(self.outputs(source)[0]) / 10

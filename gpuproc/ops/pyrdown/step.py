@@ -1,6 +1,6 @@
 """Levels of a Gaussian pyramid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.base import Reading, Step
+from gpuproc.ops.base import PixelMap, Reading
 from gpuproc.ops.elements import as_element
 from gpuproc.ops.holes import checked_channels, tagged_nodata, tags_after_scaling
+from gpuproc.ops.moving import Moving
 from gpuproc.ops.pyrdown.options import PyrDownOptions
 from gpuproc.ops.shared_options import check_one_content
 from gpuproc.stereo.encoding import as_encoding
@@ -18,7 +19,7 @@ from gpuproc.stereo.layouts import mistaken
 
 
 @dataclass(frozen=True)
-class PyrDown(PyrDownOptions, Step):
+class PyrDown(PyrDownOptions, Moving):
     """Blur with the 5 x 5 binomial kernel and keep every second row and column, `levels` times.
 
     With an `encoding` the image stays a disparity map: holes carry no weight, each level halves the values,
@@ -33,6 +34,7 @@ class PyrDown(PyrDownOptions, Step):
             encoding=as_encoding(self.encoding) is not None,
             premultiply=self.premultiply,
         )
+        self._open_calibrations(self.calib, self.cameras, self.doffs)
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -47,7 +49,7 @@ class PyrDown(PyrDownOptions, Step):
         return not self.labels
 
     def caution(self, path: str) -> str | None:
-        return mistaken(path, as_disparities=self.encoding is not None)
+        return mistaken(path, as_disparities=self.encoding is not None, as_labels=self.labels)
 
     @property
     def takes_ids(self) -> bool:
@@ -59,9 +61,7 @@ class PyrDown(PyrDownOptions, Step):
         is_told = self.labels or self.nodata is not None or self.encoding is not None
         nodata = self.nodata if is_told else tagged_nodata(tags, source.dtype)
         return (
-            replace(self, nodata=nodata, premultiply=False)
-            if self.premultiply or nodata is not None
-            else self
+            self._with(nodata=nodata, premultiply=False) if self.premultiply or nodata is not None else self
         )
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
@@ -71,6 +71,9 @@ class PyrDown(PyrDownOptions, Step):
         checked_channels("pyrdown", source, self.encoding, self.nodata)
         self.constant(source.dtype)
         return self.pyramid(source)[self.first_kept :]
+
+    def maps(self, source: Spec) -> list[PixelMap]:
+        return [PixelMap(2 << level, 0, 2 << level, 0) for level in range(self.first_kept, self.levels)]
 
     def cpu_seconds(self, source: Spec) -> float:
         is_plain = not (self.encoding or self.premultiply) and self.nodata is None

@@ -1,6 +1,5 @@
 """The count, extremes, mean, standard deviation and histogram of each channel."""
 
-import copy
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -81,10 +80,7 @@ class Stats(StatsOptions, Step):
         nodata = tagged_nodata(tags, source.dtype)
         if nodata is None or self.ignore is not None or self._encoding:
             return self
-        # A copy, since making one anew would list the masks again.
-        step = copy.copy(self)
-        object.__setattr__(step, "ignore", nodata)
-        return step
+        return self._with(ignore=nodata)
 
     def summary(self) -> BatchStats:
         return BatchStats()

@@ -22,6 +22,10 @@ class Job:
     peer_has_same_pixels: bool = True
     # Its command in peer.py, if that is not ours.
     peer: str | None = None
+    # Another command there, whose pixels are not ours. The faster of the two counts.
+    second_peer: str | None = None
+    # Then its peer is gpuproc itself, on the folder.
+    from_tar: bool = False
 
     @property
     def writes(self) -> bool:
@@ -35,26 +39,22 @@ def _everyday(kind: str, files_are: str, files: int, target: float, **more: Any)
 PYRDOWN_PNG = Job("pyrdown-png", "pyrdown, 1080p RGB PNG to PNG", "png", 4000, "pyrdown", 10)
 PHOTO = _everyday("photo", "ImageNet-like JPEG", 100_000, 5, size_target=1.05)
 TILE = _everyday("tile", "64 x 64 PNG", 300_000, 2)
-
-
-def _prepare(library: str, **more: Any) -> Job:
-    return replace(
-        PHOTO,
-        name=f"resize-{library.lower()}",
-        title=f"photo: short side to 256, the middle 224 x 224, beside {library}",
-        command="resize",
-        options="--shorter 256 --filter bilinear + crop --size 224x224",
-        target=10,
-        group="resize",
-        peer=f"resize_{library.lower()}",
-        **more,
-    )
-
+RESIZE = replace(
+    PHOTO,
+    name="resize",
+    title="photo: short side to 256, the middle 224 x 224",
+    command="resize",
+    options="--shorter 256 --filter bilinear + crop --size 224x224",
+    target=10,
+    group="resize",
+    peer="resize_pillow",
+    second_peer="resize_opencv",
+)
 
 JOBS = (
     PHOTO,
-    _prepare("OpenCV", peer_has_same_pixels=False),
-    _prepare("Pillow"),
+    RESIZE,
+    replace(RESIZE, name="resize-tar", title="photo: resize and crop, from a tar", target=1, from_tar=True),
     replace(
         PHOTO, name="photo-cpu", title="photo with `--device cpu`", files=10_000, target=0.9, device="cpu"
     ),

@@ -1,15 +1,19 @@
 """The whole jobs, beside the peer and a baseline, and against their targets."""
 
 import os
+import subprocess
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from benchmarks import checks, contest, tables
 from benchmarks.bench import Bench
 from benchmarks.catalogue import Job
 from benchmarks.contest import Contender
 from benchmarks.files import names_in
+from benchmarks.sides import Side
 from benchmarks.store import Inputs
 from benchmarks.tables import NOT_MEASURED, Row, Section
 from benchmarks.timing import Run
@@ -42,31 +46,59 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
             size = sum(os.path.getsize(bench.output / name) for name in bench.expectations(job, weighed))
         return {"files": len(files), "bytes": size, **verdict.figures()}
 
-    run = partial(bench.run_job, job, inputs)
-    ours = [Contender(partial(run, side=side), partial(inspect, inputs, True)) for side in bench.sides]
-    baseline = peer = pool = None
-    if side := bench.baseline_of(job):
-        baseline = Contender(partial(run, side=side), partial(inspect, inputs, False))
-    if bench.peer_scale is not None:
-        part, pool = bench.store.first(inputs, shared), bench.faster_pool(job)
-        # The peer's outputs are an independent check of the CPU path, and show that both did the same work.
-        inspect_peer = partial(inspect, part, job.writes and job.peer_has_same_pixels)
+    def gpuproc(source: Inputs, side: Side, has_our_pixels: bool = True) -> Contender:
+        run = partial(bench.run_job, job, source, side=side)
+        return Contender(run, partial(inspect, inputs, has_our_pixels))
 
-        def run_peer() -> Run:
-            done = bench.run_peer(job, part, pool)
+    def script(peers_job: Job, pool: str) -> Contender:
+        part = bench.store.first(inputs, shared)
+
+        def run() -> Run:
+            done = bench.run_peer(peers_job, part, pool)
             # Its start-up would weigh too much on a share of the files, so only its pool's time counts.
             return done if len(part) == len(inputs) else replace(done, seconds=float(done.stdout))
 
-        peer = Contender(run_peer, inspect_peer, contest.SECONDS_OF_A_STEADY_PEER)
-    contest.hold([*ours, baseline, peer], max(bench.repeats, 3 * (job.files <= _FEW_FILES)))
+        # The peer's outputs are an independent check of the CPU path, and show that both did the same work.
+        inspect_peer = partial(inspect, part, job.writes and peers_job.peer_has_same_pixels)
+        return Contender(run, inspect_peer, contest.SECONDS_OF_A_STEADY_PEER)
+
+    baseline = gpuproc(inputs, side, False) if (side := bench.baseline_of(job)) else None
+    peers, pool = {}, None
+    if bench.peer_scale is not None and job.from_tar:
+        peers["gpuproc on the folder"] = gpuproc(inputs, bench.sides[0])
+    elif bench.peer_scale is not None:
+        pool = bench.faster_pool(job)
+        peers[job.peer or job.command] = script(job, pool)
+        if name := job.second_peer:
+            peers[name] = script(replace(job, peer=name, peer_has_same_pixels=False), pool)
+    with _as_tar(inputs, bench.folder / "inputs.tar") if job.from_tar else nullcontext(inputs) as source:
+        ours = [gpuproc(source, side) for side in bench.sides]
+        is_close = job.from_tar or job.files <= _FEW_FILES
+        contest.hold([*ours, baseline, *peers.values()], max(bench.repeats, 3 * is_close))
 
     for side, contender in zip(bench.sides, ours, strict=True):
-        row = contest.beside(contender, baseline=baseline, peer=peer)
-        if row.get("bytes") and row["peer"] and (peers := row["peer"]["bytes"]):
-            row["size_ratio"] = row["bytes"] / peers
-            row["problems"] += checks.check_size(row["bytes"], peers, job.size_target).problems
+        row = contest.beside(contender, baseline=baseline, **peers)
+        timed = {name: found for name in peers if (found := row.pop(name, None))}
+        row["peer"] = max(timed.values(), key=tables.rate, default=None)
+        if job.second_peer or job.from_tar:
+            row["peer_rates"] = {name: tables.rate(found) for name, found in timed.items()}
+        if row.get("bytes") and row["peer"] and (peers_bytes := row["peer"]["bytes"]):
+            row["size_ratio"] = row["bytes"] / peers_bytes
+            row["problems"] += checks.check_size(row["bytes"], peers_bytes, job.size_target).problems
         names = {"label": side.naming(job.name), "title": side.naming(job.title)}
         yield names | {"target": job.target, "peer_pool": pool} | row
+
+
+@contextmanager
+def _as_tar(inputs: Inputs, tar: Path) -> Iterator[Inputs]:
+    """By GNU tar, in records of 1 MiB: `tarfile` would take several times as long."""
+    names = "\n".join(map(inputs.name, range(len(inputs))))
+    options = ["--hard-dereference", "--blocking-factor=2048", f"--directory={inputs.folder}"]
+    try:
+        subprocess.run(["tar", "-cf", tar, *options, "--files-from=-"], input=names, text=True, check=True)
+        yield replace(inputs, folder=tar)
+    finally:
+        tar.unlink(missing_ok=True)
 
 
 def table(rows: list[Row]) -> str:
@@ -102,6 +134,8 @@ def table(rows: list[Row]) -> str:
 def _peer_cells(row: Row) -> list[str]:
     size = f"{row['size_ratio']:.3f}" if "size_ratio" in row else NOT_MEASURED
     rate, *against = tables.peer_cells(row)
+    if rates := row.get("peer_rates"):
+        rate += f" ({'; '.join(f'{name}: {each:,.0f}' for name, each in rates.items())})"
     return [rate + ", threads" * (row["peer_pool"] == "threads"), *against, size]
 
 

@@ -84,6 +84,18 @@ def npp_minmax(image: Any) -> Work:
     return lambda: run(*_describe(image), *(ctypes.c_void_p(buffer.data.ptr) for buffer in buffers))
 
 
+def npp_stats(image: Any) -> Work:
+    """The mean and standard deviation alone, with no extremes."""
+    import cupy
+
+    size = ctypes.c_size_t()
+    _npp("nppist", "MeanStdDevGetBufferHostSize", image)(_Pair(*image.shape[1::-1]), ctypes.byref(size))
+    # The scratch memory, and two values.
+    buffers = [cupy.empty(nbytes, np.uint8) for nbytes in (size.value, 8, 8)]
+    run = _npp("nppist", "Mean_StdDev", image)
+    return lambda: run(*_describe(image), *(ctypes.c_void_p(buffer.data.ptr) for buffer in buffers))
+
+
 def cupy_pyrdown(image: Any) -> Work:
     import cupy
     from cupyx.scipy.ndimage import correlate1d
@@ -138,6 +150,13 @@ def torch_minmax(image: Any) -> Work:
 
     tensor = torch.from_dlpack(image)
     return lambda: (tensor.argmin(), tensor.argmax())
+
+
+def torch_stats(image: Any) -> Work:
+    import torch
+
+    tensor = torch.from_dlpack(image)
+    return lambda: torch.std_mean(tensor)
 
 
 def _describe(image: Any) -> tuple[Any, ...]:

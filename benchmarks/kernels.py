@@ -19,10 +19,12 @@ from benchmarks.kernel_peers import (
     npp_minmax,
     npp_pyrdown,
     npp_resize,
+    npp_stats,
     torch_crop,
     torch_minmax,
     torch_pyrdown,
     torch_resize,
+    torch_stats,
 )
 from benchmarks.resident import download_rows
 from benchmarks.tables import NOT_MEASURED, Row
@@ -32,6 +34,7 @@ PEERS = ("NPP", "CuPy", "PyTorch")
 
 _CHECKED_ROWS = 20
 _CHECKED_COLUMNS_APART = 37
+_ROWS_SUMMED_AT_ONCE = 64
 # Odd, so that no row of the window is aligned.
 _MARGIN = 7
 _Q = np.array([[1, 0, 0, -8000], [0, 1, 0, -8100], [0, 0, 0, 9000], [0, 0, 5, 2]], np.float64)
@@ -145,6 +148,22 @@ def _check_minmax(image: Any, found: Any) -> None:
     )
 
 
+def _check_stats(image: Any, found: Any) -> None:
+    height, width = image.shape[:2]
+    sums = []
+    for top in range(0, height, _ROWS_SUMMED_AT_ONCE):
+        band = download_rows(image, range(top, min(top + _ROWS_SUMMED_AT_ONCE, height)))
+        planes = band.reshape(len(band) * width, -1).T.astype(np.float64, order="C")
+        sums.append([planes.sum(axis=1), np.einsum("ij,ij->i", planes, planes)])
+    mean, mean_square = np.sum(sums, axis=0) / (height * width)
+    for figure, expected in zip(
+        (found.min, found.max, found.count), (*_planted(image), height * width), strict=True
+    ):
+        np.testing.assert_array_equal(figure, expected)
+    np.testing.assert_allclose(np.ravel(found.mean), mean, rtol=1e-6)
+    np.testing.assert_allclose(np.ravel(found.std), np.sqrt(mean_square - mean**2), rtol=1e-6)
+
+
 def _check_reproject(image: Any, made: Any) -> None:
     for rows in _bands(image):
         x, y = np.meshgrid(range(image.shape[1]), rows)
@@ -203,6 +222,10 @@ def _minmax(dtype: str, **peers: Any) -> Case:
     return Case(lambda image: gpuproc.minmax(image), _check_minmax, dtype, peers=everyone)
 
 
+def _stats(dtype: str, *channels: int, **peers: Any) -> Case:
+    return Case(lambda image: gpuproc.stats(image), _check_stats, dtype, channels, peers, target=0.7)
+
+
 CASES = {
     "pyrdown-u8": _pyrdown("u1", CuPy=cupy_pyrdown),
     "pyrdown-u8x3": _pyrdown("u1", 3),
@@ -221,6 +244,10 @@ CASES = {
     "minmax-u8": _minmax("u1", PyTorch=torch_minmax),
     "minmax-u16": _minmax("u2"),
     "minmax-f32": _minmax("f4", PyTorch=torch_minmax),
+    "stats-u8": _stats("u1", NPP=npp_stats),
+    "stats-u8x3": _stats("u1", 3),
+    "stats-u16": _stats("u2", NPP=npp_stats),
+    "stats-f32": _stats("f4", NPP=npp_stats, PyTorch=torch_stats),
     "reproject-f32": Case(lambda image: gpuproc.reproject(image, _Q), _check_reproject, "f4"),
     "colordisp-f32": Case(_colour, _check_colours, "f4"),
     "colordisp-u8": Case(_colour, _check_colours, "u1"),

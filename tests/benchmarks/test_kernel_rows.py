@@ -31,9 +31,12 @@ def test_a_wrong_result_gives_none(name, monkeypatch):
     function = name.partition("-")[0]
     right = getattr(gpuproc, function)
 
-    def upside_down(image, *arguments, device=None, **options):
-        return right(image if device else image[::-1].copy(), *arguments, **options)
+    def spoiled(image, *arguments, device=None, **options):
+        wrong = image.copy() if function == "stats" else image[::-1].copy()
+        if function == "stats":  # Which an image upside down would not change.
+            wrong[0] = 100
+        return right(image if device else wrong, *arguments, **options)
 
-    monkeypatch.setattr(gpuproc, function, upside_down)
+    monkeypatch.setattr(gpuproc, function, spoiled)
     with pytest.raises(AssertionError):
         kernels.measure(name, TINY, peers=False)

@@ -35,7 +35,7 @@ def boxes(read: ReadAt, start: int, end: int) -> Iterator[Box]:
             return
         yield Box(first[4:8], start + head, min(start + size, end), head)
         start += size
-    raise over_limit(f"the file has over {MAX_HEADER_SEGMENTS:,} boxes")
+    raise over_limit(f"the file has over {MAX_HEADER_SEGMENTS:,} parts in its header")
 
 
 def find(read: ReadAt, start: int, end: int, *path: bytes) -> Box | None:

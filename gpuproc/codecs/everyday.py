@@ -49,7 +49,9 @@ class Everyday(Format):
             )
         chosen_frame(options, frames)
         if (channels := _CHANNELS.get(facts["mode"])) is None:
-            raise unsupported(f"{self.name.upper()} files of mode {facts['mode']} are not supported")
+            raise unsupported(
+                f"{self.name.upper()} with {facts['mode']} pixels is not read; save it as TIFF first"
+            )
         # Later frames may bring colours of their own.
         if frames > 1 and channels < 3:
             channels += 2

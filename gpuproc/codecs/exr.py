@@ -197,7 +197,7 @@ def _channel_types(listing: bytes) -> dict[str, np.dtype[Any]]:
         name, _, listing = listing.partition(b"\0")
         kind, *sampling = _CHANNEL.unpack_from(listing)
         if sampling != [1, 1]:
-            raise unsupported("EXR files with subsampled channels are not supported")
+            raise unsupported("EXR files with subsampled channels are not supported; save it as RGB first")
         types[name.decode()] = _DELIVERED[kind]
         listing = listing[_CHANNEL.size :]
     return types

@@ -42,7 +42,10 @@ class Jpeg2000(Format):
             depths = palette[3 : 3 + palette[2]]
         color = found.get(b"colr", b"")
         if len(set(depths)) != 1 or color == _CMYK:
-            raise unsupported(f"{_LABEL} in CMYK, or with channels of different depths, is not supported")
+            raise unsupported(
+                f"{_LABEL} in CMYK, or with channels of different depths, is not supported;"
+                " save it as TIFF first"
+            )
         bits, channels = (depths[0] & 0x7F) + 1, len(depths)
         dtype = np.dtype(f"{'ui'[depths[0] >> 7]}{1 if bits <= 8 else 2 if bits <= 16 else 4}")
         # Most writers leave out what the channels are, and mean alpha.

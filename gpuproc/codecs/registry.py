@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,6 +58,9 @@ READABLE_EXTENSIONS = frozenset(extension for format in READABLE for extension i
 
 _BY_EXTENSION = {extension: format for format in FORMATS for extension in format.extensions}
 _SUGGESTED = (".png", ".tif", ".pfm", ".npy", ".ply")
+_CONDITIONS = {".exr": "with the exr extra", ".heic": "with the heif extra", ".ply": "for point clouds"}
+# Enough for the marks of DICOM, tar and NIfTI.
+_LOOKALIKE_BYTES = 348
 _SAVE_AS = "which gpuproc does not read; save it as PNG or TIFF first"
 _LOOKALIKES = (
     (rb"ply\s", "a PLY point cloud, not an image"),
@@ -65,6 +69,15 @@ _LOOKALIKES = (
     (rb"%PDF", "a PDF document, not an image"),
     (rb"(?s).{4}ftypcrx ", f"a camera's raw file, {_SAVE_AS}"),
     (rb"(?s).{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ", "a video or a sound file, not an image"),
+    (rb"(?s).{257}ustar", "a tar archive, which is read only under a name that ends in .tar"),
+    (rb"(?s).{128}DICM", f"a DICOM image, {_SAVE_AS}"),
+    (rb"(?s).{344}n[+i]1\0", f"a NIfTI volume, {_SAVE_AS}"),
+    (rb"SIMPLE  =", f"a FITS image, {_SAVE_AS}"),
+    (
+        rb"\x89HDF|CDF[\x01\x02\x05]",
+        "an HDF5 or netCDF file, which gpuproc does not read; save it as NPY first",
+    ),
+    (rb"\x01\xda[\0\x01]\x02", f"a 16-bit SGI image, {_SAVE_AS}"),
     (rb"P7\s", f"a PAM image, {_SAVE_AS}"),
     (rb"8BPS", f"a Photoshop document, {_SAVE_AS}"),
     (rb"\0\0\x01\0[^\0]\0", f"a Windows icon, {_SAVE_AS}"),
@@ -96,7 +109,7 @@ def _checked_header(start: bytes, read: ReadAt, file_size: int, options: ReadOpt
         if format.matches(start):
             break
     else:
-        raise _unreadable(start)
+        raise _unreadable(read(0, _LOOKALIKE_BYTES))
     header = format.read_header(read, file_size, options)
     spec = header.spec
     width, height = spec.width, spec.height
@@ -153,12 +166,11 @@ def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT
 def format_for(path_or_extension: str | os.PathLike[str]) -> Format:
     """The format of "out/a.png", ".png" or "png", in any letter case."""
     extension = "." + os.fspath(path_or_extension).rpartition(".")[2].lower()
-    if format := _BY_EXTENSION.get(extension):
+    format = _BY_EXTENSION.get(extension)
+    if format and format.is_written:
         return format
-    written = ", ".join(sorted(name[1:] for name, format in _BY_EXTENSION.items() if format.is_written))
-    raise UsageError(
-        f"{os.fspath(path_or_extension)!r} names no known image format; these can be written: {written}"
-    )
+    why = "a format that is read but not written" if format else "no known image format"
+    raise UsageError(f"{os.fspath(path_or_extension)!r} names {why}; these can be written: {_written()}")
 
 
 def check_holds(format: Format, spec: Spec) -> None:
@@ -167,8 +179,31 @@ def check_holds(format: Format, spec: Spec) -> None:
     able = [extension for extension in _SUGGESTED if _BY_EXTENSION[extension].holds(spec)]
     advice = f"write {' or '.join(able)} instead" if able else "convert it to uint8 or another number type"
     label = (format.extensions[0][1:] if format.name == "pnm" else format.name).upper()
-    why = f"cannot hold {spec}" if format.is_written else "is read but not written"
-    raise unsupported(f"{label} {why}; {advice}")
+    if format.holds(replace(spec, width=1, height=1)):
+        raise unsupported(
+            f"{label} cannot hold {spec.width} x {spec.height} pixels: a side is too long; {advice}"
+        )
+    if options := _conversion(format, spec):
+        advice += f", or add this step: + convert {options}"
+    raise unsupported(f"{label} cannot hold {spec}; {advice}")
+
+
+def _written() -> str:
+    first = sorted(format.extensions[0] for format in FORMATS if format.is_written)
+    plain = ", ".join(extension[1:] for extension in first if extension not in _CONDITIONS)
+    return "; ".join([plain, *(f"{extension[1:]} {when}" for extension, when in _CONDITIONS.items())])
+
+
+def _conversion(format: Format, spec: Spec) -> str | None:
+    """For a format of 8-bit pictures. One set of options for all files, so that it mends a whole folder."""
+    picture = replace(spec, channels=3, dtype=np.dtype(np.uint8))
+    if not format.holds(picture) or format.holds(replace(picture, dtype=np.dtype(np.uint16))):
+        return None
+    options = "--channels rgb --type uint8"
+    if spec.dtype in (np.uint8, np.uint16):
+        return options
+    is_converted = spec.dtype in (np.int8, np.int16, np.int32, np.uint32, np.float32, np.float64)
+    return f"{options} --from-range BLACK:WHITE" if is_converted else None
 
 
 def _refused(warning: str) -> InputError:
@@ -178,9 +213,9 @@ def _refused(warning: str) -> InputError:
 def _unreadable(start: bytes) -> InputError:
     if not start:
         return damaged("the file is empty")
-    if start == bytes(32):
-        return damaged("not an image: it begins with zeros, as after a copy or download that did not finish")
     for pattern, what in _LOOKALIKES:
         if re.match(pattern, start):
             return unsupported(f"this is {what}")
+    if start.startswith(bytes(32)):
+        return damaged("not an image: it begins with zeros, as after a copy or download that did not finish")
     return unsupported(f"not an image in a known format (it begins {repr(start[:8])[1:]})")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tarfile
 
 import cv2
 import numpy as np
@@ -12,7 +13,6 @@ from PIL import Image
 import gpuproc
 from gpuproc import codecs
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.spec import POINT, Spec
 from tests.codecs.files import assert_same, by_pillow, decoded, encoded, header_of, noise, written_by
 from tests.support import ROOT
 
@@ -74,12 +74,11 @@ def test_a_device_image_is_written_in_rgb_order(tmp_path, gpu):
         ("a.png", noise(1, "i2"), "PNG cannot hold .* int16; write .tif or .npy"),
         ("a.jpg", noise(4), "JPEG cannot hold .* 4-channel uint8; write .png"),
         ("a.jpg", noise(3, "u2"), "JPEG cannot hold .* uint16; write .png"),
-        ("a.jpg", noise(1, width=65501, height=1), "JPEG cannot hold 65501 x 1"),
+        ("a.jpg", noise(1, width=65501, height=1), "JPEG cannot hold 65501 x 1 pixels: a side is too long"),
         ("a.pfm", noise(1, "f8"), "PFM cannot hold .* float64; write .tif"),
         ("a.pgm", noise(3), "PGM cannot hold"),
         ("a.gif", noise(3, "u2"), "GIF cannot hold"),
         ("a.avif", noise(3, "u2"), "AVIF of 12 bits cannot hold the value 6.*write .png"),
-        ("a.qoi", noise(3), "QOI is read but not written; write .png"),
         ("a.bmp", noise(4), "BMP cannot hold"),
         ("a.ply", noise(3, "f4"), "PLY cannot hold"),
         ("a.png", noise(1) > 9, "bool.*uint8"),
@@ -98,11 +97,10 @@ def test_nothing_is_narrowed_and_the_old_file_stays(tmp_path, name, image, cause
 def test_bad_arguments(tmp_path):
     with pytest.raises(UsageError, match=r"no known image format.*png"):
         gpuproc.imwrite(tmp_path / "a.xyz", noise())
-    with pytest.raises(UsageError) as unknown:
-        codecs.format_for("xyz")
-    for extension in str(unknown.value).rpartition(": ")[2].split(", "):
-        specs = (Spec(1, 1, 1, np.dtype(dtype)) for dtype in ("u1", "f4", POINT))
-        assert any(map(codecs.format_for(extension).holds, specs)), extension
+    with pytest.raises(UsageError, match="read but not written") as refusal:
+        gpuproc.imwrite(tmp_path / "a.qoi", noise())
+    for extension in str(refusal.value).rpartition(": ")[2].partition(";")[0].split(", "):
+        gpuproc.imwrite(tmp_path / f"b.{extension}", noise(1, "f4" if extension == "pfm" else "u1"))
     for quality in (0, 101, 9.5):
         with pytest.raises(UsageError, match="quality"):
             gpuproc.imwrite(tmp_path / "a.jpg", noise(), quality=quality)
@@ -119,6 +117,11 @@ def test_bad_arguments(tmp_path):
         (b"\n<!DOCTYPE html>", "HTML"),
         (b"ply\nformat ascii 1.0\n", "PLY"),
         (b"\0\0\0\x1cftypisom", "a video"),
+        (bytes(128) + b"DICM", "DICOM.*save it as PNG"),
+        (b"SIMPLE  =                    T", "FITS.*save it as PNG"),
+        (b"\x89HDF\r\n\x1a\n", "HDF5.*save it as NPY"),
+        (b"\x5c\1\0\0".ljust(344, b"\0") + b"n+1\0", "NIfTI"),
+        (tarfile.TarInfo("a.png").tobuf(), "a tar archive"),
         (b"8BPS\0\1", "Photoshop.*save it as PNG"),
         (bytes(100), "begins with zeros"),
         (written_by(np.savez, noise()), "NPZ"),

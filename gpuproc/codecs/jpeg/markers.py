@@ -160,4 +160,7 @@ def _parse_frame(marker: int, body: bytes, info: Info) -> None:
     info.precision, info.height, info.width = struct.unpack_from(">BHH", body)
     info.component_ids, info.samplings = body[6::3], body[7::3]
     if (info.precision, body[5]) not in ((8, 1), (8, 3), (8, 4), (12, 1), (12, 3)):
-        raise unsupported(f"a JPEG of {body[5]} components and {info.precision} bits is not supported")
+        raise unsupported(
+            f"a JPEG of {body[5]} components and {info.precision} bits is not supported;"
+            " save it as TIFF first"
+        )

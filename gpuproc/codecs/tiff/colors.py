@@ -47,7 +47,10 @@ def delivered(page: Any, options: ReadOptions) -> tuple[int, np.dtype[Any]]:
     photometric, samples, bits = photometric_of(page), int(page.samplesperpixel), page.bitspersample
     dtype = _UINT8 if page.dtype == np.bool_ else page.dtype
     if dtype not in NUMERIC_TYPES or not isinstance(bits, int):
-        raise unsupported(f"TIFF samples of {bits} bits ({page.dtype}) are not supported")
+        raise unsupported(
+            f"TIFF samples of {bits} bits ({page.dtype}) are not supported;"
+            " save it with plain integers or floats first"
+        )
     if samples < 1:
         raise damaged("damaged TIFF: it has no channels")
     whole = dtype in (_UINT8, _UINT16) and bits == 8 * dtype.itemsize
@@ -62,7 +65,10 @@ def delivered(page: Any, options: ReadOptions) -> tuple[int, np.dtype[Any]]:
     ):
         return samples, dtype
     kind = getattr(page.photometric, "name", photometric)
-    raise unsupported(f"a TIFF of {samples} {dtype} channels in colour space {kind} is not supported")
+    raise unsupported(
+        f"a TIFF of {samples} {dtype} channels in colour space {kind} is not supported;"
+        " save it as grey or RGB first"
+    )
 
 
 def palette_of(page: Any) -> Array:

@@ -30,15 +30,15 @@ def as_element(value: float, dtype: np.dtype[Any]) -> float | None:
 
 
 @lru_cache(maxsize=16)
-def loop_range(dtype: np.dtype[Any]) -> tuple[bool, int, int]:
-    """For a native loop: whether the type is a float, and its range, which for floats is 0 to 1."""
-    return (True, 0, 1) if dtype.kind == "f" else (False, np.iinfo(dtype).min, np.iinfo(dtype).max)
-
-
-@lru_cache(maxsize=16)
 def whole_range(dtype: np.dtype[Any]) -> tuple[float, float]:
     """Black and white: the ends of an integer type, or 0 and 1."""
     return (0.0, 1.0) if dtype.kind == "f" else (float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+
+
+def loop_range(dtype: np.dtype[Any]) -> tuple[bool, int, int]:
+    """As a native loop's constants: whether the type is a float, and its `whole_range`."""
+    low, high = whole_range(dtype)
+    return dtype.kind == "f", int(low), int(high)
 
 
 def as_range(value: Any, noun: str) -> tuple[float, float]:

@@ -62,9 +62,10 @@ def test_a_shared_truth_and_mask_are_read_and_decoded_once(maps, device, monkeyp
         assert_figures(result.channels, reference(prediction, truth, truth > 30))
 
 
-def test_a_shared_mask_of_minmax(maps, device):
+@pytest.mark.parametrize("name", ["MinMax", "Stats"])
+def test_a_shared_mask_of_a_measurement(maps, device, name):
     save("mask.tif", mask := np.eye(*SHAPE, dtype=np.uint8))
-    results, counts = run([gpuproc.MinMax("mask.tif", encoding="kitti")], device)
+    results, counts = run([getattr(gpuproc, name)("mask.tif", encoding="kitti")], device)
     assert sorted(decoded(counts).values()) == [1, FILES]
     assert [result.channels[0].max for result in results] == [np.nanmax(each[mask > 0]) for each in maps]
 

@@ -50,6 +50,6 @@ def request(
 
 
 def _beside(pictures: Naming) -> str:
-    if pictures.is_file:
+    if pictures.is_file or (pictures.is_packed and pictures.pack is None):
         return os.path.splitext(pictures.location)[0] + "_legend.png"
     return os.path.join(pictures.location, "legend.png")

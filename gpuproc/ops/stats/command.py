@@ -1,4 +1,4 @@
-"""stats on the command line: it prints its findings, and takes the encoding of the step before."""
+"""stats on the command line: it prints its findings, and takes the holes and encoding of the step before."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.ops.request import Place, Request
 from gpuproc.ops.stats.step import Stats
 from gpuproc.ops.stats.table import StatsTable
+from gpuproc.ops.window import Cutting
 from gpuproc.stereo.encoding import Encoding
 
 
@@ -18,5 +19,13 @@ def request(
         raise UsageError("--mask-value needs --mask")
     if encoding is not None:
         place.require_disparity("stats with an encoding")
+    elif place.encoding is None:
+        fields.setdefault("ignore", _nodata(place))
     step = Stats(encoding=encoding or place.encoding, **fields)
     return Request(step, table=StatsTable(csv, summary, step.histogram or 0))
+
+
+def _nodata(place: Place) -> float | None:
+    """That of the step before, which a crop between them does not change."""
+    steps = [earlier.step for earlier in place.earlier if not isinstance(earlier.step, Cutting)]
+    return getattr(steps[-1], "nodata", None) if steps else None

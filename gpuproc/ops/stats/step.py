@@ -26,6 +26,8 @@ Moments = tuple[int, float, float, Any, Any]
 
 # The squares of larger values could add up to more than float64 holds.
 _LARGEST = 1e140
+# GDAL marks holes with float32's least value, and netCDF with 9.97e36.
+_LEAST_MARKER = 1e36
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ class Stats(StatsOptions, Step):
 
     def companion_path(self, path: str, relative: str) -> str | None:
         return None if self._masks is None else self._masks.find(path, relative)
+
+    @property
+    def shared_companions(self) -> tuple[str, ...]:
+        return () if self._masks is None else self._masks.shared
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         if self._encoding:
@@ -100,18 +106,36 @@ class Stats(StatsOptions, Step):
         )
         name = "disparity" if self._encoding else dtype.name
         found = ImageStats(channels, *size, name, self.bins(dtype))
-        if counts is None or self.range is not None:
-            return Facts(found)
-        outside = sum(channel.count for channel in channels) - int(counts.sum())
-        warning = f"{outside:,} values are outside 0 to 1, and so in no bin: give --range LO:HI"
-        return Facts(found, (warning,) if outside else ())
+        warnings = []
+        if dtype.kind == "f":
+            ends = [end for count, *both, _, _ in moments if count for end in both]
+            if abs(end := max(ends, key=abs, default=0)) >= _LEAST_MARKER:
+                warnings.append(f"{_shown(end, dtype)} is counted as a value: {self._advice(end, dtype)}")
+        if counts is not None and self.range is None:
+            outside = sum(channel.count for channel in channels) - int(counts.sum())
+            if outside:
+                warnings.append(
+                    f"{outside:,} values are outside 0 to 1, and so in no bin: give --range LO:HI"
+                )
+        return Facts(found, tuple(warnings))
+
+    def _advice(self, stored: float, dtype: np.dtype[Any]) -> str:
+        """`--ignore` takes a decoded value, and `--invalid` a stored one. Each takes only one."""
+        if (encoding := self._encoding) and encoding.invalid is None:
+            option = f"--scale {encoding.scale!r} --invalid={_shown(stored, dtype)}"
+        elif not encoding and self.ignore is None:
+            option = f"--ignore={_shown(stored, dtype)} (after a resize or pyrdown, give that step --nodata)"
+        else:
+            option = "a --mask that leaves it out"
+        return f"if it marks holes, give {option}"
 
     def _channel(self, moments: Moments, histogram: Array | None, dtype: np.dtype[Any]) -> ChannelStats:
         count, least, greatest, total, squares = moments
         if not count:
             return ChannelStats(histogram=histogram)
         if not is_exact(dtype):
-            _check_magnitude(least, greatest)
+            if abs(end := max(least, greatest, key=abs)) > _LARGEST:
+                raise InputError(f"{end!r} is too large to square: {self._advice(end, dtype)}")
             mean = Fraction(min(max(total, least), greatest))
             total, squares = count * mean, count * mean**2 + (Fraction(squares) if least < greatest else 0)
         if (encoding := self._encoding) and encoding.scale != 1:
@@ -119,7 +143,8 @@ class Stats(StatsOptions, Step):
             squares = (squares - 2 * offset * total + count * offset**2) / scale**2
             total = (total - count * offset) / scale
             least, greatest = sorted([decoded(least, encoding), decoded(greatest, encoding)])
-            _check_magnitude(least, greatest)
+            if max(-least, greatest) > _LARGEST:
+                raise InputError(f"the values divided by --scale {encoding.scale!r} are too large to square")
         elif dtype.kind != "f":
             least, greatest = int(least), int(greatest)
         else:
@@ -132,6 +157,5 @@ def is_exact(dtype: np.dtype[Any]) -> bool:
     return dtype.itemsize <= 2
 
 
-def _check_magnitude(least: float, greatest: float) -> None:
-    if abs(value := max(least, greatest, key=abs)) > _LARGEST:
-        raise InputError(f"{value!r} is too large to square: if it marks holes, give --ignore={value!r}")
+def _shown(value: float, dtype: np.dtype[Any]) -> str:
+    return str(dtype.type(value))

@@ -69,7 +69,7 @@ _LOOKALIKES = (
     (rb"%PDF", "a PDF document, not an image"),
     (rb"(?s).{4}ftypcrx ", f"a camera's raw file, {_SAVE_AS}"),
     (rb"(?s).{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ", "a video or a sound file, not an image"),
-    (rb"(?s).{257}ustar", "a tar archive, which is read only under a name that ends in .tar"),
+    (rb"(?s).{257}ustar", "a tar archive; unpack it, or if it is an input, name it NAME.tar"),
     (rb"(?s).{128}DICM", f"a DICOM image, {_SAVE_AS}"),
     (rb"(?s).{344}n[+i]1\0", f"a NIfTI volume, {_SAVE_AS}"),
     (rb"SIMPLE  =", f"a FITS image, {_SAVE_AS}"),
@@ -184,7 +184,7 @@ def check_holds(format: Format, spec: Spec) -> None:
             f"{label} cannot hold {spec.width} x {spec.height} pixels: a side is too long; {advice}"
         )
     if options := _conversion(format, spec):
-        advice += f", or add this step: + convert {options}"
+        advice += f", or for an 8-bit picture add this step: + convert {options}"
     raise unsupported(f"{label} cannot hold {spec}; {advice}")
 
 

@@ -18,6 +18,8 @@ _MAX_LINES = 8 * MAX_KERNEL_SIDE
 _MAX_TITLES = 20
 _NUMBER = re.compile(r"(?ai)[+-]?(?:(?:\d++[.,]?\d*+|[.,]\d++)(?:e[+-]?\d++)?|nan|inf|infinity)")
 _COMMENT = re.compile(r'^[\s"]*(?:#(?![A-Z/0]+[!?]|N/A|#)|%|//).*|\s(?:#(?![A-Z/0]+[!?]|N/A|#)|//).*')
+# The minus sign, and the full-width forms of East Asian keyboards. NFKC would also make 102 of 10².
+_AS_ASCII = {0x2212: "-"} | {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -31,17 +33,18 @@ def parse_text(data: bytes) -> Array:
     text = decode_text(data)
     if "\0" in text or "\ufffd" in text[:1]:
         raise InputError("not a kernel file: expected .npy, .npz, TIFF, PFM, or text in UTF-8")
-    titles, rows = _split_rows(text.replace("\u2212", "-"))
+    titles, rows = _split_rows(text.translate(_AS_ASCII))
     if len(rows) > 1:  # A lone row's empty first cell may be a missing tap, not a sheet's margin.
         margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in rows)
         rows = [_Row(row.line, row.cells[margin:]) for row in rows]
+    numbers = [[_number(row, cell) for cell in row.cells] for row in rows]
     width = len(rows[0].cells)
     for row in rows:
         if len(row.cells) != width:
             raise InputError(
                 f"line {row.line} has {len(row.cells)} values, and line {rows[0].line} has {width}"
             )
-    taps = np.array([[_number(row, cell) for cell in row.cells] for row in rows])
+    taps = np.array(numbers)
     _refuse_doubtful_commas(rows)
     _refuse_doubtful_labels(titles, rows, taps)
     return as_kernel(taps)

@@ -66,7 +66,9 @@ class Filter(FilterOptions, Step):
         if not self.separable:
             return (Pass(taps, value),)
         if (pair := factors(taps)) is None:
-            raise UsageError(f"{name} is not separable: it is not a column times a row, to 7 digits")
+            raise UsageError(
+                f"{name} is not separable: it is not a column times a row, to 7 digits; leave out --separable"
+            )
         row, column = pair
         # Above and below the image, the first pass would have filtered the constant too.
         return Pass(row, value), Pass(column, value * float(row.sum()))

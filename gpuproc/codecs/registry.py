@@ -57,6 +57,7 @@ FORMATS: tuple[Format, ...] = (*READABLE, Ply(), Csv())
 READABLE_EXTENSIONS = frozenset(extension for format in READABLE for extension in format.extensions)
 
 _BY_EXTENSION = {extension: format for format in FORMATS for extension in format.extensions}
+UNWRITTEN_EXTENSIONS = frozenset(name for name, format in _BY_EXTENSION.items() if not format.is_written)
 _SUGGESTED = (".png", ".tif", ".pfm", ".npy", ".ply")
 _CONDITIONS = {".exr": "with the exr extra", ".heic": "with the heif extra", ".ply": "for point clouds"}
 # Enough for the marks of DICOM, tar and NIfTI.
@@ -166,11 +167,11 @@ def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT
 def format_for(path_or_extension: str | os.PathLike[str]) -> Format:
     """The format of "out/a.png", ".png" or "png", in any letter case."""
     extension = "." + os.fspath(path_or_extension).rpartition(".")[2].lower()
-    format = _BY_EXTENSION.get(extension)
-    if format and format.is_written:
+    if format := _BY_EXTENSION.get(extension):
         return format
-    why = "a format that is read but not written" if format else "no known image format"
-    raise UsageError(f"{os.fspath(path_or_extension)!r} names {why}; these can be written: {_written()}")
+    raise UsageError(
+        f"{os.fspath(path_or_extension)!r} names no known image format; these can be written: {_written()}"
+    )
 
 
 def check_holds(format: Format, spec: Spec) -> None:
@@ -178,7 +179,9 @@ def check_holds(format: Format, spec: Spec) -> None:
         return
     able = [extension for extension in _SUGGESTED if _BY_EXTENSION[extension].holds(spec)]
     advice = f"write {' or '.join(able)} instead" if able else "convert it to uint8 or another number type"
-    label = (format.extensions[0][1:] if format.name == "pnm" else format.name).upper()
+    label = format.label
+    if not format.is_written:
+        raise unsupported(f"{label} is read but not written; {advice}")
     if format.holds(replace(spec, width=1, height=1)):
         raise unsupported(
             f"{label} cannot hold {spec.width} x {spec.height} pixels: a side is too long; {advice}"

@@ -10,7 +10,7 @@ from numbers import Integral
 import numpy as np
 
 from gpuproc.codecs import READABLE_EXTENSIONS, format_for
-from gpuproc.codecs.registry import READABLE
+from gpuproc.codecs.registry import READABLE, UNWRITTEN_EXTENSIONS
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.engine.chain import check_chain, output_extension
 from gpuproc.engine.side_outputs import side_extension, side_output_of
@@ -38,7 +38,9 @@ class Destination(Naming):
     ) -> None:
         if pack is not None and not (isinstance(pack, Integral) and pack >= 1):
             raise UsageError(f"pack is a whole number from 1 up; got {pack!r}")
-        super().__init__(location, format, name, lambda path: format_for(path).name, pack)
+        super().__init__(
+            location, format, name, lambda path: format_for(path).name, pack, UNWRITTEN_EXTENSIONS
+        )
 
 
 def plan(

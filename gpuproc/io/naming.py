@@ -3,7 +3,7 @@
 import os
 import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
@@ -18,7 +18,8 @@ class Naming:
     """One file, or a folder or archives that mirror the inputs. `extension` is the type asked for, if any.
 
     `pack` is the number of samples to a shard. Where `is_packed`, outputs are named as in their archive.
-    `type_of` names the file type of a path or extension, and raises UsageError if it cannot be written.
+    `type_of` names the file type of a path or extension, and raises UsageError if it knows none.
+    An output does not take over an extension that is `unwritten`.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Naming:
         name: str | None,
         type_of: Callable[[str], str],
         pack: int | None = None,
+        unwritten: Container[str] = (),
     ) -> None:
         if not location or "\0" in location:
             raise UsageError("-o needs the name of a folder or a file")
@@ -35,7 +37,7 @@ class Naming:
             raise UsageError("images are not written to standard output: give -o a folder or a file")
         own_extension = os.path.splitext(location)[1]
         self.location = location
-        self._type_of = type_of
+        self._type_of, self._unwritten = type_of, unwritten
         self._is_writable = cache(partial(_is_writable_type, type_of))
         self.is_file = self._is_writable(own_extension) and not os.path.isdir(location)
         self.extension = None if format is None else "." + format.lower().removeprefix(".")
@@ -113,7 +115,8 @@ class Naming:
         return stem + (extension or self._kept(own))
 
     def _kept(self, extension: str) -> str:
-        return extension if self._is_writable(extension) else _LAST_RESORT
+        is_kept = self._is_writable(extension) and extension.lower() not in self._unwritten
+        return extension if is_kept else _LAST_RESORT
 
     def _refuse_unknown_type(self) -> None:
         """With one input, `-o picture.xyz` is more likely a mistyped file name than a folder."""

@@ -41,7 +41,8 @@ class Calibrations:
         if original.size not in (None, size := (source.width, source.height)):
             raise InputError(
                 "the image is {} x {} but the calibration is for {} x {}:".format(*size, *original.size or ())
-                + " start from the image of that size, or give the calibration that was written with this one"
+                + " start from the image of that size, or give the calibration written with this one",
+                kind="mismatch",
             )
         contents = []
         for number, made in enumerate(outputs):

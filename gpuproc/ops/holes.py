@@ -66,7 +66,7 @@ def holes_of(encoding: Encoding | str | None, nodata: float | None, dtype: np.dt
     if nodata is None:
         return None
     if (held := as_element(nodata, dtype)) is None:
-        raise InputError(f"--nodata {nodata:g} does not fit {dtype.name} pixels")
+        raise InputError(f"--nodata {nodata:g} does not fit {dtype.name} pixels", kind="mismatch")
     low, high = (held, held) if math.isfinite(held) else (math.inf, -math.inf)
     return Holes(low, high, held, 0, least, greatest)
 

@@ -62,5 +62,7 @@ def describe_mask(masks: Images | None, value: float | None) -> tuple[Any, ...]:
 def _element(value: float, dtype: np.dtype[Any]) -> Any:
     fits = value in (0, 1) if dtype.kind == "b" else as_element(value, dtype) is not None
     if not fits:
-        raise InputError(f"the mask is {dtype.name}, so it cannot hold the mask value {value:g}")
+        raise InputError(
+            f"the mask is {dtype.name}, so it cannot hold the mask value {value:g}", kind="mismatch"
+        )
     return dtype.type(value)

@@ -56,7 +56,8 @@ class Sampling(NamedTuple):
             raise InputError(
                 f"its mask or colour image is {companion.width} x {companion.height}, but it is"
                 f" {original.width} x {original.height}, and {source.width} x {source.height} after the"
-                " earlier steps"
+                " earlier steps",
+                kind="mismatch",
             )
         return cls(made=made)
 

@@ -103,10 +103,12 @@ def fill_pixel(fill: Fill | None, made: Spec) -> Array:
     """The fill as one pixel of such an image. Raises InputError if there is no such pixel."""
     values = fill if isinstance(fill, tuple) else (fill or 0,) * made.channels
     if len(values) != made.channels:
-        raise InputError(f"--fill has {len(values)} values, and this image has {made.channels} channel(s)")
+        raise InputError(
+            f"--fill has {len(values)} values, and this image has {made.channels} channel(s)", kind="mismatch"
+        )
     for value in values:
         if value not in (0, 1) and (made.dtype.kind == "b" or as_element(value, made.dtype) is None):
-            raise InputError(f"--fill {value:g} does not fit {made.dtype.name} pixels")
+            raise InputError(f"--fill {value:g} does not fit {made.dtype.name} pixels", kind="mismatch")
     return np.array(values, made.dtype)
 
 
@@ -121,6 +123,5 @@ def fill_border(image: Array, window: Window, fill: Fill | None) -> Array:
 def check_pixels(option: str, width: int, height: int, max_pixels: int, source: Spec | None) -> None:
     """For `Step.check_limit`."""
     if width * height > max_pixels:
-        raise (UsageError if source is None else InputError)(
-            f"{option} asks for {width} x {height} pixels, over the limit of {max_pixels:,} (--max-pixels)"
-        )
+        why = f"{option} asks for {width} x {height} pixels, over the limit of {max_pixels:,} (--max-pixels)"
+        raise UsageError(why) if source is None else InputError(why, kind="limit")

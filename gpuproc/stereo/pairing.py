@@ -88,13 +88,14 @@ class Pairing:
             return others[0]
         noun = _NOUNS[self.role]
         if others:
-            raise InputError(f"more than one {noun} matches: {' and '.join(sorted(others))}")
+            raise InputError(f"more than one {noun} matches: {' and '.join(sorted(others))}", kind="mismatch")
         names = " or ".join(f"{stem}.*" for stem in stems)
         folders = " and ".join(place.path for place in places) or os.path.join(
             self.location, os.path.dirname(relative)
         )
         raise InputError(
-            f"no {noun}{' but the input itself' if found else ''}: looked for {names} in {folders}"
+            f"no {noun}{' but the input itself' if found else ''}: looked for {names} in {folders}",
+            kind="mismatch",
         )
 
     def guess(self, path: str, relative: str) -> str | None:
@@ -173,7 +174,9 @@ class Pairing:
                         elif dot + extension.lower() in extensions and entry.is_file():
                             listing.files.setdefault(stem, []).append(entry.path)
         except OSError as error:
-            raise InputError(f"cannot list the --{self.role} folder {path}: {error.strerror}") from None
+            raise InputError(
+                f"cannot list the --{self.role} folder {path}: {error.strerror}", kind="io"
+            ) from None
         return listing
 
 

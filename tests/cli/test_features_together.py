@@ -118,4 +118,4 @@ def test_a_format_that_is_only_read_becomes_png_and_cannot_be_asked_for(extensio
     succeed("crop", f"a.{extension}", "--size", "16x12", "-o", "out")
     np.testing.assert_array_equal(Image.open("out/a.png").convert("RGB"), picture.convert("RGB"))
     status, _, errors = run_cli("convert", "out", "--format", extension, "-o", "again")
-    assert status == 2 and "read but not written" in errors and not Path("again").exists()
+    assert status == 1 and "read but not written" in errors and not list(Path().glob("again/*"))

@@ -179,6 +179,15 @@ def test_each_failure_has_its_kind(folder, device, tmp_path):
             run_cli("minmax", "in/exists.png", "--mask", mask, "--json", "--device", device)[1]
         )
         assert record["error_kind"] == kind
+    (tmp_path / "none").mkdir()
+    for kind, *command in [
+        ("mismatch", "reproject", "--calib", "none", "-o", "cloud.ply"),
+        ("mismatch", "score", "--truth", "in/limit.png"),
+        ("mismatch", "crop", "--size", "9x9", "--at", "15,0", "-o", "part.png"),
+        ("limit", "resize", "--factor", 9, "--max-pixels", 1000, "-o", "large.png"),
+    ]:
+        stdout = run_cli(*command, "in/exists.png", "--json", "--device", device)[1]
+        assert records(stdout)[0]["error_kind"] == kind
     with pytest.raises(gpuproc.InputError) as caught:
         list(gpuproc.load("in/damaged.png", device=device))
     assert caught.value.kind == "damaged"

@@ -79,6 +79,7 @@ def test_a_device_image_is_written_in_rgb_order(tmp_path, gpu):
         ("a.pgm", noise(3), "PGM cannot hold"),
         ("a.gif", noise(3, "u2"), "GIF cannot hold"),
         ("a.avif", noise(3, "u2"), "AVIF of 12 bits cannot hold the value 6.*write .png"),
+        ("a.qoi", noise(3), "QOI is read but not written; write .png"),
         ("a.bmp", noise(4), "BMP cannot hold"),
         ("a.ply", noise(3, "f4"), "PLY cannot hold"),
         ("a.png", noise(1) > 9, "bool.*uint8"),
@@ -97,8 +98,8 @@ def test_nothing_is_narrowed_and_the_old_file_stays(tmp_path, name, image, cause
 def test_bad_arguments(tmp_path):
     with pytest.raises(UsageError, match=r"no known image format.*png"):
         gpuproc.imwrite(tmp_path / "a.xyz", noise())
-    with pytest.raises(UsageError, match="read but not written") as refusal:
-        gpuproc.imwrite(tmp_path / "a.qoi", noise())
+    with pytest.raises(UsageError, match="can be written") as refusal:
+        gpuproc.imwrite(tmp_path / "a.xyz", noise())
     for extension in str(refusal.value).rpartition(": ")[2].partition(";")[0].split(", "):
         gpuproc.imwrite(tmp_path / f"b.{extension}", noise(1, "f4" if extension == "pfm" else "u1"))
     for quality in (0, 101, 9.5):

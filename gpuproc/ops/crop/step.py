@@ -41,7 +41,8 @@ class Crop(CropOptions, Cutting, Moving):
             if self.fill is None and not (0 <= left <= x.size - width and 0 <= top <= y.size - height):
                 raise InputError(
                     f"a window of {width} x {height} at {left},{top} leaves the image, which is"
-                    f" {x.size} x {y.size}: move it with --at, or give --fill"
+                    f" {x.size} x {y.size}: move it with --at, or give --fill",
+                    kind="mismatch",
                 )
         return Window(x.cut(left, width), y.cut(top, height))
 

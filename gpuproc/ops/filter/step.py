@@ -95,7 +95,9 @@ class Filter(FilterOptions, Step):
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         check_element_type("filter", source)
         if max(source.width * source.channels, source.height) > _MAX_LINE:
-            raise InputError(f"filter takes rows and columns of up to {_MAX_LINE:,} values; this is {source}")
+            raise InputError(
+                f"filter takes rows and columns of up to {_MAX_LINE:,} values; this is {source}", kind="limit"
+            )
         return [retyped(source, self.output_type(source.dtype))] * len(self.suffixes)
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:

@@ -97,5 +97,7 @@ class PyrDown(PyrDownOptions, Moving):
     def constant(self, dtype: np.dtype[Any]) -> float:
         constant = as_element(self.border_value, dtype)
         if constant is None:
-            raise InputError(f"the border value {self.border_value} does not fit {dtype.name} pixels")
+            raise InputError(
+                f"the border value {self.border_value} does not fit {dtype.name} pixels", kind="mismatch"
+            )
         return constant

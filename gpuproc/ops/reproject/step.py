@@ -125,7 +125,7 @@ class Reproject(ReprojectOptions, Step):
             _check_color(companion, source)
         target = self.target(source, companion is not None)
         if target.width > MOST_INT32:
-            raise InputError(f"a cloud holds at most {MOST_INT32:,} points: give --stride")
+            raise InputError(f"a cloud holds at most {MOST_INT32:,} points: give --stride", kind="limit")
         return [target]
 
     def maps(self, source: Spec) -> list[PixelMap]:
@@ -199,14 +199,15 @@ def _check_borders_are_holes(history: History) -> None:
             advice = "start the chain with convert --to-encoding raw, and give --fill inf"
         else:
             advice = f"give --fill {marker:.17g}, which marks a hole"
-        raise InputError(f"the border around the image would become points: {advice}")
+        raise InputError(f"the border around the image would become points: {advice}", kind="mismatch")
 
 
 def _check_color(color: Spec, source: Spec) -> None:
     if (color.width, color.height) != (source.width, source.height):
         raise InputError(
             f"the colour image is {color.width} x {color.height}"
-            f" but the disparity map is {source.width} x {source.height}"
+            f" but the disparity map is {source.width} x {source.height}",
+            kind="mismatch",
         )
     if color.dtype not in _COLOR_TYPES:
         raise InputError(f"the colour image must be uint8 or uint16; it is {color.dtype.name}")

@@ -94,12 +94,15 @@ class Resize(ResizeOptions, Moving):
         x, y, _ = window = self.window(source)
         if max(x.scaled, y.scaled) > MAX_SIDE:
             raise InputError(
-                f"{self._size_flag} asks for {x.scaled} x {y.scaled} pixels; a side must be 1 to {MAX_SIDE:,}"
+                f"{self._size_flag} asks for {x.scaled} x {y.scaled} pixels;"
+                f" a side must be 1 to {MAX_SIDE:,}",
+                kind="limit",
             )
         if self.filter == "mode" and (x.length // x.scaled) * (y.length // y.scaled) > MOST_MODE_PIXELS:
             raise InputError(
                 f"--filter mode takes the commonest of at most {MOST_MODE_PIXELS:,} pixels, and"
-                f" {x.length} x {y.length} to {x.scaled} x {y.scaled} needs more: use --filter nearest"
+                f" {x.length} x {y.length} to {x.scaled} x {y.scaled} needs more: use --filter nearest",
+                kind="limit",
             )
         made = Spec(x.size, y.size, channels, source.dtype)
         if window.has_border:

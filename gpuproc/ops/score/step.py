@@ -133,12 +133,14 @@ class Score(ScoreOptions, Step):
 
     def outputs(self, source: Spec, companion: Spec | None = None, *further: Spec) -> list[Spec]:
         if companion is None:
-            raise InputError("there is no truth to score it against")
+            raise InputError("there is no truth to score it against", kind="mismatch")
         truth, sizes = companion, ZOOMS if self.benchmark == MIDDLEBURY else (1,)
         self.prediction_encoding(source)
         if not any((source.width * by, source.height * by) == (truth.width, truth.height) for by in sizes):
             others = ", and must be 1, 2 or 4 times as large" * (len(sizes) > 1)
-            raise InputError(f"the prediction is {_size(source)} but the truth is {_size(truth)}{others}")
+            raise InputError(
+                f"the prediction is {_size(source)} but the truth is {_size(truth)}{others}", kind="mismatch"
+            )
         companions = (truth, *further)
         for selection in self.selections(len(companions)):
             self.encoding_of_truth(companions[selection.truth])
@@ -234,4 +236,4 @@ def _size(spec: Spec) -> str:
 
 def _check_size(spec: Spec, truth: Spec, noun: str) -> None:
     if (spec.width, spec.height) != (truth.width, truth.height):
-        raise InputError(f"{noun} is {_size(spec)} but the truth is {_size(truth)}")
+        raise InputError(f"{noun} is {_size(spec)} but the truth is {_size(truth)}", kind="mismatch")

@@ -87,7 +87,8 @@ def middlebury_calibration(prediction: str, truth: str) -> str:
         if os.path.isfile(calibration := os.path.join(os.path.dirname(path), "calib.txt")):
             return calibration
     raise InputError(
-        f"there is no calib.txt beside it or {truth} to give its range: add one, or give --ndisp"
+        f"there is no calib.txt beside it or {truth} to give its range: add one, or give --ndisp",
+        kind="mismatch",
     )
 
 

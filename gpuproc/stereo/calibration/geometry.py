@@ -96,7 +96,8 @@ class Calibration:
             raise InputError(
                 f"the image is {width} x {height} but the calibration is for {self.size[0]} x {self.size[1]}:"
                 f" give the calibration for this size. If {how},"
-                f" that is {_as_options(self.matrix @ pixel_map)}"
+                f" that is {_as_options(self.matrix @ pixel_map)}",
+                kind="mismatch",
             )
 
 

@@ -56,8 +56,10 @@ def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | No
         raise UsageError(f"cameras are two different numbers, left and right; got {cameras}")
     try:
         return _recognise(_read(path), path, cameras)
-    except (InputError, UsageError) as error:
-        raise InputError(f"calibration {path}: {error}") from None
+    except InputError as error:
+        raise error.about(f"calibration {path}") from None
+    except UsageError as error:
+        raise InputError(f"calibration {path}: {error}", kind="mismatch") from None
 
 
 def _read(path: str) -> Fields:
@@ -68,9 +70,11 @@ def _read(path: str) -> Fields:
             if len(data) == 8192:
                 data += file.read(MAX_CALIBRATION_BYTES)
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
+        raise InputError(f"cannot be read: {error.strerror}", kind="io") from None
     if len(data) > MAX_CALIBRATION_BYTES:
-        raise InputError(f"is larger than {MAX_CALIBRATION_BYTES >> 20} MiB: save Q alone in a file")
+        raise InputError(
+            f"is larger than {MAX_CALIBRATION_BYTES >> 20} MiB: save Q alone in a file", kind="limit"
+        )
     if not data.strip():
         raise InputError("is empty")
     return read_fields(data)

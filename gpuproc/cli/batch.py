@@ -24,8 +24,8 @@ from gpuproc.engine.plan import Destination, keeps_types, plan
 from gpuproc.engine.results import Result, failure
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
-from gpuproc.io.inputs import parse_list
 from gpuproc.io.jobs import Jobs
+from gpuproc.io.lists import doubt_about, parse_list
 from gpuproc.io.packs import PackedJobs
 from gpuproc.io.passed_over import PassedOver
 from gpuproc.io.shard import take_shard
@@ -166,11 +166,16 @@ def _check_output_options(last: Step, options: BatchOptions) -> None:
 def _read_list(path: str, nul_separated: bool) -> list[str]:
     try:
         if path == "-":
-            return parse_list(sys.stdin.buffer.read() if sys.stdin else b"", nul_separated)
-        with open(path, "rb") as file:
-            return parse_list(file.read(), nul_separated)
+            data = sys.stdin.buffer.read() if sys.stdin else b""
+        else:
+            with open(path, "rb") as file:
+                data = file.read()
     except OSError as error:
         raise UsageError(f"--files-from {path}: {error.strerror}") from error
+    names = parse_list(data, nul_separated)
+    if doubt := doubt_about(names):
+        complain(f"--files-from {path}: {doubt}")
+    return names
 
 
 def _write_figures(

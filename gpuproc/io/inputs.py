@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Sequence
 from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
-from gpuproc.core.text import decode_names
 from gpuproc.io.archives import Archives, Wanted, is_archive_name
 from gpuproc.io.columns import Group, split
 from gpuproc.io.passed_over import PassedOver
@@ -58,20 +57,6 @@ def find_inputs(
         why = _why_none([*arguments, *archives.paths], missing, recursive, include)
         raise UsageError(f"no input found: {why}{_archives_hint(arguments, passed_over)}")
     return groups
-
-
-def parse_list(data: bytes, nul_separated: bool) -> list[str]:
-    """The paths in a --files-from list."""
-    text = decode_names(data)
-    if nul_separated:
-        return list(filter(None, text.split("\0")))
-    if "\0" in text:
-        raise UsageError("the list of files holds NUL bytes: give -0 if they separate its names")
-    lines = filter(None, text.replace("\r", "\n").split("\n"))
-    names = [
-        line.rstrip(" \t") if line[-1] in " \t" and not os.path.lexists(line) else line for line in lines
-    ]
-    return list(filter(None, names))
 
 
 def _grouped(listed: Sequence[str]) -> list[Group]:

@@ -7,8 +7,8 @@ import pytest
 
 from gpuproc.core.errors import UsageError
 from gpuproc.engine.plan import Destination, plan
-from gpuproc.io.inputs import parse_list
 from gpuproc.io.jobs import Job, Jobs
+from gpuproc.io.lists import parse_list
 from gpuproc.io.shard import take_shard
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.filter.step import Filter

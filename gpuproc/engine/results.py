@@ -33,7 +33,7 @@ class Result:
     notices: tuple[str, ...] = ()
     channels: Any = None
     images: tuple[Any, ...] = ()
-    error_kind: ErrorKind | None = None
+    error_kind: ErrorKind | None = field(default=None, compare=False)  # It follows from the error.
     frame: int | None = None
 
     @property

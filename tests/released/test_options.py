@@ -354,6 +354,7 @@ def test_json_for_every_status_in_input_order(device):
         for n in names
     ]
     expected[3] |= {"status": "failed", "outputs": [], "error": found[3]["error"]}
+    expected[3] |= {"error_kind": "unsupported"}  # An addition, after the released fields.
     expected[5] |= {"status": "skipped"}
     assert isinstance(found[3]["error"], str)
     assert (status, stdout.splitlines()) == (1, [json.dumps(record) for record in expected])

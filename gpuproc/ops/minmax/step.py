@@ -1,28 +1,24 @@
 """The least and greatest value of each channel, and where each first occurs."""
 
 import math
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import Facts, Reading, Step
+from gpuproc.ops.base import Facts
 from gpuproc.ops.counted import Counted, counted_values, decoded
-from gpuproc.ops.elements import check_element_type
-from gpuproc.ops.mask import check_mask
+from gpuproc.ops.measuring import Measuring
 from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Finding
 from gpuproc.ops.minmax.options import MinMaxOptions
 from gpuproc.ops.printing import Single
-from gpuproc.stereo.encoding import Encoding, as_encoding
-from gpuproc.stereo.pairing import Pairing
 
 
 @dataclass(frozen=True)
-class MinMax(MinMaxOptions, Step):
+class MinMax(MinMaxOptions, Measuring):
     """Find each channel's extremes. Ties go to the first pixel in row-major order, and NaN never counts.
 
     `mask` is a file, or a folder paired by name. It selects the pixels where any of its colour channels is
@@ -31,37 +27,9 @@ class MinMax(MinMaxOptions, Step):
     With an `encoding` the values, `ignore` too, are decoded disparities, and holes are left out.
     """
 
-    _masks: Pairing | None = field(default=None, init=False, repr=False, compare=False)
-    _encoding: Encoding | None = field(default=None, init=False, repr=False, compare=False)
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "_encoding", as_encoding(self.encoding))
-        if self.mask is not None:
-            object.__setattr__(self, "_masks", Pairing(os.fspath(self.mask), "mask"))
-
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def reading(self) -> Reading | None:
-        return None if self.encoding is None else Reading(self.encoding, only_shows=True)
-
-    def companion_path(self, path: str, relative: str) -> str | None:
-        return None if self._masks is None else self._masks.find(path, relative)
-
-    @property
-    def shared_companions(self) -> tuple[str, ...]:
-        return () if self._masks is None else self._masks.shared
-
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        if self._encoding:
-            self._encoding.check(source)
-        else:
-            check_element_type("minmax", source)
-        check_mask(companion, self.mask_value, source)
-        return []
+        self._select(self.mask, self.encoding)
 
     def summary(self) -> BatchExtremes:
         return BatchExtremes()

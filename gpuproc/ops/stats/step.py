@@ -1,8 +1,7 @@
 """The count, extremes, mean, standard deviation and histogram of each channel."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
 
@@ -11,16 +10,14 @@ import numpy as np
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.base import Facts, Reading, Step
+from gpuproc.ops.base import Facts
 from gpuproc.ops.counted import Counted, counted_values, decoded
-from gpuproc.ops.elements import as_range, check_element_type, whole_range
+from gpuproc.ops.elements import as_range, whole_range
 from gpuproc.ops.holes import tagged_nodata
-from gpuproc.ops.mask import check_mask
+from gpuproc.ops.measuring import Measuring
 from gpuproc.ops.printing import Single
 from gpuproc.ops.stats.findings import BatchStats, Bins, ChannelStats, ImageStats
 from gpuproc.ops.stats.options import StatsOptions
-from gpuproc.stereo.encoding import Encoding, as_encoding
-from gpuproc.stereo.pairing import Pairing
 
 # Of a channel's stored values: the count, least and greatest. Then, where `is_exact`, their sum and the sum
 # of their squares; else their mean and the sum of their squared distances from it.
@@ -33,50 +30,22 @@ _LEAST_MARKER = 1e36
 
 
 @dataclass(frozen=True)
-class Stats(StatsOptions, Step):
+class Stats(StatsOptions, Measuring):
     """Measure each channel's finite values: count, extremes, mean, standard deviation and histogram.
 
     `mask`, `mask_value`, `ignore` and `encoding` select and decode as for `MinMax`. `histogram` is a number
     of equal bins over `range`, which unless given is all that an integer type holds, or 0 to 1.
     """
 
-    _masks: Pairing | None = field(default=None, init=False, repr=False, compare=False)
-    _encoding: Encoding | None = field(default=None, init=False, repr=False, compare=False)
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "_encoding", as_encoding(self.encoding))
+        self._select(self.mask, self.encoding)
         if self.range is not None:
             object.__setattr__(self, "range", as_range(self.range, "the histogram's range"))
             if self.histogram is None:
                 raise UsageError("--range needs --histogram")
         elif self.histogram is not None and self._encoding:
             raise UsageError("a histogram of disparities needs a range, such as --range 0:256")
-        if self.mask is not None:
-            object.__setattr__(self, "_masks", Pairing(os.fspath(self.mask), "mask"))
-
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def reading(self) -> Reading | None:
-        return None if self.encoding is None else Reading(self.encoding, only_shows=True)
-
-    def companion_path(self, path: str, relative: str) -> str | None:
-        return None if self._masks is None else self._masks.find(path, relative)
-
-    @property
-    def shared_companions(self) -> tuple[str, ...]:
-        return () if self._masks is None else self._masks.shared
-
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        if self._encoding:
-            self._encoding.check(source)
-        else:
-            check_element_type("stats", source)
-        check_mask(companion, self.mask_value, source)
-        return []
 
     @property
     def takes_ids(self) -> bool:

@@ -1,0 +1,49 @@
+"""What the steps that measure an image's selected pixels share."""
+
+import os
+from typing import TYPE_CHECKING
+
+from gpuproc.core.spec import Spec
+from gpuproc.ops.base import Reading, Step
+from gpuproc.ops.elements import check_element_type
+from gpuproc.ops.mask import check_mask
+from gpuproc.stereo.encoding import Encoding, as_encoding
+from gpuproc.stereo.pairing import Pairing
+
+
+class Measuring(Step):
+    _masks: Pairing | None = None
+    _encoding: Encoding | None = None
+
+    if TYPE_CHECKING:
+
+        @property
+        def mask_value(self) -> float | None: ...
+
+    def _select(self, mask: str | os.PathLike[str] | None, encoding: Encoding | str | None) -> None:
+        vars(self)["_encoding"] = as_encoding(encoding)
+        if mask is not None:
+            vars(self)["_masks"] = Pairing(os.fspath(mask), "mask")
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def reading(self) -> Reading | None:
+        return None if self._encoding is None else Reading(self._encoding, only_shows=True)
+
+    def companion_path(self, path: str, relative: str) -> str | None:
+        return None if self._masks is None else self._masks.find(path, relative)
+
+    @property
+    def shared_companions(self) -> tuple[str, ...]:
+        return () if self._masks is None else self._masks.shared
+
+    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+        if self._encoding:
+            self._encoding.check(source)
+        else:
+            check_element_type(self.name, source)
+        check_mask(companion, self.mask_value, source)
+        return []

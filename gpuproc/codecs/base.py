@@ -26,7 +26,7 @@ _LOSSES = {
     "palette": "palette",
     "nodata": "no-data value",
     "geo": "GeoTIFF position",
-    "bits": "note that the samples have fewer than 16 bits",
+    "bits": "note that the samples have fewer than 16 bits; convert --type uint16 scales them",
     "premultiplied": "note that the colours are premultiplied by alpha",
     "unspecified": "note that the last channel is not alpha",
 }

@@ -16,7 +16,7 @@ from gpuproc.codecs.color import for_straight_alpha
 from gpuproc.codecs.reading import Stream, blame_file, chosen_frame, over_limit, unsupported
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Array, Bytes, Spec
-from gpuproc.core.tags import Tags
+from gpuproc.core.tags import Palette, Tags
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _CHANNELS = {mode: channels for channels, mode in _MODES.items()} | {"1": 1, "P": 3, "RGBX": 3}
@@ -52,6 +52,11 @@ class Everyday(Format):
             raise unsupported(
                 f"{self.name.upper()} with {facts['mode']} pixels is not read; save it as TIFF first"
             )
+        if options.palette_ids and facts["mode"] == "P":
+            if frames > 1:
+                raise unsupported("an animation has no one palette, so it cannot be read as labels")
+            tags = Tags(palette=_palette(Stream(read, file_size), self.label))
+            return Header(self, Spec(width, height, 1, _UINT8), tags=tags)
         # Later frames may bring colours of their own.
         if frames > 1 and channels < 3:
             channels += 2
@@ -60,6 +65,9 @@ class Everyday(Format):
         return Header(self, Spec(width, height, channels, _UINT8), frames=frames)
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
+        if header.tags.palette:
+            with _opened(io.BytesIO(data), self.label, options) as file:
+                return file.read(index=0, mode="P")
         return read_frame(data, self.name.upper(), options, header.spec.channels)
 
     def holds(self, spec: Spec) -> bool:
@@ -98,6 +106,18 @@ def read_frame(data: Bytes, label: str, options: ReadOptions, channels: int) -> 
     """As a viewer shows it, over the frames before it."""
     with _opened(io.BytesIO(data), label, options) as file:
         return file.read(index=options.frame or 0, mode=_MODES[channels])
+
+
+def _palette(stream: Any, label: str) -> Palette:
+    """imageio's has no repeated colours, and so other ids."""
+    from PIL import Image
+
+    with blame_file(label), warnings.catch_warnings(action="ignore"), Image.open(stream) as image:
+        # On one pixel, since asking the image would decode it.
+        sample = Image.new("P", (1, 1))
+        mode, colors = image.palette.getdata()  # type: ignore[union-attr]
+        sample.putpalette(colors, mode)
+        return Palette(bytes(sample.getpalette() or bytes(3)))
 
 
 def write(image: Array, extension: str, **options: Any) -> Sequence[Bytes]:

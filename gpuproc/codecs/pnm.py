@@ -10,6 +10,7 @@ from gpuproc.codecs.raw import RawFormat, find_payload, payload
 from gpuproc.codecs.reading import BLOCK, damaged, from_memory, unsupported
 from gpuproc.core.limits import MAX_HEADER_BYTES
 from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
+from gpuproc.core.tags import NO_TAGS, Tags
 
 _NUMBER = rb"(?:\s++|#[^\r\n]*+)++(\d{1,18}+)"
 _HEADER = re.compile(rb"P(?:([14])|([2356]))%s%s(?(2)%s)(?:#[^\r\n]*+)?\s" % (_NUMBER, _NUMBER, _NUMBER))
@@ -35,12 +36,14 @@ class Pnm(RawFormat):
         return start[:1] == b"P" and len(start) > 2 and start[1] in b"123456" and start[2] in b"# \t\n\r"
 
     def read_one(self, read: ReadAt, size: int, options: ReadOptions) -> tuple[Header, int]:
-        kind, spec, _, end = _parse(read(0, BLOCK), read if size > BLOCK else None)
+        kind, spec, maxval, end = _parse(read(0, BLOCK), read if size > BLOCK else None)
+        is_narrow = 255 < maxval < 65535 and not maxval & (maxval + 1)
+        tags = Tags(bits=maxval.bit_length()) if is_narrow else NO_TAGS
         if kind < 4:
-            return Header(self, spec), 0
+            return Header(self, spec, tags=tags), 0
         offset, following, warnings = find_payload(read, size, end, _packed(spec) if kind == 4 else spec)
         raw = None if kind == 4 else RawLayout(offset, big_endian=spec.dtype == _UINT16)
-        return Header(self, spec, raw=raw, warnings=warnings), following
+        return Header(self, spec, tags=tags, raw=raw, warnings=warnings), following
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         if header.raw is not None:

@@ -88,7 +88,9 @@ def plan(
     if all_frames:
         from gpuproc.engine.frame_counts import frame_counts
 
-        groups, frames = by_frame(groups, frame_counts(_jobs(groups, [], archives)))
+        # After a dot, the frames stay in the sample that has their labels.
+        separator = "." if archives.carried_rows else "_"
+        groups, frames = by_frame(groups, frame_counts(_jobs(groups, [], archives)), separator)
     outputs = [] if destination is None else destination.outputs(groups, output_extension(steps))
     jobs = replace(_jobs(groups, outputs, archives), frames=frames, side=side)
     if destination is not None and is_packed:

@@ -97,19 +97,21 @@ class Router:
         content = header.format if self._keeps_types and extension and path.endswith(extension) else None
         key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension, content, tags
         settled: dict[int, tuple[Step, tuple[Spec, ...]]] = {}
+        caution = None
         for position, step in self._asked:
             own = step.for_file(path, relative)
-            companions = [self._open_companion(each) for each in own.companion_paths(path, relative)]
+            companions = [self._open_companion(each, own) for each in own.companion_paths(path, relative)]
+            if companions and (first := companions[0].header).tags.nodata is not None:
+                caution = caution or own.companion_caution(first.tags, first.spec)
             sources += companions
             specs = tuple([each.header.spec for each in companions])
             settled[position] = own, specs
             # The route holds the settled step, so its identity is not given to another meanwhile.
             key += (id(own), specs)
-        caution = None
         for step in self._wary:
-            if caution := step.caution(path if path[0] == "/" else self._folder + path):
-                key += (caution,)
-                break
+            caution = caution or step.caution(path if path[0] == "/" else self._folder + path)
+        if caution:
+            key += (caution,)
         if side and self._side:
             key += (found := self._side.find(path, relative),)
         if (route := self._routes.get(key)) is None:
@@ -125,10 +127,15 @@ class Router:
             self._routes[key] = route
         return sources, route
 
-    def _open_companion(self, path: str) -> Source:
+    def _open_companion(self, path: str, step: Step) -> Source:
+        options = self._companion_options
         try:
-            source = self.shared.get(path) or Source.open(path, self._companion_options)
+            source = self.shared.get(path) or Source.open(
+                path, replace(options, palette_ids=True) if step.takes_ids else options
+            )
         except InputError as error:
+            if "--frame" in str(error) or "--bands" in str(error):
+                error = InputError(f"{error}, in a gpuproc convert of its own", kind=error.kind)
             raise error.about(path) from None
         if path in self.shared:
             self.shared[path] = source
@@ -176,6 +183,8 @@ def _route(
         check_scale_is_known(step, earlier := [(stage.step, stage.input) for stage in stages])
         step, companions = step.following(earlier, source, *companions)
         outputs = step.outputs(source, *companions)
+        if unheeded := step.nodata_caution(meanings[-1], source):
+            cautions.append(unheeded)
         stages.append(Stage(step, source, len(companions), outputs))
         meanings.append(step.tags_after(meanings[-1], source))
     format = format_for(extension) if extension else None

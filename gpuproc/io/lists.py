@@ -6,7 +6,7 @@ import re
 from gpuproc.core.errors import UsageError
 from gpuproc.core.text import decode_names
 
-_ODD_STARTS, _ODD_ENDS = '"#`s', ' \t,;"'
+_ODD_STARTS, _ODD_ENDS = ' \t"#`s', ' \t,;"'
 # A comment that is no file's name, a Markdown fence, or Excel's note of its separator.
 _REMARK = re.compile(r"#(\s.*|[^./]*)|```\w*\s*|sep=.")
 
@@ -35,7 +35,7 @@ def doubt_about(names: list[str]) -> str | None:
 
 def _meant(line: str) -> str:
     """A file that has the very name comes first."""
-    name = line.rstrip(" \t,;")
+    name = line.lstrip(" \t").rstrip(" \t,;")
     if len(name) > 1 and name[0] == name[-1] == '"':
         name = name[1:-1].replace('""', '"')
     if _REMARK.fullmatch(line):

@@ -1,6 +1,7 @@
 """The contract between a step and the engine, the command line and the array functions."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from gpuproc.core.tags import Tags
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
-from gpuproc.stereo.encoding import Encoding
+from gpuproc.ops.elements import as_element
+from gpuproc.stereo.encoding import Encoding, as_encoding
 
 if TYPE_CHECKING:
     from gpuproc.ops.sampling import Sampling
@@ -252,6 +254,22 @@ class Step(ABC):
         """This step, for pixels of that meaning. Of `source` it may use only the channels and the type."""
         return self
 
+    def heeds(self, nodata: float, source: Spec) -> bool:
+        """Whether pixels of that value are left out, or stay as they are."""
+        encoding = self.reading and as_encoding(self.reading.encoding)
+        return encoding is not None and encoding.is_hole(nodata, source.dtype)
+
+    def nodata_caution(self, tags: Tags, source: Spec) -> str | None:
+        nodata = finite_nodata(tags, source)
+        if nodata is None or self.heeds(nodata, source):
+            return None
+        advice = f": give --invalid={nodata!r} with --scale" * bool(self.reading)
+        return f"its no-data value {nodata:g} is taken as data by {self.name}{advice}"
+
+    def companion_caution(self, tags: Tags, companion: Spec) -> str | None:
+        """Asked of a first companion that has a no-data value."""
+        return None
+
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         """What is still true of the outputs. A place on earth is moved afterwards, by `maps`."""
         return Tags(geo=tags.geo)
@@ -350,6 +368,12 @@ def _form(folder: str, name: str) -> ModuleType:
 def overrides(step: Step, *methods: str) -> bool:
     """Most steps override none of the methods that take a path, and need not be asked about each file."""
     return any(getattr(type(step), name) is not getattr(Step, name) for name in methods)
+
+
+def finite_nodata(tags: Tags, source: Spec) -> float | None:
+    """A no-data value that such pixels can have, and that would pass for a number."""
+    held = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
+    return held if held is not None and math.isfinite(held) else None
 
 
 def varies(step: Step) -> bool:

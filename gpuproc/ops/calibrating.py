@@ -61,6 +61,6 @@ def _unscaled(history: History) -> Iterator[str]:
     if any(step.reading and step.reading.makes_lengths for step, _ in history):
         return
     for step, source in history:
-        is_named = step.reading or getattr(step, "labels", False) or getattr(step, "nodata", None) is not None
+        is_named = step.reading or getattr(step, "labels", False)
         if source.channels == 1 and not is_named and abs(step.maps(source)[0].ax) != 1:
             yield _UNSCALED.format(step.name)

@@ -4,8 +4,9 @@ import os
 from typing import TYPE_CHECKING
 
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import Reading, Step
-from gpuproc.ops.elements import check_element_type
+from gpuproc.core.tags import Tags
+from gpuproc.ops.base import Reading, Step, finite_nodata
+from gpuproc.ops.elements import as_element, check_element_type
 from gpuproc.ops.mask import check_mask
 from gpuproc.stereo.encoding import Encoding, as_encoding
 from gpuproc.stereo.pairing import Pairing
@@ -19,6 +20,9 @@ class Measuring(Step):
 
         @property
         def mask_value(self) -> float | None: ...
+
+        @property
+        def ignore(self) -> float | None: ...
 
     def _select(self, mask: str | os.PathLike[str] | None, encoding: Encoding | str | None) -> None:
         vars(self)["_encoding"] = as_encoding(encoding)
@@ -39,6 +43,13 @@ class Measuring(Step):
     @property
     def shared_companions(self) -> tuple[str, ...]:
         return () if self._masks is None else self._masks.shared
+
+    def nodata_caution(self, tags: Tags, source: Spec) -> str | None:
+        if self._encoding or (nodata := finite_nodata(tags, source)) is None:
+            return super().nodata_caution(tags, source)
+        if self.ignore is not None and as_element(self.ignore, source.dtype) == nodata:
+            return None
+        return f"its no-data value {nodata:g} is counted by {self.name}: give --ignore={nodata!r}"
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         if self._encoding:

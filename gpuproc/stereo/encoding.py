@@ -105,6 +105,10 @@ class Encoding:
             "" if self.invalid is None else f" --invalid {self.invalid:.12g}"
         )
 
+    def is_hole(self, stored: float, dtype: np.dtype[Any]) -> bool:
+        low, high = self.invalid_range(dtype)
+        return low <= stored <= high
+
     def check(self, spec: Spec) -> None:
         """Raise InputError unless such an image can be a disparity map in this encoding."""
         if spec.dtype not in DISPARITY_TYPES:

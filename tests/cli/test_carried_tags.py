@@ -1,5 +1,6 @@
 """What a file says of its pixels is honoured by the steps, and is in the outputs while it is true."""
 
+import re
 import struct
 
 import imagecodecs
@@ -206,3 +207,79 @@ def test_ten_bits_stay_ten_bits_and_convert_knows_their_white(device, tmp_path):
     assert np.asarray(Image.open("out.png"))[0, 7:9].tolist() == [[0, 0, 0, 255], [255] * 4]
     succeed("convert", "in.jp2", "--channels", "rgba", "-o", "out.npy", "--device", device)
     assert np.load("out.npy")[0, 0].tolist() == [0, 0, 0, 1023]
+
+
+def warnings_of(*arguments):
+    return records(succeed(*arguments, "--json"))[0]["warnings"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "filter --kernel box.txt",
+        "convert --type uint8 --from-range 0:1000",
+        "pyrdown --nodata 7",
+        "pyrdown --scale 1",
+        "reproject --scale 1 --focal 100 --baseline 1 --depth",
+    ],
+)
+def test_a_step_that_takes_no_data_as_data_warns(device, steps, tmp_path):
+    save_elevation("in.tif")
+    (tmp_path / "box.txt").write_text("1 1\n1 1\n")
+    command, *rest = steps.split()
+    found = warnings_of(command, "in.tif", *rest, "-o", "out.tif", "--device", device)
+    assert f"its no-data value -32768 is taken as data by {command}" in " ".join(found)
+
+
+def test_the_advice_on_unheeded_no_data_works():
+    save_elevation("in.tif", -9999, "f4")
+    tifffile.imwrite("flat.tif", np.full((32, 48), 500, "f4"))
+
+    def advised(*arguments):
+        (option,) = re.findall(r"give (--\S+=\S+)", " ".join(warnings_of(*arguments)))
+        record = records(succeed(*arguments, option, "--json"))[0]
+        assert not record["warnings"]
+        return record
+
+    assert advised("minmax", "in.tif")["channels"][0]["min"] == 500
+    assert advised("score", "flat.tif", "--truth", "in.tif", "--truth-scale", 1)["epe"] == 0
+    advised("pyrdown", "in.tif", "--scale", 1, "-o", "half.tif", "--overwrite")
+    assert np.unique(tifffile.imread("half.tif")).tolist() == [-9999, 250]
+
+
+@pytest.mark.parametrize(
+    "steps", ["convert --type float64 + pyrdown", "resize --labels --size 16x20 --fit pad"]
+)
+def test_no_data_outlasts_wider_floats_and_fills_the_padding_of_labels(device, steps):
+    save_elevation("in.tif", -9999, "f4")
+    command, *rest = steps.split()
+    assert not warnings_of(command, "in.tif", *rest, "-o", "out.tif", "--device", device)
+    assert np.unique(tifffile.imread("out.tif")).tolist() == [-9999, 500]
+
+
+@pytest.mark.parametrize("extension", ["gif", "bmp", "tga", "pcx"])
+def test_other_formats_palettes_give_ids_too(device, extension):
+    image = Image.fromarray(IDS)
+    image.putpalette(PALETTE)
+    image.save(f"in.{extension}", optimize=False)
+    succeed("pyrdown", f"in.{extension}", "--labels", "-o", "out.png", "--device", device)
+    assert Image.open("out.png").getpalette() == PALETTE
+    np.testing.assert_array_equal(Image.open("out.png"), IDS[::2, ::2])
+
+
+def test_under_labels_a_mask_is_read_as_ids(device):
+    save_labels("in.png")
+    options = "--labels", "--mask", "in.png", "--mask-value", 7, "--json", "--device", device
+    (found,) = records(succeed("stats", "in.png", *options))[0]["channels"]
+    assert (found["count"], found["mean"]) == ((IDS == 7).sum(), 7)
+
+
+@pytest.mark.parametrize("name", ["in.pgm", "in.tif"])
+def test_twelve_bits_are_known_in_other_formats_and_after_a_filter(device, name, tmp_path):
+    white = np.full((4, 6), 4095, np.uint16)
+    (tmp_path / "in.pgm").write_bytes(b"P5 6 4 4095\n" + white.astype(">u2").tobytes())
+    tifffile.imwrite("in.tif", white, bitspersample=12)
+    (tmp_path / "one.txt").write_text("1\n")
+    steps = "--kernel", "one.txt", "--keep-type", "+", "convert", "--type", "uint16"
+    succeed("filter", name, *steps, "-o", "out.npy", "--device", device)
+    assert np.unique(np.load("out.npy")).tolist() == [65535]

@@ -395,6 +395,7 @@ def test_a_border_gives_no_points(start, encoding):
 def test_a_border_in_a_type_that_marks_no_holes():
     np.save("bytes.npy", np.full((128, 192), 19, np.uint8))
     end = "+ reproject --calib calib.txt --depth -o out.npy"
-    assert "convert --to-encoding raw, and give --fill inf" in do(f"crop bytes.npy --size 194x128 {end}", 1)
+    advice = "convert --to-encoding raw, move any --encoding or --scale to that, and give --fill inf"
+    assert advice in do(f"crop bytes.npy --size 194x128 {end}", 1)
     do(f"convert bytes.npy --to-encoding raw + crop --size 194x128 --fill inf {end}")
     assert_array_equal(np.load("out.npy")[0, :2], [np.nan, 3])

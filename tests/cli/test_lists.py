@@ -23,7 +23,7 @@ def listed(text):
     [
         '"a.npy"\r\n"s b.npy"\r\n',
         'sep=;\na.npy;;\n;;\n"s b.npy";\n',
-        "# the first day\na.npy,\n#rest\n\ns b.npy \n",
+        "# the first day\na.npy,\n#rest\n\n s b.npy \n",
         "```text\na.npy\ns b.npy\n```\n",
     ],
 )

@@ -203,3 +203,23 @@ def test_an_archive_s_failures_have_kinds(folder, tmp_path):
     for flags in (), ("--dry-run",):
         stdout = run_cli("minmax", "cut.tar", "--json", *flags)[1]
         assert [each["error_kind"] for each in records(stdout)] == ["unsupported", "damaged", "damaged"]
+
+
+def test_frames_stay_in_the_sample_that_has_their_label(folder):
+    save_pages(folder / "7.tif")
+    (folder / "7.cls").write_text("3")
+    with tarfile.open("in.tar", "w") as archive:
+        archive.add("in", "")
+    succeed("convert", "in.tar", "--frame", "all", "--pack", 1, "-o", "shards")
+    with tarfile.open("shards/shard-000000.tar") as shard:
+        assert shard.getnames() == ["7.cls", "7.F0000.tif", "7.F0001.tif", "7.F0002.tif"]
+
+
+def test_the_advice_on_a_mask_of_several_pages_works(folder):
+    save_pages("masks.tif")
+    tifffile.imwrite("in/a.tif", PAGES[0])
+    status, _, stderr = run_cli("minmax", "in", "--mask", "masks.tif")
+    assert status == 1 and "--frame (in Python, frame=), in a gpuproc convert of its own" in stderr
+    succeed("convert", "masks.tif", "--frame", 1, "-o", "mask.tif")
+    (found,) = records(succeed("minmax", "in", "--mask", "mask.tif", "--json"))
+    assert found["channels"][0]["count"] == np.count_nonzero(PAGES[1])

@@ -41,6 +41,12 @@ class Tiff(Format):
             as_stored &= orientation == 1 and colors.stored_alpha(page) != "premultiplied"
             segments = segments_of(page) if as_stored else None
             tags = fields.tags_of(page, channels, orientation, options)
+            if (
+                colors.photometric_of(page) != colors.PALETTE
+                and dtype == np.uint16
+                and page.bitspersample < 16
+            ):
+                tags = tags._replace(bits=int(page.bitspersample))
         return Header(
             self, spec, orientation, tags, segments=segments, frames=frames, warnings=tuple(warnings)
         )

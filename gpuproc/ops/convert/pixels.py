@@ -77,12 +77,13 @@ def change_for(
     """None if such pixels are already as asked."""
     count = _CHANNELS[to_channels] if to_channels else channels - (channels % 2 == 0 and bool(background))
     target = np.dtype(to_type or dtype)
-    if (count, target) == (channels, dtype) and from_range is None:
+    widens = bits is not None and to_type is not None
+    if (count, target) == (channels, dtype) and from_range is None and not widens:
         return None
     if dtype not in SOURCE_TYPES or target not in ELEMENT_TYPES:
         names = ", ".join(each.name for each in (SOURCE_TYPES if to_type else ELEMENT_TYPES))
         raise InputError(f"convert changes pixels of {names}; these are {dtype.name}")
-    maps = from_range is not None or (target != dtype and not dtype.kind == target.kind == "f")
+    maps = from_range is not None or widens or (target != dtype and not dtype.kind == target.kind == "f")
     stored = whole_range(dtype) if bits is None else (0.0, 2.0**bits - 1)
     low, high = whole_range(target) if maps or bits is None else stored
     color = [low + part * (high - low) / 255 for part in background or _WHITE]

@@ -66,12 +66,18 @@ class Convert(ConvertOptions, Step):
             return self
         return self._with(_last_channel=tags.last_channel, _bits=tags.bits)
 
+    def heeds(self, nodata: float, source: Spec) -> bool:
+        if self.recodes:
+            return super().heeds(nodata, source)
+        change = self.change(source)
+        return change is None or not change.maps
+
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.recodes:
             return Tags(geo=tags.geo)
         if (change := self.change(source)) is None:
             return tags
-        if change.maps or change.dtype != source.dtype:
+        if change.maps:
             tags = tags._replace(nodata=None, bits=None)
         if change.channels % 2 or source.channels % 2:
             tags = tags._replace(last_channel="alpha")

@@ -103,7 +103,7 @@ class Filter(FilterOptions, Step):
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.reduce == "argmax":
             return Tags(geo=tags.geo)
-        return tags._replace(palette=None, nodata=None, bits=None)
+        return tags._replace(palette=None, nodata=None, bits=tags.bits if self.keep_type else None)
 
     def cpu_seconds(self, source: Spec) -> float:
         return NUMBA_START_SECONDS

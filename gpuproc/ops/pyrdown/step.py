@@ -64,6 +64,13 @@ class PyrDown(PyrDownOptions, Moving):
             self._with(nodata=nodata, premultiply=False) if self.premultiply or nodata is not None else self
         )
 
+    def heeds(self, nodata: float, source: Spec) -> bool:
+        if self.encoding is not None:
+            return super().heeds(nodata, source)
+        return not self.blends or (
+            self.nodata is not None and as_element(self.nodata, source.dtype) == nodata
+        )
+
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         return tags_after_scaling(tags, self.blends, self.nodata, self.encoding is not None)
 

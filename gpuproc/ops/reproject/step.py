@@ -196,7 +196,10 @@ def _check_borders_are_holes(history: History) -> None:
         if np.isnan(encoding.decode(fill_pixel(fill, made).reshape(1, 1, -1))).all():
             continue
         if (marker := encoding.marker(made.dtype)) is None:
-            advice = "start the chain with convert --to-encoding raw, and give --fill inf"
+            advice = (
+                "start the chain with convert --to-encoding raw, move any --encoding or --scale to that,"
+                " and give --fill inf"
+            )
         else:
             advice = f"give --fill {marker:.17g}, which marks a hole"
         raise InputError(f"the border around the image would become points: {advice}", kind="mismatch")

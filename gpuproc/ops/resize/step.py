@@ -10,6 +10,7 @@ from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Column, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.ops.base import PixelMap, Reading, Step
+from gpuproc.ops.elements import as_element
 from gpuproc.ops.holes import Holes, checked_channels, holes_of, tagged_nodata, tags_after_scaling
 from gpuproc.ops.moving import Moving
 from gpuproc.ops.resize.options import ResizeOptions
@@ -116,6 +117,8 @@ class Resize(ResizeOptions, Moving):
     def for_tags(self, tags: Tags, source: Spec) -> Self:
         step = self if tags.last_channel == "alpha" else self._with(no_alpha=True)
         nodata = tagged_nodata(tags, source.dtype)
+        if nodata is not None and self.labels and self.fill is None:
+            return step._with(fill=nodata)
         if nodata is None or self.labels or self.nodata is not None or self.encoding is not None:
             return step
         if self.filter in _OVERSHOOTING:
@@ -124,6 +127,13 @@ class Resize(ResizeOptions, Moving):
                 " use bilinear, box, nearest or mode"
             )
         return step._with(nodata=nodata)
+
+    def heeds(self, nodata: float, source: Spec) -> bool:
+        if self.encoding is not None:
+            return super().heeds(nodata, source)
+        return not self.blends or (
+            self.nodata is not None and as_element(self.nodata, source.dtype) == nodata
+        )
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         return tags_after_scaling(tags, self.blends, self.nodata, self.encoding is not None)

@@ -11,7 +11,8 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import Facts, Reading, Step
+from gpuproc.core.tags import Tags
+from gpuproc.ops.base import Facts, Reading, Step, finite_nodata
 from gpuproc.ops.mask import check_mask
 from gpuproc.ops.score.figures import Rules, Sums
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY, THRESHOLDS, ScoreOptions
@@ -181,6 +182,13 @@ class Score(ScoreOptions, Step):
         except InputError as error:
             raise InputError(f"the truth: {str(error).replace('--scale', '--truth-scale')}") from None
         return encoding or RAW
+
+    def companion_caution(self, tags: Tags, companion: Spec) -> str | None:
+        nodata = finite_nodata(tags, companion)
+        if nodata is None or self.encoding_of_truth(companion).is_hole(nodata, companion.dtype):
+            return None
+        advice = f"give --truth-invalid={nodata!r} with --truth-scale"
+        return f"the truth's no-data value {nodata:g} is scored: {advice}"
 
     def report(self, sums: Sequence[Sums], zeros: float, truth_is_raw: bool) -> Facts:
         """`zeros` counts the first selection's truths that are 0 or less."""

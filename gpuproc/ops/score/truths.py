@@ -58,7 +58,8 @@ class Truths:
             if truth in predictions:
                 raise UsageError(
                     f"{predictions[truth]} and {path} would both be scored against {truth}:"
-                    " pick the predictions with --include"
+                    " pick the predictions with "
+                    + ("--frame N" if predictions[truth] == path else "--include")
                 )
             predictions[truth] = path
         if subset:

@@ -188,7 +188,7 @@ def _write_figures(
             try:
                 picture = figure.draw(step)
                 if not check_existing([figure.path], settings.existing):
-                    encoded = format_for(figure.path).encode(picture, settings.write_options)
+                    encoded = format_for(figure.path).encoded(picture, settings.write_options)
                     write_files([(figure.path, encoded)], settings.existing)
             except InputError as error:
                 complain(f"{figure.flag}: {error}")

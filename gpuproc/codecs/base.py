@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpuproc.choices import SUBSAMPLINGS
 from gpuproc.codecs.color import fitting_profile
-from gpuproc.core.errors import UsageError
+from gpuproc.core.errors import Error, InputError, UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Array, Bytes, Spec
 from gpuproc.core.tags import NO_TAGS, Tags
@@ -165,6 +165,15 @@ class Format(ABC):
     @abstractmethod
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         """The file's bytes, in pieces."""
+
+    def encoded(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        """As `encode`. A library that gives up on an image fails that image alone."""
+        try:
+            return self.encode(image, options)
+        except Error:
+            raise
+        except RuntimeError as error:
+            raise InputError(f"the {self.label} encoder failed ({error}); write .tif instead") from error
 
     def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
         """In words, what `tags` say of such an image that its file would not."""

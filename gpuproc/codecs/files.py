@@ -99,6 +99,6 @@ def imwrite(
             image = to_host(image)
             spec = Spec.of(image)
         codecs.check_holds(format, spec)
-        write_files([(os.fspath(path), format.encode(image, options))], "overwrite")
+        write_files([(os.fspath(path), format.encoded(image, options))], "overwrite")
     except InputError as error:
         raise error.about(os.fspath(path)) from None

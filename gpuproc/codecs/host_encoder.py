@@ -24,4 +24,4 @@ class HostEncoder(Encoder):
     def frame(
         self, payload: memoryview, spec: Spec, format: Format, options: WriteOptions
     ) -> Sequence[Bytes]:
-        return format.encode(np.frombuffer(payload, spec.dtype).reshape(spec.shape), options)
+        return format.encoded(np.frombuffer(payload, spec.dtype).reshape(spec.shape), options)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -117,10 +118,12 @@ for _library in ("tifffile", "imagecodecs"):
 
 
 @contextmanager
-def blame_file(label: str, excuse: Callable[[str], bool] | None = None) -> Iterator[None]:
+def blame_file(
+    label: str, excuse: Callable[[str], bool] | None = None, grave: re.Pattern[str] | None = None
+) -> Iterator[None]:
     """Turn whatever a library raises, or logs as an error, over a damaged file into one InputError.
 
-    A logged error passes if `excuse` says so.
+    A logged error passes if `excuse` says so. What is `grave` is an error at whatever level it is logged.
     """
     records: list[logging.LogRecord] = []
     outer, _CATCHER.records = _CATCHER.records, records
@@ -135,8 +138,10 @@ def blame_file(label: str, excuse: Callable[[str], bool] | None = None) -> Itera
     finally:
         _CATCHER.records = outer
     for record in records:
-        if record.levelno >= logging.ERROR and not (excuse and excuse(record.getMessage())):
-            raise _damaged(label, record.getMessage())
+        message = record.getMessage()
+        is_error = record.levelno >= logging.ERROR or (grave and grave.search(message))
+        if is_error and not (excuse and excuse(message)):
+            raise _damaged(label, message)
 
 
 def _damaged(label: str, cause: str) -> InputError:

@@ -3,6 +3,7 @@
 import mmap
 import os
 
+from gpuproc.engine.memory_file import memory_file
 from gpuproc.engine.messages import MOST_FILES_AN_ORDER
 
 NO_FILE = -1
@@ -22,7 +23,7 @@ class Board:
 
     @classmethod
     def new(cls, desks: int) -> "Board":
-        descriptor = os.memfd_create("gpuproc-board")
+        descriptor = memory_file(b"gpuproc-board")
         os.ftruncate(descriptor, _LINE + desks * _DESK_BYTES)
         return cls(descriptor)
 

@@ -98,7 +98,7 @@ class CpuReading(Reading):
 
     def _encode(self, image: Array, format: Format, options: WriteOptions) -> Sequence[Bytes]:
         self._reply.stats.files[f"encode {format.name} cpu"] += 1
-        return format.encode(image, options)
+        return format.encoded(image, options)
 
     def _lodge(self, images: list[Array]) -> tuple[Lodged, ...]:
         lodged, offset = [], self._slab_bytes

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuproc.core.spec import Array, round_up
+from gpuproc.engine.memory_file import memory_file
 from gpuproc.engine.messages import Region
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def map_segment(descriptor: int, populate: bool) -> Array:
 class Segment:
     def __init__(self, nbytes: int, lasts: bool) -> None:
         self.number, self.nbytes, self.lasts = next(_numbers), nbytes, lasts
-        self.descriptor = os.memfd_create("gpuproc-slab")
+        self.descriptor = memory_file(b"gpuproc-slab")
         try:
             os.ftruncate(self.descriptor, nbytes)
             self.pages = map_segment(self.descriptor, populate=False)

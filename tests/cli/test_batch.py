@@ -216,7 +216,7 @@ def test_a_usage_error_is_one_line_and_comes_before_any_output(line, cause):
 
 def test_without_a_gpu_auto_says_why_and_cuda_never_falls_back():
     save("a.png")
-    status, _, stderr = finish(start_cli("convert", "a.png", "-o", "b.ppm", env=NO_GPU))
+    status, _, stderr = finish(start_cli("convert", "a.png", "-o", "b.ppm", "--memory", "1G", env=NO_GPU))
     why, closing = stderr.splitlines()
     assert status == 0
     assert why.startswith("gpuproc: using the CPU: no NVIDIA")
@@ -230,7 +230,9 @@ def test_without_a_gpu_auto_says_why_and_cuda_never_falls_back():
 @pytest.mark.real_gpu
 def test_with_a_gpu_auto_takes_it(gpu):
     image = save("a.png")
-    status, _, stderr = finish(start_cli("pyrdown", "a.png", "-o", "b.png", env={"GPUPROC_DEVICE": ""}))
+    # So small a run is for the CPU, unless it has an option that is the GPU's.
+    arguments = "pyrdown", "a.png", "-o", "b.png", "--memory", "1G"
+    status, _, stderr = finish(start_cli(*arguments, env={"GPUPROC_DEVICE": ""}))
     assert (status, len(stderr.splitlines())) == (0, 1)
     assert gpu.name in stderr
     assert np.array_equal(read("b.png"), cv2.pyrDown(image))

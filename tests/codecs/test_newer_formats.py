@@ -55,7 +55,27 @@ def test_a_file_is_read_and_written_back_at_its_own_depth(extension, bits, chann
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
 def test_jpeg_xl_holds_floats(dtype):
-    assert_same(decoded(encoded("jxl", noise(3, dtype))), noise(3, dtype).astype("f4"))
+    light = abs(noise(3, dtype))
+    assert_same(decoded(encoded("jxl", light)), light.astype("f4"))
+
+
+def test_an_encoder_that_gives_up_fails_one_file_and_its_advice_works(device, tmp_path, monkeypatch):
+    """As libjxl 0.13 does on some floats of mixed sign."""
+    encode = imagecodecs.jpegxl_encode
+
+    def fussy(image, *arguments, **options):
+        if image.min() < 0:
+            raise RuntimeError("no")
+        return encode(image, *arguments, **options)
+
+    monkeypatch.setattr(imagecodecs, "jpegxl_encode", fussy)
+    paths = [tmp_path / "a.npy", tmp_path / "b.npy"]
+    for path, value in zip(paths, (-1, 1), strict=True):
+        np.save(path, np.full((4, 4), value, "f4"))
+    failed, done = gpuproc.run(paths, gpuproc.Convert(), tmp_path / "out", format="jxl", device=device)
+    assert failed.error.endswith("write .tif instead") and done.status == "ok"
+    (done,) = gpuproc.run(paths[0], gpuproc.Convert(), tmp_path / "out", format="tif", device=device)
+    assert_same(gpuproc.imread(done.outputs[0]), np.full((4, 4), -1, "f4"))
 
 
 @pytest.mark.parametrize(("height", "width"), [(8, 16), (24, 40), (10, 12), (9, 16), (600, 3), (3, 9000)])

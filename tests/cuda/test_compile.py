@@ -48,6 +48,18 @@ def test_every_kernel_in_the_sources_is_declared():
     assert written == {instance.expression.partition("<")[0] for instance in INSTANCES}
 
 
+@pytest.mark.parametrize("file", sorted({instance.file for instance in INSTANCES}))
+def test_no_array_of_arrays_counts_on_default_member_values(file):
+    """NVRTC 13.0 gives them to the first row alone, and the emulator's compiler to all."""
+    text = "".join(compiler.sources(file).values())
+    structs = re.findall(
+        r"^struct (?:alignas\(\w+\) )?(\w+)[^{;]*\{\n(.*?)^\};", text, re.MULTILINE | re.DOTALL
+    )
+    member_with_default = re.compile(r"^    (?!static|using)[\w<>*]+ [\w, ]+ = ", re.MULTILINE)
+    with_defaults = {name for name, body in structs if member_with_default.search(body)}
+    assert not with_defaults & set(re.findall(r"(\w+)(?:<[^;]*>)? +\w+\[[^]]+\]\[", text))
+
+
 @pytest.mark.parametrize("architecture", [75, 86, 89, 90, 120])
 @pytest.mark.parametrize("instance", INSTANCES, ids=lambda instance: instance.expression)
 def test_compiles(instance, architecture):

@@ -338,3 +338,11 @@ def test_the_loader_keeps_the_order_given_and_tells_of_bad_files(device, tmp_pat
     assert [path for path, _ in loaded] == [str(path) for path in paths if path != paths[3]]
     for path, image in loaded:
         np.testing.assert_array_equal(image if device == "cpu" else image.to_host(), read(path))
+
+
+def test_a_python_built_for_an_old_c_library_will_do(device, tmp_path, monkeypatch):
+    """As conda's is."""
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    (path,) = save(tmp_path, [noise((8, 8))])
+    (result,) = gpuproc.run(path, gpuproc.PyrDown(), tmp_path / "out", device=device)
+    np.testing.assert_array_equal(read(result.outputs[0]), cv2.pyrDown(read(path)))

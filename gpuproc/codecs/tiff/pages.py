@@ -52,7 +52,7 @@ def chosen_page(read: ReadAt, file_size: int, options: ReadOptions, warn: Warn) 
     stream: Any = Stream(read, file_size)
     # tifffile would otherwise walk every page of some microscopes' files on opening.
     vendors: Any = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
-    with blame_file("TIFF", excuse), tifffile.TiffFile(stream, **vendors) as tiff:
+    with blame_file("TIFF", excuse, _BAD_TAG), tifffile.TiffFile(stream, **vendors) as tiff:
         page = tiff.pages[number].aspage()
         if _DNG_TAG in page.tags:
             raise unsupported("this is a camera's raw file (DNG); develop it first")

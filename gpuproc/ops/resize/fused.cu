@@ -49,7 +49,7 @@ __device__ inline u32 push_bytes(u32 rest, s32 upper, s32 lower) {
 }
 
 struct Sum {
-    u32 low = 1 << (FRACTION - 1), middle = 0, high = 0;
+    u32 low, middle, high;
 
     __device__ void add(u32 pixels, const Digits& digits) {
         low = __dp4a(pixels, digits.low, low);
@@ -59,6 +59,13 @@ struct Sum {
 
     __device__ s32 result() const { return s32(low + (middle << 8) + (high << 16)) >> FRACTION; }
 };
+
+// Each starts at a half, to round. NVRTC 13.0 would give default member values to the first row alone.
+template <int CHANNELS>
+__device__ inline void start(Sum (&sums)[CHANNELS][4]) {
+#pragma unroll
+    for (int i = 0; i < 4 * CHANNELS; ++i) sums[i / 4][i % 4] = {1 << (FRACTION - 1), 0, 0};
+}
 
 __device__ inline u32 pack(const Sum (&sums)[4]) {
     return push_bytes(push_bytes(0, sums[3].result(), sums[2].result()), sums[1].result(), sums[0].result());
@@ -152,6 +159,7 @@ __device__ inline void split_unit(Quad* to, const Quad* from, s32 room, bool wei
 template <int CHANNELS>
 __device__ inline void filter_across(u32* to, const Quad* rows, const Digits* digits, u32 word, s32 words) {
     Sum sums[CHANNELS][4];
+    start(sums);
     const auto add = [&] {
         const u32* pixels = reinterpret_cast<const u32*>(rows) + word + word / 4 * (4 * Memory<CHANNELS>::UNIT_QUADS - 4);
         const Digits own = *digits;
@@ -172,6 +180,7 @@ __device__ inline void filter_down(u32* to, s32 room, const Memory<CHANNELS>& me
                                    bool weighs_alpha) {
     const s32 lane = threadIdx.x % WARP;
     Sum sums[CHANNELS][4];
+    start(sums);
     const auto add = [&] {
         const Quad* quads = reinterpret_cast<const Quad*>(memory.ring + taps.slot * memory.SLOT_WORDS) + lane;
         const RowDigits own = *digits++;

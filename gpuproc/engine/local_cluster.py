@@ -17,7 +17,7 @@ from gpuproc.engine.settings import Settings
 
 START_SECONDS = 120
 _CORES_A_CPU_WORKER = 8
-_MARKER = "__DASK_PARENT_PID"
+_SET_BY_DASK = "__DASK_PARENT_PID", "PYTHONHASHSEED"
 
 
 def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[str, Settings]:
@@ -38,7 +38,7 @@ def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[st
         # Dask would put these into this process's environment, which is the caller's.
         "distributed.nanny.pre-spawn-environ": {},
     }
-    resources.enter_context(_marker_undone())  # A worker may be started again.
+    resources.enter_context(_variables_undone())  # A worker may be started again.
     resources.enter_context(dask.config.set(config))
     folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="gpuproc-"))
     with _children_deaf_to_ctrl_c():
@@ -59,7 +59,7 @@ def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[st
     for name, environment in enumerate(environments):
         options = cluster.new_spec["options"] | {"env": environment}
         cluster.worker_spec[name] = cluster.new_spec | {"options": options}
-    with _marker_undone():
+    with _variables_undone():
         _start_workers(cluster)
     return cluster.scheduler_address, settings
 
@@ -88,15 +88,17 @@ def _local_environments(device: str) -> list[dict[str, str]]:
 
 
 @contextlib.contextmanager
-def _marker_undone() -> Iterator[None]:
-    """Dask sets a variable in this process whenever it starts a worker, and no setting stops it."""
-    before = os.environ.get(_MARKER)
+def _variables_undone() -> Iterator[None]:
+    """Dask sets these in this process whenever it starts a worker, and no setting stops it."""
+    before = {name: os.environ.get(name) for name in _SET_BY_DASK}
     try:
         yield
     finally:
-        os.environ.pop(_MARKER, None)
-        if before is not None:
-            os.environ[_MARKER] = before
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 @contextlib.contextmanager

@@ -78,6 +78,14 @@ def assert_all_end(processes):
         time.sleep(0.02)
 
 
+def kill(process):
+    """`kill -9`, and wait for the workers too: they die a moment later, and may name an output meanwhile."""
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    finish(process)
+    assert_all_end(family)
+
+
 def finish(process, timeout=120):
     """(exit status, stdout, stderr) of a started process."""
     try:

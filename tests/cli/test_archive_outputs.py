@@ -14,7 +14,7 @@ import gpuproc
 from gpuproc.io import spool, writing
 from tests.cli.archives import offsets, picture, pictures, read_tar, samples, write_tar, write_zip
 from tests.cli.corpus import contents, fill, noise, save
-from tests.cli.runner import finish, records, run_cli, start_cli, succeed
+from tests.cli.runner import kill, records, run_cli, start_cli, succeed
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -194,8 +194,7 @@ def test_a_killed_run_leaves_whole_shards_and_resumes():
     # Nobody reads on, so the run stalls on its full pipe with shards still to write.
     process = start_cli(*command, "out", pipesize=4096)
     told = records(process.stdout.readline())[0]
-    process.kill()
-    finish(process)
+    kill(process)
     whole, left = contents("whole"), {path.name: path.read_bytes() for path in Path("out").glob("shard*")}
     assert left.items() < whole.items() and told["outputs"][0].split("/")[1] in left
     assert len(os.listdir("out")) > len(left)

@@ -15,7 +15,7 @@ import pytest
 
 import gpuproc
 from tests.cli.corpus import contents, fill, noise, read, save, wait_for_outputs
-from tests.cli.runner import environment, finish, records, run_cli, start_cli, succeed, usable
+from tests.cli.runner import environment, finish, kill, records, run_cli, start_cli, succeed, usable
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -42,8 +42,7 @@ def test_killed_at_random_moments_and_resumed_it_writes_what_an_unbroken_run_doe
     for _ in range(4):
         process = start_cli(*command, "-o", "out", "--skip-existing", **HELD | {"stdout": subprocess.DEVNULL})
         wait_for_outputs(process, "out", min(max(done, default=0) + chance.randint(1, 30), FILES))
-        process.kill()
-        finish(process)
+        kill(process)
         visible = {name: data for name, data in contents("out").items() if not name.startswith(".")}
         assert visible.items() <= expected.items()
         done.append(len(visible))

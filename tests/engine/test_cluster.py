@@ -286,7 +286,11 @@ def test_what_a_local_worker_is_shown_reaches_it(monkeypatch):
     assert result.notices == ("7",)
 
 
-def test_a_local_cluster_leaves_the_callers_environment_alone():
+@pytest.mark.parametrize("hash_seed", [None, "0"])
+def test_a_local_cluster_leaves_the_callers_environment_alone(hash_seed, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    if hash_seed:
+        monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
     script = (
         "import os, gpuproc\nif __name__ == '__main__':\n before = dict(os.environ)\n"
         " for result in gpuproc.run('in', gpuproc.Convert(), 'out', cluster='local'):\n"

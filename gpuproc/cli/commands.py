@@ -57,6 +57,10 @@ class StepCommand(OperationCommand):
         for command, arguments in ctx.meta.get(LATER_STEPS, ()):
             chain.append((command, command.make_context(command.name, arguments, ctx.parent)))
         options = BatchOptions.given_to(ctx)
+
+        from gpuproc.io.scout import send_scout
+
+        send_scout(options.inputs)
         if options.cluster is None and not options.dry_run:
             _start_cuda_early(options)
 

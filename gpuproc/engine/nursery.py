@@ -5,7 +5,6 @@ The owner cannot fork them, since it starts CUDA or threads, and this one never 
 """
 
 import contextlib
-import ctypes
 import gc
 import os
 import pickle
@@ -14,22 +13,19 @@ import socket
 import time
 from typing import NoReturn
 
+from gpuproc.core.forking import die_with
 from gpuproc.engine.board import Board
 from gpuproc.engine.channel import Channel
 from gpuproc.engine.messages import Recipe
 from gpuproc.engine.worker import Worker
 
-_SET_PARENT_DEATH_SIGNAL = 1
 # A process that is stuck in the kernel is not waited for any longer.
 _SECONDS_TO_DIE = 0.3
 
 
 def serve(owner: int) -> NoReturn:
     """Standard input is a socket, which brings the recipe and then the requests of `NurseryProcess.ask`."""
-    _die_with(owner)
-    # Stopping is the owner's business. Batch systems send SIGTERM to every process of a job.
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, signal.SIG_IGN)
+    die_with(owner)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     control = Channel(socket.socket(fileno=0))
     workers: dict[int, int] = {}
@@ -62,16 +58,10 @@ def _fork(board: Board, desk: int, recipe: Recipe, descriptor: int) -> int:
     if child := os.fork():
         return child
     try:
-        _die_with(parent)
+        die_with(parent)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         Worker(Channel(socket.socket(fileno=descriptor)), board.desk(desk), recipe).serve()
     finally:
-        os._exit(1)
-
-
-def _die_with(parent: int) -> None:
-    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL), 0, 0, 0)
-    if os.getppid() != parent:
         os._exit(1)
 
 

@@ -8,11 +8,11 @@ import socket
 import subprocess
 import sys
 import threading
-import warnings
 from collections.abc import Callable
 
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError
+from gpuproc.core.forking import fork
 from gpuproc.cuda.kernel import PACKAGE
 from gpuproc.engine.board import Board
 from gpuproc.engine.channel import Channel
@@ -116,9 +116,8 @@ def _fork(ours: socket.socket, theirs: socket.socket) -> int | None:
 
     owner = os.getpid()
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of the idle threads.
-            if child := os.fork():
-                return child
+        if child := fork():
+            return child
     except OSError:
         return None
     try:
@@ -126,8 +125,6 @@ def _fork(ours: socket.socket, theirs: socket.socket) -> int | None:
         os.dup2(theirs.fileno(), 0)
         ours.close()
         theirs.close()
-        for output in 1, 2:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), output)
         serve(owner)
     finally:
         os._exit(1)

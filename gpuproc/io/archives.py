@@ -17,6 +17,7 @@ from gpuproc.io.columns import Group, sample_of, split
 from gpuproc.io.listing import common_extension
 from gpuproc.io.members import IS_CARRIED, ORIGIN, SIZE, Archive, Index, Members, new_table
 from gpuproc.io.passed_over import PassedOver
+from gpuproc.io.scout import scouted
 from gpuproc.io.spelling import folds_apart
 
 ENDINGS = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
@@ -86,7 +87,7 @@ class Archives:
             archive = Archive(path, status.st_size, status.st_mtime_ns)
             start = os.pread(descriptor, 512, 0)
             try:
-                return archive, _index(archive, descriptor, start)
+                return archive, scouted(archive) or _index(archive, descriptor, start)
             except InputError as error:
                 return None if self._is_image(start[:32]) else (archive, _lost(Cause.of(error)))
         except OSError as error:

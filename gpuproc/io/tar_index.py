@@ -2,12 +2,17 @@
 
 `tarfile` takes some 30 microseconds a member, which a GPU would wait for. So runs of ordinary headers are
 hopped along unchecked and then checked together with NumPy. Any other header is left to `tarfile`.
+
+What lies after a member depends only on the offset at which it ends. So stretches can be scanned apart, from
+guessed starts, and one counts only if the scan from the archive's start arrives just there.
 """
 
 import io
 import os
 import re
 import tarfile
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,9 +36,29 @@ _SEARCH_BYTES = 1 << 20
 _TELLING_RECORD = re.compile(rb" (?:path=|size=|GNU\.sparse)").search
 
 
-def index_tar(descriptor: int, size: int) -> Index:
-    """Raises InputError if the file has no tar header at all."""
-    return _Scan(descriptor, size).run()
+class Stretch(NamedTuple):
+    """Files with no damage between them, and the offset after the last."""
+
+    names: list[str]
+    offsets: list[int]
+    sizes: list[int]
+    refusals: dict[int, str]
+    end: int
+
+
+def index_tar(descriptor: int, size: int, known: Mapping[int, Stretch] = {}) -> Index:
+    """`known` are stretches by their starts. Raises InputError if the file has no tar header at all."""
+    return _Scan(descriptor, size).run(known)
+
+
+def scan_stretch(descriptor: int, size: int, start: int, stop: int) -> Stretch:
+    return _Scan(descriptor, size).stretch(start, stop)
+
+
+def stretch_starts(descriptor: int, size: int, apart: int) -> list[int]:
+    """Offsets about so far apart, at which members seem to end. One may lie in a tar within the tar."""
+    scan = _Scan(descriptor, size)
+    return sorted({0, *map(scan.likely_start, range(_padded(apart), size, _padded(apart)))})
 
 
 class _Scan:
@@ -45,26 +70,47 @@ class _Scan:
         self._refusals: dict[int, str] = {}
         self._losses: dict[int, str] = {}
 
-    def run(self) -> Index:
+    def run(self, known: Mapping[int, Stretch]) -> Index:
         at: int | None = 0
-        hops = 16
         while at is not None and at + BLOCK <= self._size:
-            before = len(self._names)
-            if (end := self._take_ordinary(at, hops)) == at:
-                at = self._take_other(at) or self._pass_gap(at)
-            else:
-                at = end
-            # Hops past a header that fails its check are wasted, so they grow only with success.
-            hops = min(4 * (len(self._names) - before) + 4, _MOST_HOPS)
+            if (stretch := known.get(at)) and stretch.end > at:
+                self._refusals |= {len(self._names) + row: why for row, why in stretch.refusals.items()}
+                self._add_decoded(stretch.names, stretch.offsets, stretch.sizes)
+                at = stretch.end
+                continue
+            stop = min((start for start in known if start > at), default=self._size)
+            if (at := self._take_until(at, stop)) < stop and at + BLOCK <= self._size:
+                at = self._pass_gap(at)
         if at is not None:
             self._note_cut()
         table = new_table(len(self._names))
         table[:, OFFSET], table[:, SIZE] = self._offsets, self._sizes
         return Index(self._names, table, self._refusals, self._losses)
 
-    def _take_ordinary(self, at: int, hops: int) -> int:
+    def stretch(self, start: int, stop: int) -> Stretch:
+        end = self._take_until(start, stop)
+        return Stretch(self._names, self._offsets, self._sizes, self._refusals, end)
+
+    def likely_start(self, near: int) -> int:
+        """0 if there is none close by. A header itself would not do, as an extended one may precede it."""
+        header, _ = self._next_header(near, near + 4 * _SEARCH_BYTES)
+        return 0 if header is None else self._take_until(header, header + 1)
+
+    def _take_until(self, at: int, stop: int) -> int:
+        """Take the members that begin before `stop` or a gap, and give the offset after the last."""
+        hops = 16
+        while at < stop and at + BLOCK <= self._size:
+            before = len(self._names)
+            if (end := self._take_ordinary(at, hops, stop)) == at and not (end := self._take_other(at)):
+                break
+            at = end
+            # Hops past a header that fails its check are wasted, so they grow only with success.
+            hops = min(4 * (len(self._names) - before) + 4, _MOST_HOPS)
+        return at
+
+    def _take_ordinary(self, at: int, hops: int, stop: int) -> int:
         """Take files and folders for as long as they are ordinary, and give the offset after the last."""
-        blocks, offsets, sizes, long_names = self._hop(at, hops)
+        blocks, offsets, sizes, long_names = self._hop(at, hops, stop)
         if not blocks:
             return at
         headers = np.frombuffer(b"".join(blocks), np.uint8).reshape(-1, BLOCK)
@@ -86,7 +132,9 @@ class _Scan:
             self._add(names, offsets, sizes)
         return offsets[entries[-1]] + _padded(sizes[entries[-1]])
 
-    def _hop(self, at: int, hops: int) -> tuple[list[bytes], list[int], list[int], dict[int, bytes]]:
+    def _hop(
+        self, at: int, hops: int, stop: int
+    ) -> tuple[list[bytes], list[int], list[int], dict[int, bytes]]:
         """Unchecked headers, their data's offsets and sizes, and the long names by row."""
         blocks, offsets, sizes, long_names = [], [], [], dict[int, bytes]()
         pread, descriptor, window = os.pread, self._descriptor, b""
@@ -116,6 +164,8 @@ class _Scan:
                 offsets.append(at)
                 sizes.append(size)
                 at += size + 511 & -512
+                if at >= stop:
+                    break
         except (ValueError, IndexError, OSError):
             pass
         return blocks, offsets, sizes, long_names
@@ -124,21 +174,24 @@ class _Scan:
         decoded = os.fsdecode(b"\0".join(names)).split("\0")
         if len(decoded) != len(names):  # A name ends at its first NUL.
             decoded = [os.fsdecode(name.partition(b"\0")[0]) for name in names]
-        self._names += decoded
+        self._add_decoded(decoded, offsets, sizes)
+
+    def _add_decoded(self, names: list[str], offsets: list[int], sizes: list[int]) -> None:
+        self._names += names
         self._offsets += offsets
         self._sizes += sizes
 
-    def _take_other(self, at: int) -> int | None:
-        """Take one member by `tarfile`, and give the offset after it. None if there is none here."""
+    def _take_other(self, at: int) -> int:
+        """Take one member by `tarfile`, and give the offset after it. 0 if there is none here."""
         with _ModestReader(io.FileIO(self._descriptor, closefd=False)) as file:
             file.seek(at)
             try:
                 archive = tarfile.TarFile(fileobj=file)
                 member, end = archive.next(), archive.offset
             except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
-                return None
+                return 0
         if member is None or member.size < 0 or end <= at:
-            return None
+            return 0
         if not member.isdir():
             if refusal := _refusal_of(member):
                 self._refusals[len(self._names)] = refusal
@@ -148,7 +201,7 @@ class _Scan:
 
     def _pass_gap(self, start: int) -> int | None:
         """The offset of the next header, if there is one. All but the archive's own ending is a loss."""
-        end, is_blank = self._next_header(start)
+        end, is_blank = self._next_header(start, self._size)
         if end is None and is_blank and self._size - start <= _MOST_PADDING_BYTES:
             return None
         if end is None and not start:
@@ -162,10 +215,10 @@ class _Scan:
         )
         return end
 
-    def _next_header(self, start: int) -> tuple[int | None, bool]:
+    def _next_header(self, start: int, stop: int) -> tuple[int | None, bool]:
         """The first sound header after `start`, and whether all before it is zeros."""
         is_blank = True
-        for at in range(start, self._size, _SEARCH_BYTES):
+        for at in range(start, stop, _SEARCH_BYTES):
             data = np.frombuffer(os.pread(self._descriptor, _SEARCH_BYTES, at), np.uint8)
             blocks = data[: len(data) // BLOCK * BLOCK].reshape(-1, BLOCK)
             marked = np.flatnonzero((blocks[:, _MAGIC : _MAGIC + 5] == list(b"ustar")).all(axis=1))

@@ -1,0 +1,61 @@
+"""Forked processes that do not outlive their parent."""
+
+import contextlib
+import ctypes
+import os
+import pickle
+import signal
+import warnings
+from collections.abc import Callable
+from typing import TypeVar
+
+Answer = TypeVar("Answer")
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def die_with(parent: int) -> None:
+    """Stopping is the parent's business: batch systems send SIGTERM to every process of a job."""
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL), 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def fork() -> int:
+    """For a process whose other threads hold no lock. The child's output goes nowhere."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of those threads.
+        child = os.fork()
+    if not child:
+        for output in 1, 2:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), output)
+    return child
+
+
+def in_child(work: Callable[[], Answer]) -> Callable[[], Answer | None]:
+    """Start the work, and give what waits for its answer. That is None if the child failed in any way."""
+    parent, (reader, writer) = os.getpid(), os.pipe()
+    with open(writer, "wb") as answers:
+        try:
+            child = fork()
+        except OSError:
+            os.close(reader)
+            return lambda: None
+        if not child:
+            try:
+                die_with(parent)
+                pickle.dump(work(), answers)
+                answers.flush()
+            finally:
+                os._exit(0)
+
+    def wait() -> Answer | None:
+        answer = None
+        with open(reader, "rb") as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+            answer = pickle.load(pipe)
+        with contextlib.suppress(ChildProcessError):  # Where SIGCHLD is ignored.
+            os.waitpid(child, 0)
+        return answer
+
+    return wait

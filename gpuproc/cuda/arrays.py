@@ -20,6 +20,8 @@ _DLPACK_CUDA_KINDS = (2, 13)  # device and managed memory
 def on_device(image: Any) -> bool:
     if isinstance(image, np.ndarray):
         return False
+    if _is_cupy_array(image):
+        return True
     if hasattr(image, "__dlpack_device__"):
         return image.__dlpack_device__()[0] in _DLPACK_CUDA_KINDS
     return hasattr(image, "__cuda_array_interface__")
@@ -59,18 +61,20 @@ def as_device_image(image: Any, lane: Lane) -> DeviceImage:
         uploaded.upload(host, lane.stream)
         lane.stream.synchronize()
         return uploaded
-    with lane.stream:
-        array = as_cupy(image)
+    array = image
+    if not _is_cupy_array(image):
+        with lane.stream:
+            array = as_cupy(image)
     spec, origin = Spec.of(array), array.data.ptr
     if spec.dtype.kind not in "buif":
         raise InputError(f"an image holds real numbers, not {spec.dtype}")
     pitch, pixel_stride = array.strides[:2]
     channel_stride = array.strides[2] if spec.channels > 1 else spec.dtype.itemsize
-    view = View(spec, origin, pitch, pixel_stride, channel_stride)
-    if view == View.of_rows(spec, origin, pitch) and pitch >= spec.row_bytes and not (origin | pitch) % 16:
+    is_packed = pixel_stride == spec.pixel_bytes and channel_stride == spec.dtype.itemsize
+    if is_packed and pitch >= spec.row_bytes and not (origin | pitch) % 16:
         return DeviceImage._over(gpu, Buffer(origin, 0, array), spec, pitch, lane.stream)
     gathered = lane.image(spec)
-    rearrange(lane, view, gathered._as_table())
+    rearrange(lane, View(spec, origin, pitch, pixel_stride, channel_stride), gathered._as_table())
     return gathered
 
 
@@ -83,8 +87,15 @@ def as_cupy(image: Any) -> Any:
 
 
 def device_index(image: Any) -> int:
+    if _is_cupy_array(image):
+        return image.data.device_id
     source = image if hasattr(image, "__dlpack_device__") else as_cupy(image)
     return int(source.__dlpack_device__()[1])
+
+
+def _is_cupy_array(image: Any) -> bool:
+    """Asking one through DLPack takes a call to the driver."""
+    return isinstance(image, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
 def is_from(image: Any, library: str) -> bool:

@@ -25,7 +25,22 @@ def _batch_layout(job_bytes: int) -> tuple[int, Struct, np.dtype[Any]]:
     """`Batch<Job>` of common.cuh: its capacity, its fields, and the type that carries it to a kernel."""
     capacity = 3712 // (job_bytes + 4) // 2 * 2
     fields = Struct(f"iI{4 * capacity}s{job_bytes * capacity}s")
-    return capacity, fields, np.dtype([("bytes", "u1", (fields.size,))])
+    return capacity, fields, _opaque(fields.size)
+
+
+@cache
+def _opaque(nbytes: int) -> np.dtype[Any]:
+    return np.dtype((np.void, nbytes))
+
+
+def _as_parameter(item: Any) -> Any:
+    """A record goes as plain bytes: for CuPy, NumPy would list its fields, which outlasts the launch."""
+    if isinstance(item, Buffer):
+        return np.uint64(item.ptr)
+    if item.dtype.names is None:
+        return item
+    assert item.size == 1
+    return np.frombuffer(item.tobytes(), _opaque(item.itemsize))
 
 
 class Lane:
@@ -112,8 +127,7 @@ class Lane:
 
     def launch(self, kernel: Instance, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
         """Arguments are Buffers (pointers), NumPy scalars and one-record arrays (structs by value)."""
-        values = [np.uint64(item.ptr) if isinstance(item, Buffer) else item for item in arguments]
-        self.gpu.launch(kernel, blocks, threads, values, shared, self.stream)
+        self.gpu.launch(kernel, blocks, threads, list(map(_as_parameter, arguments)), shared, self.stream)
 
     def launch_tiles(
         self,

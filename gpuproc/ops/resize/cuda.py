@@ -171,15 +171,18 @@ def _upload_jobs(
 
 
 def _blend(lane: Lane, jobs: Array, made: Spec, plan: _Plan) -> None:
-    is_fused = np.atleast_1d(plan.is_fused)
+    is_fused, tiles = plan.is_fused, ceil_div(made.width, _THREADS) * ceil_div(made.height, _TILE_ROWS)
+    if is_fused is True and len(jobs) == 1:  # As below, but sooner.
+        lane.launch_tiles(FUSED[made.channels], jobs, tiles, _THREADS, shared=plan.shared_bytes)
+        return
+    is_fused = np.atleast_1d(is_fused)
 
     def of(rows: Array, column: Column) -> Column:
         return spread(column, len(jobs))[rows]
 
     if is_fused.any():
-        tiles = of(is_fused, ceil_div(made.width, _THREADS) * ceil_div(made.height, _TILE_ROWS))
         shared = int(of(is_fused, plan.shared_bytes).max())
-        lane.launch_tiles(FUSED[made.channels], jobs[is_fused], tiles, _THREADS, shared=shared)
+        lane.launch_tiles(FUSED[made.channels], jobs[is_fused], of(is_fused, tiles), _THREADS, shared=shared)
     if (rest := ~is_fused).any():
         for kernel, spec in (ACROSS, plan.between), (DOWN, made):
             part = Spec(of(rest, spec.width), of(rest, spec.height), spec.channels, spec.dtype)

@@ -4,8 +4,8 @@
 // memory. Each thread filters one column of the result from it, and puts four rows to a word into a ring. Each
 // warp then makes those of its rows whose taps are all in the ring.
 //
-// So in both passes a word holds four neighbouring taps of one channel. A weight is three bytes, and three
-// dot products of bytes give the exact sum with no pixel unpacked. Weights are shifted to meet aligned words.
+// So in both passes a word holds four neighbouring taps of one channel. A weight is cut into 16 and 8 bits, and
+// three dot products give the exact sum with no pixel unpacked. Weights are shifted to meet aligned words.
 #include "ops/alpha.cuh"
 #include "ops/resize/job.cuh"
 #include "ops/vector.cuh"
@@ -18,9 +18,9 @@ constexpr int UNIT = 16;  // pixels that a thread splits at once
 
 using Quad = Vector<u32, 4>;
 
-// The bytes of four weights. Only `high` is signed.
+// Four weights: the low 16 bits of each, in two pairs, and their signed high bytes.
 struct Digits {
-    u32 low, middle, high;
+    u32 low[2], high;
 };
 
 struct alignas(16) RowDigits : Digits {};
@@ -38,6 +38,12 @@ __device__ inline u32 dot_signed(u32 pixels, u32 digits, u32 sum) {
     return sum;
 }
 
+__device__ inline void prefetch(const u8* address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 // `rest` moved up by two bytes, over the two values clamped to bytes.
 __device__ inline u32 push_bytes(u32 rest, s32 upper, s32 lower) {
 #ifdef __CUDA_ARCH__
@@ -49,22 +55,21 @@ __device__ inline u32 push_bytes(u32 rest, s32 upper, s32 lower) {
 }
 
 struct Sum {
-    u32 low, middle, high;
+    u32 low, high;
 
     __device__ void add(u32 pixels, const Digits& digits) {
-        low = __dp4a(pixels, digits.low, low);
-        middle = __dp4a(pixels, digits.middle, middle);
+        low = __dp2a_hi(digits.low[1], pixels, __dp2a_lo(digits.low[0], pixels, low));
         high = dot_signed(pixels, digits.high, high);
     }
 
-    __device__ s32 result() const { return s32(low + (middle << 8) + (high << 16)) >> FRACTION; }
+    __device__ s32 result() const { return s32(low + (high << 16)) >> FRACTION; }
 };
 
 // Each starts at a half, to round. NVRTC 13.0 would give default member values to the first row alone.
 template <int CHANNELS>
 __device__ inline void start(Sum (&sums)[CHANNELS][4]) {
 #pragma unroll
-    for (int i = 0; i < 4 * CHANNELS; ++i) sums[i / 4][i % 4] = {1 << (FRACTION - 1), 0, 0};
+    for (int i = 0; i < 4 * CHANNELS; ++i) sums[i / 4][i % 4] = {1 << (FRACTION - 1), 0};
 }
 
 __device__ inline u32 pack(const Sum (&sums)[4]) {
@@ -77,8 +82,7 @@ __device__ inline Digits digits_of(const Axis& axis, s32 pixel, s32 from, s32 co
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
         const u32 weight = u32(from + i) < u32(count) ? axis.weight<s32>(pixel, from + i) : 0;
-        digits.low |= (weight & 255) << 8 * i;
-        digits.middle |= (weight >> 8 & 255) << 8 * i;
+        digits.low[i / 2] |= (weight & 0xffff) << 16 * (i % 2);
         digits.high |= (weight >> 16 & 255) << 8 * i;
     }
     return digits;
@@ -250,8 +254,10 @@ __global__ void __launch_bounds__(THREADS, CHANNELS == 4 ? 5 : 6) resize_fused(c
 #pragma unroll 1
         for (u32 i = thread; i < chunk_rows * units; i += THREADS) {
             const u32 y = i * per_unit >> 22, unit = i - y * units, offset = unit * UNIT * CHANNELS;
-            split_unit<CHANNELS>(memory.chunk + unit * memory.UNIT_QUADS + y * CHANNELS,
-                                 reinterpret_cast<const Quad*>(source + (done + y) * job.source.pitch + offset),
+            const u8* from = source + (done + y) * job.source.pitch + offset;
+            // The next chunk is then on its way while this one is filtered.
+            if (done + y + CHUNK_ROWS < source_rows) prefetch(from + CHUNK_ROWS * job.source.pitch);
+            split_unit<CHANNELS>(memory.chunk + unit * memory.UNIT_QUADS + y * CHANNELS, reinterpret_cast<const Quad*>(from),
                                  source_room - offset, job.weighs_alpha);
         }
         __syncthreads();

@@ -97,7 +97,9 @@ def _drop_dead_code(module: Any, entry: str) -> None:
 
 @cache
 def _processor() -> tuple[str, str]:
-    return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    features = binding.get_host_cpu_features().flatten()
+    # AVX-512 lowers many a core's clock, which costs the codecs more than it saves a loop.
+    return binding.get_host_cpu_name(), features + ",-avx512f" * ("+avx512f" in features)
 
 
 def _target_machine() -> Any:

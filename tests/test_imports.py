@@ -128,7 +128,8 @@ def test_a_run_loads_only_what_it_uses(tmp_path):
     code = (
         "from gpuproc.cli import main\nassert not main('convert in --format npy -o o --device cpu'.split())"
     )
-    assert loaded_by(code, tmp_path) & HEAVY == {"numpy"}
+    loaded = modules_loaded_by(code, tmp_path)
+    assert loaded & HEAVY == {"numpy"} and "gpuproc.codecs.gpu_registry" not in loaded
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,13 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Collection, Generator, Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
 from gpuproc.engine.chain import check_chain, shortened
 from gpuproc.engine.forecast import is_sooner_on_cpu
-from gpuproc.engine.handover import HandOver, hand_over
-from gpuproc.engine.lanes import Lanes
 from gpuproc.engine.ledger import Ledger
 from gpuproc.engine.messages import Recipe, Terms
 from gpuproc.engine.pool import Pool
@@ -25,6 +23,9 @@ from gpuproc.engine.starting import start_thread
 from gpuproc.engine.watch import patience
 from gpuproc.io.jobs import Jobs
 from gpuproc.ops.base import Step, Summary
+
+if TYPE_CHECKING:
+    from gpuproc.engine.handover import HandOver
 
 # So few files are done by threads, which start at once.
 HANDFUL = 16
@@ -92,7 +93,7 @@ class Engine:
         atexit.unregister(self.close)
 
     def run(
-        self, jobs: Jobs, first: int = 0, ours: Collection[int] = (), hand_over: HandOver = hand_over
+        self, jobs: Jobs, first: int = 0, ours: Collection[int] = (), hand_over: "HandOver | None" = None
     ) -> Generator[Results, None, None]:
         """Closing the generator stops the run. Under `fail_fast` it ends with the files already begun.
 
@@ -185,6 +186,8 @@ class Engine:
         if self.gpu is None:
             plant.host_budget = self._recipe.settings.memory or plant.host_budget
         else:
+            from gpuproc.engine.lanes import Lanes  # With the GPU's codecs, which the CPU need not wait for.
+
             plant.lanes = Lanes(self.gpu, self._recipe, plant.inbound, plant.outbound)
             self._resources.callback(plant.lanes.close)
         # First, so that they end while the memory is given back.

@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import deque
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from gpuproc.codecs.gpu_registry import ENCODERS
 from gpuproc.core.errors import FatalError
@@ -14,7 +14,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.engine.batch import Batch
 from gpuproc.engine.delivery import Delivery
 from gpuproc.engine.handover import HandOver, hand_over, handover_stream
-from gpuproc.engine.messages import Parcel, Recipe, Region, Reply, Terms, Write
+from gpuproc.engine.messages import Arrival, Recipe, Region, Reply, Terms, Write
 from gpuproc.engine.reading_gpu import too_large
 from gpuproc.engine.residents import Residents
 from gpuproc.engine.slab import Slab
@@ -27,20 +27,6 @@ MOST_FILES_A_BATCH = 8192
 # How long a batch that has room waits for more parcels.
 GATHERING_SECONDS = 0.03
 _DRIVER_BYTES = 512 << 20
-
-
-class Arrival(NamedTuple):
-    """A parcel that waits in its region, of which it fills `nbytes`."""
-
-    parcel: Parcel
-    region: Region
-    nbytes: int
-    device_bytes: int
-    files: int
-
-    @property
-    def indices(self) -> list[int]:
-        return [index for table in self.parcel.tables.values() for index in table.indices.tolist()]
 
 
 class Listener(Protocol):
@@ -73,8 +59,8 @@ class Lanes:
         self._changed = threading.Condition()
         self._turn_to_gather = threading.Lock()
         self._is_open = self._expects_more = False
-        # What becomes of a batch whose images are for the caller.
-        self.hand_over: HandOver = hand_over
+        # What becomes of a batch whose images are for the caller, if not the usual.
+        self.hand_over: HandOver | None = None
         # Lowered whenever memory runs out.
         self._most_lane_bytes = USEFUL_BYTES // LANES
 
@@ -171,7 +157,7 @@ class Lanes:
                 batch.compute(self._recipe.steps)
                 delivery = None
                 if self._terms.keeps_images:
-                    self.hand_over(batch, reply)
+                    (self.hand_over or hand_over)(batch, reply)
                 else:
                     delivery = Delivery(batch, ENCODERS, self._recipe.settings.write_options)
             except Exception as error:

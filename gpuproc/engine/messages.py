@@ -229,3 +229,17 @@ class Reply:
                 np.ndarray(shape, dtype, room, offset).copy() for offset, shape, dtype in details.images
             ]
             self.details[index] = details._replace(images=tuple(images))
+
+
+class Arrival(NamedTuple):
+    """A parcel that waits in its region, of which it fills `nbytes`."""
+
+    parcel: Parcel
+    region: Region
+    nbytes: int
+    device_bytes: int
+    files: int
+
+    @property
+    def indices(self) -> list[int]:
+        return [index for table in self.parcel.tables.values() for index in table.indices.tolist()]

@@ -17,7 +17,7 @@ from gpuproc.core.forking import die_with
 from gpuproc.engine.board import Board
 from gpuproc.engine.channel import Channel
 from gpuproc.engine.messages import Recipe
-from gpuproc.engine.worker import Worker
+from gpuproc.engine.worker import Worker, gpu_work
 
 # A process that is stuck in the kernel is not waited for any longer.
 _SECONDS_TO_DIE = 0.3
@@ -36,6 +36,8 @@ def serve(owner: int) -> NoReturn:
         board = Board(descriptor)
         for step in recipe.steps:
             step.preload(form)
+        if form == "cuda":
+            gpu_work()
         gc.freeze()
         gc.enable()
         control.send("ready")

@@ -10,7 +10,7 @@ import struct
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from gpuproc.core.errors import FatalError
@@ -57,20 +57,23 @@ class Pool:
         self._threads: list[threading.Thread] = []
         self._nursery = self._new_nursery() if in_processes else None
 
-    def start(self, is_wanted: Callable[[], bool]) -> None:
-        """Wait for the workers. Where the system allows fewer processes than were asked for, those do."""
+    def start(self, is_wanted: Callable[[], bool]) -> Iterator[Hand]:
+        """Each worker as it is ready. Where the system allows fewer processes than asked for, those do."""
         if self.hands or (self._nursery and not self._await_nursery(is_wanted)):
+            yield from self.hands
             return
         if self._nursery:
             for number in range(self.count):
                 if (hand := self._fork(number)) is None:
                     break
                 self.hands.append(hand)
+                yield hand
             if not self.hands:
                 self._do_without_processes()
         if not self.hands:
             for number in range(self.count):
                 self.hands.append(self._thread(number))
+            yield from self.hands
 
     def end(self, hand: Hand) -> str | None:
         """Make sure that a worker is dead. Says how it died, or None if that was not its own doing."""

@@ -10,18 +10,20 @@ from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpuproc.core.errors import NO_MEMORY, Cause, FatalError
 from gpuproc.engine.backlog import Backlog, Span
-from gpuproc.engine.lanes import Arrival, Lanes
 from gpuproc.engine.ledger import Ledger
-from gpuproc.engine.messages import Needs, Read, Recipe, Region, Reply, Terms, Write
+from gpuproc.engine.messages import Arrival, Needs, Read, Recipe, Region, Reply, Terms, Write
 from gpuproc.engine.pool import Hand, Pool
 from gpuproc.engine.results import FAILED
 from gpuproc.engine.slab import Slab
 from gpuproc.engine.watch import Watch
 from gpuproc.io.jobs import Jobs
+
+if TYPE_CHECKING:
+    from gpuproc.engine.lanes import Lanes
 
 # How many files a run may be ahead of its caller, and how many if their images wait for it.
 MOST_FILES_AHEAD = 1 << 16
@@ -45,7 +47,7 @@ class Plant:
     bell: int
     host_budget: int
     patience: float
-    lanes: Lanes | None = None
+    lanes: "Lanes | None" = None
 
 
 class _Errand(NamedTuple):
@@ -104,8 +106,9 @@ class Scheduler:
             try:
                 if self._lanes is not None:
                     self._lanes.open(self, self._terms, len(self._jobs))
-                self._pool.start(lambda: self._is_wanted)
-                self._idle = list(self._pool.hands)
+                for hand in self._pool.start(lambda: self._is_wanted):
+                    self._idle.append(hand)
+                    self._give_orders()
                 self._loop()
             finally:
                 self._pool.board.limit = 0

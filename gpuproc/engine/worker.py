@@ -5,16 +5,24 @@ import os
 import pickle
 import time
 import traceback
+from collections.abc import Callable
 
 from gpuproc.core.errors import Error
 from gpuproc.engine.board import NO_FILE, Desk
 from gpuproc.engine.channel import Channel
-from gpuproc.engine.finishing import finish
 from gpuproc.engine.messages import Read, Recipe, Region, Reply, Terms, Write
+from gpuproc.engine.reading import Reading
 from gpuproc.engine.reading_cpu import CpuReading
-from gpuproc.engine.reading_gpu import GpuReading
 from gpuproc.engine.route import Router
 from gpuproc.engine.slab import map_segment
+
+
+def gpu_work() -> tuple[type[Reading], Callable[[Write, memoryview, Recipe, Desk, Reply], None]]:
+    """What obeys Read and Write in a run on the GPU. A run on the CPU starts sooner without them."""
+    from gpuproc.engine.finishing import finish
+    from gpuproc.engine.reading_gpu import GpuReading
+
+    return GpuReading, finish
 
 
 class Worker:
@@ -37,12 +45,13 @@ class Worker:
         try:
             room = self._room(order.region, descriptor)
             if isinstance(order, Write):
+                _, finish = gpu_work()
                 with reply.stats.timing("write"):
                     finish(order, room, recipe, self._desk, reply)
             else:
                 if order.terms != self._terms:
                     self._terms, self._router = order.terms, Router(recipe)
-                reading = CpuReading if order.terms.gpu_budget is None else GpuReading
+                reading = CpuReading if order.terms.gpu_budget is None else gpu_work()[0]
                 reading(order, room, recipe, self._router, self._desk, reply).run()
         except Exception as error:
             reply.error = _portable(error)

@@ -84,6 +84,7 @@ def _halve(image: Array, border: str, constant: float, scale: float) -> Array:
         border_indices(width, 2, 2, border),
         np.full(width * channels, constant, image.dtype),
         np.empty((2, (width + 4) * channels), _SUM_TYPES[image.dtype]),
+        np.empty(width * channels, image.dtype),
         scale,
     )
     return half

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba import njit
+from numba import intp, njit, void
+from numba.core.cgutils import raw_memcpy
+from numba.extending import intrinsic
 from numba.np.numpy_support import carray
 
 from gpuproc.core.spec import Array
@@ -16,6 +18,18 @@ def _binomial(a: Array, b: Array, c: Array, d: Array, e: Array, sums: Array) -> 
         sums[i] = 6 * c[i] + 4 * b[i] + 4 * d[i] + a[i] + e[i]
 
 
+def _emit_copy(typing: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        ends = builder.gep(given[0], [given[1]]), builder.gep(given[2], [given[3]])
+        raw_memcpy(builder, *ends, given[4], target.dtype.bitwidth // 8)
+
+    return void(target, intp, source, intp, intp), emit
+
+
+# One pixel as one move. LLVM would vectorise a loop over its channels, into something slower.
+_copy: Any = intrinsic(_emit_copy)
+
+
 def make_blur(channels: int, is_float: bool) -> Callable[..., None]:
     def blur(
         pixels: Any,
@@ -26,6 +40,7 @@ def make_blur(channels: int, is_float: bool) -> Callable[..., None]:
         columns: Any,
         edge: Any,
         sums: Any,
+        spare: Any,
         scale: float,
     ) -> None:
         """Sum down, then across at every pixel, which vectorises, and keep the even ones.
@@ -34,15 +49,14 @@ def make_blur(channels: int, is_float: bool) -> Callable[..., None]:
         """
         length, half_width = width * channels, (width + 1) // 2
         source, outside = carray(pixels, (height, length)), carray(edge, length)
-        target = carray(halves, ((height + 1) // 2, half_width * channels))
         lines = carray(sums, (2, length + 4 * channels))
-        down, across = lines[0], lines[1, :length]
+        down, across, finished = lines[0], lines[1, :length], carray(spare, length)
 
         def row(index: int) -> Array:
             return source[rows[index]] if rows[index] >= 0 else outside
 
-        for y in range(len(target)):
-            top, result = 2 * y, target[y]
+        for y in range((height + 1) // 2):
+            top = 2 * y
             inner = down[2 * channels : 2 * channels + length]
             _binomial(row(top), row(top + 1), row(top + 2), row(top + 3), row(top + 4), inner)
             for side in range(4):
@@ -58,11 +72,12 @@ def make_blur(channels: int, is_float: bool) -> Callable[..., None]:
                 down[4 * channels :],
                 across,
             )
+            for i in range(length):
+                if is_float:
+                    finished[i] = across[i] * scale
+                else:
+                    finished[i] = (int(across[i]) + 128) >> 8
             for x in range(half_width):
-                for c in range(channels):
-                    if is_float:
-                        result[x * channels + c] = across[2 * x * channels + c] * scale
-                    else:
-                        result[x * channels + c] = (int(across[2 * x * channels + c]) + 128) >> 8
+                _copy(halves, (y * half_width + x) * channels, spare, 2 * x * channels, channels)
 
     return blur

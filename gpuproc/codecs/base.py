@@ -84,6 +84,7 @@ class Header(NamedTuple):
     `samplings` has a JPEG's sampling factors, a byte for each component.
     `segments` is set for a TIFF whose strips or tiles hold those pixels in a form that the GPU takes.
     `whole` is set when bands are picked, and is the header of all the channels.
+    `parsed` is for the format's own `decode`, which then need not read the header again.
     """
 
     format: "Format"
@@ -98,6 +99,7 @@ class Header(NamedTuple):
     frames: int = 1
     warnings: tuple[str, ...] = ()
     whole: "Header | None" = None
+    parsed: Any = None
 
 
 class Decoded(NamedTuple):

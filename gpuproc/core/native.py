@@ -47,6 +47,7 @@ class Loop:
         assert spec is not None and spec.origin is not None
         identity = (
             Path(spec.origin).read_bytes(),
+            Path(__file__).with_name("jit.py").read_bytes(),
             self._factory,
             constants,
             kinds,

@@ -1,5 +1,7 @@
 """What lies outside an image, for the operations that look there. border.cuh is the CUDA side."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from gpuproc.choices import BORDERS
@@ -12,10 +14,14 @@ def border_code(name: str) -> int:
 
 def border_indices(size: int, before: int, after: int, name: str) -> Array:
     """For each position from -before to size + after - 1, the one that stands for it; -1 is the constant."""
-    indices = np.arange(-before, size + after)
-    for position in (*range(-before, 0), *range(size, size + after)):
-        indices[before + position] = _standing_for(position, size, name)
-    return indices
+    outside = outside_indices(size, before, after, name)
+    return np.concatenate([outside[:before], np.arange(size), outside[before:]]).astype(np.int64)
+
+
+@lru_cache(1024)
+def outside_indices(size: int, before: int, after: int, name: str) -> tuple[int, ...]:
+    """As `border_indices`, less those of the image itself."""
+    return tuple(_standing_for(at, size, name) for at in (*range(-before, 0), *range(size, size + after)))
 
 
 def _standing_for(outside: int, size: int, name: str) -> int:

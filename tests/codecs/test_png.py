@@ -100,12 +100,33 @@ def test_both_unfilters_equal_pypng(way, channels, color_type, dtype):
         assert_same(way(filtered, spec).reshape(spec.shape), expected)
 
 
-def test_the_paeth_predictor_is_the_standards_for_every_input():
+@pytest.mark.parametrize(
+    ("channels", "color_type", "dtype"),
+    [(1, 0, "u1"), (1, 0, "u2"), (4, 6, "u1"), (3, 2, "u2"), (4, 6, "u2")],
+)
+def test_bands_of_mostly_paeth_rows_equal_pypng(channels, color_type, dtype):
+    band, draw = unfilter.BAND, np.random.default_rng(0)
+    for width, height in (1, 3 * band), (5, 2 * band - 1), (band, band), (2 * band + 3, 4 * band + 1):
+        spec = Spec(width, height, channels, np.dtype(dtype))
+        filtered = noise(1, "u1", height, spec.row_bytes + 1)
+        filtered[:, 0] = 4
+        filtered[width % 3 :: 3, 0] = draw.integers(0, 4, len(filtered[width % 3 :: 3]))
+        filtered[2 * band : 3 * band : 2, 0] = 2  # This band goes by rows.
+        head = ihdr(width, height, 8 * spec.dtype.itemsize, color_type)
+        expected = by_pypng(png_of(head, (b"IDAT", zlib.compress(filtered)), IEND))
+        assert_same(unfilter.with_numba(filtered, spec).reshape(spec.shape), expected)
+
+
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_the_paeth_predictor_is_the_standards_for_every_input(in_bytes):
     import numba
 
-    from gpuproc.codecs.png.unfilter_cpu import _paeth
+    from gpuproc.codecs.png.unfilter_cpu import _guess, _paeth
 
     ours = numba.vectorize(lambda left, up, corner: _paeth(left, up, corner))
+    if in_bytes:
+        byte = numba.uint8
+        ours = numba.vectorize(lambda left, up, corner: _guess(4, byte(left), byte(up), byte(corner)))
     left, up = np.mgrid[:256, :256]
     for corner in range(256):
         candidates = np.stack([left, up, np.full_like(up, corner)])

@@ -8,7 +8,7 @@ from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, Write
 from gpuproc.codecs.color import fitting_profile
 from gpuproc.codecs.jpeg import decoding, markers
 from gpuproc.codecs.orientation import upright, upright_spec
-from gpuproc.codecs.reading import chosen_frame, from_memory, shifted
+from gpuproc.codecs.reading import chosen_frame, shifted
 from gpuproc.core.spec import Array, Bytes, Spec
 from gpuproc.core.tags import NO_TAGS, Tags
 
@@ -43,14 +43,24 @@ class Jpeg(Format):
         if info.icc_profile:
             tags = Tags(fitting_profile(info.icc_profile, channels), bits=tags.bits)
         progressive = info.coding in markers.PROGRESSIVE
-        return Header(self, spec, orientation, tags, None, plain, info.samplings, progressive, None, frames)
+        return Header(
+            self,
+            spec,
+            orientation,
+            tags,
+            None,
+            plain,
+            info.samplings,
+            progressive,
+            None,
+            frames,
+            parsed=(start, info),
+        )
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
-        info = markers.read_info(from_memory(data))
-        if options.frame:
-            data = memoryview(data)[info.views[options.frame] :]
-            info = markers.read_info(from_memory(data))
-        return upright(decoding.decode_pixels(data, info, warn), header.orientation)
+        start, info = header.parsed
+        view = memoryview(data)[start:] if start else data
+        return upright(decoding.decode_pixels(view, info, warn), header.orientation)
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype == _UINT8 and spec.channels in (1, 3) and max(spec.width, spec.height) <= _MAX_SIDE

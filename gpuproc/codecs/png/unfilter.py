@@ -17,6 +17,8 @@ _NUMBA_WORTHWHILE_BYTES = 1 << 18
 _LIBPNG_MAX_SIDE = 1_000_000
 # The way through libpng takes two more copies of the pixels.
 _LIBPNG_MAX_BYTES = 1 << 27
+# The rows that our loops take together.
+BAND = 16
 
 
 def unfilter(filtered: Array, samples: int, sample_bytes: int) -> Array:
@@ -31,7 +33,8 @@ def unfilter(filtered: Array, samples: int, sample_bytes: int) -> Array:
 
 def with_numba(filtered: Array, spec: Spec) -> Array:
     rows, zeros = np.empty((spec.height, spec.row_bytes), np.uint8), np.zeros(spec.row_bytes, np.uint8)
-    _loop()((spec.pixel_bytes,), np.ascontiguousarray(filtered), rows, zeros, spec.height, spec.row_bytes)
+    spare, sizes = np.empty(4 * (BAND + 1) * spec.pixel_bytes, np.uint8), (spec.height, spec.row_bytes)
+    _loop()((spec.pixel_bytes, BAND), np.ascontiguousarray(filtered), rows, zeros, spare, *sizes)
     return rows if spec.dtype.itemsize == 1 else rows.view(">u2").astype(np.uint16)
 
 

@@ -6,7 +6,7 @@ from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
 from gpuproc.ops.alpha import premultiplied, unpremultiply
 from gpuproc.ops.base import Outcome
-from gpuproc.ops.border import border_indices
+from gpuproc.ops.border import outside_indices
 from gpuproc.ops.holes import Holes, holes_of
 from gpuproc.ops.planes import from_plane
 from gpuproc.ops.pyrdown.step import PyrDown
@@ -80,8 +80,7 @@ def _halve(image: Array, border: str, constant: float, scale: float) -> Array:
         half,
         height,
         width,
-        border_indices(height, 2, 2, border),
-        border_indices(width, 2, 2, border),
+        np.array(outside_indices(height, 2, 2, border) + outside_indices(width, 2, 2, border)),
         np.full(width * channels, constant, image.dtype),
         np.empty((2, (width + 4) * channels), _SUM_TYPES[image.dtype]),
         np.empty(width * channels, image.dtype),

@@ -1,6 +1,8 @@
 """Commands made from the operations' declarations."""
 
+import contextlib
 import time
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -57,13 +59,13 @@ class StepCommand(OperationCommand):
         for command, arguments in ctx.meta.get(LATER_STEPS, ()):
             chain.append((command, command.make_context(command.name, arguments, ctx.parent)))
         options = BatchOptions.given_to(ctx)
+        with _head_start(options, [command.folder for command, _ in chain]):
+            return self._run(chain, options, started)
 
-        from gpuproc.io.scout import send_scout
-
-        send_scout(options.inputs)
-        if options.cluster is None and not options.dry_run:
-            _start_cuda_early(options)
-
+    @staticmethod
+    def _run(
+        chain: "Sequence[tuple[StepCommand, click.Context]]", options: BatchOptions, started: float
+    ) -> int:
         from gpuproc.cli.batch import destination_of, run_batch
         from gpuproc.ops.request import Place
 
@@ -96,6 +98,26 @@ class StepCommand(OperationCommand):
             if records := [record for option in section if (record := option.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(records, col_max=26)
+
+
+def _head_start(options: BatchOptions, folders: Sequence[str]) -> contextlib.AbstractContextManager[None]:
+    """Start what can go on beside the imports: listing tars, and CUDA or else the workers' own imports."""
+    from gpuproc.core import machine
+    from gpuproc.engine.glance import exceeds_a_handful
+    from gpuproc.io.scout import send_scout
+
+    send_scout(options.inputs)
+    if options.cluster is None and not options.dry_run:
+        _start_cuda_early(options)
+        if (
+            machine.may_fork()
+            and machine.usable_cores() > 1
+            and exceeds_a_handful(options.inputs, options.recursive)
+        ):
+            from gpuproc.engine.forked_nursery import fork_ahead
+
+            return fork_ahead(f"{folder}.cpu" for folder in folders)
+    return contextlib.nullcontext()
 
 
 def _start_cuda_early(options: BatchOptions) -> None:

@@ -12,6 +12,7 @@ from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
 from gpuproc.engine.chain import check_chain, shortened
 from gpuproc.engine.forecast import is_sooner_on_cpu
+from gpuproc.engine.glance import HANDFUL
 from gpuproc.engine.ledger import Ledger
 from gpuproc.engine.messages import Recipe, Terms
 from gpuproc.engine.pool import Pool
@@ -27,8 +28,6 @@ from gpuproc.ops.base import Step, Summary
 if TYPE_CHECKING:
     from gpuproc.engine.handover import HandOver
 
-# So few files are done by threads, which start at once.
-HANDFUL = 16
 MOST_DEFAULT_WORKERS = 64
 HOST_BYTES = 2 << 30
 KEPT_BYTES = 2 << 30

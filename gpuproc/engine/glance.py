@@ -1,15 +1,18 @@
 """A guess at a run's size from its files' bytes, made before NumPy is imported.
 
-It decides only whether CUDA starts early. engine/forecast.py chooses the device.
+It decides only whether CUDA or the workers start early. engine/forecast.py chooses the device.
 """
 
 import contextlib
 import glob
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 
 from gpuproc.core.machine import usable_cores
 
+# So few files are done by threads, which start at once.
+HANDFUL = 16
 # The work for each core that the CPU finishes in the time that CUDA takes to start and to end.
 CUDA_START_SECONDS = 0.2
 SECONDS_A_FILE = 150e-6
@@ -29,6 +32,10 @@ def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
         if count * seconds_a_file > allowed:
             return True
     return False
+
+
+def exceeds_a_handful(inputs: Iterable[str], recursive: bool) -> bool:
+    return any(itertools.islice(_files(inputs, recursive), HANDFUL, None))
 
 
 def _files(inputs: Iterable[str], recursive: bool) -> Iterator[str]:

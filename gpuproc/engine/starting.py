@@ -10,12 +10,11 @@ import sys
 import threading
 from collections.abc import Callable
 
-from gpuproc.core import machine
 from gpuproc.core.errors import FatalError
-from gpuproc.core.forking import fork
 from gpuproc.cuda.kernel import PACKAGE
 from gpuproc.engine.board import Board
 from gpuproc.engine.channel import Channel
+from gpuproc.engine.forked_nursery import forked_nursery
 from gpuproc.engine.messages import Recipe
 
 SECONDS_TO_END = 0.5
@@ -48,10 +47,11 @@ class NurseryProcess:
 
     def __init__(self, recipe: Recipe, form: str, board: Board) -> None:
         pickled = pickle.dumps((recipe, form))
-        ours, theirs = socket.socketpair()
+        forked = forked_nursery()
+        ours, theirs = (forked.control, None) if forked else socket.socketpair()
         self.control = Channel(ours)
         self.is_ready = self.has_died = False
-        self._forked = _fork(ours, theirs) if machine.may_fork() else None
+        self._forked = forked.process if forked else None
         self._spawned: subprocess.Popen[bytes] | None = None
         self._started = threading.Event()
         # The kernel kills the nursery when the thread that started it ends, so that thread outlives it.
@@ -77,10 +77,11 @@ class NurseryProcess:
                 os.kill(self._forked, signal.SIGKILL)
         self._keeper.join(SECONDS_TO_END)
 
-    def _keep(self, end: socket.socket, recipe: bytes, board: int) -> None:
+    def _keep(self, end: socket.socket | None, recipe: bytes, board: int) -> None:
         try:
-            with end:
-                self._spawned = None if self._forked else _spawn(end)
+            if end is not None:
+                with end:
+                    self._spawned = _spawn(end)
         finally:
             self._started.set()
         with contextlib.suppress(OSError):
@@ -108,23 +109,3 @@ def _spawn(end: socket.socket) -> "subprocess.Popen[bytes] | None":
         )
     except (OSError, ValueError):
         return None
-
-
-def _fork(ours: socket.socket, theirs: socket.socket) -> int | None:
-    """As `_spawn`, with nothing to import again, which is a quarter of a small run's time."""
-    from gpuproc.engine.nursery import serve
-
-    owner = os.getpid()
-    try:
-        if child := fork():
-            return child
-    except OSError:
-        return None
-    try:
-        os.setpgid(0, 0)
-        os.dup2(theirs.fileno(), 0)
-        ours.close()
-        theirs.close()
-        serve(owner)
-    finally:
-        os._exit(1)

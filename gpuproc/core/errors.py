@@ -46,6 +46,11 @@ class Cause(str):
 
 
 NO_MEMORY = Cause("not enough memory", "limit")
+KILLED = Cause(
+    "the worker that took this file was killed each time, as for lack of memory;"
+    " give a lower --workers or more memory",
+    "limit",
+)
 
 
 class InputWarning(UserWarning):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from gpuproc.core.errors import Cause, Error, FatalError, UsageError
+from gpuproc.core.errors import KILLED, Error, FatalError, UsageError
 from gpuproc.cuda.probe import parse_device
 from gpuproc.engine import cluster_worker
 from gpuproc.engine.chain import check_chain
@@ -154,7 +154,7 @@ class Cluster:
         while (answer := self._answer(pending[0])).lost:
             task = pending.popleft().task
             if len(task.jobs) == 1 and task.deaths >= _RETRIES:
-                details = {0: Details(Cause("every worker that took this file died", "damaged"))}
+                details = {0: Details(KILLED)}
                 return Answer(results=[Results(task.jobs, (), bytes([FAILED]), details)])
             size = math.ceil(len(task.jobs) / _PARTS_OF_A_LOST_TASK)
             again = [

@@ -1,5 +1,6 @@
-"""The little that is done about colour and alpha. ICC profiles are carried along, and never applied."""
+"""Colour profiles, alpha and sample depth, as all the formats treat them."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 
 _ICC_HEADER_BYTES = 128
+# Little CMS otherwise takes 16 bits through a coarse table.
+_NO_OPTIMIZATION = 0x100
 
 
 def fitting_profile(profile: bytes | None, channels: int) -> bytes | None:
@@ -17,6 +20,33 @@ def fitting_profile(profile: bytes | None, channels: int) -> bytes | None:
         return None
     whole = int.from_bytes(profile[:4]) <= len(profile)
     return profile if whole and profile[16:20] == (b"RGB " if channels >= 3 else b"GRAY") else None
+
+
+def through_profile(pixels: Array, profile: bytes, space: str) -> Array:
+    """Pixels of 8 or 16 bits in "gray", "rgb" or "cmyk" as sRGB. A bad profile raises RuntimeError."""
+    from imagecodecs import cms_profile, cms_transform
+
+    return cms_transform(
+        np.ascontiguousarray(pixels),
+        profile,
+        cms_profile("srgb"),
+        colorspace=space,
+        planar=False,
+        outcolorspace="rgb",
+        flags=_NO_OPTIMIZATION if pixels.itemsize > 1 else 0,
+    )
+
+
+def cmyk_to_rgb(pixels: Array, profile: bytes | None) -> Array:
+    """Amounts of ink, of 8 or 16 bits, as sRGB. Channels after the fourth are ignored.
+
+    Without a CMYK profile that Little CMS can use, `R = (1 - C)(1 - K)`.
+    """
+    inks = pixels[..., :4]
+    if isinstance(profile, bytes) and profile[16:20] == b"CMYK":
+        with suppress(RuntimeError):
+            return through_profile(inks, profile, "cmyk")
+    return inverted_cmyk_to_rgb(~inks)
 
 
 def inverted_cmyk_to_rgb(inverted: Array) -> Array:

@@ -11,7 +11,7 @@ from bisect import bisect_left
 import numpy as np
 
 from gpuproc.codecs.base import Warn
-from gpuproc.codecs.color import inverted_cmyk_to_rgb
+from gpuproc.codecs.color import cmyk_to_rgb
 from gpuproc.codecs.jpeg import markers
 from gpuproc.codecs.jpeg.markers import Info
 from gpuproc.codecs.reading import blame_file, damaged, from_memory, over_limit
@@ -51,7 +51,8 @@ def decode_pixels(data: Bytes, info: Info, warn: Warn) -> Array:
                 raise
             image = _with_slack(bytes(data), info, one_scan, warn)
     if len(info.component_ids) == 4:
-        return inverted_cmyk_to_rgb(image)
+        # JPEG stores no ink as 255.
+        return cmyk_to_rgb(~image, info.icc_profile)
     return image.reshape(image.shape[:2]) if len(info.component_ids) == 1 else image
 
 

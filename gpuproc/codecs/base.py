@@ -1,5 +1,6 @@
 """What every file format provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ _LOSSES = {
     "nodata": "no-data value",
     "geo": "GeoTIFF position",
     "bits": "note that the samples have fewer than 16 bits; convert --type uint16 scales them",
+    "not_square": "note that the pixels are not square",
+    "exif": "EXIF data",
+    "xmp": "XMP data",
+    "text": "text fields",
     "premultiplied": "note that the colours are premultiplied by alpha",
     "unspecified": "note that the last channel is not alpha",
 }
@@ -38,6 +43,8 @@ class ReadOptions:
 
     `frame` and `bands` count from 0; without them, several frames or over four channels are an error.
     `strict` turns warnings into errors. `palette_ids` gives a palette PNG or TIFF as one channel of ids.
+    `metadata` reads EXIF, XMP and text into the tags, and `gps` keeps the positions in them.
+    `srgb` converts the pixels through the file's profile.
     """
 
     max_pixels: int = MAX_PIXELS
@@ -46,6 +53,9 @@ class ReadOptions:
     orient: bool = True
     strict: bool = False
     palette_ids: bool = False
+    metadata: bool = False
+    gps: bool = False
+    srgb: bool = False
 
     def __post_init__(self) -> None:
         if self.frame is not None:
@@ -182,12 +192,22 @@ class Format(ABC):
         said = {name for name, value in zip(Tags._fields, tags, strict=True) if value is not None}
         if spec.channels in (2, 4):
             said.add(tags.last_channel)
+        if self._loses_pixel_shape(tags):
+            said.add("not_square")
         has_ids = tags.palette is not None and spec.pixel_bytes == 1 and "palette" in self.carries
         unfit = (
             set() if fitting_profile(tags.icc_profile, 3 if has_ids else spec.channels) else {"icc_profile"}
         )
         lost = said - (self.carries - unfit)
         return tuple(words for name, words in _LOSSES.items() if name in lost)
+
+    def _loses_pixel_shape(self, tags: Tags) -> bool:
+        """Most files state some resolution, so its loss is reported only if it distorts the picture."""
+        if tags.resolution:
+            return "resolution" not in self.carries and not math.isclose(*tags.resolution, rel_tol=0.01)
+        return "pixel_aspect" not in self.carries and not math.isclose(
+            tags.pixel_aspect or 1, 1, rel_tol=0.01
+        )
 
     def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout] | None:
         """The header and pixel layout, where a file is no more than those two."""

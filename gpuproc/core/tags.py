@@ -78,6 +78,9 @@ class Tags(NamedTuple):
 
     `cicp`, `gamma` and `chromaticities` are the contents of PNG's cICP, gAMA and cHRM.
     With a `palette`, one channel of uint8 holds ids. `bits` is the depth of uint16 samples, if under 16.
+    `resolution` is in pixels per metre, across and down. `pixel_aspect` is a pixel's width over its height,
+    for a file that gives only that ratio; it is None for square pixels.
+    `exif` is a TIFF-structured block without the "Exif" prefix, and `text` has pairs of a key and its text.
     """
 
     icc_profile: bytes | None = None
@@ -89,10 +92,38 @@ class Tags(NamedTuple):
     geo: Geo | None = None
     last_channel: LastChannel = "alpha"
     bits: int | None = None
+    resolution: tuple[float, float] | None = None
+    pixel_aspect: float | None = None
+    exif: bytes | None = None
+    xmp: bytes | None = None
+    text: tuple[tuple[str, str], ...] | None = None
+
+    @property
+    def has_geometry(self) -> bool:
+        """Whether anything here changes when the pixels move."""
+        return bool(self.geo or self.resolution or self.pixel_aspect)
 
     def moved(self, ax: float, bx: float, ay: float, by: float) -> "Tags":
         """After a step that moves pixels by `x_in = ax x_out + bx` and `y_in = ay y_out + by`."""
-        return self._replace(geo=self.geo.moved(ax, bx, ay, by)) if self.geo else self
+        return self.mapped(((ax, 0, bx), (0, ay, by)))
+
+    def mapped(self, affine: Affine) -> "Tags":
+        """After pixels are shifted, scaled, mirrored or transposed, as by an orientation."""
+        if not self.has_geometry:
+            return self
+        (xx, xy, _), (yx, yy, _) = affine
+        width, height = abs(xx + yx), abs(xy + yy)
+        resolution, aspect = self.resolution, self.pixel_aspect
+        if resolution:
+            across, down = resolution if xx else resolution[::-1]
+            resolution = across / width, down / height
+        if aspect:
+            aspect = (aspect if xx else 1 / aspect) * width / height
+        geo = self.geo and self.geo.mapped(affine)
+        return self._replace(geo=geo, resolution=resolution, pixel_aspect=aspect)
+
+    def without_geometry(self) -> "Tags":
+        return self._replace(geo=None, resolution=None, pixel_aspect=None)
 
     def of_values(self) -> "Tags":
         """Only what bears on how the pixels are worked on, which many files have in common."""

@@ -22,17 +22,33 @@ def carry(
     """Each step comes with its input and its outputs."""
     each = [given]
     for step, source, made in steps:
-        tags = step.tags_after(each[0], source)
-        if not tags.geo:
+        tags = _with_descriptions(step.tags_after(each[0], source), each[0])
+        if not tags.has_geometry:
             each = [tags] * len(made)
         elif overrides(step, "maps") or all(_same_sides(source, spec) for spec in made):
             each = [tags if moves == PixelMap() else tags.moved(*moves) for moves in step.maps(source)]
         else:
-            each = [tags._replace(geo=None)] * len(made)
+            each = [tags.without_geometry()] * len(made)
     # What a step has added, such as the value of --nodata, is no loss.
     inherited = Tags._make(None if old is None else new for old, new in zip(given, each[0], strict=True))
+    if inherited.has_geometry:
+        # Nor is the shape that a step has given to square pixels.
+        inherited = inherited._replace(resolution=given.resolution, pixel_aspect=given.pixel_aspect)
     losses = [f"{format.label} outputs do not keep the {what}" for what in format.lost(inherited, outputs[0])]
     return Carried(tuple(each), tuple(losses))
+
+
+def _with_descriptions(tags: Tags, before: Tags) -> Tags:
+    """The physical size and the metadata stay true whatever a step does to the values."""
+    if tags is before:
+        return tags
+    return tags._replace(
+        resolution=before.resolution,
+        pixel_aspect=before.pixel_aspect,
+        exif=before.exif,
+        xmp=before.xmp,
+        text=before.text,
+    )
 
 
 def _same_sides(first: Spec, second: Spec) -> bool:

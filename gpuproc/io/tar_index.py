@@ -19,18 +19,20 @@ import numpy as np
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.spec import Array
 from gpuproc.io.members import OFFSET, SIZE, Index, new_table
+from gpuproc.io.pax import MOST_EXTENSION_BYTES, pax_records
+from gpuproc.io.tar_endings import ends_file, ends_joined_tar
+from gpuproc.io.tar_links import follow_hard_links
 
 BLOCK = tarfile.BLOCKSIZE
-LINK = "it is a link, and links in archives are not followed"
+LINK = "it is a symbolic link, and those in archives are not followed"
 
 # Places in a header.
 _NAME, _CHECKSUM, _PREFIX = slice(0, 100), slice(148, 156), slice(345, 500)
 _SIZE_END, _TYPE, _MAGIC = 135, 156, 257
 _FILE, _FOLDER, _PAX, _LONG_NAME = b"05xL"
+# These hold no file: a global pax header, a volume's label, and a folder's list in an incremental tar.
+_GLOBAL, _LABEL, _LISTED_FOLDER = b"gVD"
 _MOST_HOPS = 2048
-_MOST_EXTENSION_BYTES = 1 << 20
-# A tar ends in two blank blocks, and is padded to a whole record.
-_MOST_PADDING_BYTES = (1 << 20) + 2 * BLOCK
 _SEARCH_BYTES = 1 << 20
 # Most pax headers give only times.
 _TELLING_RECORD = re.compile(rb" (?:path=|size=|GNU\.sparse)").search
@@ -43,6 +45,7 @@ class Stretch(NamedTuple):
     offsets: list[int]
     sizes: list[int]
     refusals: dict[int, str]
+    links: dict[int, str]
     end: int
 
 
@@ -68,13 +71,17 @@ class _Scan:
         self._offsets: list[int] = []
         self._sizes: list[int] = []
         self._refusals: dict[int, str] = {}
+        self._links: dict[int, str] = {}
         self._losses: dict[int, str] = {}
+        # Where the current tar starts, in a file of several that `cat` has joined.
+        self._origin = 0
 
     def run(self, known: Mapping[int, Stretch]) -> Index:
         at: int | None = 0
         while at is not None and at + BLOCK <= self._size:
             if (stretch := known.get(at)) and stretch.end > at:
                 self._refusals |= {len(self._names) + row: why for row, why in stretch.refusals.items()}
+                self._links |= {len(self._names) + row: target for row, target in stretch.links.items()}
                 self._add_decoded(stretch.names, stretch.offsets, stretch.sizes)
                 at = stretch.end
                 continue
@@ -85,11 +92,12 @@ class _Scan:
             self._note_cut()
         table = new_table(len(self._names))
         table[:, OFFSET], table[:, SIZE] = self._offsets, self._sizes
-        return Index(self._names, table, self._refusals, self._losses)
+        index = Index(self._names, table, self._refusals, self._losses)
+        return follow_hard_links(index, self._links) if self._links else index
 
     def stretch(self, start: int, stop: int) -> Stretch:
         end = self._take_until(start, stop)
-        return Stretch(self._names, self._offsets, self._sizes, self._refusals, end)
+        return Stretch(self._names, self._offsets, self._sizes, self._refusals, self._links, end)
 
     def likely_start(self, near: int) -> int:
         """0 if there is none close by. A header itself would not do, as an extended one may precede it."""
@@ -116,7 +124,9 @@ class _Scan:
         headers = np.frombuffer(b"".join(blocks), np.uint8).reshape(-1, BLOCK)
         kinds = headers[:, _TYPE]
         is_sound = np.logical_and.accumulate(_are_sound(headers) & (np.array(sizes) >= 0))
-        entries = np.flatnonzero(is_sound & ((kinds == _FILE) | (kinds == _FOLDER)))
+        entries = np.flatnonzero(
+            is_sound & ((kinds == _FILE) | (kinds == _FOLDER) | (kinds == _LISTED_FOLDER))
+        )
         if not len(entries):
             return at
         names = np.ascontiguousarray(headers[:, _NAME]).view("S100")[:, 0].tolist()
@@ -148,7 +158,7 @@ class _Scan:
                 block[511]  # A block that is cut short raises.
                 at += 512
                 if (kind := block[156]) != _FILE:
-                    if kind in (_PAX, _LONG_NAME) and 0 < size <= _MOST_EXTENSION_BYTES:
+                    if kind in (_PAX, _LONG_NAME) and 0 < size <= MOST_EXTENSION_BYTES:
                         # Many tars have a pax header for each file, whose own header comes with this read.
                         data = pread(descriptor, (end := size + 511 & -512) + 512, at)
                         name, window = data[:size], data[end:]
@@ -158,7 +168,7 @@ class _Scan:
                             long_names[row + 1] = name
                         elif row in long_names:
                             break
-                    elif kind != _FOLDER or size:
+                    elif kind != _LISTED_FOLDER and (kind != _FOLDER or size):
                         break
                 blocks.append(block)
                 offsets.append(at)
@@ -183,6 +193,8 @@ class _Scan:
 
     def _take_other(self, at: int) -> int:
         """Take one member by `tarfile`, and give the offset after it. 0 if there is none here."""
+        if end := self._pass_note(at):
+            return end
         with _ModestReader(io.FileIO(self._descriptor, closefd=False)) as file:
             file.seek(at)
             try:
@@ -192,18 +204,49 @@ class _Scan:
                 return 0
         if member is None or member.size < 0 or end <= at:
             return 0
-        if not member.isdir():
-            if refusal := _refusal_of(member):
-                self._refusals[len(self._names)] = refusal
-            size = 0 if refusal else min(member.size, 1 << 62)
-            self._add([os.fsencode(member.name)], [member.offset_data], [size])
+        if member.isdir() or member.type[0] in (_LABEL, _LISTED_FOLDER):
+            return end
+        if member.islnk():
+            self._links[len(self._names)] = member.linkname
+        elif refusal := _refusal_of(member):
+            self._refusals[len(self._names)] = refusal
+        name, header = os.fsencode(member.name), os.pread(self._descriptor, BLOCK, member.offset_data - BLOCK)
+        # `tarfile` takes the times in the header of an incremental GNU tar for a folder's name.
+        if header.startswith(b"ustar ", _MAGIC) and (times := header[_PREFIX].partition(b"\0")[0]):
+            name = name.removeprefix(times + b"/")
+        size = min(member.size, 1 << 62) if member.isreg() and not member.issparse() else 0
+        self._add([name], [member.offset_data], [size])
         return end
 
+    def _pass_note(self, at: int) -> int:
+        """The offset after an extended header that says nothing about any file. 0 if there is none here."""
+        if os.pread(self._descriptor, 1, at + _TYPE) not in (tarfile.XGLTYPE, tarfile.XHDTYPE):
+            return 0
+        kind, end = self._kind_and_end(at)
+        # An incremental pax tar lists a folder's files in its extended header, which can be very large.
+        is_list = kind == _PAX and end - at > MOST_EXTENSION_BYTES and self._kind_and_end(end)[0] == _FOLDER
+        return end if kind == _GLOBAL or is_list else 0
+
+    def _kind_and_end(self, at: int) -> tuple[int | None, int]:
+        try:
+            block = os.pread(self._descriptor, BLOCK, min(at, self._size))
+            header = tarfile.TarInfo.frombuf(block, "utf-8", "replace")
+        except tarfile.TarError:
+            return None, at
+        return header.type[0], at + BLOCK + _padded(max(header.size, 0))
+
     def _pass_gap(self, start: int) -> int | None:
-        """The offset of the next header, if there is one. All but the archive's own ending is a loss."""
+        """The offset of the next header, if there is one. All but a tar's own ending is a loss."""
         end, is_blank = self._next_header(start, self._size)
-        if end is None and is_blank and self._size - start <= _MOST_PADDING_BYTES:
+        if end is None and is_blank and ends_file(self._size - self._origin, self._size - start):
             return None
+        if (
+            end
+            and is_blank
+            and ends_joined_tar(self._descriptor, self._size, end, end - self._origin, end - start)
+        ):
+            self._origin = end
+            return end
         if end is None and not start:
             raise InputError(
                 "this is not a tar archive, or its start is damaged or cut short", kind="damaged"
@@ -221,7 +264,10 @@ class _Scan:
         for at in range(start, stop, _SEARCH_BYTES):
             data = np.frombuffer(os.pread(self._descriptor, _SEARCH_BYTES, at), np.uint8)
             blocks = data[: len(data) // BLOCK * BLOCK].reshape(-1, BLOCK)
-            marked = np.flatnonzero((blocks[:, _MAGIC : _MAGIC + 5] == list(b"ustar")).all(axis=1))
+            is_marked = (blocks[:, _MAGIC : _MAGIC + 5] == list(b"ustar")).all(axis=1)
+            if is_blank and len(blocks):  # A joined tar can start with a label or an old header, unmarked.
+                is_marked[blocks.any(axis=1).argmax()] = True
+            marked = np.flatnonzero(is_marked)
             for row in marked[_are_sound(blocks[marked])].tolist():
                 if at + row * BLOCK > start:
                     return at + row * BLOCK, is_blank and not blocks[:row].any()
@@ -253,7 +299,7 @@ class _ModestReader(io.BufferedReader):
     """Keeps `tarfile` from reading an extended header of any size that it claims."""
 
     def read(self, size: int | None = -1) -> bytes:
-        if size is None or not 0 <= size <= _MOST_EXTENSION_BYTES:
+        if size is None or not 0 <= size <= MOST_EXTENSION_BYTES:
             raise ValueError("the header is too large")
         return super().read(size)
 
@@ -283,19 +329,11 @@ def _pax_name(records: bytes) -> bytes:
     """The path that a pax header gives. Raises ValueError if it changes more than that."""
     if b" size=" in records or b"GNU.sparse" in records:
         raise ValueError("not an ordinary file")
-    name, at = b"", 0
-    while at < len(records):
-        space = records.index(b" ", at)
-        at += int(records[at:space])
-        if at <= space or records[at - 1] != ord("\n"):
-            raise ValueError("a record is damaged")
-        if records.startswith(b"path=", space + 1):
-            name = records[space + 6 : at - 1]
-    return name
+    return dict(pax_records(records)).get(b"path", b"")
 
 
 def _refusal_of(member: tarfile.TarInfo) -> str | None:
-    if member.issym() or member.islnk():
+    if member.issym():
         return LINK
     if member.issparse():
         return "it is a sparse file, which cannot be read in place"

@@ -135,7 +135,7 @@ def test_unsafe_members_are_refused_alone(here):
         "a/../../up.png": (picture(), "holds .."),
         "../good.png": (picture(), "holds .."),
         "way": ({"type": tarfile.SYMTYPE, "linkname": str(here)}, "link"),
-        "hard.png": ({"type": tarfile.LNKTYPE, "linkname": "good.png"}, "link"),
+        "hard.png": ({"type": tarfile.LNKTYPE, "linkname": "/etc/passwd"}, "link"),
         "pipe.png": ({"type": tarfile.FIFOTYPE}, "not a regular file"),
         "huge.pgm": (b"P5 100000 100000 255\n", "over the limit"),
     }

@@ -80,6 +80,31 @@ def for_straight_alpha(image: Array, tags: Tags) -> Array:
     )
 
 
+def is_narrow(tags: Tags) -> bool:
+    """Whether the cICP says that black is 16 and white 235, as in video."""
+    return tags.cicp is not None and not tags.cicp[3]
+
+
+def full_range(image: Array, tags: Tags) -> Array:
+    """Colours of narrow range stretched to the whole range of their depth. Alpha has that already."""
+    if not is_narrow(tags) or image.dtype.kind != "u":
+        return image
+    bits = tags.bits or 8 * image.itemsize
+    step, white = 2.0 ** (bits - 8), 2**bits - 1
+    levels = np.rint((np.arange(white + 1) - 16 * step) * (white / (219 * step))).clip(0, white)
+    stretched = levels.astype(image.dtype).take(image, mode="clip")
+    if image.ndim == 3 and image.shape[2] in (2, 4):
+        stretched[..., -1] = image[..., -1]
+    return stretched
+
+
+def at_depth(image: Array, bits: int, wanted: int) -> Array:
+    """Unsigned samples of `bits` scaled to `wanted` bits, in the same type."""
+    white = 2**bits - 1
+    levels = (np.arange(white + 1) * (2**wanted - 1) + white // 2) // white
+    return levels.astype(image.dtype).take(image, mode="clip")
+
+
 def within_depth(image: Array, tags: Tags) -> Array:
     """A sharp filter overshoots the depth that samples were read at, and is clamped as it is at 255."""
     return np.minimum(image, np.uint16(2**tags.bits - 1)) if tags.bits and image.dtype == np.uint16 else image

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuproc.codecs import bands
+from gpuproc.codecs import bands, metadata, srgb
 from gpuproc.codecs.avif import Avif
 from gpuproc.codecs.base import DEFAULT_READING, Decoded, Format, Header, ReadAt, ReadOptions
 from gpuproc.codecs.csv import Csv
@@ -129,9 +129,17 @@ def _checked_header(start: bytes, read: ReadAt, file_size: int, options: ReadOpt
         )
     if options.frame:
         chosen_frame(options, header.frames)
+    if options.metadata:
+        warnings = list(header.warnings)
+        tags = metadata.cleaned(header.tags, options, warnings.append)
+        header = header._replace(tags=header.tags if tags == header.tags else tags, warnings=tuple(warnings))
     if options.strict and header.warnings:
         raise _refused(header.warnings[0])
-    return bands.picked_header(header, options) if options.bands or spec.channels > 4 else header
+    shown = srgb.converted_header(header) if options.srgb and not options.palette_ids else header
+    if options.bands or spec.channels > 4:
+        picked = bands.picked_header(shown, options)
+        return picked if picked is shown else picked._replace(whole=header)
+    return shown
 
 
 def decode(data: Bytes, header: Header, options: ReadOptions = DEFAULT_READING) -> Decoded:
@@ -155,7 +163,10 @@ def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT
         if image.shape != spec.shape or image.dtype != spec.dtype:
             raise damaged(f"the header says {spec}, but the pixels are {image.dtype} of shape {image.shape}")
         if header.whole:
-            image = bands.picked(image, options)
+            if options.srgb and not options.palette_ids:
+                image = srgb.converted(image, whole.tags)
+            if options.bands:
+                image = bands.picked(image, options)
         image = np.require(image, requirements=("C", "W", "A"))
     except MemoryError:
         raise over_limit(f"not enough memory to decode {spec}") from None

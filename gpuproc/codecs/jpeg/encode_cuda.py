@@ -29,7 +29,7 @@ _TABLE_BYTES = 2 * encode_tables.CODING.itemsize + 5 * PITCH_ALIGNMENT
 
 class JpegEncoder(Encoder):
     def takes(self, format: Format, spec: Spec) -> bool:
-        return format.name == "jpeg"
+        return format.name == "jpeg" and spec.dtype.itemsize == 1
 
     def scratch_bytes(self, format: Format, spec: Spec) -> int:
         # Room for the bits and for the stuffed bytes. A strip has 31 MCUs or more, bar the last.

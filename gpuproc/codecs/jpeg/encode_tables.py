@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuproc.codecs.base import WriteOptions
 from gpuproc.codecs.jpeg import markers
+from gpuproc.codecs.jpeg.writing import tag_segments
 from gpuproc.core.spec import Array, Spec
 
 END = bytes((0xFF, markers.EOI))
@@ -15,10 +16,7 @@ END = bytes((0xFF, markers.EOI))
 CODING = np.dtype([("reciprocals", "u4", (64,)), ("ac", "u4", (256,)), ("dc", "u4", (13,))])
 
 _SOF0, _DHT, _DQT = 0xC0, 0xC4, 0xDB
-# Version 1.01, square pixels of no stated size, no thumbnail.
-_START = bytes((0xFF, markers.SOI)) + markers.segment(
-    markers.APP0, b"JFIF\0" + struct.pack(">BBBHHBB", 1, 1, 0, 1, 1, 0, 0)
-)
+_START = bytes((0xFF, markers.SOI))
 _LUMA_SAMPLINGS = {"420": 0x22, "444": 0x11}
 
 # Each pair below is luma's and chroma's. The steps are those of quality 50.
@@ -53,9 +51,8 @@ _ALL_AC_SYMBOLS = {0x00, 0xF0} | {zeros << 4 | size for zeros in range(16) for s
 def header(spec: Spec, options: WriteOptions) -> bytes:
     """All that comes before the scan's bytes."""
     before, after = _around_the_size(spec.channels, options.quality, options.subsampling)
-    icc_profile = options.tags.icc_profile
-    profile = markers.icc_segments(icc_profile, spec.channels) if icc_profile else b""
-    return b"".join((_START, profile, before, struct.pack(">HH", spec.height, spec.width), after))
+    tags = tag_segments(options.tags, spec.channels)
+    return b"".join((_START, tags, before, struct.pack(">HH", spec.height, spec.width), after))
 
 
 @cache

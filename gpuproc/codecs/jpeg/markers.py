@@ -1,4 +1,4 @@
-"""The marker segments of a JPEG file: reading those before the pixels, and adding an ICC profile."""
+"""The marker segments of a JPEG file: reading those before the pixels, and making new ones."""
 
 import re
 import struct
@@ -7,12 +7,17 @@ from dataclasses import dataclass
 
 from gpuproc.codecs.base import ReadAt
 from gpuproc.codecs.color import fitting_profile
+from gpuproc.codecs.metadata import text_of
 from gpuproc.codecs.orientation import directory_entries, exif_orientation
-from gpuproc.codecs.reading import BLOCK, damaged, from_memory, over_limit, unsupported
+from gpuproc.codecs.reading import BLOCK, damaged, over_limit, unsupported
+from gpuproc.codecs.resolution import CENTIMETRE, INCH, stated, stated_in_exif
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
-from gpuproc.core.spec import Bytes
+from gpuproc.core.tags import NO_TAGS, Tags
 
-SOI, EOI, SOS, APP0, APP1, APP2, APP14 = 0xD8, 0xD9, 0xDA, 0xE0, 0xE1, 0xE2, 0xEE
+SOI, EOI, SOS, APP0, APP1, APP2, APP14, COM = 0xD8, 0xD9, 0xDA, 0xE0, 0xE1, 0xE2, 0xEE, 0xFE
+XMP_NAME = b"http://ns.adobe.com/xap/1.0/\0"
+# The key of a comment among the text of `Tags`.
+COMMENT = "Comment"
 SEQUENTIAL_HUFFMAN = (0xC0, 0xC1)
 PROGRESSIVE_HUFFMAN = 0xC2
 PROGRESSIVE = (PROGRESSIVE_HUFFMAN, 0xCA)
@@ -23,6 +28,8 @@ MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _TABLES = frozenset((0xC4, 0xDB))
 _STANDALONE = frozenset((0x00, 0x01, *range(0xD0, 0xD8), 0xFF))
+_SQUARE_OF_NO_SIZE = b"\0\0\1\0\1"
+_JFIF_UNITS = {1: INCH, 2: CENTIMETRE}
 _ICC_NAME = b"ICC_PROFILE\0"
 _ICC_PIECE_BYTES = 65535 - 2 - len(_ICC_NAME) - 2
 _PICTURE_COUNT_TAG, _PICTURE_LIST_TAG, _MULTI_FRAME_CLASS = 0xB001, 0xB002, 2
@@ -44,6 +51,8 @@ class Info:
     adobe_transform: int | None = None
     orientation: int = 1
     icc_profile: bytes | None = None
+    exif: bytes | None = None
+    physical_size: Tags = NO_TAGS
     views: tuple[int, ...] = ()
 
     @property
@@ -82,7 +91,6 @@ def header_segments(read: ReadAt) -> Iterator[tuple[int, int, int]]:
 
 def read_info(read: ReadAt) -> Info:
     info = Info()
-    has_exif = False
     profile: dict[int, bytes] = {}
     for marker, offset, length in header_segments(read):
         if marker in _TABLES:
@@ -91,11 +99,14 @@ def read_info(read: ReadAt) -> Info:
             _parse_frame(marker, read(offset, length), info)
         elif marker == SOS:
             info.first_scan_components = int.from_bytes(read(offset, 1))
-        elif marker == APP0:
-            info.jfif |= read(offset, 5) == b"JFIF\0"
-        elif marker == APP1 and not has_exif and read(offset, 5) == b"Exif\0":
-            has_exif = True
-            info.orientation = exif_orientation(read(offset, length)[6:])
+        elif marker == APP0 and (body := read(offset, 12)).startswith(b"JFIF\0"):
+            info.jfif = True
+            if body[7:] != _SQUARE_OF_NO_SIZE and length >= len(body) == 12:
+                unit, across, down = struct.unpack(">7xBHH", body)
+                info.physical_size = stated(across, down, _JFIF_UNITS.get(unit))
+        elif marker == APP1 and info.exif is None and read(offset, 5) == b"Exif\0":
+            info.exif = read(offset, length)[6:]
+            info.orientation = exif_orientation(info.exif)
         elif marker == APP2 and (name := read(offset, 14)).startswith(_ICC_NAME) and length > 14:
             if (number := int.from_bytes(name[12:13])) not in profile:
                 profile[number] = read(offset + 14, length - 14)
@@ -105,20 +116,22 @@ def read_info(read: ReadAt) -> Info:
             info.adobe_transform = body[-1]
     if not info.coding:
         raise damaged("damaged JPEG: it has no frame header")
+    if info.exif and not info.physical_size.resolution and (size := stated_in_exif(info.exif)).has_geometry:
+        info.physical_size = size
     if profile and sorted(profile) == list(range(1, len(profile) + 1)):
         info.icc_profile = b"".join(piece for _, piece in sorted(profile.items()))
     return info
 
 
-def with_icc_profile(jpeg: Bytes, profile: bytes | None) -> list[Bytes]:
-    """A JPEG in pieces, with the profile after its JFIF segment if it describes such pixels."""
-    read = from_memory(jpeg)
-    if not profile or not (segments := icc_segments(profile, len(read_info(read).component_ids))):
-        return [jpeg]
-    marker, offset, length = next(header_segments(read))
-    split = offset + length if marker == APP0 else 2
-    view = memoryview(jpeg)
-    return [view[:split], segments, view[split:]]
+def with_metadata(tags: Tags, read: ReadAt, info: Info) -> Tags:
+    """With the EXIF, the XMP and the comments. A comment of binary data is not text, and is left out."""
+    xmp, text = None, []
+    for marker, offset, length in header_segments(read):
+        if marker == APP1 and xmp is None and read(offset, len(XMP_NAME)) == XMP_NAME:
+            xmp = read(offset, length)[len(XMP_NAME) :]
+        elif marker == COM and (comment := read(offset, length).rstrip(b"\0")) and 0 not in comment:
+            text.append((COMMENT, text_of(comment)))
+    return tags._replace(exif=info.exif, xmp=xmp, text=tuple(text) or None)
 
 
 def icc_segments(profile: bytes | None, channels: int) -> bytes:

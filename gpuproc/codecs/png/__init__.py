@@ -19,13 +19,21 @@ _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 class Png(Format):
     name = "png"
     extensions = (".png",)
-    carries = frozenset(("icc_profile", "cicp", "gamma", "chromaticities", "palette", "premultiplied"))
+    carries = frozenset(("icc_profile", "cicp", "gamma", "chromaticities", "palette", "premultiplied")) | {
+        "resolution",
+        "pixel_aspect",
+        "exif",
+        "xmp",
+        "text",
+    }
 
     def matches(self, start: bytes) -> bool:
         return start.startswith(b"\x89PNG")
 
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
         info = chunks.read_info(read, options)
+        if options.metadata:
+            chunks.read_metadata(read, info)
         dtype = _UINT16 if info.depth == 16 else _UINT8
         spec = upright_spec(info.width, info.height, info.channels, dtype, info.orientation)
         plain = info.depth >= 8 and not (info.palette or info.transparency or info.interlaced)

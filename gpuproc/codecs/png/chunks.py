@@ -10,7 +10,9 @@ import numpy as np
 from gpuproc.codecs.base import DEFAULT_READING, ReadAt, ReadOptions, Warn
 from gpuproc.codecs.color import fitting_profile
 from gpuproc.codecs.orientation import exif_orientation
+from gpuproc.codecs.png import text
 from gpuproc.codecs.reading import damaged, over_limit, unsupported
+from gpuproc.codecs.resolution import shape_numbers, stated, turned, whole_numbers
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Bytes, Spec
@@ -31,10 +33,11 @@ _DEPTHS = {
 _START = struct.Struct(">16sIIBBBBBI")
 _OPENING = SIGNATURE + b"\0\0\0\x0dIHDR"
 _CHUNK_HEAD = struct.Struct(">I4s")
+_PHYS, _METRE, _MOST_DENSITY = struct.Struct(">IIB"), 1, 2**31 - 1
 _NAMED_IHDR = struct.Struct(">4sIIBB3x")
-_COMMON = frozenset((b"sRGB", b"pHYs", b"tEXt", b"iTXt", b"zTXt", b"tIME", b"bKGD"))
+_COMMON = frozenset((b"sRGB", b"tEXt", b"iTXt", b"zTXt", b"tIME", b"bKGD"))
 _COLOR_CHUNKS = frozenset((b"iCCP", b"cICP", b"gAMA", b"cHRM"))
-_INTERPRETED = _COLOR_CHUNKS | {b"PLTE", b"tRNS", b"eXIf", b"acTL", b"fcTL"}
+_INTERPRETED = _COLOR_CHUNKS | {b"PLTE", b"tRNS", b"eXIf", b"acTL", b"fcTL", b"pHYs"}
 _SHAPING = (b"IHDR", b"IDAT", b"PLTE", b"tRNS", b"eXIf", b"acTL", b"fcTL", b"fdAT")
 _MAX_WRITTEN_CHUNK = 1 << 22
 _CRC_OF_A_CHECKED_MESSAGE, _CRC_RESTART = 0x2144DF1C, (0xDEBB20E3 ^ 0x9226F562).to_bytes(4, "little")
@@ -103,6 +106,23 @@ def read_info(read: ReadAt, options: ReadOptions = DEFAULT_READING) -> Info:
     if found or info.color_type == PALETTE:
         _interpret(found, info, options, is_srgb)
     return info
+
+
+def read_metadata(read: ReadAt, info: Info) -> None:
+    """Add EXIF, XMP and text to the tags. These may also follow the pixels."""
+
+    def found() -> Iterator[tuple[bytes, bytes]]:
+        offset = _START.size
+        while len(head := read(offset, 8)) == 8 and head[4:].isalpha() and head[4:] != b"IEND":
+            length, kind = _CHUNK_HEAD.unpack(head)
+            is_wanted = kind in text.KINDS and read(offset + length + 11, 1)
+            if is_wanted and (body := _read_body(read, offset, length, kind)):
+                yield kind, body
+            offset += length + 12
+
+    info.tags, is_whole = text.with_metadata(info.tags, found())
+    if not is_whole:
+        info.warnings += ("some of the PNG's text is damaged, and is left out",)
 
 
 def image_data(data: Bytes, info: Info, options: ReadOptions, warn: Warn) -> memoryview:
@@ -209,6 +229,12 @@ def preamble(spec: Spec, tags: Tags = NO_TAGS) -> bytes:
             start += chunk(kind, body)
     if profile := fitting_profile(tags.icc_profile, 3 if palette else spec.channels):
         start += chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
+    if numbers := whole_numbers(tags.resolution, 1, _MOST_DENSITY):
+        start += chunk(b"pHYs", _PHYS.pack(*numbers, _METRE))
+    elif (numbers := shape_numbers(tags, 65535)) != (1, 1):
+        start += chunk(b"pHYs", _PHYS.pack(*numbers, 0))
+    for kind, body in text.metadata_chunks(tags):
+        start += chunk(kind, body)
     if palette:
         # All 256 entries, so that the file is valid whatever ids it holds.
         start += chunk(b"PLTE", palette.colors.ljust(768, b"\0"))
@@ -275,6 +301,12 @@ def _interpret(found: dict[bytes, bytes], info: Info, options: ReadOptions, is_s
         info.orientation = exif_orientation(found[b"eXIf"])
     if not _COLOR_CHUNKS.isdisjoint(found):
         info.tags = _color_tags(found, info.channels, is_srgb)
+    if len(found.get(b"pHYs", b"")) == _PHYS.size:
+        across, down, unit = _PHYS.unpack(found[b"pHYs"])
+        size = turned(stated(across, down, 1 if unit == _METRE else None), info.orientation)
+        if info.tags is not NO_TAGS:
+            size = info.tags._replace(resolution=size.resolution, pixel_aspect=size.pixel_aspect)
+        info.tags = size
     if info.palette and options.palette_ids:
         info.tags = info.tags._replace(palette=Palette(info.palette, info.transparency))
         info.palette = info.transparency = b""

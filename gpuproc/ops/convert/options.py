@@ -36,6 +36,7 @@ class ConvertOptions(Options):
         choices=("uint8", "int8", "uint16", "int16", "int32", "float32", "float64"),
     )
     from_range: tuple[float, float] | None = range_option("The input's black and white, if not its type's.")
+    srgb: bool = option(False, "Convert colours to sRGB through the file's profile.")
 
 
 COMMAND = Command(

@@ -39,6 +39,8 @@ class Convert(ConvertOptions, Step):
             object.__setattr__(self, "background", as_color(self.background))
             if self.channels == "rgba":
                 raise UsageError("--background removes alpha, and --channels rgba keeps it: give one of them")
+        if self.recodes and self.srgb:
+            raise UsageError("--srgb is for colours, and an encoding is for disparities: give one of them")
         if self.recodes and (self.channels or self.background or self.type or self.from_range):
             raise UsageError(
                 "an encoding settles the channels and the type: to change those, add + convert after it"

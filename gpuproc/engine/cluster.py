@@ -68,9 +68,12 @@ class Cluster:
         try:
             with _failures_as_fatal(f"cannot use the cluster {address}"):
                 self._resources.enter_context(_quiet_logs())
+                security = None  # Dask's configuration then applies.
                 if self._is_local:
-                    address, settings = start_local(settings, self._resources)
-                self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+                    address, security, settings = start_local(settings, self._resources)
+                self._client = distributed.Client(
+                    address, timeout=_CONNECT_SECONDS, set_as_default=False, security=security
+                )
                 self._resources.callback(self._client.close)
                 self._setup = Setup(_new_key(), tuple(steps), settings, os.getcwd())
                 self._resources.callback(self._release_engines)
@@ -231,7 +234,7 @@ def _failures_as_fatal(context: str) -> Iterator[None]:
 @contextlib.contextmanager
 def _quiet_logs() -> Iterator[None]:
     """Dask logs tracebacks for what it goes on to mend; what it cannot mend reaches us as an exception."""
-    names = "distributed", "distributed.client", "tornado.application"
+    names = "distributed", "distributed.client", "tornado.application", "tornado.general", "tornado.access"
     loggers = [logging.getLogger(name) for name in names]
     levels = [logger.level for logger in loggers]
     for logger in loggers:

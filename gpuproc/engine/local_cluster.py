@@ -10,6 +10,7 @@ from dataclasses import replace
 from multiprocessing import resource_tracker
 from typing import Any
 
+from gpuproc.core.errors import FatalError
 from gpuproc.core.machine import usable_cores
 from gpuproc.cuda.probe import visible_gpus
 from gpuproc.engine.engine import default_workers
@@ -20,11 +21,19 @@ _CORES_A_CPU_WORKER = 8
 _SET_BY_DASK = "__DASK_PARENT_PID", "PYTHONHASHSEED"
 
 
-def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[str, Settings]:
-    """The scheduler's address, and each worker's settings. `resources` will stop them."""
+def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[str, Any, Settings]:
+    """The scheduler's address, the credentials for it, and each worker's settings.
+
+    `resources` will stop the cluster.
+    """
     import dask
     import distributed
 
+    # Every user of the machine can reach loopback, and a Dask port runs the code that it is sent.
+    try:
+        security = distributed.Security.temporary()
+    except ImportError as error:
+        raise FatalError("a local cluster needs cryptography: python -m pip install cryptography") from error
     environments = _local_environments(settings.device or "auto")
     if settings.workers is None:
         settings = replace(settings, workers=default_workers() // len(environments) or 1)
@@ -37,6 +46,9 @@ def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[st
         "distributed.diagnostics.nvml": False,
         # Dask would put these into this process's environment, which is the caller's.
         "distributed.nanny.pre-spawn-environ": {},
+        # Dask always starts HTTP servers, which ask for no credentials. They are given no pages.
+        "distributed.scheduler.http.routes": [],
+        "distributed.worker.http.routes": [],
     }
     resources.enter_context(_variables_undone())  # A worker may be started again.
     resources.enter_context(dask.config.set(config))
@@ -48,7 +60,8 @@ def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[st
             processes=True,
             memory_limit=0,
             host="127.0.0.1",
-            protocol="tcp",
+            protocol="tls",
+            security=security,
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             worker_dashboard_address=None,
@@ -61,7 +74,7 @@ def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[st
         cluster.worker_spec[name] = cluster.new_spec | {"options": options}
     with _variables_undone():
         _start_workers(cluster)
-    return cluster.scheduler_address, settings
+    return cluster.scheduler_address, security, settings
 
 
 def _start_workers(cluster: Any) -> None:

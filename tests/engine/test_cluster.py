@@ -1,5 +1,9 @@
 """Real Dask schedulers and worker processes, on loopback."""
 
+import asyncio
+import contextlib
+import http.client
+import json
 import logging
 import os
 import shutil
@@ -9,6 +13,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +30,8 @@ from tests.support import SAMPLE_DATA
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
+
+needs_cryptography = pytest.mark.skipif(not find_spec("cryptography"), reason="needs cryptography")
 
 CONVERT = "convert", "in", "--format", "png", "--json"
 
@@ -191,9 +198,9 @@ def test_a_killed_workers_files_are_done_again_and_what_was_there_before_is_kept
 def test_a_file_that_kills_every_worker_fails_alone(address):
     inputs = [f"in/{index:04}.ppm" for index in range(16)]
     results = list(gpuproc.run(inputs, Deadly(victim="0005.ppm"), "out", format="png", cluster=address))
-    assert [(result.input, result.error) for result in results if result.status != "ok"] == [
-        ("in/0005.ppm", "every worker that took this file died")
-    ]
+    (failed,) = [result for result in results if result.status != "ok"]
+    assert (failed.input, failed.error_kind) == ("in/0005.ppm", "limit")
+    assert "lack of memory" in failed.error
     assert len(contents("out")) == 15
 
 
@@ -235,6 +242,7 @@ def listening(process):
     return [found.laddr.ip for found in process.net_connections() if found.status == psutil.CONN_LISTEN]
 
 
+@needs_cryptography
 def test_a_local_cluster_listens_on_loopback_alone_and_outlives_a_worker():
     process, family = start_held()
     workers = [child for child in family if "--multiprocessing-fork" in child.cmdline()]
@@ -248,9 +256,58 @@ def test_a_local_cluster_listens_on_loopback_alone_and_outlives_a_worker():
     assert_all_end(family)
 
 
+async def identify(address, security):
+    async with distributed.rpc(
+        address, connection_args=security.get_connection_args("client"), timeout=0.5
+    ) as server:
+        return (await server.identity())["type"]
+
+
+def get_page(port, path):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read()
+
+
+@needs_cryptography
+def test_a_local_cluster_answers_only_to_its_own_credentials(monkeypatch):
+    monkeypatch.setattr(local_cluster, "_local_environments", lambda _: [{}])
+    with cluster_module.Cluster([gpuproc.Convert()], Settings(), "local", print) as cluster:
+        own, scheduler = cluster._client.security, cluster._client.scheduler_info()
+        (worker,) = scheduler["workers"].values()
+        (worker_address,) = scheduler["workers"]
+        servers = {"Scheduler": scheduler["address"], "Worker": worker_address, "Nanny": worker["nanny"]}
+        # This client trusts the cluster, so it is the cluster that refuses.
+        stranger = distributed.Security.temporary()
+        stranger.tls_ca_file = own.tls_ca_file
+        for kind, address in servers.items():
+            with pytest.raises(OSError):
+                asyncio.run(identify(address.replace("tls:", "tcp:"), distributed.Security()))
+            with pytest.raises(OSError):
+                asyncio.run(identify(address, stranger))
+            assert asyncio.run(identify(address, own)) == kind
+        for server in scheduler, worker:
+            port = server["services"]["dashboard"]
+            assert json.loads(get_page(port, "/sitemap.json")[1]) == {"paths": ["/sitemap.json"]}
+            assert get_page(port, "/info/main/workers.html")[0] == 404
+        secret = own.tls_worker_key.splitlines()[1]
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                assert secret not in repr((child.cmdline(), child.environ()))
+
+
+def test_a_local_cluster_does_not_start_without_cryptography(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cryptography", None)
+    status, stdout, stderr = run_cli(*CONVERT, "-o", "out", "--cluster", "local")
+    assert (status, stdout, len(stderr.splitlines())) == (3, "", 1)
+    assert "pip install cryptography" in stderr
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"), [("raise ImportError('no such plugin')", "(no such plugin)"), ("os._exit(7)", "(")]
 )
+@needs_cryptography
 def test_a_local_worker_that_cannot_start_ends_the_run_and_says_why(fault, cause):
     Path("preload.py").write_text(f"import os\n{fault}\n")
     preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([os.path.abspath("preload.py")])}
@@ -259,6 +316,7 @@ def test_a_local_worker_that_cannot_start_ends_the_run_and_says_why(fault, cause
     assert f"a worker did not start {cause}" in stderr
 
 
+@needs_cryptography
 def test_ctrl_c_ends_a_local_cluster_and_its_workers():
     process, family = start_held()
     os.killpg(process.pid, signal.SIGINT)
@@ -280,6 +338,7 @@ def test_each_local_worker_is_shown_one_gpu(monkeypatch, visible, expected):
     assert local_cluster._local_environments("auto") == [{"CUDA_VISIBLE_DEVICES": name} for name in expected]
 
 
+@needs_cryptography
 def test_what_a_local_worker_is_shown_reaches_it(monkeypatch):
     monkeypatch.setattr(local_cluster, "_local_environments", lambda _: [{"CUDA_VISIBLE_DEVICES": "7"}])
     (result,) = gpuproc.run("in/0000.ppm", Telltale(), "out", cluster="local")
@@ -287,6 +346,7 @@ def test_what_a_local_worker_is_shown_reaches_it(monkeypatch):
 
 
 @pytest.mark.parametrize("hash_seed", [None, "0"])
+@needs_cryptography
 def test_a_local_cluster_leaves_the_callers_environment_alone(hash_seed, monkeypatch):
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     if hash_seed:
@@ -301,6 +361,7 @@ def test_a_local_cluster_leaves_the_callers_environment_alone(hash_seed, monkeyp
 
 
 @pytest.mark.real_gpu
+@needs_cryptography
 def test_a_local_cluster_on_the_gpus(gpu):
     images = fill("photos", 6)
     command = "pyrdown", "photos", "--format", "ppm"

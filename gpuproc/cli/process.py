@@ -10,10 +10,7 @@ from collections.abc import Sequence
 from types import TracebackType
 from typing import NoReturn
 
-import click
-
-from gpuproc.cli import signals
-from gpuproc.cli.group import gpuproc
+from gpuproc.cli import memory_limit, signals
 from gpuproc.cli.terminal import complain, flush, flush_if_possible, writing_stdout
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, InputError, UsageError
@@ -23,10 +20,16 @@ SOME_FAILED, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 _COMPLETION_VARIABLE = "_GPUPROC_COMPLETE"
 # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, each at the most to which glibc would raise it by itself.
 _MALLOC_OPTIONS = {-1: 64 << 20, -3: 32 << 20}
+_MALLOC_MOST_ARENAS = -8
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and give its exit status."""
+    # Imported here, so that `console` can report a failure to load them.
+    import click
+
+    from gpuproc.cli.group import gpuproc
+
     try:
         if instruction := os.environ.get(_COMPLETION_VARIABLE):
             from click.shell_completion import shell_complete
@@ -74,7 +77,10 @@ def console() -> NoReturn:
             setattr(sys, name, io.StringIO())
         else:
             stream.reconfigure(errors="backslashreplace")
+    limit = machine.memory_ulimit()
     try:
+        if limit:
+            _prepare_for_limit(limit)
         signals.stop_on_signals(INTERRUPTED)
         machine.allow_forking()
         status = main()
@@ -83,6 +89,8 @@ def console() -> NoReturn:
     except Exception as error:
         status = CANNOT_RUN
         if not signals.received.is_set():
+            if limit:
+                memory_limit.abandon(error)
             sys.__excepthook__(type(error), error, error.__traceback__)
     if signals.received.is_set():  # A library may have turned the interruption into an error of its own.
         status = INTERRUPTED
@@ -91,9 +99,19 @@ def console() -> NoReturn:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    if limit and status == SOME_FAILED:
+        status = memory_limit.STATUS_1
     if "distributed" in sys.modules:
         sys.exit(status)  # Dask gives its semaphores back in exit handlers.
     os._exit(status)
+
+
+def _prepare_for_limit(limit: int) -> None:
+    """Address space that is only reserved counts against the limit too."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_MALLOC_MOST_ARENAS, min(1 + (limit >> 30), 64))  # Each reserves 64 MiB.
+    memory_limit.continue_in_child(limit, (0, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED), CANNOT_RUN)
 
 
 def _keep_freed_memory() -> None:
@@ -123,5 +141,7 @@ def _hush_cupy_destructors() -> None:
 
 def _fail(status: int, message: str) -> int:
     flush_if_possible()
+    if status == CANNOT_RUN and (limit := machine.memory_ulimit()):
+        message += f" (the cause may be that {memory_limit.advice(limit)})"
     complain(message)
     return status

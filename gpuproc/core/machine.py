@@ -45,11 +45,17 @@ def usable_memory() -> int:
     limits = [
         sum(int(words[words.index(name) + 1]) << 10 for name in ("MemTotal:", "SwapTotal:") if name in words)
     ]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    limits.append(memory_ulimit() or 0)
     for folder in _groups("memory"):
         for name in "memory.max", "memory.limit_in_bytes":
             limits += [int(word) for word in _words(folder / name) if word.isdigit()]
     return min((limit for limit in limits if limit > 0), default=1 << 62)
+
+
+def memory_ulimit() -> int | None:
+    """In bytes: the lower of `ulimit -v` and `ulimit -d`, which each process has to itself."""
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
 
 
 def spare_descriptors() -> int:

@@ -1,7 +1,5 @@
-"""Every instantiation of every kernel compiles for each generation of supported cards."""
+"""Every instantiation of every kernel compiles. `architectures.py` says for which cards that is tested."""
 
-import importlib
-import pkgutil
 import re
 import subprocess
 import sys
@@ -12,25 +10,17 @@ import pytest
 
 import gpuproc
 from gpuproc.core.errors import FatalError
-from gpuproc.cuda import compiler
+from gpuproc.cuda import compiler, kernel
 from gpuproc.cuda.diagnosis import SQUARES
 from gpuproc.cuda.gpu import Gpu
-from gpuproc.cuda.kernel import PACKAGE, Instance, Kernel
+from gpuproc.cuda.kernel import PACKAGE, Instance
 from gpuproc.cuda.lane import Lane
 from tests.cli.runner import environment
+from tests.cuda import architectures
+from tests.cuda.architectures import all_instances
 from tests.emulator import limits
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-
-
-def all_instances():
-    found = set()
-    for module in pkgutil.walk_packages(gpuproc.__path__, "gpuproc."):
-        if not module.name.endswith(("__main__", "cpu", ".cluster")):
-            for value in vars(importlib.import_module(module.name)).values():
-                if isinstance(value, Kernel):
-                    found.update(value.instances.values())
-    return sorted(found, key=lambda instance: instance.expression)
 
 
 INSTANCES = all_instances()
@@ -60,11 +50,41 @@ def test_no_array_of_arrays_counts_on_default_member_values(file):
     assert not with_defaults & set(re.findall(r"(\w+)(?:<[^;]*>)? +\w+\[[^]]+\]\[", text))
 
 
-@pytest.mark.parametrize("architecture", [75, 86, 89, 90, 120])
-@pytest.mark.parametrize("instance", INSTANCES, ids=lambda instance: instance.expression)
+@pytest.mark.parametrize(
+    ("instance", "architecture"),
+    architectures.to_compile(INSTANCES),
+    ids=lambda value: getattr(value, "expression", value),
+)
 def test_compiles(instance, architecture):
     name, cubin = limits.machine_code(instance, architecture)
     assert cubin.startswith(b"\x7fELF") and name.encode() in cubin
+
+
+def test_newer_cards_are_tested_after_a_change_or_on_request(tmp_path, monkeypatch):
+    def for_newer_cards(instances):
+        cases = architectures.to_compile(instances)
+        assert {instance for instance, card in cases if card == 75} == set(instances)
+        return {instance for instance, card in cases if card == 120}
+
+    monkeypatch.delenv("GPUPROC_TEST_ALL_ARCHITECTURES", raising=False)
+    monkeypatch.setattr(architectures, "RECORD", tmp_path / "compiled.txt")
+    monkeypatch.setattr(kernel, "PACKAGE", tmp_path)
+    monkeypatch.setattr(kernel, "sources", kernel.sources.__wrapped__)
+    for name, text in {
+        "a.cu": '#include "b.cuh"',
+        "b.cuh": '#include "c.cuh"',
+        "c.cuh": "",
+        "d.cu": "",
+    }.items():
+        (tmp_path / name).write_text(text)
+    first, second, variant = Instance("a.cu", "a"), Instance("d.cu", "d<u8>"), Instance("d.cu", "d<f32>")
+    architectures.RECORD.write_text("".join(architectures.digests([first, second]).values()))
+    assert for_newer_cards([first, second]) == set()
+    assert variant in for_newer_cards([first, second, variant])
+    (tmp_path / "c.cuh").write_text("// changed")
+    assert for_newer_cards([first, second]) == {first}
+    monkeypatch.setenv("GPUPROC_TEST_ALL_ARCHITECTURES", "1")
+    assert for_newer_cards([first, second]) == {first, second}
 
 
 def test_the_emulator_refuses_a_block_that_the_smallest_card_would(emulated_gpu):

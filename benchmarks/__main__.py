@@ -1,26 +1,20 @@
 """python -m benchmarks"""
 
-import fcntl
-import os
-import signal
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from benchmarks import batches, endings, isolated, jobs, load, memory, million, rates, score, soak, startup
-from benchmarks.bench import Bench
+from benchmarks import batches, isolated, jobs, load, masks, memory, rates, score, startup
 from benchmarks.catalogue import JOBS
-from benchmarks.files import CORES, delete
-from benchmarks.nvml import Cards
-from benchmarks.results import Results
+from benchmarks.files import CORES
+from benchmarks.runner import FOLDER, FRACTION, common_options, run_sections
 from benchmarks.sides import Side
-from benchmarks.store import Store
 
 PARTS = {
     "jobs": jobs.SECTION,
+    "masks": masks.SECTION,
     "load": load.SECTION,
     "batches": batches.SECTION,
     "startup": startup.SECTION,
@@ -31,18 +25,11 @@ PARTS = {
     "filters": isolated.FILTERS,
     "score": score.SECTION,
     "score-kernels": isolated.SCORE_KERNELS,
-    "mixed": soak.MIXED,
-    "giant": soak.GIANT,
-    "million": million.SECTION,
-    "endings": endings.SECTION,
 }
 # Each name that --only takes, with the part that it implies when none is given.
-ROWS = {name: "jobs" for job in JOBS for name in (job.group, job.name)} | {
-    name: part for part, module in isolated.MODULES.items() for name in module.CASES
-}
+ROWS = {name: "jobs" for job in JOBS for name in (job.group, job.name)} | {"masks": "masks"}
+ROWS |= {name: part for part, module in isolated.MODULES.items() for name in module.CASES}
 
-_FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
-_FRACTION = click.FloatRange(0, 1, min_open=True)
 _REPEATS_BESIDE_A_BASELINE = 3
 
 
@@ -74,12 +61,7 @@ def _baseline(_: click.Context, __: click.Parameter, checkout: Path | None) -> S
 )
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--only", multiple=True, callback=_rows, metavar="ROW,...", help="Only these rows or groups.")
-@click.option("--folder", type=_FOLDER, default="/dev/shm", help="The corpus is kept in a folder under this.")
-@click.option("--clean", is_flag=True, help="Remove the corpus at the end.")
-@click.option("--out", type=_FOLDER, help="Write results.json and results.md into this folder.")
-@click.option("--device", type=click.Choice(["cuda", "cpu"]), default="cuda", help="Where gpuproc runs.")
-@click.option("--scale", type=_FRACTION, default=1.0, help="Take this share of the files, or of the pixels.")
-@click.option("--peer-scale", type=_FRACTION, default=1.0, help="Give the peer this share of a whole job.")
+@click.option("--peer-scale", type=FRACTION, default=1.0, help="Give the peer this share of a whole job.")
 @click.option("--no-peer", is_flag=True, help="Do not time the peers.")
 @click.option(
     "--repeats",
@@ -96,69 +78,23 @@ def _baseline(_: click.Context, __: click.Parameter, checkout: Path | None) -> S
 )
 @click.option(
     "--baseline",
-    type=_FOLDER,
+    type=FOLDER,
     callback=_baseline,
-    help="Another checkout, timed in turns with this one on the large files and on start-up.",
+    help="Another checkout, timed in turns with this one in the parts `jobs` and `startup`.",
 )
 @click.option("--cores", type=click.IntRange(1, CORES), help="Run both sides on so many cores.")
 @click.option("--stats", is_flag=True, help="Print gpuproc's --stats for each row.")
-@click.option("--endings", type=click.IntRange(1), default=300, help="How many runs `endings` makes.")
-@click.option("--timeout", type=click.FloatRange(1), default=90, help="Seconds after which a run has hung.")
-def main(
-    parts: tuple[str, ...],
-    folder: Path,
-    clean: bool,
-    out: Path | None,
-    no_peer: bool,
-    stats: bool,
-    **options: Any,
-) -> None:
+@common_options
+def main(parts: tuple[str, ...], no_peer: bool, **options: Any) -> None:
     """Time gpuproc beside its peers, check its outputs, and print the tables. By default all parts run.
 
     The exit status is 1 if a run failed, or an output was wrong or larger than the peer's. A missed target
     is only marked.
     """
-    # Handled, so that the scratch files go, and so that children do not inherit a shell's "ignore".
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, signal.default_int_handler)
     options["repeats"] = options["repeats"] or (_REPEATS_BESIDE_A_BASELINE if options["baseline"] else 1)
     options["peer_scale"] = None if no_peer else options["peer_scale"]
-    store = _open_store(folder / "gpuproc-benchmarks", out)
-    try:
-        bench = Bench(store, cards=None if options["device"] == "cpu" else _open_cards(), **options)
-        results = Results(bench, out, stats)
-        click.echo(results.heading())
-        for part in dict.fromkeys(parts or [ROWS[name] for name in bench.only] or PARTS):
-            bench.folder.mkdir(parents=True)
-            click.echo(results.measure(PARTS[part]))
-            delete(bench.folder)
-    finally:
-        delete(store.root if clean else store.scratch)
-    if not clean:
-        click.echo(f"The corpus stays in {store.root} for the next run. --clean removes it.", err=True)
-    sys.exit(results.failed)
-
-
-def _open_store(root: Path, out: Path | None) -> Store:
-    try:
-        for needed in filter(None, (root, out)):
-            needed.mkdir(parents=True, exist_ok=True)
-        fcntl.flock(os.open(root, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise click.UsageError(f"another run is using {root}") from None
-    except OSError as error:
-        raise click.UsageError(f"{error.filename}: {error.strerror}") from error
-    store = Store(root)
-    delete(store.scratch)
-    return store
-
-
-def _open_cards() -> Cards | None:
-    try:
-        return Cards()
-    except OSError as error:
-        click.echo(f"GPU memory will not be measured ({error}). With no GPU, give --device cpu.", err=True)
-        return None
+    chosen = dict.fromkeys(parts or [ROWS[name] for name in options["only"]] or PARTS)
+    run_sections("Benchmarks", [PARTS[part] for part in chosen], **options)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,6 @@ class Bench:
     sides: Sequence[Side] = (Side(),)
     baseline: Side | None = None
     cores: int | None = None
-    endings: int = 300
     _references: dict[Job, Future[Run]] = field(default_factory=dict)
     _pools: dict[Job, str] = field(default_factory=dict)
 
@@ -91,12 +90,9 @@ class Bench:
             for job, folder in folders.items():
                 arguments = _arguments(job, folder, self._reference_folder(job), "cpu")
                 self._references[job] = pool.submit(self.untimed, *arguments)
-                for side in filter(None, [self.sides[0], self.baseline_of(job)]):
+                for side in filter(None, [self.sides[0], self.baseline]):
                     pool.submit(self._warm, job, folder, side)
         delete(self.folder / "warm")
-
-    def baseline_of(self, job: Job) -> Side | None:
-        return self.baseline if job.group == "large" else None
 
     def lay_out(self, job: Job, files: int) -> Inputs:
         """The job's inputs: `files` of them, or as many as fit with their outputs."""
@@ -187,7 +183,7 @@ class Bench:
         if on_gpu or side is self.baseline:
             output = self.folder / "warm" / f"{job.name}-{side is self.baseline}"
             arguments = _arguments(job, originals, output, "cuda" if on_gpu else "cpu")
-            options = ["--codec", "gpu", "--memory", "2G"] * on_gpu
+            options = ["--memory", "2G"] * on_gpu
             # The timed run reports whatever goes wrong here.
             with contextlib.suppress(RunError):
                 finish(self.start_gpuproc(*arguments, *options, side=side), self.timeout)

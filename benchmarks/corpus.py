@@ -85,6 +85,22 @@ def _write_web(stem: Path, seed: int) -> None:
     _snapshot(seed).save(f"{stem}.jpg", quality=85, progressive=seed % 3 == 0, optimize=True)
 
 
+def _write_mask(stem: Path, seed: int) -> None:
+    """For the photo of this seed: a few objects of 20 classes, outlined with 255, as in Pascal VOC.
+
+    It is grey, because OpenCV turns a palette's ids into colours.
+    """
+    random, (width, height) = np.random.default_rng([seed, 1]), _snapshot(seed).size
+    mask, angles = np.zeros((height, width), np.uint8), np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    for _ in range(random.integers(1, 6)):
+        radii = random.uniform(0.1, 0.35) * random.uniform(0.6, 1, len(angles))
+        corners = random.uniform(0.2, 0.8, 2) + radii[:, None] * np.stack([np.cos(angles), np.sin(angles)], 1)
+        outline = [(corners * (width, height)).astype(np.int32)]
+        cv2.fillPoly(mask, outline, int(random.integers(1, 21)))
+        cv2.polylines(mask, outline, True, 255, 5)
+    Image.fromarray(mask).save(f"{stem}.png")
+
+
 def _write_label(stem: Path, seed: int) -> None:
     image = Image.fromarray((_filled_disparity(1024, 2048, seed) // 4).astype(np.uint8))
     image.putpalette(np.random.default_rng(0).integers(0, 256, 768, np.uint8).tobytes())
@@ -119,6 +135,7 @@ KINDS = {
     "disp": Kind(_write_disparity),
     "pfm": Kind(_write_pfm),
     "photo": Kind(_write_photo, 1024),
+    "mask": Kind(_write_mask, 1024),
     "web": Kind(_write_web, 1024),
     "tile": Kind(partial(_write_png, height=64, width=64), 1024),
     "patch": Kind(partial(_write_png, height=224, width=224), 1024),

@@ -62,7 +62,6 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
         inspect_peer = partial(inspect, part, job.writes and peers_job.peer_has_same_pixels)
         return Contender(run, inspect_peer, contest.SECONDS_OF_A_STEADY_PEER)
 
-    baseline = gpuproc(inputs, side, False) if (side := bench.baseline_of(job)) else None
     peers, pool = {}, None
     if bench.peer_scale is not None and job.from_tar:
         peers["gpuproc on the folder"] = gpuproc(inputs, bench.sides[0])
@@ -73,6 +72,7 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
             peers[name] = script(replace(job, peer=name, peer_has_same_pixels=False), pool)
     with _as_tar(inputs, bench.folder / "inputs.tar") if job.from_tar else nullcontext(inputs) as source:
         ours = [gpuproc(source, side) for side in bench.sides]
+        baseline = gpuproc(source, bench.baseline, False) if bench.baseline else None
         is_close = job.from_tar or job.files <= _FEW_FILES
         contest.hold([*ours, baseline, *peers.values()], max(bench.repeats, 3 * is_close))
 
@@ -101,10 +101,10 @@ def _as_tar(inputs: Inputs, tar: Path) -> Iterator[Inputs]:
         tar.unlink(missing_ok=True)
 
 
-def table(rows: list[Row]) -> str:
+def speed_table(rows: list[Row]) -> str:
     baseline_header, baseline_cells = contest.baseline_columns(rows)
     peer_header = ["peer, files/s", "ratio", "target", "size / peer's"]
-    speed = tables.markdown_table(
+    return tables.markdown_table(
         ["job", "files", "seconds", "files/s", *baseline_header, *peer_header],
         (
             [
@@ -118,6 +118,9 @@ def table(rows: list[Row]) -> str:
             for row in rows
         ),
     )
+
+
+def table(rows: list[Row]) -> str:
     resources = tables.markdown_table(
         ["job", "files by codec", "checks"],
         ([row["label"], tables.codecs_cell(row), tables.check_cell(row)] for row in rows),
@@ -128,7 +131,7 @@ def table(rows: list[Row]) -> str:
     )
     if any(row["peer"] and row["peer"]["files"] != row["files"] for row in rows):
         note += " A peer on fewer files is not charged for its start-up, so those ratios are a little low."
-    return "\n\n".join([speed, resources, note])
+    return "\n\n".join([speed_table(rows), resources, note])
 
 
 def _peer_cells(row: Row) -> list[str]:

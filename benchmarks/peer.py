@@ -51,6 +51,21 @@ def resize_pillow(folder: str, output: str, name: str) -> None:
     small.crop((x, y, x + 224, y + 224)).save(f"{output}/{name}", quality=95)
 
 
+def fit_and_pad(image: Any, interpolation: int) -> Any:
+    height, width = image.shape[:2]
+    across, down = (round(512 * side / max(width, height)) for side in (width, height))
+    small = cv2.resize(image, (across, down), interpolation=interpolation)
+    left, top = (512 - across) // 2, (512 - down) // 2
+    return cv2.copyMakeBorder(small, top, 512 - down - top, left, 512 - across - left, cv2.BORDER_CONSTANT)
+
+
+def resize_with_mask(folder: str, output: str, name: str, masks: str) -> None:
+    photo, mask_name = read(folder, name), f"{os.path.splitext(name)[0]}.png"
+    smooth = cv2.INTER_AREA if max(photo.shape) > 512 else cv2.INTER_LINEAR
+    cv2.imwrite(f"{output}/images/{name}", fit_and_pad(photo, smooth))
+    cv2.imwrite(f"{output}/masks/{mask_name}", fit_and_pad(read(masks, mask_name), cv2.INTER_NEAREST_EXACT))
+
+
 def minmax(folder: str, output: str, name: str) -> None:
     cv2.minMaxLoc(read(folder, name))
 
@@ -72,7 +87,7 @@ def reproject(folder: str, output: str, name: str) -> None:
 
 
 def main() -> None:
-    works = pyrdown, resize_opencv, resize_pillow, minmax, colordisp, reproject
+    works = pyrdown, resize_opencv, resize_pillow, resize_with_mask, minmax, colordisp, reproject
     commands = {command.__name__: command for command in works}
     pools = {"processes": multiprocessing.get_context("fork").Pool, "threads": ThreadPool}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -80,12 +95,17 @@ def main() -> None:
     parser.add_argument("inputs")
     parser.add_argument("output")
     parser.add_argument("pool", choices=pools)
+    parser.add_argument("--masks", help="The folder of masks, for resize_with_mask.")
     arguments = parser.parse_args()
 
     cv2.setNumThreads(1)
     os.makedirs(arguments.output, exist_ok=True)
     names, cores = sorted(os.listdir(arguments.inputs)), len(os.sched_getaffinity(0))
     work = partial(commands[arguments.command], arguments.inputs, arguments.output)
+    if arguments.masks:
+        work = partial(work, masks=arguments.masks)
+        for member in "images", "masks":
+            os.makedirs(f"{arguments.output}/{member}", exist_ok=True)
     with pools[arguments.pool](cores) as pool:
         started = time.perf_counter()
         # Chunks large enough to hide their cost, and small enough for the cores to finish together.

@@ -17,7 +17,8 @@ from benchmarks.tables import Row, Section
 
 
 class Results:
-    def __init__(self, bench: Bench, out: Path | None, show_stats: bool) -> None:
+    def __init__(self, title: str, bench: Bench, out: Path | None, show_stats: bool) -> None:
+        self._title = title
         self._show_stats = show_stats
         self._bench = bench
         self._out = out
@@ -44,7 +45,7 @@ class Results:
 
     def heading(self) -> str:
         facts = "; ".join(f"{name} {value}" for name, value in self._setting.items() if value is not None)
-        return f"# Benchmarks\n\n{facts}\n"
+        return f"# {self._title}\n\n{facts}\n"
 
     def measure(self, section: Section) -> str:
         """The section's Markdown. Progress goes to stderr."""

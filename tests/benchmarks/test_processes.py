@@ -1,11 +1,11 @@
-"""The benchmark sees all of a run's processes, and tells each bad ending from a good one."""
+"""The benchmark sees all of a run's processes."""
 
 import os
 
 import pytest
 
-from benchmarks import endings, pss
-from benchmarks.child import REPOSITORY, Child
+from benchmarks import pss
+from benchmarks.child import Child
 from benchmarks.sides import Side
 from benchmarks.timing import RunError, finish
 
@@ -23,7 +23,6 @@ own = b"x" * (32 << 20)
 os.write(1, b".")
 time.sleep(60)
 """
-AT_WORK = "import os, signal, sys, time\n{}\nopen(sys.argv[1] + '/result', 'w')\ntime.sleep(60)"
 
 
 @pytest.mark.parametrize("measure", [pss.total, pss.upper_bound])
@@ -58,26 +57,3 @@ def test_a_limit_on_cores_holds_for_the_child_alone():
 def test_a_variant_has_variables_and_then_flags():
     side = Side.parse("A=1 B='x y' --name a=b")
     assert (side.environment, side.flags) == ((("A", "1"), ("B", "x y")), ("--name", "a=b"))
-
-
-@pytest.mark.parametrize(
-    ("ending", "setup", "faults"),
-    [
-        ("SIGTERM", "", []),
-        ("SIGKILL", "", []),
-        ("SIGTERM", "signal.signal(15, signal.SIG_IGN)", ["hangs"]),
-        ("SIGTERM", "signal.signal(15, lambda *_: os.kill(os.getpid(), signal.SIGSEGV))", ["crashes"]),
-        ("SIGTERM", "signal.signal(15, lambda *_: sys.exit(3))", ["other faults"]),
-        ("SIGKILL", "os.fork() or (os.setpgid(0, 0), time.sleep(60))", ["survivors"]),
-        (
-            "SIGINT",
-            f"signal.signal(2, eval(compile('lambda *_: 1 / 0', '{REPOSITORY}/gpuproc/x.py', 'eval')))",
-            ["tracebacks", "other faults"],
-        ),
-    ],
-)
-def test_each_fault_of_an_ending_is_counted(tmp_path, ending, setup, faults):
-    child = Child(["-c", AT_WORK.format(setup), tmp_path])
-    outcome = endings.watch(child, endings.Plan("command", ending, at_work=True), tmp_path, 60, patience=2)
-    assert outcome.faults == faults
-    assert (outcome.seconds_to_stop >= 2) == (faults == ["hangs"])

@@ -57,7 +57,7 @@ class Outcome:
     story: str = ""
 
 
-def measure(bench: Bench) -> Iterator[Row]:
+def measure(bench: Bench, count: int) -> Iterator[Row]:
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     inputs = [bench.store.copies(bench.originals(kind), bench.scaled(n), 0) for kind, n in _FILES.items()]
     run, chance = partial(_run, bench, inputs), random.Random()
@@ -70,7 +70,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield _row("finish, at first", plans, outcomes)
         cold, warm = outcomes[0], outcomes[-1]
         for index, ending in enumerate(_ENDINGS):
-            runs = len(range(index, bench.endings, len(_ENDINGS)))
+            runs = len(range(index, count, len(_ENDINGS)))
             plans = [_plan(ending, turn, chance, cold, warm) for turn in range(runs)]
             # The long ones first, so that the others fill the time beside them.
             plans.sort(key=lambda plan: not plan.cold)
@@ -98,7 +98,7 @@ def _run(bench: Bench, inputs: Sequence[Inputs], plan: Plan) -> Outcome:
         leaves = plan.ending in ("break", "abandon")
         how = (plan.ending, 1 + int(plan.share_of_results * files)) if leaves else ("finish", files)
         arguments = plan.front, bench.device, output, *how, *folders
-        child = bench.start("-m", "benchmarks.user_script", *arguments, **environment)
+        child = bench.start("-m", "stress.user_script", *arguments, **environment)
     outcome = watch(child, plan, output, bench.timeout)
     finished = child.status == 0 and plan.ending not in ("break", "abandon")
     if finished and plan.front != "load" and (written := len(names_in(output))) != files:
@@ -194,4 +194,5 @@ def table(rows: list[Row]) -> str:
     return f"{tables.markdown_table(header, map(cells, rows))}\n\n{note}"
 
 
-SECTION = Section("endings", "Endings", measure, table)
+def section(count: int) -> Section:
+    return Section("endings", "Endings", partial(measure, count=count), table)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks import checks, corpus, mixed, store, tables
+from benchmarks import checks, corpus, store, tables
 from benchmarks.bench import Bench
 from benchmarks.catalogue import TILE
 from benchmarks.files import in_parallel, listing
 from benchmarks.tables import NOT_MEASURED, Row, Section
+from stress import mixed
 
 _MIXED_FILES, _MIXED_ORIGINALS, _DAMAGED_SHARE = 20_000, 1000, 0.01
 _GIANT_HEIGHT, _GIANT_WIDTH, _THUMBNAILS_BESIDE_IT, _GIANT_BUDGET_GIB = 12_288, 16_384, 2000, 1
@@ -43,8 +44,7 @@ def measure_mixed(bench: Bench) -> Iterator[Row]:
 
     for number in 1, 2, 3:
         yield tables.attempt(f"run {number}", _run_mixed, bench, made)
-    for options in ["--codec gpu"] * bench.on_gpu + ["--cluster local"]:
-        yield tables.attempt(f"`{options}`", _run_mixed, bench, made, *options.split())
+    yield tables.attempt("`--cluster local`", _run_mixed, bench, made, "--cluster", "local")
 
 
 def _run_mixed(bench: Bench, made: _MixedCorpus, *options: str) -> Row:

@@ -1,0 +1,1 @@
+"""Stress tests: long runs with damaged files, kills and signals. They share the benchmarks' tools."""

@@ -1,0 +1,31 @@
+"""The stress test tells each bad ending from a good one."""
+
+import pytest
+
+from benchmarks.child import REPOSITORY, Child
+from stress import endings
+
+AT_WORK = "import os, signal, sys, time\n{}\nopen(sys.argv[1] + '/result', 'w')\ntime.sleep(60)"
+
+
+@pytest.mark.parametrize(
+    ("ending", "setup", "faults"),
+    [
+        ("SIGTERM", "", []),
+        ("SIGKILL", "", []),
+        ("SIGTERM", "signal.signal(15, signal.SIG_IGN)", ["hangs"]),
+        ("SIGTERM", "signal.signal(15, lambda *_: os.kill(os.getpid(), signal.SIGSEGV))", ["crashes"]),
+        ("SIGTERM", "signal.signal(15, lambda *_: sys.exit(3))", ["other faults"]),
+        ("SIGKILL", "os.fork() or (os.setpgid(0, 0), time.sleep(60))", ["survivors"]),
+        (
+            "SIGINT",
+            f"signal.signal(2, eval(compile('lambda *_: 1 / 0', '{REPOSITORY}/gpuproc/x.py', 'eval')))",
+            ["tracebacks", "other faults"],
+        ),
+    ],
+)
+def test_each_fault_of_an_ending_is_counted(tmp_path, ending, setup, faults):
+    child = Child(["-c", AT_WORK.format(setup), tmp_path])
+    outcome = endings.watch(child, endings.Plan("command", ending, at_work=True), tmp_path, 60, patience=2)
+    assert outcome.faults == faults
+    assert (outcome.seconds_to_stop >= 2) == (faults == ["hangs"])

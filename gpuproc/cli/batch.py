@@ -14,7 +14,6 @@ from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Report, json_record
 from gpuproc.cli.terminal import complain, emit
 from gpuproc.codecs import format_for
-from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.cuda import compiler
 from gpuproc.engine.chain import check_chain
@@ -22,6 +21,7 @@ from gpuproc.engine.lacking import lacking
 from gpuproc.engine.packing import Fates, open_run
 from gpuproc.engine.plan import Destination, keeps_types, plan
 from gpuproc.engine.results import Result, failure
+from gpuproc.engine.resuming import resuming
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
@@ -52,27 +52,30 @@ def run_batch(
     steps, last = [request.step for request in requests], requests[-1]
     absent = lacking(steps, all_jobs)
     total = len(jobs) + len(absent.jobs)
-    if options.dry_run:
-        _list_plan(jobs, last.step.suffixes, options)
-        for result in absent:
-            complain(f"{result.input}: {result.error}")
-        return 0
     settings = Settings(
         device=options.device,
         workers=options.workers,
         memory=options.memory,
         codec=options.codec,
         max_pixels=options.max_pixels,
-        quality=options.quality or WriteOptions().quality,
-        subsampling=options.subsampling or WriteOptions().subsampling,
+        quality=options.quality,
+        subsampling=options.subsampling,
         existing=options.existing,
         fail_fast=options.fail_fast,
         frame=options.frame,
         bands=options.bands,
         orient=not options.no_orient,
         strict=options.strict,
+        keep_metadata=options.keep_metadata,
+        keep_gps=options.keep_gps,
         keeps_types=keeps_types(steps, destination),
     )
+    resume = None if destination is None else resuming(steps, settings, destination, jobs, all_jobs)
+    if options.dry_run:
+        _list_plan(jobs, last.step.suffixes, options)
+        for result in absent:
+            complain(f"{result.input}: {result.error}")
+        return 0
     report = Report(options, last.table)
     compiler.on_compiling[:] = [partial(report.notice, COMPILING)]
     for notice in last.notice, destination and destination.notice:
@@ -84,7 +87,7 @@ def run_batch(
         if step is not before and step.notice:
             report.notice(step.notice)
     steps = settled
-    with open_run(steps, settings, jobs, options.cluster, report.notice) as engine:
+    with open_run(steps, settings, jobs, options.cluster, report.notice, resume and resume(steps)) as engine:
         if not gc.isenabled():
             gc.freeze()
             gc.enable()
@@ -153,9 +156,13 @@ def _check_output_options(last: Step, options: BatchOptions) -> None:
     if last.suffixes:
         if options.output is None:
             raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
-    elif options.existing != "fail" or any(
-        getattr(options, name) is not None
-        for name in ("output", "format", "name", "pack", "quality", "subsampling")
+    elif (
+        options.existing != "fail"
+        or options.keep_metadata
+        or any(
+            getattr(options, name) is not None
+            for name in ("output", "format", "name", "pack", "quality", "subsampling")
+        )
     ):
         command = type(last).__name__.lower()
         raise UsageError(

@@ -28,6 +28,8 @@ class BatchOptions:
     format: str | None = None
     quality: int | None = None
     subsampling: str | None = None
+    keep_metadata: bool = False
+    keep_gps: bool = False
     name: str | None = None
     pack: int | None = None
     overwrite: bool = False
@@ -100,6 +102,8 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
             help="JPEG quality (default: 95). Makes WebP, AVIF and the like lossy.",
         ),
         _option("--subsampling", type=click.Choice(SUBSAMPLINGS), help="JPEG chroma. Default: 420."),
+        _flag("--keep-metadata", help="Carry EXIF, XMP and text over, without the GPS position."),
+        _flag("--keep-gps", help="With --keep-metadata: carry the GPS position over too."),
         _option("--name", metavar="TEMPLATE", help="The outputs' name, such as '{stem}_half'."),
         _option("--pack", metavar="N", type=click.IntRange(1), help="Fill -o with tar shards of N samples."),
         _flag("--overwrite", help="Replace outputs that exist. Inputs are never replaced."),

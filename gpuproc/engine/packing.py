@@ -4,15 +4,19 @@ import contextlib
 import os
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuproc.core.errors import Cause, Error, FatalError, InputError, UsageError
+from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, Error, FatalError, InputError
+from gpuproc.core.spec import Array
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import FAILED, OK, PENDING, SKIPPED, Details, Result, Results, Stats
+from gpuproc.engine.resuming import Resumption
 from gpuproc.engine.running import Notice, open_engine
 from gpuproc.engine.settings import Settings
+from gpuproc.io.fingerprints import digest_of_numbers, fingerprint_of
 from gpuproc.io.hidden import hidden_name, remove_folder
 from gpuproc.io.jobs import Jobs
 from gpuproc.io.output_folders import are_new, prepare_output_folders
@@ -28,15 +32,24 @@ _MOST_FILES_AT_ONCE = 4096
 
 @contextlib.contextmanager
 def open_run(
-    steps: Sequence[Step], settings: Settings, jobs: Jobs, cluster: str | None, notice: Notice
+    steps: Sequence[Step],
+    settings: Settings,
+    jobs: Jobs,
+    cluster: str | None,
+    notice: Notice,
+    resumption: Resumption | None,
 ) -> Iterator["Engine | Cluster | Packer"]:
     """As `open_engine`, for jobs of any destination, whose output folders it makes ready."""
     prepare_output_folders(jobs)
     with contextlib.ExitStack() as stack:
         if not (isinstance(jobs, PackedJobs) and jobs.packs):
             settings = replace(settings, folders_are_new=are_new(jobs.output_folders()))
-            yield stack.enter_context(open_engine(steps, settings, jobs, cluster, notice))
+            engine = open_engine(steps, settings, jobs, cluster, notice)
+            with engine as opened, resumption.recording() if resumption else contextlib.nullcontext():
+                yield opened
             return
+        assert resumption is not None
+        stack.enter_context(resumption.recording())
         for message in jobs.notices():
             notice(message)
         fates = Fates(jobs, steps[-1].suffixes, settings.existing)
@@ -47,8 +60,8 @@ def open_run(
             stack.callback(remove_folder, folder)
         spooling = replace(settings, existing="overwrite", spool_folder=folder)
         wanted = jobs.take(fates.wanted)
-        engine = stack.enter_context(open_engine(steps, spooling, wanted, cluster, notice))
-        yield Packer(engine, wanted, fates, settings, folder)
+        opened = stack.enter_context(open_engine(steps, spooling, wanted, cluster, notice))
+        yield Packer(opened, wanted, fates, settings, folder, resumption)
 
 
 class Fates:
@@ -102,32 +115,34 @@ class Fates:
 
     def _skip(self, pack: Pack) -> None:
         """An archive's name does not say what it holds, so that is looked at."""
-        present, planned = _names_in(pack.path), set[str]()
+        from gpuproc.io.archive_record import names_in
+
+        present = names_in(pack.path)
         self.statuses[pack.start : pack.end] = SKIPPED
         missing = Cause(
             f"{pack.path} exists without it; remove that archive and run again to add it", "exists"
         )
         for index, job in enumerate(self.jobs.part(pack.start, pack.end), pack.start):
-            planned.update(names := job.outputs(self._suffixes))
-            if job.refusal is not None or not present.issuperset(names):
+            if job.refusal is not None or not present.issuperset(job.outputs(self._suffixes)):
                 self.fail([index], job.refusal or missing)
-        if strangers := present - planned:
-            raise UsageError(
-                f"{pack.path} holds {min(strangers)}, so it was packed from other inputs or with other"
-                " options and cannot be resumed: give --overwrite instead, or another -o"
-            )
 
 
 class Packer:
     """Stands where an Engine does. An archive's results are held back until it has its name."""
 
     def __init__(
-        self, engine: "Engine | Cluster", wanted: Jobs, fates: Fates, settings: Settings, folder: str
+        self,
+        engine: "Engine | Cluster",
+        wanted: Jobs,
+        fates: Fates,
+        settings: Settings,
+        folder: str,
+        resumption: Resumption,
     ) -> None:
         from gpuproc.io.spool import Spools
 
         self._engine, self._wanted, self._fates, self._settings = engine, wanted, fates, settings
-        self._spools = Spools(folder)
+        self._spools, self._resumption = Spools(folder), resumption
         # How many of the wanted jobs have been heard of, and the pieces of those that are not yet packed.
         self._heard = 0
         self._pieces = np.zeros((0, 3), np.int64)
@@ -167,12 +182,16 @@ class Packer:
 
     def _fill(self, pack: Pack, run: Iterator[Results]) -> Generator[Results, None, bool]:
         """Write the archive as its results come. False if the run ends first."""
-        from gpuproc.io.spool import END_OF_ARCHIVE
+        from gpuproc.io.archive_record import Record
 
         fates, samples, done = self._fates, self._fates.jobs.samples, pack.start
         with _failing_as_fatal(pack.path):
             file = GrowingFile(pack.path)
+        record = Record(self._resumption.recipe, self._resumption.listing, digest_of_numbers([]))
+        fingerprints = []
         with contextlib.closing(file):
+            with _failing_as_fatal(pack.path):
+                file.write(record.header())
             while done < pack.end:
                 end = min(done + len(self._pieces), pack.end)
                 if self._settings.fail_fast and FAILED in fates.statuses[done:end]:
@@ -184,18 +203,39 @@ class Packer:
                         return False
                     continue
                 with _failing_as_fatal(pack.path), self.stats.timing("pack"):
-                    self._copy(done, end, file)
+                    fingerprints.append(self._copy(done, end, file))
                 yield Results(Jobs((), ()), (), b"", {}, held=end - done)
                 done = end
-            packed = np.flatnonzero(fates.statuses[pack.start : pack.end] == OK) + pack.start
-            if len(packed):
-                try:
-                    with _failing_as_fatal(pack.path):
-                        file.write(END_OF_ARCHIVE)
-                        file.publish(self._settings.existing)
-                except InputError as error:
-                    fates.fail(packed.tolist(), error)
+            checksums, stamps = map(digest_of_numbers, np.concatenate(fingerprints).T)
+            self._publish(pack, file, record._replace(inputs=checksums).header(), stamps)
         return True
+
+    def _publish(self, pack: Pack, file: GrowingFile, header: bytes, stamps: str) -> None:
+        from gpuproc.io.archive_record import save_stamps
+        from gpuproc.io.spool import END_OF_ARCHIVE
+
+        fates, existing = self._fates, self._settings.existing
+        statuses = fates.statuses[pack.start : pack.end]
+        packed, failed = ((np.flatnonzero(statuses == each) + pack.start).tolist() for each in (OK, FAILED))
+        for index in failed:
+            # The file may be sound, and a resumed run adds nothing to an archive that exists.
+            if fates.details[index].error in (KILLED, NO_MEMORY):
+                culprit = fates.jobs.paths[index]
+                why = f"{pack.path} is left for a resumed run, since memory ran out at {culprit}"
+                fates.fail(packed, Cause(why, "limit"))
+                return
+        # An old archive is replaced even by an empty one, or its samples would pass for this run's.
+        if packed or (existing == "overwrite" and os.path.isfile(pack.path)):
+            try:
+                with _failing_as_fatal(pack.path):
+                    if packed:
+                        file.write(END_OF_ARCHIVE)
+                    # Python's tarfile rejects a record that no member follows.
+                    file.write_at_start(header if packed else bytes(len(header)))
+                    file.publish(existing)
+                save_stamps(pack.path, stamps)
+            except InputError as error:
+                fates.fail(packed, error)
 
     def _hear(self, run: Iterator[Results]) -> bool:
         if (results := next(run, None)) is None:
@@ -209,26 +249,15 @@ class Packer:
         self._pieces = np.concatenate([self._pieces, pieces])
         return True
 
-    def _copy(self, start: int, end: int, file: GrowingFile) -> None:
+    def _copy(self, start: int, end: int, file: GrowingFile) -> Array:
+        """Gives the checksum and the stamp of each input that is packed."""
         self._fates.leave_out_broken_samples(start, end)
         pieces, self._pieces = self._pieces[: end - start], self._pieces[end - start :]
-        self._spools.gather(pieces[self._fates.statuses[start:end] == OK], file.write)
+        is_packed = self._fates.statuses[start:end] == OK
+        self._spools.gather(pieces[is_packed], file.write)
         self._spools.release(pieces)
-
-
-def _names_in(path: str) -> set[str]:
-    from gpuproc.io.tar_index import index_tar
-
-    try:
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            index = index_tar(file.fileno(), os.fstat(file.fileno()).st_size)
-        if not index.losses:
-            return set(index.names)
-    except OSError as error:
-        raise InputError(f"{path} exists, and cannot be read: {error.strerror}", kind="io") from None
-    except InputError:
-        pass
-    raise InputError(f"{path} exists, but is not a whole tar archive; remove it and run again", kind="exists")
+        jobs = compress(self._fates.jobs.part(start, end), is_packed)
+        return np.array([fingerprint_of(job.path, job.member) for job in jobs], np.int64).reshape(-1, 2)
 
 
 @contextlib.contextmanager

@@ -71,7 +71,8 @@ class Router:
     def __init__(self, recipe: Recipe) -> None:
         self._steps, settings = recipe.steps, recipe.settings
         ids = next((step.takes_ids for step in self._steps if step.takes_ids is not None), False)
-        self._options = replace(settings.read_options, palette_ids=ids)
+        srgb = any(getattr(step, "srgb", False) for step in self._steps)
+        self._options = replace(settings.read_options, palette_ids=ids, srgb=srgb)
         self._companion_options, self._keeps_types = settings.companion_options, settings.keeps_types
         self._routes: dict[tuple[Any, ...], Route] = {}
         self._asked = [(at, step) for at, step in enumerate(self._steps) if overrides(step, *_BY_FILE)]

@@ -7,7 +7,6 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from gpuproc.codecs.base import DEFAULT_QUALITY
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.chain import as_chain
@@ -15,6 +14,7 @@ from gpuproc.engine.lacking import lacking
 from gpuproc.engine.packing import open_run
 from gpuproc.engine.plan import Destination, PathLike, Paths, keeps_types, plan
 from gpuproc.engine.results import Result, Results
+from gpuproc.engine.resuming import Resume, resuming
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
@@ -31,7 +31,7 @@ def run(
     include: str | Sequence[str] = (),
     format: str | None = None,
     name: str | None = None,
-    quality: int = DEFAULT_QUALITY,
+    quality: int | None = None,
     existing: str = "fail",
     fail_fast: bool = False,
     device: str | None = None,
@@ -41,12 +41,14 @@ def run(
     max_pixels: int = MAX_PIXELS,
     shard: tuple[int, int] | None = None,
     cluster: str | None = None,
-    subsampling: str = "420",
+    subsampling: str | None = None,
     pack: int | None = None,
     frame: int | Literal["all"] | None = None,
     bands: Sequence[int] | None = None,
     orient: bool = True,
     strict: bool = False,
+    keep_metadata: bool = False,
+    keep_gps: bool = False,
 ) -> Generator[Result, None, None]:
     """Put files, folders, archives or globs through `steps`, and yield each input's Result in input order.
 
@@ -64,7 +66,15 @@ def run(
     if not (chain := as_chain(steps)):
         raise UsageError("give one or more steps, such as [gpuproc.PyrDown()]")
     settings = Settings(device, workers, memory, codec, max_pixels, quality, existing, fail_fast, subsampling)
-    settings = replace(settings, frame=frame, bands=bands, orient=orient, strict=strict)
+    settings = replace(
+        settings,
+        frame=frame,
+        bands=bands,
+        orient=orient,
+        strict=strict,
+        keep_metadata=keep_metadata,
+        keep_gps=keep_gps,
+    )
     if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
         raise UsageError(f"shard is (I, N), such as (0, 8); got {shard!r}")
     if output is None and (format is not None or name is not None):
@@ -85,7 +95,8 @@ def run(
     )
     settings = replace(settings, keeps_types=keeps_types(chain, destination))
     own = jobs if shard is None else take_shard(jobs, *shard)
-    return results_of(own, jobs, chain, settings, cluster, lacking(chain, jobs))
+    resume = None if destination is None else resuming(chain, settings, destination, own, jobs)
+    return results_of(own, jobs, chain, settings, cluster, lacking(chain, jobs), resume)
 
 
 def results_of(
@@ -95,6 +106,7 @@ def results_of(
     settings: Settings,
     cluster: str | None,
     last: Results | None = None,
+    resume: Resume | None = None,
 ) -> Generator[Result, None, None]:
     """`all_jobs` are those of every shard. `last` follows the jobs' own results."""
     said = set()
@@ -106,7 +118,7 @@ def results_of(
 
     steps = surveyed(steps, settings, all_jobs, cluster, notice)
     with (
-        open_run(steps, settings, jobs, cluster, notice) as engine,
+        open_run(steps, settings, jobs, cluster, notice, resume and resume(steps)) as engine,
         contextlib.closing(engine.run(jobs)) as run,
     ):
         for results in run:

@@ -5,14 +5,15 @@ Its work is for each order, never for each file. Other threads reach it only thr
 
 import os
 import select
+import signal
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpuproc.core.errors import NO_MEMORY, Cause, FatalError
+from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, FatalError
 from gpuproc.engine.backlog import Backlog, Span
 from gpuproc.engine.ledger import Ledger
 from gpuproc.engine.messages import Arrival, Needs, Read, Recipe, Region, Reply, Terms, Write
@@ -34,6 +35,7 @@ _TICK_SECONDS = 0.1
 # How long a run that is stopped waits for the files in hand.
 _GRACE_SECONDS = 0.5
 _MOST_BLAMELESS_DEATHS = 3
+_RETRIES_AFTER_KILL = 2
 
 
 @dataclass(slots=True)
@@ -72,6 +74,7 @@ class Scheduler:
         self._poll = select.poll()
         self._parcels_in_lanes = self._reads = self._host_bytes = self._furthest = self._blameless_deaths = 0
         self._deadline: float | None = None
+        self._kills: Counter[int] = Counter()
         self._is_wanted = True
         self._pool.board.limit = len(jobs)
 
@@ -329,10 +332,23 @@ class Scheduler:
             indices = [index for index in indices if index != culprit]
             hang = f"no progress in {hung_for or 0:.0f} s; for slow storage, raise GPUPROC_STALL_SECONDS"
             death = f"the worker that took this file died ({ending})"
-            self._fail(culprit, Cause(hang, "io") if hung_for else Cause(death, "damaged"))
+            if hung_for:
+                self._fail(culprit, Cause(hang, "io"))
+            elif ending == signal.strsignal(signal.SIGKILL):
+                self._retry_alone(culprit)
+            else:
+                self._fail(culprit, Cause(death, "damaged"))
         else:
             self._blameless_deaths += 1
             if self._blameless_deaths > _MOST_BLAMELESS_DEATHS * self._pool.count:
                 raise FatalError(f"the workers keep dying ({ending or 'cause unknown'})")
         self._read_again(indices, isinstance(order, Read) and order.on_host)
         self._idle += self._pool.replace(hand, lambda: self._is_wanted)
+
+    def _retry_alone(self, index: int) -> None:
+        """A kill comes from outside, mostly for lack of memory, and says nothing about the file."""
+        self._kills[index] += 1
+        if self._kills[index] > _RETRIES_AFTER_KILL:
+            self._fail(index, KILLED)
+        else:
+            self._backlog.put(Span(index, index + 1, wanted=Needs(host=self._plant.host_budget)))

@@ -1,12 +1,12 @@
 """How a run is done."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Literal
 
 from gpuproc.choices import CODECS, EXISTING
-from gpuproc.codecs.base import DEFAULT_QUALITY, ReadOptions, UnstatedQuality, WriteOptions, subsampling_named
+from gpuproc.codecs.base import DEFAULT_QUALITY, ReadOptions, WriteOptions, subsampling_named
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 from gpuproc.cuda.probe import parse_device
@@ -25,15 +25,17 @@ class Settings:
     memory: int | None = None
     codec: str = "auto"
     max_pixels: int = MAX_PIXELS
-    quality: int = DEFAULT_QUALITY
+    quality: int | None = None
     existing: str = "fail"
     fail_fast: bool = False
-    subsampling: str = "420"
+    subsampling: str | None = None
     _: KW_ONLY
     frame: int | Literal["all"] | None = None
     bands: Sequence[int] | None = None
     orient: bool = True
     strict: bool = False
+    keep_metadata: bool = False
+    keep_gps: bool = False
     keeps_types: bool = False
     folders_are_new: bool = False
     spool_folder: str | None = None
@@ -41,7 +43,8 @@ class Settings:
     @property
     def read_options(self) -> ReadOptions:
         frame = None if self.frame == "all" else self.frame
-        return ReadOptions(self.max_pixels, frame, self.bands, self.orient, self.strict)  # type: ignore[arg-type]
+        options = ReadOptions(self.max_pixels, frame, self.bands, self.orient, self.strict)  # type: ignore[arg-type]
+        return replace(options, metadata=self.keep_metadata, gps=self.keep_gps)
 
     @property
     def companion_options(self) -> ReadOptions:
@@ -50,17 +53,20 @@ class Settings:
 
     @property
     def write_options(self) -> WriteOptions:
-        return WriteOptions(self.quality, self.subsampling)
+        return WriteOptions(self.quality or DEFAULT_QUALITY, self.subsampling or "420")
 
     def __post_init__(self) -> None:
         parse_device(self.device)
-        object.__setattr__(self, "subsampling", subsampling_named(self.subsampling))
+        if self.subsampling is not None:
+            object.__setattr__(self, "subsampling", subsampling_named(self.subsampling))
+        if self.keep_gps and not self.keep_metadata:
+            raise UsageError("--keep-gps needs --keep-metadata")
         for name, choices in ("existing", EXISTING), ("codec", CODECS):
             if getattr(self, name) not in choices:
                 raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")
         for name, most in ("quality", 100), ("workers", MAX_WORKERS), ("memory", None), ("max_pixels", None):
             value = getattr(self, name)
-            if (value is None and name in ("workers", "memory")) or isinstance(value, UnstatedQuality):
+            if value is None and name != "max_pixels":
                 continue
             if not (isinstance(value, Integral) and 1 <= int(value) <= (most or int(value))):
                 raise UsageError(

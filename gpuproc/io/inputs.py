@@ -1,6 +1,7 @@
 """Finding inputs: files, folders, globs and lists, each with the relative path that its output mirrors."""
 
 import os
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
@@ -107,9 +108,10 @@ def _wanted_member(globs: Sequence[str]) -> Wanted:
 
 
 def _patterns(globs: Sequence[str]) -> tuple[Callable[[str], object], Callable[[str], object] | None]:
-    """What matches a name, and what matches the end of a path."""
+    """What matches a name, and what matches the end of a path, in any letter case."""
     ends = ["*/" + glob.removeprefix("./").removeprefix("**/") for glob in globs if "/" in glob]
-    return any_of([glob for glob in globs if "/" not in glob]).match, any_of(ends).match if ends else None
+    names = [glob for glob in globs if "/" not in glob]
+    return any_of(names, re.IGNORECASE).match, any_of(ends, re.IGNORECASE).match if ends else None
 
 
 def _without_repeats(groups: list[Group], places: Places) -> list[Group]:

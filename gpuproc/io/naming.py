@@ -41,7 +41,7 @@ class Naming:
         self._is_writable = cache(partial(_is_writable_type, type_of))
         self.is_file = self._is_writable(own_extension) and not os.path.isdir(location)
         self.extension = None if format is None else "." + format.lower().removeprefix(".")
-        self._name = name
+        self.name = name
         self.is_renamed = name is not None
         is_archive = own_extension.lower() == ".tar" and not os.path.isdir(location)
         self.pack, self.is_packed = pack, is_archive or pack is not None
@@ -98,7 +98,7 @@ class Naming:
         if own is not None:
             # One extension throughout, so only the stem varies.
             ending, cut = extension or self._kept(own), -len(own)
-            lead, *tails = (self._name or "{stem}").format(stem="\0", ext=own[1:]).split("\0")
+            lead, *tails = (self.name or "{stem}").format(stem="\0", ext=own[1:]).split("\0")
             if len(tails) == 1:
                 tail = tails[0] + ending
                 if lead or tail != own:
@@ -110,8 +110,8 @@ class Naming:
     def _rename(self, name: str, extension: str | None) -> str:
         stem, dot, ending = name.rpartition(".")
         stem, own = (stem, dot + ending) if stem.strip(".") else (name, "")
-        if self._name is not None:
-            stem = self._name.format(stem=stem, ext=own[1:])
+        if self.name is not None:
+            stem = self.name.format(stem=stem, ext=own[1:])
         return stem + (extension or self._kept(own))
 
     def _kept(self, extension: str) -> str:

@@ -56,8 +56,6 @@ class PackedJobs(Jobs):
     def notices(self) -> Iterator[str]:
         if self.next_shard is None:
             return
-        if os.path.lexists(self.next_shard):
-            yield f"{self.next_shard} and any later shards are from another run, and stay as they are"
         sizes = np.bincount(self.samples)
         if sizes.max() > _MOST_USUAL_MEMBERS:
             key = sample_of(self.relatives[int(self.samples.searchsorted(sizes.argmax()))])

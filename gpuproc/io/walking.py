@@ -182,8 +182,8 @@ class Walker:
         return self._listings[place]
 
 
-def any_of(globs: Sequence[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+def any_of(globs: Sequence[str], flags: int = 0) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", flags)
 
 
 def confined(path: str) -> str:

@@ -113,6 +113,12 @@ class GrowingFile:
         assert self._descriptor is not None
         write_pieces(self._descriptor, (piece,))
 
+    def write_at_start(self, data: bytes) -> None:
+        """Replace the first bytes. Nothing is to be written after this."""
+        assert self._descriptor is not None
+        os.lseek(self._descriptor, 0, os.SEEK_SET)
+        self.write(data)
+
     def publish(self, existing: str) -> None:
         assert self._descriptor is not None
         if self._hidden is None:

@@ -160,14 +160,16 @@ def test_archives_that_exist():
     status, _, stderr = run_cli(*command)
     assert status == 1 and stderr.count("exists; give --overwrite") == 6 and contents("out") == whole
     # Other bounds would put some samples in twice, and others not at all.
+    for existing in "--skip-existing", "--overwrite":
+        status, _, stderr = run_cli(*command[:-2], "3", existing)
+        assert status == 2 and "shard-000002.tar from another run" in stderr and contents("out") == whole
+    os.remove("out/shard-000002.tar")
     status, _, stderr = run_cli(*command[:-2], "3", "--skip-existing")
-    assert status == 2 and "cannot be resumed" in stderr and contents("out") == whole
+    assert status == 2 and "--pack 2, and this run has --pack 3" in stderr
     os.chmod("out/shard-000000.tar", 0o600)
-    status, _, stderr = run_cli(*command[:-2], "3", "--overwrite")
-    assert status == 0 and "shard-000002.tar and any later shards are from another run" in stderr
+    succeed(*command[:-2], "3", "--overwrite")
     assert (
-        list(map(len, shards("out"))) == [3, 3, 2]
-        and os.stat("out/shard-000000.tar").st_mode & 0o777 == 0o600
+        list(map(len, shards("out"))) == [3, 3] and os.stat("out/shard-000000.tar").st_mode & 0o777 == 0o600
     )
     os.truncate("out/shard-000001.tar", 1000)
     assert "is not a whole tar archive" in run_cli(*command[:-2], "3", "--skip-existing")[2]

@@ -32,6 +32,11 @@ def images(tmp_path, monkeypatch):
 def misbehave(how):
     if how == "crash":
         os.kill(os.getpid(), signal.SIGSEGV)
+    elif (how == "kill once" and not os.path.exists("killed")) or (
+        how == "kill" and os.path.exists("killing")
+    ):
+        Path("killed").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
     elif how == "exit":
         os._exit(7)
     elif how == "freeze":
@@ -286,3 +291,19 @@ def test_a_refusal_to_pin_leaves_cuda_usable(gpu):
     finally:
         gpu.unpin(pages.ctypes.data)
     assert failures(gpuproc.PyrDown(), device="cuda") == {}
+
+
+def test_a_file_whose_worker_is_killed_once_is_done(device):
+    results = list(gpuproc.run("in", Faulty(how="kill once"), "out", device=device))
+    assert [result.status for result in results] == ["ok"] * FILES and os.path.exists("killed")
+
+
+def test_a_shard_is_left_to_a_resumed_run_when_a_worker_is_killed_each_time(device):
+    Path("killing").touch()
+    options = {"pack": 10, "device": device, "existing": "skip"}
+    failed = [result for result in gpuproc.run("in", Faulty(how="kill"), "out", **options) if result.error]
+    assert len(failed) == 10 and {result.error_kind for result in failed} == {"limit"}
+    assert "shard-000002.tar" not in os.listdir("out")
+    os.remove("killing")
+    statuses = [result.status for result in gpuproc.run("in", Faulty(how="kill"), "out", **options)]
+    assert statuses == ["skipped"] * 20 + ["ok"] * 10 + ["skipped"] * 10

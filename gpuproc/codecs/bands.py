@@ -6,6 +6,7 @@ from gpuproc.codecs.base import Header, ReadOptions
 from gpuproc.codecs.reading import over_limit, unsupported
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array
+from gpuproc.core.tags import array_tags
 
 CHOOSE = "choose up to 4 with --bands, such as --bands 0,1,2 (in Python, bands=)"
 
@@ -29,6 +30,10 @@ def picked_header(whole: Header, options: ReadOptions) -> Header:
         tags = tags.without_color()
     if len(bands) in (2, 4) and bands[-1] != len(colors):
         tags = tags._replace(last_channel="unspecified")
+    elif len(bands) == 2 and tags.last_channel == "unknown":
+        tags = array_tags(2)
+    if tags.bands:
+        tags = tags._replace(bands=tuple(tags.bands[band] for band in bands))
     picked_spec = replace(spec, channels=len(bands))
     return Header(
         whole.format,
@@ -38,6 +43,7 @@ def picked_header(whole: Header, options: ReadOptions) -> Header:
         frames=whole.frames,
         warnings=whole.warnings,
         whole=whole,
+        frame_index=whole.frame_index,
     )
 
 

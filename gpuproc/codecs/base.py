@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -28,6 +28,8 @@ _LOSSES = {
     "nodata": "no-data value",
     "geo": "GeoTIFF position",
     "bits": "note that the samples have fewer than 16 bits; convert --type uint16 scales them",
+    "white": "note that white is {white}; convert --type {type} scales the samples to the whole range",
+    "bands": "scale, offset, unit or name of the bands",
     "not_square": "note that the pixels are not square",
     "exif": "EXIF data",
     "xmp": "XMP data",
@@ -45,6 +47,8 @@ class ReadOptions:
     `strict` turns warnings into errors. `palette_ids` gives a palette PNG or TIFF as one channel of ids.
     `metadata` reads EXIF, XMP and text into the tags, and `gps` keeps the positions in them.
     `srgb` converts the pixels through the file's profile.
+    `mark_holes` gives every hole of a TIFF, such as those of its mask, the no-data value of the tags.
+    `frame_index` is that of an earlier header of the same file.
     """
 
     max_pixels: int = MAX_PIXELS
@@ -56,6 +60,8 @@ class ReadOptions:
     metadata: bool = False
     gps: bool = False
     srgb: bool = False
+    mark_holes: bool = True
+    frame_index: Any = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.frame is not None:
@@ -95,6 +101,7 @@ class Header(NamedTuple):
     `segments` is set for a TIFF whose strips or tiles hold those pixels in a form that the GPU takes.
     `whole` is set when bands are picked, and is the header of all the channels.
     `parsed` is for the format's own `decode`, which then need not read the header again.
+    `frame_index` tells the format where all the frames lie. A format that gives one also decodes a FileView.
     """
 
     format: "Format"
@@ -110,6 +117,7 @@ class Header(NamedTuple):
     warnings: tuple[str, ...] = ()
     whole: "Header | None" = None
     parsed: Any = None
+    frame_index: Any = None
 
 
 class Decoded(NamedTuple):
@@ -192,6 +200,9 @@ class Format(ABC):
         said = {name for name, value in zip(Tags._fields, tags, strict=True) if value is not None}
         if spec.channels in (2, 4):
             said.add(tags.last_channel)
+        if tags.bits and not self.keeps_depth(tags, spec):
+            said.remove("bits")
+            said.add("white")
         if self._loses_pixel_shape(tags):
             said.add("not_square")
         has_ids = tags.palette is not None and spec.pixel_bytes == 1 and "palette" in self.carries
@@ -199,7 +210,13 @@ class Format(ABC):
             set() if fitting_profile(tags.icc_profile, 3 if has_ids else spec.channels) else {"icc_profile"}
         )
         lost = said - (self.carries - unfit)
-        return tuple(words for name, words in _LOSSES.items() if name in lost)
+        return tuple(
+            words.format(white=tags.white, type=spec.dtype) for name, words in _LOSSES.items() if name in lost
+        )
+
+    def keeps_depth(self, tags: Tags, spec: Spec) -> bool:
+        """Whether carrying `bits` is enough to keep the white of such samples. If not, it takes "white"."""
+        return tags.maxval is None and spec.dtype.itemsize == 2
 
     def _loses_pixel_shape(self, tags: Tags) -> bool:
         """Most files state some resolution, so its loss is reported only if it distorts the picture."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuproc.codecs.bands import CHOOSE
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
-from gpuproc.codecs.reading import blame_file, chosen_frame, damaged, from_memory, over_limit, unsupported
+from gpuproc.codecs.reading import blame_file, chosen_frame, damaged, from_memory, unsupported
 from gpuproc.core.limits import MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Array, Bytes, Spec
 from gpuproc.core.tags import LastChannel, Tags
@@ -27,16 +27,24 @@ _DELIVERED = {0: _UINT32, 1: _FLOAT32, 2: _FLOAT32}
 _WRITTEN_NAMES = {1: "Y", 2: "YA", 3: "RGB", 4: "RGBA"}
 _NAMES_WITHOUT_ALPHA = {2: "UV", 4: "RGBX"}
 _ORDERS = ("RGBA", "XYZW", "YA", "UVW", "RGBX")
-_WANTED = (b"channels", b"dataWindow", b"type")
+_WANTED = (b"channels", b"dataWindow", b"type", b"chunkCount", b"pixelAspectRatio")
+_TRUNCATED = "the EXR is truncated, or its table of offsets is damaged"
 _MAX_LISTED_CHANNELS = 12
 _STANDARD_OUTPUT = threading.Lock()
 
 
 class _Part(NamedTuple):
+    """Its header lies from `start` to `end`. Its blocks are counted only in a file of several parts."""
+
     width: int
     height: int
     types: dict[str, np.dtype[Any]]
     tiled: bool
+    pixel_aspect: float | None
+    start: int
+    end: int
+    first_block: int
+    blocks: int
 
 
 class _Layout(NamedTuple):
@@ -48,13 +56,14 @@ class _Layout(NamedTuple):
 class Exr(Format):
     name = "exr"
     extensions = (".exr",)
-    carries = frozenset(("premultiplied", "unspecified"))
+    carries = frozenset(("premultiplied", "unspecified", "pixel_aspect"))
 
     def matches(self, start: bytes) -> bool:
         return start.startswith(_MAGIC)
 
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
-        parts = _parse(read).parts
+        layout = options.frame_index or _parse(read)
+        parts = layout.parts
         part = parts[chosen_frame(options, len(parts), "parts")]
         names = _band_names(part, options)
         chosen = [names[band] for band in options.bands or () if band < len(names)] or names
@@ -62,30 +71,32 @@ class Exr(Format):
             raise unsupported(
                 f"the EXR mixes integer and floating-point channels, {_listed(names)}; {CHOOSE}"
             )
-        # The library reads every part.
-        samples = sum(abs(each.width * each.height) * len(each.types) for each in parts)
-        if len(parts) > 1 and samples > 4 * options.max_pixels:
-            raise over_limit(
-                f"the EXR's parts together are over the limit of {options.max_pixels:,} pixels (--max-pixels)"
-            )
         last: LastChannel = "alpha"
         if len(names) == 2 or len(names) > 3:
             last = "premultiplied" if _letter(names[:4][-1]) == "A" else "unspecified"
         spec = Spec(part.width, part.height, len(names), part.types[chosen[0]])
-        return Header(self, spec, tags=Tags(last_channel=last), frames=len(parts))
+        tags = Tags(last_channel=last, pixel_aspect=part.pixel_aspect)
+        return Header(
+            self, spec, tags=tags, frames=len(parts), frame_index=layout if layout.multipart else None
+        )
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
-        library, layout, frame = _library(), _parse(from_memory(data)), options.frame or 0
-        _check_whole(data, layout)
+        library, layout, frame = (
+            _library(),
+            header.frame_index or _parse(from_memory(data)),
+            options.frame or 0,
+        )
+        if layout.multipart:
+            data = _part_alone(data, layout, frame)
+        else:
+            _check_whole(data, layout)
         with blame_file("EXR"):
             # Over damaged pixels the library does not raise: it prints, and leaves the part out.
             with _STANDARD_OUTPUT, redirect_stdout(_OtherThreadsOnly(sys.stdout)):  # type: ignore[type-var]
                 parts = library.File(io.BytesIO(data), separate_channels=True).parts
-            if len(parts) != len(layout.parts):
+            if not parts:
                 raise damaged("damaged EXR: its pixels fail to decompress")
-            planes = [
-                parts[frame].channels[name].pixels for name in _band_names(layout.parts[frame], options)
-            ]
+            planes = [parts[0].channels[name].pixels for name in _band_names(layout.parts[frame], options)]
             # A channel of another type than the header's is one that was not picked.
             with np.errstate(invalid="ignore"):
                 return np.stack(planes, -1, dtype=header.spec.dtype, casting="unsafe").reshape(
@@ -94,6 +105,9 @@ class Exr(Format):
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in (_FLOAT32, _FLOAT16, _UINT32)
+
+    def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
+        return super().lost(tags._replace(resolution=None), spec)
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         library, last = _library(), options.tags.last_channel
@@ -113,10 +127,14 @@ class Exr(Format):
             with np.errstate(invalid="ignore"):
                 planes |= {name: planes[name] * alpha for name in names[:-1]}
         file = io.BytesIO()
-        library.File({"compression": library.ZIP_COMPRESSION, "type": library.scanlineimage}, planes).write(
-            file
-        )
+        attributes = {"compression": library.ZIP_COMPRESSION, "type": library.scanlineimage}
+        library.File(attributes | {"pixelAspectRatio": _pixel_aspect(options.tags)}, planes).write(file)
         return [file.getbuffer()]
+
+
+def _pixel_aspect(tags: Tags) -> float:
+    aspect = tags.resolution[1] / tags.resolution[0] if tags.resolution else tags.pixel_aspect or 1.0
+    return min(max(aspect, 1e-6), 1e6)
 
 
 class _OtherThreadsOnly:
@@ -147,7 +165,7 @@ def _parse(read: ReadAt) -> _Layout:
     parts: list[_Part] = []
     offset, multipart = 8, bool(flags & _MULTIPART)
     while not parts or (multipart and read(offset, 1) != b"\0"):
-        attributes, offset = _attributes(read, offset)
+        attributes, offset = _attributes(read, start := offset)
         try:
             left, top, right, bottom = struct.unpack("<4i", attributes[b"dataWindow"])
             types = _channel_types(attributes[b"channels"])
@@ -155,7 +173,13 @@ def _parse(read: ReadAt) -> _Layout:
         except (KeyError, StopIteration, struct.error, UnicodeDecodeError):
             raise damaged("damaged EXR header: no valid channel list or data window") from None
         tiled = attributes.get(b"type") == b"tiledimage" if multipart else bool(flags & _TILED)
-        parts.append(_Part(right - left + 1, bottom - top + 1, types, tiled))
+        (aspect,) = struct.unpack("<f", attributes.get(b"pixelAspectRatio", b"")[:4].ljust(4, b"\0"))
+        aspect = aspect if 1e-6 <= aspect <= 1e6 and aspect != 1 else None
+        first = parts[-1].first_block + parts[-1].blocks if parts else 0
+        blocks = int.from_bytes(attributes.get(b"chunkCount", b"")[:4], "little")
+        parts.append(
+            _Part(right - left + 1, bottom - top + 1, types, tiled, aspect, start, offset, first, blocks)
+        )
     return _Layout(parts, multipart, offset + multipart)
 
 
@@ -167,10 +191,33 @@ def _check_whole(data: Bytes, layout: _Layout) -> None:
     while position < first:
         offset = int.from_bytes(read(position, 8), "little")
         position, first, last = position + 8, min(first, offset), max(last, offset)
-    number = int.from_bytes(read(last, 4), "little") % len(layout.parts)
-    size_at = last + 4 * layout.multipart + (16 if layout.parts[number].tiled else 4)
-    if first != position or size_at + 4 + int.from_bytes(read(size_at, 4), "little") > len(data):
-        raise damaged("the EXR is truncated, or its table of offsets is damaged")
+    if first != position or _block_end(read, last, layout.parts[0]) > len(data):
+        raise damaged(_TRUNCATED)
+
+
+def _block_end(read: ReadAt, start: int, part: _Part) -> int:
+    size_at = start + (16 if part.tiled else 4)
+    return size_at + 4 + int.from_bytes(read(size_at, 4), "little")
+
+
+def _part_alone(data: Bytes, layout: _Layout, frame: int) -> bytes:
+    """A file of that one part, since the library decodes every part of a file."""
+    read, part = from_memory(data), layout.parts[frame]
+    table = read(layout.table_offset + 8 * part.first_block, 8 * min(part.blocks, len(data)))
+    if not 0 < 8 * part.blocks == len(table):
+        raise damaged(_TRUNCATED)
+    flags = int.from_bytes(read(4, 4), "little") & ~_MULTIPART | _TILED * part.tiled
+    head = _MAGIC + flags.to_bytes(4, "little") + read(part.start, part.end - part.start)
+    blocks, offsets, size = [], [], len(head) + len(table)
+    for (offset,) in struct.iter_unpack("<Q", table):
+        # A block begins with the number of its part, which a file of one part leaves out.
+        end = _block_end(read, offset + 4, part)
+        if end > len(data) or size > len(data) or read(offset, 4) != frame.to_bytes(4, "little"):
+            raise damaged(_TRUNCATED)
+        offsets.append(size)
+        blocks.append(read(offset + 4, end - offset - 4))
+        size += len(blocks[-1])
+    return b"".join([head, struct.pack(f"<{len(offsets)}Q", *offsets), *blocks])
 
 
 def _attributes(read: ReadAt, offset: int) -> tuple[dict[bytes, bytes], int]:

@@ -13,7 +13,7 @@ from gpuproc.codecs.reading import from_memory, over_limit
 from gpuproc.core.errors import InputError, InputWarning, UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Array, Bytes, Spec
-from gpuproc.core.tags import ARRAY_TAGS
+from gpuproc.core.tags import array_tags
 
 
 def imread(
@@ -36,7 +36,7 @@ def imread(
 
     >>> disparity = gpuproc.imread("disp0.pfm")
     """
-    options = ReadOptions(max_pixels, frame, bands, orient, strict)  # type: ignore[arg-type]
+    options = ReadOptions(max_pixels, frame, bands, orient, strict, mark_holes=False)  # type: ignore[arg-type]
     name = os.fspath(path) if isinstance(path, str | os.PathLike) else getattr(path, "name", None)
     named = isinstance(name, str)
     try:
@@ -89,7 +89,7 @@ def imwrite(
     if not isinstance(quality, int | np.integer) or not 1 <= quality <= 100:
         raise UsageError(f"quality must be a whole number from 1 to 100; got {quality!r}")
     options = WriteOptions(
-        quality if isinstance(quality, int) else int(quality), subsampling_named(subsampling), ARRAY_TAGS
+        quality if isinstance(quality, int) else int(quality), subsampling_named(subsampling)
     )
     try:
         if isinstance(image, np.ndarray) and image.dtype.names:
@@ -99,6 +99,7 @@ def imwrite(
             image = to_host(image)
             spec = Spec.of(image)
         codecs.check_holds(format, spec)
+        options = options._replace(tags=array_tags(spec.channels))
         write_files([(os.fspath(path), format.encoded(image, options))], "overwrite")
     except InputError as error:
         raise error.about(os.fspath(path)) from None

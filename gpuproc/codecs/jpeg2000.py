@@ -1,5 +1,6 @@
 """JPEG 2000, in a JP2 file or as a bare codestream. The header is read here, the pixels by OpenJPEG."""
 
+import math
 import struct
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
 from gpuproc.codecs.boxes import box, boxes, find, require
-from gpuproc.codecs.color import fitting_profile, for_straight_alpha, stored_bits, within_depth
+from gpuproc.codecs.color import fitting_profile, for_straight_alpha
 from gpuproc.codecs.reading import blame_file, damaged, from_memory, unsupported
 from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
 from gpuproc.core.tags import LastChannel, Tags
@@ -19,6 +20,9 @@ _CMYK = b"\1\0\0\0\0\0\x0c"
 _MAX_TILES = 65535
 _TYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2")))
 _MEANINGS: dict[int, LastChannel] = {1: "alpha", 2: "premultiplied"}
+_IN_BOXES = ("icc_profile", "resolution", "unspecified")
+# Grid points per metre: two fractions, down and across, and a power of ten for each.
+_RESOLUTION = struct.Struct(">4H2b")
 
 
 class Jpeg2000(Format):
@@ -27,7 +31,7 @@ class Jpeg2000(Format):
 
     def __init__(self, *extensions: str) -> None:
         self.extensions, self._boxed = extensions, ".jp2" in extensions
-        self.carries = frozenset(("bits", "premultiplied", *(["icc_profile"] if self._boxed else [])))
+        self.carries = frozenset(("bits", "premultiplied", *(_IN_BOXES if self._boxed else ())))
 
     def matches(self, start: bytes) -> bool:
         return start.startswith(_JP2 if self._boxed else _CODESTREAM)
@@ -48,14 +52,16 @@ class Jpeg2000(Format):
             )
         bits, channels = (depths[0] & 0x7F) + 1, len(depths)
         dtype = np.dtype(f"{'ui'[depths[0] >> 7]}{1 if bits <= 8 else 2 if bits <= 16 else 4}")
-        # Most writers leave out what the channels are, and mean alpha.
+        # Many writers leave out what the channels are, and mean alpha by a fourth.
         kinds = found.get(b"cdef", b"")[5::6]
-        last = _MEANINGS.get(kinds[-1], "unspecified") if kinds and channels in (2, 4) else "alpha"
+        last: LastChannel = "unspecified" if channels == 2 else "alpha"
+        if kinds and channels in (2, 4):
+            last = _MEANINGS.get(kinds[-1], "unspecified")
         tags = Tags(
             fitting_profile(color[3:], channels),
             last_channel="unspecified" if channels > 4 else last,
-            bits=bits if 8 < bits < 16 and dtype.kind == "u" else None,
-        )
+            resolution=_resolution(found.get(b"res ", b"")),
+        ).with_white(2**bits - 1, dtype)
         return Header(self, Spec(width, height, channels, dtype), tags=tags)
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
@@ -67,11 +73,15 @@ class Jpeg2000(Format):
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in _TYPES
 
+    def keeps_depth(self, tags: Tags, spec: Spec) -> bool:
+        return tags.maxval is None
+
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         from imagecodecs import JPEG2K, jpeg2k_encode
 
+        white = options.tags.white
         image, channels = (
-            for_straight_alpha(within_depth(image, options.tags), options.tags),
+            for_straight_alpha(np.minimum(image, white) if white else image, options.tags),
             Spec.of(image).channels,
         )
         lossless = options.lossless or options.quality == 100
@@ -82,12 +92,12 @@ class Jpeg2000(Format):
             codecformat="jp2" if self._boxed else "j2k",
             colorspace=JPEG2K.CLRSPC.SRGB if channels >= 3 else JPEG2K.CLRSPC.GRAY,
             planar=False,
-            bitspersample=stored_bits(image, options.tags, 16, _LABEL),
+            bitspersample=options.tags.bits or 8 * image.itemsize,
             reversible=lossless,
             numthreads=1,
         )
-        profile = fitting_profile(options.tags.icc_profile, channels)
-        return _with_profile(file, profile) if profile and self._boxed else [file]
+        more = _header_boxes(options.tags, channels) if self._boxed else {}
+        return _with_boxes(file, more) if more else [file]
 
 
 def _size(read: ReadAt, start: int) -> tuple[int, int, bytes]:
@@ -104,11 +114,44 @@ def _size(read: ReadAt, start: int) -> tuple[int, int, bytes]:
     return right - left, bottom - top, channels[::3]
 
 
-def _with_profile(file: Bytes, profile: bytes) -> list[Bytes]:
+def _resolution(inside: bytes) -> tuple[float, float] | None:
+    """The resolution for display, or else that of the capture."""
+    read = from_memory(inside)
+    found = find(read, 0, len(inside), b"resd") or find(read, 0, len(inside), b"resc")
+    if found is None or found.end - found.start != _RESOLUTION.size:
+        return None
+    a, b, c, d, down, across = _RESOLUTION.unpack(found.body(read))
+    return (c / d * 10.0**across, a / b * 10.0**down) if a and b and c and d else None
+
+
+def _header_boxes(tags: Tags, channels: int) -> dict[bytes, bytes]:
+    """The contents of those that the library does not write as the tags say."""
+    contents = {}
+    if profile := fitting_profile(tags.icc_profile, channels):
+        contents[b"colr"] = b"\2\0\0" + profile
+    if channels in (2, 4):
+        # Each channel has its number, its kind, and the colour that it belongs to.
+        last = (0xFFFF, 0xFFFF) if tags.last_channel == "unspecified" else (1, 0)
+        kinds = [*((each, 0, each + 1) for each in range(channels - 1)), (channels - 1, *last)]
+        contents[b"cdef"] = channels.to_bytes(2) + np.array(kinds, ">u2").tobytes()
+    if tags.resolution and all(1e-99 < each < 1e99 for each in tags.resolution):
+        (c, d, across), (a, b, down) = map(_scientific, tags.resolution)
+        body = _RESOLUTION.pack(a, b, c, d, down, across)
+        contents[b"res "] = box(b"resc", body) + box(b"resd", body)
+    return contents
+
+
+def _scientific(value: float) -> tuple[int, int, int]:
+    """A numerator, a denominator and a power of ten."""
+    from fractions import Fraction
+
+    power = math.ceil(math.log10(value))
+    return *Fraction(value / 10.0**power).limit_denominator(0xFFFF).as_integer_ratio(), power
+
+
+def _with_boxes(file: Bytes, more: dict[bytes, bytes]) -> list[Bytes]:
     read, view = from_memory(file), memoryview(file)
     head = require(read, 0, len(file), _LABEL, b"jp2h")
-    inside = (
-        box(each.kind, b"\2\0\0" + profile if each.kind == b"colr" else each.body(read))
-        for each in boxes(read, head.start, head.end)
-    )
-    return [view[: head.start - head.head], box(b"jp2h", b"".join(inside)), view[head.end :]]
+    contents = {each.kind: each.body(read) for each in boxes(read, head.start, head.end)} | more
+    inside = b"".join(box(kind, body) for kind, body in contents.items())
+    return [view[: head.start - head.head], box(b"jp2h", inside), view[head.end :]]

@@ -10,7 +10,7 @@ from gpuproc.codecs.base import Header, RawLayout, ReadAt, ReadOptions, Warn
 from gpuproc.codecs.raw import RawFormat, payload
 from gpuproc.codecs.reading import damaged, from_memory, unsupported
 from gpuproc.core.spec import Array, Bytes, Spec, round_up
-from gpuproc.core.tags import ARRAY_TAGS
+from gpuproc.core.tags import Tags, array_tags
 
 _MAGIC = b"\x93NUMPY"
 _MAX_TEXT_BYTES = 65535
@@ -57,12 +57,12 @@ class Npy(RawFormat):
         if code == b"f2":
             spec = replace(spec, dtype=np.dtype(np.float32))
         raw = None if fortran_order or code in (b"b1", b"f2") else layout
-        return Header(self, spec, 1, ARRAY_TAGS, raw, warnings=warnings), following
+        return Header(self, spec, 1, array_tags(spec.channels), raw, warnings=warnings), following
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         if header.raw is not None:
             return super().decode(data, header, options, warn)
-        data = memoryview(data)[self.locate(from_memory(data), len(data), options)[1] :]
+        data = self.own_bytes(data, header, options)
         spec, layout, fortran_order, code = _parse(from_memory(data))
         stored = spec.dtype.newbyteorder(">" if layout.big_endian else "<")
         values = payload(data, layout.offset, spec.nbytes).view(stored)
@@ -75,6 +75,10 @@ class Npy(RawFormat):
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in NUMERIC_TYPES
+
+    def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
+        is_implied = tags.last_channel == array_tags(spec.channels).last_channel
+        return super().lost(tags._replace(last_channel="alpha") if is_implied else tags, spec)
 
     def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout]:
         text = f"{{'descr': '{spec.dtype.str}', 'fortran_order': False, 'shape': {spec.shape}, }}"

@@ -1,16 +1,17 @@
 """PBM, PGM and PPM, binary and ASCII. Values are delivered as stored, whatever the maxval."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuproc.codecs.base import Header, RawLayout, ReadAt, ReadOptions, Warn
-from gpuproc.codecs.raw import RawFormat, find_payload, payload
+from gpuproc.codecs.base import Header, RawLayout, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.raw import RawFormat, bytes_of, find_payload, payload
 from gpuproc.codecs.reading import BLOCK, damaged, from_memory, unsupported
 from gpuproc.core.limits import MAX_HEADER_BYTES
 from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
-from gpuproc.core.tags import NO_TAGS, Tags
+from gpuproc.core.tags import NO_TAGS
 
 _NUMBER = rb"(?:\s++|#[^\r\n]*+)++(\d{1,18}+)"
 _HEADER = re.compile(rb"P(?:([14])|([2356]))%s%s(?(2)%s)(?:#[^\r\n]*+)?\s" % (_NUMBER, _NUMBER, _NUMBER))
@@ -27,6 +28,7 @@ class _Fields(NamedTuple):
 
 class Pnm(RawFormat):
     name = "pnm"
+    carries = frozenset(("bits", "white"))
 
     def __init__(self, extension: str, channels: tuple[int, ...]) -> None:
         self.extensions = (extension,)
@@ -37,8 +39,7 @@ class Pnm(RawFormat):
 
     def read_one(self, read: ReadAt, size: int, options: ReadOptions) -> tuple[Header, int]:
         kind, spec, maxval, end = _parse(read(0, BLOCK), read if size > BLOCK else None)
-        is_narrow = 255 < maxval < 65535 and not maxval & (maxval + 1)
-        tags = Tags(bits=maxval.bit_length()) if is_narrow else NO_TAGS
+        tags = NO_TAGS if kind in (1, 4) else NO_TAGS.with_white(maxval, spec.dtype)
         if kind < 4:
             return Header(self, spec, tags=tags), 0
         offset, following, warnings = find_payload(read, size, end, _packed(spec) if kind == 4 else spec)
@@ -48,7 +49,7 @@ class Pnm(RawFormat):
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         if header.raw is not None:
             return super().decode(data, header, options, warn)
-        content = bytes(data[self.locate(from_memory(data), len(data), options)[1] :])
+        content = bytes(self.own_bytes(data, header, options))
         kind, spec, maxval, end = _parse(content, None)
         if kind == 4:
             offset = find_payload(from_memory(content), len(content), end, _packed(spec)).offset
@@ -63,11 +64,21 @@ class Pnm(RawFormat):
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in (_UINT8, _UINT16) and spec.channels in self._channels
 
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        if not (white := options.tags.white):
+            return super().encode(image, options)
+        # A sharp filter overshoots white, and no sample may be above the maxval.
+        samples = np.minimum(image, white).astype(">u2" if white > 255 else "u1")
+        return [_prefix(Spec.of(image), white), bytes_of(samples)]
+
     def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout]:
         wide = spec.dtype == _UINT16
-        kind = 6 if spec.channels == 3 else 5
-        prefix = b"P%d\n%d %d\n%d\n" % (kind, spec.width, spec.height, 65535 if wide else 255)
+        prefix = _prefix(spec, 65535 if wide else 255)
         return prefix, RawLayout(len(prefix), big_endian=wide)
+
+
+def _prefix(spec: Spec, maxval: int) -> bytes:
+    return b"P%d\n%d %d\n%d\n" % (6 if spec.channels == 3 else 5, spec.width, spec.height, maxval)
 
 
 def _parse(start: bytes, read_more: ReadAt | None) -> _Fields:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuproc.codecs.base import Format, Header, RawLayout, ReadAt, ReadOptions, Warn, WriteOptions
-from gpuproc.codecs.reading import chosen_frame, damaged, over_limit, shifted
+from gpuproc.codecs.reading import chosen_frame, damaged, over_limit, part_of, shifted
 from gpuproc.core.limits import MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Array, Bytes, Spec
 
@@ -28,23 +28,31 @@ class RawFormat(Format):
         """The header of the image that comes first, and where the next one starts, or 0."""
 
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
-        return self.locate(read, file_size, options)[0]
-
-    def locate(self, read: ReadAt, file_size: int, options: ReadOptions) -> tuple[Header, int]:
-        """The chosen image's header, and where that starts."""
-        header, step = self.read_one(read, file_size, options)
-        if not step:
-            return header, 0
-        found = [(header, start := 0)]
-        while step:
-            if len(found) == MAX_HEADER_SEGMENTS:
-                raise over_limit(f"the file has over {MAX_HEADER_SEGMENTS:,} images")
-            start += step
-            header, step = self.read_one(shifted(read, start), file_size - start, options)
-            found.append((header, start))
-        header, start = found[chosen_frame(options, len(found), "images, one after another")]
+        starts = options.frame_index
+        if starts is None:
+            header, step = self.read_one(read, file_size, options)
+            if not step:
+                return header
+            starts = self._starts(read, file_size, options, step)
+        start = starts[chosen_frame(options, len(starts), "images, one after another")]
+        header, _ = self.read_one(shifted(read, start), file_size - start, options)
         raw = header.raw and replace(header.raw, offset=start + header.raw.offset)
-        return header._replace(raw=raw, frames=len(found)), start
+        return header._replace(raw=raw, frames=len(starts), frame_index=starts)
+
+    def _starts(self, read: ReadAt, file_size: int, options: ReadOptions, step: int) -> list[int]:
+        starts = [0]
+        while step:
+            if len(starts) == MAX_HEADER_SEGMENTS:
+                raise over_limit(f"the file has over {MAX_HEADER_SEGMENTS:,} images")
+            starts.append(start := starts[-1] + step)
+            _, step = self.read_one(shifted(read, start), file_size - start, options)
+        return starts
+
+    def own_bytes(self, data: Bytes, header: Header, options: ReadOptions) -> Bytes:
+        """The chosen image, from its header to the next one's."""
+        frame = options.frame or 0
+        start, end, *_ = *(header.frame_index or [0])[frame : frame + 2], len(data)
+        return part_of(data, start, end - start)
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         spec, layout = header.spec, header.raw
@@ -66,7 +74,7 @@ def bytes_of(array: Array) -> memoryview:
 def payload(data: Bytes, offset: int, size: int) -> Array:
     if len(data) < offset + size:
         raise damaged(f"the file is truncated: {offset + size - len(data):,} bytes of pixels are missing")
-    return np.frombuffer(data, np.uint8, size, offset)
+    return np.frombuffer(part_of(data, offset, size), np.uint8)
 
 
 class Payload(NamedTuple):

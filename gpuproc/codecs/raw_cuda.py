@@ -54,7 +54,13 @@ class RawEncoder(Encoder):
     def frame(
         self, payload: memoryview, spec: Spec, format: Format, options: WriteOptions
     ) -> Sequence[Bytes]:
-        return _prefix(format, spec)[0], payload
+        prefix, layout = _prefix(format, spec)
+        if options.tags.white and "white" in format.carries:
+            stored = spec.dtype.newbyteorder(">" if layout.big_endian else "<")
+            return format.encoded(
+                np.frombuffer(payload, stored).reshape(spec.shape).astype(spec.dtype), options
+            )
+        return prefix, payload
 
 
 def _prefix(format: Format, spec: Spec) -> tuple[bytes, RawLayout]:

@@ -62,7 +62,25 @@ def buffered(read: ReadAt, block: bytes) -> ReadAt:
     return read_buffered
 
 
-def from_memory(data: Bytes) -> ReadAt:
+class FileView:
+    """Stands for a file's bytes where one frame of many is decoded. Only the parts asked for are read."""
+
+    def __init__(self, read: ReadAt, size: int) -> None:
+        self.read, self._size = read, size
+
+    def __len__(self) -> int:
+        return self._size
+
+
+def part_of(data: Bytes | FileView, offset: int, size: int) -> memoryview:
+    if isinstance(data, FileView):
+        return memoryview(data.read(offset, size))
+    return memoryview(data)[offset : offset + size]
+
+
+def from_memory(data: Bytes | FileView) -> ReadAt:
+    if isinstance(data, FileView):
+        return buffered(data.read, data.read(0, BLOCK))
     view = memoryview(data)
     return lambda offset, size: bytes(view[offset : offset + size])
 

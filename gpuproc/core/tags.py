@@ -1,11 +1,11 @@
 """What a file says about its pixels beyond their values: how to show them, and where on earth they lie."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-# Of an image of 2 or 4 channels. "unknown" is a bare array's: it counts as alpha, and is stored as it comes.
+# Of an image of 2 or 4 channels. "unknown" is a bare array's fourth: it is stored as alpha, as it comes.
 LastChannel = Literal["alpha", "premultiplied", "unspecified", "unknown"]
 # (xx, xy, x0), (yx, yy, y0): `x_in = xx x_out + xy y_out + x0`, with pixel centres at whole numbers.
 Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
@@ -25,8 +25,21 @@ class Palette:
             raise ValueError("a palette has 1 to 256 colours of three bytes, and at most an alpha for each")
 
 
+class Band(NamedTuple):
+    """A stored value of this channel stands for `scale * value + offset`, in `unit`."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    unit: str = ""
+    name: str = ""
+
+    def rescaled(self, gain: float, shift: float) -> "Band":
+        """For values that have become `gain * value + shift`."""
+        return self._replace(scale=self.scale / gain, offset=self.offset - self.scale * shift / gain)
+
+
 class Geo(NamedTuple):
-    """GeoTIFF's six tags as they are stored. One that the file lacks is empty."""
+    """GeoTIFF's six tags and a satellite's 92 RPC numbers, as stored. What the file lacks is empty."""
 
     scale: tuple[float, ...] = ()
     tiepoints: tuple[float, ...] = ()
@@ -34,6 +47,7 @@ class Geo(NamedTuple):
     keys: tuple[int, ...] = ()
     doubles: tuple[float, ...] = ()
     text: bytes = b""
+    rpc: tuple[float, ...] = ()
 
     @property
     def pixel_is_point(self) -> bool:
@@ -46,6 +60,9 @@ class Geo(NamedTuple):
         return self.mapped(((ax, 0, bx), (0, ay, by)))
 
     def mapped(self, affine: Affine) -> "Geo":
+        return self._grid_mapped(affine)._replace(rpc=self.rpc and _rpc_mapped(self.rpc, affine))
+
+    def _grid_mapped(self, affine: Affine) -> "Geo":
         raster = np.eye(4)
         raster[:2, [0, 1, 3]] = affine
         if not self.pixel_is_point:
@@ -73,11 +90,28 @@ class Geo(NamedTuple):
         )
 
 
+def _rpc_mapped(rpc: tuple[float, ...], affine: Affine) -> tuple[float, ...]:
+    """A row or column is `offset + scale * numerator / denominator`, with pixel centres at whole numbers."""
+    (xx, xy, x0), (yx, yy, y0) = affine
+
+    def axis(at: int, polynomials: int, step: float, start: float) -> tuple[float, ...]:
+        numerator = [each if step > 0 else -each for each in rpc[polynomials : polynomials + 20]]
+        denominator = rpc[polynomials + 20 : polynomials + 40]
+        return (rpc[at] - start) / step, rpc[at + 5] / abs(step), *numerator, *denominator
+
+    row, column = axis(2, 12, yx + yy, y0), axis(3, 52, xx + xy, x0)
+    if not xx:
+        row, column = column, row
+    return *rpc[:2], row[0], column[0], *rpc[4:7], row[1], column[1], *rpc[9:12], *row[2:], *column[2:]
+
+
 class Tags(NamedTuple):
     """Carried from a file to its outputs. Equal tags hash alike.
 
     `cicp`, `gamma` and `chromaticities` are the contents of PNG's cICP, gAMA and cHRM.
-    With a `palette`, one channel of uint8 holds ids. `bits` is the depth of uint16 samples, if under 16.
+    With a `palette`, one channel of uint8 holds ids. `bits` is the depth of unsigned samples that do not fill
+    their type. Where their `white` is not the greatest number of that depth, it is the `maxval`.
+    `bands` has an entry for each channel.
     `resolution` is in pixels per metre, across and down. `pixel_aspect` is a pixel's width over its height,
     for a file that gives only that ratio; it is None for square pixels.
     `exif` is a TIFF-structured block without the "Exif" prefix, and `text` has pairs of a key and its text.
@@ -97,6 +131,18 @@ class Tags(NamedTuple):
     exif: bytes | None = None
     xmp: bytes | None = None
     text: tuple[tuple[str, str], ...] | None = None
+    maxval: int | None = None
+    bands: tuple[Band, ...] | None = None
+
+    @property
+    def white(self) -> int | None:
+        """The value of white, if it is below the greatest value of the type."""
+        return self.bits and (self.maxval or 2**self.bits - 1)
+
+    def with_white(self, white: int, dtype: np.dtype[Any]) -> "Tags":
+        if dtype.kind != "u" or not 0 < white < 256**dtype.itemsize - 1:
+            return self
+        return self._replace(bits=white.bit_length(), maxval=white if white & (white + 1) else None)
 
     @property
     def has_geometry(self) -> bool:
@@ -128,7 +174,13 @@ class Tags(NamedTuple):
     def of_values(self) -> "Tags":
         """Only what bears on how the pixels are worked on, which many files have in common."""
         palette = self.palette and _ANY_PALETTE
-        return Tags(None, None, None, None, palette, self.nodata, None, self.last_channel, self.bits)
+        return Tags(
+            palette=palette,
+            nodata=self.nodata,
+            last_channel=self.last_channel,
+            bits=self.bits,
+            maxval=self.maxval,
+        )
 
     def without_color(self) -> "Tags":
         """For values that are no longer the colours that the file described."""
@@ -138,3 +190,9 @@ class Tags(NamedTuple):
 _ANY_PALETTE = Palette(bytes(3))
 NO_TAGS = Tags()
 ARRAY_TAGS = Tags(last_channel="unknown")
+_TWO_BAND_TAGS = Tags(last_channel="unspecified")
+
+
+def array_tags(channels: int) -> Tags:
+    """Of a bare array. Two channels are more often a vector, such as optical flow, than grey with alpha."""
+    return _TWO_BAND_TAGS if channels == 2 else ARRAY_TAGS

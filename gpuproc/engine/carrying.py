@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpuproc.codecs.base import Format
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.base import PixelMap, Step, overrides
+from gpuproc.ops.base import PixelMap, Step, overrides, varies
 
 
 class Carried(NamedTuple):
@@ -22,10 +22,12 @@ def carry(
     """Each step comes with its input and its outputs."""
     each = [given]
     for step, source, made in steps:
-        tags = _with_descriptions(step.tags_after(each[0], source), each[0])
+        tags = _tags_after(step, each[0], source)
         if not tags.has_geometry:
             each = [tags] * len(made)
-        elif overrides(step, "maps") or all(_same_sides(source, spec) for spec in made):
+        elif not varies(step) and (
+            overrides(step, "maps") or all(_same_sides(source, spec) for spec in made)
+        ):
             each = [tags if moves == PixelMap() else tags.moved(*moves) for moves in step.maps(source)]
         else:
             each = [tags.without_geometry()] * len(made)
@@ -38,10 +40,17 @@ def carry(
     return Carried(tuple(each), tuple(losses))
 
 
-def _with_descriptions(tags: Tags, before: Tags) -> Tags:
-    """The physical size and the metadata stay true whatever a step does to the values."""
+def _tags_after(step: Step, before: Tags, source: Spec) -> Tags:
+    tags = step.tags_after(before, source)
+    if tags.bits and step.takes_ids and step.padding(source):
+        # An id has no white, and a writer must not clamp the border's to it.
+        tags = tags._replace(bits=None)
     if tags is before:
         return tags
+    if tags.bands is before.bands and not overrides(step, "maps", "for_position"):
+        # The step does more than move pixels, and has not said what becomes of the scale.
+        tags = tags._replace(bands=None)
+    # The physical size and the metadata stay true whatever a step does to the values.
     return tags._replace(
         resolution=before.resolution,
         pixel_aspect=before.pixel_aspect,

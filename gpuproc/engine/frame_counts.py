@@ -9,7 +9,7 @@ from gpuproc.core.limits import MAX_FRAMES, MAX_SIDE
 from gpuproc.io.jobs import Job, Jobs
 
 # Nothing is decoded, so a first frame of any size and any number of bands will do.
-_COUNTING = ReadOptions(MAX_SIDE**2, frame=0, bands=(0,))
+_COUNTING = ReadOptions(MAX_SIDE**2, frame=0, bands=(0,), mark_holes=False)
 # Enough to hide the waits of a network's storage.
 _THREADS = 8
 

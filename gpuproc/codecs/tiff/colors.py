@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.codecs.base import ReadOptions
-from gpuproc.codecs.color import inverted_cmyk_to_rgb, unpremultiplied
+from gpuproc.codecs.base import ReadAt, ReadOptions
+from gpuproc.codecs.color import cmyk_to_rgb, unpremultiplied
 from gpuproc.codecs.npy import NUMERIC_TYPES
 from gpuproc.codecs.orientation import ORIENTATION_TAG, upright
 from gpuproc.codecs.reading import damaged, unsupported
-from gpuproc.core.spec import Array, Bytes, ceil_div
+from gpuproc.core.spec import Array, ceil_div
 from gpuproc.core.tags import LastChannel
 
 WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, CMYK, YCBCR, CIELAB, ICCLAB = 0, 1, 2, 3, 5, 6, 8, 9
 _OLD_JPEG, _JPEG = 6, 7
 _PHOTOMETRIC_TAG = 262
+# DNG's tag. MaxSampleValue will not do, since it is often just the brightest pixel.
+WHITE_LEVEL_TAG = 50717
+_STRETCHED_BITS = (1, 2, 4)
 _MEANINGS: dict[int, LastChannel] = {0: "unspecified", 1: "premultiplied"}
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 
@@ -34,13 +37,43 @@ def stored_alpha(page: Any) -> LastChannel:
     """What the sample is that becomes the second of two channels, or else the fourth."""
     index = 4 if photometric_of(page) == CMYK else 3 if page.samplesperpixel > 2 else 1
     extra = index - page.samplesperpixel + len(page.extrasamples)
-    return (
-        _MEANINGS.get(page.extrasamples[extra], "alpha") if 0 <= extra < len(page.extrasamples) else "alpha"
-    )
+    if 0 <= extra < len(page.extrasamples):
+        return _MEANINGS.get(page.extrasamples[extra], "alpha")
+    # Old writers leave the tag out of RGBA. A second band of grey is as likely to be data.
+    is_bands = page.samplesperpixel > 1 and photometric_of(page) in (WHITE_IS_ZERO, BLACK_IS_ZERO)
+    return "unspecified" if is_bands and page.samplesperpixel != 3 else "alpha"
 
 
 def gives_ids(page: Any, options: ReadOptions) -> bool:
     return options.palette_ids and photometric_of(page) == PALETTE
+
+
+def is_converted(page: Any, options: ReadOptions) -> bool:
+    """Whether the samples become other colours, of which the file's numbers no longer hold."""
+    return photometric_of(page) in (PALETTE, CMYK, CIELAB, ICCLAB) and not gives_ids(page, options)
+
+
+def stretch(page: Any) -> tuple[int, int]:
+    """Unless it is converted, a first sample is delivered as `gain * sample + shift`. Gives those two."""
+    if page.dtype.kind not in "ub" or photometric_of(page) == PALETTE:
+        return 1, 0
+    greatest = (1 << page.bitspersample) - 1
+    gain = 255 // greatest if page.bitspersample in _STRETCHED_BITS else 1
+    return (-gain, gain * greatest) if photometric_of(page) == WHITE_IS_ZERO else (gain, 0)
+
+
+def white_of(page: Any) -> int:
+    """Of the delivered samples, or 0 if it is the greatest value of their type."""
+    if page.bitspersample in _STRETCHED_BITS or photometric_of(page) not in (
+        WHITE_IS_ZERO,
+        BLACK_IS_ZERO,
+        RGB,
+        YCBCR,
+    ):
+        return 0
+    stated = page.tags.valueof(WHITE_LEVEL_TAG, 0)
+    stated = stated[0] if isinstance(stated, tuple) and stated else stated
+    return stated if isinstance(stated, int) and stated else (1 << page.bitspersample) - 1
 
 
 def delivered(page: Any, options: ReadOptions) -> tuple[int, np.dtype[Any]]:
@@ -81,19 +114,20 @@ def palette_of(page: Any) -> Array:
     return colors
 
 
-def needs_libtiff(page: Any, data: Bytes) -> bool:
+def needs_libtiff(page: Any, read: ReadAt) -> bool:
     """tifffile neither turns YCbCr into RGB, nor mends the headless strips of old-style JPEG."""
     if page.compression == _OLD_JPEG:
-        return any(data[offset : offset + 2] != b"\xff\xd8" for offset in page.dataoffsets)
+        return any(read(offset, 2) != b"\xff\xd8" for offset in page.dataoffsets)
     return photometric_of(page) == YCBCR and page.samplesperpixel == 3 and not _is_plain_jpeg(page)
 
 
-def by_libtiff(page: Any, number: int, data: Bytes) -> Array:
+def by_libtiff(page: Any, data: bytes) -> Array:
+    """For the first page of `data`."""
     from imagecodecs import tiff_decode
 
     if page.compression not in (_OLD_JPEG, _JPEG):
         _check_whole(page, data)
-    image = tiff_decode(data, number, asrgb=True)[..., : page.samplesperpixel]
+    image = tiff_decode(data, 0, asrgb=True)[..., : page.samplesperpixel]
     # It mirrors for the orientation, but never transposes.
     return upright(image, (stated_orientation(page) - 1) % 4 + 1)
 
@@ -107,12 +141,12 @@ def interpret(samples: Array, page: Any, options: ReadOptions) -> Array:
     if photometric == CMYK:
         if stored_alpha(page) == "premultiplied":
             samples = unpremultiplied(samples)
-        return np.dstack([inverted_cmyk_to_rgb(~samples), samples[..., 4:]])
+        return np.dstack([cmyk_to_rgb(samples, page.iccprofile), samples[..., 4:]])
     if samples.dtype.kind == "u":
         greatest = (1 << bits) - 1
         if photometric == WHITE_IS_ZERO:
             samples[..., 0] = greatest - samples[..., 0]
-        if bits in (1, 2, 4):
+        if bits in _STRETCHED_BITS:
             samples = samples * np.uint8(255 // greatest)
     if photometric in (CIELAB, ICCLAB):
         samples[..., :3] = _lab_to_rgb(samples[..., :3], signed=photometric == CIELAB)
@@ -125,7 +159,7 @@ def _is_plain_jpeg(page: Any) -> bool:
     return page.compression in (_OLD_JPEG, _JPEG) and page.planarconfig == 1
 
 
-def _check_whole(page: Any, data: Bytes) -> None:
+def _check_whole(page: Any, data: bytes) -> None:
     """On its way to RGB, libtiff paints over a strip or tile that it cannot read."""
     from tifffile import TIFF
 
@@ -138,7 +172,7 @@ def _check_whole(page: Any, data: Bytes) -> None:
         rows = height if page.is_tiled else min(height, page.imagelength - top)
         needed = ceil_div(width, across) * ceil_div(rows, down) * (across * down + 2)
         room = ceil_div(width, across) * ceil_div(height, down) * (across * down + 2)
-        expanded = TIFF.DECOMPRESSORS[page.compression](bytes(data[offset : offset + size]), out=room)
+        expanded = TIFF.DECOMPRESSORS[page.compression](data[offset : offset + size], out=room)
         if len(expanded) < (needed if page.planarconfig == 1 else width * rows):
             raise damaged("damaged TIFF: a strip or tile ends before its last row")
 

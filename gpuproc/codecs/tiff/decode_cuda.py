@@ -1,6 +1,7 @@
 """The launches that take TIFF files in device memory to images: segments are expanded, then placed."""
 
 from array import array
+from operator import add
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from gpuproc.codecs.base import Header
 from gpuproc.codecs.gpu import Decoder, Description, targets_of
 from gpuproc.codecs.reading import damaged, over_limit
 from gpuproc.codecs.tiff.segments import DEFLATE, LZW, PACKBITS, STORED, Segments
+from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Column, ceil_div, round_up
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
@@ -45,6 +47,17 @@ class TiffDecoder(Decoder):
             and (not segments.tiled or pixels <= _MOST_TILE_PIXELS)
             and ceil_div(spec.width, segments.width) * spec.height < _MOST_RUNS
         )
+
+    def extent(self, header: Header, size: int) -> tuple[int, int]:
+        """Of a file with several pages, only the part that has this page's pixels."""
+        if header.frames == 1:
+            return 0, size
+        try:
+            offsets, sizes = _extents(header.segments).tolist()
+        except InputError:
+            return 0, 0
+        start = min(_start(offsets), size)
+        return start, min(max(map(add, offsets, sizes), default=0), size) - start
 
     def describe(self, header: Header, data: memoryview) -> Description:
         """The notes are each segment's offset and size."""
@@ -89,15 +102,25 @@ def _room(compression: Column, segment_bytes: Column) -> Column:
     return round_up(segment_bytes + (compression == DEFLATE) * _INFLATE_SLACK, 16) * (compression != STORED)
 
 
+def _extents(segments: Segments) -> Array:
+    try:
+        # Unlike NumPy, `array` refuses what is negative or no integer.
+        return np.array([array("Q", tuple(each)) for each in (segments.offsets, segments.sizes)])
+    except (TypeError, ValueError, OverflowError):
+        raise damaged("the TIFF's offsets and sizes are not two like lists of numbers") from None
+
+
+def _start(offsets: list[int]) -> int:
+    """An aligned place before the first segment. An offset of 0 would mark a missing one."""
+    return max(min(offsets, default=0) - 1, 0) // 16 * 16
+
+
 def _checked_extents(header: Header, file_size: int) -> Array:
     spec, segments = header.spec, header.segments
     count = ceil_div(spec.width, segments.width) * ceil_div(spec.height, segments.height)
-    try:
-        # Unlike NumPy, `array` refuses what is negative or no integer.
-        extents = np.array([array("Q", tuple(each)) for each in (segments.offsets, segments.sizes)])
-    except (TypeError, ValueError, OverflowError):
-        raise damaged("the TIFF's offsets and sizes are not two like lists of numbers") from None
-    offsets, sizes = extents
+    offsets, sizes = extents = _extents(segments)
+    if header.frames > 1:
+        offsets -= np.uint64(_start(offsets.tolist()))
     if len(sizes) != count or extents.min() == 0 or extents.max() > file_size:
         raise damaged("the TIFF lacks some segments")
     # Segments that share their bytes could make a small file take any time.

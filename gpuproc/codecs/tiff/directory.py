@@ -1,19 +1,9 @@
 """The header and the one directory that come before the strips of a TIFF that the GPU encoded."""
 
-import struct
-
 import numpy as np
 
-from gpuproc.codecs.tiff.fields import (
-    COLORMAP_TAG,
-    LONG,
-    RATIONAL,
-    SHORT,
-    TYPE_BYTES,
-    Field,
-    extra_sample,
-    fields_of,
-)
+from gpuproc.codecs.tiff.entries import LONG, SHORT, Field, directory_bytes
+from gpuproc.codecs.tiff.fields import COLORMAP_TAG, extra_sample, fields_of
 from gpuproc.codecs.tiff.segments import DEFLATE, HORIZONTAL, STORED
 from gpuproc.core.spec import Array, Spec, round_up
 from gpuproc.core.tags import Tags
@@ -35,17 +25,11 @@ def preamble(spec: Spec, strip_rows: int, starts: Array, sizes: Array, tags: Tag
     apart = sum(round_up(len(value), 2) for _, value in fields.values() if len(value) > 4)
     size = round_up(values_start + apart, _ALIGNMENT)
     fields[_STRIP_OFFSETS] = LONG, (starts + size).astype("<u4").tobytes()
-    entries, values = bytearray(b"II*\0" + struct.pack("<IH", 8, len(fields))), bytearray()
-    for tag, (kind, value) in sorted(fields.items()):
-        inline = value if len(value) <= 4 else struct.pack("<I", values_start + len(values))
-        entries += struct.pack("<HHI4s", tag, kind, len(value) // TYPE_BYTES[kind], inline)
-        if len(value) > 4:
-            values += value + bytes(len(value) % 2)
-    return bytes(entries + bytes(4) + values).ljust(size, b"\0")
+    return (b"II*\0\x08\0\0\0" + directory_bytes(fields, 8)).ljust(size, b"\0")
 
 
 def _fields(spec: Spec, strip_rows: int, sizes: Array, tags: Tags) -> dict[int, Field]:
-    deflated, one = is_deflated(spec.dtype), (RATIONAL, struct.pack("<II", 1, 1))
+    deflated = is_deflated(spec.dtype)
     fields = {
         256: _long(spec.width),
         257: _long(spec.height),
@@ -56,9 +40,6 @@ def _fields(spec: Spec, strip_rows: int, sizes: Array, tags: Tags) -> dict[int, 
         277: _shorts(spec.channels),
         278: _long(strip_rows),
         279: (LONG, sizes.astype("<u4").tobytes()),
-        282: one,  # XResolution
-        283: one,  # YResolution
-        296: _shorts(1),  # ResolutionUnit: none
     }
     if spec.channels > 1:
         fields[284] = _shorts(1)  # PlanarConfiguration: interleaved

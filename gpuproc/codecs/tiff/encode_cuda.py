@@ -7,6 +7,7 @@ import numpy as np
 from gpuproc.codecs.base import Format, WriteOptions
 from gpuproc.codecs.gpu import Encoder, Payloads
 from gpuproc.codecs.tiff.directory import is_deflated, preamble
+from gpuproc.codecs.tiff.exif import with_exif
 from gpuproc.core.spec import Bytes, Column, Spec, ceil_div, round_up
 from gpuproc.cuda.copying import Rows
 from gpuproc.cuda.kernel import Kernel
@@ -69,7 +70,8 @@ class TiffEncoder(Encoder):
         else:
             rows, sizes = spec.height, np.array([len(payload)])
         padded = round_up(sizes, 4)
-        return preamble(spec, rows, padded.cumsum() - padded, sizes, options.tags), payload
+        head = preamble(spec, rows, padded.cumsum() - padded, sizes, options.tags)
+        return with_exif((head, payload), options.tags.exif)
 
 
 def _strips(spec: Spec) -> tuple[Column, Column]:

@@ -1,23 +1,22 @@
 """Tags, from a TIFF page and back into the fields of one."""
 
-import math
 import struct
 from typing import Any
 
 import numpy as np
 
-from gpuproc.codecs.base import ReadOptions
+from gpuproc.codecs.base import ReadAt, ReadOptions, Warn
 from gpuproc.codecs.color import fitting_profile
 from gpuproc.codecs.orientation import upright_to_stored
-from gpuproc.codecs.tiff import colors
+from gpuproc.codecs.tiff import colors, gdal, holes
+from gpuproc.codecs.tiff.entries import ASCII, BYTE, DOUBLE, LONG, SHORT, UNDEFINED, Field
+from gpuproc.codecs.tiff.exif import exif_of
+from gpuproc.codecs.tiff.resolution import resolution_fields, resolution_of
+from gpuproc.core.limits import MAX_HEADER_BYTES
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Geo, Palette, Tags
 
-ASCII, SHORT, LONG, RATIONAL, UNDEFINED, DOUBLE = 2, 3, 4, 5, 7, 12
-TYPE_BYTES = {ASCII: 1, SHORT: 2, LONG: 4, RATIONAL: 8, UNDEFINED: 1, DOUBLE: 8}
 COLORMAP_TAG = 320
-# A type, and values with their low byte first.
-Field = tuple[int, bytes]
 
 # In the order of Geo's fields: the tag, its type, and the number of values that belong together.
 _GEO_NUMBERS = (
@@ -29,23 +28,38 @@ _GEO_NUMBERS = (
 )
 _CODES = {SHORT: "H", DOUBLE: "d"}
 _GEO_TEXT_TAG, _NODATA_TAG, _ICC_TAG = 34737, 42113, 34675
+_XMP_TAG, _GDAL_TAG, _RPC_TAG, _RPC_NUMBERS = 700, 42112, 50844, 92
 _EXTRA_SAMPLES = {"unspecified": 0, "premultiplied": 1}
 
 
-def tags_of(page: Any, channels: int, orientation: int, options: ReadOptions) -> Tags:
+def tags_of(page: Any, read: ReadAt, spec: Spec, orientation: int, options: ReadOptions, warn: Warn) -> Tags:
+    """All but the no-data value, which may depend on the pixels."""
     palette = None
     if colors.gives_ids(page, options) and page.bitspersample <= 8:
         palette = Palette(colors.palette_of(page)[:256].tobytes())
-    geo = _geo(page)
-    if geo and orientation != 1:
-        geo = geo.mapped(upright_to_stored(page.imagewidth, page.imagelength, orientation))
-    return Tags(
-        fitting_profile(page.iccprofile, 3 if palette else channels),
+    resolution, pixel_aspect = resolution_of(page)
+    tags = Tags(
+        fitting_profile(page.iccprofile, 3 if palette else spec.channels),
         palette=palette,
-        nodata=_nodata(page),
-        geo=geo,
+        geo=_geo(page),
         last_channel="unspecified" if colors.stored_alpha(page) == "unspecified" else "alpha",
-    )
+        resolution=resolution,
+        pixel_aspect=pixel_aspect,
+    ).with_white(colors.white_of(page), spec.dtype)
+    if _GDAL_TAG in page.tags:
+        tags = _with_gdal_items(tags, page, spec.channels, options, warn)
+    if options.metadata:
+        tags = tags._replace(exif=exif_of(page, read, warn), xmp=_stored_text(page, _XMP_TAG) or None)
+    if orientation != 1:
+        tags = tags.mapped(upright_to_stored(page.imagewidth, page.imagelength, orientation))
+    return tags
+
+
+def nodata_of(page: Any) -> tuple[float | None, bool]:
+    """As `holes.stated_nodata`."""
+    if _NODATA_TAG not in page.tags:
+        return None, False
+    return holes.stated_nodata(_stored_text(page, _NODATA_TAG), page.dtype)
 
 
 def holds_ids(spec: Spec, tags: Tags) -> bool:
@@ -63,6 +77,13 @@ def fields_of(tags: Tags, spec: Spec) -> dict[int, Field]:
         fields[COLORMAP_TAG] = SHORT, (table.astype("<u2") * 257).tobytes()
     if profile := fitting_profile(tags.icc_profile, 3 if fields else spec.channels):
         fields[_ICC_TAG] = UNDEFINED, profile
+    fields |= resolution_fields(tags)
+    if tags.white and spec.dtype.kind == "u" and spec.dtype.itemsize <= 4:
+        fields[colors.WHITE_LEVEL_TAG] = LONG, struct.pack("<I", tags.white) * spec.channels
+    if (tags.bands or tags.text) and (xml := gdal.xml_of(tags.bands or (), tags.text or ())):
+        fields[_GDAL_TAG] = ASCII, xml + b"\0"
+    if tags.xmp:
+        fields[_XMP_TAG] = BYTE, tags.xmp
     if tags.nodata is not None:
         fields[_NODATA_TAG] = ASCII, str(tags.nodata).removesuffix(".0").encode() + b"\0"
     if tags.geo:
@@ -71,11 +92,27 @@ def fields_of(tags: Tags, spec: Spec) -> dict[int, Field]:
                 fields[tag] = kind, struct.pack(f"<{len(values)}{_CODES[kind]}", *values)
         if tags.geo.text:
             fields[_GEO_TEXT_TAG] = ASCII, tags.geo.text + b"\0"
+        if tags.geo.rpc:
+            fields[_RPC_TAG] = DOUBLE, struct.pack(f"<{_RPC_NUMBERS}d", *tags.geo.rpc)
     return fields
 
 
+def _with_gdal_items(tags: Tags, page: Any, channels: int, options: ReadOptions, warn: Warn) -> Tags:
+    stored = _stored_text(page, _GDAL_TAG)
+    try:
+        bands, text = gdal.parse(stored.decode(errors="replace"), channels)
+    except (ValueError, SyntaxError):
+        warn("the TIFF's GDAL metadata is damaged, so any scale and offset of its bands are left out")
+        return tags
+    if colors.is_converted(page, options):
+        bands = None
+    elif bands and (stretch := colors.stretch(page)) != (1, 0):
+        bands = bands[0].rescaled(*stretch), *(band.rescaled(abs(stretch[0]), 0) for band in bands[1:])
+    return tags._replace(bands=bands, text=text if text and options.metadata else None)
+
+
 def _geo(page: Any) -> Geo | None:
-    if not any(tag in page.tags for tag, _, _ in _GEO_NUMBERS):
+    if _RPC_TAG not in page.tags and not any(tag in page.tags for tag, _, _ in _GEO_NUMBERS):
         return None
     numbers: list[tuple[Any, ...]] = []
     for tag, kind, group in _GEO_NUMBERS:
@@ -85,17 +122,8 @@ def _geo(page: Any) -> Geo | None:
         numbers.append(
             tuple(values[: group if group in (3, 16) else None]) if len(values) % group == 0 else ()
         )
-    return Geo._make((*numbers, _stored_text(page, _GEO_TEXT_TAG)))
-
-
-def _nodata(page: Any) -> float | None:
-    text = _stored_text(page, _NODATA_TAG).replace(b",", b".")
-    try:
-        value = int(text) if text.strip().lstrip(b"-").isdigit() else float(text)
-    except ValueError:
-        return None
-    # One NaN for all, so that tags with it are equal.
-    return math.nan if value != value else value
+    rpc = tuple(np.ravel(page.tags.valueof(_RPC_TAG, ())).astype(float).tolist())
+    return Geo._make((*numbers, _stored_text(page, _GEO_TEXT_TAG), rpc if len(rpc) == _RPC_NUMBERS else ()))
 
 
 def _stored_text(page: Any, code: int) -> bytes:
@@ -103,4 +131,4 @@ def _stored_text(page: Any, code: int) -> bytes:
     if (tag := page.tags.get(code)) is None:
         return b""
     page.parent.filehandle.seek(tag.valueoffset)
-    return page.parent.filehandle.read(tag.count).rstrip(b"\0")
+    return page.parent.filehandle.read(min(tag.count, MAX_HEADER_BYTES)).rstrip(b"\0")

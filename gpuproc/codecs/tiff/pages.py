@@ -1,4 +1,4 @@
-"""The full-size pages of a TIFF, as tifffile gives them. Thumbnails, overviews and masks do not count."""
+"""The full-size pages of a TIFF, as tifffile gives them. Thumbnails, overviews and masks are not frames."""
 
 import re
 import struct
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from gpuproc.codecs.base import ReadAt, ReadOptions, Warn
 from gpuproc.codecs.reading import Stream, blame_file, chosen_frame, damaged, over_limit, unsupported
+from gpuproc.codecs.tiff.entries import MAX_TAGS, layout_of
 
 _SUBFILE_TYPE_TAG, _DNG_TAG = 254, 50706
-_REDUCED_OR_MASK = 0b101
-_MAX_PAGES, _MAX_TAGS, _MAX_TYPE = 1 << 20, 4096, 18
+_REDUCED, _MASK = 0b001, 0b100
+_MAX_PAGES, _MAX_TYPE = 1 << 20, 18
 _BAD_TAG = re.compile(r"TiffTag (\d+) @\d+> invalid")
 _BAD_LINK = re.compile(r"invalid (page offset|circular|offset to)|corrupted tag list")
 # The tags that the pixels depend on, or what their values mean.
@@ -23,16 +24,27 @@ _NEEDED = frozenset(
 )
 
 
+class Index(NamedTuple):
+    """Where the full-size pages start, and their masks by frame. It `ends_well` if no link is broken."""
+
+    offsets: list[int]
+    masks: dict[int, int]
+    ends_well: bool
+
+
 class Page(NamedTuple):
-    """`number` counts all directories, and `frames` those of full size."""
+    """`read` gives the file as if this page were its first."""
 
     page: Any
-    number: int
-    frames: int
+    mask: Any
+    index: Index
+    read: ReadAt
 
 
 @contextmanager
-def chosen_page(read: ReadAt, file_size: int, options: ReadOptions, warn: Warn) -> Iterator[Page]:
+def chosen_page(
+    read: ReadAt, file_size: int, index: Index | None, options: ReadOptions, warn: Warn
+) -> Iterator[Page]:
     import tifffile
 
     def excuse(message: str) -> bool:
@@ -41,34 +53,37 @@ def chosen_page(read: ReadAt, file_size: int, options: ReadOptions, warn: Warn) 
             return True
         return not ends_well and _BAD_LINK.search(message) is not None
 
-    numbers, ends_well = _full_size(read, file_size)
-    if not numbers:
+    offsets, masks, ends_well = index = index or _index(read, file_size)
+    if not offsets:
         if ends_well:
             raise unsupported("the TIFF has only thumbnails, as a camera's raw file does; develop it first")
         raise damaged("the TIFF is truncated or damaged: it has no full-size image")
-    number = numbers[chosen_frame(options, len(numbers), "pages")]
+    frame = chosen_frame(options, len(offsets), "pages")
+    read = _starting_at(read, offsets[frame])
     if not ends_well:
         warn("the TIFF points to a further page that is not there")
     stream: Any = Stream(read, file_size)
     # tifffile would otherwise walk every page of some microscopes' files on opening.
     vendors: Any = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
     with blame_file("TIFF", excuse, _BAD_TAG), tifffile.TiffFile(stream, **vendors) as tiff:
-        page = tiff.pages[number].aspage()
+        page = tiff.pages.first
         if _DNG_TAG in page.tags:
             raise unsupported("this is a camera's raw file (DNG); develop it first")
-        if page.imagedepth != 1 or (len(numbers) == 1 and _is_stack(tiff, page)):
+        if page.imagedepth != 1 or (len(offsets) == 1 and _is_stack(tiff, page)):
             raise unsupported("the TIFF holds several pages in one block; save it with a page for each first")
-        yield Page(page, number, len(numbers))
+        mask = None
+        if options.mark_holes and frame in masks:
+            tiff.filehandle.seek(masks[frame])
+            mask = tifffile.TiffPage(tiff, 1)
+        yield Page(page, mask if mask is not None and _fits(mask, page) else None, index, read)
 
 
-def _full_size(read: ReadAt, file_size: int) -> tuple[list[int], bool]:
-    """Their numbers, and whether the chain of directories ends as it should. Of each, one tag is read."""
+def _index(read: ReadAt, file_size: int) -> Index:
+    """Of each directory, one tag is read."""
     start = read(0, 16)
-    order, big = "<" if start[:2] == b"II" else ">", b"+" in start[2:4]
-    count, link, entry = (
-        struct.Struct(order + each) for each in (("Q", "Q", "HH8x8s") if big else ("H", "I", "HH4x4s"))
-    )
-    numbers: list[int] = []
+    order, count, entry, link = layout_of(start)
+    offsets: list[int] = []
+    masks: dict[int, int] = {}
     seen: set[int] = set()
     try:
         (offset,) = link.unpack_from(start, link.size)
@@ -76,18 +91,45 @@ def _full_size(read: ReadAt, file_size: int) -> tuple[list[int], bool]:
             if len(seen) == _MAX_PAGES:
                 raise over_limit(f"the TIFF has over {_MAX_PAGES:,} pages")
             head = read(offset, count.size + entry.size)
-            (tags,), (tag, kind, value) = count.unpack_from(head), entry.unpack_from(head, count.size)
+            (tags,), (tag, kind, _, value) = count.unpack_from(head), entry.unpack_from(head, count.size)
             end = offset + count.size + tags * entry.size
-            if not (0 < tags <= _MAX_TAGS and 0 < kind <= _MAX_TYPE and end <= file_size):
+            if not (0 < tags <= MAX_TAGS and 0 < kind <= _MAX_TYPE and end <= file_size):
                 break
             (flags,) = struct.unpack_from(order + ("H" if kind == 3 else "I"), value)
-            if not (tag == _SUBFILE_TYPE_TAG and flags & _REDUCED_OR_MASK):
-                numbers.append(len(seen))
+            flags &= (_REDUCED | _MASK) * (tag == _SUBFILE_TYPE_TAG)
+            if not flags:
+                offsets.append(offset)
+            elif flags == _MASK:
+                masks.setdefault(len(offsets) - 1, offset)
             seen.add(offset)
             (offset,) = link.unpack(read(end, link.size))
     except struct.error:
-        return numbers, False
-    return numbers, offset == 0 and bool(seen)
+        return Index(offsets, masks, False)
+    return Index(offsets, masks, offset == 0 and bool(seen))
+
+
+def _starting_at(read: ReadAt, directory: int) -> ReadAt:
+    """The libraries reach a page only by walking through all those before it."""
+    start = read(0, 16)
+    link = layout_of(start).link
+    head = start[: link.size] + link.pack(directory)
+    if start.startswith(head):
+        return read
+
+    def read_relinked(offset: int, size: int) -> bytes:
+        changed = head[offset : offset + size]
+        return changed + read(offset, size)[len(changed) :]
+
+    return read_relinked
+
+
+def _fits(mask: Any, page: Any) -> bool:
+    """GDAL ignores a mask of any other shape."""
+    return (
+        (mask.imagewidth, mask.imagelength, mask.imagedepth) == (page.imagewidth, page.imagelength, 1)
+        and mask.samplesperpixel in (1, page.samplesperpixel)
+        and mask.bitspersample in (1, 8)
+    )
 
 
 def _is_stack(tiff: Any, page: Any) -> bool:

@@ -1,0 +1,95 @@
+"""A TIFF's pixels that have no value.
+
+The steps know holes by one no-data value. A hole that the file gives in another way gets that value as it is
+read: by a mask, by a palette's id, or by a huge number that the no-data tag gives with too few digits.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuproc.codecs.base import ReadOptions, Warn
+from gpuproc.codecs.tiff import colors
+from gpuproc.core.spec import Array
+
+_HUGE, _ROUNDING = 1e30, 1e-3
+_JPEG = (6, 7)
+
+
+class Marking(NamedTuple):
+    """The value to give the holes, which is the file's own if it `is_stated`."""
+
+    marker: float
+    is_stated: bool
+
+
+def stated_nodata(text: bytes, dtype: np.dtype[Any]) -> tuple[float | None, bool]:
+    """The tag's value as a stored sample, and whether the holes may only be near it."""
+    text = text.replace(b",", b".").strip().lower()
+    try:
+        value = int(text) if text.lstrip(b"-").isdigit() else float(text)
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None, False
+    if value != value:
+        return math.nan, False  # One NaN for all, so that tags with it are equal.
+    if dtype.kind != "f":
+        ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.itemsize > 2 and b"e" in text else ()
+        return next((end for end in ends if math.isclose(end, number, rel_tol=1e-5)), value), False
+    limits = np.finfo(dtype)
+    if b"inf" in text or abs(number) < _HUGE:
+        return float(dtype.type(number)) if abs(number) <= float(limits.max) else number, False
+    held = float(dtype.type(math.copysign(min(abs(number), float(limits.max)), number)))
+    return held, float(f"{number:.{limits.precision + 1}g}") == number
+
+
+def delivered_nodata(page: Any, nodata: float | None, options: ReadOptions) -> float | None:
+    """What becomes of a stored no-data value. None where the colours are looked up or converted."""
+    if nodata is None or colors.is_converted(page, options):
+        return None
+    gain, shift = colors.stretch(page)
+    return nodata if (gain, shift) == (1, 0) else gain * nodata + shift
+
+
+def fits(nodata: float, dtype: np.dtype[Any]) -> bool:
+    if dtype.kind == "f":
+        return not math.isfinite(nodata) or abs(nodata) <= float(np.finfo(dtype).max)
+    return np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max and nodata == int(nodata)
+
+
+def holes_among(samples: Array, nodata: float, is_rounded: bool) -> Array:
+    """For stored samples, (height, width, channels)."""
+    if not is_rounded:
+        return (samples == nodata).all(axis=2, keepdims=True)
+    with np.errstate(all="ignore"):
+        return abs(samples / nodata - 1) < _ROUNDING
+
+
+def usual_marker(page: Any, dtype: np.dtype[Any]) -> float | None:
+    """A no-data value that can be chosen without a look at the pixels."""
+    if dtype.kind == "f":
+        return math.nan
+    return 0 if page.compression in _JPEG else None
+
+
+def unused_marker(image: Array, holes: Array) -> int:
+    """The least value of the type or else one of the greatest, if no valid sample has it."""
+    limits, valid = np.iinfo(image.dtype), ~np.broadcast_to(holes, image.shape)
+    if not (valid & (image == limits.min)).any():
+        return limits.min
+    used = set(np.unique(image[valid & (image > limits.max - 255)]).tolist())
+    return next((each for each in range(limits.max, limits.max - 255, -1) if each not in used), limits.min)
+
+
+def mark(image: Array, holes: Array, marking: Marking, page: Any, warn: Warn) -> None:
+    """A valid sample that equals a marker of our choice moves up by one."""
+    marker = marking.marker
+    if not marking.is_stated and image.dtype.kind != "f" and (clashes := (image == marker) & ~holes).any():
+        image += clashes
+        if page.compression not in _JPEG:
+            warn(
+                f"the TIFF uses every value, so {marker} marks its holes, and "
+                f"{np.count_nonzero(clashes):,} valid samples of {marker} are read as {marker + 1}"
+            )
+    np.copyto(image, image.dtype.type(marker), where=holes)

@@ -98,10 +98,9 @@ def full_range(image: Array, tags: Tags) -> Array:
     return stretched
 
 
-def at_depth(image: Array, bits: int, wanted: int) -> Array:
-    """Unsigned samples of `bits` scaled to `wanted` bits, in the same type."""
-    white = 2**bits - 1
-    levels = (np.arange(white + 1) * (2**wanted - 1) + white // 2) // white
+def with_new_white(image: Array, white: int, wanted: int) -> Array:
+    """Unsigned samples scaled so that `white` becomes `wanted`, in the same type."""
+    levels = (np.arange(white + 1) * wanted + white // 2) // white
     return levels.astype(image.dtype).take(image, mode="clip")
 
 

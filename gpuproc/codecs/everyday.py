@@ -2,18 +2,21 @@
 
 import io
 import re
+import struct
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuproc.codecs.animation import kept_open
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
 from gpuproc.codecs.color import for_straight_alpha
-from gpuproc.codecs.reading import Stream, blame_file, chosen_frame, over_limit, unsupported
+from gpuproc.codecs.reading import Stream, blame_file, chosen_frame, over_limit, part_of, unsupported
+from gpuproc.codecs.resolution import stated, whole_numbers
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Array, Bytes, Spec
 from gpuproc.core.tags import Palette, Tags
@@ -22,6 +25,15 @@ _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _CHANNELS = {mode: channels for channels, mode in _MODES.items()} | {"1": 1, "P": 3, "RGBX": 3}
 _UINT8 = np.dtype(np.uint8)
 _PILLOWS_LIMIT = threading.Lock()
+# A BMP's pixels per metre, across and down, and where they lie.
+_DENSITY, _DENSITY_AT = struct.Struct("<ii"), 38
+
+
+class _Animation(NamedTuple):
+    """What the headers of all its frames share. Counting the frames reads the whole file."""
+
+    spec: Spec
+    frames: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +54,8 @@ class Everyday(Format):
         return re.match(self.magic, start, re.DOTALL) is not None
 
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        if (known := options.frame_index) is not None and not options.palette_ids:
+            return Header(self, known.spec, frames=known.frames, frame_index=known)
         with _opened(Stream(read, file_size), self.name.upper(), options) as file:
             facts, (frames, height, width, *samples) = (
                 file.metadata(index=0),
@@ -62,13 +76,14 @@ class Everyday(Format):
             channels += 2
         if channels % 2 and ("transparency" in facts or (facts["mode"], samples) == ("P", [4])):
             channels += 1
-        return Header(self, Spec(width, height, channels, _UINT8), frames=frames)
+        spec = Spec(width, height, channels, _UINT8)
+        return Header(self, spec, frames=frames, frame_index=_Animation(spec, frames) if frames > 1 else None)
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         if header.tags.palette:
             with _opened(io.BytesIO(data), self.label, options) as file:
                 return file.read(index=0, mode="P")
-        return read_frame(data, self.name.upper(), options, header.spec.channels)
+        return read_frame(data, self.name.upper(), header, options)
 
     def holds(self, spec: Spec) -> bool:
         fits = max(spec.width, spec.height) <= self.max_side
@@ -76,6 +91,28 @@ class Everyday(Format):
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         return write(for_straight_alpha(image, options.tags), self.extensions[0])
+
+
+class Bmp(Everyday):
+    carries = frozenset(("premultiplied", "resolution"))
+
+    def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
+        header = super().read_header(read, file_size, options)
+        # The oldest form of header, of 12 bytes, has no resolution.
+        if read(14, 1) == b"\x0c":
+            return header
+        size = stated(*_DENSITY.unpack(read(_DENSITY_AT, _DENSITY.size)), 1)
+        return header._replace(tags=header.tags._replace(resolution=size.resolution))
+
+    def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
+        from imagecodecs import bmp_encode
+
+        # Pillow writes no mask for alpha, so readers would ignore that channel.
+        image = for_straight_alpha(image, options.tags)
+        file = memoryview(bmp_encode(image) if image.shape[2:] == (4,) else write(image, ".bmp")[0])
+        # Both libraries claim 96 pixels an inch. Zeros say that the size is not known.
+        density = _DENSITY.pack(*whole_numbers(options.tags.resolution, 1, 2**31 - 1) or (0, 0))
+        return [file[:_DENSITY_AT], density, file[_DENSITY_AT + _DENSITY.size :]]
 
 
 class Gif(Everyday):
@@ -102,10 +139,16 @@ class Gif(Everyday):
         return [file.getbuffer()]
 
 
-def read_frame(data: Bytes, label: str, options: ReadOptions, channels: int) -> Array:
-    """As a viewer shows it, over the frames before it."""
-    with _opened(io.BytesIO(data), label, options) as file:
-        return file.read(index=options.frame or 0, mode=_MODES[channels])
+def read_frame(
+    data: Bytes, label: str, header: Header, options: ReadOptions, checked: Callable[[Bytes], Bytes] = bytes
+) -> Array:
+    """As a viewer shows it, over the frames before it. `checked` gets the whole file before the decoder."""
+
+    def start() -> Any:
+        return _open(io.BytesIO(checked(part_of(data, 0, len(data)))), options)
+
+    with blame_file(label), _within_limit(options), kept_open(header, options, start) as file:
+        return file.read(index=options.frame or 0, mode=_MODES[header.spec.channels])
 
 
 def _palette(stream: Any, label: str) -> Palette:
@@ -128,29 +171,38 @@ def write(image: Array, extension: str, **options: Any) -> Sequence[Bytes]:
 
 @contextmanager
 def _opened(stream: Any, label: str, options: ReadOptions) -> Iterator[Any]:
+    with blame_file(label), _within_limit(options), _open(stream, options) as file:
+        yield file
+
+
+def _open(stream: Any, options: ReadOptions) -> Any:
     from imageio.v3 import imopen
     from PIL import Image
 
-    with blame_file(label):
+    # Pillow has a pixel limit of its own, in a global. Ours takes its place while a file is opened.
+    with _PILLOWS_LIMIT, warnings.catch_warnings(action="ignore"):
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, options.max_pixels
         try:
-            # Pillow has a pixel limit of its own, in a global. Ours takes its place while a file is opened.
-            with _PILLOWS_LIMIT, warnings.catch_warnings(action="ignore"):
-                theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, options.max_pixels
-                try:
-                    file = imopen(stream, "r", plugin="pillow")
-                except OSError as error:
-                    raise error.__cause__ or error from None
-                finally:
-                    Image.MAX_IMAGE_PIXELS = theirs
-            with file:
-                yield file
-        except Image.DecompressionBombError:
-            limit = f"{options.max_pixels:,} (--max-pixels)"
-            raise over_limit(f"the header asks for a number of pixels over the limit of {limit}") from None
+            return imopen(stream, "r", plugin="pillow")
+        except OSError as error:
+            raise error.__cause__ or error from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+@contextmanager
+def _within_limit(options: ReadOptions) -> Iterator[None]:
+    from PIL import Image
+
+    try:
+        yield
+    except Image.DecompressionBombError:
+        limit = f"{options.max_pixels:,} (--max-pixels)"
+        raise over_limit(f"the header asks for a number of pixels over the limit of {limit}") from None
 
 
 EVERYDAY_FORMATS = (
-    Everyday("bmp", (".bmp",), rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", (1, 3)),
+    Bmp("bmp", (".bmp",), rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", (1, 3, 4)),
     Gif("gif", (".gif",), rb"GIF8[79]a", (1, 2, 3, 4), 65535),
     Everyday("qoi", (".qoi",), rb"qoif"),
     Everyday("sun", (".ras",), rb"\x59\xa6\x6a\x95"),

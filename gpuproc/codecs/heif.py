@@ -8,9 +8,11 @@ import numpy as np
 
 from gpuproc.codecs import items
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
-from gpuproc.codecs.color import cicp_of, fitting_profile, for_straight_alpha
+from gpuproc.codecs.color import cicp_of, fitting_profile, for_straight_alpha, full_range, within_depth
+from gpuproc.codecs.metadata import EXIF_NAME
 from gpuproc.codecs.orientation import upright, upright_spec
 from gpuproc.codecs.reading import blame_file, chosen_frame, from_memory, unsupported
+from gpuproc.codecs.resolution import turned
 from gpuproc.core.spec import Array, Bytes, Spec
 from gpuproc.core.tags import Tags
 
@@ -19,6 +21,8 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _CHANNELS = {"L": 1, "I": 1, "LA": 2, "RGB": 3, "RGBA": 4}
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 _MAX_SIDE = 16384
+_NARROW, _SRGB = bytes((1, 13, 0, 0)), bytes((1, 13, 0, 1))
+_RGB_MATRIX, _BT601_MATRIX = 0, 6
 _INVERSES = {6: 8, 8: 6}
 
 
@@ -26,7 +30,7 @@ class Heif(Format):
     name = "heif"
     extensions = (".heic", ".heif", ".hif")
     has_quality = True
-    carries = frozenset(("icc_profile", "premultiplied"))
+    carries = frozenset(("icc_profile", "cicp", "bits", "premultiplied", "exif", "xmp"))
 
     def matches(self, start: bytes) -> bool:
         return not items.brands(start).isdisjoint(_BRANDS)
@@ -34,7 +38,7 @@ class Heif(Format):
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
         library = _library()
         # Which fails a file that is no HEIF before all of it is read.
-        items.main_picture(read, file_size, "HEIF")
+        main = items.main_picture(read, file_size, "HEIF")
         with blame_file("HEIF"):
             picture, frames = _chosen(library, read(0, file_size), options)
             info, channels = picture.info, _CHANNELS[picture.mode.partition(";")[0].upper()]
@@ -45,6 +49,12 @@ class Heif(Format):
             last_channel="premultiplied" if picture.premultiplied_alpha else "alpha",
             bits=bits if bits > 8 else None,
         )
+        if info["primary"]:
+            tags = turned(
+                tags._replace(pixel_aspect=main.pixel_aspect), main.orientation if options.orient else 1
+            )
+        if options.metadata:
+            tags = tags._replace(exif=info.get("exif"), xmp=info.get("xmp"))
         if not options.orient and not info["primary"]:
             raise unsupported("only a HEIF file's main picture can be read with --no-orient")
         width, height = picture.size
@@ -55,23 +65,42 @@ class Heif(Format):
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         with blame_file("HEIF"):
-            image = np.array(_chosen(_library(), bytes(data), options)[0])
+            picture = _chosen(_library(), bytes(data), options)[0]
+            image = np.array(picture)
+        # libheif stretches a narrow range only where it converts to RGB.
+        if header.spec.channels < 3 and not picture.info.get("nclx_profile", {}).get("full_range_flag", 1):
+            image = full_range(image, header.tags._replace(cicp=_NARROW))
         return upright(image, _back(from_memory(data), len(data), options))
 
     def holds(self, spec: Spec) -> bool:
-        return spec.dtype == _UINT8 and spec.channels in _MODES and max(spec.width, spec.height) <= _MAX_SIDE
+        fits = max(spec.width, spec.height) <= _MAX_SIDE
+        return fits and spec.dtype in (_UINT8, _UINT16) and spec.channels in _MODES
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
-        spec, file = Spec.of(image), io.BytesIO()
-        settings: dict[str, Any] = {"quality": options.quality, "chroma": options.subsampling}
-        if options.lossless:
-            settings = {"quality": -1} | (
-                {"chroma": 444, "matrix_coefficients": 0} if spec.channels > 1 else {}
-            )
-        if profile := fitting_profile(options.tags.icc_profile, spec.channels):
-            settings["icc_profile"] = profile
-        pixels = for_straight_alpha(image, options.tags).tobytes()
-        _library().encode(_MODES[spec.channels], (spec.width, spec.height), pixels, file, **settings)
+        spec, tags, file = Spec.of(image), options.tags, io.BytesIO()
+        mode = _MODES[spec.channels]
+        if spec.dtype == _UINT16:
+            if tags.bits not in (10, 12):
+                raise unsupported(
+                    f"HEIF cannot hold samples of {tags.bits or 16} bits; write .jxl or .jp2 instead"
+                )
+            mode += f";{tags.bits}"
+        primaries, transfer = (tags.cicp or _SRGB)[:2]
+        settings: dict[str, Any] = {
+            "quality": -1 if options.lossless else options.quality,
+            "color_primaries": primaries,
+            "transfer_characteristics": transfer,
+            "matrix_coefficients": _RGB_MATRIX if options.lossless and spec.channels > 1 else _BT601_MATRIX,
+            "full_range_flag": 1,
+            "bit_depth": tags.bits or 8,
+            "icc_profile": fitting_profile(tags.icc_profile, spec.channels),
+            "exif": tags.exif and EXIF_NAME + tags.exif,
+            "xmp": tags.xmp,
+        }
+        if spec.channels > 1 or not options.lossless:
+            settings["chroma"] = 444 if options.lossless else options.subsampling
+        pixels = for_straight_alpha(full_range(within_depth(image, tags), tags), tags).tobytes()
+        _library().encode(mode, (spec.width, spec.height), pixels, file, **settings)
         return [file.getbuffer()]
 
 

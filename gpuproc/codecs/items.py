@@ -1,17 +1,22 @@
 """What the meta box of an AVIF or HEIF file says about its main picture."""
 
+import math
 import struct
-from typing import Any, NamedTuple
+from fractions import Fraction
+from typing import NamedTuple
 
 from gpuproc.codecs.base import ReadAt
-from gpuproc.codecs.boxes import box, boxes, find, require
+from gpuproc.codecs.boxes import boxes, find, require
 from gpuproc.codecs.color import cicp_of, fitting_profile
 from gpuproc.codecs.reading import damaged, from_memory
-from gpuproc.core.spec import Bytes
+from gpuproc.codecs.resolution import stated
 from gpuproc.core.tags import Tags
 
 # EXIF's numbers, by quarter turns to the left and then no mirror, one top to bottom, or one left to right.
 _ORIENTATIONS = ((1, 4, 2), (8, 5, 7), (3, 2, 4), (6, 7, 5))
+_CLAP = struct.Struct(">4IiIiI")
+# What a grid does not take from its tiles.
+_GEOMETRY = (b"irot", b"imir", b"clap")
 _ALPHA = (b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"urn:mpeg:hevc:2015:auxid:1")
 
 
@@ -20,17 +25,41 @@ class Picture(NamedTuple):
 
     properties: dict[bytes, bytes]
     has_alpha: bool
+    # The items that describe the picture, such as its EXIF.
+    described_by: tuple[int, ...]
 
     @property
     def orientation(self) -> int:
         mirror = 1 + (self.properties[b"imir"][0] & 1) if self.properties.get(b"imir") else 0
         return _ORIENTATIONS[int.from_bytes(self.properties.get(b"irot", b"")) & 3][mirror]
 
+    def crop(self, width: int, height: int) -> tuple[int, int, int, int] | None:
+        """The left, top, width and height that the crop box leaves of the stored picture.
+
+        None if the box is not inside that picture, in which case viewers ignore it.
+        """
+        if (box := self.properties.get(b"clap")) is None:
+            return 0, 0, width, height
+        if len(box) != _CLAP.size or not all((numbers := _CLAP.unpack(box))[1::2]):
+            return None
+        # The box is given by its size, and by its centre's offset from the picture's.
+        across, down, x, y = map(Fraction, numbers[::2], numbers[1::2])
+        left, top = math.floor(x + (width - across) / 2), math.floor(y + (height - down) / 2)
+        kept_width, kept_height = round(across), round(down)
+        is_inside = 0 <= left < left + kept_width <= width and 0 <= top < top + kept_height <= height
+        return (left, top, kept_width, kept_height) if is_inside else None
+
+    @property
+    def pixel_aspect(self) -> float | None:
+        """Of the stored pixels."""
+        spacings = self.properties.get(b"pasp", b"")
+        return stated(int.from_bytes(spacings[4:8]), int.from_bytes(spacings[:4]), None).pixel_aspect
+
     def tags(self, channels: int, bits: int) -> Tags:
         profile = fitting_profile(self.properties.get(b"prof") or self.properties.get(b"rICC"), channels)
         codes = self.properties.get(b"nclx", b"")
         cicp = None if profile else cicp_of(int.from_bytes(codes[:2]), int.from_bytes(codes[2:4]))
-        return Tags(profile, cicp, bits=bits if bits > 8 else None)
+        return Tags(profile, cicp, bits=bits if bits > 8 else None, pixel_aspect=self.pixel_aspect)
 
 
 def brands(start: bytes) -> set[bytes]:
@@ -50,44 +79,24 @@ def main_picture(read: ReadAt, file_size: int, label: str) -> Picture:
     try:
         numbers = _associations(require(read, *inside, label, b"iprp", b"ipma").body(read))
         items = {item: dict(known[number - 1] for number in each if number) for item, each in numbers.items()}
-        properties, has_alpha = items[main], False
-        for kind, source, target in _references(references.body(read)) if references else ():
-            if kind == b"dimg" and source == main:
-                # A grid leaves its depth and its colours to its tiles.
-                properties = {
-                    name: body for name, body in items[target].items() if name not in (b"irot", b"imir")
-                } | properties
-            elif kind == b"auxl" and target == main:
-                has_alpha |= items.get(source, {}).get(b"auxC", b"")[4:].startswith(_ALPHA)
+        links = _references(references.body(read)) if references else []
+        properties = items[main]
+        # A grid leaves its depth and its colours to its tiles, and may leave its alpha to them too.
+        tiles = [target for kind, source, target in links if kind == b"dimg" and source == main]
+        if tiles:
+            properties = {
+                name: body for name, body in items[tiles[0]].items() if name not in _GEOMETRY
+            } | properties
     except (LookupError, struct.error):
         raise damaged(f"damaged {label}: its list of pictures is incomplete") from None
-    return Picture(properties, has_alpha)
-
-
-def with_profile(file: Bytes, profile: bytes) -> list[Bytes]:
-    """A file fresh from libavif, with an ICC profile as one more property of its first item."""
-    read = from_memory(file)
-    meta = require(read, 0, len(file), "AVIF", b"meta")
-    colr, parts = box(b"colr", b"prof" + profile), []
-    for part in boxes(read, meta.start + 4, meta.end):
-        body = bytearray(part.body(read))
-        if part.kind == b"iloc":
-            # Each item is one run of bytes, which now starts later.
-            for at in range(14, len(body), 14):
-                body[at : at + 4] = (int.from_bytes(body[at : at + 4]) + len(colr) + 1).to_bytes(4)
-        elif part.kind == b"iprp":
-            listed, uses = boxes(read, part.start, part.end)
-            count = sum(1 for _ in boxes(read, listed.start, listed.end))
-            table = bytearray(uses.body(read))
-            table[10:11] = table[10] + 1, count + 1
-            body[:] = box(b"ipco", listed.body(read) + colr) + box(b"ipma", bytes(table))
-        parts.append(box(part.kind, bytes(body)))
-    view = memoryview(file)
-    return [
-        view[: meta.start - meta.head],
-        box(b"meta", read(meta.start, 4) + b"".join(parts)),
-        view[meta.end :],
-    ]
+    with_alpha = {
+        target
+        for kind, source, target in links
+        if kind == b"auxl" and items.get(source, {}).get(b"auxC", b"")[4:].startswith(_ALPHA)
+    }
+    has_alpha = main in with_alpha or (bool(tiles) and with_alpha.issuperset(tiles))
+    described_by = tuple(source for kind, source, target in links if kind == b"cdsc" and target == main)
+    return Picture(properties, has_alpha, described_by)
 
 
 def _associations(table: bytes) -> dict[int, list[int]]:
@@ -103,8 +112,13 @@ def _associations(table: bytes) -> dict[int, list[int]]:
     return found
 
 
-def _references(table: bytes) -> list[tuple[Any, ...]]:
-    """The kind of each, the item that makes it, and the first that it names."""
-    layout = ">I2xI" if table[0] else ">H2xH"
-    found = boxes(from_memory(table), 4, len(table))
-    return [(each.kind, *struct.unpack_from(layout, table, each.start)) for each in found]
+def _references(table: bytes) -> list[tuple[bytes, int, int]]:
+    """The kind of each, the item that makes it, and the item that it names."""
+    code, links = "I" if table[0] else "H", []
+    start = struct.Struct(f">{code}H")
+    for each in boxes(read := from_memory(table), 4, len(table)):
+        source, count = start.unpack_from(body := each.body(read))
+        links += [
+            (each.kind, source, target) for target in struct.unpack_from(f">{count}{code}", body, start.size)
+        ]
+    return links

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
-from gpuproc.codecs.boxes import boxes
-from gpuproc.codecs.color import cicp_of, for_straight_alpha, stored_bits, within_depth
+from gpuproc.codecs.boxes import box, boxes
+from gpuproc.codecs.color import cicp_of, for_straight_alpha, stored_bits, with_new_white, within_depth
 from gpuproc.codecs.orientation import upright, upright_spec
-from gpuproc.codecs.reading import blame_file, damaged, unsupported
+from gpuproc.codecs.reading import blame_file, damaged, from_memory, unsupported
+from gpuproc.core.limits import MAX_HEADER_BYTES
 from gpuproc.core.spec import Array, Bytes, Spec
 from gpuproc.core.tags import NO_TAGS, Tags
 
@@ -19,6 +20,8 @@ _TYPES = tuple(map(np.dtype, ("u1", "u2", "f2", "f4")))
 _RATIOS = (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)
 _GREY, _XYB, _CUSTOM, _DCI_WHITE = 1, 2, 2, 11
 _DCI_P3, _DISPLAY_P3 = 11, 12
+_LINEAR, _SRGB = 8, 13
+_EXIF, _XMP, _COMPRESSED = b"Exif", b"xml ", b"brob"
 # imagecodecs does not hand a profile over. This one fits no image, so every output reports it as lost.
 _UNREAD_PROFILE = b"unread"
 
@@ -32,7 +35,7 @@ class JpegXl(Format):
     name = "jpegxl"
     extensions = (".jxl",)
     has_quality = True
-    carries = frozenset(("bits", "premultiplied"))
+    carries = frozenset(("bits", "premultiplied", "exif", "xmp"))
 
     def matches(self, start: bytes) -> bool:
         return start.startswith((_CODESTREAM, _CONTAINER))
@@ -42,13 +45,18 @@ class JpegXl(Format):
         width, height = bits.size()
         orientation, channels, dtype, tags = (1, 3, _TYPES[0], NO_TAGS) if bits.take(1) else bits.metadata()
         orientation = orientation if options.orient else 1
-        return Header(self, upright_spec(width, height, channels, dtype, orientation), orientation, tags)
+        if options.metadata and read(0, len(_CONTAINER)) == _CONTAINER:
+            tags = _with_metadata(tags, read, file_size)
+        spec = upright_spec(width, height, channels, dtype, orientation)
+        return Header(self, spec, orientation, tags, parsed=bits.depth)
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         from imagecodecs import jpegxl_decode
 
         with blame_file(_LABEL):
             image = jpegxl_decode(data, keeporientation=True, numthreads=1)
+        if header.parsed < 8 and image.dtype == np.uint8:
+            image = with_new_white(image, 2**header.parsed - 1, 255)
         return upright(image.astype(np.float32) if image.dtype == np.float16 else image, header.orientation)
 
     def holds(self, spec: Spec) -> bool:
@@ -57,30 +65,83 @@ class JpegXl(Format):
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         from imagecodecs import jpegxl_encode
 
-        image, lossless = (
-            for_straight_alpha(within_depth(image, options.tags), options.tags),
-            options.lossless or options.quality == 100,
+        tags, lossless = options.tags, options.lossless or options.quality == 100
+        image = for_straight_alpha(within_depth(image, tags), tags)
+        bits = stored_bits(image, tags, 16, _LABEL)
+        # imagecodecs marks all that is not uint8 as linear light, which viewers would show far too bright.
+        is_mislabelled = image.dtype == np.uint16 and not (tags.cicp and tags.cicp[1] == _LINEAR)
+        file = jpegxl_encode(
+            _linear(image, bits) if is_mislabelled and not lossless else image,
+            None if lossless else options.quality,
+            lossless=lossless,
+            bitspersample=bits,
+            planar=False,
+            usecontainer=bool(tags.exif or tags.xmp) or None,
+            numthreads=1,
         )
         return [
-            jpegxl_encode(
-                image,
-                None if lossless else options.quality,
-                lossless=lossless,
-                bitspersample=stored_bits(image, options.tags, 16, _LABEL),
-                planar=False,
-                numthreads=1,
-            )
+            _marked_srgb(file) if is_mislabelled else file,
+            box(_EXIF, bytes(4) + tags.exif) if tags.exif else b"",
+            box(_XMP, tags.xmp) if tags.xmp else b"",
         ]
+
+
+def _linear(image: Array, bits: int) -> Array:
+    """A lossy file stores light, not samples, so the encoder must be given what it takes them for."""
+    white = 2**bits - 1
+    coded = np.arange(white + 1) / white
+    light = np.where(coded < 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
+    linear = np.rint(light * white).astype(np.uint16).take(image)
+    if Spec.of(image).channels in (2, 4):
+        linear[..., -1] = image[..., -1]
+    return linear
+
+
+def _marked_srgb(file: Bytes) -> bytearray:
+    """The two curves' names have the same length in bits, so nothing else moves."""
+    marked = bytearray(file)
+    start = marked.index(_CODESTREAM, _first_part(from_memory(file), len(file))) + len(_CODESTREAM)
+    head = bytes(marked[start : start + 64])
+    bits = _Bits(head)
+    bits.size()
+    bits.take(1)
+    bits.metadata()
+    # Such a name is two bits for its form, and then the number less 2.
+    value = int.from_bytes(head, "little") ^ ((_LINEAR - 2) ^ (_SRGB - 2)) << bits.transfer_at + 2
+    marked[start : start + len(head)] = value.to_bytes(len(head), "little")
+    return marked
+
+
+def _first_part(read: ReadAt, file_size: int) -> int:
+    if read(0, 2) == _CODESTREAM:
+        return 0
+    return next(each.start for each in boxes(read, 0, file_size) if each.kind in (b"jxlc", b"jxlp"))
+
+
+def _with_metadata(tags: Tags, read: ReadAt, file_size: int) -> Tags:
+    from imagecodecs import brotli_decode
+
+    found: dict[bytes, bytes] = {}
+    for each in boxes(read, 0, file_size):
+        kind = read(each.start, 4) if each.kind == _COMPRESSED else each.kind
+        if kind in (_EXIF, _XMP) and kind not in found:
+            found[kind] = each.body(read)
+            if each.kind == _COMPRESSED:
+                with blame_file(f"{_LABEL} metadata"):
+                    found[kind] = bytes(brotli_decode(found[kind][4:], out=MAX_HEADER_BYTES))
+    # The block begins with the offset of its TIFF header.
+    exif = found.get(_EXIF, b"")
+    return tags._replace(exif=exif[4 + int.from_bytes(exif[:4]) :] or None, xmp=found.get(_XMP))
 
 
 def _codestream_start(read: ReadAt, file_size: int) -> bytes:
     if read(0, 2) == _CODESTREAM:
         return read(2, _HEADER_BYTES)
     start = b""
-    for box in boxes(read, 0, file_size):
-        if box.kind in (b"jxlc", b"jxlp"):
+    for each in boxes(read, 0, file_size):
+        if each.kind in (b"jxlc", b"jxlp"):
             # A part begins with its number.
-            start += read(box.start, min(box.end - box.start, _HEADER_BYTES))[4 * (box.kind == b"jxlp") :]
+            start += read(each.start, min(each.end - each.start, _HEADER_BYTES))[4 * (each.kind == b"jxlp") :]
             if len(start) >= _HEADER_BYTES:
                 break
     return start[2:]
@@ -89,6 +150,9 @@ def _codestream_start(read: ReadAt, file_size: int) -> bytes:
 class _Bits:
     def __init__(self, data: bytes) -> None:
         self._value, self._left = int.from_bytes(data, "little"), 8 * len(data)
+        self._size = self._left
+        # Once `metadata` has run: the bits of a sample, and the bit at which the transfer curve is named.
+        self.depth, self.transfer_at = 8, 0
 
     def take(self, count: int) -> int:
         if count > self._left:
@@ -113,6 +177,7 @@ class _Bits:
         """The orientation, the channels, the type and the tags."""
         orientation = self._view() if self.take(1) else 1
         floating, depth = self._depth()
+        self.depth = depth
         self.take(1)
         extras = self.field(((0, 0), (1, 0), (2, 4), (1, 12)))
         if extras > 1:
@@ -166,4 +231,5 @@ class _Bits:
             return space == _GREY, Tags(_UNREAD_PROFILE)
         if primaries == _DCI_P3 and white != _DCI_WHITE:
             primaries = _DISPLAY_P3
+        self.transfer_at = self._size - self._left
         return space == _GREY, Tags(cicp=cicp_of(primaries, self.field(_ENUM)))

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from gpuproc.codecs.base import Header
-from gpuproc.codecs.color import at_depth, full_range, is_narrow, through_profile, unpremultiplied
+from gpuproc.codecs.color import full_range, is_narrow, through_profile, unpremultiplied, with_new_white
 from gpuproc.codecs.reading import unsupported
 from gpuproc.core.spec import Array
 from gpuproc.core.tags import Tags
@@ -56,6 +56,7 @@ def converted_header(stored: Header) -> Header:
         frames=stored.frames,
         warnings=stored.warnings,
         whole=stored,
+        frame_index=stored.frame_index,
     )
 
 
@@ -69,10 +70,10 @@ def converted(image: Array, tags: Tags) -> Array:
     pixels = unpremultiplied(pixels) if is_premultiplied else pixels.copy()
     colors = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
     if profile:
-        bits = tags.bits if image.dtype == np.uint16 else None
-        shown = _transformed(at_depth(colors, bits, 16) if bits else colors, profile)
+        white, greatest = tags.white, 256**image.itemsize - 1
+        shown = _transformed(with_new_white(colors, white, greatest) if white else colors, profile)
         is_data = colors != tags.nodata if tags.nodata is not None else True
-        np.copyto(colors, at_depth(shown, 16, bits) if bits else shown, where=is_data)
+        np.copyto(colors, with_new_white(shown, greatest, white) if white else shown, where=is_data)
     return pixels.reshape(image.shape)
 
 

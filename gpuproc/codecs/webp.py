@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gpuproc.codecs import everyday
 from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
 from gpuproc.codecs.color import fitting_profile, for_straight_alpha
 from gpuproc.codecs.orientation import exif_orientation, upright, upright_spec
-from gpuproc.codecs.reading import blame_file, chosen_frame, damaged, from_memory, over_limit
+from gpuproc.codecs.reading import blame_file, chosen_frame, damaged, over_limit
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
 from gpuproc.core.spec import Array, Bytes, Spec
 from gpuproc.core.tags import Tags
@@ -20,14 +20,23 @@ _MAX_SIDE = 16383
 _SIDE_BITS = 0x3FFF
 _HAS_ALPHA = 0x10
 # How much is needed of each chunk that matters.
-_WANTED = {b"VP8X": 10, b"VP8 ": 10, b"VP8L": 5, b"ALPH": 0, b"EXIF": 1 << 16, b"ICCP": MAX_HEADER_BYTES}
+_WANTED = {
+    b"VP8X": 10,
+    b"VP8 ": 10,
+    b"VP8L": 5,
+    b"ALPH": 0,
+    **dict.fromkeys((b"EXIF", b"XMP ", b"ICCP"), MAX_HEADER_BYTES),
+}
 _PIXELS = frozenset((b"VP8 ", b"VP8L", b"ALPH", b"ANMF"))
 
 
 class _Chunks(NamedTuple):
-    """`end` is that of the last whole chunk of a file that is shorter than it says, and otherwise 0."""
+    """`places` has the offset and size of what is wanted of each kind.
 
-    found: dict[bytes, bytes]
+    `end` is that of the last whole chunk of a file that is shorter than it says, and otherwise 0.
+    """
+
+    places: dict[bytes, tuple[int, int]]
     frames: int
     end: int
 
@@ -36,13 +45,14 @@ class WebP(Format):
     name = "webp"
     extensions = (".webp",)
     has_quality = True
-    carries = frozenset(("icc_profile", "premultiplied"))
+    carries = frozenset(("icc_profile", "premultiplied", "exif", "xmp"))
 
     def matches(self, start: bytes) -> bool:
         return start[:4] == b"RIFF" and start[8:12] == b"WEBP"
 
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
-        found, frames, end = _chunks(read, file_size)
+        places, frames, end = chunks = options.frame_index or _chunks(read, file_size)
+        found = {kind: read(*place) for kind, place in places.items()}
         canvas = found.get(b"VP8X", b"")
         if frames and len(canvas) == 10:
             chosen_frame(options, frames)
@@ -60,22 +70,36 @@ class WebP(Format):
         spec = upright_spec(width, height, 3 + alpha, _UINT8, orientation)
         warnings = ("the WebP is cut short after its pixels",) if end else ()
         tags = Tags(fitting_profile(found.get(b"ICCP"), 3))
-        return Header(self, spec, orientation, tags, frames=max(frames, 1), warnings=warnings)
+        if options.metadata:
+            tags = tags._replace(exif=found.get(b"EXIF"), xmp=found.get(b"XMP "))
+        index = chunks if frames > 1 else None
+        return Header(
+            self,
+            spec,
+            orientation,
+            tags,
+            frames=max(frames, 1),
+            warnings=warnings,
+            parsed=chunks,
+            frame_index=index,
+        )
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         from imagecodecs import webp_decode
 
-        if header.warnings:
-            body = bytes(data[8 : _chunks(from_memory(data), len(data)).end])
-            body += bytes(len(body) % 2)
-            data = b"RIFF" + len(body).to_bytes(4, "little") + body
-        if _chunks(from_memory(data), len(data)).frames:
+        chunks: _Chunks = header.parsed
+
+        def mended(file: Bytes) -> Bytes:
+            if not chunks.end:
+                return file
+            body = bytes(file[8 : chunks.end]) + bytes(chunks.end % 2)
+            return b"RIFF" + len(body).to_bytes(4, "little") + body
+
+        if chunks.frames:
             # imagecodecs gives a frame's own patch, not the picture that it completes.
-            return upright(
-                everyday.read_frame(data, "WebP", options, header.spec.channels), header.orientation
-            )
+            return upright(everyday.read_frame(data, "WebP", header, options, mended), header.orientation)
         with blame_file("WebP"):
-            image = webp_decode(data, hasalpha=header.spec.channels == 4)
+            image = webp_decode(mended(data), hasalpha=header.spec.channels == 4)
         return upright(image, header.orientation)
 
     def holds(self, spec: Spec) -> bool:
@@ -87,13 +111,16 @@ class WebP(Format):
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         profile = fitting_profile(options.tags.icc_profile, 3) if Spec.of(image).channels >= 3 else None
-        how = {"lossless": True, "exact": True} if options.lossless else {"quality": options.quality}
+        how: dict[str, Any] = (
+            {"lossless": True, "exact": True} if options.lossless else {"quality": options.quality}
+        )
+        how |= {"exif": options.tags.exif or b"", "xmp": options.tags.xmp or b""}
         return everyday.write(for_straight_alpha(image, options.tags), ".webp", icc_profile=profile, **how)
 
 
 def _chunks(read: ReadAt, file_size: int) -> _Chunks:
     stated = 8 + int.from_bytes(read(4, 4), "little")
-    found: dict[bytes, bytes] = {}
+    found: dict[bytes, tuple[int, int]] = {}
     offset, frames, end = 12, 0, min(stated, file_size)
     for _ in range(MAX_HEADER_SEGMENTS):
         head = read(offset, 8) if offset < end else b""
@@ -103,7 +130,7 @@ def _chunks(read: ReadAt, file_size: int) -> _Chunks:
                 raise damaged("the WebP is truncated")
             return _Chunks(found, frames, offset if file_size < stated else 0)
         if kind in _WANTED and kind not in found:
-            found[kind] = read(offset + 8, min(size, _WANTED[kind]))
+            found[kind] = offset + 8, min(size, _WANTED[kind])
         frames += kind == b"ANMF"
         offset += 8 + size + size % 2
     raise over_limit(f"the WebP has over {MAX_HEADER_SEGMENTS:,} chunks")

@@ -80,7 +80,7 @@ def test_a_device_image_is_written_in_rgb_order(tmp_path, gpu):
         ("a.gif", noise(3, "u2"), "GIF cannot hold"),
         ("a.avif", noise(3, "u2"), "AVIF of 12 bits cannot hold the value 6.*write .png"),
         ("a.qoi", noise(3), "QOI is read but not written; write .png"),
-        ("a.bmp", noise(4), "BMP cannot hold"),
+        ("a.bmp", noise(2), "BMP cannot hold"),
         ("a.ply", noise(3, "f4"), "PLY cannot hold"),
         ("a.png", noise(1) > 9, "bool.*uint8"),
         ("a.png", np.zeros((0, 4), "u1"), "not empty"),

@@ -10,7 +10,7 @@ from gpuproc.codecs.color import fitting_profile, within_depth
 from gpuproc.codecs.jpeg import decoding, markers, writing
 from gpuproc.codecs.jpeg.copying import without_metadata
 from gpuproc.codecs.orientation import upright, upright_spec
-from gpuproc.codecs.reading import chosen_frame, shifted, unsupported
+from gpuproc.codecs.reading import chosen_frame, part_of, shifted, unsupported
 from gpuproc.codecs.resolution import turned
 from gpuproc.core.spec import Array, Bytes, Spec
 from gpuproc.core.tags import NO_TAGS, Tags
@@ -33,16 +33,16 @@ class Jpeg(Format):
         return start.startswith(b"\xff\xd8\xff")
 
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
-        info, start, frames = markers.read_info(read), 0, 1
-        if info.views:
-            frames, start = len(info.views), info.views[chosen_frame(options, len(info.views), "views")]
+        views, start, frames = options.frame_index or (info := markers.read_info(read)).views, 0, 1
+        if views:
+            frames, start = len(views), views[chosen_frame(options, len(views), "views")]
             info = markers.read_info(read := shifted(read, start))
         channels, orientation = min(len(info.component_ids), 3), info.orientation if options.orient else 1
-        format, dtype, tags = self, _UINT8, info.physical_size
+        format, dtype, tags = self, _UINT8 if info.precision == 8 else _UINT16, info.physical_size
         if tags is not NO_TAGS:
             tags = turned(tags, orientation)
         if info.precision == 12:
-            format, dtype, tags = _TWELVE_BITS, _UINT16, tags._replace(bits=12)
+            format, tags = _TWELVE_BITS, tags._replace(bits=12)
         spec = upright_spec(info.width, info.height, channels, dtype, orientation)
         plain = (
             info.coding not in markers.ARITHMETIC
@@ -67,12 +67,15 @@ class Jpeg(Format):
             None,
             frames,
             parsed=(start, info),
+            frame_index=views or None,
         )
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         start, info = header.parsed
-        view = memoryview(data)[start:] if start else data
-        return upright(decoding.decode_pixels(view, info, warn), header.orientation)
+        if header.frame_index:
+            end = min((each for each in header.frame_index if each > start), default=len(data))
+            data = part_of(data, start, end - start)
+        return upright(decoding.decode_pixels(data, info, warn), header.orientation)
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype == _UINT8 and spec.channels in (1, 3) and max(spec.width, spec.height) <= _MAX_SIDE

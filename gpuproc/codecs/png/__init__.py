@@ -9,11 +9,17 @@ from gpuproc.codecs.color import for_straight_alpha
 from gpuproc.codecs.everyday import read_frame
 from gpuproc.codecs.orientation import upright, upright_spec
 from gpuproc.codecs.png import chunks, decoding, encoding
-from gpuproc.codecs.reading import chosen_frame, from_memory, unsupported
+from gpuproc.codecs.reading import chosen_frame, from_memory, part_of, unsupported
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Array, Bytes, Spec
 
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
+
+
+class _Animation:
+    """A file is checked once for many frames, and each of them reports what was found."""
+
+    slack: tuple[str, ...] = ()
 
 
 class Png(Format):
@@ -40,16 +46,26 @@ class Png(Format):
         if info.frames > 1 and chosen_frame(options, info.frames) and (info.depth == 16 or info.tags.palette):
             raise unsupported("only frame 0 of an animated PNG can be read at 16 bits, or as a palette's ids")
         frames, warnings = info.frames, info.warnings
-        return Header(
+        header = Header(
             self, spec, info.orientation, info.tags, None, plain, b"", False, None, frames, warnings
         )
+        return header._replace(frame_index=options.frame_index or _Animation()) if frames > 1 else header
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         info = chunks.read_info(from_memory(data), options)
-        stream = chunks.image_data(data, info, options, warn)
+
+        def checked(file: Bytes) -> Bytes:
+            slack: list[str] = []
+            chunks.image_data(file, info, options, slack.append)
+            header.frame_index.slack = tuple(slack)
+            return file
+
         if options.frame:
-            image = read_frame(data, "PNG", options, info.channels)
+            image = read_frame(data, "PNG", header, options, checked)
+            for warning in header.frame_index.slack:
+                warn(warning)
         else:
+            stream = chunks.image_data(part_of(data, 0, len(data)), info, options, warn)
             image = decoding.decode_pixels(stream, info, warn)
         return upright(image, info.orientation)
 

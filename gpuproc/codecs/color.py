@@ -46,12 +46,7 @@ def cmyk_to_rgb(pixels: Array, profile: bytes | None) -> Array:
     if isinstance(profile, bytes) and profile[16:20] == b"CMYK":
         with suppress(RuntimeError):
             return through_profile(inks, profile, "cmyk")
-    return inverted_cmyk_to_rgb(~inks)
-
-
-def inverted_cmyk_to_rgb(inverted: Array) -> Array:
-    """CMYK of 8 or 16 bits in which the greatest value is no ink, as JPEG stores it."""
-    greatest = np.iinfo(inverted.dtype).max
+    inverted, greatest = ~inks, np.iinfo(inks.dtype).max
     product = inverted[..., :3] * inverted[..., 3:4].astype(f"u{2 * inverted.itemsize}")
     return ((product + greatest // 2) // greatest).astype(inverted.dtype)
 

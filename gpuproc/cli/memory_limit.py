@@ -7,6 +7,7 @@ reports an ending that the command did not choose. Without a limit, nothing here
 
 import contextlib
 import os
+import resource
 import signal
 import sys
 import threading
@@ -14,6 +15,7 @@ from collections.abc import Collection
 from typing import NoReturn
 
 from gpuproc.cli.terminal import complain
+from gpuproc.core.errors import FatalError
 from gpuproc.core.forking import die_with
 
 _STDERR = 2
@@ -21,6 +23,17 @@ _STOPPING = signal.SIGINT, signal.SIGTERM
 _PIPE_BYTES = 1 << 16
 # Libraries exit with status 1, so the child has another number for the command's own status 1.
 STATUS_1 = 101
+# With less, the codecs and the compiler only just load, and then hang or take sound files for damaged.
+_LEAST = {"-v": (resource.RLIMIT_AS, 640 << 20), "-d": (resource.RLIMIT_DATA, 320 << 20)}
+
+
+def refuse_low_limits() -> None:
+    for flag, (kind, least) in _LEAST.items():
+        if 0 <= (limit := resource.getrlimit(kind)[0]) < least:
+            raise FatalError(
+                f"memory is limited to {limit >> 20:,} MiB by ulimit {flag}, which is too little for the"
+                f" libraries: give at least ulimit {flag} {least >> 10}"
+            )
 
 
 def advice(limit: int) -> str:
@@ -48,8 +61,8 @@ def continue_in_child(limit: int, statuses: Collection[int], failure: int) -> No
         signal.signal(number, handler)
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     # What libraries print goes to the parent. The command's own messages do not.
-    if sys.stderr is sys.__stderr__:
-        sys.stderr = open(os.dup(_STDERR), "w", 1, sys.stderr.encoding, "backslashreplace")  # noqa: SIM115
+    if sys.__stderr__ is not None:
+        sys.stderr = os.fdopen(os.dup(_STDERR), "w", 1, sys.__stderr__.encoding, "backslashreplace")
     os.dup2(writer, _STDERR)
     # A thread that has died would be waited for without end.
     threading.excepthook = lambda failed: abandon(failed.exc_value)

@@ -86,6 +86,9 @@ def console() -> NoReturn:
         status = main()
     except KeyboardInterrupt:
         status = INTERRUPTED
+    except FatalError as error:
+        status = CANNOT_RUN
+        complain(str(error))
     except Exception as error:
         status = CANNOT_RUN
         if not signals.received.is_set():
@@ -107,7 +110,9 @@ def console() -> NoReturn:
 
 
 def _prepare_for_limit(limit: int) -> None:
-    """Address space that is only reserved counts against the limit too."""
+    if not {"--help", "--version"}.intersection(sys.argv):
+        memory_limit.refuse_low_limits()
+    # Address space that is only reserved counts against the limit too.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_MALLOC_MOST_ARENAS, min(1 + (limit >> 30), 64))  # Each reserves 64 MiB.

@@ -1,7 +1,6 @@
 """Under `ulimit -v`, a run is either right or ends with status 3 and one line that names the limit."""
 
 import os
-import re
 import resource
 import signal
 import subprocess
@@ -37,20 +36,27 @@ def test_any_limit_gives_a_right_run_or_one_line(files, kind):
     fill("in", files)
     succeed(*COMMAND, "-o", "plain")
     statuses = set()
-    for limit in 40, 60, 85, 125, 170, 250, 330, AMPLE:
+    for limit in 40, 85, 170, 300, 640, AMPLE:
         status, _, stderr = finish(start_cli(*COMMAND, "-o", limit, **limited(limit, kind)))
         statuses.add(status)
         if status == 0:
             assert contents(str(limit)) == contents("plain")
         else:
-            # Just below what is enough, single files can fail first.
-            rest = [
-                line for line in stderr.splitlines() if not re.match("gpuproc: in/.*not enough memory", line)
-            ]
-            if status != 1 or rest:
-                assert (status, len(rest)) == (3, 1), (limit, stderr)
-                assert f"limited to {limit} MiB by ulimit" in rest[0]
-    assert statuses >= {0, 3}
+            assert (status, len(stderr.splitlines())) == (3, 1), (limit, stderr)
+            assert f"limited to {limit} MiB by ulimit" in stderr
+    assert statuses == {0, 3}
+
+
+def test_the_advised_limit_is_enough_to_compile_and_run(tmp_path):
+    fill("in", 20)
+    succeed(*COMMAND, "-o", "plain")
+    status, _, stderr = finish(start_cli(*COMMAND, "-o", "out", **limited(300)))
+    assert status == 3
+    advised = limited(int(stderr.split()[-1]) >> 10)
+    cold = {"GPUPROC_CACHE_DIR": str(tmp_path / "cache")}
+    assert finish(start_cli(*COMMAND, "-o", "out", env=cold, **advised)) == (0, "", "")
+    assert contents("out") == contents("plain")
+    assert finish(start_cli("pyrdown", "--help", **limited(300)))[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ _STOPPING = signal.SIGINT, signal.SIGTERM
 _PIPE_BYTES = 1 << 16
 # Libraries exit with status 1, so the child has another number for the command's own status 1.
 STATUS_1 = 101
-# With less, the codecs and the compiler only just load, and then hang or take sound files for damaged.
+# With less, the libraries only just load. Workers then die, and codecs take sound files for damaged ones.
 _LEAST = {"-v": (resource.RLIMIT_AS, 640 << 20), "-d": (resource.RLIMIT_DATA, 320 << 20)}
 
 

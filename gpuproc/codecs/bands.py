@@ -43,7 +43,6 @@ def picked_header(whole: Header, options: ReadOptions) -> Header:
         frames=whole.frames,
         warnings=whole.warnings,
         whole=whole,
-        frame_index=whole.frame_index,
     )
 
 

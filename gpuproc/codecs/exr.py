@@ -116,13 +116,14 @@ class Exr(Format):
             pixels.shape[2]
         ]
         planes = {name: np.ascontiguousarray(pixels[..., index]) for index, name in enumerate(names)}
-        # EXR's alpha is premultiplied. What leaves 0 to 1 is some other quantity, whatever its label.
+        # EXR's alpha is premultiplied. A sharp filter takes it a little past 0 and 1; what goes further is
+        # some other quantity, whatever its label.
         alpha = planes.get("A")
         if (
             alpha is not None
             and last == "alpha"
             and alpha.dtype.kind == "f"
-            and 0 <= alpha.min() <= alpha.max() <= 1
+            and -0.5 < alpha.min() <= alpha.max() < 1.5
         ):
             with np.errstate(invalid="ignore"):
                 planes |= {name: planes[name] * alpha for name in names[:-1]}

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
+from gpuproc.codecs.base import DEFAULT_READING, Format, Header, ReadAt, ReadOptions, Warn, WriteOptions
 from gpuproc.codecs.boxes import box, boxes, find, require
 from gpuproc.codecs.color import fitting_profile, for_straight_alpha
 from gpuproc.codecs.reading import blame_file, damaged, from_memory, unsupported
+from gpuproc.codecs.tiff import Tiff
+from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
-from gpuproc.core.tags import LastChannel, Tags
+from gpuproc.core.tags import Geo, LastChannel, Tags
 
 _LABEL = "JPEG 2000"
 _JP2, _CODESTREAM = b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51"
@@ -20,7 +22,9 @@ _CMYK = b"\1\0\0\0\0\0\x0c"
 _MAX_TILES = 65535
 _TYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2")))
 _MEANINGS: dict[int, LastChannel] = {1: "alpha", 2: "premultiplied"}
-_IN_BOXES = ("icc_profile", "resolution", "unspecified")
+_IN_BOXES = ("icc_profile", "resolution", "geo", "unspecified")
+# GeoJP2 is a box with this name, and then a GeoTIFF of one pixel.
+_GEOJP2 = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
 # Grid points per metre: two fractions, down and across, and a power of ten for each.
 _RESOLUTION = struct.Struct(">4H2b")
 
@@ -45,7 +49,7 @@ class Jpeg2000(Format):
         if b"cmap" in found and len(palette := found.get(b"pclr", b"")) > 3:
             depths = palette[3 : 3 + palette[2]]
         color = found.get(b"colr", b"")
-        if len(set(depths)) != 1 or color == _CMYK:
+        if len(set(depths)) != 1 or color == _CMYK or color[19:23] == b"CMYK":
             raise unsupported(
                 f"{_LABEL} in CMYK, or with channels of different depths, is not supported;"
                 " save it as TIFF first"
@@ -57,12 +61,14 @@ class Jpeg2000(Format):
         last: LastChannel = "unspecified" if channels == 2 else "alpha"
         if kinds and channels in (2, 4):
             last = _MEANINGS.get(kinds[-1], "unspecified")
+        warnings: list[str] = []
         tags = Tags(
             fitting_profile(color[3:], channels),
             last_channel="unspecified" if channels > 4 else last,
+            geo=_geo(read, file_size, warnings.append) if self._boxed else None,
             resolution=_resolution(found.get(b"res ", b"")),
         ).with_white(2**bits - 1, dtype)
-        return Header(self, Spec(width, height, channels, dtype), tags=tags)
+        return Header(self, Spec(width, height, channels, dtype), tags=tags, warnings=tuple(warnings))
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         from imagecodecs import jpeg2k_decode
@@ -97,7 +103,8 @@ class Jpeg2000(Format):
             numthreads=1,
         )
         more = _header_boxes(options.tags, channels) if self._boxed else {}
-        return _with_boxes(file, more) if more else [file]
+        geo = options.tags.geo if self._boxed else None
+        return _with_boxes(file, more, _geo_box(geo) if geo else b"") if more or geo else [file]
 
 
 def _size(read: ReadAt, start: int) -> tuple[int, int, bytes]:
@@ -122,6 +129,22 @@ def _resolution(inside: bytes) -> tuple[float, float] | None:
         return None
     a, b, c, d, down, across = _RESOLUTION.unpack(found.body(read))
     return (c / d * 10.0**across, a / b * 10.0**down) if a and b and c and d else None
+
+
+def _geo(read: ReadAt, file_size: int, warn: Warn) -> Geo | None:
+    for each in boxes(read, 0, file_size):
+        if each.kind == b"uuid" and read(each.start, len(_GEOJP2)) == _GEOJP2:
+            try:
+                tiff = each.body(read)[len(_GEOJP2) :]
+                return Tiff().read_header(from_memory(tiff), len(tiff), DEFAULT_READING).tags.geo
+            except InputError:
+                warn(f"the {_LABEL}'s position on earth is damaged, and is left out")
+    return None
+
+
+def _geo_box(geo: Geo) -> bytes:
+    tiff = Tiff().encode(np.zeros((1, 1), np.uint8), WriteOptions(tags=Tags(geo=geo)))
+    return box(b"uuid", b"".join([_GEOJP2, *tiff]))
 
 
 def _header_boxes(tags: Tags, channels: int) -> dict[bytes, bytes]:
@@ -149,9 +172,9 @@ def _scientific(value: float) -> tuple[int, int, int]:
     return *Fraction(value / 10.0**power).limit_denominator(0xFFFF).as_integer_ratio(), power
 
 
-def _with_boxes(file: Bytes, more: dict[bytes, bytes]) -> list[Bytes]:
+def _with_boxes(file: Bytes, more: dict[bytes, bytes], after_header: bytes) -> list[Bytes]:
     read, view = from_memory(file), memoryview(file)
     head = require(read, 0, len(file), _LABEL, b"jp2h")
     contents = {each.kind: each.body(read) for each in boxes(read, head.start, head.end)} | more
     inside = b"".join(box(kind, body) for kind, body in contents.items())
-    return [view[: head.start - head.head], box(b"jp2h", inside), view[head.end :]]
+    return [view[: head.start - head.head], box(b"jp2h", inside) + after_header, view[head.end :]]

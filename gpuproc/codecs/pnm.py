@@ -43,7 +43,8 @@ class Pnm(RawFormat):
         if kind < 4:
             return Header(self, spec, tags=tags), 0
         offset, following, warnings = find_payload(read, size, end, _packed(spec) if kind == 4 else spec)
-        raw = None if kind == 4 else RawLayout(offset, big_endian=spec.dtype == _UINT16)
+        # Samples with a white of their own are checked against it, on the host.
+        raw = None if kind == 4 or tags.bits else RawLayout(offset, big_endian=spec.dtype == _UINT16)
         return Header(self, spec, tags=tags, raw=raw, warnings=warnings), following
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
@@ -51,7 +52,12 @@ class Pnm(RawFormat):
             return super().decode(data, header, options, warn)
         content = bytes(self.own_bytes(data, header, options))
         kind, spec, maxval, end = _parse(content, None)
-        if kind == 4:
+        if kind > 4:
+            offset = find_payload(from_memory(content), len(content), end, spec).offset
+            values = payload(content, offset, spec.nbytes).view(spec.dtype.newbyteorder(">"))
+            if (greatest := values.max()) > maxval:
+                warn(f"the maxval is {maxval}, and samples go up to {greatest}; outputs may clamp them to it")
+        elif kind == 4:
             offset = find_payload(from_memory(content), len(content), end, _packed(spec)).offset
             packed = payload(content, offset, _packed(spec).nbytes).reshape(spec.height, -1)
             values = np.unpackbits(packed, axis=1, count=spec.width)

@@ -50,9 +50,9 @@ class RawFormat(Format):
 
     def own_bytes(self, data: Bytes, header: Header, options: ReadOptions) -> Bytes:
         """The chosen image, from its header to the next one's."""
-        frame = options.frame or 0
-        start, end, *_ = *(header.frame_index or [0])[frame : frame + 2], len(data)
-        return part_of(data, start, end - start)
+        frame, starts = options.frame or 0, header.frame_index or [0]
+        end = starts[frame + 1] if frame + 1 < len(starts) else len(data)
+        return part_of(data, starts[frame], end - starts[frame])
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         spec, layout = header.spec, header.raw

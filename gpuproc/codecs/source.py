@@ -39,6 +39,7 @@ class _FrameIndexes:
         return options if index is None else replace(options, frame_index=index)
 
     def remember(self, origin: os.stat_result | Member, header: Header, options: ReadOptions) -> None:
+        header = header.whole or header
         if header.frames > 1 and header.frame_index is not None and options.frame_index is None:
             if self._frames > _MOST_INDEXED_FRAMES:
                 self._known, self._frames = {}, 0
@@ -129,7 +130,7 @@ class Source:
     @property
     def _is_read_in_parts(self) -> bool:
         is_zipped = isinstance(self._origin, Member) and self._origin.method != BARE
-        return self.header.frame_index is not None and not is_zipped
+        return (self.header.whole or self.header).frame_index is not None and not is_zipped
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -231,3 +231,12 @@ def test_damaged_gdal_metadata_is_slack():
     tifffile.imwrite("in.tif", np.ones((4, 4), "u1"), extratags=[(42112, "s", 0, "<GDALMetadata><Item")])
     with pytest.warns(gpuproc.InputWarning, match="GDAL metadata is damaged"):
         assert gpuproc.imread("in.tif").all()
+
+
+def test_a_jp2_keeps_its_place_on_earth():
+    save("in.tif", np.zeros((32, 48), "u1"))
+    succeed("resize", "in.tif", "--factor", "0.5", "-o", "half.jp2")
+    succeed("crop", "half.jp2", "--size", "8x8", "--at", "1,0", "-o", "out.tif")
+    for name, east in ("half.jp2", 500000), ("out.tif", 500060):
+        with rasterio.open(name) as file:
+            assert (file.crs, file.transform[:6]) == ("EPSG:32633", (60, 0, east, 0, -60, 4100000))

@@ -166,3 +166,16 @@ def test_a_ratio_alone_is_kept_and_only_its_loss_is_reported():
     tifffile.imwrite("square.tif", np.zeros((8, 8), "f4"), resolution=(72, 72), resolutionunit=2)
     said = run_cli("resize", "square.tif", "--size", "4x8", "--fit", "stretch", "-o", "square.npy")[2]
     assert "do not keep" not in said
+
+
+def test_a_sample_above_the_maxval_is_slack(device):
+    Path("in.pgm").write_bytes(b"P5 2 1 100\n\x05\xc8")
+    assert "samples go up to 200" in run_cli("convert", "in.pgm", "-o", "out.npy", "--device", device)[2]
+    assert np.load("out.npy").tolist() == [[5, 200]]
+
+
+def test_alpha_that_overshoots_is_still_multiplied_into_an_exr():
+    pixels = np.array([[[0.8, 0.8, 0.8, 0.5], [0.8, 0.8, 0.8, 1.05]]], np.float32)
+    tifffile.imwrite("in.tif", pixels, photometric="rgb", extrasamples=["unassalpha"])
+    succeed("convert", "in.tif", "-o", "out.exr")
+    assert OpenEXR.File("out.exr", separate_channels=True).channels()["R"].pixels[0, 0] == pytest.approx(0.4)

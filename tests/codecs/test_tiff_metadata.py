@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageCms
 
 import gpuproc
 from gpuproc.codecs import format_for
@@ -15,6 +15,7 @@ from gpuproc.codecs.tiff.encode_cuda import TiffEncoder
 from gpuproc.codecs.tiff.exif import with_exif
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Tags
+from tests.codecs.test_color_conversion import ink_profile
 
 EXIF, GPS, ARTIST, EXPOSURE, LATITUDE, XMP = 34665, 34853, 315, 33434, 2, 700
 PACKET = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><title>Harbour</title></x:xmpmeta>'
@@ -76,3 +77,19 @@ def test_text_stays_text():
         assert (made.tags()["Note"], made.scales) == (text[0][1], (1,))
     assert read_header_of(file, ReadOptions(metadata=True)).tags.text == text
     assert read_header_of(file).tags.text is None
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_cmyk_goes_through_its_profile(dtype):
+    inks = np.array([[[255, 0, 0, 0], [0, 128, 255, 30]]], np.uint8)
+    gain = np.iinfo(dtype).max // 255
+    tifffile.imwrite(
+        file := io.BytesIO(), inks.astype(dtype) * gain, photometric="separated", iccprofile=ink_profile()
+    )
+    expected = ImageCms.profileToProfile(
+        Image.frombytes("CMYK", (2, 1), inks.tobytes()),
+        io.BytesIO(ink_profile()),
+        ImageCms.createProfile("sRGB"),
+        outputMode="RGB",
+    )
+    np.testing.assert_allclose(gpuproc.imread(file.getvalue()) / gain, expected, atol=4)

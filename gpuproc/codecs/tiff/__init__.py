@@ -53,7 +53,7 @@ class Tiff(Format):
             )
             as_stored &= orientation == 1 and colors.stored_alpha(page) != "premultiplied" and not marking
             segments = segments_of(page) if as_stored else None
-        frames = len(chosen.index.offsets)
+        frames = len(chosen.frames.offsets)
         return Header(
             self,
             spec,
@@ -63,7 +63,7 @@ class Tiff(Format):
             frames=frames,
             warnings=tuple(warnings),
             parsed=marking,
-            frame_index=chosen.index if frames > 1 or marking else None,
+            frame_index=chosen.frames if frames > 1 or marking else None,
         )
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:

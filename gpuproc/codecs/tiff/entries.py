@@ -38,7 +38,7 @@ class Layout(NamedTuple):
     """A directory is a count, that many entries and a link. The file's first link is at `link.size`."""
 
     order: str
-    count: struct.Struct
+    number: struct.Struct
     entry: struct.Struct
     link: struct.Struct
 

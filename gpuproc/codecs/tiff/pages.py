@@ -37,7 +37,7 @@ class Page(NamedTuple):
 
     page: Any
     mask: Any
-    index: Index
+    frames: Index
     read: ReadAt
 
 

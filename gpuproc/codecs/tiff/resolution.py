@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from functools import lru_cache
 from typing import Any
 
 from gpuproc.codecs.tiff.entries import RATIONAL, SHORT, Field
@@ -38,9 +39,13 @@ def resolution_of(page: Any) -> tuple[tuple[float, float] | None, float | None]:
 
 
 def resolution_fields(tags: Tags) -> dict[int, Field]:
-    unit, across, down = _NO_UNIT, 1.0, tags.pixel_aspect or 1.0
     if tags.resolution:
-        unit, across, down = _INCH, *(each * _METRES[_INCH] for each in tags.resolution)
+        return _fields(_INCH, *(each * _METRES[_INCH] for each in tags.resolution))
+    return _fields(_NO_UNIT, 1.0, tags.pixel_aspect or 1.0)
+
+
+@lru_cache(maxsize=64)
+def _fields(unit: int, across: float, down: float) -> dict[int, Field]:
     if not (1 / _MOST <= across <= _MOST and 1 / _MOST <= down <= _MOST):
         unit, across, down = _NO_UNIT, 1.0, 1.0
     return {

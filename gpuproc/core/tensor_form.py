@@ -16,6 +16,12 @@ _LAYOUTS = ("nchw", "nhwc")
 _CHANNELS = {3: "rgb", 4: "rgba"}
 
 
+def whites_of(dtype: np.dtype[Any], bits: Array) -> Array:
+    """The value that becomes 1 in each image. `bits` is its samples' width, or 0 if they fill their type."""
+    full = WHITES.get(dtype, 1)
+    return np.where(bits > 0, np.minimum(2 ** bits.astype(np.int64) - 1, full), full).astype(np.float32)
+
+
 class TensorForm:
     """`mean` and `std` are float32, of one value or of one for each channel."""
 
@@ -41,7 +47,7 @@ class TensorForm:
         plane = spec.height, spec.width
         return (count, spec.channels, *plane) if self.is_planar else (count, *plane, spec.channels)
 
-    def objection(self, spec: Spec) -> str | None:
+    def objection(self, spec: Spec, white: float) -> str | None:
         """Why such images cannot be stacked, and what to do."""
         if spec.dtype not in WHITES or (self.dtype == np.uint8 and spec.dtype != np.uint8):
             return f"{spec.dtype} pixels do not make a {self.dtype} batch: {_advice([self._retyping])}"
@@ -53,7 +59,7 @@ class TensorForm:
         if spec.dtype.kind == "u" and self.mean.max() > 1:
             return (
                 f"its pixels are scaled to 0 to 1, and the mean is {self.mean.max():g}:"
-                f" divide mean and std by {WHITES[spec.dtype]}"
+                f" divide mean and std by {white:.0f}"
             )
         return None
 
@@ -68,17 +74,17 @@ class TensorForm:
             steps.append(f"Resize(size=({first.width}, {first.height}), fit='cover')")
         return _advice(steps)
 
-    def stack(self, images: Sequence[Array], spec: Spec) -> Array:
+    def stack(self, images: Sequence[Array], whites: Array, spec: Spec) -> Array:
         """Divide by white, take off the mean and divide by std, each in float32 as torchvision does."""
         made = np.empty(self.shape(len(images), spec), self.dtype)
         values = np.empty((spec.channels, spec.height, spec.width), np.float32)
         mean, std = self.mean[:, None, None], self.std[:, None, None]
         with np.errstate(all="ignore"):
-            for image, target in zip(images, made, strict=True):
+            for image, white, target in zip(images, whites, made, strict=True):
                 planes = np.atleast_3d(image).transpose(2, 0, 1)
                 if self.dtype.kind == "f":
                     values[...] = planes
-                    values /= WHITES[spec.dtype]
+                    values /= white
                     values -= mean
                     planes = np.divide(values, std, out=values)
                 target[...] = planes if self.is_planar else planes.transpose(1, 2, 0)

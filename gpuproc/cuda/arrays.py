@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
+from gpuproc.cuda.driver import OnDevice
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
@@ -32,7 +33,8 @@ def to_host(image: Any) -> Array:
     if isinstance(image, DeviceImage):
         return image.to_host()
     if on_device(image):
-        image = as_cupy(image).get()
+        with OnDevice(device_index(image)):
+            image = as_cupy(image).get()
     if np.ma.is_masked(image):
         raise InputError("a masked array's hidden values would be read as pixels: pass its .filled(value)")
     array = np.asarray(image)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuproc.core.spec import Array
+from gpuproc.cuda.driver import started_torch
 from gpuproc.cuda.gpu import Stream
 from gpuproc.cuda.sharing import SharedMemory, owner_of
 
@@ -36,12 +37,17 @@ class Exported:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        with self._memory.gpu.activated():
+        gpu = self._memory.gpu
+        self._memory.export()
+        with gpu.activated():
             self._on(None)
+            if torch := started_torch():  # It does not heed the stream that the interface names.
+                self._on(torch.current_stream(gpu.index))
             return self._as_cupy().__cuda_array_interface__
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
         gpu = self._memory.gpu
+        self._memory.export()
         with gpu.activated():
             if stream != -1:
                 # DLPack spells the legacy default stream None or 1; CUDA also takes 0.

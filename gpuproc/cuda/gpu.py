@@ -2,11 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from gpuproc.cuda import driver
 from gpuproc.cuda.compiler import compile_cached, compile_with_neighbours
 from gpuproc.cuda.kernel import Instance
 
@@ -15,6 +16,8 @@ Event = Any
 
 _ANY_DIRECTION = 4  # cudaMemcpyDefault
 _OUT_OF_MEMORY = 2  # In the runtime's numbers and the driver's.
+# PyTorch hands out its streams of one priority in turn, from a pool of so many.
+_TORCH_STREAMS = 32
 
 
 @dataclass(slots=True)
@@ -38,6 +41,7 @@ class Gpu:
         self._pool = cupy.get_default_memory_pool()
         self._functions: dict[Instance, tuple[Any, Any]] = {}
         self._loading: dict[Instance, threading.Lock] = {}
+        self._torch_streams: list[int] = []
         self.index = index
         properties = self._runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
@@ -47,15 +51,35 @@ class Gpu:
         self.errors: tuple[type[Exception], ...] = (
             self._runtime.CUDARuntimeError,
             cupy.cuda.driver.CUDADriverError,
+            driver.DriverError,
         )
 
     def activate(self) -> None:
-        """Make this the calling thread's device."""
+        """Put a thread of our own `in_background` for good."""
         self._runtime.setDevice(self.index)
+        driver.relax()
 
     def activated(self) -> Any:
         """A context in which this is the calling thread's device."""
-        return self._cuda.Device(self.index)
+        return driver.OnDevice(self.index)
+
+    @contextlib.contextmanager
+    def in_background(self) -> Iterator[None]:
+        """As `activated`, for work on our own streams. It does not disturb a graph capture on any thread."""
+        with self.activated(), driver.relaxed():
+            yield
+
+    def is_capturing(self, stream: Stream) -> bool:
+        return driver.is_capturing(stream.ptr)
+
+    def may_be_capturing(self) -> bool:
+        """CUDA cannot say this of a whole GPU, so this thread's streams and PyTorch's pool are asked."""
+        streams = [self.current_stream().ptr]
+        if torch := driver.started_torch():
+            if not self._torch_streams:
+                self._torch_streams = [torch.Stream(self.index).cuda_stream for _ in range(_TORCH_STREAMS)]
+            streams += [torch.current_stream(self.index).cuda_stream, *self._torch_streams]
+        return any(map(driver.is_capturing, streams))
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError) or getattr(error, "status", None) == _OUT_OF_MEMORY
@@ -101,7 +125,7 @@ class Gpu:
 
     def unpin(self, ptr: int) -> None:
         # A lost context has unpinned it already.
-        with contextlib.suppress(*self.errors), self.activated():
+        with contextlib.suppress(*self.errors), self.in_background():
             self._runtime.hostUnregister(ptr)
 
     def new_stream(self) -> Stream:
@@ -116,8 +140,14 @@ class Gpu:
         event.record(stream)
         return event
 
-    def wait_for_all_streams(self) -> None:
-        self._runtime.deviceSynchronize()
+    def record_all_streams(self) -> Event:
+        """An event after all that every stream holds. It makes a capture fail: ask `may_be_capturing`."""
+        event = self._cuda.Event(disable_timing=True)
+        driver.record_context(self.index, event.ptr)
+        return event
+
+    def has_happened(self, event: Event) -> bool:
+        return driver.has_happened(event.ptr)
 
     def copy(self, target: int, source: int, nbytes: int, stream: Stream) -> None:
         self._runtime.memcpyAsync(target, source, nbytes, _ANY_DIRECTION, stream.ptr)

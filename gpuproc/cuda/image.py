@@ -35,11 +35,11 @@ class DeviceImage(Exported):
         *,
         device: str | None = None,
     ) -> None:
-        """Allocate an image, its pixels not set, on `device` ("cuda" or "cuda:N")."""
+        """Allocate an image, its pixels not set, on `device` ("cuda:N", or by default the current GPU)."""
         kind, index = probe.parse_device(device)
         if device and kind == "cpu":
             raise UsageError("a DeviceImage lives on a GPU; use a NumPy array on the CPU")
-        gpu = probe.open_gpu(index)
+        gpu = probe.open_gpu(probe.index_or_current(index))
         self._memory = SharedMemory(gpu, Buffer(0, 0, None), gpu.current_stream())
         self._reshape(Spec(width, height, channels, np.dtype(dtype)))
 
@@ -90,7 +90,8 @@ class DeviceImage(Exported):
             gpu.copy_rows(
                 self.ptr, self.pitch, host.ctypes.data, spec.row_bytes, spec.row_bytes, spec.height, queue
             )
-            self._memory.take_back()
+            if queue.ptr != self._memory.home.ptr:
+                self._memory.home.wait_event(gpu.record(queue))
             if stream is None or not (isinstance(array, np.ndarray) and np.may_share_memory(host, array)):
                 queue.synchronize()
 

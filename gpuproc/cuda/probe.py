@@ -11,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from gpuproc.core.errors import FatalError, UsageError
+from gpuproc.cuda.driver import current_device, library as _driver
 
 if TYPE_CHECKING:
     from gpuproc.cuda.gpu import Gpu
@@ -18,16 +19,29 @@ if TYPE_CHECKING:
 OLDEST_ARCHITECTURE = 75
 
 _warmed_up: set[int] = set()
-_opened: set[int] = set()
+# For each GPU that is open, the process that opened it.
+_opened: dict[int, int] = {}
 
 
-def parse_device(device: str | None, default: str = "auto") -> tuple[str, int]:
-    """("auto" | "cuda" | "cpu", index), from the argument or else from GPUPROC_DEVICE."""
+def parse_device(device: str | None, default: str = "auto") -> tuple[str, int | None]:
+    """("auto" | "cuda" | "cpu", the index if one is given), from the argument or else from GPUPROC_DEVICE."""
     name = (os.environ.get("GPUPROC_DEVICE") or default) if device is None else str(device)
-    if not (match := re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,4}))?", name)):
+    if not (match := re.fullmatch(r"cpu|(?:auto|cuda)(?::([0-9]{1,4}))?", name)):
         source = "GPUPROC_DEVICE" if device is None else "device"
         raise UsageError(f"{source} {name!r} is not one of auto, cuda, cuda:N, cpu")
-    return name.partition(":")[0], int(match[1] or 0)
+    return name.partition(":")[0], int(match[1]) if match[1] else None
+
+
+def index_or_current(index: int | None) -> int:
+    return (current_device() or 0) if index is None else index
+
+
+def pinned_device(device: str | None) -> str:
+    """The name with the calling thread's GPU filled in, if it has one, for use later or on another thread."""
+    kind, index = parse_device(device)
+    if kind != "cpu" and index is None:
+        index = current_device()
+    return kind if index is None else f"{kind}:{index}"
 
 
 def choose_device(device: str | None, default: str = "auto") -> tuple["Gpu | None", str | None]:
@@ -36,7 +50,7 @@ def choose_device(device: str | None, default: str = "auto") -> tuple["Gpu | Non
     if kind == "cpu":
         return None, None
     try:
-        return open_gpu(index), None
+        return open_gpu(index_or_current(index)), None
     except FatalError as error:
         if kind == "cuda":
             raise
@@ -45,6 +59,8 @@ def choose_device(device: str | None, default: str = "auto") -> tuple["Gpu | Non
 
 @cache
 def open_gpu(index: int) -> "Gpu":
+    if set(_opened.values()) - {os.getpid()}:
+        raise FatalError("CUDA was started before this process was forked: use the spawn start method")
     count = visible_gpus()
     if count == 0:
         raise FatalError("no NVIDIA GPU is visible" if _driver() else "no NVIDIA driver was found")
@@ -58,7 +74,7 @@ def open_gpu(index: int) -> "Gpu":
     try:
         gpu = Gpu(index)
         if index in _warmed_up:
-            gpu.activate()  # Going back to GPU 0 afterwards would create a context there too.
+            gpu.activate()
         with gpu.activated():
             gpu.free_bytes()
     except (ImportError, RuntimeError, OSError) as error:
@@ -71,8 +87,11 @@ def open_gpu(index: int) -> "Gpu":
     # Loading NVRTC takes time, so it is done here only for cards that an older one would not know.
     if oldest_nvrtc_for(gpu.architecture) > OLDEST_NVRTC:
         require_nvrtc(gpu.architecture)
-    _opened.add(index)
+    _opened[index] = os.getpid()
     return gpu
+
+
+os.register_at_fork(after_in_child=open_gpu.cache_clear)
 
 
 def has_started() -> bool:
@@ -105,15 +124,7 @@ def warm_up(device: str | None, is_worthwhile: Callable[[], bool]) -> None:
     with contextlib.suppress(UsageError):
         kind, index = parse_device(device)
         if kind == "cuda" or (kind == "auto" and has_driver() and is_worthwhile()):
-            _warmed_up.add(index)
+            _warmed_up.add(index := index or 0)
             # Else NumPy sets it as it is imported, and a `setenv` can crash the driver's `getenv`.
             os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
             threading.Thread(target=create_context, args=(index,), name="gpuproc-warm-up").start()
-
-
-@cache
-def _driver() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None

@@ -1,10 +1,11 @@
 """Stream ordering for memory that other streams and libraries read."""
 
 import contextlib
-import sys
 from typing import Any
 
+from gpuproc.cuda.driver import started_torch
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
+from gpuproc.cuda.recycling import recycler
 
 # The two handles of the legacy default stream, which is never destroyed.
 DEFAULT_STREAMS = (0, 1)
@@ -33,8 +34,8 @@ def owner_of(handle: int, gpu: Gpu) -> Any:
     """The stream object behind a handle if it is CuPy's or PyTorch's current stream, or else the handle."""
     if handle == (current := gpu.current_stream()).ptr:
         return current
-    if handle not in DEFAULT_STREAMS and (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        current = torch.cuda.current_stream(gpu.index)
+    if handle not in DEFAULT_STREAMS and (torch := started_torch()):
+        current = torch.current_stream(gpu.index)
         if handle == current.cuda_stream:
             return current
     return handle
@@ -44,40 +45,59 @@ class SharedMemory:
     """Memory that is written and recycled in the order of one stream, its home.
 
     CuPy's pool hands freed memory to the next work on the same stream at once. So before this memory is
-    let go, its home waits for every other stream that was given it.
+    let go, its home waits for the other streams that we have used it on. Once another library has had it,
+    any stream may be using it, and it goes to the recycler instead.
     """
 
-    __slots__ = ("_has_unknown_readers", "_readers", "buffer", "gpu", "home")
+    __slots__ = ("_is_exported", "_readers", "buffer", "gpu", "home")
 
     def __init__(self, gpu: Gpu, buffer: Buffer, home: Stream) -> None:
+        self._readers: dict[int, Stream] = {}
+        self._is_exported = False
         self.gpu = gpu
         self.buffer = buffer
         self.home = home
-        self._readers: dict[int, Stream] = {}
-        self._has_unknown_readers = False
+
+    def export(self) -> None:
+        recycler(self.gpu).lend(id(self), self.buffer, self.home)
+        self._is_exported = True
 
     def lend_to(self, stream: Any) -> Stream:
         """Order a stream after the work that made the pixels, and give it as CuPy's."""
-        queue = cupy_stream(stream)
+        gpu, queue = self.gpu, cupy_stream(stream)
         if queue.ptr != self.home.ptr:
-            queue.wait_event(self.gpu.record(self.home))
+            if gpu.is_capturing(queue) and not gpu.is_capturing(self.home):
+                # A stream that is capturing cannot wait for work from outside its graph.
+                with gpu.in_background():
+                    gpu.record(self.home).synchronize()
+            else:
+                queue.wait_event(gpu.record(self.home))
             # A bare handle may be destroyed at any time, so it cannot be kept.
             if isinstance(stream, int) and stream not in DEFAULT_STREAMS:
-                self._has_unknown_readers = True
+                self.export()
             else:
                 self._readers[queue.ptr] = queue
         return queue
 
     def take_back(self) -> None:
         """Order the home stream after all that the other streams have queued so far."""
-        if self._has_unknown_readers:
-            self.gpu.wait_for_all_streams()
+        if self._is_exported and not self.gpu.may_be_capturing():
+            self.home.wait_event(self.gpu.record_all_streams())
             return
         for stream in self._readers.values():
-            self.home.wait_event(self.gpu.record(stream))
+            if not self.gpu.is_capturing(stream):
+                self.home.wait_event(self.gpu.record(stream))
 
     def __del__(self) -> None:
-        if self._readers or self._has_unknown_readers:
-            # At interpreter exit CUDA may be gone already, and the memory with it.
-            with contextlib.suppress(Exception), self.gpu.activated():
-                self.take_back()
+        if not (self._readers or self._is_exported):
+            return
+        # At interpreter exit CUDA may be gone already, and the memory with it.
+        with contextlib.suppress(Exception):
+            if not self._is_exported:
+                with self.gpu.activated():
+                    if any(map(self.gpu.is_capturing, (self.home, *self._readers.values()))):
+                        self.export()
+                    else:
+                        self.take_back()
+            if self._is_exported:
+                recycler(self.gpu).give_back(id(self))

@@ -8,13 +8,13 @@ constexpr u32 THREADS = 256, PIXELS_A_THREAD = 8;
 struct StackJob {
     const u8* source;
     u8* target;
+    f32 white;
 };
 
 // The strides are the target's, in elements.
 struct Form {
     s64 pixels, pixel_stride, channel_stride;
     f32 mean[4], deviation[4];
-    f32 white;
     s32 channels;
 };
 
@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(THREADS)
             if constexpr (sizeof(Target) == 1) {
                 made = stored[channel];
             } else {
-                const f32 level = __fdiv_rn(f32(stored[channel]), form.white);
+                const f32 level = __fdiv_rn(f32(stored[channel]), job.white);
                 const f32 value = __fdiv_rn(__fsub_rn(level, form.mean[channel]), form.deviation[channel]);
                 if constexpr (sizeof(Target) == 2) made = half_of(value);
                 else made = value;

@@ -1,6 +1,7 @@
 """A data loader for training: normalised batches on the device, shuffled and shared among ranks."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -10,12 +11,14 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import ceil_div
 from gpuproc.core.tensor_form import TensorForm
+from gpuproc.engine.anchoring import anchored
 from gpuproc.engine.chain import as_chain
 from gpuproc.engine.epochs import Epochs, Minibatch
+from gpuproc.engine.numbering import numbered
+from gpuproc.engine.passes import Pass
 from gpuproc.engine.plan import Paths, plan
 from gpuproc.engine.sampler import Sampler
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
 from gpuproc.ops.base import Step
 
 _MOST = 2**64 - 1
@@ -24,13 +27,13 @@ _MOST = 2**64 - 1
 class Batches:
     """What `gpuproc.batches` gives. Each loop over it is one epoch, and `epoch` is the number of the next.
 
-    `paths` are the files that were found, and `skipped` has the cause for each one left out so far.
+    `paths` has the file for each index, and `skipped` has the cause for each one left out so far.
     """
 
     def __init__(self, epochs: Epochs, epoch: int) -> None:
-        self.paths, self.skipped, self.epoch = epochs.jobs.paths, epochs.skipped, epoch
+        self.paths, self.skipped, self.epoch = epochs.paths, epochs.skipped, epoch
         self._epochs = epochs
-        self._begun: Generator[Minibatch, None, None] | None = None
+        self._begun: Pass[Minibatch] | None = None
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch, self._begun = _whole("epoch", epoch, 0), None
@@ -40,23 +43,25 @@ class Batches:
         sampler, size = self._epochs.sampler, self._epochs.batch_size
         return sampler.share // size if sampler.drop_last else ceil_div(sampler.share, size)
 
-    def __iter__(self) -> Generator[Minibatch, None, None]:
+    def __iter__(self) -> Pass[Minibatch]:
         """The next epoch, or the rest of one that `next` has begun."""
-        batches, self._begun = self._begun, None
-        if batches is None:
-            batches = self._epochs.batches(_whole("epoch", self.epoch, 0))
-            self.epoch += 1
-        return batches
+        with self._epochs.turns.take():
+            batches, self._begun = self._begun, None
+            if batches is None:
+                batches = self._epochs.batches(_whole("epoch", self.epoch, 0))
+                self.epoch += 1
+            return batches
 
     def __next__(self) -> Minibatch:
-        batches = iter(self)
-        batch, self._begun = next(batches), batches
-        return batch
+        with self._epochs.turns.take():
+            batches = iter(self)
+            batch, self._begun = next(batches), batches
+            return batch
 
     def close(self) -> None:
         """End the workers and give the memory back. Another loop would start them again."""
-        self._begun = None
         self._epochs.close()
+        self._begun = None
 
     def __enter__(self) -> Self:
         return self
@@ -96,8 +101,9 @@ def batches(
     """A loader of files, folders, archives or globs, whose `steps` must make all the images alike.
 
     Each loop over it is an epoch, from `epoch` on. A batch has `images`, one contiguous array that is the
-    caller's to keep, and their `indices` in the loader's `paths`. Floats are (pixel / white - mean) / std,
-    where white is 255 for 8 bits; uint8 keeps the pixels. `layout` is "nchw" or "nhwc".
+    caller's to keep, and their `indices` in the loader's `paths`. A file in a list keeps its place there.
+    Floats are (pixel / white - mean) / std, where white is 255 for 8 bits and 4095 for 12; uint8 keeps the
+    pixels. `layout` is "nchw" or "nhwc".
 
     The order depends on `seed` and the epoch, and a random step also on the file's index. Each `rank` of
     `world_size` gets as many batches. A bad file raises InputError, or with on_error="skip" draws a warning
@@ -123,14 +129,15 @@ def batches(
     )
     for step in chain:
         step.check_limit(max_pixels)
-    found = plan(
-        paths, chain, None, recursive=recursive, include=include, keep_repeats=True, all_frames=frame == "all"
+    find = partial(
+        plan, steps=chain, recursive=recursive, include=include, keep_repeats=True, all_frames=frame == "all"
     )
-    jobs = Jobs(tuple(found.paths), tuple(found.relatives), None, found.members, found.frames)
-    sampler = Sampler(len(jobs), bool(shuffle), seed, rank, world_size, bool(drop_last))
+    jobs, names, places = numbered(paths, find)
+    sampler = Sampler(len(jobs), bool(shuffle), seed, rank, world_size, bool(drop_last), places)
     if drop_last and sampler.share < batch_size:
         raise UsageError(f"drop_last leaves no batch of {batch_size:,}: a rank has {sampler.share:,} file(s)")
-    return Batches(Epochs(jobs, chain, settings, sampler, form, batch_size, on_error == "skip"), epoch)
+    epochs = Epochs(jobs, names, chain, anchored(settings), sampler, form, batch_size, on_error == "skip")
+    return Batches(epochs, epoch)
 
 
 def _whole(name: str, value: Any, least: int, most: int = _MOST) -> int:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
+from gpuproc.engine.anchoring import folder_of
 from gpuproc.engine.chain import check_chain, shortened
 from gpuproc.engine.forecast import is_sooner_on_cpu
 from gpuproc.engine.glance import HANDFUL
@@ -23,12 +24,14 @@ from gpuproc.engine.slab import Slab
 from gpuproc.engine.starting import start_thread
 from gpuproc.engine.watch import patience
 from gpuproc.io.jobs import Jobs
-from gpuproc.ops.base import Step, Summary
+from gpuproc.ops.base import Step, Summary, overrides
 
 if TYPE_CHECKING:
     from gpuproc.engine.handover import HandOver
 
 MOST_DEFAULT_WORKERS = 64
+# Of the memory that the process may use, a default worker counts for so much.
+HOST_BYTES_A_WORKER = 256 << 20
 HOST_BYTES = 2 << 30
 KEPT_BYTES = 2 << 30
 SLAB_BYTES_A_WORKER = 48 << 20
@@ -40,7 +43,8 @@ class Engine:
     """A context that keeps workers and memory for any number of runs, one at a time.
 
     `expected` are the jobs that it will get, if they are known. `fallback` says why the CPU was taken
-    where the choice was the engine's. `summary` is that of the last run, if its last step has one.
+    where the choice was the engine's. `summary` is that of the last run, if its last step has one, and
+    `bits` has the width of the samples of each of its images, or 0 if they fill their type.
     """
 
     def __init__(
@@ -59,7 +63,9 @@ class Engine:
         self._recipe, self._expected, self._notice = Recipe(shortened(steps), settings), expected, notice
         self._memory, self._process = machine.usable_memory(), os.getpid()
         self._resources = contextlib.ExitStack()
-        self._running: tuple[Scheduler, threading.Thread] | None = None
+        self._running: Scheduler | None = None
+        # Held while a run is scheduled. Unlike a thread's `join`, waiting for it may be interrupted safely.
+        self._scheduling = threading.Lock()
         atexit.register(self.close)
         try:
             on_gpu = kind != "cpu" and probe.has_driver()
@@ -113,19 +119,23 @@ class Engine:
             terms = terms._replace(residents=lanes.residents.for_run(self.stats))
         kept_budget = min(lanes.kept_budget if lanes else plant.host_budget // 2, KEPT_BYTES) or 1
         ledger = Ledger(jobs, self._recipe, self.stats, kept_budget * keeps_images)
-        self.summary = ledger.summary
-        scheduler = Scheduler(plant, jobs, terms, ledger, ours)
-        running = self._running = scheduler, start_thread("scheduler", scheduler.run)
+        self.summary, self.bits = ledger.summary, ledger.bits
+        scheduler = self._running = Scheduler(plant, jobs, terms, ledger, ours)
         try:
+            start_thread("scheduler", lambda: self._schedule(scheduler))
             while (results := ledger.ready.get()) is not None:
                 if trouble := plant.pool.trouble:
                     plant.pool.trouble = None
                     self._notice(trouble)
                 yield results
+                if os.getpid() != self._process or self._running is not scheduler:
+                    raise UsageError(
+                        "this run was ended, or belongs to the process that this one was forked from"
+                    )
                 ledger.consumed += len(results.jobs)
                 scheduler.wake()
         finally:
-            if self._running is running and os.getpid() == self._process:
+            if self._running is scheduler and os.getpid() == self._process:
                 scheduler.stop()
         if scheduler.error is not None:
             raise scheduler.error
@@ -133,7 +143,17 @@ class Engine:
     def stop(self) -> None:
         """Have the run end with the files in hand, which it still reports."""
         if self._running is not None:
-            self._running[0].stop()
+            self._running.stop()
+
+    def interrupt(self) -> None:
+        """From any thread: have a caller who waits for the run's next results find it ended."""
+        if (scheduler := self._running) is not None:
+            scheduler.ledger.ready.put(None)
+
+    def _schedule(self, scheduler: Scheduler) -> None:
+        with self._scheduling:
+            if self._running is scheduler:
+                scheduler.run()
 
     def _keeps_images(self, jobs: Jobs) -> bool:
         return bool(self._recipe.suffixes) and jobs.outputs is None
@@ -148,13 +168,12 @@ class Engine:
 
     def _end_run(self) -> bool:
         """Whether the workers are fit for another."""
-        if self._running is None:
+        if (scheduler := self._running) is None:
             return True
-        scheduler, thread = self._running
         scheduler.stop()
-        thread.join()
+        with self._scheduling:
+            self._running = None
         scheduler.ledger.discard()
-        self._running = None
         return scheduler.is_clean
 
     def _new_plant(self, on_gpu: bool) -> Plant:
@@ -163,7 +182,7 @@ class Engine:
         count = max(
             1, min(count, machine.spare_descriptors() // 4, count if expected is None else len(expected))
         )
-        in_processes = expected is None or len(expected) > HANDFUL
+        in_processes = expected is None or len(expected) > HANDFUL or self._needs_own_folder(expected)
         slab_bytes = min(max(count, 4) * SLAB_BYTES_A_WORKER, MOST_SLAB_BYTES, self._memory // 8)
         seconds = patience()
         try:
@@ -180,6 +199,13 @@ class Engine:
             start_thread("slab", lambda: _grow(inbound, outbound, expected))
         return Plant(self._recipe, pool, inbound, outbound, bell, min(HOST_BYTES, self._memory // 2), seconds)
 
+    def _needs_own_folder(self, jobs: Jobs) -> bool:
+        """Threads would follow the caller's `os.chdir`."""
+        return bool(folder_of(self._recipe.settings)) and (
+            not all(map(os.path.isabs, jobs.paths))
+            or any(overrides(step, "for_file", "companion_path") for step in self._recipe.steps)
+        )
+
     def _add_lanes(self) -> None:
         plant = self._plant
         if self.gpu is None:
@@ -194,7 +220,9 @@ class Engine:
 
 
 def default_workers() -> int:
-    return min(machine.usable_cores(), MOST_DEFAULT_WORKERS)
+    return min(
+        machine.usable_cores(), MOST_DEFAULT_WORKERS, max(1, machine.usable_memory() // HOST_BYTES_A_WORKER)
+    )
 
 
 def _grow(inbound: Slab, outbound: Slab, jobs: Jobs) -> None:

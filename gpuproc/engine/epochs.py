@@ -1,20 +1,17 @@
 """The passes of `batches` over its files, all on one engine."""
 
 import contextlib
-import sys
-import traceback
-import warnings
 import weakref
 from collections.abc import Generator, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array
-from gpuproc.core.tensor_form import TensorForm
+from gpuproc.core.tensor_form import TensorForm, whites_of
 from gpuproc.engine.engine import Engine
+from gpuproc.engine.passes import Pass, Turns, warn
 from gpuproc.engine.results import OK, Results
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.sampler import Drawing, Sampler
@@ -37,6 +34,7 @@ class Epochs:
     def __init__(
         self,
         jobs: Jobs,
+        paths: Sequence[str],
         steps: Sequence[Step],
         settings: Settings,
         sampler: Sampler,
@@ -44,35 +42,62 @@ class Epochs:
         batch_size: int,
         skips: bool,
     ) -> None:
-        self.jobs, self.sampler, self.batch_size = jobs, sampler, batch_size
+        self.jobs, self.paths, self.sampler, self.batch_size = jobs, paths, sampler, batch_size
         self.skipped: dict[str, str] = {}
         self._steps, self._settings, self._form, self._skips = steps, settings, form, skips
         self._engine: Engine | None = None
         self._resources = contextlib.ExitStack()
-        self._passes = 0
+        self.turns = Turns()
+        self._current: object = None
+        # An exception, such as KeyboardInterrupt, can leave the engine in any state. It is then replaced.
+        self._is_sound = True
         self._shelf: Shelf | None = None
         weakref.finalize(self, self._resources.close)
 
-    def batches(self, epoch: int) -> Generator[Minibatch, None, None]:
-        """One pass. Any earlier one is over, and raises if it is asked for more."""
-        self._end_pass()
-        ours = self._passes
-        with contextlib.closing(self._batches(epoch)) as batches:
-            for batch in batches:
-                yield batch
-                del batch  # Or it would live until the next is made.
-                if self._passes != ours:
-                    raise UsageError("this pass was ended by a later one or by close(): make two loaders")
+    def batches(self, epoch: int) -> Pass[Minibatch]:
+        """One pass. Once it starts, any earlier one is over, and raises if it is asked for more."""
+        return Pass(self._pass(epoch), self.turns)
 
     def close(self) -> None:
-        self._end_pass()
-        self._engine = None
-        self._resources.close()
+        if self.turns.is_forked:
+            return
+        self._current = None
+        if (engine := self._engine) is not None:
+            engine.interrupt()  # Another thread may be waiting for a batch, and so have the turn.
+        with self.turns.take():
+            self._begin_pass(keeps_engine=False)
+            self.turns.process = None
 
-    def _end_pass(self) -> None:
-        self._passes += 1
+    def _begin_pass(self, keeps_engine: bool) -> object:
+        self._current = ours = object()
         if self._shelf is not None:
             self._shelf.close()
+        if not keeps_engine:
+            self._is_sound = False
+            if self._engine is not None:
+                self._engine.close()
+            self._engine = None
+            self._resources.close()
+        return ours
+
+    def _pass(self, epoch: int) -> Generator[Minibatch, None, None]:
+        ours = self._begin_pass(keeps_engine=self._is_sound)
+        with contextlib.closing(self._batches(epoch)) as batches:
+            while self._current is ours:
+                self._is_sound = False
+                try:
+                    batch = next(batches, None)
+                except Exception:
+                    if self._current is ours:
+                        raise
+                if self._current is not ours:  # It was closed meanwhile, so the batch may be cut short.
+                    break
+                self._is_sound = True
+                if batch is None:
+                    return
+                yield batch
+                del batch  # Or it would live until the next is made.
+        raise UsageError("this pass was ended by a later one or by close(): make two loaders")
 
     def _batches(self, epoch: int) -> Generator[Minibatch, None, None]:
         size, waiting, first = self.batch_size, np.zeros(0, ROW), None
@@ -96,13 +121,14 @@ class Epochs:
 
     def _accepted(self, row: Any) -> Any:
         """The row that all others must be like, without its pixels."""
-        if objection := self._form.objection(spec_of(row)):
-            raise InputError(f"{self.jobs.paths[row['index']]}: {objection}", kind="mismatch")
+        spec = spec_of(row)
+        if objection := self._form.objection(spec, whites_of(spec.dtype, row["bits"]).item()):
+            raise InputError(f"{self.paths[row['index']]}: {objection}", kind="mismatch")
         return {"index": row["index"], "spec": row["spec"].copy()}
 
     def _mismatch(self, first: Any, other: Any) -> InputError:
         """Never skipped: neither file is bad, and which comes first is chance."""
-        paths, specs = self.jobs.paths, (spec_of(first), spec_of(other))
+        paths, specs = self.paths, (spec_of(first), spec_of(other))
         return InputError(
             f"{paths[other['index']]}: it comes out as {specs[1]}, and {paths[first['index']]} as {specs[0]}."
             f" A batch needs them alike: {self._form.remedy(*specs)}",
@@ -128,43 +154,41 @@ class Epochs:
             bad = bad or missing
 
     def _run(self, epoch: int, indices: Array) -> Generator[Array, None, None]:
-        jobs = self.jobs.take(indices)
+        jobs, ours = self.jobs.take(indices), self._current
+        if self.sampler.places is not None:
+            indices = self.sampler.places[indices]
         engine = self._engine = self._engine or self._start(jobs)
         shelf = self._shelf = Shelf(indices, engine.gpu)
         run = engine.run(jobs, self.sampler.first_position(epoch), hand_over=shelf.hand_over)
         with contextlib.closing(shelf), contextlib.closing(run):
             for results in run:
-                rows, (end, error) = shelf.take(results), self._heard(results)
+                rows = shelf.take(results, engine.bits)
+                end, error = self._heard(results, rows["index"])
                 yield rows[:end][np.frombuffer(results.statuses, np.uint8)[:end] == OK]
                 if error:
                     raise error
+        if ours is None or self._current is not ours:
+            raise UsageError("the loader was closed")
 
-    def _heard(self, results: Results) -> tuple[int | None, InputError | None]:
+    def _heard(self, results: Results, indices: Array) -> tuple[int | None, InputError | None]:
         """Pass the warnings on. Gives the place and the error of a file that ends the pass."""
         for place, details in sorted(results.details.items()):
-            path = results.jobs.paths[place]
+            path = self.paths[indices[place]]
             if details.error and not self._skips:
                 return place, details.error.error.about(path)
             if details.error and path not in self.skipped:
                 self.skipped[path] = str(details.error)
-                _warn(f"{path}: {details.error}")
+                warn(f"{path}: {details.error}")
             for warning in details.warnings:
-                _warn(f"{path}: {warning}")
+                warn(f"{path}: {warning}")
         return None, None
 
     def _start(self, expected: Jobs) -> Engine:
         steps = [
             step.drawing_by(self.sampler.identify) if isinstance(step, Drawing) else step
-            for step in surveyed(self._steps, self._settings, self.jobs, None, _warn)
+            for step in surveyed(self._steps, self._settings, self.jobs, None, warn)
         ]
-        engine = self._resources.enter_context(Engine(steps, self._settings, expected, _warn))
+        engine = self._resources.enter_context(Engine(steps, self._settings, expected, warn))
         if engine.fallback is not None:
-            _warn(f"using the CPU: {engine.fallback}")
+            warn(f"using the CPU: {engine.fallback}")
         return engine
-
-
-def _warn(message: str) -> None:
-    """At the caller's own line, however many generators lie between."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-    ours = takewhile(lambda module: module.startswith("gpuproc."), modules)
-    warnings.warn(message, RuntimeWarning, stacklevel=len(list(ours)) + 1)

@@ -11,6 +11,7 @@ from gpuproc.core.errors import FatalError
 from gpuproc.cuda.arenas import Arenas
 from gpuproc.cuda.gpu import Gpu, Stream
 from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.recycling import recycler
 from gpuproc.engine.batch import Batch
 from gpuproc.engine.delivery import Delivery
 from gpuproc.engine.handover import HandOver, hand_over, handover_stream
@@ -46,11 +47,11 @@ class Lanes:
 
     def __init__(self, gpu: Gpu, recipe: Recipe, inbound: Slab, outbound: Slab) -> None:
         self._gpu, self._recipe, self._inbound, self._outbound = gpu, recipe, inbound, outbound
-        with gpu.activated():
+        with gpu.in_background():
             free = gpu.free_bytes()
-        # Kernels and streams are made as they are needed, and take memory too.
-        self.budget = min(recipe.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
-        self.residents = Residents(gpu, recipe, self.budget // 2)
+            # Kernels and streams are made as they are needed, and take memory too.
+            self.budget = min(recipe.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
+            self.residents = Residents(gpu, recipe, self.budget // 2)
         self.budget -= self.residents.nbytes
         self._arenas = Arenas(gpu, self.budget)
         self._streams: list[Stream] = []
@@ -99,9 +100,11 @@ class Lanes:
 
     def close(self) -> None:
         # A lost context has taken its memory with it, and the run has said so.
-        with contextlib.suppress(*self._gpu.errors), self._gpu.activated():
+        with contextlib.suppress(*self._gpu.errors), self._gpu.in_background():
+            self._streams.clear()
             self._arenas.close()
             self.residents.close()
+            recycler(self._gpu).collect()
             self._gpu.release_pooled(handover_stream(self._gpu))
 
     @property

@@ -1,13 +1,14 @@
 """A data loader: decoded images on the device, read ahead of the loop."""
 
 import contextlib
-import warnings
 from collections.abc import Generator, Sequence
 from typing import Any, Literal
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_PIXELS
+from gpuproc.engine.anchoring import anchored
 from gpuproc.engine.chain import as_chain
+from gpuproc.engine.passes import Pass, Turns, warn
 from gpuproc.engine.plan import Paths, plan
 from gpuproc.engine.run import results_of
 from gpuproc.engine.settings import Settings
@@ -31,11 +32,12 @@ def load(
     bands: Sequence[int] | None = None,
     orient: bool = True,
     strict: bool = False,
-) -> Generator[tuple[str, Any], None, None]:
+) -> Pass[tuple[str, Any]]:
     """Yield (path, image) for files, folders, archives or globs, in order, after any `steps`.
 
     An image is a DeviceImage, or on the CPU a NumPy array, and is the caller's to keep. A bad file raises
     InputError, or with `skip_bad` draws a warning. Leaving the loop stops the work and frees its memory.
+    With frame="all", a path ends in the frame's number, as in scan.tif[0].
 
         for path, image in gpuproc.load("photos/", gpuproc.PyrDown()):
             tensor = torch.from_dlpack(image)
@@ -55,7 +57,7 @@ def load(
         keep_repeats=True,
         all_frames=frame == "all",
     )
-    return _images(jobs, chain, settings, skip_bad)
+    return Pass(_images(jobs, chain, anchored(settings), skip_bad), Turns())
 
 
 def _images(
@@ -66,6 +68,6 @@ def _images(
             if result.error and not skip_bad:
                 raise InputError(f"{result.label}: {result.error}", kind=result.error_kind or "unsupported")
             for remark in (result.error,) if result.error else result.warnings:
-                warnings.warn(f"{result.label}: {remark}", RuntimeWarning, stacklevel=2)
+                warn(f"{result.label}: {remark}")
             if result.images:
-                yield result.input, result.images[0]
+                yield result.label, result.images[0]

@@ -14,6 +14,7 @@ import time
 from typing import NoReturn
 
 from gpuproc.core.forking import die_with
+from gpuproc.engine.anchoring import folder_of
 from gpuproc.engine.board import Board
 from gpuproc.engine.channel import Channel
 from gpuproc.engine.messages import Recipe
@@ -34,6 +35,8 @@ def serve(owner: int) -> NoReturn:
         recipe, form = pickle.loads(pickled)
         assert descriptor is not None
         board = Board(descriptor)
+        if folder := folder_of(recipe.settings):
+            _enter(folder)
         for step in recipe.steps:
             step.preload(form)
         if form == "cuda":
@@ -53,6 +56,17 @@ def serve(owner: int) -> NoReturn:
     finally:
         _end(list(workers.values()))
         os._exit(0)
+
+
+def _enter(folder: str) -> None:
+    try:
+        os.chdir(folder)
+    except OSError:
+        # It is gone. Relative paths must now find nothing, and not the files of some other folder.
+        import tempfile
+
+        with tempfile.TemporaryDirectory() as empty:
+            os.chdir(empty)
 
 
 def _fork(board: Board, desk: int, recipe: Recipe, descriptor: int) -> int:

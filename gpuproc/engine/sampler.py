@@ -20,7 +20,10 @@ class Drawing(Protocol):
 
 @dataclass(slots=True)
 class Sampler:
-    """Positions count on from epoch to epoch. So a worker that has this needs to be told nothing more."""
+    """Positions count on from epoch to epoch. So a worker that has this needs to be told nothing more.
+
+    `places` has each file's index as the caller sees it, where that is not the file's own number.
+    """
 
     files: int
     shuffle: bool
@@ -28,6 +31,7 @@ class Sampler:
     rank: int
     world_size: int
     drop_last: bool
+    places: Array | None = None
     _latest: tuple[int, Array] | None = None
 
     @property
@@ -47,7 +51,8 @@ class Sampler:
 
     def identify(self, position: int) -> tuple[int, int, int]:
         epoch, place = divmod(position, self.files)
-        return self.seed, epoch, self.indices(epoch).item(place)
+        file = self.indices(epoch).item(place)
+        return self.seed, epoch, file if self.places is None else self.places.item(file)
 
     def first_position(self, epoch: int) -> int:
         return epoch * self.files

@@ -56,7 +56,11 @@ class NurseryProcess:
         self._started = threading.Event()
         # The kernel kills the nursery when the thread that started it ends, so that thread outlives it.
         self._keeper = start_thread("keeper", lambda: self._keep(theirs, pickled, board.descriptor))
-        self._started.wait()
+        try:
+            self._started.wait()
+        except BaseException:
+            self.close()
+            raise
 
     def ask(self, desk: int, end: socket.socket | None) -> int | None:
         """With a socket, start a worker and say whether it did. With None, end one and give its exit code."""

@@ -53,13 +53,48 @@ class EmulatedGpu(Gpu):
         self._ranges, self._streams, self._thread = {}, [], threading.local()
         # For each stream and size, the block that was last freed: CuPy's pool hands it out again at once.
         self._spare = {}
+        self.capturing, self._capture_faults = None, []
         self._default_stream = self.new_stream()
 
     def activate(self):
-        pass
+        self._thread.is_relaxed = True
 
     def activated(self):
         return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def in_background(self):
+        before, self._thread.is_relaxed = getattr(self._thread, "is_relaxed", False), True
+        try:
+            yield
+        finally:
+            self._thread.is_relaxed = before
+
+    @contextlib.contextmanager
+    def capture(self):
+        """As `torch.cuda.graph`, in CUDA's global mode. It raises at the end if the capture was spoilt."""
+        self.capturing, self._capture_faults = self.new_stream(), []
+        try:
+            with self.capturing:
+                yield
+        finally:
+            self.capturing = None
+        if self._capture_faults:
+            raise EmulatedCudaError(f"the capture failed: {self._capture_faults}")
+
+    def spoil_capture(self, how):
+        if self.capturing:
+            self._capture_faults.append(f"{how} on {threading.current_thread().name}")
+
+    def unsafe_call(self, what):
+        if not getattr(self._thread, "is_relaxed", False):
+            self.spoil_capture(what)
+
+    def is_capturing(self, stream):
+        return stream is self.capturing
+
+    def may_be_capturing(self):
+        return self.capturing is not None
 
     def free_bytes(self):
         return self.capacity - self.allocated
@@ -76,6 +111,7 @@ class EmulatedGpu(Gpu):
         return [self.allocate_pooled(nbytes, stream) for nbytes in sizes]
 
     def release_pooled(self, stream):
+        self.unsafe_call("memory was freed")
         for key in [key for key in list(self._spare) if key[0] is stream]:
             if pointer := self._spare.pop(key, None):
                 self._free_in_order(pointer, stream)
@@ -88,6 +124,7 @@ class EmulatedGpu(Gpu):
             self.peak = max(self.peak, self.allocated)
 
     def _malloc(self, nbytes):
+        self.unsafe_call("memory was allocated")
         pointer = ctypes.c_void_p()
         assert (
             _libc.posix_memalign(ctypes.byref(pointer), ctypes.c_size_t(256), ctypes.c_size_t(nbytes or 1))
@@ -119,6 +156,7 @@ class EmulatedGpu(Gpu):
         _libc.free(pointer)
 
     def pin(self, ptr, nbytes):
+        self.unsafe_call("memory was pinned")
         self.pinned[ptr] = nbytes
         return True
 
@@ -136,7 +174,14 @@ class EmulatedGpu(Gpu):
         return self.stream_stack()[-1]
 
     def record(self, stream):
-        return Event(stream)
+        return Event(self, [stream])
+
+    def record_all_streams(self):
+        self.spoil_capture("an event was recorded on all streams")
+        return Event(self, list(self._streams))
+
+    def has_happened(self, event):
+        return event.done
 
     def wait_for_all_streams(self):
         for stream in list(self._streams):

@@ -38,15 +38,29 @@ class Stream:
                 self._work.popleft()()
 
     def synchronize(self):
+        self._gpu.unsafe_call("a stream was waited for")
         self.run_to(self.end)
 
     def wait_event(self, event):
-        self.queue(event.synchronize)
+        if (self is self._gpu.capturing) != event.is_captured:
+            self._gpu.spoil_capture("an event crossed the edge of the graph")
+        self.queue(event.run)
 
 
 class Event:
-    def __init__(self, stream):
-        self._stream, self._end = stream, stream.end
+    def __init__(self, gpu, streams):
+        self._gpu, self._ends = gpu, [(stream, stream.end) for stream in streams]
+        self.is_captured = gpu.capturing in streams
+
+    @property
+    def done(self):
+        self._gpu.unsafe_call("an event was asked about")
+        return all(stream.done >= end for stream, end in self._ends)
+
+    def run(self):
+        for stream, end in self._ends:
+            stream.run_to(end)
 
     def synchronize(self):
-        self._stream.run_to(self._end)
+        self._gpu.unsafe_call("an event was waited for")
+        self.run()

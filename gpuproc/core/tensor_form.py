@@ -16,10 +16,10 @@ _LAYOUTS = ("nchw", "nhwc")
 _CHANNELS = {3: "rgb", 4: "rgba"}
 
 
-def whites_of(dtype: np.dtype[Any], bits: Array) -> Array:
-    """The value that becomes 1 in each image. `bits` is its samples' width, or 0 if they fill their type."""
+def whites_of(dtype: np.dtype[Any], own: Array) -> Array:
+    """The value that becomes 1 in each image. `own` is what its file says, or 0 for its type's."""
     full = WHITES.get(dtype, 1)
-    return np.where(bits > 0, np.minimum(2 ** bits.astype(np.int64) - 1, full), full).astype(np.float32)
+    return np.where((own > 0) & (own < full), own, full).astype(np.float32)
 
 
 class TensorForm:

@@ -17,7 +17,8 @@ def anchored(settings: Settings) -> Settings:
     values = {each.name: getattr(settings, each.name) for each in fields(settings)}
     with contextlib.suppress(OSError):  # The folder has been deleted, and absolute paths still work.
         values["folder"] = os.getcwd()
-    return _Anchored(**values | {"device": pinned_device(settings.device)})
+    values["device"] = pinned_device(settings.device)
+    return _Anchored(**values)
 
 
 def folder_of(settings: Settings) -> str:

@@ -44,7 +44,7 @@ class Engine:
 
     `expected` are the jobs that it will get, if they are known. `fallback` says why the CPU was taken
     where the choice was the engine's. `summary` is that of the last run, if its last step has one, and
-    `bits` has the width of the samples of each of its images, or 0 if they fill their type.
+    `whites` has the white of each of its images, or 0 if the samples fill their type.
     """
 
     def __init__(
@@ -119,7 +119,7 @@ class Engine:
             terms = terms._replace(residents=lanes.residents.for_run(self.stats))
         kept_budget = min(lanes.kept_budget if lanes else plant.host_budget // 2, KEPT_BYTES) or 1
         ledger = Ledger(jobs, self._recipe, self.stats, kept_budget * keeps_images)
-        self.summary, self.bits = ledger.summary, ledger.bits
+        self.summary, self.whites = ledger.summary, ledger.whites
         scheduler = self._running = Scheduler(plant, jobs, terms, ledger, ours)
         try:
             start_thread("scheduler", lambda: self._schedule(scheduler))

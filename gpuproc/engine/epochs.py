@@ -122,7 +122,7 @@ class Epochs:
     def _accepted(self, row: Any) -> Any:
         """The row that all others must be like, without its pixels."""
         spec = spec_of(row)
-        if objection := self._form.objection(spec, whites_of(spec.dtype, row["bits"]).item()):
+        if objection := self._form.objection(spec, whites_of(spec.dtype, row["white"]).item()):
             raise InputError(f"{self.paths[row['index']]}: {objection}", kind="mismatch")
         return {"index": row["index"], "spec": row["spec"].copy()}
 
@@ -162,7 +162,7 @@ class Epochs:
         run = engine.run(jobs, self.sampler.first_position(epoch), hand_over=shelf.hand_over)
         with contextlib.closing(shelf), contextlib.closing(run):
             for results in run:
-                rows = shelf.take(results, engine.bits)
+                rows = shelf.take(results, engine.whites)
                 end, error = self._heard(results, rows["index"])
                 yield rows[:end][np.frombuffer(results.statuses, np.uint8)[:end] == OK]
                 if error:

@@ -21,7 +21,7 @@ class Ledger:
         self.kept_budget = kept_budget
         # The bytes of each file's images, or of a whole order's allowance at its first file.
         self.kept = np.zeros(len(jobs) * bool(kept_budget), np.int64)
-        self.bits = np.zeros(len(self.kept), np.uint8)
+        self.whites = np.zeros(len(self.kept), np.uint64)
         self._jobs, self._suffixes, self._stats = jobs, recipe.suffixes, stats
         self._statuses = bytearray(len(jobs))
         self._details: dict[int, Details] = {}
@@ -34,8 +34,8 @@ class Ledger:
         if self._pieces is not None and reply.spooled:
             spooled = np.array(reply.spooled)
             self._pieces[spooled[:, 0]] = spooled[:, 1:]
-        if reply.bits:
-            self.bits[list(reply.bits)] = list(reply.bits.values())
+        if reply.whites:
+            self.whites[list(reply.whites)] = list(reply.whites.values())
         self._details.update(reply.details)
         self._stats.merge(reply.stats)
         if self.summary is not None and reply.summary is not None:

@@ -188,7 +188,7 @@ class Reply:
     Of a Read, `taken` jobs were dealt with and `used` is what `working` of them need. `wanted` is the need
     of the next, if that stopped the worker. `kept` has the bytes that each taken file will keep.
     `spooled` has the number and the piece of each file whose outputs are bound for an archive.
-    `bits` has the width of the samples of each image for the caller, where they do not fill their type.
+    `whites` has the white of each image for the caller whose samples do not fill their type.
     """
 
     indices: list[int] = field(default_factory=list)
@@ -203,7 +203,7 @@ class Reply:
     used: Needs = field(default_factory=Needs)
     wanted: Needs | None = None
     kept: dict[int, int] = field(default_factory=dict)
-    bits: dict[int, int] = field(default_factory=dict)
+    whites: dict[int, int] = field(default_factory=dict)
     parcel: Parcel | None = None
     spooled: list[tuple[int, int, int, int]] = field(default_factory=list)
 

@@ -58,8 +58,8 @@ class CpuReading(Reading):
                 written = chain(encoded, side_files(paths, route.side_files)) if route.side_files else encoded
                 write_outputs(index, written, existing, self._recipe, reply)
         reply.succeed(index, facts, notices, self._lodge(images) if kept else ())
-        if kept and route.meanings and (bits := route.meanings[-1].bits):
-            reply.bits[index] = bits
+        if kept and route.meanings and (white := route.meanings[-1].white):
+            reply.whites[index] = white
         if reply.summary is not None:
             reply.summary.add(self._order.terms.first + index, job.path, facts[-1].value)
         self._count(index, kept, 0, kept)

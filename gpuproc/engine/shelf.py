@@ -19,7 +19,7 @@ from gpuproc.engine.results import OK, Results
 from gpuproc.ops.base import Facts
 
 # `spec` is the width, height, channels and type code. `owner` keeps the pixels alive, and on the CPU is them.
-ROW = np.dtype([("index", "i8"), ("spec", "i8", (4,)), ("bits", "u1"), ("ptr", "i8"), ("owner", "O")])
+ROW = np.dtype([("index", "i8"), ("spec", "i8", (4,)), ("white", "u8"), ("ptr", "i8"), ("owner", "O")])
 # Neighbours share so much memory, which is freed with the last of their rows.
 _PIECE_BYTES = 16 << 20
 
@@ -49,13 +49,13 @@ class Shelf:
             for group in batch.groups:
                 _report(group, cautions, reply)
 
-    def take(self, results: Results, bits: Array) -> Array:
-        """The rows of the run's next results. Those of files that failed mean nothing. `bits` is by job."""
+    def take(self, results: Results, whites: Array) -> Array:
+        """The rows of the run's next results. Those of files that failed mean nothing."""
         assert self._rows is not None
         places = slice(self._taken, self._taken + len(results.statuses))
         rows, self._taken = self._rows[places].copy(), places.stop
         self._rows["owner"][places] = None
-        rows["index"], rows["bits"] = self._indices[places], bits[places]
+        rows["index"], rows["white"] = self._indices[places], whites[places]
         if self._gpu is None:
             for row, details in results.details.items():
                 for image in details.images:
@@ -76,7 +76,7 @@ def spec_of(row: Any) -> Spec:
 def stacked(rows: Array, form: TensorForm, gpu: Gpu | None) -> Any:
     """The rows' images, which are all alike, as one array."""
     spec = spec_of(rows[0])
-    whites = whites_of(spec.dtype, rows["bits"])
+    whites = whites_of(spec.dtype, rows["white"])
     if gpu is None:
         return form.stack(rows["owner"].tolist(), whites, spec)
     with gpu.in_background():
@@ -105,8 +105,8 @@ def _copy(lane: Lane, group: Group, rows: Array) -> None:
 def _report(group: Group, cautions: dict[int, tuple[Facts, ...]], reply: Reply) -> None:
     """Only a file with something to say is looked at."""
     indices = group.indices.tolist()
-    if group.kind.meanings and (bits := group.kind.meanings[-1].bits):
-        reply.bits |= dict.fromkeys(indices, bits)
+    if group.kind.meanings and (white := group.kind.meanings[-1].white):
+        reply.whites |= dict.fromkeys(indices, white)
     said: dict[int, list[Facts]] = {index: [*cautions[index]] for index in cautions.keys() & indices}
     errors: dict[int, InputError] = {}
     for tallies in group.tallies:

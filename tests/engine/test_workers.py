@@ -239,10 +239,11 @@ def test_no_room_in_dev_shm_is_needed(images):
         (
             "4:cpu,cpuacct:/docker/x\n3:memory:/docker/x",
             {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}
-            | {"memory/memory.limit_in_bytes": "4096"},
+            | {"memory/memory.limit_in_bytes": "1073741824"},
             2,
-            4096,
+            1 << 30,
         ),
+        ("0::/", {"cpu.max": "max 100000", "memory.max": "805306368"}, 3, 768 << 20),
         ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64, None),
     ],
 )
@@ -253,7 +254,8 @@ def test_a_containers_quotas_are_heeded(monkeypatch, groups, files, cores, memor
     monkeypatch.setattr(machine, "_GROUPS", Path("groups"))
     monkeypatch.setattr(machine, "_OWN_GROUPS", Path("groups/own"))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    assert engine.default_workers() == cores
+    # Where the group sets no limit, the machine's own memory does.
+    assert engine.default_workers() == (cores if memory else min(cores, machine.usable_memory() >> 28))
     assert machine.usable_memory() == (memory or psutil.virtual_memory().total + psutil.swap_memory().total)
 
 

@@ -16,7 +16,7 @@ from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 from gpuproc.ops.elements import as_element
-from gpuproc.stereo.encoding import Encoding, as_encoding
+from gpuproc.stereo.encoding import Encoding
 
 if TYPE_CHECKING:
     from gpuproc.ops.sampling import Sampling
@@ -254,17 +254,8 @@ class Step(ABC):
         """This step, for pixels of that meaning. Of `source` it may use only the channels and the type."""
         return self
 
-    def heeds(self, nodata: float, source: Spec) -> bool:
-        """Whether pixels of that value are left out, or stay as they are."""
-        encoding = self.reading and as_encoding(self.reading.encoding)
-        return encoding is not None and encoding.is_hole(nodata, source.dtype)
-
     def nodata_caution(self, tags: Tags, source: Spec) -> str | None:
-        nodata = finite_nodata(tags, source)
-        if nodata is None or self.heeds(nodata, source):
-            return None
-        advice = f": give --invalid={nodata!r} with --scale" * bool(self.reading)
-        return f"its no-data value {nodata:g} is taken as data by {self.name}{advice}"
+        return None
 
     def companion_caution(self, tags: Tags, companion: Spec) -> str | None:
         """Asked of a first companion that has a no-data value."""

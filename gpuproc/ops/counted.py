@@ -29,8 +29,13 @@ class Counted(NamedTuple):
 
 @lru_cache(maxsize=256)
 def counted_values(
-    dtype: np.dtype[Any], encoding: Encoding | None, ignore: float | None, finite: bool
+    dtype: np.dtype[Any],
+    encoding: Encoding | None,
+    ignore: float | None,
+    finite: bool,
+    nodata: float | None = None,
 ) -> Counted:
+    """`nodata` is for an image with no encoding: an encoding has its own holes."""
     high = float(np.finfo(dtype).max) if dtype.kind == "f" and (finite or encoding) else math.inf
     low = -high
     left_out = [] if ignore is None else [_stored_as(ignore, dtype, encoding)]
@@ -42,6 +47,8 @@ def counted_values(
             low = last_hole + 1
         elif last_hole == math.inf:
             high = first_hole - 1
+    elif nodata is not None:
+        left_out.append(as_element(nodata, dtype))
     gaps = [value for value in left_out if value is not None and not math.isnan(value)]
     return Counted(low, high, gaps[-1], gaps[0]) if gaps else Counted(low, high)
 

@@ -1,9 +1,33 @@
-"""What the array functions that read disparity have in common."""
+"""What the steps and the array functions that read disparity have in common."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
-from gpuproc.stereo.encoding import RAW, Encoding, as_encoding
+import numpy as np
+
+from gpuproc.core.spec import Spec
+from gpuproc.core.tags import Tags
+from gpuproc.ops.base import Step, finite_nodata
+from gpuproc.stereo.encoding import UNSTATED, Encoding, as_encoding, stated_or_guessed
+
+
+class Decoding(Step):
+    """A step that takes its input as disparities even if no encoding is given."""
+
+    _nodata: float | None = None
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        nodata = finite_nodata(tags, source)
+        if nodata is None:
+            return self
+        step = self._with(_nodata=nodata)
+        step.stored_as(source.dtype)  # It checks that the two agree.
+        return step
+
+    def stored_as(self, dtype: np.dtype[Any]) -> Encoding:
+        """The input's encoding, in which its own no-data value is a hole."""
+        assert self.reading is not None
+        return stated_or_guessed(self.reading.encoding, dtype).with_nodata(self._nodata, dtype)
 
 
 def array_encoding(disparity: Any, encoding: Encoding | str | None, scale_matters: bool = True) -> Encoding:
@@ -17,7 +41,7 @@ def array_encoding(disparity: Any, encoding: Encoding | str | None, scale_matter
             RuntimeWarning,
             stacklevel=3,
         )
-    return as_encoding(encoding) or RAW
+    return as_encoding(encoding) or UNSTATED
 
 
 def channels_must_agree(disparity: Any, encoding: Encoding) -> bool:

@@ -10,6 +10,7 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.tables import struct
+from gpuproc.ops.base import finite_nodata
 from gpuproc.ops.elements import as_element, check_element_type
 from gpuproc.stereo.encoding import Encoding, as_encoding
 
@@ -89,9 +90,33 @@ def tagged_nodata(tags: Tags, dtype: np.dtype[Any]) -> float | None:
     return None if tags.nodata is None or as_element(tags.nodata, dtype) is None else tags.nodata
 
 
-def tags_after_scaling(tags: Tags, blends: bool, nodata: float | None, is_disparity: bool) -> Tags:
-    if is_disparity:
-        return Tags(geo=tags.geo)
+def agreed_nodata(given: float | None, tags: Tags, dtype: np.dtype[Any]) -> float | None:
+    """The value of `--nodata`, or the file's own. Raises InputError if they are two finite values."""
+    own = tagged_nodata(tags, dtype)
+    if given is None or own is None:
+        return own if given is None else given
+    if not math.isfinite(own) or as_element(given, dtype) == as_element(own, dtype):
+        return given
+    if not math.isfinite(given):
+        return own
+    raise InputError(
+        f"its own no-data value is {own:g}, which --nodata {given:g} would blend as data: leave out --nodata",
+        kind="mismatch",
+    )
+
+
+def tagged_encoding(given: Encoding | str | None, tags: Tags, source: Spec) -> Encoding | None:
+    """The encoding, in which the file's own no-data value is a hole."""
+    encoding = as_encoding(given)
+    return encoding and encoding.with_nodata(finite_nodata(tags, source), source.dtype)
+
+
+def tags_after_scaling(
+    tags: Tags, source: Spec, blends: bool, nodata: float | None, encoding: Encoding | str | None
+) -> Tags:
+    if stored_as := as_encoding(encoding):
+        is_tagged = finite_nodata(tags, source) is not None
+        return Tags(geo=tags.geo, nodata=stored_as.marker(source.dtype) if is_tagged else None)
     if blends:
         return tags._replace(palette=None, nodata=nodata)
     return tags if nodata is None else tags._replace(nodata=nodata)

@@ -6,7 +6,7 @@
 struct Mask {
     Image image;  // `data` is null when there is no mask
     u64 value;    // the bits of the element to select, if `by_value`; else 0
-    u8 channels, element_bytes, is_float, by_value;
+    u8 channels, element_bytes, is_float, by_value, has_alpha;
 };
 
 __device__ inline bool selects(const Mask& mask, s32 x, s32 y) {
@@ -19,7 +19,7 @@ __device__ inline bool selects(const Mask& mask, s32 x, s32 y) {
 #pragma unroll 1
         for (int i = 0; i < mask.element_bytes; ++i) bits |= u64(*byte++) << 8 * i;
         if (bits == sign) bits = 0;
-        if (c + 1 < mask.channels || mask.channels % 2) differs |= bits != mask.value;
+        if (c + 1 < mask.channels || !mask.has_alpha) differs |= bits != mask.value;
         else if (!bits) return false;
     }
     return differs != bool(mask.by_value);

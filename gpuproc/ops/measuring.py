@@ -1,12 +1,12 @@
 """What the steps that measure an image's selected pixels share."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Tags
 from gpuproc.ops.base import Reading, Step, finite_nodata
-from gpuproc.ops.elements import as_element, check_element_type
+from gpuproc.ops.elements import check_element_type
 from gpuproc.ops.mask import check_mask
 from gpuproc.stereo.encoding import Encoding, as_encoding
 from gpuproc.stereo.pairing import Pairing
@@ -15,6 +15,7 @@ from gpuproc.stereo.pairing import Pairing
 class Measuring(Step):
     _masks: Pairing | None = None
     _encoding: Encoding | None = None
+    _nodata: float | None = None
 
     if TYPE_CHECKING:
 
@@ -44,12 +45,12 @@ class Measuring(Step):
     def shared_companions(self) -> tuple[str, ...]:
         return () if self._masks is None else self._masks.shared
 
-    def nodata_caution(self, tags: Tags, source: Spec) -> str | None:
-        if self._encoding or (nodata := finite_nodata(tags, source)) is None:
-            return super().nodata_caution(tags, source)
-        if self.ignore is not None and as_element(self.ignore, source.dtype) == nodata:
-            return None
-        return f"its no-data value {nodata:g} is counted by {self.name}: give --ignore={nodata!r}"
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        if self._encoding is None:
+            return self if tags.nodata is None else self._with(_nodata=tags.nodata)
+        if (nodata := finite_nodata(tags, source)) is None:
+            return self
+        return self._with(_encoding=self._encoding.with_nodata(nodata, source.dtype))
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         if self._encoding:

@@ -11,6 +11,9 @@ __device__ inline f64 hole() { return __longlong_as_double(0x7ff8000000000000ll)
 __device__ inline bool is_finite(f64 value) { return fabs(value) <= 1.7976931348623157e308; }
 __device__ inline bool is_finite(f32 value) { return fabsf(value) <= 3.402823466e38f; }
 
+// Whether a codec's marker holds for one map. `has_negatives` is from ops/negatives.py, and null if it always does.
+__device__ inline bool marker_holds(const u32* has_negatives) { return !has_negatives || !*has_negatives; }
+
 // Made by Encoding.descriptor, for one element type.
 struct Codec {
     f64 scale, reciprocal, offset;
@@ -30,9 +33,9 @@ struct Codec {
 
     __device__ bool is_marked(f64 stored) const { return (invalid_low <= stored) & (stored <= invalid_high); }
 
-    __device__ f64 decode(f64 stored) const {
+    __device__ f64 decode(f64 stored, bool marks) const {
         const f64 disparity = (stored - offset) / scale;
-        return is_marked(stored) || !is_finite(disparity) ? hole() : disparity;
+        return (marks && is_marked(stored)) || !is_finite(disparity) ? hole() : disparity;
     }
 
     // Within a rounding of `decode`, without its division and its checks: for results that end as f32.

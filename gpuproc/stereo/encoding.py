@@ -1,5 +1,6 @@
 """How disparities are stored in pixels. `disparity.cuh` is the same on the GPU, bit for bit."""
 
+import copy
 import math
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -99,11 +100,39 @@ class Encoding:
     @property
     def negated(self) -> str | None:
         """The options that read the same pixels with the other sign, unless it is a data set's encoding."""
+        if self.is_guess:
+            return RAW.negated
         if self.name not in (None, "raw"):
             return None
         return f"--scale {-self.scale:.12g}" + (
             "" if self.invalid is None else f" --invalid {self.invalid:.12g}"
         )
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether -1 marks a hole only in a map that has no other negative value."""
+        return self.name == "unstated"
+
+    def settled(self, stored: Array) -> "Encoding":
+        """This encoding for one map, after a look at its values if it is a guess."""
+        if not self.is_guess:
+            return self
+        negative = stored[stored < 0]
+        return self if negative.size and np.all((negative == -1) | np.isinf(negative)) else RAW
+
+    def with_nodata(self, nodata: float | None, dtype: np.dtype[Any]) -> "Encoding":
+        """This encoding for a file with that no-data value. Raises InputError if it has other holes."""
+        if nodata is None or (self.is_hole(nodata, dtype) and not self.is_guess):
+            return self
+        if not self.is_guess and (self.invalid is not None or self.name == "sgbm"):
+            raise InputError(
+                f"its no-data value is {nodata:g}, but its encoding marks holes with another value:"
+                f" give --scale {self.scale:.12g} --invalid={nodata!r} instead",
+                kind="mismatch",
+            )
+        marked = copy.copy(RAW if self.is_guess else self)
+        object.__setattr__(marked, "invalid", self.filled_with(nodata))
+        return marked
 
     def is_hole(self, stored: float, dtype: np.dtype[Any]) -> bool:
         low, high = self.invalid_range(dtype)
@@ -242,6 +271,8 @@ _NAMED = dict(
     ]
 )
 RAW = _NAMED["raw"]
+# Of floats with no encoding given. OpenCV's `compute() / 16` leaves -1 where there is no match.
+UNSTATED = _name("unstated", 1, -1)[1]
 
 
 @lru_cache(maxsize=256)
@@ -262,6 +293,11 @@ def as_encoding(value: Encoding | str | None) -> Encoding | None:
     return value if value is None or isinstance(value, Encoding) else Encoding.named(value)
 
 
+def stated_or_guessed(value: Encoding | str | None, dtype: np.dtype[Any]) -> Encoding:
+    encoding = as_encoding(value) or UNSTATED
+    return RAW if encoding.is_guess and dtype.kind != "f" else encoding
+
+
 def is_ambiguous(dtype: np.dtype[Any]) -> bool:
     """Whether disparities of this type are commonly stored scaled, by factors that differ."""
     return dtype.kind in "iu" and dtype.itemsize == 2
@@ -269,7 +305,7 @@ def is_ambiguous(dtype: np.dtype[Any]) -> bool:
 
 def encoding_for(spec: Spec, value: Encoding | str | None, scale_matters: bool = True) -> Encoding:
     """The encoding to read an image in. Raises InputError if it does not suit, or is needed and missing."""
-    encoding = as_encoding(value) or RAW
+    encoding = stated_or_guessed(value, spec.dtype)
     encoding.check(spec)
     if value is None and scale_matters and is_ambiguous(spec.dtype):
         raise InputError(NEEDS_SCALE)

@@ -1,6 +1,5 @@
 """What a file says of its pixels is honoured by the steps, and is in the outputs while it is true."""
 
-import re
 import struct
 
 import imagecodecs
@@ -211,40 +210,6 @@ def test_ten_bits_stay_ten_bits_and_convert_knows_their_white(device, tmp_path):
 
 def warnings_of(*arguments):
     return records(succeed(*arguments, "--json"))[0]["warnings"]
-
-
-@pytest.mark.parametrize(
-    "steps",
-    [
-        "filter --kernel box.txt",
-        "convert --type uint8 --from-range 0:1000",
-        "pyrdown --nodata 7",
-        "pyrdown --scale 1",
-        "reproject --scale 1 --focal 100 --baseline 1 --depth",
-    ],
-)
-def test_a_step_that_takes_no_data_as_data_warns(device, steps, tmp_path):
-    save_elevation("in.tif")
-    (tmp_path / "box.txt").write_text("1 1\n1 1\n")
-    command, *rest = steps.split()
-    found = warnings_of(command, "in.tif", *rest, "-o", "out.tif", "--device", device)
-    assert f"its no-data value -32768 is taken as data by {command}" in " ".join(found)
-
-
-def test_the_advice_on_unheeded_no_data_works():
-    save_elevation("in.tif", -9999, "f4")
-    tifffile.imwrite("flat.tif", np.full((32, 48), 500, "f4"))
-
-    def advised(*arguments):
-        (option,) = re.findall(r"give (--\S+=\S+)", " ".join(warnings_of(*arguments)))
-        record = records(succeed(*arguments, option, "--json"))[0]
-        assert not record["warnings"]
-        return record
-
-    assert advised("minmax", "in.tif")["channels"][0]["min"] == 500
-    assert advised("score", "flat.tif", "--truth", "in.tif", "--truth-scale", 1)["epe"] == 0
-    advised("pyrdown", "in.tif", "--scale", 1, "-o", "half.tif", "--overwrite")
-    assert np.unique(tifffile.imread("half.tif")).tolist() == [-9999, 250]
 
 
 @pytest.mark.parametrize(

@@ -75,9 +75,6 @@ class RandomResizedCrop(RandomStep):
         whole = self._whole.for_tags(tags, source)
         return self if whole is self._whole else self._with(_whole=whole)
 
-    def heeds(self, nodata: float, source: Spec) -> bool:
-        return self._whole.heeds(nodata, source)
-
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         return self._whole.tags_after(tags, source)._replace(geo=None)
 

@@ -54,9 +54,6 @@ class RandomFlip(RandomStep):
     def takes_ids(self) -> None:
         return None
 
-    def heeds(self, nodata: float, source: Spec) -> bool:
-        return True
-
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         return tags._replace(geo=None)
 

@@ -14,6 +14,7 @@ constexpr f32 LARGEST = 3.402823466e38f;
 struct Job {
     Image source, target;
     Codec codec;
+    const u32* has_negatives;
     u32* range_keys;  // least and complemented greatest, as `to_key` gives them; null for a fixed range
 };
 
@@ -51,21 +52,25 @@ __device__ inline u32 to_key(f32 value) {
 __device__ inline f32 from_key(u32 key) { return __uint_as_float(key >> 31 ? key & 0x7fffffffu : ~key); }
 
 template <class T>
-__device__ inline f32 to_disparity(const Codec& codec, T stored) {
+__device__ inline f32 to_disparity(const Codec& codec, T stored, bool marks = true) {
     const f64 disparity = codec.unscale(stored);
     const f32 narrowed = fminf(fmaxf(f32(disparity), -LARGEST), LARGEST);
-    return codec.is_marked(stored) | !is_finite(disparity) ? f32(hole()) : narrowed;
+    return (marks & codec.is_marked(stored)) | !is_finite(disparity) ? f32(hole()) : narrowed;
 }
 
-template <class T>
-__device__ inline void decode(const Share<T, PER_LANE>& share, const Codec& codec, f32 (&disparities)[PER_LANE]) {
+template <class T, class AnyJob>
+__device__ inline void decode(const Share<T, PER_LANE>& share, const AnyJob& job, f32 (&disparities)[PER_LANE]) {
+    const Codec& codec = job.codec;
+    const bool marks = !IS_FLOAT<T> || marker_holds(job.has_negatives);
     // Plain f32, the common case, needs no f64, which is slow on most cards.
-    if (IS_FLOAT<T> && sizeof(T) == 4 && codec.scale == 1 && codec.invalid_low > codec.invalid_high) {
+    if (IS_FLOAT<T> && sizeof(T) == 4 && codec.scale == 1) {
+        // Floats have one marker at the most. With none, this is infinite.
+        const f32 marker = marks ? f32(codec.invalid_low) : f32(hole());
 #pragma unroll
-        for (u32 i = 0; i < PER_LANE; ++i) disparities[i] = is_finite(f32(share[i])) ? share[i] : f32(hole());
+        for (u32 i = 0; i < PER_LANE; ++i) disparities[i] = is_finite(f32(share[i])) & (f32(share[i]) != marker) ? share[i] : f32(hole());
     } else {
 #pragma unroll
-        for (u32 i = 0; i < PER_LANE; ++i) disparities[i] = to_disparity(codec, share[i]);
+        for (u32 i = 0; i < PER_LANE; ++i) disparities[i] = to_disparity(codec, share[i], marks);
     }
 }
 
@@ -76,7 +81,7 @@ __global__ void __launch_bounds__(THREADS) find_range(const __grid_constant__ Ba
     const Job& job = batch.find(tile);
     const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
     f32 disparities[PER_LANE];
-    decode(Share<T, PER_LANE>(job.source, run), job.codec, disparities);
+    decode(Share<T, PER_LANE>(job.source, run), job, disparities);
 
     // fminf and fmaxf pass over the holes.
     f32 least = LARGEST, greatest = -LARGEST;
@@ -107,6 +112,7 @@ enum Sides : u32 { BELOW_LOW = 1, ABOVE_LOW = 2, BELOW_HIGH = 4, ABOVE_HIGH = 8,
 struct SidesJob {
     Image source;
     Codec codec;
+    const u32* has_negatives;
     u32* sides;
     u32 tiles;
 };
@@ -121,7 +127,7 @@ __global__ void __launch_bounds__(THREADS) find_sides(const __grid_constant__ Ba
         const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
         if (!run.length) return;
         f32 disparities[PER_LANE];
-        decode(Share<T, PER_LANE>(job.source, run), job.codec, disparities);
+        decode(Share<T, PER_LANE>(job.source, run), job, disparities);
         u32 sides = 0;
 #pragma unroll
         for (u32 i = 0; i < PER_LANE; ++i) {
@@ -182,7 +188,7 @@ __global__ void __launch_bounds__(THREADS) colordisp(const __grid_constant__ Bat
         for (u32 i = 0; i < PER_LANE; ++i) colors[i] = table[share[i]];
     } else {
         f32 disparities[PER_LANE];
-        decode(share, job.codec, disparities);
+        decode(share, job, disparities);
 #pragma unroll
         for (u32 i = 0; i < PER_LANE; ++i) colors[i] = ramp.color(disparities[i], table);
     }

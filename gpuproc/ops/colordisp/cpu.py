@@ -8,14 +8,14 @@ from gpuproc.core.spec import FLOAT32_MAX, Array, Spec, ceil_div
 from gpuproc.ops.base import Outcome
 from gpuproc.ops.colordisp.colormaps import HOLE, HUE_DEGREES, is_hue, make_palette
 from gpuproc.ops.colordisp.step import ABOVE_HIGH, ABOVE_LOW, BELOW_HIGH, BELOW_LOW, VARIED, ColorDisp
-from gpuproc.stereo.encoding import RAW, Encoding, as_encoding
+from gpuproc.stereo.encoding import RAW, Encoding
 
 _BAND_PIXELS = 1 << 16
 
 
 def run(step: ColorDisp, image: Array, companion: None) -> Outcome:
     step.outputs(Spec.of(image))
-    encoding = as_encoding(step.encoding) or RAW
+    encoding = step.stored_as(image.dtype).settled(image)
     stored = encoding.stored(image)
     low, high = step.fixed_range or _valid_range(stored, encoding)
     palette = np.ascontiguousarray(make_palette(step.colormap, step.layout)[:, : len(step.layout)])

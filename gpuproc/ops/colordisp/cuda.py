@@ -12,8 +12,9 @@ from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.colordisp.colormaps import is_hue, make_palette
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
+from gpuproc.ops.negatives import find_negatives
 from gpuproc.ops.runs import count_tiles
-from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, RAW, as_encoding
+from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES
 
 FIND_RANGE = Kernel("ops/colordisp/colordisp.cu", "find_range", [(dtype,) for dtype in DISPARITY_TYPES])
 FIND_SIDES = Kernel("ops/colordisp/colordisp.cu", "find_sides", [(dtype,) for dtype in DISPARITY_TYPES])
@@ -25,27 +26,30 @@ COLORDISP = Kernel(
 
 _THREADS = 256
 _RUN = 512
-_JOB = struct(("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("range_keys", "u8"))
+_JOB = struct(
+    ("source", IMAGE), ("target", IMAGE), ("codec", CODEC), ("has_negatives", "u8"), ("range_keys", "u8")
+)
 _RANGE_BYTES = 8
-_SIDES_JOB = struct(("source", IMAGE), ("codec", CODEC), ("sides", "u8"), ("tiles", "u4"))
+_SIDES_JOB = struct(
+    ("source", IMAGE), ("codec", CODEC), ("has_negatives", "u8"), ("sides", "u8"), ("tiles", "u4")
+)
 # The most tiles that one block of `find_sides` walks.
 _TILES_A_WALK = 256
 
 
 def scratch_bytes(step: ColorDisp, source: Spec) -> int:
-    return stored_plane_bytes(source, as_encoding(step.encoding) or RAW)
+    return stored_plane_bytes(source, step.stored_as(source.dtype))
 
 
 def run(step: ColorDisp, lane: Lane, operands: Operands) -> Queued:
-    encoding = as_encoding(step.encoding) or RAW
+    encoding = step.stored_as(operands.images.spec.dtype)
     sources, checks = stored_planes(lane, operands.images, encoding)
     count, spec, channels = sources.count, sources.spec, len(step.layout)
     targets = lane.images(Spec(spec.width, spec.height, channels, np.dtype(np.uint8)), count)
     palette = lane.upload(make_palette(step.colormap, step.layout))
     ranges = 0 if step.fixed_range else spaced(lane.filled(count * _RANGE_BYTES, 0xFF), count)
-    jobs = records(
-        _JOB, count, sources.descriptor, targets.descriptor, encoding.descriptor(spec.dtype), ranges
-    )
+    reader = encoding.descriptor(spec.dtype), find_negatives(lane, sources, encoding)
+    jobs = records(_JOB, count, sources.descriptor, targets.descriptor, *reader, ranges)
     tiles = count_tiles(spec.width, spec.height, _THREADS, _RUN)
     if not step.fixed_range:
         lane.launch_tiles(FIND_RANGE[spec.dtype], jobs, tiles, _THREADS)
@@ -55,8 +59,7 @@ def run(step: ColorDisp, lane: Lane, operands: Operands) -> Queued:
     if not step.fixed_range:
         return Queued([targets], checks, check_planes)
     sides, walks = lane.filled(count * 4), ceil_div(tiles, _TILES_A_WALK)
-    codec = encoding.descriptor(spec.dtype)
-    jobs = records(_SIDES_JOB, count, sources.descriptor, codec, spaced(sides, count), walks)
+    jobs = records(_SIDES_JOB, count, sources.descriptor, *reader, spaced(sides, count), walks)
     lane.launch_tiles(FIND_SIDES[spec.dtype], jobs, walks, _THREADS, *ramp[:2])
     return Queued([targets], (sides, *checks), partial(_facts, step))
 

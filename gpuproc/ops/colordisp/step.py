@@ -12,7 +12,8 @@ from gpuproc.core.spec import FLOAT32_MAX, Spec
 from gpuproc.ops.base import Facts, Reading, Step
 from gpuproc.ops.colordisp.colormaps import color_table
 from gpuproc.ops.colordisp.options import ColorDispOptions
-from gpuproc.stereo.encoding import RAW, as_encoding, encoding_for
+from gpuproc.ops.disparity import Decoding
+from gpuproc.stereo.encoding import RAW, UNSTATED, as_encoding, encoding_for
 
 if TYPE_CHECKING:
     from gpuproc.ops.minmax.extremes import BatchExtremes
@@ -23,7 +24,7 @@ VARIED = ABOVE_LOW | BELOW_HIGH
 
 
 @dataclass(frozen=True)
-class ColorDisp(ColorDispOptions, Step):
+class ColorDisp(ColorDispOptions, Decoding):
     """Colour disparities over `range`, over 0 to `ndisp`, or else over each image's own valid values.
 
     `range="batch"` is one range over all the inputs of a run, which are then read twice.
@@ -84,7 +85,7 @@ class ColorDisp(ColorDispOptions, Step):
             return None
         from gpuproc.ops.minmax.step import MinMax  # Only a survey pays for the import.
 
-        return MinMax(encoding=self.encoding or "raw")
+        return MinMax(encoding=self.encoding or UNSTATED)
 
     def surveyed(self, summary: "BatchExtremes") -> Self:
         found = summary.channels[0] if summary.channels else None
@@ -92,8 +93,8 @@ class ColorDisp(ColorDispOptions, Step):
             return replace(self, range=None)
         low, high = _shortest(found.least.value), _shortest(found.greatest.value)
         # A range of stored values suits stored values, whatever their scale.
-        settled = replace(self, range=(low, high), encoding=self.encoding or "raw")
-        stored = " --encoding raw" * (self.encoding is None)
+        settled = replace(self, range=(low, high), encoding=self.encoding or UNSTATED)
+        stored = " --encoding raw" * (self.encoding is None and isinstance(found.greatest.value, int))
         object.__setattr__(settled, "_notice", f"the range of the batch is --range {low}:{high}{stored}")
         return settled
 

@@ -15,6 +15,7 @@ struct Tally {
 struct Job {
     Image source, target;
     Codec from, to;
+    const u32* has_negatives;
     Tally* tally;
     s32 channels, kind;
 };
@@ -33,6 +34,7 @@ __global__ void __launch_bounds__(THREADS) recode(const __grid_constant__ Batch<
     const u32 width = job.source.width;
     const u64 first = u64(tile) * TILE;
     const u32 first_y = first / width, first_x = first % width;
+    const bool marks = marker_holds(job.has_negatives);
     bool unequal = false;
     u32 misfits = 0;
     for (u32 i = threadIdx.x; i < TILE; i += THREADS) {
@@ -44,7 +46,7 @@ __global__ void __launch_bounds__(THREADS) recode(const __grid_constant__ Batch<
             else job.target.row<T>(y)[x] = T(stored);
             continue;
         }
-        const f64 disparity = job.from.decode(stored);
+        const f64 disparity = job.from.decode(stored, marks);
         switch (job.kind) {
             case AS_U8: misfits += write<u8>(job, x, y, disparity); break;
             case AS_U16: misfits += write<u16>(job, x, y, disparity); break;

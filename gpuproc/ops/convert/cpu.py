@@ -9,7 +9,6 @@ from gpuproc.core.spec import Array, Spec
 from gpuproc.ops.base import Facts, Outcome
 from gpuproc.ops.convert.pixels import Change
 from gpuproc.ops.convert.step import Convert
-from gpuproc.stereo.encoding import encoding_for
 
 _CHANGE = Loop("gpuproc.ops.convert.loops", "make_change")
 
@@ -20,13 +19,21 @@ def run(step: Convert, image: Array, companion: None) -> Outcome:
         change = step.change(source)
         return _changed(image, source, change) if change else Outcome([image])
     dtype = step.outputs(source)[0].dtype
-    pixels, misfits = step.target.encode(encoding_for(source, step.encoding).decode(image), dtype)
+    disparities = step.stored_as(source.dtype).settled(image).decode(image)
+    pixels, misfits = step.target.encode(disparities, dtype)
     return Outcome([pixels], partial(Facts, warnings=step.target.misfit_warnings(misfits, dtype)))
 
 
 def _changed(image: Array, source: Spec, change: Change) -> Outcome:
     made, tally = np.empty(change.applied_to(source).shape, change.dtype), np.zeros(2, np.int64)
-    constants = source.channels, change.channels, change.maps, change.counts, change.dtype.kind == "f"
+    constants = (
+        source.channels,
+        change.channels,
+        change.maps,
+        change.counts,
+        change.dtype.kind == "f",
+        change.with_holes,
+    )
     pixels = np.require(image, requirements=("C", "A"))
     _CHANGE(constants, pixels, made, source.pixels, *change.numbers, tally)
     return Outcome([made], partial(change.report, *tally.tolist()))

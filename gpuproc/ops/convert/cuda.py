@@ -15,7 +15,8 @@ from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.convert.pixels import SOURCE_TYPES, Change
 from gpuproc.ops.convert.step import Convert
 from gpuproc.ops.elements import ELEMENT_TYPES
-from gpuproc.stereo.encoding import CODEC, COLOUR_PICTURE, DISPARITY_TYPES, RAW, Encoding, as_encoding
+from gpuproc.ops.negatives import find_negatives
+from gpuproc.stereo.encoding import CODEC, COLOUR_PICTURE, DISPARITY_TYPES, RAW, Encoding
 
 RECODE = Kernel("ops/convert/convert.cu", "recode", [(dtype,) for dtype in DISPARITY_TYPES])
 CHANGE = Kernel("ops/convert/pixels.cu", "change_pixels", [(dtype,) for dtype in SOURCE_TYPES])
@@ -28,12 +29,15 @@ _JOB = struct(
     ("target", IMAGE),
     ("from", CODEC),
     ("to", CODEC),
+    ("has_negatives", "u8"),
     ("tally", "u8"),
     ("channels", "i4"),
     ("kind", "i4"),
 )
 _PIXELS_JOB = struct(("source", IMAGE), ("target", IMAGE), ("tally", "u8"))
-_CHANGE = struct(("numbers", "f8", (10,)), *((name, "i4") for name in ("from", "to", "maps", "type")))
+_CHANGE = struct(
+    ("numbers", "f8", (13,)), *((name, "i4") for name in ("from", "to", "maps", "with_holes", "type"))
+)
 # `Target` of convert.cu.
 _STORED = 0
 _ENCODED = {np.dtype(name): kind for kind, name in enumerate(("u1", "u2", "i2", "f4", "f8"), start=1)}
@@ -50,7 +54,7 @@ def run(step: Convert, lane: Lane, operands: Operands) -> Queued:
         change = step.change(sources.spec)
         return _changed(lane, sources, change) if change else Queued([sources])
     targets = lane.images(step.converted(sources.spec), sources.count)
-    tallies = _recode(lane, sources, targets, as_encoding(step.encoding) or RAW, step.target)
+    tallies = _recode(lane, sources, targets, step.stored_as(sources.spec.dtype), step.target)
     return Queued([targets], (tallies,), partial(_facts, step.target, targets.spec.dtype))
 
 
@@ -61,7 +65,13 @@ def _changed(lane: Lane, sources: Images, change: Change) -> Queued:
     tallies = (lane.filled(count * _TALLY.itemsize),) if change.counts else ()
     places = spaced(tallies[0], count) if tallies else 0
     jobs = records(_PIXELS_JOB, count, sources.descriptor, targets.descriptor, places)
-    kinds = source.channels, change.channels, change.maps, ELEMENT_TYPES.index(change.dtype)
+    kinds = (
+        source.channels,
+        change.channels,
+        change.maps,
+        change.with_holes,
+        ELEMENT_TYPES.index(change.dtype),
+    )
     argument = np.array([(change.numbers, *kinds)], _CHANGE)
     lane.launch_tiles(CHANGE[source.dtype], jobs, ceil_div(source.pixels, _TILE), _THREADS, argument)
     return Queued([targets], tallies, partial(_change_facts, change) if tallies else Facts)
@@ -80,6 +90,12 @@ def stored_planes(lane: Lane, images: Images, encoding: Encoding) -> tuple[Image
         return images, ()
     planes = lane.images(_plane_spec(images.spec, encoding), images.count)
     return planes, (_recode(lane, images, planes, encoding, None),)
+
+
+def raw_planes(lane: Lane, images: Images, encoding: Encoding) -> tuple[Images, tuple[Buffer, ...]]:
+    """Float maps as one channel in which every hole is infinite, and a tally for `check_planes`."""
+    planes = lane.images(_plane_spec(images.spec, encoding), images.count)
+    return planes, (_recode(lane, images, planes, encoding, RAW),)
 
 
 def check_planes(*tallies: bytes) -> Facts:
@@ -109,6 +125,7 @@ def _recode(lane: Lane, sources: Images, targets: Images, encoding: Encoding, to
         targets.descriptor,
         encoding.descriptor(source.dtype),
         (to or RAW).descriptor(target.dtype),
+        find_negatives(lane, sources, encoding) if to else 0,
         spaced(tallies, count),
         source.channels,
         _ENCODED[target.dtype] if to else _STORED,

@@ -24,6 +24,7 @@ def convert(
     background: tuple[float, float, float] | None = None,
     type: DTypeLike | None = None,
     from_range: tuple[float, float] | None = None,
+    alpha: bool = False,
 ) -> Any:
     """Give an image another element type and other channels, or rewrite a disparity map's encoding.
 
@@ -37,6 +38,8 @@ def convert(
         type: black and white go to the ends of an integer type, or to 0 and 1. From one float type to the
             other, values are kept.
         from_range: the image's black and white, if not its type's. Values outside it are clamped.
+        alpha: the second of two channels is alpha. A `background` says so too. Otherwise it is data, such as
+            optical flow. The last of four channels is always alpha.
 
     >>> import numpy as np, gpuproc
     >>> gpuproc.convert(np.uint16([[0, 65535]]), channels="rgb", type="uint8").tolist()
@@ -51,6 +54,8 @@ def convert(
         return dispatch.single(step, image, device=device, check=channels_must_agree(image, encoding))
     if step == Convert():
         return image
+    if np.shape(image)[2:] == (2,) and not alpha and background is None:
+        step = step._with(_last_channel="unspecified")
     if isinstance(getattr(image, "dtype", None), np.dtype) and step.change(Spec.of(image)) is None:
         return image
     return dispatch.single(step, image, device=device)

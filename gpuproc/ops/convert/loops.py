@@ -21,7 +21,19 @@ def _laid_over(value: float, weight: float, under: float, cover: float, span: fl
     return mixed if to_float else np.rint(mixed)
 
 
-def make_change(before: int, after: int, maps: bool, counts: bool, to_float: bool) -> Callable[..., None]:
+@njit(inline="always")
+def _is_hole(stored: float, nodata: float) -> bool:
+    return stored == nodata or stored != stored
+
+
+@njit(inline="always")
+def _marked(value: float, is_hole: bool, marker: float, beside_marker: float) -> float:
+    return marker if is_hole else beside_marker if value == marker else value
+
+
+def make_change(
+    before: int, after: int, maps: bool, counts: bool, to_float: bool, with_holes: int
+) -> Callable[..., None]:
     is_color, has_alpha = before >= 3, before % 2 == 0
     flattens = has_alpha and after % 2 == 1
 
@@ -39,6 +51,9 @@ def make_change(before: int, after: int, maps: bool, counts: bool, to_float: boo
         under_red: float,
         under_green: float,
         under_blue: float,
+        nodata: float,
+        marker: float,
+        beside_marker: float,
         tally: Any,
     ) -> None:
         outside = nans = 0
@@ -49,8 +64,12 @@ def make_change(before: int, after: int, maps: bool, counts: bool, to_float: boo
             if is_color:
                 green, blue = np.float64(source[first + 1]), np.float64(source[first + 2])
             alpha = np.float64(source[first + before - 1]) if has_alpha else high
+            no_red, no_green, no_blue = _is_hole(red, nodata), _is_hole(green, nodata), _is_hole(blue, nodata)
+            no_last = _is_hole(alpha, nodata)
             for channel in range(before if counts else 0):
                 value = source[first + channel]
+                if channel < with_holes and _is_hole(value, nodata):
+                    continue
                 outside += ((value < clear) | (value > opaque)) & (maps or np.isfinite(value))
                 nans += value != value
             if maps:
@@ -68,6 +87,12 @@ def make_change(before: int, after: int, maps: bool, counts: bool, to_float: boo
             if after < 3 and (is_color or flattens):
                 gray = (19595 * red + 38470 * green + 7471 * blue) / 65536
                 red = gray if to_float else np.floor(gray + 0.5)
+            if with_holes:
+                red = _marked(red, no_red or (after < 3 and (no_green or no_blue)), marker, beside_marker)
+                green = _marked(green, no_green, marker, beside_marker)
+                blue = _marked(blue, no_blue, marker, beside_marker)
+                if has_alpha and with_holes == before:
+                    alpha = _marked(alpha, no_last, marker, beside_marker)
             first = position * after
             target[first] = red
             if after >= 3:

@@ -10,8 +10,8 @@ enum Type : s32 { AS_U8, AS_S8, AS_U16, AS_S16, AS_S32, AS_F32, AS_F64 };
 
 // `Change` of pixels.py. `before` and `after` count channels.
 struct Change {
-    f64 black, white, clear, opaque, low, high, least_weight, background[3];
-    s32 before, after, maps;
+    f64 black, white, clear, opaque, low, high, least_weight, background[3], nodata, marker, beside_marker;
+    s32 before, after, maps, with_holes;
     Type type;
 
     __device__ f64 mapped(f64 value, f64 from, f64 to) const {
@@ -25,6 +25,10 @@ struct Change {
         const f64 mixed = __dadd_rn(__dmul_rn(value, cover < least_weight ? least_weight : cover), __dmul_rn(under, span - cover)) / span;
         return type >= AS_F32 ? mixed : rint(mixed);
     }
+
+    __device__ bool is_hole(f64 stored, s32 channel) const { return channel < with_holes && (stored == nodata || stored != stored); }
+
+    __device__ f64 marked(f64 value, bool is_hole) const { return is_hole ? marker : value == marker ? beside_marker : value; }
 
     __device__ f64 gray(const f64 (&color)[3]) const {
         const f64 sum = __dadd_rn(__dadd_rn(__dmul_rn(19595.0, color[0]), __dmul_rn(38470.0, color[1])), __dmul_rn(7471.0, color[2]));
@@ -54,7 +58,8 @@ __global__ void __launch_bounds__(THREADS) change_pixels(const __grid_constant__
     const u32 first_y = first / width, first_x = first % width;
     const bool is_color = change.before >= 3, has_alpha = change.before % 2 == 0, flattens = has_alpha && change.after % 2;
     u32 outside = 0, nans = 0;
-    const auto read = [&](T stored, f64 from, f64 to) -> f64 {
+    const auto read = [&](T stored, s32 channel, f64 from, f64 to) -> f64 {
+        if (change.is_hole(stored, channel)) return change.low;
         if constexpr (T(0.5) != 0) {
             outside += ((stored < change.clear) | (stored > change.opaque)) & (change.maps || stored - stored == 0);
             nans += stored != stored;
@@ -68,13 +73,22 @@ __global__ void __launch_bounds__(THREADS) change_pixels(const __grid_constant__
         const T stored[4] = {pixel[0], pixel[is_color], pixel[2 * is_color], pixel[change.before - 1]};
         f64 color[3];
 #pragma unroll
-        for (int c = 0; c < 3; ++c) color[c] = c && !is_color ? color[0] : read(stored[c], change.black, change.white);
-        const f64 alpha = has_alpha ? read(stored[3], change.clear, change.opaque) : change.high;
+        for (int c = 0; c < 3; ++c) color[c] = c && !is_color ? color[0] : read(stored[c], c, change.black, change.white);
+        f64 alpha = has_alpha ? read(stored[3], change.before - 1, change.clear, change.opaque) : change.high;
         if (flattens) {
 #pragma unroll
             for (int c = 0; c < 3; ++c) color[c] = change.laid_over(color[c], change.background[c], alpha);
         }
         if (change.after < 3 && (is_color || flattens)) color[0] = change.gray(color);
+        if (change.with_holes) {
+            bool holes[3];
+#pragma unroll
+            for (int c = 0; c < 3; ++c) holes[c] = change.is_hole(stored[c], 0);
+            if (change.after < 3) holes[0] |= holes[1] | holes[2];
+#pragma unroll
+            for (int c = 0; c < 3; ++c) color[c] = change.marked(color[c], holes[c]);
+            if (has_alpha && change.with_holes == change.before) alpha = change.marked(alpha, change.is_hole(stored[3], 0));
+        }
         switch (change.type) {
             case AS_U8: store<u8>(job.target, x, y, change.after, color, alpha); break;
             case AS_S8: store<s8>(job.target, x, y, change.after, color, alpha); break;

@@ -13,7 +13,7 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Spec
 from gpuproc.core.tags import LastChannel
 from gpuproc.ops.base import Facts
-from gpuproc.ops.elements import ELEMENT_TYPES, whole_range
+from gpuproc.ops.elements import ELEMENT_TYPES, as_element, whole_range
 
 SOURCE_TYPES = (*ELEMENT_TYPES, np.dtype(np.uint32))
 _CHANNELS = {"gray": 1, "rgb": 3, "rgba": 4}
@@ -25,6 +25,9 @@ class Change(NamedTuple):
     `high`. `background` is in the new type. `range_is_given` says that clamping is what the user asked for.
     If it `counts`, values may be NaN or lie outside `clear` to `opaque`. Where alpha is removed, colour has
     at least the `least_weight`: all there is, if it is weighted already or the last channel is not alpha.
+
+    In the first `with_holes` channels, `nodata` and NaN are holes, and become the `marker`. Any other value
+    that would become the marker becomes `beside_marker`.
     """
 
     channels: int
@@ -40,12 +43,28 @@ class Change(NamedTuple):
     high: float
     least_weight: float
     background: tuple[float, ...]
+    with_holes: int = 0
+    nodata: float = math.nan
+    marker: float = math.nan
+    beside_marker: float = math.nan
 
     @property
     def numbers(self) -> tuple[float, ...]:
         """The start of `Change` in pixels.cu."""
         ends = self.black, self.white, self.clear, self.opaque, self.low, self.high
-        return *ends, self.least_weight, *self.background
+        return *ends, self.least_weight, *self.background, self.nodata, self.marker, self.beside_marker
+
+    def keeping_holes(self, nodata: float, channels: int) -> "Change":
+        """Integers mark holes with what the no-data value becomes. Floats use NaN if it would change."""
+        marker = as_element(nodata, self.dtype)
+        if self.dtype.kind == "f":
+            marker = beside = math.nan if self.maps or marker is None else marker
+        else:
+            if self.maps or marker is None:
+                part = 0 if math.isnan(nodata) else (nodata - self.black) / (self.white - self.black)
+                marker = self.low + round(min(max(part, 0), 1) * (self.high - self.low))
+            beside = marker + 1 if marker < self.high else marker - 1
+        return self._replace(with_holes=channels, nodata=nodata, marker=marker, beside_marker=beside)
 
     def applied_to(self, source: Spec) -> Spec:
         return Spec(source.width, source.height, self.channels, self.dtype)
@@ -73,6 +92,7 @@ def change_for(
     from_range: tuple[float, float] | None,
     last_channel: LastChannel = "alpha",
     bits: int | None = None,
+    nodata: float | None = None,
 ) -> Change | None:
     """None if such pixels are already as asked."""
     count = _CHANNELS[to_channels] if to_channels else channels - (channels % 2 == 0 and bool(background))
@@ -95,7 +115,10 @@ def change_for(
     ends = *colors, *(colors if is_band else whole), low, high
     least_weight = high - low if is_band or last_channel == "premultiplied" else 0.0
     under = (0.0, 0.0, 0.0) if is_band else rounded
-    return Change(count, target, maps, counts, bool(from_range), *ends, least_weight, under)
+    change = Change(count, target, maps, counts, bool(from_range), *ends, least_weight, under)
+    if nodata is None:
+        return change
+    return change.keeping_holes(nodata, channels if is_band or channels % 2 else channels - 1)
 
 
 def as_color(value: Any) -> tuple[float, float, float]:

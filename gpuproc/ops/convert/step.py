@@ -9,15 +9,16 @@ import numpy as np
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import LastChannel, Tags
-from gpuproc.ops.base import Reading, Step
+from gpuproc.ops.base import Reading
 from gpuproc.ops.convert.options import ConvertOptions
 from gpuproc.ops.convert.pixels import Change, as_color, change_for
-from gpuproc.ops.elements import as_range
+from gpuproc.ops.disparity import Decoding
+from gpuproc.ops.elements import as_element, as_range
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
 
 @dataclass(frozen=True)
-class Convert(ConvertOptions, Step):
+class Convert(ConvertOptions, Decoding):
     """Give pixels another `type` and other `channels`, or rewrite disparities in `to_encoding`.
 
     An image that is already as asked is passed on as it is.
@@ -53,7 +54,7 @@ class Convert(ConvertOptions, Step):
     def change(self, source: Spec) -> Change | None:
         """What becomes of such pixels, unless disparities are recoded. None if they stay as they are."""
         asked: Any = self.channels, self.background, self.type, self.from_range
-        return change_for(source.channels, source.dtype, *asked, self._last_channel, self._bits)
+        return change_for(source.channels, source.dtype, *asked, self._last_channel, self._bits, self._nodata)
 
     @property
     def takes_ids(self) -> bool | None:
@@ -64,23 +65,21 @@ class Convert(ConvertOptions, Step):
         )
 
     def for_tags(self, tags: Tags, source: Spec) -> Self:
-        if (tags.last_channel, tags.bits) == (self._last_channel, self._bits):
-            return self
-        return self._with(_last_channel=tags.last_channel, _bits=tags.bits)
-
-    def heeds(self, nodata: float, source: Spec) -> bool:
         if self.recodes:
-            return super().heeds(nodata, source)
-        change = self.change(source)
-        return change is None or not change.maps
+            return super().for_tags(tags, source)
+        nodata = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
+        if (tags.last_channel, tags.bits, nodata) == (self._last_channel, self._bits, self._nodata):
+            return self
+        return self._with(_last_channel=tags.last_channel, _bits=tags.bits, _nodata=nodata)
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.recodes:
             return Tags(geo=tags.geo)
         if (change := self.change(source)) is None:
             return tags
+        tags = tags._replace(nodata=change.marker if change.with_holes else None)
         if change.maps:
-            tags = tags._replace(nodata=None, bits=None)
+            tags = tags._replace(bits=None)
         if change.channels % 2 or source.channels % 2:
             tags = tags._replace(last_channel="alpha")
         return tags._replace(palette=None)

@@ -68,9 +68,6 @@ class Crop(CropOptions, Cutting, Moving):
         is_wanted = nodata is not None and self.fill is None and isinstance(self.at, str)
         return self._with(fill=nodata) if is_wanted else self
 
-    def heeds(self, nodata: float, source: Spec) -> bool:
-        return True
-
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         return tags
 

@@ -18,6 +18,8 @@ _RUN = 768
 
 def run(step: Filter, image: Array, companion: None) -> Outcome:
     source = np.ascontiguousarray(image, real_type(image.dtype))
+    if holes := step.holes(image.dtype):
+        source = np.ascontiguousarray(np.where(holes.valid(source), source, np.nan))
 
     def responses() -> Iterator[Array]:
         for passes in step.passes:
@@ -27,6 +29,9 @@ def run(step: Filter, image: Array, companion: None) -> Outcome:
             yield response
 
     results = [reduce(responses(), step.reduce)] if step.reduce else responses()
+    if holes and step.keep_type:
+        exact = (each.astype(np.float64).clip(holes.least, holes.greatest) for each in results)
+        return Outcome([holes.settle(each, image.dtype)[0] for each in exact])
     return Outcome([narrow(result, step.output_type(image.dtype)) for result in results])
 
 

@@ -1,5 +1,6 @@
 """Correlation on the GPU: the tables and the launches of filter.cu."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -7,15 +8,20 @@ import numpy as np
 
 from gpuproc.choices import REDUCTIONS
 from gpuproc.core.spec import Array, Spec, ceil_div
-from gpuproc.cuda.kernel import Kernel
+from gpuproc.cuda.kernel import Instance, Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, struct
 from gpuproc.ops.base import Operands, Queued
 from gpuproc.ops.border import border_code
 from gpuproc.ops.elements import ELEMENT_TYPES
 from gpuproc.ops.filter.step import FLOAT32, FLOAT64, Filter, real_type, retyped
+from gpuproc.ops.holes import Holes
+from gpuproc.ops.pixelwise import map_pixels
 
 KERNEL = Kernel("ops/filter/filter.cu", "correlate", [(FLOAT32,), (FLOAT64,)])
+_WITH_REALS = [(dtype, real_type(dtype)) for dtype in ELEMENT_TYPES]
+TO_NAN = Kernel("ops/filter/nodata.cu", "holes_to_nan", _WITH_REALS)
+FROM_NAN = Kernel("ops/filter/nodata.cu", "nan_to_holes", _WITH_REALS)
 JOB = struct(
     ("source", IMAGE),
     ("target", IMAGE),
@@ -49,6 +55,8 @@ _MULTIPLY_ADDS_A_LAUNCH = {FLOAT32: 1 << 33, FLOAT64: 1 << 28}
 def scratch_bytes(step: Filter, source: Spec) -> int:
     real = real_type(source.dtype)
     working_images = bool(step.separable) + bool(step.reduce)
+    if step.holes(source.dtype):
+        working_images += 1 + step.keep_type * len(step.suffixes)
     return _table_bytes(step, real) + working_images * retyped(source, real).device_bytes
 
 
@@ -58,7 +66,27 @@ def _table_bytes(step: Filter, real: np.dtype[Any]) -> int:
 
 
 def run(step: Filter, lane: Lane, operands: Operands) -> Queued:
-    sources = operands.images
+    sources, dtype = operands.images, operands.images.spec.dtype
+    holes, real = step.holes(dtype), real_type(dtype)
+    if holes is None:
+        return Queued(_responses(step, lane, sources))
+    outputs = _responses(step, lane, _each_value(lane, TO_NAN[dtype, real], sources, real, holes))
+    if step.keep_type:
+        outputs = [_each_value(lane, FROM_NAN[dtype, real], each, dtype, holes) for each in outputs]
+    return Queued(outputs)
+
+
+def _each_value(lane: Lane, kernel: Instance, sources: Images, dtype: np.dtype[Any], holes: Holes) -> Images:
+    spec = sources.spec
+    targets, flat = (
+        lane.images(retyped(spec, dtype), sources.count),
+        replace(spec, width=spec.width * spec.channels),
+    )
+    map_pixels(lane, kernel, replace(sources, spec=flat), replace(targets, spec=flat), holes.record)
+    return targets
+
+
+def _responses(step: Filter, lane: Lane, sources: Images) -> list[Images]:
     count, spec, real = sources.count, sources.spec, real_type(sources.spec.dtype)
     outputs = [lane.images(retyped(spec, step.output_type(spec.dtype)), count) for _ in step.suffixes]
     table = lane.upload(np.concatenate([pack(taps, real) for passes in step.passes for taps, _ in passes]))
@@ -73,7 +101,7 @@ def run(step: Filter, lane: Lane, operands: Operands) -> Queued:
             settings = np.array([(address, border_value, width, height, border, reduction, index)], PASS)
             _queue_pass(lane, real, route[turn], route[turn + 1], bests, settings)
             address += packed_bytes(taps, real)
-    return Queued(outputs)
+    return outputs
 
 
 def patch_height(real: np.dtype[Any]) -> int:

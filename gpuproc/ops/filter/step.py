@@ -1,20 +1,22 @@
 """Correlation with a kernel or a bank of them."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Array, Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.base import NUMBA_START_SECONDS, Step
+from gpuproc.ops.base import NUMBA_START_SECONDS, Step, finite_nodata
 from gpuproc.ops.elements import check_element_type
 from gpuproc.ops.filter.options import FilterOptions
 from gpuproc.ops.filter.taps import as_bank, as_kernel, factors
+from gpuproc.ops.holes import Holes, holes_of
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # filter.cu counts along a row or a column in 32 bits, reflections included.
@@ -37,6 +39,7 @@ class Filter(FilterOptions, Step):
 
     passes: list[tuple[Pass, ...]] = field(init=False, repr=False)
     _files: tuple[str, ...] = field(default=(), init=False, repr=False)
+    _nodata: float | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,10 +103,31 @@ class Filter(FilterOptions, Step):
             )
         return [retyped(source, self.output_type(source.dtype))] * len(self.suffixes)
 
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        if (nodata := finite_nodata(tags, source)) is None:
+            return self
+        if self.reduce == "argmax":
+            raise InputError(
+                f"it has the no-data value {nodata:g}, and argmax has no index for a hole:"
+                " use --reduce max, or leave out --reduce"
+            )
+        return self._with(_nodata=nodata)
+
+    def holes(self, dtype: np.dtype[Any]) -> Holes | None:
+        """The input's no-data value. It is filtered as NaN, and written again if the type is kept."""
+        holes = holes_of(None, self._nodata, dtype)
+        if holes is None or dtype.kind == "f":
+            return holes
+        # A value that saturates must not become a hole.
+        least, greatest, marker = holes.least, holes.greatest, holes.marker
+        return holes._replace(least=least + (marker == least), greatest=greatest - (marker == greatest))
+
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.reduce == "argmax":
             return Tags(geo=tags.geo)
-        return tags._replace(palette=None, nodata=None, bits=tags.bits if self.keep_type else None)
+        if self.keep_type:
+            return tags._replace(palette=None)
+        return tags._replace(palette=None, nodata=None if tags.nodata is None else math.nan, bits=None)
 
     def cpu_seconds(self, source: Spec) -> float:
         return NUMBA_START_SECONDS

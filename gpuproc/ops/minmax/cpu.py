@@ -19,7 +19,9 @@ _SCAN = Loop("gpuproc.ops.minmax.loops", "make_scan")
 def run(step: MinMax, image: Array, mask: Array | None) -> Outcome:
     encoding = as_encoding(step.encoding)
     stored = encoding.stored(image) if encoding else image
-    selected = None if mask is None else selection(mask, step.mask_value)
+    if (guess := step.guess(image.dtype)) and guess.settled(stored).is_guess:
+        stored = np.where(stored == guess.invalid, np.inf, stored)
+    selected = None if mask is None else selection(mask, step.mask_value, step.mask is None)
     return Outcome([], partial(step.report, find(stored, selected, step.counted(stored.dtype)), stored.dtype))
 
 

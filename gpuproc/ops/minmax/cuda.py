@@ -10,7 +10,7 @@ from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, spaced, struct
 from gpuproc.ops.base import Facts, Operands, Queued
-from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
+from gpuproc.ops.convert.cuda import check_planes, raw_planes, stored_plane_bytes, stored_planes
 from gpuproc.ops.elements import ELEMENT_TYPES
 from gpuproc.ops.mask import MASK, describe_mask
 from gpuproc.ops.minmax.step import MinMax
@@ -34,17 +34,19 @@ _JOB = struct(("image", IMAGE), ("mask", MASK), ("partials", "u8"), ("found", "u
 def scratch_bytes(step: MinMax, source: Spec) -> int:
     encoding = as_encoding(step.encoding)
     plane = stored_plane_bytes(source, encoding) if encoding else 0
+    plane = source.device_bytes if step.guess(source.dtype) else plane
     return plane + count_loads(source) * source.channels * _PARTIAL_BYTES
 
 
 def run(step: MinMax, lane: Lane, operands: Operands) -> Queued:
     encoding = as_encoding(step.encoding)
-    images, checks = stored_planes(lane, operands.images, encoding) if encoding else (operands.images, ())
+    planes = raw_planes if step.guess(operands.images.spec.dtype) else stored_planes
+    images, checks = planes(lane, operands.images, encoding) if encoding else (operands.images, ())
     count, dtype, channels = images.count, images.spec.dtype, images.spec.channels
     tiles = count_loads(images.spec)
     partials, _ = lane.allocate_each(tiles * channels * _PARTIAL_BYTES, count)
     found = lane.allocate(count * channels * 2 * _EXTREME.itemsize)
-    mask = describe_mask(operands.companions, step.mask_value)
+    mask = describe_mask(operands.companions, step.mask_value, step.mask is None)
     jobs = records(_JOB, count, images.descriptor, mask, partials, spaced(found, count), tiles)
     counted = step.counted(dtype)
     any_value = np.int32(counted.is_any_value)

@@ -15,6 +15,7 @@ from gpuproc.ops.measuring import Measuring
 from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Finding
 from gpuproc.ops.minmax.options import MinMaxOptions
 from gpuproc.ops.printing import Single
+from gpuproc.stereo.encoding import RAW, Encoding
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,13 @@ class MinMax(MinMaxOptions, Measuring):
         return 0.5e-9 * source.nbytes
 
     def counted(self, dtype: np.dtype[Any]) -> Counted:
-        return counted_values(dtype, self._encoding, self.ignore, bool(self.finite))
+        """With a guessed encoding, the forms first make the holes infinite."""
+        encoding = RAW if self._encoding and self._encoding.is_guess else self._encoding
+        return counted_values(dtype, encoding, self.ignore, bool(self.finite), self._nodata)
+
+    def guess(self, dtype: np.dtype[Any]) -> Encoding | None:
+        """The encoding, if it takes a look at each map to tell its holes."""
+        return self._encoding if self._encoding and self._encoding.is_guess and dtype.kind == "f" else None
 
     def report(self, findings: Sequence[tuple[Finding, Finding]], dtype: np.dtype[Any]) -> Facts:
         """From the least and the greatest stored value of each channel."""

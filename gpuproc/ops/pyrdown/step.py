@@ -10,7 +10,7 @@ from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Tags
 from gpuproc.ops.base import PixelMap, Reading
 from gpuproc.ops.elements import as_element
-from gpuproc.ops.holes import checked_channels, tagged_nodata, tags_after_scaling
+from gpuproc.ops.holes import agreed_nodata, checked_channels, tagged_encoding, tags_after_scaling
 from gpuproc.ops.moving import Moving
 from gpuproc.ops.pyrdown.options import PyrDownOptions
 from gpuproc.ops.shared_options import check_one_content
@@ -56,23 +56,30 @@ class PyrDown(PyrDownOptions, Moving):
         return self.labels
 
     def for_tags(self, tags: Tags, source: Spec) -> Self:
-        if self.premultiply and tags.last_channel == "alpha":
+        if self.labels:
             return self
-        is_told = self.labels or self.nodata is not None or self.encoding is not None
-        nodata = self.nodata if is_told else tagged_nodata(tags, source.dtype)
-        return (
-            self._with(nodata=nodata, premultiply=False) if self.premultiply or nodata is not None else self
-        )
-
-    def heeds(self, nodata: float, source: Spec) -> bool:
         if self.encoding is not None:
-            return super().heeds(nodata, source)
-        return not self.blends or (
-            self.nodata is not None and as_element(self.nodata, source.dtype) == nodata
+            return (
+                self
+                if tags.nodata is None
+                else self._with(encoding=tagged_encoding(self.encoding, tags, source))
+            )
+        nodata = agreed_nodata(self.nodata, tags, source.dtype)
+        weighs = self.weighs_alpha(source.channels) and tags.last_channel in ("alpha", "unknown")
+        if weighs and nodata is not None:
+            raise InputError(
+                f"it has the no-data value {nodata:g}, which --premultiply would blend as data:"
+                " leave out --premultiply",
+                kind="mismatch",
+            )
+        return (
+            self
+            if nodata is None and weighs == self.premultiply
+            else self._with(nodata=nodata, premultiply=weighs)
         )
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
-        return tags_after_scaling(tags, self.blends, self.nodata, self.encoding is not None)
+        return tags_after_scaling(tags, source, self.blends, self.nodata, self.encoding)
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         checked_channels("pyrdown", source, self.encoding, self.nodata)

@@ -9,13 +9,12 @@ from gpuproc.core.jit import fma, jit
 from gpuproc.core.spec import Array, Spec
 from gpuproc.ops.base import Outcome
 from gpuproc.ops.reproject.step import Reproject
-from gpuproc.stereo.encoding import RAW, as_encoding
 
 
 def run(step: Reproject, image: Array, companion: Array | None) -> Outcome:
     source = Spec.of(image)
     (target,) = step.outputs(source, None if companion is None else Spec.of(companion))
-    encoding = as_encoding(step.encoding) or RAW
+    encoding = step.stored_as(source.dtype).settled(image)
     columns, rows = step.grid(source)
     is_depth = step.form == "depth"
     points = np.empty((0 if is_depth else rows, columns, 4 if step.homogeneous else 3), np.float32)

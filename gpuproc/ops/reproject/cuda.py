@@ -12,9 +12,10 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, spaced, struct
 from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
+from gpuproc.ops.negatives import find_negatives
 from gpuproc.ops.reproject.step import Reproject
 from gpuproc.ops.runs import count_tiles
-from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, RAW, as_encoding
+from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES
 
 # A dense pixel's C type, by its size in bytes.
 _RECORDS = {2: "u16", 4: "f32", 12: "Point", 16: "Homogeneous"}
@@ -49,6 +50,7 @@ _JOB = struct(
     ("target", IMAGE),
     ("q", "f8", (16,)),
     ("codec", CODEC),
+    ("has_negatives", "u8"),
     ("counts", "u8"),
     ("columns", "i4"),
     ("rows", "i4"),
@@ -61,12 +63,12 @@ _JOB = struct(
 
 def scratch_bytes(step: Reproject, source: Spec) -> int:
     tiles = 4 * count_tiles(*step.grid(source), _THREADS, _RUN) if step.form == "cloud" else 0
-    return tiles + stored_plane_bytes(source, as_encoding(step.encoding) or RAW)
+    return tiles + stored_plane_bytes(source, step.stored_as(source.dtype))
 
 
 def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
     """A cloud's length is needed on the host, so for clouds this waits."""
-    encoding, colors = as_encoding(step.encoding) or RAW, operands.companions
+    encoding, colors = step.stored_as(operands.images.spec.dtype), operands.companions
     sources, checks = stored_planes(lane, operands.images, encoding)
     count, dtype, grid = sources.count, sources.spec.dtype, step.grid(sources.spec)
     targets = lane.images(step.target(sources.spec, colors is not None), count)
@@ -79,6 +81,7 @@ def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
         targets.descriptor,
         operands.values if count > 1 else operands.values[0],
         encoding.descriptor(dtype),
+        find_negatives(lane, sources, encoding),
         spaced(counts, count),
         *grid,
         lane.allocate_each(4 * tiles, count)[0] if step.form == "cloud" else 0,

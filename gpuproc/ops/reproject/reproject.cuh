@@ -27,6 +27,7 @@ struct Job {
     Image source, target;
     f64 q[4][4];
     Codec codec;
+    const u32* has_negatives;
     u64* counts;
     s32 columns, rows;  // of the grid that the stride leaves
     // For clouds alone.
@@ -89,6 +90,7 @@ struct Projector {
     const Job& job;
     const Options& options;
     const Run run;
+    const bool marks = marker_holds(job.has_negatives);
     T stored[PER_LANE];
     f64 first_x, row_sums[4];
 
@@ -126,7 +128,7 @@ struct Projector {
         const Point point = {f32(sums[0] * inverse), f32(sums[1] * inverse), f32(wide_z)};
         // A W that is only the rounding error of its terms is 0: the point is at infinity.
         const f64 least_w = fma(fabs(pixel_sums[3]), 0x1p-50, 0x1p-1000);
-        const bool found = (place_in_run(i) < run.length) & !job.codec.is_marked(stored[i]) &
+        const bool found = (place_in_run(i) < run.length) & !(marks & job.codec.is_marked(stored[i])) &
                            (fabs(sums[3]) > least_w) & (fabs(sums[3]) < 0x1p1000) &
                            is_finite(point.x) & is_finite(point.y) & is_finite(point.z);
         const f32 depth = (options.depth_is_x ? point.x : point.z) * options.depth_sign;

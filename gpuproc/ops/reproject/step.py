@@ -12,6 +12,7 @@ import numpy as np
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import COLORED_POINT, POINT, Spec, ceil_div
 from gpuproc.ops.base import NUMBA_START_SECONDS, Facts, History, PixelMap, Reading, Step, overrides, varies
+from gpuproc.ops.disparity import Decoding
 from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, turned_q
 from gpuproc.ops.reproject.options import MOST_INT32, ReprojectOptions
 from gpuproc.ops.trail import Trail
@@ -25,7 +26,7 @@ _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
 
 
 @dataclass(frozen=True, eq=False)
-class Reproject(ReprojectOptions, Step):
+class Reproject(ReprojectOptions, Decoding):
     """Find the point `(X/W, Y/W, Z/W)`, where `[X Y Z W] = Q [x y d 1]`, at every `stride`-th pixel.
 
     A pixel that is invalid, at infinity or outside the depth limits (ends included) is left out of a cloud,
@@ -191,8 +192,13 @@ def _check_borders_are_holes(history: History) -> None:
         if (fill := step.padding(source)) is None:
             continue
         # The border is in the encoding of the first step, from this one on, that reads disparities.
-        reading = next(later.reading for later, _ in history[position:] if later.reading)
-        encoding, (made,) = as_encoding(reading.encoding) or RAW, step.outputs(source)
+        reader, reading = next((later, later.reading) for later, _ in history[position:] if later.reading)
+        (made,) = step.outputs(source)
+        encoding = (
+            reader.stored_as(made.dtype) if isinstance(reader, Decoding) else as_encoding(reading.encoding)
+        )
+        if encoding is None or encoding.is_guess:
+            encoding = RAW
         if np.isnan(encoding.decode(fill_pixel(fill, made).reshape(1, 1, -1))).all():
             continue
         if (marker := encoding.marker(made.dtype)) is None:

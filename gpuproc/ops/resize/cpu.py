@@ -17,9 +17,9 @@ from gpuproc.ops.resize.step import SUPPORTS, Resize
 from gpuproc.ops.window import Axis, fill_border
 from gpuproc.stereo.encoding import as_encoding
 
-_WEIGH, _ACROSS, _DOWN, _CHOOSE, _VALID_MEAN = (
+_WEIGH, _ACROSS, _DOWN, _CHOOSE, _VALID_MEAN, _MEND = (
     Loop("gpuproc.ops.resize.loops", f"make_{name}")
-    for name in ("weigh", "across", "down", "choose", "valid_mean")
+    for name in ("weigh", "across", "down", "choose", "valid_mean", "mend")
 )
 # Work is done in parts of about this size, so that it takes little memory beyond the image and its result.
 PART_BYTES = 4 << 20
@@ -93,7 +93,7 @@ def _pitch(image: Array) -> int:
 
 def _blend(box: Array, made: Array, columns: Taps, rows: Taps, weighs_alpha: bool) -> None:
     channels, kind = box.shape[2], (box.dtype == np.uint8, *loop_range(box.dtype))
-    box = box[rows.reach]
+    whole, box = box, box[rows.reach]
     for strip in _parts(made.shape[1], len(box) * channels * box.itemsize):
         own, target = columns.part(strip), made[:, strip]
         source, between = box[:, own.reach], np.empty((len(box), *target.shape[1:]), box.dtype)
@@ -105,6 +105,10 @@ def _blend(box: Array, made: Array, columns: Taps, rows: Taps, weighs_alpha: boo
         _DOWN(kind, between, len(sums), target, _pitch(target), len(target), *rows.arguments, sums)
     if weighs_alpha:
         unpremultiply(made)
+    if made.dtype.kind == "f" and not np.isfinite(made).all():
+        where = *made.shape[:2], rows.spans, columns.spans
+        weights = rows.weights, rows.weights.shape[1], columns.weights, columns.weights.shape[1]
+        _MEND((channels, weighs_alpha), whole, _pitch(whole), made, _pitch(made), *where, *weights)
 
 
 def _choose(step: Resize, box: Array, chosen: Array, columns: Taps, rows: Taps, holes: Holes | None) -> Array:

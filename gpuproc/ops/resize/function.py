@@ -33,13 +33,17 @@ def resize(
     encoding: Encoding | str | None = None,
     max_pixels: int = MAX_PIXELS,
     device: str | None = None,
+    alpha: bool = False,
 ) -> Any:
     """The image at another size. It keeps its type and channels, and lives where the image does.
 
     Give `size` as (width, height), the `shorter` or `longer` side, or a `factor`. The image keeps its shape
     and lies inside `size`, unless `fit` is cover, pad (with `fill`) or stretch. `filter` is bicubic,
     bilinear, box, lanczos, nearest or mode. For uint8 the result is that of Pillow's `Image.resize`.
-    The last of 2 or 4 channels is alpha and weights the others, unless `no_alpha`.
+    The last of 4 channels of uint8 or uint16 is alpha and weights the others, unless `no_alpha`. In any
+    other array of 2 or 4 channels it is data, unless `alpha`.
+
+    NaN and infinity are holes: they stay where `nearest` puts them, and carry no weight elsewhere.
 
     `labels` are never blended. Pixels of the value `nodata` stay holes and carry no weight. With an
     `encoding` the same holds for a disparity map's holes, and its values are scaled with its width.
@@ -48,11 +52,25 @@ def resize(
     >>> gpuproc.resize(np.array([[10, 20, 30, 40, 250, 0, 0]], np.uint8), (3, 1), "stretch")
     array([[11, 95, 52]], dtype=uint8)
     """
+    image = image if on_device(image) else to_host(image)
+    is_rgba = tuple(image.shape)[2:] == (4,) and str(image.dtype).endswith(("uint8", "uint16"))
+    no_alpha = no_alpha or not (alpha or is_rgba)
     step = Resize(
-        size, fit, shorter, longer, factor, filter, no_enlarge, fill, no_alpha, labels, nodata, encoding
+        size,
+        fit,
+        shorter,
+        longer,
+        factor,
+        filter,
+        no_enlarge,
+        fill,
+        no_alpha,
+        labels,
+        nodata,
+        encoding,
+        alpha=alpha,
     )
     step.check_limit(max_pixels)
-    image = image if on_device(image) else to_host(image)
     # Only the sides matter here, and PyTorch's types are not NumPy's.
     step.check_limit(max_pixels, Spec.of(np.broadcast_to(0, tuple(image.shape))))
     stored_as = as_encoding(encoding)

@@ -32,3 +32,17 @@ struct ResizeJob {
 
 // A job is large, so only its address travels with the launch, which then holds hundreds of images.
 using Jobs = Batch<const ResizeJob*>;
+
+__device__ inline s32 scaled_index(const Axis& axis, s32 pixel) {
+    return min(max(axis.offset + min(max(pixel, axis.low), axis.high - 1), 0), axis.scaled - 1);
+}
+
+// Pillow adds the step again and again, so its roundings can only be had in turn.
+__device__ inline void find_nearest(const Axis& axis, bool flip) {
+    const f64 step = f64(axis.length) / axis.scaled;
+    f64 position = __dmul_rn(step, 0.5);
+    for (s32 pixel = 0, reached = 0; pixel < axis.size; ++pixel) {
+        for (const s32 index = scaled_index(axis, pixel); reached < index; ++reached) position += step;
+        axis.spans[flip ? axis.size - 1 - pixel : pixel].nearest = axis.start + min(s32(position), axis.length - 1);
+    }
+}

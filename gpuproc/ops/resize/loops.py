@@ -267,3 +267,50 @@ def make_valid_mean(channels: int) -> Callable[..., None]:
                         means[at] = total / weights
 
     return valid_mean
+
+
+def make_mend(channels: int, weighs_alpha: bool) -> Callable[..., None]:
+    def mend(
+        pixels: Any,
+        pitch: int,
+        made: Any,
+        made_pitch: int,
+        height: int,
+        width: int,
+        row_table: Any,
+        column_table: Any,
+        row_weights: Any,
+        row_taps: int,
+        column_weights: Any,
+        column_taps: int,
+    ) -> None:
+        """Make again each value that NaN or infinity has reached.
+
+        It is the nearest value if that is a hole, and else the mean of the finite taps. Negative weights are
+        left out, because without their neighbours they could cancel the rest.
+        """
+        rows, columns = carray(row_table, (height, 3)), carray(column_table, (width, 3))
+        for y in range(height):
+            for x in range(width):
+                for c in range(channels):
+                    at, total, weights = y * made_pitch + x * channels + c, 0.0, 0.0
+                    if abs(made[at]) < np.inf:
+                        continue
+                    made[at] = pixels[rows[y, 2] * pitch + columns[x, 2] * channels + c]
+                    if not abs(made[at]) < np.inf:
+                        continue
+                    for j in range(rows[y, 1] - rows[y, 0]):
+                        row_weight = row_weights[y * row_taps + j]
+                        if row_weight <= 0:
+                            continue
+                        for i in range(columns[x, 1] - columns[x, 0]):
+                            first = (rows[y, 0] + j) * pitch + (columns[x, 0] + i) * channels
+                            weight = row_weight * column_weights[x * column_taps + i]
+                            if weight > 0 and weighs_alpha and c < channels - 1:
+                                weight *= pixels[first + channels - 1]
+                            if 0 < weight < np.inf and abs(pixels[first + c]) < np.inf:
+                                total, weights = total + pixels[first + c] * weight, weights + weight
+                    if weights > 0:
+                        made[at] = total / weights
+
+    return mend

@@ -51,6 +51,7 @@ class ResizeOptions(Options):
     calib: "Camera | None" = calib_option()
     cameras: tuple[int, int] | None = cameras_option()
     doffs: float | None = doffs_option()
+    alpha: bool = option(False, "The last of 2 or 4 channels is alpha, even if the file does not say so.")
 
 
 COMMAND = Command(

@@ -10,8 +10,15 @@ from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Column, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.ops.base import PixelMap, Reading, Step
-from gpuproc.ops.elements import as_element
-from gpuproc.ops.holes import Holes, checked_channels, holes_of, tagged_nodata, tags_after_scaling
+from gpuproc.ops.holes import (
+    Holes,
+    agreed_nodata,
+    checked_channels,
+    holes_of,
+    tagged_encoding,
+    tagged_nodata,
+    tags_after_scaling,
+)
 from gpuproc.ops.moving import Moving
 from gpuproc.ops.resize.options import ResizeOptions
 from gpuproc.ops.resize.sizes import fitted
@@ -42,6 +49,7 @@ class Resize(ResizeOptions, Moving):
             raise UsageError("give one of --size, --shorter, --longer and --factor")
         if self.fit != "inside" and self.size is None:
             raise UsageError("--fit needs --size")
+        check_one_content(alpha=self.alpha, **{"no-alpha": self.no_alpha})
         is_disparity = as_encoding(self.encoding) is not None
         check_one_content(labels=self.labels, nodata=self.nodata is not None, encoding=is_disparity)
         if self.labels and self.blends:
@@ -115,12 +123,17 @@ class Resize(ResizeOptions, Moving):
         return self.labels
 
     def for_tags(self, tags: Tags, source: Spec) -> Self:
-        step = self if tags.last_channel == "alpha" else self._with(no_alpha=True)
+        is_alpha = tags.last_channel == "alpha" or (self.alpha and tags.last_channel != "premultiplied")
+        step = self if is_alpha else self._with(no_alpha=True)
         nodata = tagged_nodata(tags, source.dtype)
         if nodata is not None and self.labels and self.fill is None:
             return step._with(fill=nodata)
-        if nodata is None or self.labels or self.nodata is not None or self.encoding is not None:
+        if nodata is None or self.labels:
             return step
+        if self.encoding is not None:
+            return step._with(encoding=tagged_encoding(self.encoding, tags, source))
+        if self.nodata is not None:
+            return step._with(nodata=agreed_nodata(self.nodata, tags, source.dtype))
         if self.filter in _OVERSHOOTING:
             raise InputError(
                 f"it has the no-data value {nodata:g}, beside which --filter {self.filter} goes wrong:"
@@ -128,15 +141,8 @@ class Resize(ResizeOptions, Moving):
             )
         return step._with(nodata=nodata)
 
-    def heeds(self, nodata: float, source: Spec) -> bool:
-        if self.encoding is not None:
-            return super().heeds(nodata, source)
-        return not self.blends or (
-            self.nodata is not None and as_element(self.nodata, source.dtype) == nodata
-        )
-
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
-        return tags_after_scaling(tags, self.blends, self.nodata, self.encoding is not None)
+        return tags_after_scaling(tags, source, self.blends, self.nodata, self.encoding)
 
     def maps(self, source: Spec) -> list[PixelMap]:
         return [self.window(source).map]

@@ -25,20 +25,6 @@ __device__ inline f64 response(s32 filter, f64 x) {
     return far < 2 ? __dmul_rn(__dmul_rn(__dmul_rn(far - 5, far) + 8, far) - 4, -0.5) : 0;
 }
 
-__device__ inline s32 scaled_index(const Axis& axis, s32 pixel) {
-    return min(max(axis.offset + min(max(pixel, axis.low), axis.high - 1), 0), axis.scaled - 1);
-}
-
-// Pillow adds the step again and again, so its roundings can only be had in turn.
-__device__ inline void find_nearest(const Axis& axis, bool flip) {
-    const f64 step = f64(axis.length) / axis.scaled;
-    f64 position = __dmul_rn(step, 0.5);
-    for (s32 pixel = 0, reached = 0; pixel < axis.size; ++pixel) {
-        for (const s32 index = scaled_index(axis, pixel); reached < index; ++reached) position += step;
-        axis.spans[flip ? axis.size - 1 - pixel : pixel].nearest = axis.start + min(s32(position), axis.length - 1);
-    }
-}
-
 template <class Weight>
 __device__ inline void weigh(const Axis& axis, s32 pixel, s32 index, s32 filter, s32 support) {
     const f64 step = f64(axis.length) / axis.scaled, stretch = fmax(step, 1.0), shrink = 1 / stretch;

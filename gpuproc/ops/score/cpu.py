@@ -36,31 +36,43 @@ class _Map(NamedTuple):
 
 def run(step: Score, image: Array, *companions: Array) -> Outcome:
     encoding, selections = step.prediction_encoding(Spec.of(image)), step.selections(len(companions))
-    as_given = filled = _Map(encoding.stored(image), encoding)
-    truths = {at: _truth(step, companions[at]) for at in {selection.truth for selection in selections}}
+    as_given = filled = _Map(encoding.stored(image), encoding.settled(image))
+    *limits, nodata = step.values(Spec.of(image))
+    truths = {
+        at: _truth(step, companions[at], nodata) for at in {selection.truth for selection in selections}
+    }
     if step.benchmark == KITTI:
         disparities = as_given.decoded()
         disparities[disparities < 0] = np.nan
         as_given, filled = _Map(disparities, RAW), _Map(_filled(disparities), RAW)
     elif step.benchmark == MIDDLEBURY:
-        limits = step.values(Spec.of(image))
         as_given = _Map(_as_middlebury_takes(as_given.decoded(), companions[0].shape[1], *limits), RAW)
 
     def operands(selection: Selection) -> tuple[_Map, _Map, Array | None]:
-        mask = None if selection.mask is None else selection_of(companions[selection.mask], selection.value)
+        mask = (
+            None
+            if selection.mask is None
+            else selection_of(companions[selection.mask], selection.value, step.truth is None)
+        )
         return filled if selection.filled else as_given, truths[selection.truth], mask
 
     sums, zeros = zip(*(_add_up(*operands(each), step.rules.thresholds) for each in selections), strict=True)
     pictures = [_picture(*operands(step.pictured(len(companions))))] if step.pictures else []
-    return Outcome(pictures, partial(step.report, sums, zeros[0], truths[0].encoding is RAW))
+    return Outcome(
+        pictures, partial(step.report, sums, zeros[0], step.encoding_of_truth(Spec.of(companions[0])))
+    )
 
 
-def _truth(step: Score, image: Array) -> _Map:
+def _truth(step: Score, image: Array, nodata: float) -> _Map:
     encoding = step.encoding_of_truth(Spec.of(image))
     try:
-        return _Map(encoding.stored(image), encoding)
+        stored = encoding.stored(image)
     except InputError:
         raise InputError(COLOURED_TRUTH) from None
+    truth = _Map(stored, encoding.settled(stored))
+    if np.isnan(nodata):
+        return truth
+    return _Map(np.where(stored == encoding.filled_with(nodata), np.nan, truth.decoded()), RAW)
 
 
 def _filled(disparities: Array) -> Array:

@@ -15,6 +15,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
 from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.mask import MASK, describe_mask
+from gpuproc.ops.negatives import find_negatives
 from gpuproc.ops.runs import count_tiles
 from gpuproc.ops.score.figures import Sums
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY
@@ -54,6 +55,9 @@ _JOB = struct(
     ("mask", _ROWS),
     ("target", "u8"),
     ("used_rows", "u8"),
+    ("prediction_negatives", "u8"),
+    ("truth_negatives", "u8"),
+    ("truth_nodata", "f8"),
     ("limit", "f8"),
     ("tiles", "u4"),
     ("zoom", "i2"),
@@ -87,7 +91,7 @@ class _Kind(NamedTuple):
         """Whether `score_plain` can read it."""
         scale, invalid = self.encoding.scale, self.encoding.invalid
         if self.dtype.kind == "f":
-            return self.channels == 1 and scale == 1 and invalid is None
+            return self.channels == 1 and scale == 1 and (invalid is None or self.encoding.is_guess)
         return self.channels == 1 and 1 <= scale <= 65536 and math.frexp(scale)[0] == 0.5
 
 
@@ -95,6 +99,7 @@ class _Prediction(NamedTuple):
     images: Images
     encoding: Encoding
     used_rows: Column = 0
+    has_negatives: Column = 0
 
 
 def scratch_bytes(step: Score, source: Spec) -> int:
@@ -115,8 +120,8 @@ def run(step: Score, lane: Lane, operands: Operands) -> Queued:
         for first in range(0, len(thresholds), _THRESHOLDS)
     )
     pictures = [scoring.draw(step.pictured(len(scoring.companions)))] if step.pictures else []
-    truth_is_raw = step.encoding_of_truth(operands.companions.spec) is RAW
-    return Queued(pictures, tallies, partial(_facts, step, truth_is_raw))
+    truth_encoding = step.encoding_of_truth(operands.companions.spec)
+    return Queued(pictures, tallies, partial(_facts, step, truth_encoding))
 
 
 class _Scoring:
@@ -126,7 +131,16 @@ class _Scoring:
         self.companions = companions
         self._step, self._lane, self._count = step, lane, operands.images.count
         images, truth = operands.images, companions[0].spec
-        self._as_given = self._filled = _Prediction(images, step.prediction_encoding(images.spec))
+        encoding = step.prediction_encoding(images.spec)
+        self._as_given = self._filled = _Prediction(
+            images, encoding, 0, find_negatives(lane, images, encoding)
+        )
+        self._truth_negatives = {
+            at: find_negatives(lane, companions[at], step.encoding_of_truth(companions[at].spec))
+            for at in {selection.truth for selection in step.selections(len(companions))}
+        }
+        ndisp, at_width, whole, nodata = operands.values[0] if self._count == 1 else operands.values.T
+        self._truth_nodata = step.encoding_of_truth(truth).filled_with(nodata)
         self._tiles = _tile_count(truth.width, truth.height)
         # One after another, the passes can use the same memory.
         self._partials, _ = lane.allocate_each(8 * _SLOTS * self._tiles, self._count)
@@ -136,7 +150,6 @@ class _Scoring:
         if step.benchmark == KITTI:
             self._filled = self._fill()
         elif step.benchmark == MIDDLEBURY:
-            ndisp, at_width, whole = operands.values[0] if self._count == 1 else operands.values.T
             self._limit = np.where(at_width, ndisp * truth.width / np.maximum(at_width, 1), ndisp)
             self._zoom, self._whole = truth.width // images.spec.width, whole != 0
 
@@ -158,7 +171,7 @@ class _Scoring:
         return pictures
 
     def _fill(self) -> _Prediction:
-        lane, count, (sources, encoding, _) = self._lane, self._count, self._as_given
+        lane, count, (sources, encoding, *_) = self._lane, self._count, self._as_given
         filled = lane.images(_filled_spec(sources.spec), count)
         used_rows = spaced(lane.filled(8 * count, 0xFF), count)
         jobs = records(_FILL_JOB, count, sources.descriptor, filled.ptr, filled.pitch, used_rows)
@@ -167,22 +180,25 @@ class _Scoring:
         return _Prediction(filled, RAW, used_rows)
 
     def _jobs(self, selection: Selection, target: Column) -> Array:
-        images, _, used_rows = self._filled if selection.filled else self._as_given
+        images, _, used_rows, has_negatives = self._filled if selection.filled else self._as_given
         mask = (0, 0) if selection.mask is None else self.companions[selection.mask].descriptor[:2]
         maps = self.companions[selection.truth].descriptor, images.descriptor[:2], mask
+        holes = has_negatives, self._truth_negatives[selection.truth], self._truth_nodata
         rules = self._limit, self._tiles, self._zoom, self._whole
-        return records(_JOB, self._count, *maps, target, used_rows, *rules)
+        return records(_JOB, self._count, *maps, target, used_rows, *holes, *rules)
 
     def _settle(self, selection: Selection, thresholds: tuple[float, ...]) -> tuple[Instance, Array]:
-        images, encoding, _ = self._filled if selection.filled else self._as_given
+        images, encoding, *_ = self._filled if selection.filled else self._as_given
         truths = self.companions[selection.truth]
         return _kernel_and_rules(
             _kind(images, encoding),
             _kind(truths, self._step.encoding_of_truth(truths.spec)),
             None if selection.mask is None else _kind(self.companions[selection.mask], RAW),
             selection.value,
+            self._step.truth is None,
             thresholds,
             self._step.benchmark,
+            not np.isnan(self._truth_nodata).all(),
         )
 
 
@@ -196,25 +212,29 @@ def _kernel_and_rules(
     truth: _Kind,
     mask: _Kind | None,
     value: float | None,
+    mask_is_array: bool,
     thresholds: tuple[float, ...],
     benchmark: str | None,
+    has_nodata: bool,
 ) -> tuple[Instance, Array]:
     limits = [*thresholds, *[math.inf] * (_THRESHOLDS - len(thresholds))]
     least = 0 if benchmark == KITTI else -math.inf
     masks = mask and Images(1, Spec(0, 0, mask.channels, mask.dtype), 0, 0)
-    rules = np.array([(prediction.reader, truth.reader, describe_mask(masks, value), limits, least)], _RULES)
+    rules = np.array(
+        [(prediction.reader, truth.reader, describe_mask(masks, value, mask_is_array), limits, least)], _RULES
+    )
     variant = prediction.dtype, truth.dtype, mask is not None
     is_plain = (
         prediction.is_plain and truth.is_plain and (mask is None or mask.dtype.itemsize == mask.channels == 1)
     )
-    if benchmark is not None or not is_plain or variant not in PLAIN.instances:
+    if benchmark is not None or has_nodata or not is_plain or variant not in PLAIN.instances:
         return ANY[()], rules
     if prediction == truth and truth.dtype == _U16 and truth.encoding.invalid == 0:
         return WHOLE[mask is not None], rules
     return PLAIN[variant], rules
 
 
-def _facts(step: Score, truth_is_raw: bool, *tallies: bytes) -> Facts:
+def _facts(step: Score, truth_encoding: Encoding, *tallies: bytes) -> Facts:
     rows, thresholds = [np.frombuffer(tally, _F64).tolist() for tally in tallies], len(step.rules.thresholds)
     for slot, message in (_UNEQUAL, COLOUR_PICTURE), (_UNEQUAL_TRUTH, COLOURED_TRUTH):
         if any(row[slot] for row in rows):
@@ -223,7 +243,7 @@ def _facts(step: Score, truth_is_raw: bool, *tallies: bytes) -> Facts:
     for first in range(0, len(rows), passes):
         above = [count for row in rows[first : first + passes] for count in row[_ABOVE:]]
         sums.append(Sums.from_flat(rows[first][:_ZEROS] + above[:thresholds]))
-    return step.report(sums, rows[0][_ZEROS], truth_is_raw)
+    return step.report(sums, rows[0][_ZEROS], truth_encoding)
 
 
 def _tile_count(width: Column, height: Column) -> Column:

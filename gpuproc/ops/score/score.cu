@@ -84,9 +84,16 @@ struct Shares {
     }
 };
 
+// What marks a hole in float maps: -1 if it is guessed to, and else NaN.
+struct Markers {
+    f32 prediction, truth;
+
+    static __device__ f32 of(const u32* has_negatives) { return has_negatives && !*has_negatives ? -1.0f : f32(hole()); }
+};
+
 // The scales are powers of two, so `unscale` is exact.
 template <bool FULL, class P, class T, bool MASKED>
-__device__ inline void add_run(Tally& tally, const Rules& rules, const Shares<P, T, MASKED>& shares) {
+__device__ inline void add_run(Tally& tally, const Rules& rules, Markers markers, const Shares<P, T, MASKED>& shares) {
     const Codec &ours = rules.prediction.codec, &theirs = rules.truth.codec;
 #pragma unroll
     for (u32 i = 0; i < PER_LANE; ++i) {
@@ -94,9 +101,9 @@ __device__ inline void add_run(Tally& tally, const Rules& rules, const Shares<P,
         const T true_stored = shares.truths[i];
         bool scored = shares.template selects<FULL>(rules.mask, i), predicted = true;
         // Floats here are raw, which spares them most of the f64.
-        if constexpr (IS_FLOAT<T>) scored &= is_finite(true_stored);
+        if constexpr (IS_FLOAT<T>) scored &= is_finite(true_stored) & (true_stored != markers.truth);
         else scored &= !theirs.is_marked(true_stored);
-        if constexpr (IS_FLOAT<P>) predicted = is_finite(stored);
+        if constexpr (IS_FLOAT<P>) predicted = is_finite(stored) & (stored != markers.prediction);
         else predicted = !ours.is_marked(stored);
         tally.add(rules, IS_FLOAT<P> ? f64(stored) : ours.unscale(stored),
                   IS_FLOAT<T> ? f64(true_stored) : theirs.unscale(true_stored), scored, predicted);
@@ -108,12 +115,13 @@ __global__ void __launch_bounds__(THREADS, 3) score_plain(const __grid_constant_
                                                           const __grid_constant__ Rules rules) {
     u32 tile;
     const Job& job = batch.find(tile);
+    const Markers markers = {Markers::of(job.prediction_negatives), Markers::of(job.truth_negatives)};
     Tally tally;
 #pragma unroll 1
     for (u32 round = 0; round < ROUNDS; ++round) {
         const Shares<P, T, MASKED> shares(job, run_of(job, tile, round));
-        if (shares.length == RUN) add_run<true>(tally, rules, shares);
-        else if (shares.length) add_run<false>(tally, rules, shares);
+        if (shares.length == RUN) add_run<true>(tally, rules, markers, shares);
+        else if (shares.length) add_run<false>(tally, rules, markers, shares);
     }
     tally.store(job, tile);
 }

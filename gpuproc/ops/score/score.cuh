@@ -26,6 +26,8 @@ struct Job {
     Rows prediction, mask;  // `mask.data` is null when there is none
     u8* target;             // f64[SLOTS][tiles], or a picture
     const s32* used_rows;   // of a filled prediction, as `fill_rows` leaves them; else null
+    const u32 *prediction_negatives, *truth_negatives;
+    f64 truth_nodata;       // NaN if the truth has none
     f64 limit;              // above 0 for Middlebury's rules
     u32 tiles;
     s16 zoom, whole;
@@ -36,13 +38,14 @@ struct Reader {
     Codec codec;
     s32 type, channels;
 
-    __device__ f64 operator()(const u8* row, s64 x, bool& unequal) const {
-        return codec.decode(type == 0   ? load<u8>(row, x, unequal)
-                            : type == 1 ? load<u16>(row, x, unequal)
-                            : type == 2 ? load<s16>(row, x, unequal)
-                            : type == 3 ? load<s32>(row, x, unequal)
-                            : type == 4 ? load<f32>(row, x, unequal)
-                                        : load<f64>(row, x, unequal));
+    __device__ f64 operator()(const u8* row, s64 x, bool& unequal, bool marks = true, f64 nodata = hole()) const {
+        const f64 stored = type == 0   ? load<u8>(row, x, unequal)
+                           : type == 1 ? load<u16>(row, x, unequal)
+                           : type == 2 ? load<s16>(row, x, unequal)
+                           : type == 3 ? load<s32>(row, x, unequal)
+                           : type == 4 ? load<f32>(row, x, unequal)
+                                       : load<f64>(row, x, unequal);
+        return stored == nodata ? hole() : codec.decode(stored, marks);
     }
 
     template <class T>
@@ -64,14 +67,15 @@ struct Pixel {
     bool unequal = false, unequal_truth = false;
 
     __device__ Pixel(const Job& job, const Rules& rules, s32 x, s32 y) {
-        truth = rules.truth(job.truth.row<const u8>(y), x, unequal_truth);
+        truth = rules.truth(job.truth.row<const u8>(y), x, unequal_truth, marker_holds(job.truth_negatives), job.truth_nodata);
         Mask mask = rules.mask;
         mask.image = job.mask.image();
         if (job.mask.data && !selects(mask, x, y)) truth = hole();
         const s32 shift = job.zoom / 2;  // of 1, 2 and 4
         s32 row = y >> shift;
         if (job.used_rows && job.used_rows[0] >= 0) row = min(max(row, job.used_rows[0]), ~job.used_rows[1]);
-        prediction = rules.prediction(job.prediction.image().row<const u8>(row), x >> shift, unequal);
+        prediction = rules.prediction(job.prediction.image().row<const u8>(row), x >> shift, unequal,
+                                      marker_holds(job.prediction_negatives));
         if (prediction < rules.least) prediction = hole();
         if (job.limit > 0 && prediction == prediction) {
             prediction = fmin(fmax(prediction * job.zoom, 0.0), job.limit);

@@ -1,5 +1,6 @@
 """Predicted disparities, scored against the truth."""
 
+import contextlib
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -9,16 +10,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gpuproc.codecs.base import DEFAULT_READING
+from gpuproc.codecs.source import Source
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.core.tags import Tags
 from gpuproc.ops.base import Facts, Reading, Step, finite_nodata
+from gpuproc.ops.disparity import Decoding
 from gpuproc.ops.mask import check_mask
 from gpuproc.ops.score.figures import Rules, Sums
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY, THRESHOLDS, ScoreOptions
 from gpuproc.ops.score.totals import Totals
 from gpuproc.ops.score.truths import Truths, middlebury_calibration, middlebury_limits
-from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for, is_ambiguous
+from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for, is_ambiguous, stated_or_guessed
 
 ZOOMS = (1, 2, 4)
 COLOURED_TRUTH = (
@@ -44,7 +47,7 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Score(ScoreOptions, Step):
+class Score(ScoreOptions, Decoding):
     """Score each input against `truth`: a file, or a folder paired by name. See `gpuproc.score`.
 
     A Result's `channels` has the figures. A truth with no prediction is one more Result, a failed one, unless
@@ -53,6 +56,7 @@ class Score(ScoreOptions, Step):
 
     _truths: Truths | None = field(default=None, init=False, repr=False, compare=False)
     _limits: tuple[float, ...] = field(default=(0, 0, 0), init=False, repr=False, compare=False)
+    _truth_nodata: float = field(default=math.nan, init=False, repr=False, compare=False)
     _rules: Rules = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -106,12 +110,11 @@ class Score(ScoreOptions, Step):
             raise UsageError("Score needs a truth: a file or a folder")
 
     def for_file(self, path: str, relative: str) -> Self:
-        if (calibration := self._calibration(path, relative)) is None:
-            return self
-        # Not dataclasses.replace, which would list the folders again for every file.
-        settled = object.__new__(type(self))
-        vars(settled).update(vars(self), _limits=middlebury_limits(calibration))
-        return settled
+        step = self
+        if (calibration := self._calibration(path, relative)) is not None:
+            step = step._with(_limits=middlebury_limits(calibration))
+        nodata = _nodata_of(self._files.truth(path, relative))
+        return step if nodata is None else step._with(_truth_nodata=nodata)
 
     def companion_paths(self, path: str, relative: str) -> tuple[str, ...]:
         return self._files.companions(path, relative)
@@ -123,8 +126,8 @@ class Score(ScoreOptions, Step):
         return self._files.lacking(paths, relatives, self.subset)
 
     def values(self, source: Spec) -> tuple[float, ...]:
-        """As `middlebury_limits` gives them."""
-        return self._limits
+        """Those of `middlebury_limits`, and then the truth's own no-data value, or NaN."""
+        return *self._limits, self._truth_nodata
 
     def cpu_seconds(self, source: Spec) -> float:
         return source.pixels * (4e-9 + 40e-9 * (self.benchmark is not None) + 40e-9 * self.pictures)
@@ -165,7 +168,9 @@ class Score(ScoreOptions, Step):
 
     def prediction_encoding(self, source: Spec) -> Encoding:
         is_submission = self.benchmark == KITTI and self.encoding is None and source.dtype == np.uint16
-        return encoding_for(source, "kitti" if is_submission else self.encoding)
+        return encoding_for(source, "kitti" if is_submission else self.encoding).with_nodata(
+            self._nodata, source.dtype
+        )
 
     def encoding_of_truth(self, truth: Spec) -> Encoding:
         encoding = as_encoding(self.truth_encoding)
@@ -181,16 +186,9 @@ class Score(ScoreOptions, Step):
             (encoding or RAW).check(truth)
         except InputError as error:
             raise InputError(f"the truth: {str(error).replace('--scale', '--truth-scale')}") from None
-        return encoding or RAW
+        return stated_or_guessed(encoding, truth.dtype)
 
-    def companion_caution(self, tags: Tags, companion: Spec) -> str | None:
-        nodata = finite_nodata(tags, companion)
-        if nodata is None or self.encoding_of_truth(companion).is_hole(nodata, companion.dtype):
-            return None
-        advice = f"give --truth-invalid={nodata!r} with --truth-scale"
-        return f"the truth's no-data value {nodata:g} is scored: {advice}"
-
-    def report(self, sums: Sequence[Sums], zeros: float, truth_is_raw: bool) -> Facts:
+    def report(self, sums: Sequence[Sums], zeros: float, truth_encoding: Encoding) -> Facts:
         """`zeros` counts the first selection's truths that are 0 or less."""
         if not all(each.squares < _MOST_SQUARES for each in sums):
             raise InputError("its errors are too large to be those of disparities")
@@ -199,6 +197,7 @@ class Score(ScoreOptions, Step):
             warnings.append("no pixel is scored: the truth has none that is valid and selected")
         elif not figures.density:
             warnings.append("the prediction has no valid pixel where the truth has one")
+        truth_is_raw = truth_encoding is RAW or truth_encoding.is_guess
         if zeros and truth_is_raw and self.truth_encoding is None and self.benchmark is None:
             warnings.append(
                 f"{int(zeros):,} pixels of the truth are 0 or less, and are scored: if they are holes, give"
@@ -226,6 +225,15 @@ class Score(ScoreOptions, Step):
         if self.benchmark != MIDDLEBURY or self.ndisp is not None:
             return None
         return middlebury_calibration(path, self._files.truth(path, relative))
+
+
+def _nodata_of(truth: str) -> float | None:
+    """Only a TIFF has one. A file that cannot be read fails later, when it is opened as a companion."""
+    if truth.lower().endswith((".tif", ".tiff")):
+        with contextlib.suppress(InputError):
+            header = Source.open(truth, DEFAULT_READING).header
+            return finite_nodata(header.tags, header.spec)
+    return None
 
 
 def _checked(thresholds: Iterable[float] | None) -> tuple[float, ...]:

@@ -25,7 +25,11 @@ def run(step: Stats, image: Array, mask: Array | None) -> Outcome:
     stored = np.require(encoding.stored(image) if encoding else image, requirements=("C", "A"))
     spec = Spec.of(stored)
     pixels, counted = stored.reshape(-1, spec.channels), step.counted(spec.dtype)
-    selected = _NO_MASK if mask is None else selection(mask, step.mask_value).ravel().view(np.uint8)
+    selected = (
+        _NO_MASK
+        if mask is None
+        else selection(mask, step.mask_value, step.mask is None).ravel().view(np.uint8)
+    )
     measure = _sums if is_exact(spec.dtype) else _spread
     moments = [measure(pixels, channel, selected, counted) for channel in range(spec.channels)]
     bins = step.bins(spec.dtype)

@@ -45,7 +45,10 @@ def run(step: Stats, lane: Lane, operands: Operands) -> Queued:
     encoding = as_encoding(step.encoding)
     images, checks = stored_planes(lane, operands.images, encoding) if encoding else (operands.images, ())
     count, dtype, channels = images.count, images.spec.dtype, images.spec.channels
-    tiles, mask = _count_tiles(images.spec), describe_mask(operands.companions, step.mask_value)
+    tiles, mask = (
+        _count_tiles(images.spec),
+        describe_mask(operands.companions, step.mask_value, step.mask is None),
+    )
     # A lone job goes by value, which saves an upload. Any number of others take one launch.
     if type(images.ptr) is int:
         blocks, table, only = tiles, 0, (images.descriptor, mask, 0, tiles)

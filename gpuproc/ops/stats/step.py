@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.spec import Array, Spec
-from gpuproc.core.tags import Tags
+from gpuproc.core.spec import Array
 from gpuproc.ops.base import Facts
 from gpuproc.ops.counted import Counted, counted_values, decoded
 from gpuproc.ops.elements import as_range, whole_range
-from gpuproc.ops.holes import tagged_nodata
 from gpuproc.ops.measuring import Measuring
 from gpuproc.ops.printing import Single
 from gpuproc.ops.stats.findings import BatchStats, Bins, ChannelStats, ImageStats
@@ -51,17 +49,11 @@ class Stats(StatsOptions, Measuring):
     def takes_ids(self) -> bool:
         return self.labels
 
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
-        nodata = tagged_nodata(tags, source.dtype)
-        if nodata is None or self.ignore is not None or self._encoding:
-            return self
-        return self._with(ignore=nodata)
-
     def summary(self) -> BatchStats:
         return BatchStats()
 
     def counted(self, dtype: np.dtype[Any]) -> Counted:
-        return counted_values(dtype, self._encoding, self.ignore, True)
+        return counted_values(dtype, self._encoding, self.ignore, True, self._nodata)
 
     def bins(self, dtype: np.dtype[Any]) -> Bins | None:
         if self.histogram is None:

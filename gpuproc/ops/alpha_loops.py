@@ -18,7 +18,7 @@ def make_weigh(channels: int, undo: bool, is_float: bool, least: int, greatest: 
                 for c in range(channels - 1):
                     at = np.uint64(x * channels + c)
                     colour = np.float64(source[at])
-                    if alpha == greatest or (undo and alpha == 0):
+                    if alpha == greatest or (alpha > greatest and not is_float) or (undo and alpha == 0):
                         target[at] = source[at]
                     elif is_float:
                         target[at] = colour / alpha if undo else colour * alpha

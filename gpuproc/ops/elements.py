@@ -41,6 +41,11 @@ def loop_range(dtype: np.dtype[Any]) -> tuple[bool, int, int]:
     return dtype.kind == "f", int(low), int(high)
 
 
+def opaque_value(dtype: np.dtype[Any], white: int | None) -> int:
+    """`white` is that of samples that do not fill their type."""
+    return white or loop_range(dtype)[2]
+
+
 def as_range(value: Any, noun: str) -> tuple[float, float]:
     try:
         low, high = map(float, () if isinstance(value, str) else value)

@@ -145,7 +145,7 @@ class _Drawn(Step):
     def cpu(self, image: Array, companion: Array | None = None, *further: Array) -> Outcome:
         whole, given = self.crop._whole, self.crop.window(self.position, Spec.of(image))
         options = {each.name: getattr(whole, each.name) for each in fields(whole)}
-        return _ResizeOfWindow(**options, given=given).cpu(image)
+        return _ResizeOfWindow(**options, given=given)._with(_white=whole._white).cpu(image)
 
 
 @dataclass(frozen=True)

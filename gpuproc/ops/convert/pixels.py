@@ -66,6 +66,12 @@ class Change(NamedTuple):
             beside = marker + 1 if marker < self.high else marker - 1
         return self._replace(with_holes=channels, nodata=nodata, marker=marker, beside_marker=beside)
 
+    @property
+    def line(self) -> tuple[float, float]:
+        """The gain and the shift that take a value to the new type."""
+        gain = (self.high - self.low) / (self.white - self.black)
+        return (gain, self.low - gain * self.black) if self.maps else (1.0, 0.0)
+
     def applied_to(self, source: Spec) -> Spec:
         return Spec(source.width, source.height, self.channels, self.dtype)
 
@@ -91,21 +97,21 @@ def change_for(
     to_type: Any,
     from_range: tuple[float, float] | None,
     last_channel: LastChannel = "alpha",
-    bits: int | None = None,
+    white: int | None = None,
     nodata: float | None = None,
 ) -> Change | None:
     """None if such pixels are already as asked."""
     count = _CHANNELS[to_channels] if to_channels else channels - (channels % 2 == 0 and bool(background))
     target = np.dtype(to_type or dtype)
-    widens = bits is not None and to_type is not None
+    widens = white is not None and to_type is not None
     if (count, target) == (channels, dtype) and from_range is None and not widens:
         return None
     if dtype not in SOURCE_TYPES or target not in ELEMENT_TYPES:
         names = ", ".join(each.name for each in (SOURCE_TYPES if to_type else ELEMENT_TYPES))
         raise InputError(f"convert changes pixels of {names}; these are {dtype.name}")
     maps = from_range is not None or widens or (target != dtype and not dtype.kind == target.kind == "f")
-    stored = whole_range(dtype) if bits is None else (0.0, 2.0**bits - 1)
-    low, high = whole_range(target) if maps or bits is None else stored
+    stored = whole_range(dtype) if white is None else (0.0, float(white))
+    low, high = whole_range(target) if maps or white is None else stored
     color = [low + part * (high - low) / 255 for part in background or _WHITE]
     rounded = tuple(part if target.kind == "f" else float(round(part)) for part in color)
     counts = dtype.kind == "f" and (maps or target.itemsize < dtype.itemsize)

@@ -25,7 +25,7 @@ class Convert(ConvertOptions, Decoding):
     """
 
     _last_channel: LastChannel = field(default="alpha", init=False, repr=False)
-    _bits: int | None = field(default=None, init=False, repr=False)
+    _white: int | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.type is not None:
@@ -54,7 +54,9 @@ class Convert(ConvertOptions, Decoding):
     def change(self, source: Spec) -> Change | None:
         """What becomes of such pixels, unless disparities are recoded. None if they stay as they are."""
         asked: Any = self.channels, self.background, self.type, self.from_range
-        return change_for(source.channels, source.dtype, *asked, self._last_channel, self._bits, self._nodata)
+        return change_for(
+            source.channels, source.dtype, *asked, self._last_channel, self._white, self._nodata
+        )
 
     @property
     def takes_ids(self) -> bool | None:
@@ -68,9 +70,9 @@ class Convert(ConvertOptions, Decoding):
         if self.recodes:
             return super().for_tags(tags, source)
         nodata = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
-        if (tags.last_channel, tags.bits, nodata) == (self._last_channel, self._bits, self._nodata):
+        if (tags.last_channel, tags.white, nodata) == (self._last_channel, self._white, self._nodata):
             return self
-        return self._with(_last_channel=tags.last_channel, _bits=tags.bits, _nodata=nodata)
+        return self._with(_last_channel=tags.last_channel, _white=tags.white, _nodata=nodata)
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.recodes:
@@ -79,7 +81,16 @@ class Convert(ConvertOptions, Decoding):
             return tags
         tags = tags._replace(nodata=change.marker if change.with_holes else None)
         if change.maps:
-            tags = tags._replace(bits=None)
+            tags = tags._replace(bits=None, maxval=None)
+        # Channels that are only mapped or left out still stand for the same quantities.
+        drops_band = tags.last_channel == "unspecified" and (source.channels, change.channels) in (
+            (2, 1),
+            (4, 3),
+        )
+        bands = tags.bands if change.channels == source.channels or drops_band else None
+        tags = tags._replace(
+            bands=bands and tuple([band.rescaled(*change.line) for band in bands[: change.channels]])
+        )
         if change.channels % 2 or source.channels % 2:
             tags = tags._replace(last_channel="alpha")
         return tags._replace(palette=None)

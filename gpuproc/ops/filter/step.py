@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Array, Spec
-from gpuproc.core.tags import Tags
+from gpuproc.core.tags import Band, Tags
 from gpuproc.ops.base import NUMBA_START_SECONDS, Step, finite_nodata
 from gpuproc.ops.elements import check_element_type
 from gpuproc.ops.filter.options import FilterOptions
@@ -125,9 +125,17 @@ class Filter(FilterOptions, Step):
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.reduce == "argmax":
             return Tags(geo=tags.geo)
+        tags = tags._replace(palette=None, bands=tags.bands and self._bands_after(tags.bands))
         if self.keep_type:
-            return tags._replace(palette=None)
-        return tags._replace(palette=None, nodata=None if tags.nodata is None else math.nan, bits=None)
+            return tags
+        return tags._replace(nodata=None if tags.nodata is None else math.nan, bits=None, maxval=None)
+
+    def _bands_after(self, bands: tuple[Band, ...]) -> tuple[Band, ...] | None:
+        """Each tap adds its share of the offset, so a bank's responses have no scale in common."""
+        if len(self.passes) > 1 or self.reduce:
+            return None
+        gain = math.prod(float(taps.sum(dtype=np.float64)) for taps, _ in self.passes[0])
+        return tuple([band._replace(offset=band.offset * gain) for band in bands])
 
     def cpu_seconds(self, source: Spec) -> float:
         return NUMBA_START_SECONDS

@@ -40,7 +40,9 @@ def run(step: PyrDown, image: Array, companion: None) -> Outcome:
         elif holes:
             image = halve_valid(image, holes, 2 if encoding else 1, step.border, constant)
         elif step.weighs_alpha(Spec.of(image).channels):
-            image = unpremultiply(halve(premultiplied(image), step.border, constant))
+            image = unpremultiply(
+                halve(premultiplied(image, step._white), step.border, constant), step._white
+            )
         else:
             image = halve(image, step.border, constant)
         pyramid.append(image)

@@ -11,7 +11,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
 from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.border import border_code
-from gpuproc.ops.elements import ELEMENT_TYPES
+from gpuproc.ops.elements import ELEMENT_TYPES, opaque_value
 from gpuproc.ops.holes import holes_of
 from gpuproc.ops.pixelwise import map_pixels
 from gpuproc.ops.planes import from_planes, plane_of, to_planes
@@ -62,10 +62,10 @@ def run(step: PyrDown, lane: Lane, operands: Operands) -> Queued:
                 lane, HOLES[form], sources, targets, *outside, holes.record, np.int32(2 if encoding else 1)
             )
         elif step.weighs_alpha(channels):
-            weighed = lane.images(spec, count)
-            map_pixels(lane, ALPHA[dtype], sources, weighed, np.int32(channels), np.int32(False))
+            weighed, white = lane.images(spec, count), np.int32(opaque_value(dtype, step._white))
+            map_pixels(lane, ALPHA[dtype], sources, weighed, np.int32(channels), white, np.int32(False))
             _halve(lane, KERNEL[form], weighed, targets, *outside)
-            map_pixels(lane, ALPHA[dtype], targets, targets, np.int32(channels), np.int32(True))
+            map_pixels(lane, ALPHA[dtype], targets, targets, np.int32(channels), white, np.int32(True))
         else:
             _halve(lane, KERNEL[form], sources, targets, *outside)
         pyramid.append(sources := targets)

@@ -26,6 +26,9 @@ class PyrDown(PyrDownOptions, Moving):
     and `border_value` is a stored value. `nodata` pixels carry no weight either, and nothing is halved.
     """
 
+    # The value of opaque alpha, in samples that do not fill their type.
+    _white = None
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_one_content(
@@ -66,16 +69,16 @@ class PyrDown(PyrDownOptions, Moving):
             )
         nodata = agreed_nodata(self.nodata, tags, source.dtype)
         weighs = self.weighs_alpha(source.channels) and tags.last_channel in ("alpha", "unknown")
-        if weighs and nodata is not None:
+        if weighs and nodata is None:
+            return self._with(_white=tags.white) if tags.white else self
+        if weighs:
             raise InputError(
                 f"it has the no-data value {nodata:g}, which --premultiply would blend as data:"
                 " leave out --premultiply",
                 kind="mismatch",
             )
         return (
-            self
-            if nodata is None and weighs == self.premultiply
-            else self._with(nodata=nodata, premultiply=weighs)
+            self._with(nodata=nodata, premultiply=False) if self.premultiply or nodata is not None else self
         )
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:

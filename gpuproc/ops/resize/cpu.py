@@ -54,7 +54,7 @@ def run(step: Resize, image: Array, companion: None) -> Outcome:
         in_passes = step.blends and holes is None
         columns, rows = (taps_of(step, axis, in_passes and dtype == np.uint8) for axis in (x, y))
         if in_passes:
-            _blend(box, inner, columns, rows, step.weighs_alpha(image.shape[2], window))
+            _blend(box, inner, columns, rows, step.weighs_alpha(image.shape[2], window), step._white)
         elif holes is None and inner.flags.c_contiguous:
             _choose(step, box, inner, columns, rows, None)
         else:
@@ -91,20 +91,20 @@ def _pitch(image: Array) -> int:
     return image.strides[0] // image.itemsize
 
 
-def _blend(box: Array, made: Array, columns: Taps, rows: Taps, weighs_alpha: bool) -> None:
+def _blend(box: Array, made: Array, columns: Taps, rows: Taps, weighs_alpha: bool, white: int | None) -> None:
     channels, kind = box.shape[2], (box.dtype == np.uint8, *loop_range(box.dtype))
     whole, box = box, box[rows.reach]
     for strip in _parts(made.shape[1], len(box) * channels * box.itemsize):
         own, target = columns.part(strip), made[:, strip]
         source, between = box[:, own.reach], np.empty((len(box), *target.shape[1:]), box.dtype)
         for band in _parts(len(source), source[0].nbytes):
-            pixels = premultiplied(source[band]) if weighs_alpha else source[band]
+            pixels = premultiplied(source[band], white) if weighs_alpha else source[band]
             sides = between[band].shape[:2]
             _ACROSS((channels, *kind), pixels, _pitch(pixels), between[band], *sides, *own.arguments)
         sums = np.empty(between[0].size, rows.weights.dtype)
         _DOWN(kind, between, len(sums), target, _pitch(target), len(target), *rows.arguments, sums)
     if weighs_alpha:
-        unpremultiply(made)
+        unpremultiply(made, white)
     if made.dtype.kind == "f" and not np.isfinite(made).all():
         where = *made.shape[:2], rows.spans, columns.spans
         weights = rows.weights, rows.weights.shape[1], columns.weights, columns.weights.shape[1]

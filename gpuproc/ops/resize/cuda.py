@@ -11,7 +11,7 @@ from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, spaced, spread, struct
 from gpuproc.ops.base import Facts, Operands, Queued
-from gpuproc.ops.elements import ELEMENT_TYPES
+from gpuproc.ops.elements import ELEMENT_TYPES, opaque_value
 from gpuproc.ops.frame import fill_borders
 from gpuproc.ops.holes import Holes
 from gpuproc.ops.pixelwise import launch_pixelwise
@@ -43,6 +43,7 @@ _JOB = struct(
     ("misfits", "u8"),
     ("flip", "i4"),
     ("weighs_alpha", "i4"),
+    ("white", "i4"),
 )
 # As in weights.cu and fused.cu.
 _THREADS, _TILE_ROWS, _CHUNK_ROWS, _UNIT = 128, 64, 8, 16
@@ -69,7 +70,7 @@ def _plan(step: Resize, source: Spec, window: Window) -> _Plan:
     is_fixed = in_passes and source.dtype == _BYTE
     weight_type = _FIXED if is_fixed else _EXACT
     shared = _shared_bytes(source.channels, across, down, _reach(x, _THREADS, across))
-    is_fused = (shared <= _MOST_SHARED_BYTES) & is_fixed
+    is_fused = (shared <= _MOST_SHARED_BYTES) & (is_fixed and step._white is None)
     rows = _reach(y, y.high - y.low + 1, down) * (1 - is_fused) * in_passes
     between = Spec(x.size, rows, source.channels, source.dtype)
     sizes = [
@@ -119,7 +120,8 @@ def run(step: Resize, lane: Lane, operands: Operands) -> Queued:
     channels = sources.spec.channels
     targets = lane.images(Spec(window.x.size, window.y.size, channels, sources.spec.dtype), count)
     plan = _plan(step, sources.spec, window)
-    jobs = _upload_jobs(lane, sources, targets, window, plan, misfits, step.weighs_alpha(channels, window))
+    alpha = step.weighs_alpha(channels, window), opaque_value(dtype, step._white)
+    jobs = _upload_jobs(lane, sources, targets, window, plan, misfits, *alpha)
 
     name = step.chosen_filter
     code = np.int32(FILTERS.index(name))
@@ -149,6 +151,7 @@ def _upload_jobs(
     plan: _Plan,
     misfits: Column,
     weighs_alpha: Column,
+    white: int,
 ) -> Array:
     """Gives each job's address."""
     count, between = sources.count, plan.between
@@ -166,6 +169,7 @@ def _upload_jobs(
         misfits,
         window.flip,
         weighs_alpha,
+        white,
     )
     return lane.upload(jobs).ptr + _JOB.itemsize * np.arange(count, dtype=np.int64)
 

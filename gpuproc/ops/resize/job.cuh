@@ -27,7 +27,7 @@ struct ResizeJob {
     Image between;  // the rows that are needed, after the horizontal pass
     Axis x, y;
     u32* misfits;
-    s32 flip, weighs_alpha;
+    s32 flip, weighs_alpha, white;
 };
 
 // A job is large, so only its address travels with the launch, which then holds hundreds of images.

@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(PIXELWISE_THREADS) resize_across(const __grid_
 #pragma unroll
             for (int c = 0; c < CHANNELS; ++c) {
                 const bool weighed = CHANNELS % 2 == 0 && c < CHANNELS - 1 && job.weighs_alpha;
-                sums[c].add(weighed ? times_alpha(pixel[c], pixel[CHANNELS - 1]) : pixel[c], weight);
+                sums[c].add(weighed ? times_alpha(pixel[c], pixel[CHANNELS - 1], job.white) : pixel[c], weight);
             }
         }
 #pragma unroll
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(PIXELWISE_THREADS) resize_down(const __grid_co
         for (int c = 0; c < CHANNELS; ++c) {
             const bool weighed = CHANNELS % 2 == 0 && c < CHANNELS - 1 && job.weighs_alpha;
             T value = sums[c].result();
-            if (weighed) value = over_alpha(value, sums[CHANNELS - 1].result());
+            if (weighed) value = over_alpha(value, sums[CHANNELS - 1].result(), job.white);
             if constexpr (IS_FLOAT<T>)
                 if (!is_finite(value)) value = mended<T, CHANNELS>(*stored_job, x, y, c, weighed);
             job.target.row<T>(y)[x * CHANNELS + c] = value;

@@ -40,6 +40,9 @@ _CAMERA_OPTIONS = ("calib", "cameras", "doffs")
 class Resize(ResizeOptions, Moving):
     """Scale to fit `size`, which is (width, height), to a `shorter` or `longer` side, or by a `factor`."""
 
+    # The value of opaque alpha, in samples that do not fill their type.
+    _white = None
+
     def __post_init__(self) -> None:
         if self.size is not None:
             object.__setattr__(self, "size", checked_pair("size", self.size))
@@ -125,6 +128,8 @@ class Resize(ResizeOptions, Moving):
     def for_tags(self, tags: Tags, source: Spec) -> Self:
         is_alpha = tags.last_channel == "alpha" or (self.alpha and tags.last_channel != "premultiplied")
         step = self if is_alpha else self._with(no_alpha=True)
+        if tags.white and source.channels % 2 == 0:
+            step = step._with(_white=tags.white)
         nodata = tagged_nodata(tags, source.dtype)
         if nodata is not None and self.labels and self.fill is None:
             return step._with(fill=nodata)

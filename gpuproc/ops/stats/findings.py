@@ -66,13 +66,17 @@ class ChannelStats:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ImageStats(Sequence[ChannelStats]):
-    """An image's channels. `type` names its element type, or is "disparity"."""
+    """An image's channels. `type` names its element type, or is "disparity".
+
+    `white` is that of samples that do not fill their type.
+    """
 
     channels: tuple[ChannelStats, ...]
     width: int
     height: int
     type: str
     bins: Bins | None
+    white: int | None = None
 
     def __len__(self) -> int:
         return len(self.channels)
@@ -86,6 +90,7 @@ class Pool:
     """The files of one type. Those with the same number of channels are summed as they come."""
 
     bins: Bins | None
+    white: int | None = None
     _files: Counter[int] = field(default_factory=Counter)
     _sums: dict[int, Sequence[ChannelStats]] = field(default_factory=dict)
 
@@ -135,17 +140,18 @@ class BatchStats:
         return [channel for pool in self.types.values() for channel in pool.channels]
 
     def add(self, index: int, path: str, finding: ImageStats) -> None:
-        self._pool(finding.type, finding.bins).include(finding.channels, 1)
+        name = f"{finding.type} up to {finding.white}" if finding.white else finding.type
+        self._pool(name, finding.bins, finding.white).include(finding.channels, 1)
         self.sizes[finding.width, finding.height] += 1
         self.formats[os.path.splitext(path)[1][1:].lower() or "none"] += 1
 
     def merge(self, other: Self) -> None:
         for name, pool in other.types.items():
-            self._pool(name, pool.bins).merge(pool)
+            self._pool(name, pool.bins, pool.white).merge(pool)
         self.sizes.update(other.sizes)
         self.formats.update(other.formats)
 
-    def _pool(self, name: str, bins: Bins | None) -> Pool:
+    def _pool(self, name: str, bins: Bins | None, white: int | None) -> Pool:
         if name not in self.types:
-            self.types[name] = Pool(bins)
+            self.types[name] = Pool(bins, white)
         return self.types[name]

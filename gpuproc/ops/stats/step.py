@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.spec import Array
+from gpuproc.core.spec import Array, Spec
+from gpuproc.core.tags import Tags
 from gpuproc.ops.base import Facts
 from gpuproc.ops.counted import Counted, counted_values, decoded
 from gpuproc.ops.elements import as_range, whole_range
@@ -35,6 +36,8 @@ class Stats(StatsOptions, Measuring):
     of equal bins over `range`, which unless given is all that an integer type holds, or 0 to 1.
     """
 
+    _white = None
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._select(self.mask, self.encoding)
@@ -48,6 +51,10 @@ class Stats(StatsOptions, Measuring):
     @property
     def takes_ids(self) -> bool:
         return self.labels
+
+    def for_tags(self, tags: Tags, source: Spec) -> Self:
+        step = super().for_tags(tags, source)
+        return step._with(_white=tags.white) if tags.white and not self._encoding else step
 
     def summary(self) -> BatchStats:
         return BatchStats()
@@ -78,7 +85,7 @@ class Stats(StatsOptions, Measuring):
             ]
         )
         name = "disparity" if self._encoding else dtype.name
-        found = ImageStats(channels, *size, name, self.bins(dtype))
+        found = ImageStats(channels, *size, name, self.bins(dtype), self._white)
         warnings = []
         if dtype.kind == "f":
             ends = [end for count, *both, _, _ in moments if count for end in both]

@@ -90,7 +90,7 @@ def _pool_lines(name: str, pool: Pool) -> Iterator[str]:
     figures = [(each.mean, each.std) for each in channels]
     known = [(mean, std) for mean, std in figures if mean is not None and std is not None]
     if "int" in name and known == figures:
-        low, high = whole_range(np.dtype(name))
+        low, high = (0, pool.white) if pool.white else whole_range(np.dtype(name))
         means = ", ".join(f"{(mean - low) / (high - low):.6g}" for mean, _ in known)
         stds = ", ".join(f"{std / (high - low):.6g}" for _, std in known)
         yield f"  from 0 to 1: mean=[{means}], std=[{stds}]"

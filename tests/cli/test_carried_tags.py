@@ -138,10 +138,10 @@ def test_the_advice_on_a_sharp_filter_beside_no_data_works():
     assert np.unique(tifffile.imread("out.tif")).tolist() == [-32768, 500]
 
 
-def test_new_values_keep_the_place_and_lose_the_no_data(device):
+def test_new_values_keep_the_place_and_map_the_no_data(device):
     save_elevation("in.tif")
     succeed("convert", "in.tif", "--type", "uint8", "-o", "out.tif", "--device", device)
-    assert 33922 in (tags := tiff_tags("out.tif")) and 42113 not in tags
+    assert 33922 in (tags := tiff_tags("out.tif")) and float(tags[42113]) == 0
 
 
 def test_a_loss_is_said_once_and_only_of_what_an_input_had(device, tmp_path):

@@ -157,7 +157,7 @@ def test_an_empty_range(device, colormap, low, high):
         assert paint(np.array([[4, 5, 6]], dtype), device, range=(5, 5), colormap=colormap).tolist() == [
             [low, low, high]
         ]
-    signed_zeros = paint(np.float32([[-1, 0, 1]]), device, range=(0.0, -0.0), colormap=colormap)
+    signed_zeros = paint(np.float32([[-2, 0, 1]]), device, range=(0.0, -0.0), colormap=colormap)
     assert signed_zeros.tolist() == [[low, low, high]]
 
 

@@ -52,7 +52,7 @@ def test_decoding(device, encoding, stored, expected):
     ],
 )
 def test_what_does_not_fit_is_invalid_and_counted(device, name, expected, misfits):
-    disparity = np.float32([[INF, -1, 0, 10.3, 65535 / 256, 300, 1e30]])
+    disparity = np.float32([[INF, -2, 0, 10.3, 65535 / 256, 300, 1e30]])
     stored, warnings = run(Convert(to_encoding=name), disparity, device)
     assert_array_equal(stored, expected, strict=True)
     assert len(warnings) == 1 and warnings[0].startswith(f"{misfits} values do not fit {name}")

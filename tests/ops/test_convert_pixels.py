@@ -77,7 +77,7 @@ def test_what_is_clamped_is_counted_unless_the_range_was_given(device):
 
 def test_a_range_is_for_colour_and_not_for_alpha(device):
     image = np.uint16([[[1000, 65535], [1400, 13107], [9000, 0]]])
-    made = gpuproc.convert(image, type="uint8", from_range=(1000, 3000), device=device)
+    made = gpuproc.convert(image, type="uint8", from_range=(1000, 3000), alpha=True, device=device)
     assert made.tolist() == [[[0, 255], [51, 51], [255, 0]]]
     assert gpuproc.convert(np.uint8([[10, 30, 200]]), from_range=(10, 110), device=device).tolist() == [
         [0, 51, 255]

@@ -159,7 +159,7 @@ def test_numbers_are_the_pixels_exact_values(device):
         (np.float16(-0.0), np.float16(0.5)),
         (np.float32(-0.0), np.float32(1e-45)),
         (np.uint8([0, 0, 0]), np.uint8([0, 0, 1])),
-        (np.uint8([0, 255]), np.uint8([1, 255])),
+        (np.uint8([0, 0]), np.uint8([1, 0])),
         (np.uint8([0, 0, 0, 255]), np.uint8([0, 1, 0, 255])),
         (np.uint8([255, 255, 255, 0]), np.uint8([255, 255, 255, 1])),
     ],

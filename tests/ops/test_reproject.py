@@ -236,7 +236,7 @@ def test_limits_and_depth_mean_opencvs_z_on_any_axes(device, axes, turn):
 
 
 def test_16_bit_depth_never_wraps(device):
-    disparity = np.float64([[50 / 65.535, 50 / 65.536, 3, 1e6, -1, 0, NAN]])
+    disparity = np.float64([[50 / 65.535, 50 / 65.536, 3, 1e6, -2, 0, NAN]])
     depth, warnings = run(
         Reproject(SIMPLE, form="depth", depth_dtype="uint16", depth_scale=1000), disparity, device
     )

@@ -140,7 +140,7 @@ def test_the_devices_agree_to_the_bit(gpu, dtype, channels):
 def test_transparent_pixels_do_not_show(device, dtype, white):
     image = np.zeros((20, 20, 4), dtype)
     image[5:12, 7:15] = white
-    made = gpuproc.resize(image, factor=0.35, filter="bilinear", device=device)
+    made = gpuproc.resize(image, factor=0.35, filter="bilinear", alpha=dtype == "f4", device=device)
     assert ((made[..., 3] > 0) & (made[..., 3] < white)).any()
     assert (made[made[..., 3] > 0][:, :3] == white).all()
 

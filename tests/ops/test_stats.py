@@ -90,7 +90,7 @@ def test_a_mask_an_ignored_value_and_a_histogram(device, dtype, channels):
         (np.float32([[0.1, -0.1, 0.1, np.nan, 0]]), 0.1, 2),
         (np.float32([[-0.0, 0, 1, np.nan, 0]]), 0, 3),
         (np.uint8([[[9, 9, 9], [9, 9, 0], [0, 9, 9], [9, 9, 9], [0, 0, 0]]]), 9, 2),
-        (np.uint8([[[9, 1], [9, 0], [1, 9], [9, 255], [0, 0]]]), 9, 2),
+        (np.uint8([[[9, 9], [9, 0], [1, 9], [9, 9], [0, 0]]]), 9, 2),
     ],
 )
 def test_a_mask_value_selects_only_its_pixels(device, step, mask, value, count):

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import gpuproc
-from tests.cli.runner import succeed
+from tests.cli.runner import records, succeed
 from tests.ops.resizing import noise
 
 
@@ -43,3 +43,10 @@ def test_a_mask_selects_where_either_channel_is_not_zero(device):
     assert gpuproc.stats(image, mask, device=device).mean == 3
     assert gpuproc.minmax(image, mask, device=device).count == 2
     assert gpuproc.score(image, image, mask, device=device).count == 2
+
+
+def test_a_mask_file_with_alpha_selects_no_transparent_pixel(device, tmp_path):
+    np.save(source := tmp_path / "in.npy", np.float32([[1, 2, 4]]))
+    Image.fromarray(np.uint8([[[0, 255], [9, 255], [9, 0]]])).save(mask := tmp_path / "mask.png")
+    (found,) = records(succeed("stats", source, "--mask", mask, "--json", "--device", device))
+    assert found["channels"][0]["mean"] == 2

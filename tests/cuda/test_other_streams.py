@@ -1,5 +1,6 @@
 """Memory that another library holds, and graph captures, on the emulator."""
 
+import sys
 import threading
 from types import SimpleNamespace
 
@@ -25,6 +26,7 @@ def without_cupy(monkeypatch):
         return SimpleNamespace(__dlpack__=lambda **_: taken, __cuda_array_interface__=taken)
 
     monkeypatch.setattr(Exported, "_as_cupy", as_cupy)
+    monkeypatch.setitem(sys.modules, "torch", None)  # Its streams are not the emulator's.
 
 
 @pytest.fixture(params=["seldom", "always", "when it must"])
@@ -50,7 +52,7 @@ SOURCES = {
     "batches": lambda folder: (
         batch.images for batch in gpuproc.batches(folder, batch_size=1, dtype="uint8", device="cuda")
     ),
-    "load": lambda folder: (next(gpuproc.load(path, device="cuda"))[1] for path in sorted(folder.iterdir())),
+    "load": lambda folder: (image for _, image in gpuproc.load(folder, device="cuda")),
     "DeviceImage": lambda _: (DeviceImage.from_host(flat(number)) for number in range(FILES)),
     "pyrdown": lambda _: (gpuproc.pyrdown(DeviceImage.from_host(flat(number, 2))) for number in range(FILES)),
 }

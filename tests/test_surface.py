@@ -20,7 +20,7 @@ SIGNATURES = {
     " labels=False, nodata=None, premultiply=False",
     "resize": "image, size=None, fit='inside', *, shorter=None, longer=None, factor=None, filter=None,"
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None,"
-    " max_pixels=268435456, device=None",
+    " max_pixels=268435456, device=None, alpha=False",
     "crop": "image, size, at='center', *, fill=None, max_pixels=268435456, device=None",
     "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None, mask_value=None",
     "stats": "image, mask=None, *, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
@@ -34,7 +34,7 @@ SIGNATURES = {
     "filter": "image, kernel, *, separable=False, border='reflect101', border_value=0, reduce=None,"
     " keep_type=False, device=None",
     "convert": "image, *, encoding=None, to_encoding=None, device=None, channels=None, background=None,"
-    " type=None, from_range=None",
+    " type=None, from_range=None, alpha=False",
     "legend": "*, ndisp=None, range=None, colormap='hue'",
     "preview": "kernels",
     "summarize": "step, results",
@@ -55,7 +55,9 @@ SIGNATURES = {
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None, labels=False,"
     " nodata=None, premultiply=False" + CAMERA,
     "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"
-    " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None" + CAMERA,
+    " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None"
+    + CAMERA
+    + ", alpha=False",
     "Crop": "size, at='center', fill=None, labels=False" + CAMERA,
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None, mask_value=None",
     "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
@@ -65,7 +67,8 @@ SIGNATURES = {
     " doffs=None",
     "ColorDisp": "ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None",
     "Filter": "kernel, separable=False, border='reflect101', border_value=0, reduce=None, keep_type=False",
-    "Convert": "encoding=None, to_encoding=None, channels=None, background=None, type=None, from_range=None",
+    "Convert": "encoding=None, to_encoding=None, channels=None, background=None, type=None, from_range=None,"
+    " srgb=False",
     "score": "prediction, truth, mask=None, *, encoding=None, truth_encoding=None, mask_value=None,"
     " thresholds=None, benchmark=None, ndisp=None, truth_noc=None, objects=None, pictures=False, device=None",
     "Score": "truth, encoding=None, truth_encoding=None, mask=None, mask_value=None, benchmark=None,"
@@ -91,7 +94,7 @@ FLAGS = {
     + DISPARITY
     + WRITING,
     "resize": "--size --fit --shorter --longer --factor --filter --no-enlarge --fill --no-alpha --labels"
-    " --nodata" + CALIB + DISPARITY + WRITING,
+    " --nodata --alpha" + CALIB + DISPARITY + WRITING,
     "crop": "--size --at --fill --labels" + CALIB + WRITING,
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
     "stats": "--mask --mask-value --ignore --histogram --range --labels --summary --csv" + DISPARITY + BATCH,
@@ -102,7 +105,7 @@ FLAGS = {
     " --theta --size --div --gamma --normalize -o --output --preview --overwrite --skip-existing --device"
     " -q --quiet",
     "filter": "--kernel --separable --border --border-value --reduce --keep-type" + WRITING,
-    "convert": "--to-encoding --channels --background --type --from-range" + DISPARITY + WRITING,
+    "convert": "--to-encoding --channels --background --type --from-range --srgb" + DISPARITY + WRITING,
     "score": "--truth --truth-encoding --truth-scale --truth-invalid --mask --mask-value --benchmark"
     " --thresholds --ndisp --subset --csv --legend" + DISPARITY + WRITING,
     "info": "--json",

@@ -90,7 +90,7 @@ class Encoding:
     @property
     def survives_blending(self) -> bool:
         """Whether a weighted mean of stored values is that of the disparities, or else a hole."""
-        return self.invalid is None and self.name in (None, "raw")
+        return self.is_guess or (self.invalid is None and self.name in (None, "raw"))
 
     @property
     def stored_type(self) -> np.dtype[Any] | None:

@@ -120,5 +120,5 @@ def middlebury_scene(shape, zoom, seed):
     random = np.random.default_rng(seed + 100)
     truth = np.kron(small, np.ones((zoom, zoom)))
     truth += random.integers(0, 4, truth.shape) / 4
-    prediction[0, :3] = -2
+    prediction[0, :3] = -3
     return prediction / zoom, truth, random.choice(np.array([0, 128, 255], np.uint8), truth.shape)

@@ -142,7 +142,7 @@ def test_kitti_2015_with_nothing_predicted(device):
 def test_middlebury(zoom, device):
     prediction, truth, mask = middlebury_scene((6, 37), zoom, 0)
     maps = as_floats(prediction), as_floats(truth), mask
-    found = gpuproc.score(*maps, benchmark="middlebury", ndisp=90, encoding="raw", device=device)
+    found = gpuproc.score(*maps, benchmark="middlebury", ndisp=90, device=device)
     assert_table(found.table, middlebury_table(prediction, truth, mask, 90))
     assert found.epe == found.table["nonocc"]["avgerr"]
 

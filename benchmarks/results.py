@@ -44,8 +44,8 @@ class Results:
         return any(tables.failures_of(row) for rows in self._rows.values() for row in rows)
 
     def heading(self) -> str:
-        facts = "; ".join(f"{name} {value}" for name, value in self._setting.items() if value is not None)
-        return f"# {self._title}\n\n{facts}\n"
+        findings = "; ".join(f"{name} {value}" for name, value in self._setting.items() if value is not None)
+        return f"# {self._title}\n\n{findings}\n"
 
     def measure(self, section: Section) -> str:
         """The section's Markdown. Progress goes to stderr."""

@@ -37,13 +37,13 @@ class Section:
 
     def line(self, row: Row) -> str:
         """One row's cells with their headings, to be read before the table is complete."""
-        facts = []
+        findings = []
         if "error" not in row:
             header, _, cells = (line[2:-2].split(" | ") for line in self.table([row]).splitlines()[:3])
             pairs = zip(header[1:], cells[1:], strict=True)
-            facts = [f"{name} {cell}" for name, cell in pairs if cell != NOT_MEASURED]
+            findings = [f"{name} {cell}" for name, cell in pairs if cell != NOT_MEASURED]
         failures = [f"  FAILED {failure}" for failure in failures_of(row)]
-        return "\n".join([f"{self.name}, {row['label']}: {'; '.join(facts)}", *failures])
+        return "\n".join([f"{self.name}, {row['label']}: {'; '.join(findings)}", *failures])
 
 
 def attempt(label: str, measure: Callable[..., Row], *arguments: Any) -> Row:

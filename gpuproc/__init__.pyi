@@ -1,4 +1,8 @@
 # The public names. Editors read this file, and so does core/exports.py, which loads each on first use.
+from gpuproc.api.batches import batches as batches
+from gpuproc.api.load import load as load
+from gpuproc.api.run import run as run
+from gpuproc.api.summarize import summarize as summarize
 from gpuproc.codecs.files import imread as imread, imwrite as imwrite
 from gpuproc.core.errors import (
     Error as Error,
@@ -8,13 +12,9 @@ from gpuproc.core.errors import (
     UsageError as UsageError,
 )
 from gpuproc.cuda.image import DeviceImage as DeviceImage
-from gpuproc.engine.batches import batches as batches
-from gpuproc.engine.load import load as load
 from gpuproc.engine.results import Result as Result
-from gpuproc.engine.run import run as run
 from gpuproc.ops.augment.crop import RandomResizedCrop as RandomResizedCrop
 from gpuproc.ops.augment.flip import RandomFlip as RandomFlip
-from gpuproc.ops.summary import summarize as summarize
 from gpuproc.stereo.calibration import (
     Calibration as Calibration,
     Rig as Rig,

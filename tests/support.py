@@ -21,7 +21,7 @@ from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
-from gpuproc.ops.base import Operands, Outcome, device_bytes
+from gpuproc.ops.step import Operands, Outcome, device_bytes
 
 ROOT = Path(__file__).parent.parent
 SAMPLE_DATA = ROOT / "sample_data"
@@ -76,13 +76,13 @@ def _on_gpu(ops, inputs, declared):
         Lane(gpu, stream, arena),
         np.array([op.values(spec) for op, spec in zip(ops, specs, strict=True)]),
     )
-    queued = ops[0].cuda(lane, Operands(images, companions[0] if companions else None, values))
+    queued = ops[0].cuda(lane, Operands(images, values, tuple(companions)))
     tallies = [lane.download(tally, np.uint8).reshape(len(ops), -1) for tally in queued.tallies]
     lane.wait()
     return [
         Outcome(
             [lane.image_of(made, row).to_host() for made in queued.images],
-            partial(queued.facts, *(tally[row].tobytes() for tally in tallies)),
+            partial(queued.findings, *(tally[row].tobytes() for tally in tallies)),
         )
         for row in range(len(ops))
     ]

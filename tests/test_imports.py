@@ -10,7 +10,7 @@ import pytest
 
 import gpuproc
 from gpuproc.core.exports import operations
-from gpuproc.ops.base import Outcome, Queued, Step
+from gpuproc.ops.step import Outcome, Queued, Step
 from tests.cli.corpus import fill, read, save
 from tests.cli.runner import environment
 from tests.support import ROOT
@@ -68,7 +68,7 @@ def test_imports_run_one_way(room):
 
 def test_the_engine_knows_no_operation_by_name():
     imports = [found for found in imports_of("engine") if found[1].startswith("gpuproc.ops.")]
-    assert [found for found in imports if not found[1].startswith("gpuproc.ops.base.")] == []
+    assert [found for found in imports if not found[1].startswith("gpuproc.ops.step.")] == []
 
 
 def test_the_command_line_knows_no_operation_by_name():
@@ -117,7 +117,7 @@ def test_no_import_changes_the_environment_while_cuda_starts():
     code = (
         "from gpuproc.cuda import probe\nprobe.warm_up('cuda', bool)\nchanges = []\n"
         "sys.addaudithook(lambda event, details: event.endswith('tenv') and changes.append(details))\n"
-        "import gpuproc.cli.batch, gpuproc.engine.lanes\nassert not changes, changes"
+        "import gpuproc.cli.batch, gpuproc.engine.gpu.lanes\nassert not changes, changes"
     )
     assert "numpy" in loaded_by(code)
 

@@ -16,22 +16,22 @@ from gpuproc.cli.terminal import complain, emit
 from gpuproc.codecs import format_for
 from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.cuda import compiler
-from gpuproc.engine.chain import check_chain
-from gpuproc.engine.lacking import lacking
-from gpuproc.engine.packing import Fates, open_run
-from gpuproc.engine.plan import Destination, keeps_types, plan
+from gpuproc.engine.packing import PackStatuses, open_run
+from gpuproc.engine.plan.chain import check_chain
+from gpuproc.engine.plan.lacking import lacking
+from gpuproc.engine.plan.planning import Destination, keeps_types, plan
+from gpuproc.engine.plan.resuming import resuming
 from gpuproc.engine.results import Result, failure
-from gpuproc.engine.resuming import resuming
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
+from gpuproc.io.find.lists import doubt_about, parse_list
+from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.jobs import Jobs
-from gpuproc.io.lists import doubt_about, parse_list
+from gpuproc.io.output.writing import check_existing, write_files
 from gpuproc.io.packs import PackedJobs
-from gpuproc.io.passed_over import PassedOver
 from gpuproc.io.shard import take_shard
-from gpuproc.io.writing import check_existing, write_files
-from gpuproc.ops.base import Step, Total
-from gpuproc.ops.request import Request
+from gpuproc.ops.interface.request import Request
+from gpuproc.ops.step import Step, Total
 
 COMPILING = "compiling kernels for this GPU, which takes a few seconds; later runs find them cached"
 
@@ -214,7 +214,7 @@ def _list_plan(jobs: Jobs, suffixes: tuple[str, ...], options: BatchOptions) -> 
 
 def _foreseen(jobs: Jobs, suffixes: tuple[str, ...], existing: str) -> Iterator[Result]:
     if isinstance(jobs, PackedJobs):
-        yield from Fates(jobs, suffixes, existing).foreseen()
+        yield from PackStatuses(jobs, suffixes, existing).foreseen()
         return
     for job in jobs:
         outputs = job.outputs(suffixes)

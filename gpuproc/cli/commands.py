@@ -15,7 +15,7 @@ from gpuproc.cli.terminal import complain, emit, writing_stdout
 from gpuproc.core.options import Command
 
 if TYPE_CHECKING:
-    from gpuproc.ops.request import Place, Request
+    from gpuproc.ops.interface.request import Place, Request
 
 # The key in a context's `meta` of the chain's later steps, as (command, arguments).
 LATER_STEPS = "gpuproc.later_steps"
@@ -67,7 +67,7 @@ class StepCommand(OperationCommand):
         chain: "Sequence[tuple[StepCommand, click.Context]]", options: BatchOptions, started: float
     ) -> int:
         from gpuproc.cli.batch import destination_of, run_batch
-        from gpuproc.ops.request import Place
+        from gpuproc.ops.interface.request import Place
 
         destination = destination_of(options)
         is_selective = options.frame is not None or options.bands is not None
@@ -81,7 +81,7 @@ class StepCommand(OperationCommand):
 
     def request(self, place: "Place", ctx: click.Context) -> "Request":
         """Ask the operation's command.py. If it has none, the options go straight to its step."""
-        from gpuproc.ops.request import Request
+        from gpuproc.ops.interface.request import Request
 
         arguments = self.declaration.arguments(given_to(ctx))
         if find_spec(f"{self.folder}.command"):
@@ -103,10 +103,10 @@ class StepCommand(OperationCommand):
 def _head_start(options: BatchOptions, folders: Sequence[str]) -> contextlib.AbstractContextManager[None]:
     """Start what can go on beside the imports: listing tars, and CUDA or else the workers' own imports."""
     from gpuproc.core import machine
-    from gpuproc.engine.glance import exceeds_a_handful
-    from gpuproc.io.scout import send_scout
+    from gpuproc.engine.early_start import exceeds_a_handful
+    from gpuproc.io.archives.early_index import index_early
 
-    send_scout(options.inputs)
+    index_early(options.inputs)
     if options.cluster is None and not options.dry_run:
         _start_cuda_early(options)
         if (
@@ -114,7 +114,7 @@ def _head_start(options: BatchOptions, folders: Sequence[str]) -> contextlib.Abs
             and machine.usable_cores() > 1
             and exceeds_a_handful(options.inputs, options.recursive)
         ):
-            from gpuproc.engine.forked_nursery import fork_ahead
+            from gpuproc.engine.workers.early_fork import fork_ahead
 
             return fork_ahead(f"{folder}.cpu" for folder in folders)
     return contextlib.nullcontext()
@@ -123,7 +123,7 @@ def _head_start(options: BatchOptions, folders: Sequence[str]) -> contextlib.Abs
 def _start_cuda_early(options: BatchOptions) -> None:
     """CUDA then starts while NumPy is imported and the inputs are found."""
     from gpuproc.cuda.probe import warm_up
-    from gpuproc.engine.glance import looks_large
+    from gpuproc.engine.early_start import looks_large
 
     is_likely = options.files_from is not None or options.memory is not None or options.codec == "gpu"
     warm_up(options.device, lambda: is_likely or looks_large(options.inputs, options.recursive))

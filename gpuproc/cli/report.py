@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.terminal import complain, emit, flush, flush_if_possible, say
-from gpuproc.engine.results import Result, Results, Stats
-from gpuproc.io.passed_over import PassedOver
-from gpuproc.ops.request import Table
+from gpuproc.engine.results import Result, Results, Timings
+from gpuproc.io.find.passed_over import PassedOver
+from gpuproc.ops.interface.request import Table
 
 # A folder of calibrations can have a notice a file.
 _MOST_NOTICES = 10
@@ -99,7 +99,7 @@ class Report:
                 emit(line)
         flush()
 
-    def close(self, total: int, seconds: float, device: str, stats: Stats, passed_over: PassedOver) -> None:
+    def close(self, total: int, seconds: float, device: str, stats: Timings, passed_over: PassedOver) -> None:
         flush_if_possible()
         if not self._options.quiet:
             seen, worked = self.counts.total(), self.counts["ok"] + self.counts["failed"]

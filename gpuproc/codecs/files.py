@@ -83,7 +83,7 @@ def imwrite(
     >>> gpuproc.imwrite("half.png", gpuproc.pyrdown(image))
     """
     from gpuproc.cuda.arrays import to_host
-    from gpuproc.io.writing import write_files
+    from gpuproc.io.output.writing import write_files
 
     format = codecs.format_for(path)
     if not isinstance(quality, int | np.integer) or not 1 <= quality <= 100:

@@ -88,7 +88,7 @@ def require_nvrtc(architecture: int) -> None:
 
 
 def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:
-    """Compile for `sm_<architecture>`. Needs no driver."""
+    """Compile for `sm_<architecture>`. MemoryUse no driver."""
     require_nvrtc(architecture)
     from cuda.bindings import nvrtc
 

@@ -11,31 +11,31 @@ from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
 from gpuproc.engine.anchoring import folder_of
-from gpuproc.engine.chain import check_chain, shortened
-from gpuproc.engine.forecast import is_sooner_on_cpu
-from gpuproc.engine.glance import HANDFUL
-from gpuproc.engine.ledger import Ledger
-from gpuproc.engine.messages import Recipe, Terms
-from gpuproc.engine.pool import Pool
-from gpuproc.engine.results import Results, Stats
-from gpuproc.engine.scheduler import Plant, Scheduler
+from gpuproc.engine.device_choice import is_sooner_on_cpu
+from gpuproc.engine.early_start import HANDFUL
+from gpuproc.engine.plan.chain import check_chain, shortened
+from gpuproc.engine.results import Results, Timings
+from gpuproc.engine.schedule.hangs import patience
+from gpuproc.engine.schedule.ordered_results import OrderedResults
+from gpuproc.engine.schedule.scheduler import Resources, Scheduler
 from gpuproc.engine.settings import Settings
-from gpuproc.engine.slab import Slab
-from gpuproc.engine.starting import start_thread
-from gpuproc.engine.watch import patience
+from gpuproc.engine.workers.messages import RunConfig, WorkerSetup
+from gpuproc.engine.workers.pool import WorkerPool
+from gpuproc.engine.workers.shared_buffer import SharedBuffer
+from gpuproc.engine.workers.starting import start_thread
 from gpuproc.io.jobs import Jobs
-from gpuproc.ops.base import Step, Summary, overrides
+from gpuproc.ops.step import Step, Summary, overrides
 
 if TYPE_CHECKING:
-    from gpuproc.engine.handover import HandOver
+    from gpuproc.engine.gpu.handover import HandOver
 
 MOST_DEFAULT_WORKERS = 64
 # Of the memory that the process may use, a default worker counts for so much.
 HOST_BYTES_A_WORKER = 256 << 20
 HOST_BYTES = 2 << 30
 KEPT_BYTES = 2 << 30
-SLAB_BYTES_A_WORKER = 48 << 20
-MOST_SLAB_BYTES = 768 << 20
+BUFFER_BYTES_A_WORKER = 48 << 20
+MOST_BUFFER_BYTES = 768 << 20
 _SAMPLED_FILES = 8
 
 
@@ -58,11 +58,11 @@ class Engine:
         kind, _ = probe.parse_device(settings.device)
         if settings.codec == "gpu" and kind == "cpu":
             raise UsageError("--codec gpu needs a GPU, and the device is cpu")
-        self.stats = Stats()
+        self.stats = Timings()
         self.summary: Summary | None = None
-        self._recipe, self._expected, self._notice = Recipe(shortened(steps), settings), expected, notice
+        self._setup, self._expected, self._notice = WorkerSetup(shortened(steps), settings), expected, notice
         self._memory, self._process = machine.usable_memory(), os.getpid()
-        self._resources = contextlib.ExitStack()
+        self._cleanup = contextlib.ExitStack()
         self._running: Scheduler | None = None
         # Held while a run is scheduled. Unlike a thread's `join`, waiting for it may be interrupted safely.
         self._scheduling = threading.Lock()
@@ -71,7 +71,7 @@ class Engine:
             on_gpu = kind != "cpu" and probe.has_driver()
             is_small = on_gpu and kind == "auto" and self._is_too_small_for_cuda()
             # The workers start while CUDA does.
-            self._plant = self._new_plant(on_gpu and not is_small)
+            self._resources = self._new_resources(on_gpu and not is_small)
             self.gpu, self.fallback = probe.choose_device("cpu" if is_small else settings.device)
             self._add_lanes()
         except BaseException:
@@ -94,7 +94,7 @@ class Engine:
             threading.Thread(target=self.close, name="closing gpuproc").start()
             return
         self._end_run()
-        self._resources.close()
+        self._cleanup.close()
         atexit.unregister(self.close)
 
     def run(
@@ -106,33 +106,37 @@ class Engine:
         On the GPU, `hand_over` takes the images that are not written.
         """
         if not self._end_run():
-            self._resources.close()
-            self._plant = self._new_plant(on_gpu=self.gpu is not None)
+            self._cleanup.close()
+            self._resources = self._new_resources(on_gpu=self.gpu is not None)
             self._add_lanes()
-        plant, lanes = self._plant, self._plant.lanes
+        resources, lanes = self._resources, self._resources.lanes
         keeps_images = self._keeps_images(jobs)
-        terms = Terms(
-            lanes.budget if lanes else None, self._memory, len(jobs) / plant.pool.count, keeps_images, first
+        config = RunConfig(
+            lanes.budget if lanes else None,
+            self._memory,
+            len(jobs) / resources.pool.count,
+            keeps_images,
+            first,
         )
         if lanes:
             lanes.hand_over = hand_over
-            terms = terms._replace(residents=lanes.residents.for_run(self.stats))
-        kept_budget = min(lanes.kept_budget if lanes else plant.host_budget // 2, KEPT_BYTES) or 1
-        ledger = Ledger(jobs, self._recipe, self.stats, kept_budget * keeps_images)
-        self.summary, self.whites = ledger.summary, ledger.whites
-        scheduler = self._running = Scheduler(plant, jobs, terms, ledger, ours)
+            config = config._replace(residents=lanes.residents.for_run(self.stats))
+        kept_budget = min(lanes.kept_budget if lanes else resources.host_budget // 2, KEPT_BYTES) or 1
+        ordered = OrderedResults(jobs, self._setup, self.stats, kept_budget * keeps_images)
+        self.summary, self.whites = ordered.summary, ordered.whites
+        scheduler = self._running = Scheduler(resources, jobs, config, ordered, ours)
         try:
             start_thread("scheduler", lambda: self._schedule(scheduler))
-            while (results := ledger.ready.get()) is not None:
-                if trouble := plant.pool.trouble:
-                    plant.pool.trouble = None
+            while (results := ordered.ready.get()) is not None:
+                if trouble := resources.pool.trouble:
+                    resources.pool.trouble = None
                     self._notice(trouble)
                 yield results
                 if os.getpid() != self._process or self._running is not scheduler:
                     raise UsageError(
                         "this run was ended, or belongs to the process that this one was forked from"
                     )
-                ledger.consumed += len(results.jobs)
+                ordered.consumed += len(results.jobs)
                 scheduler.wake()
         finally:
             if self._running is scheduler and os.getpid() == self._process:
@@ -148,7 +152,7 @@ class Engine:
     def interrupt(self) -> None:
         """From any thread: have a caller who waits for the run's next results find it ended."""
         if (scheduler := self._running) is not None:
-            scheduler.ledger.ready.put(None)
+            scheduler.ordered.ready.put(None)
 
     def _schedule(self, scheduler: Scheduler) -> None:
         with self._scheduling:
@@ -156,15 +160,15 @@ class Engine:
                 scheduler.run()
 
     def _keeps_images(self, jobs: Jobs) -> bool:
-        return bool(self._recipe.suffixes) and jobs.outputs is None
+        return bool(self._setup.suffixes) and jobs.outputs is None
 
     def _is_too_small_for_cuda(self) -> bool:
         """Never where the caller gets the pixels or has set the GPU's options: those must not vary."""
-        settings, jobs = self._recipe.settings, self._expected
+        settings, jobs = self._setup.settings, self._expected
         if jobs is None or self._keeps_images(jobs) or settings.codec == "gpu" or settings.memory:
             return False
         cores = min(settings.workers or default_workers(), machine.usable_cores())
-        return not probe.has_started() and is_sooner_on_cpu(self._recipe, jobs, cores)
+        return not probe.has_started() and is_sooner_on_cpu(self._setup, jobs, cores)
 
     def _end_run(self) -> bool:
         """Whether the workers are fit for another."""
@@ -173,50 +177,54 @@ class Engine:
         scheduler.stop()
         with self._scheduling:
             self._running = None
-        scheduler.ledger.discard()
+        scheduler.ordered.discard()
         return scheduler.is_clean
 
-    def _new_plant(self, on_gpu: bool) -> Plant:
-        settings, expected, resources = self._recipe.settings, self._expected, self._resources
+    def _new_resources(self, on_gpu: bool) -> Resources:
+        settings, expected, cleanup = self._setup.settings, self._expected, self._cleanup
         count = settings.workers or default_workers()
         count = max(
             1, min(count, machine.spare_descriptors() // 4, count if expected is None else len(expected))
         )
         in_processes = expected is None or len(expected) > HANDFUL or self._needs_own_folder(expected)
-        slab_bytes = min(max(count, 4) * SLAB_BYTES_A_WORKER, MOST_SLAB_BYTES, self._memory // 8)
+        buffer_bytes = min(max(count, 4) * BUFFER_BYTES_A_WORKER, MOST_BUFFER_BYTES, self._memory // 8)
         seconds = patience()
         try:
             bell = os.eventfd(0)
-            resources.callback(os.close, bell)
-            pool = Pool(self._recipe, count, "cuda" if on_gpu else "cpu", in_processes)
+            cleanup.callback(os.close, bell)
+            pool = WorkerPool(self._setup, count, "cuda" if on_gpu else "cpu", in_processes)
         except OSError as error:
             raise FatalError(f"cannot start the workers: {error.strerror}") from error
-        resources.callback(pool.close)
-        inbound, outbound = Slab(slab_bytes), Slab(slab_bytes)
-        resources.callback(inbound.close)
-        resources.callback(outbound.close)
+        cleanup.callback(pool.close)
+        inbound, outbound = SharedBuffer(buffer_bytes), SharedBuffer(buffer_bytes)
+        cleanup.callback(inbound.close)
+        cleanup.callback(outbound.close)
         if on_gpu and in_processes and expected is not None:
-            start_thread("slab", lambda: _grow(inbound, outbound, expected))
-        return Plant(self._recipe, pool, inbound, outbound, bell, min(HOST_BYTES, self._memory // 2), seconds)
+            start_thread("buffer", lambda: _grow(inbound, outbound, expected))
+        return Resources(
+            self._setup, pool, inbound, outbound, bell, min(HOST_BYTES, self._memory // 2), seconds
+        )
 
     def _needs_own_folder(self, jobs: Jobs) -> bool:
         """Threads would follow the caller's `os.chdir`."""
-        return bool(folder_of(self._recipe.settings)) and (
+        return bool(folder_of(self._setup.settings)) and (
             not all(map(os.path.isabs, jobs.paths))
-            or any(overrides(step, "for_file", "companion_path") for step in self._recipe.steps)
+            or any(overrides(step, "for_file", "companion_path") for step in self._setup.steps)
         )
 
     def _add_lanes(self) -> None:
-        plant = self._plant
+        resources = self._resources
         if self.gpu is None:
-            plant.host_budget = self._recipe.settings.memory or plant.host_budget
+            resources.host_budget = self._setup.settings.memory or resources.host_budget
         else:
-            from gpuproc.engine.lanes import Lanes  # With the GPU's codecs, which the CPU need not wait for.
+            from gpuproc.engine.gpu.lanes import (
+                Lanes,  # With the GPU's codecs, which the CPU need not wait for.
+            )
 
-            plant.lanes = Lanes(self.gpu, self._recipe, plant.inbound, plant.outbound)
-            self._resources.callback(plant.lanes.close)
+            resources.lanes = Lanes(self.gpu, self._setup, resources.inbound, resources.outbound)
+            self._cleanup.callback(resources.lanes.close)
         # First, so that they end while the memory is given back.
-        self._resources.callback(plant.pool.dismiss)
+        self._cleanup.callback(resources.pool.dismiss)
 
 
 def default_workers() -> int:
@@ -225,14 +233,14 @@ def default_workers() -> int:
     )
 
 
-def _grow(inbound: Slab, outbound: Slab, jobs: Jobs) -> None:
-    """Make the slab that the run will probably need, in the time that CUDA takes to start."""
+def _grow(inbound: SharedBuffer, outbound: SharedBuffer, jobs: Jobs) -> None:
+    """Make the buffer that the run will probably need, in the time that CUDA takes to start."""
     with contextlib.suppress(OSError, MemoryError):
         sampled = range(0, len(jobs), len(jobs) // _SAMPLED_FILES or 1)
         total = sum(jobs.size_of(index) for index in sampled) * len(jobs) // len(sampled)
         inbound.grow(total)
         if jobs.outputs is not None:
-            outbound.grow(min(total // 4, MOST_SLAB_BYTES // 3))
+            outbound.grow(min(total // 4, MOST_BUFFER_BYTES // 3))
 
 
 def _is_engine_thread() -> bool:

@@ -12,20 +12,20 @@ import numpy as np
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, Error, FatalError, InputError
 from gpuproc.core.spec import Array
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.results import FAILED, OK, PENDING, SKIPPED, Details, Result, Results, Stats
-from gpuproc.engine.resuming import Resumption
+from gpuproc.engine.plan.resuming import Resumption
+from gpuproc.engine.results import FAILED, OK, PENDING, SKIPPED, Details, Result, Results, Timings
 from gpuproc.engine.running import Notice, open_engine
 from gpuproc.engine.settings import Settings
-from gpuproc.io.fingerprints import digest_of_numbers, fingerprint_of
-from gpuproc.io.hidden import hidden_name, remove_folder
 from gpuproc.io.jobs import Jobs
-from gpuproc.io.output_folders import are_new, prepare_output_folders
+from gpuproc.io.output.folders import are_new, prepare_output_folders
+from gpuproc.io.output.hidden import hidden_name, remove_folder
+from gpuproc.io.output.writing import GrowingFile, check_existing
 from gpuproc.io.packs import Pack, PackedJobs
-from gpuproc.io.writing import GrowingFile, check_existing
-from gpuproc.ops.base import Step
+from gpuproc.io.sources.fingerprints import digest_of_numbers, fingerprint_of
+from gpuproc.ops.step import Step
 
 if TYPE_CHECKING:
-    from gpuproc.engine.cluster import Cluster
+    from gpuproc.engine.cluster.client import Cluster
 
 _MOST_FILES_AT_ONCE = 4096
 
@@ -52,19 +52,19 @@ def open_run(
         stack.enter_context(resumption.recording())
         for message in jobs.notices():
             notice(message)
-        fates = Fates(jobs, steps[-1].suffixes, settings.existing)
+        outcomes = PackStatuses(jobs, steps[-1].suffixes, settings.existing)
         folder = hidden_name(os.path.dirname(jobs.packs[0].path))
-        if len(fates.wanted):
+        if len(outcomes.wanted):
             with _failing_as_fatal(jobs.packs[0].path):
                 os.makedirs(folder)
             stack.callback(remove_folder, folder)
         spooling = replace(settings, existing="overwrite", spool_folder=folder)
-        wanted = jobs.take(fates.wanted)
+        wanted = jobs.take(outcomes.wanted)
         opened = stack.enter_context(open_engine(steps, spooling, wanted, cluster, notice))
-        yield Packer(opened, wanted, fates, settings, folder, resumption)
+        yield Packer(opened, wanted, outcomes, settings, folder, resumption)
 
 
-class Fates:
+class PackStatuses:
     """What becomes of each job. Archives that exist settle theirs at once; the other jobs are `wanted`."""
 
     def __init__(self, jobs: PackedJobs, suffixes: tuple[str, ...], existing: str) -> None:
@@ -115,7 +115,7 @@ class Fates:
 
     def _skip(self, pack: Pack) -> None:
         """An archive's name does not say what it holds, so that is looked at."""
-        from gpuproc.io.archive_record import names_in
+        from gpuproc.io.output.archive_record import names_in
 
         present = names_in(pack.path)
         self.statuses[pack.start : pack.end] = SKIPPED
@@ -134,14 +134,14 @@ class Packer:
         self,
         engine: "Engine | Cluster",
         wanted: Jobs,
-        fates: Fates,
+        outcomes: PackStatuses,
         settings: Settings,
         folder: str,
         resumption: Resumption,
     ) -> None:
-        from gpuproc.io.spool import Spools
+        from gpuproc.io.output.spool import Spools
 
-        self._engine, self._wanted, self._fates, self._settings = engine, wanted, fates, settings
+        self._engine, self._wanted, self._outcomes, self._settings = engine, wanted, outcomes, settings
         self._spools, self._resumption = Spools(folder), resumption
         # How many of the wanted jobs have been heard of, and the pieces of those that are not yet packed.
         self._heard = 0
@@ -152,7 +152,7 @@ class Packer:
         return self._engine.device
 
     @property
-    def stats(self) -> Stats:
+    def stats(self) -> Timings:
         return self._engine.stats
 
     @property
@@ -160,12 +160,12 @@ class Packer:
         return self._engine.summary
 
     def run(self, jobs: Jobs) -> Generator[Results, None, None]:
-        fates = self._fates
-        assert jobs is fates.jobs
-        is_wanted = np.isin([pack.start for pack in fates.jobs.packs], fates.wanted)
+        outcomes = self._outcomes
+        assert jobs is outcomes.jobs
+        is_wanted = np.isin([pack.start for pack in outcomes.jobs.packs], outcomes.wanted)
         with contextlib.closing(self._engine.run(self._wanted)) as run:
-            for pack, is_new in zip(fates.jobs.packs, is_wanted, strict=True):
-                statuses, error = fates.statuses[pack.start : pack.end], None
+            for pack, is_new in zip(outcomes.jobs.packs, is_wanted, strict=True):
+                statuses, error = outcomes.statuses[pack.start : pack.end], None
                 try:
                     if is_new and not (yield from self._fill(pack, run)):
                         statuses[statuses == OK] = PENDING
@@ -173,7 +173,7 @@ class Packer:
                             raise FatalError(f"the run ended before {pack.path} was whole")
                 except Error as fatal:
                     statuses[statuses == OK], error = PENDING, fatal
-                yield from fates.told(pack, unseen=not is_new)
+                yield from outcomes.told(pack, unseen=not is_new)
                 if error is not None:
                     raise error
                 if self._settings.fail_fast and FAILED in statuses:
@@ -182,9 +182,9 @@ class Packer:
 
     def _fill(self, pack: Pack, run: Iterator[Results]) -> Generator[Results, None, bool]:
         """Write the archive as its results come. False if the run ends first."""
-        from gpuproc.io.archive_record import Record
+        from gpuproc.io.output.archive_record import Record
 
-        fates, samples, done = self._fates, self._fates.jobs.samples, pack.start
+        outcomes, samples, done = self._outcomes, self._outcomes.jobs.samples, pack.start
         with _failing_as_fatal(pack.path):
             file = GrowingFile(pack.path)
         record = Record(self._resumption.recipe, self._resumption.listing, digest_of_numbers([]))
@@ -194,11 +194,11 @@ class Packer:
                 file.write(record.header())
             while done < pack.end:
                 end = min(done + len(self._pieces), pack.end)
-                if self._settings.fail_fast and FAILED in fates.statuses[done:end]:
+                if self._settings.fail_fast and FAILED in outcomes.statuses[done:end]:
                     return False
                 if end < pack.end:
                     end = int(samples.searchsorted(samples[end]))  # Only whole samples are packed.
-                if end == done or PENDING in fates.statuses[done:end]:
+                if end == done or PENDING in outcomes.statuses[done:end]:
                     if not self._hear(run):
                         return False
                     continue
@@ -211,18 +211,18 @@ class Packer:
         return True
 
     def _publish(self, pack: Pack, file: GrowingFile, header: bytes, stamps: str) -> None:
-        from gpuproc.io.archive_record import save_stamps
-        from gpuproc.io.spool import END_OF_ARCHIVE
+        from gpuproc.io.output.archive_record import save_stamps
+        from gpuproc.io.output.spool import END_OF_ARCHIVE
 
-        fates, existing = self._fates, self._settings.existing
-        statuses = fates.statuses[pack.start : pack.end]
+        outcomes, existing = self._outcomes, self._settings.existing
+        statuses = outcomes.statuses[pack.start : pack.end]
         packed, failed = ((np.flatnonzero(statuses == each) + pack.start).tolist() for each in (OK, FAILED))
         for index in failed:
             # The file may be sound, and a resumed run adds nothing to an archive that exists.
-            if fates.details[index].error in (KILLED, NO_MEMORY):
-                culprit = fates.jobs.paths[index]
+            if outcomes.details[index].error in (KILLED, NO_MEMORY):
+                culprit = outcomes.jobs.paths[index]
                 why = f"{pack.path} is left for a resumed run, since memory ran out at {culprit}"
-                fates.fail(packed, Cause(why, "limit"))
+                outcomes.fail(packed, Cause(why, "limit"))
                 return
         # An old archive is replaced even by an empty one, or its samples would pass for this run's.
         if packed or (existing == "overwrite" and os.path.isfile(pack.path)):
@@ -235,28 +235,28 @@ class Packer:
                     file.publish(existing)
                 save_stamps(pack.path, stamps)
             except InputError as error:
-                fates.fail(packed, error)
+                outcomes.fail(packed, error)
 
     def _hear(self, run: Iterator[Results]) -> bool:
         if (results := next(run, None)) is None:
             return False
-        fates, count = self._fates, len(results.jobs)
-        indices = fates.wanted[self._heard : self._heard + count]
+        outcomes, count = self._outcomes, len(results.jobs)
+        indices = outcomes.wanted[self._heard : self._heard + count]
         self._heard += count
-        fates.statuses[indices] = np.frombuffer(results.statuses, np.uint8)
-        fates.details.update({int(indices[at]): details for at, details in results.details.items()})
+        outcomes.statuses[indices] = np.frombuffer(results.statuses, np.uint8)
+        outcomes.details.update({int(indices[at]): details for at, details in results.details.items()})
         pieces = np.zeros((count, 3), np.int64) if results.pieces is None else results.pieces
         self._pieces = np.concatenate([self._pieces, pieces])
         return True
 
     def _copy(self, start: int, end: int, file: GrowingFile) -> Array:
         """Gives the checksum and the stamp of each input that is packed."""
-        self._fates.leave_out_broken_samples(start, end)
+        self._outcomes.leave_out_broken_samples(start, end)
         pieces, self._pieces = self._pieces[: end - start], self._pieces[end - start :]
-        is_packed = self._fates.statuses[start:end] == OK
+        is_packed = self._outcomes.statuses[start:end] == OK
         self._spools.gather(pieces[is_packed], file.write)
         self._spools.release(pieces)
-        jobs = compress(self._fates.jobs.part(start, end), is_packed)
+        jobs = compress(self._outcomes.jobs.part(start, end), is_packed)
         return np.array([fingerprint_of(job.path, job.member) for job in jobs], np.int64).reshape(-1, 2)
 
 

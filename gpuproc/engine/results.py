@@ -92,7 +92,7 @@ def failure(job: Job, cause: Cause, outputs: tuple[str, ...] = ()) -> Result:
 
 
 @dataclass(slots=True)
-class Stats:
+class Timings:
     """Seconds by stage, summed over lanes and workers, and files by codec, such as "decode png gpu"."""
 
     seconds: dict[str, float] = field(default_factory=dict)
@@ -104,7 +104,7 @@ class Stats:
         yield
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - start
 
-    def merge(self, other: "Stats") -> None:
+    def merge(self, other: "Timings") -> None:
         for stage, seconds in other.seconds.items():
             self.seconds[stage] = self.seconds.get(stage, 0) + seconds
         self.files.update(other.files)

@@ -9,10 +9,10 @@ from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import Results
 from gpuproc.engine.settings import Settings
 from gpuproc.io.jobs import Jobs
-from gpuproc.ops.base import Step
+from gpuproc.ops.step import Step
 
 if TYPE_CHECKING:
-    from gpuproc.engine.cluster import Cluster
+    from gpuproc.engine.cluster.client import Cluster
 
 Notice = Callable[[str], None]
 
@@ -26,7 +26,7 @@ def open_engine(
     if cluster is None:
         engine = Engine(steps, settings, jobs, notice)
     else:
-        from gpuproc.engine import cluster as clusters
+        from gpuproc.engine.cluster import client as clusters
 
         engine = clusters.Cluster(steps, settings, cluster, notice)
     with engine:

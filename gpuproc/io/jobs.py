@@ -7,8 +7,8 @@ from itertools import compress, repeat
 from typing import Any, NamedTuple, Self
 
 from gpuproc.core.spec import Array
-from gpuproc.io.columns import folders_of
-from gpuproc.io.members import Member, Members
+from gpuproc.io.find.columns import folders_of
+from gpuproc.io.sources.entries import Entries, Entry
 
 
 class Job(NamedTuple):
@@ -22,7 +22,7 @@ class Job(NamedTuple):
     path: str
     relative: str
     output: str | None = None
-    member: Member | None = None
+    member: Entry | None = None
     frame: int | None = None
     side: str = ""
 
@@ -52,7 +52,7 @@ class Jobs:
     paths: Sequence[str]
     relatives: Sequence[str]
     outputs: Sequence[str] | None = None
-    members: Members | None = None
+    members: Entries | None = None
     frames: Sequence[int | None] | None = None
     side: str = ""
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array
-from gpuproc.io.columns import folders_of, sample_of
+from gpuproc.io.find.columns import folders_of, sample_of
 from gpuproc.io.jobs import Job, Jobs
 
 _MOST_USUAL_MEMBERS = 32

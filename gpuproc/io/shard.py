@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from gpuproc.core.errors import UsageError
-from gpuproc.io.columns import sample_of
+from gpuproc.io.find.columns import sample_of
 from gpuproc.io.jobs import Jobs
 from gpuproc.io.packs import PackedJobs
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpuproc
-from gpuproc.io import spool, writing
+from gpuproc.io.output import spool, writing
 from tests.cli.archives import offsets, picture, pictures, read_tar, samples, write_tar, write_zip
 from tests.cli.corpus import contents, fill, noise, save
 from tests.cli.runner import kill, records, run_cli, start_cli, succeed
@@ -141,7 +141,7 @@ def test_a_sample_that_a_cut_has_shortened_is_left_out(into):
 
 
 def test_a_label_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("gpuproc.io.archives.MAX_CARRIED_BYTES", 100)
+    monkeypatch.setattr("gpuproc.io.archives.contents.MAX_CARRIED_BYTES", 100)
     write_tar("in.tar", samples(2) | {"big.bin": bytes(101)})
     status, _, stderr = run_cli(*COPY, "in.tar", "-o", "out.tar")
     assert status == 1 and "in.tar/big.bin: it has 101 bytes" in stderr

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 from gpuproc.codecs.base import ReadOptions
-from gpuproc.codecs.source import Source
+from gpuproc.codecs.image_file import ImageFile
 from tests.codecs.files import assert_same, by_pillow, in_pillow
 
 FRAMES = 40
@@ -44,7 +44,7 @@ def frames_by_pillow(data):
 
 
 def frame_of(path, number):
-    return Source.open(str(path), ReadOptions(frame=number)).decode()[..., :3]
+    return ImageFile.open(str(path), ReadOptions(frame=number)).decode()[..., :3]
 
 
 def counted(monkeypatch, module, name):

@@ -12,7 +12,7 @@ import tifffile
 
 import gpuproc
 from gpuproc.codecs.base import ReadOptions
-from gpuproc.codecs.source import Source
+from gpuproc.codecs.image_file import ImageFile
 from gpuproc.codecs.tiff.decode_cuda import TiffDecoder
 from gpuproc.cuda.arrays import to_host
 from tests.cli.runner import run_cli
@@ -54,11 +54,11 @@ def bytes_read():
 def test_a_frame_costs_no_more_in_a_longer_file(tmp_path, extension):
     def cost(count):
         pixels = save(path := tmp_path / f"{count}.{extension}", count)
-        Source.open(str(path), ReadOptions(frame=0)).decode()
+        ImageFile.open(str(path), ReadOptions(frame=0)).decode()
         before = bytes_read()
         for frame in range(count):
             np.testing.assert_array_equal(
-                Source.open(str(path), ReadOptions(frame=frame)).decode(), pixels[frame]
+                ImageFile.open(str(path), ReadOptions(frame=frame)).decode(), pixels[frame]
             )
         return (bytes_read() - before) / count
 
@@ -67,16 +67,16 @@ def test_a_frame_costs_no_more_in_a_longer_file(tmp_path, extension):
 
 def test_only_a_pages_own_bytes_go_to_the_gpu(tmp_path):
     pixels = save(path := tmp_path / "a.tif", 50)
-    source = Source.open(str(path), ReadOptions(frame=30))
+    source = ImageFile.open(str(path), ReadOptions(frame=30))
     assert TiffDecoder().extent(source.header, source.size)[1] < 1.1 * pixels[0].nbytes
 
 
 def test_a_replaced_file_is_indexed_anew(tmp_path):
     save(path := tmp_path / "a.tif", 5)
-    assert Source.open(str(path), ReadOptions(frame=1)).header.frames == 5
+    assert ImageFile.open(str(path), ReadOptions(frame=1)).header.frames == 5
     pixels = save(tmp_path / "b.tif", 9)
     os.replace(tmp_path / "b.tif", path)
-    np.testing.assert_array_equal(Source.open(str(path), ReadOptions(frame=8)).decode(), pixels[8])
+    np.testing.assert_array_equal(ImageFile.open(str(path), ReadOptions(frame=8)).decode(), pixels[8])
 
 
 def test_a_tiled_part_of_an_exr(tmp_path):
@@ -86,7 +86,7 @@ def test_a_tiled_part_of_an_exr(tmp_path):
     parts = [OpenEXR.Part(header, {"Y": pixels[at]}, str(at)) for at, header in enumerate(headers)]
     OpenEXR.File(parts).write(path := str(tmp_path / "a.exr"))
     for frame in range(3):
-        np.testing.assert_array_equal(Source.open(path, ReadOptions(frame=frame)).decode(), pixels[frame])
+        np.testing.assert_array_equal(ImageFile.open(path, ReadOptions(frame=frame)).decode(), pixels[frame])
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.tar", "a.zip"])

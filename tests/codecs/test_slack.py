@@ -13,7 +13,7 @@ import tifffile
 import gpuproc
 from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.gpu_registry import DECODERS
-from gpuproc.codecs.source import Source
+from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from tests.codecs.files import (
     IEND,
@@ -152,7 +152,7 @@ def test_a_gpu_decoder_leaves_slack_to_the_host_unless_the_header_has_told_of_it
 @pytest.mark.parametrize("padding", [0, 300_000])
 def test_a_source_has_the_warnings_of_its_decoding(tmp_path, padding):
     (tmp_path / "a.png").write_bytes(SLACK["png text last"][0] + bytes(padding))
-    source = Source.open(str(tmp_path / "a.png"), ReadOptions())
+    source = ImageFile.open(str(tmp_path / "a.png"), ReadOptions())
     assert source.warnings == ()
     assert_same(source.decode(), GREY)
     assert ["tEXt" in warning for warning in source.warnings] == [True]

@@ -14,7 +14,7 @@ from gpuproc.cuda import sharing
 from gpuproc.cuda.arenas import Arenas
 from gpuproc.cuda.arrays import as_device_image
 from gpuproc.cuda.lane import Lane
-from gpuproc.engine.handover import handover_stream
+from gpuproc.engine.gpu.handover import handover_stream
 from tests.emulator.gpu import EmulatedCudaError
 
 PIXELS = np.arange(48, dtype=np.uint8).reshape(6, 8)

@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 import gpuproc
-from gpuproc.engine import engine, shelf
-from gpuproc.ops.base import Outcome, Queued, Step
+from gpuproc.engine import engine
+from gpuproc.loader import image_buffer as shelf
+from gpuproc.ops.step import Outcome, Queued, Step
 from tests.cli.archives import write_tar, write_zip
 from tests.cli.corpus import noise
 from tests.test_imports import loaded_by

@@ -9,9 +9,9 @@ import pytest
 import gpuproc
 from gpuproc.core import machine
 from gpuproc.cuda import probe
-from gpuproc.engine import forecast, glance
+from gpuproc.engine import device_choice as forecast, early_start as glance
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.plan import Destination, plan
+from gpuproc.engine.plan.planning import Destination, plan
 from gpuproc.engine.settings import Settings
 from tests.cli.runner import run_cli
 

@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 
 import gpuproc
-from gpuproc.engine import cluster as cluster_module, local_cluster
+from gpuproc.engine.cluster import client as cluster_module, local as local_cluster
 from gpuproc.engine.settings import Settings
 from tests.cli.archives import read_tar, samples, write_tar, write_zip
 from tests.cli.corpus import contents, fill, wait_for_outputs

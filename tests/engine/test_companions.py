@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuproc
-from gpuproc.codecs.source import Source
+from gpuproc.codecs.image_file import ImageFile
 from gpuproc.io.jobs import Job
 from tests.ops.score_reference import as_kitti, assert_figures, random_pair, reference
 from tests.stereo.frames import read_cloud, save
@@ -51,9 +51,9 @@ def test_a_shared_truth_and_mask_are_read_and_decoded_once(maps, device, monkeyp
     _, truth = random_pair(SHAPE)
     save("truth.tif", as_kitti(truth))
     save("mask.bmp", (truth > 30).astype(np.uint8))
-    opened, open_source = [], Source.open
+    opened, open_source = [], ImageFile.open
     monkeypatch.setattr(
-        Source, "open", lambda path, *more: (opened.append(path), open_source(path, *more))[1]
+        ImageFile, "open", lambda path, *more: (opened.append(path), open_source(path, *more))[1]
     )
     results, counts = run([gpuproc.Score("truth.tif", "kitti", mask="mask.bmp")], device)
     assert sorted(decoded(counts).values()) == [1, 1, FILES]

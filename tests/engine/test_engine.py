@@ -17,15 +17,17 @@ import pytest
 from PIL import Image
 
 import gpuproc
-from gpuproc.codecs import source
+from gpuproc.codecs import image_file as source
 from gpuproc.codecs.png import decode_cuda
 from gpuproc.core.errors import FatalError, UsageError
-from gpuproc.engine import delivery, engine as engine_module, slab
+from gpuproc.engine import engine as engine_module
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.route import Router
+from gpuproc.engine.gpu import delivery
+from gpuproc.engine.plan.route import Router
 from gpuproc.engine.settings import Settings
-from gpuproc.io import writing
+from gpuproc.engine.workers import shared_buffer as slab
 from gpuproc.io.jobs import Job, Jobs
+from gpuproc.io.output import writing
 from tests.emulator.gpu import EmulatedCudaError
 from tests.support import ROOT, run_engine
 

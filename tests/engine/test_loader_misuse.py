@@ -15,7 +15,7 @@ from PIL import Image
 import gpuproc
 from gpuproc.cuda.kernel import PACKAGE
 from gpuproc.engine import engine
-from gpuproc.engine.reading import Reading
+from gpuproc.engine.workers.reader import Reader
 from tests.support import SAMPLE_DATA
 
 
@@ -110,9 +110,9 @@ def test_of_two_loops_on_two_threads_each_is_whole_or_says_why_not(tmp_path, dev
 
 
 def test_close_wakes_a_thread_that_waits_for_a_batch(tmp_path, device, monkeypatch):
-    stalled, resumed, run = threading.Event(), threading.Event(), Reading.run
+    stalled, resumed, run = threading.Event(), threading.Event(), Reader.run
     # A run of so few files has threads for workers, which see the patch.
-    monkeypatch.setattr(Reading, "run", lambda self: (stalled.set(), resumed.wait(30), run(self)))
+    monkeypatch.setattr(Reader, "run", lambda self: (stalled.set(), resumed.wait(30), run(self)))
     loader = loader_of(write(tmp_path, 6), device)
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(checked, loader)

@@ -16,7 +16,7 @@ import pytest
 import gpuproc
 from gpuproc.core import machine
 from gpuproc.engine import engine
-from gpuproc.ops.base import Facts
+from gpuproc.ops.step import Findings
 from tests.cli.corpus import fill, read, save, wait_for_outputs
 from tests.cli.runner import assert_all_end, environment, finish, records, run_cli, start_cli, usable
 
@@ -68,7 +68,7 @@ class Faulty(gpuproc.PyrDown):
 def crash_if_marked(tally):
     if tally[0]:
         misbehave("crash")
-    return Facts()
+    return Findings()
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class CrashesLate(gpuproc.PyrDown):
     def cuda(self, lane, operands):
         queued = super().cuda(lane, operands)
         queued.tallies = (lane.upload((operands.images.spec.width == 2).astype(np.uint8)),)
-        queued.facts = crash_if_marked
+        queued.findings = crash_if_marked
         return queued
 
 

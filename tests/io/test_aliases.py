@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from gpuproc.core.errors import UsageError
-from gpuproc.engine.plan import plan
+from gpuproc.engine.plan.planning import plan
 from tests.cli.corpus import save
 from tests.cli.runner import finish, records, run_cli, start_cli, succeed
 from tests.io.disks import folding, touch, with_inodes

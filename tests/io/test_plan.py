@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from gpuproc.core.errors import UsageError
-from gpuproc.engine.plan import Destination, plan
+from gpuproc.engine.plan.planning import Destination, plan
+from gpuproc.io.find.lists import parse_list
 from gpuproc.io.jobs import Job, Jobs
-from gpuproc.io.lists import parse_list
 from gpuproc.io.shard import take_shard
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.filter.step import Filter

@@ -14,8 +14,8 @@ import pytest
 
 from gpuproc.core import machine
 from gpuproc.core.forking import in_child
-from gpuproc.io import scout
-from gpuproc.io.tar_index import index_tar, scan_stretch, stretch_starts
+from gpuproc.io.archives import early_index as scout
+from gpuproc.io.archives.tar_index import index_tar, scan_stretch, stretch_starts
 from tests.cli.archives import offsets, picture, pictures, write_tar, write_zip
 from tests.cli.runner import assert_all_end, environment, records, run_cli
 from tests.io.test_tar_index import FORMATS, expected, files, index, mixture
@@ -79,7 +79,7 @@ def test_damage_is_told_alike(harm):
 @pytest.fixture
 def scouting(monkeypatch):
     """Gives the archives that this process lists itself."""
-    from gpuproc.io import archives
+    from gpuproc.io.archives import contents as archives
 
     listed, real = [], archives._index
     monkeypatch.setattr(scout, "LEAST_BYTES", 0)
@@ -110,15 +110,17 @@ def test_a_command_takes_the_scouts_list(scouting):
 
 def test_a_tar_that_has_changed_since_is_listed_again(scouting, monkeypatch):
     write_tar("a.tar", pictures("old.png"))
-    scout.send_scout(["a.tar"])
+    scout.index_early(["a.tar"])
     assert scout._reports[os.path.realpath("a.tar")]()
     write_tar("a.tar", pictures("new.png"))
     os.utime("a.tar", (1, 1))
-    monkeypatch.setattr(scout, "send_scout", lambda inputs: None)
+    monkeypatch.setattr(scout, "index_early", lambda inputs: None)
     assert inputs_of("a.tar") == [("a.tar/new.png", "ok")]
 
 
-@pytest.mark.parametrize("victim", ["gpuproc.io.scout.list_tars", "gpuproc.io.tar_index.scan_stretch"])
+@pytest.mark.parametrize(
+    "victim", ["gpuproc.io.archives.early_index.list_tars", "gpuproc.io.archives.tar_index.scan_stretch"]
+)
 def test_nothing_is_lost_with_a_process_that_dies(scouting, monkeypatch, victim):
     write_tar("a.tar", pictures("1.png", "2.png"))
     monkeypatch.setattr(victim, lambda *_: os.kill(os.getpid(), signal.SIGKILL))

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import gpuproc
-from gpuproc.io.members import OFFSET, SIZE
-from gpuproc.io.pax import pax_comment
-from gpuproc.io.tar_index import index_tar, scan_stretch, stretch_starts
+from gpuproc.io.archives.pax import pax_comment
+from gpuproc.io.archives.tar_index import index_tar, scan_stretch, stretch_starts
+from gpuproc.io.sources.entries import OFFSET, SIZE
 from tests.cli.archives import offsets, write_tar
 from tests.cli.runner import succeed
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from gpuproc.core.errors import InputError
-from gpuproc.io.members import OFFSET, SIZE
-from gpuproc.io.tar_index import index_tar
+from gpuproc.io.archives.tar_index import index_tar
+from gpuproc.io.sources.entries import OFFSET, SIZE
 from tests.cli.archives import offsets, write_tar
 
 FORMATS = [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT]

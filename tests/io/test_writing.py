@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from gpuproc.core.errors import FatalError, InputError
-from gpuproc.io import writing
-from gpuproc.io.hidden import sweep
-from gpuproc.io.writing import check_existing, write_files
+from gpuproc.io.output import writing
+from gpuproc.io.output.hidden import sweep
+from gpuproc.io.output.writing import check_existing, write_files
 from tests.cli.corpus import fill
 from tests.cli.runner import ROOT, run_cli, succeed
 from tests.io.disks import failing, without_unnamed_files

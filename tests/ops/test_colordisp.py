@@ -24,7 +24,7 @@ SHAPES = [(1, 1), (70, 2), (3, 127), (2, 511), (9, 513), (5, 1030)]
 
 def paint(image, device, **options):
     (outcome,) = apply(ColorDisp(**options), [image], device)
-    outcome.facts()
+    outcome.findings()
     return outcome.images[0]
 
 

@@ -16,7 +16,7 @@ NAN, INF = np.nan, np.inf
 
 def run(op, image, device):
     (outcome,) = apply(op, [image], device)
-    return outcome.images[0], outcome.facts().warnings
+    return outcome.images[0], outcome.findings().warnings
 
 
 @pytest.mark.parametrize(
@@ -91,9 +91,9 @@ def test_one_unequal_pixel_is_a_colour_picture(device, dtype):
 def test_a_colour_picture_does_not_fail_its_batch(gpu):
     grey, colour = np.uint8([[[5, 5, 5]]]), np.uint8([[[5, 6, 5]]])
     first, second, third = apply(Convert("raw"), [grey, colour, grey], "cuda")
-    assert first.facts().warnings == third.facts().warnings == ()
+    assert first.findings().warnings == third.findings().warnings == ()
     with pytest.raises(InputError):
-        second.facts()
+        second.findings()
 
 
 def test_no_encoding_passes_anything_through(device):

@@ -10,7 +10,7 @@ from PIL import Image
 import gpuproc
 from gpuproc import Convert, InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import device_bytes
+from gpuproc.ops.step import device_bytes
 from tests.support import apply
 
 MODES = {"gray": "L", "rgb": "RGB", "rgba": "RGBA"}
@@ -69,10 +69,10 @@ def test_what_is_clamped_is_counted_unless_the_range_was_given(device):
     image = np.float32([[-0.5, 0, 0.2, 1, 2, np.inf, np.nan]])
     (outcome,) = apply(Convert(type="uint8"), [image], device)
     assert outcome.images[0].tolist() == [[0, 0, 51, 255, 255, 255, 0]]
-    clamped, nans = outcome.facts().warnings
+    clamped, nans = outcome.findings().warnings
     assert clamped.startswith("3 values are outside 0 to 1") and nans.startswith("1 values are NaN")
     (outcome,) = apply(Convert(type="uint8", from_range=(0, 2)), [image[:, :-1]], device)
-    assert (outcome.images[0].tolist(), outcome.facts().warnings) == ([[0, 0, 26, 128, 255, 255]], ())
+    assert (outcome.images[0].tolist(), outcome.findings().warnings) == ([[0, 0, 26, 128, 255, 255]], ())
 
 
 def test_a_range_is_for_colour_and_not_for_alpha(device):

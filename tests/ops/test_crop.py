@@ -6,8 +6,8 @@ from PIL import Image
 import gpuproc
 from gpuproc import Crop, InputError, PyrDown, Resize, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.engine.chain import shortened
-from gpuproc.ops.base import device_bytes
+from gpuproc.engine.plan.chain import shortened
+from gpuproc.ops.step import device_bytes
 from tests.ops.resizing import noise, windowed
 from tests.support import apply
 

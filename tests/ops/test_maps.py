@@ -7,8 +7,8 @@ import pytest
 
 from gpuproc import Crop, PyrDown, Reproject, Resize, Rig
 from gpuproc.core.spec import Spec
-from gpuproc.ops import dispatch
-from gpuproc.ops.window import Axis, Window
+from gpuproc.ops.geometry.window import Axis, Window
+from gpuproc.ops.interface import dispatch
 
 # Each pixel holds its own x and y, from 1000 so that a border shows.
 RAMPS = np.dstack([*np.meshgrid(np.arange(96.0), np.arange(60.0)), np.zeros((60, 96))]) + 1000

@@ -6,8 +6,8 @@ import pytest
 
 import gpuproc
 from gpuproc import Encoding, InputError, MinMax, UsageError
-from gpuproc.ops.elements import ELEMENT_TYPES
-from gpuproc.ops.units import THREADS, WORDS_PER_THREAD
+from gpuproc.ops.measure.units import THREADS, WORDS_PER_THREAD
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES
 from tests.support import apply, narrowed
 
 NOTHING = (None, None, None, None, 0)
@@ -41,7 +41,7 @@ def expected(image, selected=True):
 
 
 def found(op, images, device, masks=None):
-    return [list(map(astuple, outcome.facts().value)) for outcome in apply(op, images, device, masks)]
+    return [list(map(astuple, outcome.findings().value)) for outcome in apply(op, images, device, masks)]
 
 
 def first(image, device, mask=None, **options):

@@ -6,7 +6,7 @@ from scipy import ndimage
 import gpuproc
 from gpuproc import InputError, PyrDown, UsageError
 from gpuproc.choices import BORDERS
-from gpuproc.ops.elements import ELEMENT_TYPES
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES
 from gpuproc.ops.pyrdown.cuda import TILE_ROWS, tile_width
 from tests.support import apply, narrowed
 

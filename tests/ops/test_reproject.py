@@ -12,8 +12,8 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
-from gpuproc.ops.base import Operands
 from gpuproc.ops.reproject.step import Reproject
+from gpuproc.ops.step import Operands
 from gpuproc.stereo.calibration import Calibration, Rig
 from gpuproc.stereo.encoding import Encoding
 from tests.support import SAMPLE_DATA, apply
@@ -29,7 +29,7 @@ NAN = np.nan
 
 def run(op, image, device, color=None):
     (outcome,) = apply(op, [image], device, None if color is None else [color])
-    return outcome.images[0], outcome.facts().warnings
+    return outcome.images[0], outcome.findings().warnings
 
 
 def reference(disparity, q):
@@ -172,7 +172,7 @@ def test_an_output_beyond_four_gibibytes(lane, form):
     lane = Lane(lane.gpu, lane.stream, lane.gpu.allocate(5 << 30))
     source = lane.image(spec)
     lane.gpu.fill(source.ptr, 25, spec.device_bytes, lane.stream)
-    (points,) = op.cuda(lane, Operands(source._as_table(), None, np.array([op.values(spec)]))).images
+    (points,) = op.cuda(lane, Operands(source._as_table(), np.array([op.values(spec)]))).images
     last = lane.download(Buffer(points.ptr + 12 * (spec.pixels - 1), 12, points), np.float32)
     assert_allclose(last, [(side - 1) / 250, (side - 1) / 250, 2], rtol=2e-7)
 
@@ -197,7 +197,7 @@ def test_devices_agree_to_the_bit(gpu, options):
     op = Reproject(GENERAL, encoding=SCALED, **options)
     for host, device in zip(apply(op, images, "cpu"), apply(op, images, "cuda"), strict=True):
         assert host.images[0].tobytes() == device.images[0].tobytes()
-        assert host.facts() == device.facts()
+        assert host.findings() == device.findings()
 
 
 def test_accurate_where_terms_cancel(device):
@@ -249,8 +249,8 @@ def test_warns_when_most_points_are_behind(device, form):
     mostly, half = np.full((20, 300), -4, np.float32), np.float32([[-4, 4, NAN]])
     mostly[:2], mostly[2] = 4, np.inf
     first, second = apply(Reproject(SIMPLE, form=form), [mostly, half], device)
-    assert first.facts().warnings[0].startswith("5,100 of 5,700 points are behind the camera")
-    assert not second.facts().warnings
+    assert first.findings().warnings[0].startswith("5,100 of 5,700 points are behind the camera")
+    assert not second.findings().warnings
 
 
 def test_an_empty_cloud_says_why(device):
@@ -305,7 +305,7 @@ def test_each_frame_has_its_own_calibration_and_colour(lane, tmp_path):
 
     disparity = np.uint8([[10]])
     outcomes = apply(settled, [disparity] * len(settled), "cuda")
-    assert not any(outcome.facts().warnings for outcome in outcomes)
+    assert not any(outcome.findings().warnings for outcome in outcomes)
     expected = [10 * (frame + 1) for frame in range(30)]
     assert [outcome.images[0]["z"].item() for outcome in outcomes] == expected
     assert [frame.cpu(disparity).images[0]["z"].item() for frame in settled] == expected

@@ -10,8 +10,8 @@ from PIL import Image
 import gpuproc
 from gpuproc import InputError, Resize, UsageError
 from gpuproc.core.spec import Spec
+from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.resize import cpu, cuda
-from gpuproc.ops.window import Axis, Window
 from tests.ops.resizing import BLENDING, by_pillow, lanczos_weights, noise, weight_matrix, windowed
 from tests.support import apply
 

@@ -17,7 +17,7 @@ SIZES = [(13, 9), (41, 50), (140, 7), (1, 1)]
 
 def made_by(step, image, device):
     (outcome,) = apply(step, [image], device)
-    assert outcome.facts().warnings == ()
+    assert outcome.findings().warnings == ()
     return outcome.images[0]
 
 

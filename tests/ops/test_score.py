@@ -111,7 +111,7 @@ def test_a_batch_of_mixed_sizes_takes_two_launches(gpu, monkeypatch):
     outcomes = apply(gpuproc.Score(None, "kitti", "kitti"), predictions, "cuda", truths)
     assert len(launches) == 2
     for outcome, pair in zip(outcomes, pairs, strict=True):
-        assert_figures(outcome.facts().value, reference(*pair))
+        assert_figures(outcome.findings().value, reference(*pair))
 
 
 def test_a_resident_map_is_scored_where_it_is_and_the_result_pickles(gpu):

@@ -7,9 +7,9 @@ from numpy.testing import assert_array_equal
 
 import gpuproc
 from gpuproc import Encoding, InputError, MinMax, Stats, UsageError
-from gpuproc.ops.elements import ELEMENT_TYPES
+from gpuproc.ops.measure.units import THREADS, WORDS_PER_THREAD
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES
 from gpuproc.ops.stats.cuda import LOADS_PER_TILE
-from gpuproc.ops.units import THREADS, WORDS_PER_THREAD
 from tests.support import apply
 
 TILE_BYTES = 16 * THREADS * WORDS_PER_THREAD * LOADS_PER_TILE
@@ -27,7 +27,7 @@ def noise(random, shape, dtype):
 
 
 def measured(step, images, device, masks=None):
-    return [outcome.facts().value for outcome in apply(step, images, device, masks)]
+    return [outcome.findings().value for outcome in apply(step, images, device, masks)]
 
 
 def assert_matches(channels, image, selected=True):

@@ -14,10 +14,10 @@ from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.augment.draws import UNIT, RandomStep
 from gpuproc.ops.augment.flip import RandomFlip
-from gpuproc.ops.base import Operands, Outcome, Queued, Step
+from gpuproc.ops.geometry.window import Axis, Window
+from gpuproc.ops.interface.shared_options import checked_pair
 from gpuproc.ops.resize.step import Resize
-from gpuproc.ops.shared_options import checked_pair
-from gpuproc.ops.window import Axis, Window
+from gpuproc.ops.step import Operands, Outcome, Queued, Step
 
 # As in torchvision. Each takes two draws, and the box's place takes two more.
 _ATTEMPTS = 10

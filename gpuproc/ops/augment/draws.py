@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import PixelMap, Step
+from gpuproc.ops.step import PixelMap, Step
 
 # A draw times this is evenly spread from 0 up to 1.
 UNIT = 2.0**-32

@@ -12,7 +12,7 @@ from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.rearrange import View, rearrange
 from gpuproc.ops.augment.draws import UNIT, RandomStep
-from gpuproc.ops.base import Operands, Outcome, Queued, Step
+from gpuproc.ops.step import Operands, Outcome, Queued, Step
 
 
 @dataclass(frozen=True)

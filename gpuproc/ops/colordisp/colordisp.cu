@@ -2,7 +2,7 @@
 // one f32 division. A lane loads four pixels at once, several times over before it uses any, and RGB goes
 // out through shared memory so that stores stay 16 bytes wide. Bytes skip the arithmetic: each block first
 // colours the 256 values that they can hold.
-#include "ops/runs.cuh"
+#include "ops/pixels/runs.cuh"
 #include "stereo/disparity.cuh"
 
 constexpr u32 THREADS = 256;

@@ -10,7 +10,7 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.ops.colordisp.legend import draw_legend
 from gpuproc.ops.colordisp.step import ColorDisp
-from gpuproc.ops.request import Place, Request
+from gpuproc.ops.interface.request import Place, Request
 from gpuproc.stereo.encoding import Encoding
 
 

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 
 from gpuproc.core.spec import FLOAT32_MAX, Array, Spec, ceil_div
-from gpuproc.ops.base import Outcome
 from gpuproc.ops.colordisp.colormaps import HOLE, HUE_DEGREES, is_hue, make_palette
 from gpuproc.ops.colordisp.step import ABOVE_HIGH, ABOVE_LOW, BELOW_HIGH, BELOW_LOW, VARIED, ColorDisp
+from gpuproc.ops.step import Outcome
 from gpuproc.stereo.encoding import RAW, Encoding
 
 _BAND_PIXELS = 1 << 16
 
 
-def run(step: ColorDisp, image: Array, companion: None) -> Outcome:
+def run(step: ColorDisp, image: Array) -> Outcome:
     step.outputs(Spec.of(image))
     encoding = step.stored_as(image.dtype).settled(image)
     stored = encoding.stored(image)

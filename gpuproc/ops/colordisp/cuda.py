@@ -8,12 +8,12 @@ from gpuproc.core.spec import Spec, ceil_div
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, spaced, struct
-from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.colordisp.colormaps import is_hue, make_palette
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
-from gpuproc.ops.negatives import find_negatives
-from gpuproc.ops.runs import count_tiles
+from gpuproc.ops.holes.negatives import find_negatives
+from gpuproc.ops.pixels.runs import count_tiles
+from gpuproc.ops.step import Findings, Operands, Queued
 from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES
 
 FIND_RANGE = Kernel("ops/colordisp/colordisp.cu", "find_range", [(dtype,) for dtype in DISPARITY_TYPES])
@@ -61,9 +61,9 @@ def run(step: ColorDisp, lane: Lane, operands: Operands) -> Queued:
     sides, walks = lane.filled(count * 4), ceil_div(tiles, _TILES_A_WALK)
     jobs = records(_SIDES_JOB, count, sources.descriptor, *reader, spaced(sides, count), walks)
     lane.launch_tiles(FIND_SIDES[spec.dtype], jobs, walks, _THREADS, *ramp[:2])
-    return Queued([targets], (sides, *checks), partial(_facts, step))
+    return Queued([targets], (sides, *checks), partial(_findings, step))
 
 
-def _facts(step: ColorDisp, sides: bytes, *checks: bytes) -> Facts:
+def _findings(step: ColorDisp, sides: bytes, *checks: bytes) -> Findings:
     check_planes(*checks)
     return step.report(sides[0])

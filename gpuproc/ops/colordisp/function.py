@@ -4,10 +4,10 @@ from typing import Any
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array
-from gpuproc.ops import dispatch
 from gpuproc.ops.colordisp.legend import draw_legend
 from gpuproc.ops.colordisp.step import ColorDisp
-from gpuproc.ops.disparity import array_encoding, channels_must_agree
+from gpuproc.ops.holes.disparity import array_encoding, channels_must_agree
+from gpuproc.ops.interface import dispatch
 from gpuproc.stereo.encoding import Encoding
 
 __all__ = ["ColorDisp", "colordisp", "legend"]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from gpuproc.choices import COLORMAPS, LAYOUTS
 from gpuproc.core.options import Command, Options, Syntax, groups, option
-from gpuproc.ops.shared_options import encoding_option
+from gpuproc.ops.interface.shared_options import encoding_option
 
 if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding

@@ -9,10 +9,10 @@ import numpy as np
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Spec
-from gpuproc.ops.base import Facts, Reading, Step
 from gpuproc.ops.colordisp.colormaps import color_table
 from gpuproc.ops.colordisp.options import ColorDispOptions
-from gpuproc.ops.disparity import Decoding
+from gpuproc.ops.holes.disparity import Decoding
+from gpuproc.ops.step import Findings, Reading, Step
 from gpuproc.stereo.encoding import RAW, UNSTATED, as_encoding, encoding_for
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class ColorDisp(ColorDispOptions, Decoding):
         encoding_for(source, self.encoding, self.reading.scale_matters)
         return [Spec(source.width, source.height, len(self.layout), np.dtype(np.uint8))]
 
-    def report(self, sides: int) -> Facts:
+    def report(self, sides: int) -> Findings:
         """Warn of a picture that is flat because the range misses its values."""
         low, high = self.fixed_range or (0, 0)
         if sides & BELOW_LOW and not sides & ABOVE_LOW:
@@ -110,9 +110,9 @@ class ColorDisp(ColorDispOptions, Decoding):
         elif sides & ABOVE_HIGH and not sides & BELOW_HIGH:
             where, negated = f"at or above {high:g}", None
         else:
-            return Facts()
+            return Findings()
         advice = f"if disparities are stored negated, give {negated}; else" if negated else "give"
-        return Facts(warnings=(f"every value is {where}, so the picture is flat: {advice} --range image",))
+        return Findings(warnings=(f"every value is {where}, so the picture is flat: {advice} --range image",))
 
 
 def _shortest(value: float) -> float:

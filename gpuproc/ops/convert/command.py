@@ -4,7 +4,7 @@ from typing import Any
 
 from gpuproc.core.errors import UsageError
 from gpuproc.ops.convert.step import Convert
-from gpuproc.ops.request import Place, Request
+from gpuproc.ops.interface.request import Place, Request
 from gpuproc.stereo.encoding import Encoding
 
 

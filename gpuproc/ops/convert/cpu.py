@@ -6,14 +6,14 @@ import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.base import Facts, Outcome
 from gpuproc.ops.convert.pixels import Change
 from gpuproc.ops.convert.step import Convert
+from gpuproc.ops.step import Findings, Outcome
 
 _CHANGE = Loop("gpuproc.ops.convert.loops", "make_change")
 
 
-def run(step: Convert, image: Array, companion: None) -> Outcome:
+def run(step: Convert, image: Array) -> Outcome:
     source = Spec.of(image)
     if not step.recodes:
         change = step.change(source)
@@ -21,7 +21,7 @@ def run(step: Convert, image: Array, companion: None) -> Outcome:
     dtype = step.outputs(source)[0].dtype
     disparities = step.stored_as(source.dtype).settled(image).decode(image)
     pixels, misfits = step.target.encode(disparities, dtype)
-    return Outcome([pixels], partial(Facts, warnings=step.target.misfit_warnings(misfits, dtype)))
+    return Outcome([pixels], partial(Findings, warnings=step.target.misfit_warnings(misfits, dtype)))
 
 
 def _changed(image: Array, source: Spec, change: Change) -> Outcome:

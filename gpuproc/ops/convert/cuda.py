@@ -11,11 +11,11 @@ from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
-from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.convert.pixels import SOURCE_TYPES, Change
 from gpuproc.ops.convert.step import Convert
-from gpuproc.ops.elements import ELEMENT_TYPES
-from gpuproc.ops.negatives import find_negatives
+from gpuproc.ops.holes.negatives import find_negatives
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES
+from gpuproc.ops.step import Findings, Operands, Queued
 from gpuproc.stereo.encoding import CODEC, COLOUR_PICTURE, DISPARITY_TYPES, RAW, Encoding
 
 RECODE = Kernel("ops/convert/convert.cu", "recode", [(dtype,) for dtype in DISPARITY_TYPES])
@@ -55,7 +55,7 @@ def run(step: Convert, lane: Lane, operands: Operands) -> Queued:
         return _changed(lane, sources, change) if change else Queued([sources])
     targets = lane.images(step.converted(sources.spec), sources.count)
     tallies = _recode(lane, sources, targets, step.stored_as(sources.spec.dtype), step.target)
-    return Queued([targets], (tallies,), partial(_facts, step.target, targets.spec.dtype))
+    return Queued([targets], (tallies,), partial(_findings, step.target, targets.spec.dtype))
 
 
 def _changed(lane: Lane, sources: Images, change: Change) -> Queued:
@@ -74,10 +74,10 @@ def _changed(lane: Lane, sources: Images, change: Change) -> Queued:
     )
     argument = np.array([(change.numbers, *kinds)], _CHANGE)
     lane.launch_tiles(CHANGE[source.dtype], jobs, ceil_div(source.pixels, _TILE), _THREADS, argument)
-    return Queued([targets], tallies, partial(_change_facts, change) if tallies else Facts)
+    return Queued([targets], tallies, partial(_change_findings, change) if tallies else Findings)
 
 
-def _change_facts(change: Change, tally: bytes) -> Facts:
+def _change_findings(change: Change, tally: bytes) -> Findings:
     return change.report(*np.frombuffer(tally, np.uint64).tolist())
 
 
@@ -98,11 +98,11 @@ def raw_planes(lane: Lane, images: Images, encoding: Encoding) -> tuple[Images, 
     return planes, (_recode(lane, images, planes, encoding, RAW),)
 
 
-def check_planes(*tallies: bytes) -> Facts:
+def check_planes(*tallies: bytes) -> Findings:
     """Raise InputError if three channels differ."""
     if tallies and np.frombuffer(tallies[0], _TALLY).item()[0]:
         raise InputError(COLOUR_PICTURE)
-    return Facts()
+    return Findings()
 
 
 def stored_plane_bytes(source: Spec, encoding: Encoding) -> int:
@@ -134,6 +134,6 @@ def _recode(lane: Lane, sources: Images, targets: Images, encoding: Encoding, to
     return tallies
 
 
-def _facts(written: Encoding, dtype: np.dtype[Any], tally: bytes) -> Facts:
+def _findings(written: Encoding, dtype: np.dtype[Any], tally: bytes) -> Findings:
     check_planes(tally)
-    return Facts(warnings=written.misfit_warnings(np.frombuffer(tally, _TALLY).item()[1], dtype))
+    return Findings(warnings=written.misfit_warnings(np.frombuffer(tally, _TALLY).item()[1], dtype))

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuproc.core.spec import Spec
-from gpuproc.ops import dispatch
 from gpuproc.ops.convert.step import Convert
-from gpuproc.ops.disparity import array_encoding, channels_must_agree
+from gpuproc.ops.holes.disparity import array_encoding, channels_must_agree
+from gpuproc.ops.interface import dispatch
 from gpuproc.stereo.encoding import Encoding
 
 __all__ = ["Convert", "convert"]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from gpuproc.choices import ENCODINGS
 from gpuproc.core.options import Command, Options, Syntax, groups, option
-from gpuproc.ops.shared_options import encoding_option, range_option
+from gpuproc.ops.interface.shared_options import encoding_option, range_option
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

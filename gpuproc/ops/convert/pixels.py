@@ -12,8 +12,8 @@ import numpy as np
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Spec
 from gpuproc.core.tags import LastChannel
-from gpuproc.ops.base import Facts
-from gpuproc.ops.elements import ELEMENT_TYPES, as_element, whole_range
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES, as_element, whole_range
+from gpuproc.ops.step import Findings
 
 SOURCE_TYPES = (*ELEMENT_TYPES, np.dtype(np.uint32))
 _CHANNELS = {"gray": 1, "rgb": 3, "rgba": 4}
@@ -75,7 +75,7 @@ class Change(NamedTuple):
     def applied_to(self, source: Spec) -> Spec:
         return Spec(source.width, source.height, self.channels, self.dtype)
 
-    def report(self, outside: int, nans: int) -> Facts:
+    def report(self, outside: int, nans: int) -> Findings:
         warnings = []
         if outside and not self.maps:
             warnings.append(f"{outside:,} values do not fit float32, and became infinite")
@@ -85,7 +85,7 @@ class Change(NamedTuple):
             )
         if nans and self.dtype.kind != "f":
             warnings.append(f"{nans:,} values are NaN, and were written as {self.low:.0f}")
-        return Facts(warnings=tuple(warnings))
+        return Findings(warnings=tuple(warnings))
 
 
 @lru_cache(maxsize=256)

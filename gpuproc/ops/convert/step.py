@@ -9,11 +9,11 @@ import numpy as np
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import LastChannel, Tags
-from gpuproc.ops.base import Reading
 from gpuproc.ops.convert.options import ConvertOptions
 from gpuproc.ops.convert.pixels import Change, as_color, change_for
-from gpuproc.ops.disparity import Decoding
-from gpuproc.ops.elements import as_element, as_range
+from gpuproc.ops.holes.disparity import Decoding
+from gpuproc.ops.pixels.elements import as_element, as_range
+from gpuproc.ops.step import Reading
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpuproc.ops.crop.step import Crop
-from gpuproc.ops.request import Place, Request
+from gpuproc.ops.interface.request import Place, Request
 
 
 def request(place: Place, **fields: Any) -> Request:

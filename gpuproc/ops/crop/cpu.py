@@ -3,12 +3,12 @@
 import numpy as np
 
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.base import Outcome
 from gpuproc.ops.crop.step import Crop
-from gpuproc.ops.window import fill_border
+from gpuproc.ops.geometry.window import fill_border
+from gpuproc.ops.step import Outcome
 
 
-def run(step: Crop, image: Array, companion: None) -> Outcome:
+def run(step: Crop, image: Array) -> Outcome:
     x, y, _ = window = step.window(Spec.of(image))
     made = np.empty((y.size, x.size, *image.shape[2:]), image.dtype)
     made[y.low : y.high, x.low : x.high] = image[

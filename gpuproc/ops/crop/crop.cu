@@ -1,6 +1,6 @@
 // Copies a window that starts at any byte. Each 16-byte word of it is cut from two aligned words of the source,
 // of which the second is the next lane's first, and so comes from L1. What lies outside is left to frame.cu.
-#include "ops/runs.cuh"
+#include "ops/pixels/runs.cuh"
 
 // cuda.py repeats these.
 constexpr u32 THREADS = 256, ROWS = 4;

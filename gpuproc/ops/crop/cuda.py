@@ -4,11 +4,11 @@ from gpuproc.core.spec import Spec, ceil_div
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, struct
-from gpuproc.ops.base import Operands, Queued
 from gpuproc.ops.crop.step import Crop
-from gpuproc.ops.frame import fill_borders
-from gpuproc.ops.runs import count_tiles
-from gpuproc.ops.window import Window
+from gpuproc.ops.geometry.frame import fill_borders
+from gpuproc.ops.geometry.window import Window
+from gpuproc.ops.pixels.runs import count_tiles
+from gpuproc.ops.step import Operands, Queued
 
 KERNEL = Kernel("ops/crop/crop.cu", "crop")
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from gpuproc.core.limits import MAX_PIXELS
-from gpuproc.ops import dispatch
 from gpuproc.ops.crop.step import Crop
-from gpuproc.ops.shared_options import Fill
+from gpuproc.ops.interface import dispatch
+from gpuproc.ops.interface.shared_options import Fill
 
 __all__ = ["Crop", "crop"]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gpuproc.core.options import REQUIRED, Command, Options, Syntax, groups, option
-from gpuproc.ops.shared_options import (
+from gpuproc.ops.interface.shared_options import (
     Fill,
     calib_option,
     cameras_option,

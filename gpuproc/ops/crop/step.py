@@ -7,12 +7,12 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.base import PixelMap
 from gpuproc.ops.crop.options import PLACES, CropOptions
-from gpuproc.ops.holes import tagged_nodata
-from gpuproc.ops.moving import Moving
-from gpuproc.ops.shared_options import Fill, checked_fill, checked_pair
-from gpuproc.ops.window import Axis, Cutting, Window, check_pixels, fill_pixel
+from gpuproc.ops.geometry.moving import Moving
+from gpuproc.ops.geometry.window import Axis, Cutting, Window, check_pixels, fill_pixel
+from gpuproc.ops.holes.holes import tagged_nodata
+from gpuproc.ops.interface.shared_options import Fill, checked_fill, checked_pair
+from gpuproc.ops.step import PixelMap
 
 
 @dataclass(frozen=True)

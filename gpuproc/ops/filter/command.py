@@ -6,7 +6,7 @@ from gpuproc.codecs import format_for
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.filter.step import FLOAT32, Filter
-from gpuproc.ops.request import Place, Request
+from gpuproc.ops.interface.request import Place, Request
 
 
 def request(place: Place, **fields: Any) -> Request:

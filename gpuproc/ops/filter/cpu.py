@@ -7,16 +7,16 @@ import numpy as np
 
 from gpuproc.core.jit import fma, jit
 from gpuproc.core.spec import Array
-from gpuproc.ops.base import Outcome
-from gpuproc.ops.border import border_indices
 from gpuproc.ops.filter.cuda import patch_height, patch_width
 from gpuproc.ops.filter.step import Filter, real_type
+from gpuproc.ops.pixels.border import border_indices
+from gpuproc.ops.step import Outcome
 
 # Elements in a run of outputs whose sums stay in the first-level cache.
 _RUN = 768
 
 
-def run(step: Filter, image: Array, companion: None) -> Outcome:
+def run(step: Filter, image: Array) -> Outcome:
     source = np.ascontiguousarray(image, real_type(image.dtype))
     if holes := step.holes(image.dtype):
         source = np.ascontiguousarray(np.where(holes.valid(source), source, np.nan))

@@ -11,12 +11,12 @@ from gpuproc.core.spec import Array, Spec, ceil_div
 from gpuproc.cuda.kernel import Instance, Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, struct
-from gpuproc.ops.base import Operands, Queued
-from gpuproc.ops.border import border_code
-from gpuproc.ops.elements import ELEMENT_TYPES
 from gpuproc.ops.filter.step import FLOAT32, FLOAT64, Filter, real_type, retyped
-from gpuproc.ops.holes import Holes
-from gpuproc.ops.pixelwise import map_pixels
+from gpuproc.ops.holes.holes import Holes
+from gpuproc.ops.pixels.border import border_code
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES
+from gpuproc.ops.pixels.pixelwise import map_pixels
+from gpuproc.ops.step import Operands, Queued
 
 KERNEL = Kernel("ops/filter/filter.cu", "correlate", [(FLOAT32,), (FLOAT64,)])
 _WITH_REALS = [(dtype, real_type(dtype)) for dtype in ELEMENT_TYPES]

@@ -8,7 +8,7 @@
 // Sums are nested (column, patch, kernel), which keeps float32 accurate for a million taps. cpu.py
 // adds in the same order, so that both devices give the same bits.
 #include "cuda/common.cuh"
-#include "ops/border.cuh"
+#include "ops/pixels/border.cuh"
 
 constexpr int THREADS = 256;
 constexpr int TILE_WIDTH = 128;

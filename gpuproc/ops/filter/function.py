@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpuproc.cuda import arrays
-from gpuproc.ops import dispatch
 from gpuproc.ops.filter.step import Filter
+from gpuproc.ops.interface import dispatch
 
 __all__ = ["Filter", "filter"]
 

@@ -1,6 +1,6 @@
 // A no-data value as NaN, and back: cpu.py, bit for bit. The images' widths count values, not pixels.
-#include "ops/holes.cuh"
-#include "ops/pixelwise.cuh"
+#include "ops/holes/holes.cuh"
+#include "ops/pixels/pixelwise.cuh"
 
 template <class T, class Real>
 __global__ void __launch_bounds__(PIXELWISE_THREADS)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gpuproc.choices import REDUCTIONS
 from gpuproc.core.options import REQUIRED, Command, Options, option
-from gpuproc.ops.shared_options import border_option, border_value_option
+from gpuproc.ops.interface.shared_options import border_option, border_value_option
 
 if TYPE_CHECKING:
     from gpuproc.core.spec import Array

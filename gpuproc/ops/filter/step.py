@@ -12,11 +12,11 @@ import numpy as np
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Array, Spec
 from gpuproc.core.tags import Band, Tags
-from gpuproc.ops.base import NUMBA_START_SECONDS, Step, finite_nodata
-from gpuproc.ops.elements import check_element_type
 from gpuproc.ops.filter.options import FilterOptions
 from gpuproc.ops.filter.taps import as_bank, as_kernel, factors
-from gpuproc.ops.holes import Holes, holes_of
+from gpuproc.ops.holes.holes import Holes, holes_of
+from gpuproc.ops.pixels.elements import check_element_type
+from gpuproc.ops.step import NUMBA_START_SECONDS, Step, finite_nodata
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # filter.cu counts along a row or a column in 32 bits, reflections included.

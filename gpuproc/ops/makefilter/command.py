@@ -11,7 +11,7 @@ from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda import probe
-from gpuproc.io.writing import check_existing, write_files
+from gpuproc.io.output.writing import check_existing, write_files
 from gpuproc.ops.filter.kernel_files import encode_kernels, kernel_extension
 from gpuproc.ops.makefilter.function import make_on
 from gpuproc.ops.makefilter.preview import draw_preview

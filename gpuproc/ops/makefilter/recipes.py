@@ -26,8 +26,8 @@ class Shape(IntEnum):
     DIFFERENCE = 4
 
 
-class Recipe(NamedTuple):
-    """`Recipe` of makefilter.cu. A falloff is 1 / (2 sigma^2); frequency and phase are in radians."""
+class Formula(NamedTuple):
+    """`Formula` of makefilter.cu. A falloff is 1 / (2 sigma^2); frequency and phase are in radians."""
 
     shape: Shape
     width: int
@@ -41,7 +41,7 @@ class Recipe(NamedTuple):
     phase: float = 0.0
 
 
-def _gaussian(sigma: float, coeff: float = 0, max_half: int = 0, threshold: float = 1) -> Recipe:
+def _gaussian(sigma: float, coeff: float = 0, max_half: int = 0, threshold: float = 1) -> Formula:
     if threshold > 100:
         raise UsageError(f"threshold is a percentage of the peak, at most 100; got {threshold:g}")
     if 0 < abs(coeff) < _LEAST_COEFF:
@@ -50,40 +50,40 @@ def _gaussian(sigma: float, coeff: float = 0, max_half: int = 0, threshold: floa
     if max_half:
         half = min(half, max_half)
     peak = coeff or 1 / (sigma * math.sqrt(2 * math.pi))
-    return Recipe(Shape.GAUSSIAN, 2 * half + 1, 1, peak, _falloff(sigma))
+    return Formula(Shape.GAUSSIAN, 2 * half + 1, 1, peak, _falloff(sigma))
 
 
-def _dog(sigma: float, theta: float = 0, half: int = 0) -> Recipe:
+def _dog(sigma: float, theta: float = 0, half: int = 0) -> Formula:
     side = 2 * (half or math.ceil(sigma * math.sqrt(7.4))) + 1
-    return Recipe(Shape.SECOND_DERIVATIVE, side, side, sigma**-2, _falloff(sigma), 0, *_direction(theta))
+    return Formula(Shape.SECOND_DERIVATIVE, side, side, sigma**-2, _falloff(sigma), 0, *_direction(theta))
 
 
 def _gabor(
     major: float, minor: float, period: float, phase: float = 0, theta: float = 0, size: int = 0
-) -> Recipe:
+) -> Formula:
     side = 2 * (size // 2 if size else math.ceil(math.sqrt(10) * max(major, minor))) + 1
     wave = (*_direction(theta), 2 * math.pi / period, math.radians(phase % 360))
-    return Recipe(Shape.GABOR, side, side, 1, _falloff(major), _falloff(minor), *wave)
+    return Formula(Shape.GABOR, side, side, 1, _falloff(major), _falloff(minor), *wave)
 
 
-def _hmax(size: int, div: float, gamma: float = 0.3, theta: float = 0) -> Recipe:
+def _hmax(size: int, div: float, gamma: float = 0.3, theta: float = 0) -> Formula:
     if size < 1:
         raise UsageError("hmax needs a size of at least 1")
     wavelength = 2 * size / div
     falloff = _falloff(0.8 * wavelength)
     # HMAX gives the direction of the stripes, a quarter turn from that of the wave.
     wave = (*_direction(theta + 90), 2 * math.pi / wavelength)
-    return Recipe(Shape.DISC_GABOR, size, size, 1, falloff, gamma**2 * falloff, *wave)
+    return Formula(Shape.DISC_GABOR, size, size, 1, falloff, gamma**2 * falloff, *wave)
 
 
-def _diff_of_gaussians(sigma: float, sigma2: float = 0) -> Recipe:
+def _diff_of_gaussians(sigma: float, sigma2: float = 0) -> Formula:
     sigma2 = sigma2 or 1.6 * sigma
     if sigma2 <= sigma:
         raise UsageError(
             f"sigma2 is the wide Gaussian's, so it must exceed sigma; got {sigma2:g} and {sigma:g}"
         )
     side = 2 * math.ceil(4 * sigma2) + 1
-    return Recipe(Shape.DIFFERENCE, side, side, 1, _falloff(sigma), _falloff(sigma2))
+    return Formula(Shape.DIFFERENCE, side, side, 1, _falloff(sigma), _falloff(sigma2))
 
 
 def _falloff(sigma: float) -> float:
@@ -95,7 +95,7 @@ def _direction(degrees: float) -> tuple[float, float]:
     return math.cos(angle), math.sin(angle)
 
 
-_KINDS: dict[str, Callable[..., Recipe]] = {
+_KINDS: dict[str, Callable[..., Formula]] = {
     "gaussian": _gaussian,
     "dog": _dog,
     "gabor": _gabor,
@@ -108,7 +108,7 @@ def is_bank(kind: str, parameters: Mapping[str, Any]) -> bool:
     return kind == "hmax-s1" or any(map(_is_list, parameters.values()))
 
 
-def recipes_for(kind: str, parameters: Mapping[str, Any]) -> dict[str, Recipe]:
+def recipes_for(kind: str, parameters: Mapping[str, Any]) -> dict[str, Formula]:
     """One recipe for each combination of values, the last parameter varying fastest. None is "not given"."""
     given = {name: value for name, value in parameters.items() if value is not None}
     if kind == "hmax-s1":

@@ -12,10 +12,10 @@ from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import struct
 from gpuproc.ops.makefilter.options import MakeFilterOptions
-from gpuproc.ops.makefilter.recipes import Recipe, Shape, is_bank, recipes_for
+from gpuproc.ops.makefilter.recipes import Formula, Shape, is_bank, recipes_for
 
 KERNEL = Kernel("ops/makefilter/makefilter.cu", "make_filters")
-RECIPE = struct(*((name, "i4" if name in ("shape", "width", "height") else "f8") for name in Recipe._fields))
+RECIPE = struct(*((name, "i4" if name in ("shape", "width", "height") else "f8") for name in Formula._fields))
 _THREADS = 256
 # A sum or norm this far below a kernel's amplitude is rounding error.
 _NOISE = 1e-9
@@ -28,7 +28,7 @@ _MOST_GAIN, _MOST_DERIVATIVE_GAIN = 100, 10
 class MakeFilter(MakeFilterOptions):
     """A request for a kernel or a bank. Making one checks the parameters and the limits."""
 
-    recipes: dict[str, Recipe] = field(init=False, repr=False)
+    recipes: dict[str, Formula] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,7 +55,7 @@ class MakeFilter(MakeFilterOptions):
         return kernels
 
     def cuda(self, lane: Lane) -> dict[str, Array]:
-        recipes: Sequence[Recipe] = list(self.recipes.values())
+        recipes: Sequence[Formula] = list(self.recipes.values())
         starts = np.cumsum([0] + [recipe.width * recipe.height for recipe in recipes], dtype=np.int64)
         count = int(starts[-1])
         tables = lane.upload(np.array([tuple(recipe) for recipe in recipes], RECIPE)), lane.upload(starts)
@@ -93,7 +93,7 @@ class MakeFilter(MakeFilterOptions):
             )
 
 
-def _evaluate(recipe: Recipe) -> Array:
+def _evaluate(recipe: Formula) -> Array:
     x = np.arange(recipe.width, dtype=np.float64) - (recipe.width - 1) // 2
     y = np.arange(recipe.height, dtype=np.float64)[:, None] - (recipe.height - 1) // 2
     u, v = x * recipe.cosine + y * recipe.sine, x * recipe.sine - y * recipe.cosine

@@ -3,9 +3,9 @@
 from typing import Any
 
 from gpuproc.core.errors import UsageError
+from gpuproc.ops.interface.request import Place, Request
 from gpuproc.ops.minmax.step import MinMax
 from gpuproc.ops.minmax.table import ExtremesTable
-from gpuproc.ops.request import Place, Request
 
 
 def request(place: Place, summary: bool = False, csv: bool = False, **fields: Any) -> Request:

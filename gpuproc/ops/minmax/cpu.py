@@ -6,17 +6,17 @@ import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array
-from gpuproc.ops.base import Outcome
-from gpuproc.ops.counted import Counted
-from gpuproc.ops.mask import selection
+from gpuproc.ops.measure.counted import Counted
+from gpuproc.ops.measure.mask import selection
 from gpuproc.ops.minmax.extremes import Finding
 from gpuproc.ops.minmax.step import MinMax
+from gpuproc.ops.step import Outcome
 from gpuproc.stereo.encoding import as_encoding
 
 _SCAN = Loop("gpuproc.ops.minmax.loops", "make_scan")
 
 
-def run(step: MinMax, image: Array, mask: Array | None) -> Outcome:
+def run(step: MinMax, image: Array, mask: Array | None = None) -> Outcome:
     encoding = as_encoding(step.encoding)
     stored = encoding.stored(image) if encoding else image
     if (guess := step.guess(image.dtype)) and guess.settled(stored).is_guess:

@@ -9,12 +9,12 @@ from gpuproc.core.spec import Spec
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, spaced, struct
-from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.convert.cuda import check_planes, raw_planes, stored_plane_bytes, stored_planes
-from gpuproc.ops.elements import ELEMENT_TYPES
-from gpuproc.ops.mask import MASK, describe_mask
+from gpuproc.ops.measure.mask import MASK, describe_mask
+from gpuproc.ops.measure.units import THREADS, as_argument, count_loads
 from gpuproc.ops.minmax.step import MinMax
-from gpuproc.ops.units import THREADS, as_argument, count_loads
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES
+from gpuproc.ops.step import Findings, Operands, Queued
 from gpuproc.stereo.encoding import as_encoding
 
 TILES = Kernel(
@@ -46,16 +46,16 @@ def run(step: MinMax, lane: Lane, operands: Operands) -> Queued:
     tiles = count_loads(images.spec)
     partials, _ = lane.allocate_each(tiles * channels * _PARTIAL_BYTES, count)
     found = lane.allocate(count * channels * 2 * _EXTREME.itemsize)
-    mask = describe_mask(operands.companions, step.mask_value, step.mask is None)
+    mask = describe_mask(operands.member, step.mask_value, step.mask is None)
     jobs = records(_JOB, count, images.descriptor, mask, partials, spaced(found, count), tiles)
     counted = step.counted(dtype)
     any_value = np.int32(counted.is_any_value)
     lane.launch_tiles(TILES[dtype, channels], jobs, tiles, THREADS, as_argument(counted), any_value)
     lane.launch_tiles(PLACES[dtype], jobs, 2 * channels, PLACE_THREADS, np.int32(channels))
-    return Queued([], (found, *checks), partial(_facts, step, dtype))
+    return Queued([], (found, *checks), partial(_findings, step, dtype))
 
 
-def _facts(step: MinMax, dtype: np.dtype[Any], found: bytes, *checks: bytes) -> Facts:
+def _findings(step: MinMax, dtype: np.dtype[Any], found: bytes, *checks: bytes) -> Findings:
     check_planes(*checks)
     findings = np.frombuffer(found, _EXTREME).tolist()
     return step.report(list(zip(findings[::2], findings[1::2], strict=True)), dtype)

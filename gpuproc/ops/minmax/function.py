@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gpuproc.ops import dispatch
-from gpuproc.ops.channel_results import ChannelResults, by_channel
+from gpuproc.ops.interface import dispatch
+from gpuproc.ops.measure.channel_results import ChannelResults, by_channel
 from gpuproc.ops.minmax.extremes import Extremes
 from gpuproc.ops.minmax.step import MinMax
 from gpuproc.stereo.encoding import Encoding
@@ -44,4 +44,4 @@ def minmax(
     MinMaxResult(min=1, max=7, min_loc=(1, 0), max_loc=(0, 1), count=4)
     """
     step = MinMax(ignore=ignore, finite=finite, encoding=encoding, mask_value=mask_value)
-    return MinMaxResult(dispatch.apply(step, image, mask, device).facts)
+    return MinMaxResult(dispatch.apply(step, image, mask, device).findings)

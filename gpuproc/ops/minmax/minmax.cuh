@@ -4,7 +4,7 @@
 // leaves each tile's extremes and count. A tile is a run of pixels in row-major order, so the first tile that
 // holds the image's extreme also holds its first place, and `minmax_places` reads only that tile again.
 #pragma once
-#include "ops/units.cuh"
+#include "ops/measure/units.cuh"
 
 // cuda.py repeats it.
 constexpr int PLACE_THREADS = 1024;

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gpuproc.core.options import Command, Options, option
-from gpuproc.ops.shared_options import encoding_option, ignore_option, mask_option, mask_value_option
+from gpuproc.ops.interface.shared_options import (
+    encoding_option,
+    ignore_option,
+    mask_option,
+    mask_value_option,
+)
 
 if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding

@@ -9,12 +9,12 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import Facts
-from gpuproc.ops.counted import Counted, counted_values, decoded
-from gpuproc.ops.measuring import Measuring
+from gpuproc.ops.measure.counted import Counted, counted_values, decoded
+from gpuproc.ops.measure.printing import Single
+from gpuproc.ops.measure.selecting import Measuring
 from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes, Finding
 from gpuproc.ops.minmax.options import MinMaxOptions
-from gpuproc.ops.printing import Single
+from gpuproc.ops.step import Findings
 from gpuproc.stereo.encoding import RAW, Encoding
 
 
@@ -47,9 +47,9 @@ class MinMax(MinMaxOptions, Measuring):
         """The encoding, if it takes a look at each map to tell its holes."""
         return self._encoding if self._encoding and self._encoding.is_guess and dtype.kind == "f" else None
 
-    def report(self, findings: Sequence[tuple[Finding, Finding]], dtype: np.dtype[Any]) -> Facts:
+    def report(self, findings: Sequence[tuple[Finding, Finding]], dtype: np.dtype[Any]) -> Findings:
         """From the least and the greatest stored value of each channel."""
-        return Facts(tuple(self._extremes(least, greatest, dtype) for least, greatest in findings))
+        return Findings(tuple(self._extremes(least, greatest, dtype) for least, greatest in findings))
 
     def _extremes(self, least: Finding, greatest: Finding, dtype: np.dtype[Any]) -> Extremes:
         count = least[3]

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gpuproc.ops.measure.printing import csv_line, path_cell, shortest
 from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes
-from gpuproc.ops.printing import csv_line, path_cell, shortest
 
 # A channel's fields by name.
 Channel = dict[str, Any]

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gpuproc.core.errors import UsageError
+from gpuproc.ops.interface.request import Place, Request
 from gpuproc.ops.pyrdown.step import PyrDown
-from gpuproc.ops.request import Place, Request
 from gpuproc.stereo.encoding import Encoding
 
 

@@ -1,6 +1,6 @@
 // A level of class ids, and colours weighted by alpha before a blur and divided by it after.
-#include "ops/alpha.cuh"
-#include "ops/pixelwise.cuh"
+#include "ops/pixels/alpha.cuh"
+#include "ops/pixels/pixelwise.cuh"
 
 template <class T>
 __global__ void __launch_bounds__(PIXELWISE_THREADS)

@@ -4,12 +4,12 @@ import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.alpha import premultiplied, unpremultiply
-from gpuproc.ops.base import Outcome
-from gpuproc.ops.border import outside_indices
-from gpuproc.ops.holes import Holes, holes_of
-from gpuproc.ops.planes import from_plane
+from gpuproc.ops.holes.holes import Holes, holes_of
+from gpuproc.ops.holes.planes import from_plane
+from gpuproc.ops.pixels.alpha import premultiplied, unpremultiply
+from gpuproc.ops.pixels.border import outside_indices
 from gpuproc.ops.pyrdown.step import PyrDown
+from gpuproc.ops.step import Outcome
 from gpuproc.stereo.encoding import as_encoding
 
 _BLUR = Loop("gpuproc.ops.pyrdown.loops", "make_blur")
@@ -28,7 +28,7 @@ _SUM_TYPES = {
 }
 
 
-def run(step: PyrDown, image: Array, companion: None) -> Outcome:
+def run(step: PyrDown, image: Array) -> Outcome:
     encoding, constant = as_encoding(step.encoding), step.constant(image.dtype)
     holes = holes_of(encoding, step.nodata, image.dtype)
     if encoding:

@@ -9,13 +9,13 @@ from gpuproc.core.spec import Spec, ceil_div
 from gpuproc.cuda.kernel import Instance, Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
-from gpuproc.ops.base import Facts, Operands, Queued
-from gpuproc.ops.border import border_code
-from gpuproc.ops.elements import ELEMENT_TYPES, opaque_value
-from gpuproc.ops.holes import holes_of
-from gpuproc.ops.pixelwise import map_pixels
-from gpuproc.ops.planes import from_planes, plane_of, to_planes
+from gpuproc.ops.holes.holes import holes_of
+from gpuproc.ops.holes.planes import from_planes, plane_of, to_planes
+from gpuproc.ops.pixels.border import border_code
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES, opaque_value
+from gpuproc.ops.pixels.pixelwise import map_pixels
 from gpuproc.ops.pyrdown.step import PyrDown
+from gpuproc.ops.step import Findings, Operands, Queued
 from gpuproc.stereo.encoding import COLOUR_PICTURE, as_encoding
 
 _FORMS = [(dtype, channels) for dtype in ELEMENT_TYPES for channels in (1, 2, 3, 4)]
@@ -84,7 +84,7 @@ def _halve(lane: Lane, kernel: Instance, sources: Images, targets: Images, *argu
     lane.launch_tiles(kernel, jobs, across * ceil_div(targets.spec.height, TILE_ROWS), THREADS, *arguments)
 
 
-def _check_channels(unequal: bytes) -> Facts:
+def _check_channels(unequal: bytes) -> Findings:
     if any(unequal):
         raise InputError(COLOUR_PICTURE)
-    return Facts()
+    return Findings()

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gpuproc.ops import dispatch
-from gpuproc.ops.disparity import channels_must_agree
+from gpuproc.ops.holes.disparity import channels_must_agree
+from gpuproc.ops.interface import dispatch
 from gpuproc.ops.pyrdown.step import PyrDown
 from gpuproc.stereo.encoding import Encoding, as_encoding
 

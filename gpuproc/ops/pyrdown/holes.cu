@@ -1,6 +1,6 @@
 // One pyramid level of an image with holes: the weighted mean of the valid values under the 5 x 5 kernel, over
 // a divisor of 2 for disparities and else 1. Sums of integers are exact, so one division gives the CPU's bits.
-#include "ops/holes.cuh"
+#include "ops/holes/holes.cuh"
 #include "ops/pyrdown/tile.cuh"
 
 template <class Number>

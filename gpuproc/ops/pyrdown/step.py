@@ -8,12 +8,12 @@ import numpy as np
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.base import PixelMap, Reading
-from gpuproc.ops.elements import as_element
-from gpuproc.ops.holes import agreed_nodata, checked_channels, tagged_encoding, tags_after_scaling
-from gpuproc.ops.moving import Moving
+from gpuproc.ops.geometry.moving import Moving
+from gpuproc.ops.holes.holes import agreed_nodata, checked_channels, tagged_encoding, tags_after_scaling
+from gpuproc.ops.interface.shared_options import check_one_content
+from gpuproc.ops.pixels.elements import as_element
 from gpuproc.ops.pyrdown.options import PyrDownOptions
-from gpuproc.ops.shared_options import check_one_content
+from gpuproc.ops.step import PixelMap, Reading
 from gpuproc.stereo.encoding import as_encoding
 from gpuproc.stereo.layouts import mistaken
 

@@ -5,8 +5,8 @@
 // share are still in L2 for the second.
 #pragma once
 #include "cuda/common.cuh"
-#include "ops/border.cuh"
-#include "ops/vector.cuh"
+#include "ops/pixels/border.cuh"
+#include "ops/pixels/vector.cuh"
 
 // cuda.py repeats these.
 constexpr int THREADS = 128;

@@ -7,8 +7,8 @@ import numpy as np
 from gpuproc.codecs import format_for
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Spec
+from gpuproc.ops.interface.request import Place, Request
 from gpuproc.ops.reproject.step import Reproject
-from gpuproc.ops.request import Place, Request
 from gpuproc.stereo.encoding import Encoding
 
 

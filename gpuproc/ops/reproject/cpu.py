@@ -7,13 +7,13 @@ import numpy as np
 
 from gpuproc.core.jit import fma, jit
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.base import Outcome
 from gpuproc.ops.reproject.step import Reproject
+from gpuproc.ops.step import Outcome
 
 
-def run(step: Reproject, image: Array, companion: Array | None) -> Outcome:
+def run(step: Reproject, image: Array, color: Array | None = None) -> Outcome:
     source = Spec.of(image)
-    (target,) = step.outputs(source, None if companion is None else Spec.of(companion))
+    (target,) = step.outputs(source, *([] if color is None else [Spec.of(color)]))
     encoding = step.stored_as(source.dtype).settled(image)
     columns, rows = step.grid(source)
     is_depth = step.form == "depth"
@@ -36,8 +36,8 @@ def run(step: Reproject, image: Array, companion: Array | None) -> Outcome:
     elif step.form == "cloud":
         result = np.empty((1, kept), target.dtype)
         compact(points.reshape(-1, 3), result[0])
-        if companion is not None:
-            colors = _rgb_bytes(companion[:: step.stride, :: step.stride])
+        if color is not None:
+            colors = _rgb_bytes(color[:: step.stride, :: step.stride])
             compact_colors(points.reshape(-1, 3), colors.reshape(-1, 3), result[0])
     return Outcome([result], partial(step.report, found, behind, misfits, kept))
 

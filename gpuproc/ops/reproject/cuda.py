@@ -10,11 +10,11 @@ from gpuproc.core.spec import Spec
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, spaced, struct
-from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
-from gpuproc.ops.negatives import find_negatives
+from gpuproc.ops.holes.negatives import find_negatives
+from gpuproc.ops.pixels.runs import count_tiles
 from gpuproc.ops.reproject.step import Reproject
-from gpuproc.ops.runs import count_tiles
+from gpuproc.ops.step import Findings, Operands, Queued
 from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES
 
 # A dense pixel's C type, by its size in bytes.
@@ -68,7 +68,7 @@ def scratch_bytes(step: Reproject, source: Spec) -> int:
 
 def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
     """A cloud's length is needed on the host, so for clouds this waits."""
-    encoding, colors = step.stored_as(operands.images.spec.dtype), operands.companions
+    encoding, colors = step.stored_as(operands.images.spec.dtype), operands.member
     sources, checks = stored_planes(lane, operands.images, encoding)
     count, dtype, grid = sources.count, sources.spec.dtype, step.grid(sources.spec)
     targets = lane.images(step.target(sources.spec, colors is not None), count)
@@ -98,10 +98,10 @@ def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
         lane.launch_tiles(
             REPROJECT[dtype, _RECORDS[targets.spec.pixel_bytes]], jobs, tiles, _THREADS, options
         )
-    return Queued([targets], (counts, *checks), partial(_facts, step))
+    return Queued([targets], (counts, *checks), partial(_findings, step))
 
 
-def _facts(step: Reproject, counts: bytes, *checks: bytes) -> Facts:
+def _findings(step: Reproject, counts: bytes, *checks: bytes) -> Findings:
     check_planes(*checks)
     return step.report(*np.frombuffer(counts, _COUNTS).item())
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from gpuproc.ops import dispatch
-from gpuproc.ops.disparity import array_encoding, channels_must_agree
+from gpuproc.ops.holes.disparity import array_encoding, channels_must_agree
+from gpuproc.ops.interface import dispatch
 from gpuproc.ops.reproject.step import Reproject
 from gpuproc.stereo.cameras import Camera
 from gpuproc.stereo.encoding import Encoding

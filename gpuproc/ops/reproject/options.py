@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gpuproc.choices import AXES
 from gpuproc.core.errors import UsageError
 from gpuproc.core.options import REQUIRED, Command, Options, option
-from gpuproc.ops.shared_options import cameras_option, encoding_option
+from gpuproc.ops.interface.shared_options import cameras_option, encoding_option
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -3,7 +3,7 @@
 // Q [x y d 1] cancels near the principal point and where d nears -doffs, so it is summed in f64. A warp takes
 // a run of one row, whose share of the sums is found once.
 #pragma once
-#include "ops/runs.cuh"
+#include "ops/pixels/runs.cuh"
 #include "stereo/disparity.cuh"
 
 constexpr u32 THREADS = 256;

@@ -11,12 +11,21 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import COLORED_POINT, POINT, Spec, ceil_div
-from gpuproc.ops.base import NUMBA_START_SECONDS, Facts, History, PixelMap, Reading, Step, overrides, varies
-from gpuproc.ops.disparity import Decoding
+from gpuproc.ops.geometry.trail import Trail
+from gpuproc.ops.geometry.window import fill_pixel
+from gpuproc.ops.holes.disparity import Decoding
 from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, turned_q
 from gpuproc.ops.reproject.options import MOST_INT32, ReprojectOptions
-from gpuproc.ops.trail import Trail
-from gpuproc.ops.window import fill_pixel
+from gpuproc.ops.step import (
+    NUMBA_START_SECONDS,
+    Findings,
+    History,
+    PixelMap,
+    Reading,
+    Step,
+    overrides,
+    varies,
+)
 from gpuproc.stereo.calibration import Calibration, Rig
 from gpuproc.stereo.cameras import CalibrationFolder, files_of, open_camera
 from gpuproc.stereo.encoding import RAW, as_encoding, encoding_for
@@ -166,7 +175,7 @@ class Reproject(ReprojectOptions, Decoding):
             )
         return turned_q(self._moved or self._camera, source.width, source.height, self.turn)
 
-    def report(self, found: int, behind: int, misfits: int, kept: int) -> Facts:
+    def report(self, found: int, behind: int, misfits: int, kept: int) -> Findings:
         warnings = []
         if 2 * behind > found:
             negated = (as_encoding(self.encoding) or RAW).negated
@@ -184,7 +193,7 @@ class Reproject(ReprojectOptions, Decoding):
             warnings.append(f"the {made} is empty: all {found:,} points are outside the depth limits")
         elif self.form == "cloud" and not kept:
             warnings.append("the cloud is empty: no pixel gives a point")
-        return Facts(warnings=tuple(warnings))
+        return Findings(warnings=tuple(warnings))
 
 
 def _check_borders_are_holes(history: History) -> None:

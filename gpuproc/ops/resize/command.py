@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpuproc.core.errors import UsageError
-from gpuproc.ops.request import Place, Request
+from gpuproc.ops.interface.request import Place, Request
 from gpuproc.ops.resize.step import Resize
 from gpuproc.stereo.encoding import Encoding
 

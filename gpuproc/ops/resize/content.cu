@@ -1,6 +1,6 @@
 // The filters that choose a pixel, and the mean that leaves holes out: loops.py, bit for bit.
-#include "ops/holes.cuh"
-#include "ops/pixelwise.cuh"
+#include "ops/holes/holes.cuh"
+#include "ops/pixels/pixelwise.cuh"
 #include "ops/resize/job.cuh"
 
 // Below 0 if pixel `a` is less than `b`, by the first channel that differs. NaN is the greatest value.

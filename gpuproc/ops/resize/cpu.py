@@ -7,14 +7,14 @@ import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.alpha import premultiplied, unpremultiply
-from gpuproc.ops.base import Facts, Outcome
-from gpuproc.ops.elements import loop_range
-from gpuproc.ops.holes import Holes
-from gpuproc.ops.planes import from_plane
+from gpuproc.ops.geometry.window import Axis, fill_border
+from gpuproc.ops.holes.holes import Holes
+from gpuproc.ops.holes.planes import from_plane
+from gpuproc.ops.pixels.alpha import premultiplied, unpremultiply
+from gpuproc.ops.pixels.elements import loop_range
 from gpuproc.ops.resize.options import FILTERS
 from gpuproc.ops.resize.step import SUPPORTS, Resize
-from gpuproc.ops.window import Axis, fill_border
+from gpuproc.ops.step import Findings, Outcome
 from gpuproc.stereo.encoding import as_encoding
 
 _WEIGH, _ACROSS, _DOWN, _CHOOSE, _VALID_MEAN, _MEND = (
@@ -43,7 +43,7 @@ class Taps(NamedTuple):
         return self.spans, self.reach.start, self.weights, self.weights.shape[1]
 
 
-def run(step: Resize, image: Array, companion: None) -> Outcome:
+def run(step: Resize, image: Array) -> Outcome:
     x, y, flip = window = step.window(Spec.of(image))
     dtype, encoding = image.dtype, as_encoding(step.encoding)
     holes, misfits = step.holes(dtype), 0
@@ -69,8 +69,8 @@ def run(step: Resize, image: Array, companion: None) -> Outcome:
                 inner[band] = values
     made = np.ascontiguousarray(made[:, ::-1]) if flip else made
     made = from_plane(made.reshape(Spec.of(made).shape), encoding)
-    facts = Facts(warnings=encoding.misfit_warnings(misfits, dtype) if encoding else ())
-    return Outcome([fill_border(made, window, step.border(dtype))], lambda: facts)
+    findings = Findings(warnings=encoding.misfit_warnings(misfits, dtype) if encoding else ())
+    return Outcome([fill_border(made, window, step.border(dtype))], lambda: findings)
 
 
 def taps_of(step: Resize, axis: Axis, is_fixed: bool) -> Taps:

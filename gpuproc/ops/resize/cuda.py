@@ -10,15 +10,15 @@ from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, ceil_div, ro
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, spaced, spread, struct
-from gpuproc.ops.base import Facts, Operands, Queued
-from gpuproc.ops.elements import ELEMENT_TYPES, opaque_value
-from gpuproc.ops.frame import fill_borders
-from gpuproc.ops.holes import Holes
-from gpuproc.ops.pixelwise import launch_pixelwise
-from gpuproc.ops.planes import from_planes, plane_of, to_planes
+from gpuproc.ops.geometry.frame import fill_borders
+from gpuproc.ops.geometry.window import Axis, Window
+from gpuproc.ops.holes.holes import Holes
+from gpuproc.ops.holes.planes import from_planes, plane_of, to_planes
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES, opaque_value
+from gpuproc.ops.pixels.pixelwise import launch_pixelwise
 from gpuproc.ops.resize.options import FILTERS
 from gpuproc.ops.resize.step import SUPPORTS, Resize
-from gpuproc.ops.window import Axis, Window
+from gpuproc.ops.step import Findings, Operands, Queued
 from gpuproc.stereo.encoding import COLOUR_PICTURE, Encoding, as_encoding
 
 _BYTE, _FIXED, _EXACT = np.dtype("u1"), np.dtype("i4"), np.dtype("f8")
@@ -139,7 +139,7 @@ def run(step: Resize, lane: Lane, operands: Operands) -> Queued:
     targets = from_planes(lane, targets, encoding)
     fill_borders(lane, targets, window, step.border(dtype))
     if encoding and tally:
-        return Queued([targets], (tally,), partial(_facts, encoding, dtype))
+        return Queued([targets], (tally,), partial(_findings, encoding, dtype))
     return Queued([targets])
 
 
@@ -193,8 +193,8 @@ def _blend(lane: Lane, jobs: Array, made: Spec, plan: _Plan) -> None:
             launch_pixelwise(lane, kernel[spec.dtype, spec.channels], jobs[rest], part)
 
 
-def _facts(encoding: Encoding, dtype: np.dtype[Any], tally: bytes) -> Facts:
+def _findings(encoding: Encoding, dtype: np.dtype[Any], tally: bytes) -> Findings:
     misfits, unequal = np.frombuffer(tally, np.uint32).tolist()
     if unequal:
         raise InputError(COLOUR_PICTURE)
-    return Facts(warnings=encoding.misfit_warnings(misfits, dtype))
+    return Findings(warnings=encoding.misfit_warnings(misfits, dtype))

@@ -7,10 +7,10 @@ import numpy as np
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Spec
 from gpuproc.cuda.arrays import on_device, to_host
-from gpuproc.ops import dispatch
-from gpuproc.ops.disparity import channels_must_agree
+from gpuproc.ops.holes.disparity import channels_must_agree
+from gpuproc.ops.interface import dispatch
+from gpuproc.ops.interface.shared_options import Fill
 from gpuproc.ops.resize.step import Resize
-from gpuproc.ops.shared_options import Fill
 from gpuproc.stereo.encoding import Encoding, as_encoding
 
 __all__ = ["Resize", "resize"]

@@ -6,9 +6,9 @@
 //
 // So in both passes a word holds four neighbouring taps of one channel. A weight is cut into 16 and 8 bits, and
 // three dot products give the exact sum with no pixel unpacked. Weights are shifted to meet aligned words.
-#include "ops/alpha.cuh"
+#include "ops/pixels/alpha.cuh"
 #include "ops/resize/job.cuh"
-#include "ops/vector.cuh"
+#include "ops/pixels/vector.cuh"
 
 // cuda.py repeats these, and the size of `Memory`.
 constexpr int THREADS = 128;  // and the columns of a tile

@@ -1,4 +1,4 @@
-// What the kernels of resize share. ops/window.py explains the geometry, and cuda.py fills the jobs.
+// What the kernels of resize share. ops/geometry/window.py explains the geometry, and cuda.py fills the jobs.
 #pragma once
 #include "cuda/common.cuh"
 

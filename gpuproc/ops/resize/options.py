@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.options import Command, Options, option
-from gpuproc.ops.shared_options import (
+from gpuproc.ops.interface.shared_options import (
     Fill,
     calib_option,
     cameras_option,

@@ -1,6 +1,6 @@
 // The two passes of a blending filter through global memory: any type, any factor.
-#include "ops/alpha.cuh"
-#include "ops/pixelwise.cuh"
+#include "ops/pixels/alpha.cuh"
+#include "ops/pixels/pixelwise.cuh"
 #include "ops/resize/job.cuh"
 
 template <class T>

@@ -2,8 +2,8 @@
 
 import math
 
+from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.resize.options import ResizeOptions
-from gpuproc.ops.window import Axis, Window
 
 # Far past any limit, and yet a number that can be rounded and printed.
 _GREATEST_FACTOR = 1e12

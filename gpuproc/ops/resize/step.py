@@ -9,8 +9,9 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Column, Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.base import PixelMap, Reading, Step
-from gpuproc.ops.holes import (
+from gpuproc.ops.geometry.moving import Moving
+from gpuproc.ops.geometry.window import Axis, Cutting, Window, check_pixels, fill_pixel
+from gpuproc.ops.holes.holes import (
     Holes,
     agreed_nodata,
     checked_channels,
@@ -19,11 +20,10 @@ from gpuproc.ops.holes import (
     tagged_nodata,
     tags_after_scaling,
 )
-from gpuproc.ops.moving import Moving
+from gpuproc.ops.interface.shared_options import Fill, check_one_content, checked_fill, checked_pair
 from gpuproc.ops.resize.options import ResizeOptions
 from gpuproc.ops.resize.sizes import fitted
-from gpuproc.ops.shared_options import Fill, check_one_content, checked_fill, checked_pair
-from gpuproc.ops.window import Axis, Cutting, Window, check_pixels, fill_pixel
+from gpuproc.ops.step import PixelMap, Reading, Step
 from gpuproc.stereo.encoding import as_encoding
 from gpuproc.stereo.layouts import mistaken
 

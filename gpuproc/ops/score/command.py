@@ -9,8 +9,8 @@ import numpy as np
 from gpuproc.codecs import check_holds, format_for
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
-from gpuproc.io.naming import Naming
-from gpuproc.ops.request import Place, Request
+from gpuproc.io.output.naming import Naming
+from gpuproc.ops.interface.request import Place, Request
 from gpuproc.ops.score.pictures import draw_legend
 from gpuproc.ops.score.step import Score
 from gpuproc.ops.score.table import ScoreTable

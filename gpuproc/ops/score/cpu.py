@@ -8,12 +8,12 @@ import numpy as np
 from gpuproc.core.errors import InputError
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.base import Outcome
-from gpuproc.ops.mask import selection as selection_of
+from gpuproc.ops.measure.mask import selection as selection_of
 from gpuproc.ops.score.figures import Sums
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY
 from gpuproc.ops.score.pictures import EDGES, NO_PREDICTION, NOT_SCORED, PALETTE
 from gpuproc.ops.score.step import COLOURED_TRUTH, Score, Selection
+from gpuproc.ops.step import Outcome
 from gpuproc.stereo.encoding import RAW, Encoding
 
 _ADD_UP = Loop("gpuproc.ops.score.loops", "summing")
@@ -34,32 +34,30 @@ class _Map(NamedTuple):
         return self.encoding.decode(self.stored)
 
 
-def run(step: Score, image: Array, *companions: Array) -> Outcome:
-    encoding, selections = step.prediction_encoding(Spec.of(image)), step.selections(len(companions))
+def run(step: Score, image: Array, *members: Array) -> Outcome:
+    encoding, selections = step.prediction_encoding(Spec.of(image)), step.selections(len(members))
     as_given = filled = _Map(encoding.stored(image), encoding.settled(image))
     *limits, nodata = step.values(Spec.of(image))
-    truths = {
-        at: _truth(step, companions[at], nodata) for at in {selection.truth for selection in selections}
-    }
+    truths = {at: _truth(step, members[at], nodata) for at in {selection.truth for selection in selections}}
     if step.benchmark == KITTI:
         disparities = as_given.decoded()
         disparities[disparities < 0] = np.nan
         as_given, filled = _Map(disparities, RAW), _Map(_filled(disparities), RAW)
     elif step.benchmark == MIDDLEBURY:
-        as_given = _Map(_as_middlebury_takes(as_given.decoded(), companions[0].shape[1], *limits), RAW)
+        as_given = _Map(_as_middlebury_takes(as_given.decoded(), members[0].shape[1], *limits), RAW)
 
     def operands(selection: Selection) -> tuple[_Map, _Map, Array | None]:
         mask = (
             None
             if selection.mask is None
-            else selection_of(companions[selection.mask], selection.value, step.truth is None)
+            else selection_of(members[selection.mask], selection.value, step.truth is None)
         )
         return filled if selection.filled else as_given, truths[selection.truth], mask
 
     sums, zeros = zip(*(_add_up(*operands(each), step.rules.thresholds) for each in selections), strict=True)
-    pictures = [_picture(*operands(step.pictured(len(companions))))] if step.pictures else []
+    pictures = [_picture(*operands(step.pictured(len(members))))] if step.pictures else []
     return Outcome(
-        pictures, partial(step.report, sums, zeros[0], step.encoding_of_truth(Spec.of(companions[0])))
+        pictures, partial(step.report, sums, zeros[0], step.encoding_of_truth(Spec.of(members[0])))
     )
 
 

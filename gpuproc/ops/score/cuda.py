@@ -13,14 +13,14 @@ from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.kernel import Instance, Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
-from gpuproc.ops.base import Facts, Operands, Queued
-from gpuproc.ops.mask import MASK, describe_mask
-from gpuproc.ops.negatives import find_negatives
-from gpuproc.ops.runs import count_tiles
+from gpuproc.ops.holes.negatives import find_negatives
+from gpuproc.ops.measure.mask import MASK, describe_mask
+from gpuproc.ops.pixels.runs import count_tiles
 from gpuproc.ops.score.figures import Sums
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY
 from gpuproc.ops.score.pictures import PALETTE
 from gpuproc.ops.score.step import COLOURED_TRUTH, ZOOMS, Score, Selection
+from gpuproc.ops.step import Findings, Operands, Queued
 from gpuproc.stereo.encoding import CODEC, COLOUR_PICTURE, DISPARITY_TYPES, RAW, Encoding
 
 _U8, _U16, _S16, _F32, _F64 = map(np.dtype, ("u1", "u2", "i2", "f4", "f8"))
@@ -111,33 +111,32 @@ def scratch_bytes(step: Score, source: Spec) -> int:
 
 
 def run(step: Score, lane: Lane, operands: Operands) -> Queued:
-    assert operands.companions is not None
-    scoring = _Scoring(step, lane, operands, (operands.companions, *operands.further))
-    selections, thresholds = step.selections(len(scoring.companions)), step.rules.thresholds
+    scoring = _Scoring(step, lane, operands, operands.members)
+    selections, thresholds = step.selections(len(scoring.members)), step.rules.thresholds
     tallies = tuple(
         scoring.add_up(selection, thresholds[first : first + _THRESHOLDS])
         for selection in selections
         for first in range(0, len(thresholds), _THRESHOLDS)
     )
-    pictures = [scoring.draw(step.pictured(len(scoring.companions)))] if step.pictures else []
-    truth_encoding = step.encoding_of_truth(operands.companions.spec)
-    return Queued(pictures, tallies, partial(_facts, step, truth_encoding))
+    pictures = [scoring.draw(step.pictured(len(scoring.members)))] if step.pictures else []
+    truth_encoding = step.encoding_of_truth(operands.members[0].spec)
+    return Queued(pictures, tallies, partial(_findings, step, truth_encoding))
 
 
 class _Scoring:
     """What the launches for one batch share."""
 
-    def __init__(self, step: Score, lane: Lane, operands: Operands, companions: Sequence[Images]) -> None:
-        self.companions = companions
+    def __init__(self, step: Score, lane: Lane, operands: Operands, members: Sequence[Images]) -> None:
+        self.members = members
         self._step, self._lane, self._count = step, lane, operands.images.count
-        images, truth = operands.images, companions[0].spec
+        images, truth = operands.images, members[0].spec
         encoding = step.prediction_encoding(images.spec)
         self._as_given = self._filled = _Prediction(
             images, encoding, 0, find_negatives(lane, images, encoding)
         )
         self._truth_negatives = {
-            at: find_negatives(lane, companions[at], step.encoding_of_truth(companions[at].spec))
-            for at in {selection.truth for selection in step.selections(len(companions))}
+            at: find_negatives(lane, members[at], step.encoding_of_truth(members[at].spec))
+            for at in {selection.truth for selection in step.selections(len(members))}
         }
         ndisp, at_width, whole, nodata = operands.values[0] if self._count == 1 else operands.values.T
         self._truth_nodata = step.encoding_of_truth(truth).filled_with(nodata)
@@ -163,7 +162,7 @@ class _Scoring:
         return totals
 
     def draw(self, selection: Selection) -> Images:
-        lane, truth = self._lane, self.companions[0].spec
+        lane, truth = self._lane, self.members[0].spec
         pictures = lane.images(Spec(truth.width, truth.height, 3, _U8), self._count)
         tiles = count_tiles(truth.width, truth.height, _THREADS, _RUN)
         arguments = self._settle(selection, ())[1], lane.upload(PALETTE), np.int64(PITCH_ALIGNMENT)
@@ -181,19 +180,19 @@ class _Scoring:
 
     def _jobs(self, selection: Selection, target: Column) -> Array:
         images, _, used_rows, has_negatives = self._filled if selection.filled else self._as_given
-        mask = (0, 0) if selection.mask is None else self.companions[selection.mask].descriptor[:2]
-        maps = self.companions[selection.truth].descriptor, images.descriptor[:2], mask
+        mask = (0, 0) if selection.mask is None else self.members[selection.mask].descriptor[:2]
+        maps = self.members[selection.truth].descriptor, images.descriptor[:2], mask
         holes = has_negatives, self._truth_negatives[selection.truth], self._truth_nodata
         rules = self._limit, self._tiles, self._zoom, self._whole
         return records(_JOB, self._count, *maps, target, used_rows, *holes, *rules)
 
     def _settle(self, selection: Selection, thresholds: tuple[float, ...]) -> tuple[Instance, Array]:
         images, encoding, *_ = self._filled if selection.filled else self._as_given
-        truths = self.companions[selection.truth]
+        truths = self.members[selection.truth]
         return _kernel_and_rules(
             _kind(images, encoding),
             _kind(truths, self._step.encoding_of_truth(truths.spec)),
-            None if selection.mask is None else _kind(self.companions[selection.mask], RAW),
+            None if selection.mask is None else _kind(self.members[selection.mask], RAW),
             selection.value,
             self._step.truth is None,
             thresholds,
@@ -234,7 +233,7 @@ def _kernel_and_rules(
     return PLAIN[variant], rules
 
 
-def _facts(step: Score, truth_encoding: Encoding, *tallies: bytes) -> Facts:
+def _findings(step: Score, truth_encoding: Encoding, *tallies: bytes) -> Findings:
     rows, thresholds = [np.frombuffer(tally, _F64).tolist() for tally in tallies], len(step.rules.thresholds)
     for slot, message in (_UNEQUAL, COLOUR_PICTURE), (_UNEQUAL_TRUTH, COLOURED_TRUTH):
         if any(row[slot] for row in rows):

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from gpuproc.core.errors import UsageError
-from gpuproc.ops import dispatch
-from gpuproc.ops.base import Facts
+from gpuproc.ops.interface import dispatch
 from gpuproc.ops.score.figures import Figures
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY
 from gpuproc.ops.score.step import Score
+from gpuproc.ops.step import Findings
 from gpuproc.stereo.encoding import Encoding
 
 __all__ = ["Score", "score"]
@@ -21,12 +21,12 @@ _FIELDS = "count", "density", "epe", "rms", "d1", "bad", "table"
 class ScoreResult:
     """What `score` found. It waits for the device when a figure is first read."""
 
-    def __init__(self, facts: Callable[[], Facts], picture: Any) -> None:
-        self._facts, self.picture = facts, picture
+    def __init__(self, findings: Callable[[], Findings], picture: Any) -> None:
+        self._findings, self.picture = findings, picture
 
     @cached_property
     def _figures(self) -> Figures:
-        figures, remarks = self._facts()
+        figures, remarks = self._findings()
         for remark in remarks:
             warnings.warn(remark, RuntimeWarning, stacklevel=4)
         return figures
@@ -95,4 +95,4 @@ def score(
         raise UsageError("mask_value needs a mask")
     further = tuple(each for each in (mask, truth_noc, objects) if each is not None)
     outcome = dispatch.apply(step, prediction, truth, device, further)
-    return ScoreResult(outcome.facts, outcome.images[0] if pictures else None)
+    return ScoreResult(outcome.findings, outcome.images[0] if pictures else None)

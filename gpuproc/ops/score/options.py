@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gpuproc.choices import ENCODINGS
 from gpuproc.core.errors import UsageError
 from gpuproc.core.options import REQUIRED, Command, Options, Syntax, option
-from gpuproc.ops.shared_options import encoding_option
+from gpuproc.ops.interface.shared_options import encoding_option
 
 if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding

@@ -1,7 +1,7 @@
 // What the kernels of score share: its jobs, and reading one pixel of any type.
 #pragma once
-#include "ops/mask.cuh"
-#include "ops/runs.cuh"
+#include "ops/measure/mask.cuh"
+#include "ops/pixels/runs.cuh"
 #include "stereo/disparity.cuh"
 
 constexpr u32 THREADS = 256;

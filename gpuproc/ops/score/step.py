@@ -11,16 +11,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpuproc.codecs.base import DEFAULT_READING
-from gpuproc.codecs.source import Source
+from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.base import Facts, Reading, Step, finite_nodata
-from gpuproc.ops.disparity import Decoding
-from gpuproc.ops.mask import check_mask
+from gpuproc.ops.holes.disparity import Decoding
+from gpuproc.ops.measure.mask import check_mask
 from gpuproc.ops.score.figures import Rules, Sums
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY, THRESHOLDS, ScoreOptions
 from gpuproc.ops.score.totals import Totals
 from gpuproc.ops.score.truths import Truths, middlebury_calibration, middlebury_limits
+from gpuproc.ops.step import Findings, Reading, Step, finite_nodata
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for, is_ambiguous, stated_or_guessed
 
 ZOOMS = (1, 2, 4)
@@ -188,7 +188,7 @@ class Score(ScoreOptions, Decoding):
             raise InputError(f"the truth: {str(error).replace('--scale', '--truth-scale')}") from None
         return stated_or_guessed(encoding, truth.dtype)
 
-    def report(self, sums: Sequence[Sums], zeros: float, truth_encoding: Encoding) -> Facts:
+    def report(self, sums: Sequence[Sums], zeros: float, truth_encoding: Encoding) -> Findings:
         """`zeros` counts the first selection's truths that are 0 or less."""
         if not all(each.squares < _MOST_SQUARES for each in sums):
             raise InputError("its errors are too large to be those of disparities")
@@ -203,7 +203,7 @@ class Score(ScoreOptions, Decoding):
                 f"{int(zeros):,} pixels of the truth are 0 or less, and are scored: if they are holes, give"
                 " --truth-scale 1 --truth-invalid V with their value, and if not, --truth-encoding raw"
             )
-        return Facts(figures, tuple(warnings))
+        return Findings(figures, tuple(warnings))
 
     @property
     def _files(self) -> Truths:
@@ -231,7 +231,7 @@ def _nodata_of(truth: str) -> float | None:
     """Only a TIFF has one. A file that cannot be read fails later, when it is opened as a companion."""
     if truth.lower().endswith((".tif", ".tiff")):
         with contextlib.suppress(InputError):
-            header = Source.open(truth, DEFAULT_READING).header
+            header = ImageFile.open(truth, DEFAULT_READING).header
             return finite_nodata(header.tags, header.spec)
     return None
 

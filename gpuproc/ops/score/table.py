@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gpuproc.ops.printing import csv_line, path_cell
+from gpuproc.ops.measure.printing import csv_line, path_cell
 from gpuproc.ops.score.figures import Figures, Row, Rules
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY
 from gpuproc.ops.score.totals import Totals

@@ -3,10 +3,10 @@
 from typing import Any
 
 from gpuproc.core.errors import UsageError
-from gpuproc.ops.request import Place, Request
+from gpuproc.ops.geometry.window import Cutting
+from gpuproc.ops.interface.request import Place, Request
 from gpuproc.ops.stats.step import Stats
 from gpuproc.ops.stats.table import StatsTable
-from gpuproc.ops.window import Cutting
 from gpuproc.stereo.encoding import Encoding
 
 

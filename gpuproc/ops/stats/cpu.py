@@ -6,11 +6,11 @@ import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.base import Outcome
-from gpuproc.ops.counted import Counted
-from gpuproc.ops.mask import selection
+from gpuproc.ops.measure.counted import Counted
+from gpuproc.ops.measure.mask import selection
 from gpuproc.ops.stats.findings import Bins
 from gpuproc.ops.stats.step import Moments, Stats, is_exact
+from gpuproc.ops.step import Outcome
 from gpuproc.stereo.encoding import as_encoding
 
 _LOOPS = "gpuproc.ops.stats.loops"
@@ -20,7 +20,7 @@ _NO_MASK = np.empty(0, np.uint8)
 _EXACT_PIXELS = 1 << 30
 
 
-def run(step: Stats, image: Array, mask: Array | None) -> Outcome:
+def run(step: Stats, image: Array, mask: Array | None = None) -> Outcome:
     encoding = as_encoding(step.encoding)
     stored = np.require(encoding.stored(image) if encoding else image, requirements=("C", "A"))
     spec = Spec.of(stored)

@@ -11,12 +11,12 @@ from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, spread, struct
-from gpuproc.ops.base import Facts, Operands, Queued
 from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
-from gpuproc.ops.elements import ELEMENT_TYPES
-from gpuproc.ops.mask import MASK, describe_mask
+from gpuproc.ops.measure.mask import MASK, describe_mask
+from gpuproc.ops.measure.units import THREADS, as_argument, count_loads
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES
 from gpuproc.ops.stats.step import Moments, Stats, is_exact
-from gpuproc.ops.units import THREADS, as_argument, count_loads
+from gpuproc.ops.step import Findings, Operands, Queued
 from gpuproc.stereo.encoding import as_encoding
 
 _VARIANTS = [(dtype, channels) for dtype in ELEMENT_TYPES for channels in (1, 2, 3, 4)]
@@ -47,7 +47,7 @@ def run(step: Stats, lane: Lane, operands: Operands) -> Queued:
     count, dtype, channels = images.count, images.spec.dtype, images.spec.channels
     tiles, mask = (
         _count_tiles(images.spec),
-        describe_mask(operands.companions, step.mask_value, step.mask is None),
+        describe_mask(operands.member, step.mask_value, step.mask is None),
     )
     # A lone job goes by value, which saves an upload. Any number of others take one launch.
     if type(images.ptr) is int:
@@ -68,14 +68,14 @@ def run(step: Stats, lane: Lane, operands: Operands) -> Queued:
         tallies += (lane.filled(count * channels * bins.number * 8),)
         binning = np.array(step.binning(bins)).view(_BINNING)
         lane.launch(HISTOGRAM[dtype, channels], blocks, THREADS, work, counted, binning, tallies[1])
-    return Queued([], tallies + checks, partial(_facts, step, dtype))
+    return Queued([], tallies + checks, partial(_findings, step, dtype))
 
 
 def _count_tiles(spec: Spec) -> Column:
     return ceil_div(count_loads(spec), LOADS_PER_TILE)
 
 
-def _facts(step: Stats, dtype: np.dtype[Any], found: bytes, *others: bytes) -> Facts:
+def _findings(step: Stats, dtype: np.dtype[Any], found: bytes, *others: bytes) -> Findings:
     check_planes(*others[bool(step.histogram) :])
     counts = np.frombuffer(others[0], np.int64).reshape(-1, step.histogram) if step.histogram else None
     totals = list((_EXACT if is_exact(dtype) else _SPREAD).iter_unpack(found))

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gpuproc.ops import dispatch
-from gpuproc.ops.channel_results import ChannelResults, by_channel
+from gpuproc.ops.interface import dispatch
+from gpuproc.ops.measure.channel_results import ChannelResults, by_channel
 from gpuproc.ops.stats.findings import ChannelStats
 from gpuproc.ops.stats.step import Stats
 from gpuproc.stereo.encoding import Encoding
@@ -44,4 +44,4 @@ def stats(
     StatsResult(count=4, min=1, max=5, mean=3.0, std=2.0)
     """
     step = Stats(None, mask_value, ignore, histogram, range, encoding)
-    return StatsResult(dispatch.apply(step, image, mask, device).facts)
+    return StatsResult(dispatch.apply(step, image, mask, device).findings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gpuproc.core.options import Command, Options, option
-from gpuproc.ops.shared_options import (
+from gpuproc.ops.interface.shared_options import (
     encoding_option,
     ignore_option,
     mask_option,

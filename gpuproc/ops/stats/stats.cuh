@@ -1,6 +1,6 @@
 // The work of a launch: every block takes one tile of one image, and reads it in several loads.
 #pragma once
-#include "ops/units.cuh"
+#include "ops/measure/units.cuh"
 
 constexpr u32 LOADS_PER_TILE = 4;  // cuda.py repeats it
 

@@ -10,13 +10,13 @@ import numpy as np
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.base import Facts
-from gpuproc.ops.counted import Counted, counted_values, decoded
-from gpuproc.ops.elements import as_range, whole_range
-from gpuproc.ops.measuring import Measuring
-from gpuproc.ops.printing import Single
+from gpuproc.ops.measure.counted import Counted, counted_values, decoded
+from gpuproc.ops.measure.printing import Single
+from gpuproc.ops.measure.selecting import Measuring
+from gpuproc.ops.pixels.elements import as_range, whole_range
 from gpuproc.ops.stats.findings import BatchStats, Bins, ChannelStats, ImageStats
 from gpuproc.ops.stats.options import StatsOptions
+from gpuproc.ops.step import Findings
 
 # Of a channel's stored values: the count, least and greatest. Then, where `is_exact`, their sum and the sum
 # of their squares; else their mean and the sum of their squared distances from it.
@@ -76,7 +76,7 @@ class Stats(StatsOptions, Measuring):
 
     def report(
         self, moments: Sequence[Moments], counts: Array | None, size: tuple[int, int], dtype: np.dtype[Any]
-    ) -> Facts:
+    ) -> Findings:
         """`counts` has a histogram for each channel."""
         channels = tuple(
             [
@@ -97,7 +97,7 @@ class Stats(StatsOptions, Measuring):
                 warnings.append(
                     f"{outside:,} values are outside 0 to 1, and so in no bin: give --range LO:HI"
                 )
-        return Facts(found, tuple(warnings))
+        return Findings(found, tuple(warnings))
 
     def _advice(self, stored: float, dtype: np.dtype[Any]) -> str:
         """`--ignore` takes a decoded value, and `--invalid` a stored one. Each takes only one."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.ops.elements import whole_range
-from gpuproc.ops.printing import csv_line, path_cell, shortest
+from gpuproc.ops.measure.printing import csv_line, path_cell, shortest
+from gpuproc.ops.pixels.elements import whole_range
 from gpuproc.ops.stats.findings import COLORS, BatchStats, Bins, ChannelStats, ImageStats, Pool
 
 _FIELDS = ("count", "min", "max", "mean", "std")

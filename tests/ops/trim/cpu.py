@@ -1,5 +1,5 @@
-from gpuproc.ops.base import Outcome
+from gpuproc.ops.step import Outcome
 
 
-def run(step, image, companion):
+def run(step, image):
     return Outcome([image[step.rows :] if step.edge == "top" else image[: -step.rows]])

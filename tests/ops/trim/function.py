@@ -1,6 +1,6 @@
 from gpuproc.ops.trim.step import Trim
 
-from gpuproc.ops import dispatch
+from gpuproc.ops.interface import dispatch
 
 __all__ = ["Trim", "trim"]
 

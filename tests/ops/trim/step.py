@@ -2,7 +2,7 @@ from dataclasses import dataclass, replace
 
 from gpuproc.ops.trim.options import TrimOptions
 
-from gpuproc.ops.base import Step
+from gpuproc.ops.step import Step
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What users call from Python: run, load, batches and summarize."""

@@ -1,0 +1,73 @@
+"""A data loader: decoded images on the device, read ahead of the loop."""
+
+import contextlib
+from collections.abc import Generator, Sequence
+from typing import Any, Literal
+
+from gpuproc.api.run import results_of
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.limits import MAX_PIXELS
+from gpuproc.engine.anchoring import anchored
+from gpuproc.engine.plan.chain import as_chain
+from gpuproc.engine.plan.planning import Paths, plan
+from gpuproc.engine.settings import Settings
+from gpuproc.io.jobs import Jobs
+from gpuproc.loader.passes import Pass, Turns, warn
+from gpuproc.ops.step import Step
+
+
+def load(
+    inputs: Paths,
+    steps: Step | Sequence[Step] = (),
+    *,
+    recursive: bool = False,
+    include: str | Sequence[str] = (),
+    skip_bad: bool = False,
+    device: str | None = None,
+    workers: int | None = None,
+    memory: int | None = None,
+    codec: str = "auto",
+    max_pixels: int = MAX_PIXELS,
+    frame: int | Literal["all"] | None = None,
+    bands: Sequence[int] | None = None,
+    orient: bool = True,
+    strict: bool = False,
+) -> Pass[tuple[str, Any]]:
+    """Yield (path, image) for files, folders, archives or globs, in order, after any `steps`.
+
+    An image is a DeviceImage, or on the CPU a NumPy array, and is the caller's to keep. A bad file raises
+    InputError, or with `skip_bad` draws a warning. Leaving the loop stops the work and frees its memory.
+    With frame="all", a path ends in the frame's number, as in scan.tif[0].
+
+        for path, image in gpuproc.load("photos/", gpuproc.PyrDown()):
+            tensor = torch.from_dlpack(image)
+    """
+    chain = as_chain(steps)
+    if chain and len(chain[-1].suffixes) != 1:
+        raise UsageError("load needs steps that make one image of each input; for others use gpuproc.run")
+    settings = Settings(
+        device, workers, memory, codec, max_pixels, frame=frame, bands=bands, orient=orient, strict=strict
+    )
+    jobs = plan(
+        inputs,
+        chain,
+        None,
+        recursive=recursive,
+        include=include,
+        keep_repeats=True,
+        all_frames=frame == "all",
+    )
+    return Pass(_images(jobs, chain, anchored(settings), skip_bad), Turns())
+
+
+def _images(
+    jobs: Jobs, steps: Sequence[Step], settings: Settings, skip_bad: bool
+) -> Generator[tuple[str, Any], None, None]:
+    with contextlib.closing(results_of(jobs, jobs, steps, settings, None)) as results:
+        for result in results:
+            if result.error and not skip_bad:
+                raise InputError(f"{result.label}: {result.error}", kind=result.error_kind or "unsupported")
+            for remark in (result.error,) if result.error else result.warnings:
+                warn(f"{result.label}: {remark}")
+            if result.images:
+                yield result.label, result.images[0]

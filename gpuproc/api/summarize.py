@@ -1,0 +1,33 @@
+"""`gpuproc.summarize`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.ops.step import Step, Total
+
+
+def summarize(step: Step, results: Iterable[Any]) -> Any:
+    """Reduce the Results of a run that ends in `step` to what its command prints under --summary.
+
+    For `MinMax` that has `files` and `channels`, and each channel has `min`, `min_loc`, `min_input`, the
+    same for `max`, and `count`. A tie goes to the earlier result. Files that failed are left out.
+
+    For `Score` it has `files`, `pooled`, `mean` and `worst`. A file that was not scored raises InputError,
+    since a score over part of a set must not pass for the whole.
+
+    >>> step = gpuproc.MinMax(finite=True)
+    >>> gpuproc.summarize(step, gpuproc.run("depth/", step)).channels[0].max_input
+    """
+    summary = step.summary() if isinstance(step, Step) else None
+    if summary is None:
+        raise UsageError(f"summarize takes a step that measures, such as MinMax; got {type(step).__name__}")
+    for index, result in enumerate(results):
+        if result.status != "ok":
+            if isinstance(summary, Total):
+                raise InputError(f"{result.input}: {result.error or 'it was skipped'}")
+            continue
+        if result.channels is None:
+            raise UsageError(f"{result.input} was not measured: the run must end in {type(step).__name__}")
+        summary.add(index, result.input, result.channels)
+    return summary

@@ -1,0 +1,1 @@
+"""The threads that own the GPU. They work on whole batches, never on one file."""

@@ -1,0 +1,82 @@
+"""Describing a run's steps and settings as a recipe."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import MISSING, fields, is_dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gpuproc.engine.settings import Settings
+from gpuproc.io.output.naming import Naming
+from gpuproc.io.output.recipes import Recipe, as_json
+from gpuproc.ops.step import Step
+
+# Declared types of the options that may name a file.
+_PATH_TYPES = "PathLike", "Camera"
+_MOST_VALUE_CHARACTERS = 80
+
+
+def recipe_of(steps: Sequence[Step], settings: Settings, naming: Naming) -> Recipe:
+    """Only what changes the outputs counts: not the device, the workers or the choice of inputs."""
+    options = {
+        "format": None if naming.is_file else naming.extension and naming.extension[1:],
+        "name": naming.name,
+        "pack": naming.pack,
+        "quality": settings.quality,
+        "subsampling": settings.subsampling,
+        "frame": settings.frame,
+        "bands": settings.bands,
+        "no_orient": not settings.orient or None,
+        "keep_metadata": settings.keep_metadata or None,
+        "keep_gps": settings.keep_gps or None,
+    }
+    return {
+        "steps": [[step.name, _options_of(step)] for step in steps],
+        "options": {name: _plain(value) for name, value in options.items() if value is not None},
+    }
+
+
+def _options_of(step: Any) -> dict[str, Any]:
+    options = {}
+    for field in fields(step) if is_dataclass(step) else ():
+        if not field.init:
+            continue
+        value = getattr(step, field.name)
+        if isinstance(value, str | os.PathLike) and any(kind in str(field.type) for kind in _PATH_TYPES):
+            options[field.name] = _file(os.fspath(value))
+        elif (plain := _plain(value)) != (MISSING if field.default is MISSING else _plain(field.default)):
+            text = as_json(plain)
+            options[field.name] = plain if len(text) <= _MOST_VALUE_CHARACTERS else _digest(text.encode())
+    return options
+
+
+def _plain(value: Any) -> Any:
+    """Equal values give equal JSON, whether they came from the command line or from Python."""
+    if value is None or isinstance(value, bool | str):
+        return value
+    if isinstance(value, Real):
+        number = float(value)
+        return str(number) if not math.isfinite(number) else int(number) if number.is_integer() else number
+    if isinstance(value, np.ndarray):
+        return _digest(repr(value.shape).encode() + np.asarray(value, np.float64).tobytes())
+    if isinstance(value, Mapping):
+        return [[name, _plain(each)] for name, each in value.items()]
+    if is_dataclass(value):
+        return getattr(value, "name", None) or _options_of(value)
+    return list(map(_plain, value)) if isinstance(value, Iterable) else type(value).__name__
+
+
+def _file(path: str) -> str:
+    """No whole path is stored: data sets are moved between runs, and shards are published."""
+    if not os.path.isfile(path):
+        return os.path.basename(os.path.abspath(path)) + "/"
+    with open(path, "rb") as file:
+        return f"(contents {hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"
+
+
+def _digest(data: bytes) -> str:
+    return f"(contents {hashlib.sha256(data).hexdigest()[:12]})"

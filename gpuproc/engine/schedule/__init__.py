@@ -1,0 +1,1 @@
+"""Giving orders to the workers, and putting their results in order."""

@@ -1,0 +1,372 @@
+"""One run, on one thread: it gives orders to idle workers, and passes their parcels to the lanes.
+
+Its work is for each order, never for each file. Other threads reach it only through `_post`.
+"""
+
+import os
+import select
+import signal
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, FatalError
+from gpuproc.engine.results import FAILED
+from gpuproc.engine.schedule.backlog import Backlog, Span
+from gpuproc.engine.schedule.hangs import HangDetector
+from gpuproc.engine.schedule.ordered_results import OrderedResults
+from gpuproc.engine.workers.messages import (
+    Arrival,
+    MemoryUse,
+    Read,
+    Region,
+    Reply,
+    RunConfig,
+    WorkerSetup,
+    Write,
+)
+from gpuproc.engine.workers.pool import WorkerHandle, WorkerPool
+from gpuproc.engine.workers.shared_buffer import SharedBuffer
+from gpuproc.io.jobs import Jobs
+
+if TYPE_CHECKING:
+    from gpuproc.engine.gpu.lanes import Lanes
+
+# How many files a run may be ahead of its caller, and how many if their images wait for it.
+MOST_FILES_AHEAD = 1 << 16
+MOST_IMAGES_AHEAD = 1 << 13
+BUFFER_BYTES_AN_ORDER = 26 << 20
+_UNLIMITED = 1 << 60
+_TICK_SECONDS = 0.1
+# How long a run that is stopped waits for the files in hand.
+_GRACE_SECONDS = 0.5
+_MOST_BLAMELESS_DEATHS = 3
+_RETRIES_AFTER_KILL = 2
+
+
+@dataclass(slots=True)
+class Resources:
+    """What an engine keeps from run to run. `bell` is an eventfd, and `lanes` is None on the CPU."""
+
+    setup: WorkerSetup
+    pool: WorkerPool
+    inbound: SharedBuffer
+    outbound: SharedBuffer
+    bell: int
+    host_budget: int
+    patience: float
+    lanes: "Lanes | None" = None
+
+
+class _Assignment(NamedTuple):
+    worker: WorkerHandle
+    order: Read | Write
+    watch: HangDetector
+
+
+class Scheduler:
+    """After `run`, `error` is what ended it early, and `is_clean` says that no worker is still busy."""
+
+    def __init__(
+        self,
+        resources: Resources,
+        jobs: Jobs,
+        config: RunConfig,
+        ordered: OrderedResults,
+        ours: Collection[int],
+    ) -> None:
+        self.error: BaseException | None = None
+        self.is_clean = False
+        self._resources, self._pool, self._lanes = resources, resources.pool, resources.lanes
+        self._jobs, self._config, self.ordered, self._ours = jobs, config, ordered, set(ours)
+        self._backlog = Backlog(len(jobs), resources.pool.count)
+        self._posted: deque[Callable[[], None]] = deque()
+        self._writes: deque[Write] = deque()
+        self._idle: list[WorkerHandle] = []
+        self._assignments: dict[int, _Assignment] = {}
+        self._poll = select.poll()
+        self._parcels_in_lanes = self._reads = self._host_bytes = self._furthest = self._blameless_deaths = 0
+        self._deadline: float | None = None
+        self._kills: Counter[int] = Counter()
+        self._is_wanted = True
+        self._pool.heartbeat.limit = len(jobs)
+
+    # ---- For other threads
+
+    def stop(self) -> None:
+        """The caller has left. It takes no lock, since the garbage collector may call it anywhere."""
+        self._is_wanted = False
+        self.wake()
+
+    def wake(self) -> None:
+        os.eventfd_write(self._resources.bell, 1)
+
+    def write(self, orders: list[Write]) -> None:
+        self._post(partial(self._writes.extend, orders))
+
+    def redo(self, indices: list[int], on_host: bool) -> None:
+        if indices:
+            self._post(partial(self._read_again, indices, on_host))
+
+    def batch_ended(self, parcels: int, reply: Reply) -> None:
+        self._post(partial(self._end_batch, parcels, reply))
+
+    def _post(self, action: Callable[[], None]) -> None:
+        self._posted.append(action)
+        self.wake()
+
+    # ---- The loop
+
+    def run(self) -> None:
+        try:
+            try:
+                if self._lanes is not None:
+                    self._lanes.open(self, self._config, len(self._jobs))
+                for worker in self._pool.start(lambda: self._is_wanted):
+                    self._idle.append(worker)
+                    self._give_orders()
+                self._loop()
+            finally:
+                self._pool.heartbeat.limit = 0
+                if self._lanes is not None:
+                    self._lanes.stop()
+                    self._lanes.join()
+            self.is_clean = self.error is None and not (self._assignments or self._parcels_in_lanes)
+        except OSError as error:
+            self.error = self.error or FatalError(
+                f"cannot run the workers: {error.strerror}; give a lower --workers"
+            )
+        except BaseException as error:
+            self.error = self.error or error
+        finally:
+            self.ordered.close()
+
+    def _loop(self) -> None:
+        self._poll.register(self._resources.bell, select.POLLIN)
+        ticked = time.monotonic()
+        while True:
+            if not self._is_wanted:
+                self._halt()
+            while self._posted:
+                self._posted.popleft()()
+            self._give_orders()
+            self.ordered.publish()
+            if not (self._assignments or self._writes or self._parcels_in_lanes or self._next_span()):
+                return
+            for descriptor, _ in self._poll.poll(1000 * _TICK_SECONDS):
+                if descriptor == self._resources.bell:
+                    os.eventfd_read(descriptor)
+                else:
+                    self._hear(descriptor)
+            now = time.monotonic()
+            if self._deadline is not None and now > self._deadline and not self._is_wanted:
+                return
+            if now - ticked >= _TICK_SECONDS:
+                self._look_for_hangs(min(now - ticked, 5 * _TICK_SECONDS))
+                ticked = now
+
+    def _halt(self) -> None:
+        """Begin nothing more, and drop what has not reached a worker."""
+        if self._deadline is None:
+            self._deadline = time.monotonic() + _GRACE_SECONDS
+            self._pool.heartbeat.limit = 0
+            if self._lanes is not None:
+                self._parcels_in_lanes -= self._lanes.stop()
+
+    def _next_span(self) -> Span | None:
+        span = self._backlog.first
+        return span if span is not None and span.start < self._pool.heartbeat.limit else None
+
+    # ---- Orders
+
+    def _give_orders(self) -> None:
+        """Writing goes first, since it frees memory."""
+        while self._writes and (self._idle or self._deadline is not None):
+            order = self._writes.popleft()
+            if min(order.indices) < self._pool.heartbeat.limit:
+                self._give(order)
+            elif order.region is not None:
+                self._resources.outbound.give_back(order.region)
+        is_held_back = False
+        while self._idle and (span := self._next_span()):
+            count, allowance = self._backlog.propose(self._most_an_order())
+            if is_held_back := not self._is_in_reach(span, allowance):
+                break
+            if not self._order_read(count, allowance):
+                break
+        if self._lanes is not None:
+            self._lanes.expect(bool(self._reads or (self._next_span() and not is_held_back)))
+
+    def _most_an_order(self) -> MemoryUse:
+        workers, kept = self._pool.count, self.ordered.kept_budget
+        device = _UNLIMITED if self._lanes is None else self._lanes.lane_bytes
+        return MemoryUse(
+            BUFFER_BYTES_AN_ORDER,
+            device,
+            self._resources.host_budget // workers,
+            kept // (4 * workers) if kept else _UNLIMITED,
+        )
+
+    def _is_in_reach(self, span: Span, allowance: MemoryUse) -> bool:
+        """Whether the caller is near enough. The file that it waits for always is."""
+        ordered = self.ordered
+        consumed = ordered.consumed
+        if not ordered.kept_budget:
+            return span.start < consumed + MOST_FILES_AHEAD
+        held = int(ordered.kept[consumed : self._furthest].sum())
+        fits = span.start < consumed + MOST_IMAGES_AHEAD and held + allowance.kept <= ordered.kept_budget
+        return fits or span.start == consumed
+
+    def _order_read(self, count: int, allowance: MemoryUse) -> bool:
+        """False if it must wait for memory."""
+        if self._reads and self._host_bytes + allowance.host > self._resources.host_budget:
+            return False
+        region = None
+        if self._lanes is not None or self._config.keeps_images:
+            try:
+                if (region := self._resources.inbound.take(allowance.buffer)) is None:
+                    return False
+            except MemoryError:
+                self._fail(self._backlog.take(1).start, NO_MEMORY)
+                return True
+        span = self._backlog.take(count)
+        self._furthest = max(self._furthest, span.end)
+        self.ordered.kept[span.start : span.start + 1] = allowance.kept
+        self._reads += 1
+        self._host_bytes += allowance.host
+        ours = frozenset(self._ours.intersection(range(span.start, span.end)) if self._ours else ())
+        jobs = self._jobs.part(span.start, span.end)
+        self._give(Read(self._config, region, span.start, jobs, allowance, span.on_host, ours))
+        return True
+
+    def _give(self, order: Read | Write) -> None:
+        worker = self._idle.pop()
+        worker.give(order, self._buffer_of(order))
+        descriptor = worker.channel.socket.fileno()
+        self._assignments[descriptor] = _Assignment(worker, order, HangDetector(worker.status))
+        self._poll.register(descriptor, select.POLLIN)
+
+    def _buffer_of(self, order: Read | Write) -> SharedBuffer:
+        return self._resources.inbound if isinstance(order, Read) else self._resources.outbound
+
+    # ---- Replies
+
+    def _hear(self, descriptor: int) -> None:
+        worker, order, _ = self._end_assignment(descriptor)
+        try:
+            reply, _ = worker.channel.receive()
+        except OSError:
+            self._lose(worker, order, None)
+            return
+        self._idle.append(worker)
+        self._blameless_deaths = 0
+        region = self._accept_read(order, reply) if isinstance(order, Read) else order.region
+        if region is not None:
+            self._buffer_of(order).give_back(region)
+        self._record(reply)
+
+    def _end_assignment(self, descriptor: int) -> _Assignment:
+        self._poll.unregister(descriptor)
+        assignment = self._assignments.pop(descriptor)
+        if isinstance(order := assignment.order, Read):
+            self._reads -= 1
+            self._host_bytes -= order.allowance.host
+            self.ordered.kept[order.start : order.start + 1] = 0
+        return assignment
+
+    def _accept_read(self, order: Read, reply: Reply) -> Region | None:
+        """Gives the region, unless a parcel still needs it."""
+        self._backlog.learn(reply)
+        end = order.start + len(order.jobs)
+        self._backlog.put(Span(order.start + reply.taken, end, order.on_host, reply.wanted or MemoryUse()))
+        if reply.kept:
+            self.ordered.kept[list(reply.kept)] = list(reply.kept.values())
+        if order.region is None:
+            return None
+        if self._lanes is None:
+            reply.fetch_images(self._resources.inbound[order.region].pages[order.region.offset :])
+        elif reply.parcel is not None and self._deadline is None:
+            region = self._resources.inbound.trim(order.region, reply.used.buffer)
+            self._parcels_in_lanes += 1
+            self._lanes.add(
+                Arrival(reply.parcel, region, reply.used.buffer, reply.used.device, reply.working)
+            )
+            return None
+        return order.region
+
+    def _end_batch(self, parcels: int, reply: Reply) -> None:
+        self._parcels_in_lanes -= parcels
+        self._record(reply)
+
+    def _record(self, reply: Reply) -> None:
+        self.ordered.record(reply)
+        if self._resources.setup.settings.fail_fast and FAILED in reply.statuses:
+            failed = (
+                index for index, status in zip(reply.indices, reply.statuses, strict=True) if status == FAILED
+            )
+            self._pool.heartbeat.limit = min(self._pool.heartbeat.limit, *failed)
+        if reply.error is not None:
+            self.error = self.error or reply.error
+            self._halt()
+
+    def _fail(self, index: int, cause: Cause) -> None:
+        reply = Reply()
+        reply.fail(index, cause)
+        self._record(reply)
+
+    def _read_again(self, indices: list[int], on_host: bool) -> None:
+        if self.ordered.kept_budget:
+            self.ordered.kept[indices] = 0
+        self._backlog.put_each(indices, on_host)
+
+    # ---- Workers that are lost
+
+    def _look_for_hangs(self, seconds: float) -> None:
+        for descriptor, (worker, order, watch) in list(self._assignments.items()):
+            if worker.server is not None and watch.has_hung(seconds, self._resources.patience):
+                self._end_assignment(descriptor)
+                self._lose(worker, order, watch.waited)
+
+    def _lose(self, worker: WorkerHandle, order: Read | Write, hung_for: float | None) -> None:
+        """The file that it was at fails, and the others of its order are done again."""
+        ending = self._pool.end(worker)
+        is_read = isinstance(order, Read)
+        indices = (
+            list(range(order.start, order.start + len(order.jobs)))
+            if isinstance(order, Read)
+            else order.indices
+        )
+        culprit = worker.status.doing[0]
+        self._ours.update(
+            index for index, written in zip(indices, worker.status.written, strict=False) if written
+        )
+        if order.region is not None:
+            buffer = self._buffer_of(order)
+            (buffer.abandon if is_read and hung_for else buffer.give_back)(order.region)
+        if culprit in indices and (hung_for or ending):
+            indices = [index for index in indices if index != culprit]
+            hang = f"no progress in {hung_for or 0:.0f} s; for slow storage, raise GPUPROC_STALL_SECONDS"
+            death = f"the worker that took this file died ({ending})"
+            if hung_for:
+                self._fail(culprit, Cause(hang, "io"))
+            elif ending == signal.strsignal(signal.SIGKILL):
+                self._retry_alone(culprit)
+            else:
+                self._fail(culprit, Cause(death, "damaged"))
+        else:
+            self._blameless_deaths += 1
+            if self._blameless_deaths > _MOST_BLAMELESS_DEATHS * self._pool.count:
+                raise FatalError(f"the workers keep dying ({ending or 'cause unknown'})")
+        self._read_again(indices, isinstance(order, Read) and order.on_host)
+        self._idle += self._pool.replace(worker, lambda: self._is_wanted)
+
+    def _retry_alone(self, index: int) -> None:
+        """A kill comes from outside, mostly for lack of memory, and says nothing about the file."""
+        self._kills[index] += 1
+        if self._kills[index] > _RETRIES_AFTER_KILL:
+            self._fail(index, KILLED)
+        else:
+            self._backlog.put(Span(index, index + 1, wanted=MemoryUse(host=self._resources.host_budget)))

@@ -1,0 +1,1 @@
+"""The worker processes: starting them, the messages and memory that they share, and their work."""

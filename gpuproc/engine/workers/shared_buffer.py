@@ -1,0 +1,217 @@
+"""Memory that the owner of a run shares with its workers, and pins for the GPU.
+
+It is made of memfd segments, since /dev/shm is only 64 MB in a container. Only the owner workers out regions.
+"""
+
+import bisect
+import ctypes
+import itertools
+import mmap
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuproc.core.spec import Array, round_up
+from gpuproc.engine.workers.memory_file import memory_file
+from gpuproc.engine.workers.messages import Region
+
+if TYPE_CHECKING:
+    from gpuproc.cuda.gpu import Gpu
+
+SEGMENT_BYTES = 128 << 20
+# A larger region is a segment of its own. Those in use take at most this together, unless there is only one.
+_MOST_OVERSIZE_BYTES = 1 << 30
+_HUGE_PAGE = 2 << 20
+_MAP_FIXED, _MADV_POPULATE_WRITE, _MADV_COLLAPSE = 0x10, 23, 25
+
+_libc = ctypes.CDLL(None)
+_libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long
+_libc.mmap.restype = ctypes.c_void_p
+_libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_numbers = itertools.count()
+
+
+def map_segment(descriptor: int, populate: bool) -> Array:
+    """The whole file, at an address that suits huge pages. Raises MemoryError."""
+    nbytes = os.fstat(descriptor).st_size
+    try:
+        room = np.frombuffer(mmap.mmap(-1, nbytes + _HUGE_PAGE, mmap.MAP_PRIVATE), np.uint8)
+    except OSError as error:
+        raise MemoryError(error.strerror) from None
+    pages = room[-room.ctypes.data % _HUGE_PAGE :][:nbytes]
+    flags = mmap.MAP_SHARED | _MAP_FIXED | mmap.MAP_POPULATE * populate
+    address = pages.ctypes.data
+    if _libc.mmap(address, nbytes, mmap.PROT_READ | mmap.PROT_WRITE, flags, descriptor, 0) != address:
+        raise MemoryError("shared memory cannot be mapped")
+    return pages
+
+
+class Segment:
+    def __init__(self, nbytes: int, lasts: bool) -> None:
+        self.number, self.nbytes, self.lasts = next(_numbers), nbytes, lasts
+        self.descriptor = memory_file(b"gpuproc-buffer")
+        try:
+            os.ftruncate(self.descriptor, nbytes)
+            self.pages = map_segment(self.descriptor, populate=False)
+        except BaseException:
+            os.close(self.descriptor)
+            raise
+        self.ptr: int = self.pages.ctypes.data
+        # Huge pages are ten times as quick to make, pin, map and free. Before Linux 6.1 there are none.
+        self.pages[::_HUGE_PAGE] = 0
+        if _libc.madvise(self.ptr, nbytes, _MADV_COLLAPSE):
+            _libc.madvise(self.ptr, nbytes, _MADV_POPULATE_WRITE)
+        self.gaps = [(0, nbytes)]
+        self._pinning = threading.Lock()
+        self._pinned_for: Gpu | None = None
+        self._tried_to_pin = False
+
+    def take(self, nbytes: int) -> Region | None:
+        for position, (start, end) in enumerate(self.gaps):
+            if end - start >= nbytes:
+                self.gaps[position : position + 1] = [(start + nbytes, end)] * (end - start > nbytes)
+                return Region(self.number, start, nbytes, self.lasts)
+        return None
+
+    def give_back(self, start: int, end: int) -> None:
+        first = last = bisect.bisect(self.gaps, (start, end))
+        if first and self.gaps[first - 1][1] == start:
+            first, start = first - 1, self.gaps[first - 1][0]
+        if last < len(self.gaps) and self.gaps[last][0] == end:
+            last, end = last + 1, self.gaps[last][1]
+        self.gaps[first:last] = [(start, end)]
+
+    @property
+    def is_idle(self) -> bool:
+        return self.gaps == [(0, self.nbytes)]
+
+    def pin(self, gpu: "Gpu") -> None:
+        with self._pinning:
+            if not self._tried_to_pin:
+                self._tried_to_pin = True
+                self._pinned_for = gpu if gpu.pin(self.ptr, self.nbytes) else None
+
+    def close(self) -> None:
+        if self._pinned_for is not None:
+            self._pinned_for.unpin(self.ptr)
+        os.close(self.descriptor)
+        del self.pages
+
+
+class SharedBuffer:
+    """It grows as it is used, to about `most_bytes`."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+        self._segments: dict[int, Segment] = {}
+        self._retired: set[int] = set()
+        self._is_closed = False
+        self._changed, self._changes = threading.Condition(), 0
+        # Making a segment takes long, and regions go on being taken and given back meanwhile.
+        self._growing = threading.Lock()
+
+    def __getitem__(self, region: Region) -> Segment:
+        return self._segments[region.segment]
+
+    def address(self, region: Region, gpu: "Gpu") -> int:
+        """For a copy to or from the GPU."""
+        self[region].pin(gpu)
+        return self[region].ptr + region.offset
+
+    def grow(self, nbytes: int) -> None:
+        """Make room for so much ahead of its use."""
+        while True:
+            with self._growing:
+                if self._is_closed or self._held(lasting=True) >= min(nbytes, self._most_bytes):
+                    return
+                self._add(min(nbytes, SEGMENT_BYTES), True, 0)
+
+    def take(self, nbytes: int) -> Region | None:
+        """None if there is no room until a region is given back; MemoryError if there never will be."""
+        nbytes = round_up(nbytes or 1, mmap.PAGESIZE)
+        lasts = nbytes <= SEGMENT_BYTES
+        if region := self._find(nbytes):
+            return region
+        with self._growing:
+            if region := self._find(nbytes):
+                return region
+            held = self._held(lasts)
+            if (
+                lasts
+                and held >= self._most_bytes
+                and any(each.nbytes >= nbytes for each in self._usable(True))
+            ):
+                return None
+            if not lasts and held and held + nbytes > _MOST_OVERSIZE_BYTES:
+                return None
+            return self._add(min(2 * max(nbytes, held), SEGMENT_BYTES) if lasts else nbytes, lasts, nbytes)
+
+    def wait_for(self, nbytes: int, is_wanted: Callable[[], bool]) -> Region | None:
+        """As `take`, but None only if `is_wanted` turns false, which `wake` has it look at again."""
+        while True:
+            seen = self._changes
+            if not is_wanted():
+                return None
+            if region := self.take(nbytes):
+                return region
+            with self._changed:
+                if seen == self._changes:
+                    self._changed.wait()
+
+    def wake(self) -> None:
+        with self._changed:
+            self._changes += 1
+            self._changed.notify_all()
+
+    def trim(self, region: Region, nbytes: int) -> Region:
+        """Give back all but the start of a region."""
+        kept = round_up(nbytes, mmap.PAGESIZE)
+        if kept < region.nbytes:
+            self.give_back(region._replace(offset=region.offset + kept, nbytes=region.nbytes - kept))
+        return region._replace(nbytes=kept)
+
+    def give_back(self, region: Region) -> None:
+        with self._changed:
+            segment = self[region]
+            segment.give_back(region.offset, region.offset + region.nbytes)
+            if not segment.lasts and segment.is_idle:
+                self._segments.pop(region.segment).close()
+            self.wake()
+
+    def abandon(self, region: Region) -> None:
+        """For a region that a stalled read may yet write to. Its segment is replaced."""
+        self._retired.add(region.segment)
+        self.wake()
+
+    def close(self) -> None:
+        self._is_closed = True
+        with self._growing:
+            while self._segments:
+                self._segments.popitem()[1].close()
+
+    def _find(self, nbytes: int) -> Region | None:
+        with self._changed:
+            for segment in self._usable(lasting=True):
+                if region := segment.take(nbytes):
+                    return region
+        return None
+
+    def _usable(self, lasting: bool) -> list[Segment]:
+        segments = list(self._segments.values())
+        return [each for each in segments if each.lasts == lasting and each.number not in self._retired]
+
+    def _held(self, lasting: bool) -> int:
+        return sum(segment.nbytes for segment in self._usable(lasting))
+
+    def _add(self, nbytes: int, lasts: bool, taken: int) -> Region | None:
+        try:
+            segment = Segment(round_up(nbytes, _HUGE_PAGE), lasts)
+        except OSError as error:
+            raise MemoryError(error.strerror) from None
+        region = segment.take(taken) if taken else None
+        self._segments[segment.number] = segment
+        self.wake()
+        return region

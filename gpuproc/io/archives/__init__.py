@@ -1,0 +1,1 @@
+"""Listing the files of a tar or a zip."""

@@ -1,0 +1,340 @@
+"""Listing a tar's files.
+
+`tarfile` takes some 30 microseconds a member, which a GPU would wait for. So runs of ordinary headers are
+hopped along unchecked and then checked together with NumPy. Any other header is left to `tarfile`.
+
+What lies after a member depends only on the offset at which it ends. So stretches can be scanned apart, from
+guessed starts, and one counts only if the scan from the archive's start arrives just there.
+"""
+
+import io
+import os
+import re
+import tarfile
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuproc.core.errors import Cause, InputError
+from gpuproc.core.spec import Array
+from gpuproc.io.archives.pax import MOST_EXTENSION_BYTES, pax_records
+from gpuproc.io.archives.tar_endings import ends_file, ends_joined_tar
+from gpuproc.io.archives.tar_links import follow_hard_links
+from gpuproc.io.sources.entries import OFFSET, SIZE, Index, new_table
+
+BLOCK = tarfile.BLOCKSIZE
+LINK = "it is a symbolic link, and those in archives are not followed"
+
+# Places in a header.
+_NAME, _CHECKSUM, _PREFIX = slice(0, 100), slice(148, 156), slice(345, 500)
+_SIZE_END, _TYPE, _MAGIC = 135, 156, 257
+_FILE, _FOLDER, _PAX, _LONG_NAME = b"05xL"
+# These hold no file: a global pax header, a volume's label, and a folder's list in an incremental tar.
+_GLOBAL, _LABEL, _LISTED_FOLDER = b"gVD"
+_MOST_HOPS = 2048
+_SEARCH_BYTES = 1 << 20
+# Most pax headers give only times.
+_TELLING_RECORD = re.compile(rb" (?:path=|size=|GNU\.sparse)").search
+
+
+class Stretch(NamedTuple):
+    """Files with no damage between them, and the offset after the last."""
+
+    names: list[str]
+    offsets: list[int]
+    sizes: list[int]
+    refusals: dict[int, str]
+    links: dict[int, str]
+    end: int
+
+
+def index_tar(descriptor: int, size: int, known: Mapping[int, Stretch] = {}) -> Index:
+    """`known` are stretches by their starts. Raises InputError if the file has no tar header at all."""
+    return _Scan(descriptor, size).run(known)
+
+
+def scan_stretch(descriptor: int, size: int, start: int, stop: int) -> Stretch:
+    return _Scan(descriptor, size).stretch(start, stop)
+
+
+def stretch_starts(descriptor: int, size: int, apart: int) -> list[int]:
+    """Offsets about so far apart, at which members seem to end. One may lie in a tar within the tar."""
+    scan = _Scan(descriptor, size)
+    return sorted({0, *map(scan.likely_start, range(_padded(apart), size, _padded(apart)))})
+
+
+class _Scan:
+    def __init__(self, descriptor: int, size: int) -> None:
+        self._descriptor, self._size = descriptor, size
+        self._names: list[str] = []
+        self._offsets: list[int] = []
+        self._sizes: list[int] = []
+        self._refusals: dict[int, str] = {}
+        self._links: dict[int, str] = {}
+        self._losses: dict[int, str] = {}
+        # Where the current tar starts, in a file of several that `cat` has joined.
+        self._origin = 0
+
+    def run(self, known: Mapping[int, Stretch]) -> Index:
+        at: int | None = 0
+        while at is not None and at + BLOCK <= self._size:
+            if (stretch := known.get(at)) and stretch.end > at:
+                self._refusals |= {len(self._names) + row: why for row, why in stretch.refusals.items()}
+                self._links |= {len(self._names) + row: target for row, target in stretch.links.items()}
+                self._add_decoded(stretch.names, stretch.offsets, stretch.sizes)
+                at = stretch.end
+                continue
+            stop = min((start for start in known if start > at), default=self._size)
+            if (at := self._take_until(at, stop)) < stop and at + BLOCK <= self._size:
+                at = self._pass_gap(at)
+        if at is not None:
+            self._note_cut()
+        table = new_table(len(self._names))
+        table[:, OFFSET], table[:, SIZE] = self._offsets, self._sizes
+        index = Index(self._names, table, self._refusals, self._losses)
+        return follow_hard_links(index, self._links) if self._links else index
+
+    def stretch(self, start: int, stop: int) -> Stretch:
+        end = self._take_until(start, stop)
+        return Stretch(self._names, self._offsets, self._sizes, self._refusals, self._links, end)
+
+    def likely_start(self, near: int) -> int:
+        """0 if there is none close by. A header itself would not do, as an extended one may precede it."""
+        header, _ = self._next_header(near, near + 4 * _SEARCH_BYTES)
+        return 0 if header is None else self._take_until(header, header + 1)
+
+    def _take_until(self, at: int, stop: int) -> int:
+        """Take the members that begin before `stop` or a gap, and give the offset after the last."""
+        hops = 16
+        while at < stop and at + BLOCK <= self._size:
+            before = len(self._names)
+            if (end := self._take_ordinary(at, hops, stop)) == at and not (end := self._take_other(at)):
+                break
+            at = end
+            # Hops past a header that fails its check are wasted, so they grow only with success.
+            hops = min(4 * (len(self._names) - before) + 4, _MOST_HOPS)
+        return at
+
+    def _take_ordinary(self, at: int, hops: int, stop: int) -> int:
+        """Take files and folders for as long as they are ordinary, and give the offset after the last."""
+        blocks, offsets, sizes, long_names = self._hop(at, hops, stop)
+        if not blocks:
+            return at
+        headers = np.frombuffer(b"".join(blocks), np.uint8).reshape(-1, BLOCK)
+        kinds = headers[:, _TYPE]
+        is_sound = np.logical_and.accumulate(_are_sound(headers) & (np.array(sizes) >= 0))
+        entries = np.flatnonzero(
+            is_sound & ((kinds == _FILE) | (kinds == _FOLDER) | (kinds == _LISTED_FOLDER))
+        )
+        if not len(entries):
+            return at
+        names = np.ascontiguousarray(headers[:, _NAME]).view("S100")[:, 0].tolist()
+        # GNU's format keeps times where POSIX's has the prefix, and a space after "ustar".
+        for row in np.flatnonzero((headers[:, _PREFIX.start] != 0) & (headers[:, _MAGIC + 5] == 0)).tolist():
+            names[row] = blocks[row][_PREFIX].partition(b"\0")[0] + b"/" + names[row]
+        for row, name in long_names.items():
+            names[row : row + 1] = [name]
+        files = entries[kinds[entries] == _FILE].tolist()
+        if len(files) < len(names):
+            self._add(*([column[row] for row in files] for column in (names, offsets, sizes)))
+        else:
+            self._add(names, offsets, sizes)
+        return offsets[entries[-1]] + _padded(sizes[entries[-1]])
+
+    def _hop(
+        self, at: int, hops: int, stop: int
+    ) -> tuple[list[bytes], list[int], list[int], dict[int, bytes]]:
+        """Unchecked headers, their data's offsets and sizes, and the long names by row."""
+        blocks, offsets, sizes, long_names = [], [], [], dict[int, bytes]()
+        pread, descriptor, window = os.pread, self._descriptor, b""
+        try:
+            for row in range(hops):
+                if window:
+                    block, window = window, b""
+                else:
+                    block = pread(descriptor, 512, at)
+                size = int(block[124:135], 8)
+                block[511]  # A block that is cut short raises.
+                at += 512
+                if (kind := block[156]) != _FILE:
+                    if kind in (_PAX, _LONG_NAME) and 0 < size <= MOST_EXTENSION_BYTES:
+                        # Many tars have a pax header for each file, whose own header comes with this read.
+                        data = pread(descriptor, (end := size + 511 & -512) + 512, at)
+                        name, window = data[:size], data[end:]
+                        if kind == _PAX:
+                            name = _pax_name(name) if _TELLING_RECORD(name) else b""
+                        if name:
+                            long_names[row + 1] = name
+                        elif row in long_names:
+                            break
+                    elif kind != _LISTED_FOLDER and (kind != _FOLDER or size):
+                        break
+                blocks.append(block)
+                offsets.append(at)
+                sizes.append(size)
+                at += size + 511 & -512
+                if at >= stop:
+                    break
+        except (ValueError, IndexError, OSError):
+            pass
+        return blocks, offsets, sizes, long_names
+
+    def _add(self, names: list[bytes], offsets: list[int], sizes: list[int]) -> None:
+        decoded = os.fsdecode(b"\0".join(names)).split("\0")
+        if len(decoded) != len(names):  # A name ends at its first NUL.
+            decoded = [os.fsdecode(name.partition(b"\0")[0]) for name in names]
+        self._add_decoded(decoded, offsets, sizes)
+
+    def _add_decoded(self, names: list[str], offsets: list[int], sizes: list[int]) -> None:
+        self._names += names
+        self._offsets += offsets
+        self._sizes += sizes
+
+    def _take_other(self, at: int) -> int:
+        """Take one member by `tarfile`, and give the offset after it. 0 if there is none here."""
+        if end := self._pass_note(at):
+            return end
+        with _ModestReader(io.FileIO(self._descriptor, closefd=False)) as file:
+            file.seek(at)
+            try:
+                archive = tarfile.TarFile(fileobj=file)
+                member, end = archive.next(), archive.offset
+            except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
+                return 0
+        if member is None or member.size < 0 or end <= at:
+            return 0
+        if member.isdir() or member.type[0] in (_LABEL, _LISTED_FOLDER):
+            return end
+        if member.islnk():
+            self._links[len(self._names)] = member.linkname
+        elif refusal := _refusal_of(member):
+            self._refusals[len(self._names)] = refusal
+        name, header = os.fsencode(member.name), os.pread(self._descriptor, BLOCK, member.offset_data - BLOCK)
+        # `tarfile` takes the times in the header of an incremental GNU tar for a folder's name.
+        if header.startswith(b"ustar ", _MAGIC) and (times := header[_PREFIX].partition(b"\0")[0]):
+            name = name.removeprefix(times + b"/")
+        size = min(member.size, 1 << 62) if member.isreg() and not member.issparse() else 0
+        self._add([name], [member.offset_data], [size])
+        return end
+
+    def _pass_note(self, at: int) -> int:
+        """The offset after an extended header that says nothing about any file. 0 if there is none here."""
+        if os.pread(self._descriptor, 1, at + _TYPE) not in (tarfile.XGLTYPE, tarfile.XHDTYPE):
+            return 0
+        kind, end = self._kind_and_end(at)
+        # An incremental pax tar lists a folder's files in its extended header, which can be very large.
+        is_list = kind == _PAX and end - at > MOST_EXTENSION_BYTES and self._kind_and_end(end)[0] == _FOLDER
+        return end if kind == _GLOBAL or is_list else 0
+
+    def _kind_and_end(self, at: int) -> tuple[int | None, int]:
+        try:
+            block = os.pread(self._descriptor, BLOCK, min(at, self._size))
+            header = tarfile.TarInfo.frombuf(block, "utf-8", "replace")
+        except tarfile.TarError:
+            return None, at
+        return header.type[0], at + BLOCK + _padded(max(header.size, 0))
+
+    def _pass_gap(self, start: int) -> int | None:
+        """The offset of the next header, if there is one. All but a tar's own ending is a loss."""
+        end, is_blank = self._next_header(start, self._size)
+        if end is None and is_blank and ends_file(self._size - self._origin, self._size - start):
+            return None
+        if (
+            end
+            and is_blank
+            and ends_joined_tar(self._descriptor, self._size, end, end - self._origin, end - start)
+        ):
+            self._origin = end
+            return end
+        if end is None and not start:
+            raise InputError(
+                "this is not a tar archive, or its start is damaged or cut short", kind="damaged"
+            )
+        state = "blank" if is_blank else "damaged" if end else "damaged or cut short"
+        self._note_loss(
+            f"the archive is {state} from byte {start:,} to"
+            f" {'its end' if end is None else f'{end:,}'}{self._after()}: any members there are lost"
+        )
+        return end
+
+    def _next_header(self, start: int, stop: int) -> tuple[int | None, bool]:
+        """The first sound header after `start`, and whether all before it is zeros."""
+        is_blank = True
+        for at in range(start, stop, _SEARCH_BYTES):
+            data = np.frombuffer(os.pread(self._descriptor, _SEARCH_BYTES, at), np.uint8)
+            blocks = data[: len(data) // BLOCK * BLOCK].reshape(-1, BLOCK)
+            is_marked = (blocks[:, _MAGIC : _MAGIC + 5] == list(b"ustar")).all(axis=1)
+            if is_blank and len(blocks):  # A joined tar can start with a label or an old header, unmarked.
+                is_marked[blocks.any(axis=1).argmax()] = True
+            marked = np.flatnonzero(is_marked)
+            for row in marked[_are_sound(blocks[marked])].tolist():
+                if at + row * BLOCK > start:
+                    return at + row * BLOCK, is_blank and not blocks[:row].any()
+            is_blank = is_blank and not data.any()
+        return None, is_blank
+
+    def _note_cut(self) -> None:
+        last, where = len(self._names) - 1, self._after()
+        if self._size < BLOCK:
+            raise InputError(
+                f"it has only {self._size} bytes, so it is cut short or is not a tar archive", kind="damaged"
+            )
+        if last >= 0 and (present := self._size - self._offsets[last]) < self._sizes[last]:
+            why = f"the archive ends after {present:,} of its {self._sizes[last]:,} bytes"
+            self._refusals[last] = Cause(why, "damaged")
+            where = f", inside {self._names[last]}"
+        self._note_loss(f"the archive is cut short at byte {self._size:,}{where}: any later members are lost")
+
+    def _note_loss(self, loss: str) -> None:
+        earlier = self._losses.get(len(self._names))
+        both = loss if earlier is None else earlier.partition("; ")[0] + "; " + loss
+        self._losses[len(self._names)] = Cause(both, "damaged")
+
+    def _after(self) -> str:
+        return f", after {self._names[-1]}" if self._names else ""
+
+
+class _ModestReader(io.BufferedReader):
+    """Keeps `tarfile` from reading an extended header of any size that it claims."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= MOST_EXTENSION_BYTES:
+            raise ValueError("the header is too large")
+        return super().read(size)
+
+
+def _padded(size: int) -> int:
+    return size + BLOCK - 1 & -BLOCK
+
+
+def _are_sound(headers: Array) -> Array:
+    """Whether each has the right checksum, and a size of at most 11 digits."""
+    field = headers[:, _CHECKSUM]
+    stated = np.zeros(len(headers), np.int64)
+    for digits in (field - ord("0")).T:
+        stated = np.where(digits < 8, stated * 8 + digits, stated)
+    # In halves, because 256 bytes add up within 16 bits, which is quicker.
+    total = headers.reshape(-1, 2, BLOCK // 2).sum(axis=2, dtype=np.uint16).sum(axis=1, dtype=np.int64)
+    actual = total - field.sum(axis=1, dtype=np.int64) + 8 * ord(" ")
+    is_number = ((field - ord("0") < 8) | _is_padding(field)).all(axis=1)
+    return is_number & (stated == actual) & _is_padding(headers[:, _SIZE_END])
+
+
+def _is_padding(characters: Array) -> Array:
+    return (characters == 0) | (characters == ord(" "))
+
+
+def _pax_name(records: bytes) -> bytes:
+    """The path that a pax header gives. Raises ValueError if it changes more than that."""
+    if b" size=" in records or b"GNU.sparse" in records:
+        raise ValueError("not an ordinary file")
+    return dict(pax_records(records)).get(b"path", b"")
+
+
+def _refusal_of(member: tarfile.TarInfo) -> str | None:
+    if member.issym():
+        return LINK
+    if member.issparse():
+        return "it is a sparse file, which cannot be read in place"
+    return None if member.isreg() else "not a regular file"

@@ -1,0 +1,1 @@
+"""Finding the inputs: folders, globs, lists and archives."""

@@ -1,0 +1,172 @@
+"""Finding inputs: files, folders, globs and lists, each with the relative path that its output mirrors."""
+
+import os
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from functools import cache, partial
+
+from gpuproc.core.errors import UsageError
+from gpuproc.io.archives.contents import Archives, Wanted, is_archive_name
+from gpuproc.io.find.columns import Group, split
+from gpuproc.io.find.passed_over import PassedOver
+from gpuproc.io.find.places import Places
+from gpuproc.io.find.walking import WILDCARD, Walker, any_of, confined, single
+
+
+def find_inputs(
+    arguments: Sequence[str],
+    extensions: Container[str],
+    places: Places,
+    archives: Archives,
+    passed_over: PassedOver,
+    *,
+    listed: Sequence[str] = (),
+    recursive: bool = False,
+    include: Sequence[str] = (),
+    output_folder: str | None = None,
+    keep_repeats: bool = False,
+) -> list[Group]:
+    """The inputs in the order given, each folder sorted. A folder gives the files with these `extensions`.
+
+    `listed` paths are never patterns. What is named but missing or unreadable is kept, so that it fails in
+    its turn and is accounted for. An archive that is named gives its members, in its own order.
+    """
+    if any("\0" in path or not path for path in (*arguments, *listed)):
+        raise UsageError("an input's path is empty or holds a NUL character")
+    walker = Walker(extensions, recursive, output_folder, places, passed_over)
+    included = _including(include)
+    groups: list[Group] = []
+    missing: list[str] = []
+    for argument in arguments:
+        if os.path.isdir(argument):
+            groups += included(walker.in_folder(argument))
+        elif os.path.lexists(argument):
+            groups += included([single(argument, os.path.basename(argument))])
+        elif matches := included(walker.matching(argument)):
+            groups += _without_repeats(matches, places)
+        else:
+            missing.append(argument)
+            groups.append(single(argument, os.path.basename(confined(argument))))
+    groups += included(_grouped(listed))
+    absent = set(missing)
+    if not keep_repeats and (len(arguments) > 1 or listed):
+        groups = _without_repeats(groups, places)
+    groups = archives.opened(groups, _wanted_member(include))
+    if all(len(group.names) == 1 and group.folder + group.names[0] in absent for group in groups):
+        why = _why_none([*arguments, *archives.paths], missing, recursive, include)
+        raise UsageError(f"no input found: {why}{_archives_hint(arguments, passed_over)}")
+    return groups
+
+
+def _grouped(listed: Sequence[str]) -> list[Group]:
+    groups: list[Group] = []
+    relative_folder = cache(lambda folder: os.path.join(confined(folder), ""))
+    current = None
+    names: list[str] = []
+    for path in listed:
+        folder, name = split(path)
+        if name in ("", ".", ".."):
+            groups.append(single(path, confined(path)))
+            current = None
+        elif folder == current:
+            names.append(name)
+        else:
+            current, names = folder, [name]
+            groups.append(Group(folder, names, relative_folder(folder), names))
+    return groups
+
+
+def _including(globs: Sequence[str]) -> Callable[[list[Group]], list[Group]]:
+    """The filter for --include. An archive passes, since it is its members that must match."""
+    if not globs:
+        return list
+    by_name, by_path = _patterns(globs)
+
+    def narrowed(group: Group) -> Group:
+        folder, names = "/" + group.relative_folder, enumerate(group.relative_names)
+        may_be_archive = group.extension is None
+        return group.keeping(
+            [
+                at
+                for at, name in names
+                if by_name(name)
+                or (by_path and by_path(folder + name))
+                or (may_be_archive and is_archive_name(name))
+            ]
+        )
+
+    return lambda groups: [group for group in map(narrowed, groups) if group.names]
+
+
+def _wanted_member(globs: Sequence[str]) -> Wanted:
+    if not globs:
+        return None
+    by_name, by_path = _patterns(globs)
+    return lambda name: bool(by_name(split(name)[1]) or (by_path and by_path("/" + name)))
+
+
+def _patterns(globs: Sequence[str]) -> tuple[Callable[[str], object], Callable[[str], object] | None]:
+    """What matches a name, and what matches the end of a path, in any letter case."""
+    ends = ["*/" + glob.removeprefix("./").removeprefix("**/") for glob in globs if "/" in glob]
+    names = [glob for glob in globs if "/" not in glob]
+    return any_of(names, re.IGNORECASE).match, any_of(ends, re.IGNORECASE).match if ends else None
+
+
+def _without_repeats(groups: list[Group], places: Places) -> list[Group]:
+    """Drop a file whose path came before, or that came before by another path with the same relative one.
+
+    A link that gives a file another relative path is no repeat: the output is wanted there too.
+    """
+    absolute = cache(partial(_absolute, places=places))
+    keys = [((absolute(each.folder),), (places.place(each.folder), each.relative_folder)) for each in groups]
+    uses = Counter(key for pair in keys for key in pair)
+    seen: dict[tuple[str, ...], set[str]] = {key: set() for key in uses}
+    kept = []
+    for group, (path_key, place_key) in zip(groups, keys, strict=True):
+        # A listing names no file twice.
+        if group.links is None or uses[path_key] > 1 or uses[place_key] > 1:
+            by_path, by_place, indices = seen[path_key], seen[place_key], []
+            for index, name in enumerate(group.names):
+                if name not in by_path and name not in by_place:
+                    indices.append(index)
+                by_path.add(name)
+                by_place.add(name)
+            group = group.keeping(indices)
+        if group.names:
+            kept.append(group)
+    return kept
+
+
+def _absolute(folder: str, places: Places) -> str:
+    """The folder's absolute path. Links are resolved only on the way to the working folder or to a `..`."""
+    here = places.real("")
+    head, dots, tail = f"/{folder}".rpartition("/../")
+    if dots:
+        return os.path.normpath(os.path.join(places.real((head + dots)[1:]), tail.lstrip("/")))
+    if not os.path.isabs(folder):
+        return os.path.normpath(os.path.join(here, folder))
+    path = above = os.path.normpath("/" + folder.lstrip("/"))
+    while above != "/" and places.real(above) != here:
+        above = os.path.dirname(above)
+    return path if above == "/" else os.path.normpath(here + path[len(above) :])
+
+
+def _archives_hint(arguments: Sequence[str], passed_over: PassedOver) -> str:
+    found = [ending for ending in (".tar", ".zip") if ending in passed_over.counts()]
+    if not found or not os.path.isdir(arguments[0]):
+        return ""
+    glob = shlex.quote(os.path.join(arguments[0], "**", "*" + found[0]))
+    return f"; archives are read only when named, as by {glob}"
+
+
+def _why_none(arguments: Sequence[str], missing: list[str], recursive: bool, include: Sequence[str]) -> str:
+    if missing[:1] == ["-"]:
+        return "images are not read from standard input, but --files-from - reads a list of them"
+    if missing:
+        return f"{missing[0]} {'matches no image' if WILDCARD.search(missing[0]) else 'does not exist'}"
+    hint = " (-r looks in subfolders)" if not recursive and any(map(os.path.isdir, arguments)) else ""
+    if include:
+        return f"no image matches --include {' or '.join(include)}{hint}"
+    return f"{arguments[0]} holds no images{hint}" if arguments else "the list of files is empty"

@@ -1,0 +1,41 @@
+"""Counting, by extension, the files that were found and not taken."""
+
+from collections import Counter
+
+from gpuproc.io.find.listing import common_extension
+
+_MOST_KINDS_SHOWN = 6
+
+
+class PassedOver:
+    """It keeps the lists that a scan has made anyway, and counts only when asked."""
+
+    def __init__(self) -> None:
+        self._names: dict[object, list[str]] = {}
+
+    def add(self, place: object, names: list[str]) -> None:
+        """A place that is reached twice counts once."""
+        if names:
+            self._names[place] = names
+
+    def counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for names in self._names.values():
+            text = "\0".join(names) + "\0"
+            if text[0] != "." and "\0." not in text and (extension := common_extension(names, text)):
+                counts[extension.lower()] += len(names)
+            else:
+                counts.update(map(_kind, names))
+        return counts
+
+    def __str__(self) -> str:
+        """Such as "3 .txt, 1 hidden", or empty."""
+        kinds = sorted(self.counts().items(), key=lambda each: (-each[1], each[0]))
+        if len(kinds) > _MOST_KINDS_SHOWN + 1:
+            kinds[_MOST_KINDS_SHOWN:] = [("others", sum(count for _, count in kinds[_MOST_KINDS_SHOWN:]))]
+        return ", ".join(f"{count:,} {kind}" for kind, count in kinds)
+
+
+def _kind(name: str) -> str:
+    dot = name.rfind(".")
+    return "hidden" if name[0] == "." else name[dot:].lower() if dot > 0 else "with no extension"

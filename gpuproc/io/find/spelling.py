@@ -1,0 +1,56 @@
+"""Names that some file systems take for the same: those that differ in letter case or Unicode form."""
+
+import os
+import string
+import unicodedata
+from collections.abc import Callable
+
+from gpuproc.io.output.hidden import hidden_name, remove
+
+
+def fold(text: str) -> str:
+    """Equal for any two names that a file system may take for one."""
+    return text.lower() if text.isascii() else _decompose(_fold_case(_decompose(text)))
+
+
+def folds_apart(text: str) -> bool:
+    """A quick proof that different names in this text stay different: no letter occurs in both cases."""
+    return text.isascii() and not any(
+        letter in text and letter.lower() in text for letter in string.ascii_uppercase
+    )
+
+
+def other_spellings(name: str) -> set[str]:
+    """Names that also exist if this one is on a file system that folds it."""
+    if name.isascii():
+        return {name.swapcase()} - {name}
+    ascii_swapped = "".join(letter.swapcase() if letter.isascii() else letter for letter in name)
+    return {ascii_swapped, name.swapcase(), _decompose(name), unicodedata.normalize("NFC", name)} - {name}
+
+
+def folding_in(folder: str) -> Callable[[str], str]:
+    """How this folder's file system folds names. An empty folder shows that only if a file is made in it."""
+    probe = hidden_name(folder, accented=True)
+    try:
+        os.close(os.open(probe, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+    except OSError:
+        return str  # No output can be written there either.
+    try:
+        name = os.path.basename(probe)
+        decomposed = os.fsdecode(_decompose(os.fsencode(name).decode()).encode())
+        ignores_case = os.path.lexists(probe.removesuffix("tmp") + "TMP")
+        ignores_form = os.path.lexists(os.path.join(folder, decomposed))
+    finally:
+        remove(probe)
+    if ignores_case:
+        return fold if ignores_form else _fold_case
+    return _decompose if ignores_form else str
+
+
+def _fold_case(text: str) -> str:
+    # FAT and NTFS compare upper case, which joins a few letters that `casefold` keeps apart.
+    return text.upper().casefold()
+
+
+def _decompose(text: str) -> str:
+    return unicodedata.normalize("NFD", text)

@@ -1,0 +1,1 @@
+"""Naming outputs, writing them whole, and recording how they were made."""

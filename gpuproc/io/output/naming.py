@@ -1,0 +1,148 @@
+"""Naming outputs: what -o, --format and --name make of an input's relative path."""
+
+import os
+import re
+import string
+from collections.abc import Callable, Container, Sequence
+from functools import cache, partial
+
+from gpuproc.core.errors import UsageError
+from gpuproc.io.archives.contents import is_archive_name
+from gpuproc.io.find.columns import Group, Outputs, split
+
+# The type to write when an input's extension names none.
+_LAST_RESORT = ".png"
+
+
+class Naming:
+    """One file, or a folder or archives that mirror the inputs. `extension` is the type asked for, if any.
+
+    `pack` is the number of samples to a shard. Where `is_packed`, outputs are named as in their archive.
+    `type_of` names the file type of a path or extension, and raises UsageError if it knows none.
+    An output does not take over an extension that is `unwritten`.
+    """
+
+    def __init__(
+        self,
+        location: str,
+        format: str | None,
+        name: str | None,
+        type_of: Callable[[str], str],
+        pack: int | None = None,
+        unwritten: Container[str] = (),
+    ) -> None:
+        if not location or "\0" in location:
+            raise UsageError("-o needs the name of a folder or a file")
+        if location == "-":
+            raise UsageError("images are not written to standard output: give -o a folder or a file")
+        own_extension = os.path.splitext(location)[1]
+        self.location = location
+        self._type_of, self._unwritten = type_of, unwritten
+        self._is_writable = cache(partial(_is_writable_type, type_of))
+        self.is_file = self._is_writable(own_extension) and not os.path.isdir(location)
+        self.extension = None if format is None else "." + format.lower().removeprefix(".")
+        self.name = name
+        self.is_renamed = name is not None
+        is_archive = own_extension.lower() == ".tar" and not os.path.isdir(location)
+        self.pack, self.is_packed = pack, is_archive or pack is not None
+        if pack is not None and (is_archive or self.is_file):
+            raise UsageError(
+                f"--pack fills a folder with shards, and -o {location} names one file: give a folder"
+            )
+        if self.extension is not None:
+            if not self.extension[1:].isalnum():
+                raise UsageError(f"--format takes an extension, such as png; got {format}")
+            type_of(self.extension)
+        if name is not None:
+            _check_name(name, self._is_writable)
+        if self.is_file:
+            if self.extension is not None and type_of(self.extension) != type_of(location):
+                raise UsageError(f"--format {format} contradicts -o {location}")
+            if name is not None:
+                raise UsageError(f"--name is for a folder of outputs, and -o {location} names one file")
+            self.extension = own_extension.lower()
+        elif not is_archive and os.path.lexists(location.rstrip(os.sep)) and not os.path.isdir(location):
+            raise UsageError(f"-o {location} is neither a folder nor a type of file that can be written")
+
+    @property
+    def notice(self) -> str | None:
+        if self.is_packed or not is_archive_name(self.location) or os.path.isdir(self.location):
+            return None
+        return f"-o {self.location} is taken as a folder: the only archive that is written is NAME.tar"
+
+    def outputs(self, groups: Sequence[Group], usual_extension: str | None) -> list[Outputs]:
+        """With no extension asked for and no usual one, each output keeps its input's."""
+        count = sum(len(group.names) for group in groups if not group.is_refused)
+        if self.is_file:
+            if count > 1:
+                raise UsageError(
+                    f"-o {self.location} names one file, but there are {count} inputs: give a folder"
+                )
+            folder, name = split(self.location)
+            return [Outputs(group, folder, [name]) for group in groups]
+        if count == 1 and not self.is_packed:
+            self._refuse_unknown_type()
+        root = "" if self.is_packed else os.path.join(self.location, "")
+        extension = self.extension or usual_extension
+        # A refused member's name may lead anywhere, so its place in the column has one that is never used.
+        return [
+            Outputs(group, root, [_LAST_RESORT])
+            if group.is_refused
+            else Outputs(group, root + group.relative_folder, *self._names(group, extension))
+            for group in groups
+        ]
+
+    def _names(self, group: Group, extension: str | None) -> tuple[list[str], bool]:
+        """The outputs' names, and whether they are known to be distinct."""
+        names, own = group.relative_names, group.extension
+        if own is not None:
+            # One extension throughout, so only the stem varies.
+            ending, cut = extension or self._kept(own), -len(own)
+            lead, *tails = (self.name or "{stem}").format(stem="\0", ext=own[1:]).split("\0")
+            if len(tails) == 1:
+                tail = tails[0] + ending
+                if lead or tail != own:
+                    names = [f"{lead}{name[:cut]}{tail}" for name in names]
+                return names, group.distinct
+        renamed = [self._rename(name, extension) for name in names]
+        return (names, group.distinct) if renamed == names else (renamed, False)
+
+    def _rename(self, name: str, extension: str | None) -> str:
+        stem, dot, ending = name.rpartition(".")
+        stem, own = (stem, dot + ending) if stem.strip(".") else (name, "")
+        if self.name is not None:
+            stem = self.name.format(stem=stem, ext=own[1:])
+        return stem + (extension or self._kept(own))
+
+    def _kept(self, extension: str) -> str:
+        is_kept = self._is_writable(extension) and extension.lower() not in self._unwritten
+        return extension if is_kept else _LAST_RESORT
+
+    def _refuse_unknown_type(self) -> None:
+        """With one input, `-o picture.xyz` is more likely a mistyped file name than a folder."""
+        extension = os.path.splitext(self.location)[1]
+        if re.fullmatch(r"\.[A-Za-z]{2}[A-Za-z0-9]{1,2}", extension) and not os.path.isdir(self.location):
+            try:
+                self._type_of(extension)
+            except UsageError as error:
+                raise UsageError(f"{error}; for a folder, give -o {self.location}/") from error
+
+
+def _is_writable_type(type_of: Callable[[str], str], extension: str) -> bool:
+    try:
+        return bool(extension and type_of(extension))
+    except UsageError:
+        return False
+
+
+def _check_name(template: str, is_writable: Callable[[str], bool]) -> None:
+    if not template or re.search(r"[/\\\0]", template):
+        raise UsageError("--name is a file's name without folders, such as '{stem}_half'")
+    try:
+        fields = [field for _, *field in string.Formatter().parse(template) if field[0] is not None]
+    except ValueError as error:
+        raise UsageError(f"--name {template}: {error}") from error
+    if any(name not in ("stem", "ext") or spec or conversion for name, spec, conversion in fields):
+        raise UsageError(f"--name {template}: only {{stem}} and {{ext}} can be filled in")
+    if template.endswith(".{ext}") or is_writable(os.path.splitext(template)[1]):
+        raise UsageError(f"--name {template}: leave the extension out; --format changes it")

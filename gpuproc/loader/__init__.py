@@ -1,0 +1,1 @@
+"""Epochs, sampling, and the buffer of decoded images that `batches` serves."""

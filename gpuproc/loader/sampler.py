@@ -1,0 +1,58 @@
+"""Which files a rank takes in each epoch, and in what order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from gpuproc.core.spec import Array, ceil_div
+from gpuproc.ops.step import Step
+
+
+@runtime_checkable
+class Drawing(Protocol):
+    """A step that draws random numbers for each file."""
+
+    def drawing_by(self, identify: Callable[[int], tuple[int, int, int]]) -> Step:
+        """This step, told how a position in a run gives the seed, the epoch and the file's index."""
+
+
+@dataclass(slots=True)
+class Sampler:
+    """Positions count on from epoch to epoch. So a worker that has this needs to be told nothing more.
+
+    `places` has each file's index as the caller sees it, where that is not the file's own number.
+    """
+
+    files: int
+    shuffle: bool
+    seed: int
+    rank: int
+    world_size: int
+    drop_last: bool
+    places: Array | None = None
+    _latest: tuple[int, Array] | None = None
+
+    @property
+    def share(self) -> int:
+        return self.files // self.world_size if self.drop_last else ceil_div(self.files, self.world_size)
+
+    def indices(self, epoch: int) -> Array:
+        """Where the files do not share out evenly, the first come again or the last are dropped."""
+        if (latest := self._latest) is None or latest[0] != epoch:
+            order = np.arange(self.files)
+            if self.shuffle:
+                # Unlike a Generator, this draws the same in every version of NumPy.
+                np.random.RandomState([*divmod(self.seed, 1 << 32), *divmod(epoch, 1 << 32)]).shuffle(order)
+            places = np.arange(self.share) * self.world_size + self.rank
+            latest = self._latest = epoch, order[places % self.files]
+        return latest[1]
+
+    def identify(self, position: int) -> tuple[int, int, int]:
+        epoch, place = divmod(position, self.files)
+        file = self.indices(epoch).item(place)
+        return self.seed, epoch, file if self.places is None else self.places.item(file)
+
+    def first_position(self, epoch: int) -> int:
+        return epoch * self.files

@@ -1,0 +1,127 @@
+"""Where the pixels of a result come from, for the steps that scale or cut."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.spec import Array, Column, Spec
+from gpuproc.ops.interface.shared_options import Fill
+from gpuproc.ops.pixels.elements import as_element
+from gpuproc.ops.step import Operands, PixelMap, Step
+
+
+class Axis(NamedTuple):
+    """One direction of a `Window`. In a batch the fields are columns.
+
+    The `length` source pixels from `start` on are scaled to `scaled` pixels, as if they were the whole image.
+    Pixel i of the result's `size` is scaled pixel `offset + i` if `low <= i < high`, and else the fill.
+    """
+
+    start: Column
+    length: Column
+    scaled: Column
+    offset: Column
+    size: Column
+    low: Column
+    high: Column
+
+    @classmethod
+    def scaling(cls, length: int, scaled: int, start: int = 0) -> "Axis":
+        return cls(start, length, scaled, 0, scaled, 0, scaled)
+
+    def cut(self, corner: int, size: int) -> "Axis":
+        """`size` pixels of the result, from `corner` on."""
+        low, high = min(max(self.low - corner, 0), size), min(max(self.high - corner, 0), size)
+        return Axis(self.start, self.length, self.scaled, self.offset + corner, size, low, high)
+
+    def centred(self, size: int) -> "Axis":
+        """As torchvision's CenterCrop does it."""
+        spare = self.size - size
+        return self.cut(round(spare / 2) if spare >= 0 else -(-spare // 2), size)
+
+    @property
+    def map(self) -> tuple[float, float]:
+        """(a, b) of `source = a result + b`."""
+        ratio = self.length / self.scaled
+        return ratio, self.start + self.offset * ratio + (ratio - 1) / 2
+
+    @property
+    def has_border(self) -> Column:
+        return self.high - self.low < self.size
+
+
+class Window(NamedTuple):
+    """With `flip`, the finished result is mirrored from left to right."""
+
+    x: Axis
+    y: Axis
+    flip: Column = False
+
+    @classmethod
+    def of(cls, operands: Operands) -> "Window":
+        """In columns, unless the operands are one image in plain numbers."""
+        table, fields = operands.values.astype(np.int64), len(Axis._fields)
+        columns = list(table.T) if isinstance(operands.images.ptr, np.ndarray) else table[0].tolist()
+        return cls(Axis(*columns[:fields]), Axis(*columns[fields:-1]), columns[-1])
+
+    @property
+    def values(self) -> tuple[int, ...]:
+        return (*self.x, *self.y, self.flip)
+
+    @property
+    def has_border(self) -> Column:
+        return self.x.has_border | self.y.has_border
+
+    @property
+    def map(self) -> PixelMap:
+        unflipped = PixelMap(*self.x.map, *self.y.map)
+        return unflipped.then(PixelMap(-1, self.x.size - 1)) if self.flip else unflipped
+
+    @property
+    def inner_columns(self) -> tuple[Column, Column]:
+        """`x.low` and `x.high` after the flip."""
+        shift = self.flip * (self.x.size - self.x.low - self.x.high)
+        return self.x.low + shift, self.x.high + shift
+
+
+class Cutting(Step):
+    """A step that only keeps a window. One that scales may take its work over, and compute less."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def fill(self) -> Fill | None: ...
+
+    @abstractmethod
+    def cut(self, window: Window) -> Window:
+        """What is left of a result after this step. Raises InputError if the step does not fit it."""
+
+
+def fill_pixel(fill: Fill | None, made: Spec) -> Array:
+    """The fill as one pixel of such an image. Raises InputError if there is no such pixel."""
+    values = fill if isinstance(fill, tuple) else (fill or 0,) * made.channels
+    if len(values) != made.channels:
+        raise InputError(
+            f"--fill has {len(values)} values, and this image has {made.channels} channel(s)", kind="mismatch"
+        )
+    for value in values:
+        if value not in (0, 1) and (made.dtype.kind == "b" or as_element(value, made.dtype) is None):
+            raise InputError(f"--fill {value:g} does not fit {made.dtype.name} pixels", kind="mismatch")
+    return np.array(values, made.dtype)
+
+
+def fill_border(image: Array, window: Window, fill: Fill | None) -> Array:
+    """frame.py is the same on the GPU."""
+    if window.has_border:
+        pixel, (left, right) = fill_pixel(fill, Spec.of(image)), window.inner_columns
+        image[: window.y.low] = image[window.y.high :] = image[:, :left] = image[:, right:] = pixel
+    return image
+
+
+def check_pixels(option: str, width: int, height: int, max_pixels: int, source: Spec | None) -> None:
+    """For `Step.check_limit`."""
+    if width * height > max_pixels:
+        why = f"{option} asks for {width} x {height} pixels, over the limit of {max_pixels:,} (--max-pixels)"
+        raise UsageError(why) if source is None else InputError(why, kind="limit")

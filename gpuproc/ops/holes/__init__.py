@@ -1,0 +1,1 @@
+"""Pixels with no value, and the disparity encodings that mark them."""

@@ -1,0 +1,51 @@
+"""Disparity maps of three channels as planes of one stored value a pixel, which is what kernels mix."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpuproc.core.spec import Array, Column, Spec
+from gpuproc.cuda.kernel import Kernel
+from gpuproc.cuda.lane import Lane
+from gpuproc.cuda.tables import IMAGE, Images, records, struct
+from gpuproc.ops.pixels.pixelwise import launch_pixelwise, map_pixels
+from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, Encoding
+
+_BYTE, _SINTEL_STORED = np.dtype("u1"), np.dtype("i4")
+TO_PLANE = Kernel(
+    "ops/holes/planes.cu",
+    "disparity_plane",
+    [(_BYTE, _SINTEL_STORED), *((dtype, dtype) for dtype in DISPARITY_TYPES)],
+)
+TO_SINTEL = Kernel("ops/holes/planes.cu", "sintel_pixels")
+_JOB = struct(("source", IMAGE), ("target", IMAGE), ("unequal", "u8"))
+
+
+def plane_of(spec: Spec, encoding: Encoding) -> Spec:
+    return Spec(spec.width, spec.height, 1, _SINTEL_STORED if encoding.is_sintel else spec.dtype)
+
+
+def to_planes(lane: Lane, sources: Images, encoding: Encoding, unequal: Column) -> Images:
+    """`unequal` has the address of each image's flag, unless the encoding is Sintel's."""
+    spec = sources.spec
+    if spec.channels == 1:
+        return sources
+    planes = lane.images(plane_of(spec, encoding), sources.count)
+    jobs = records(_JOB, sources.count, sources.descriptor, planes.descriptor, unequal)
+    codec = np.array([encoding.descriptor(spec.dtype)], CODEC)
+    launch_pixelwise(lane, TO_PLANE[spec.dtype, planes.spec.dtype], jobs, spec, codec)
+    return planes
+
+
+def from_planes(lane: Lane, planes: Images, encoding: Encoding | None) -> Images:
+    if encoding is None or not encoding.is_sintel:
+        return planes
+    targets = lane.images(replace(planes.spec, channels=3, dtype=_BYTE), planes.count)
+    return map_pixels(lane, TO_SINTEL[()], planes, targets)
+
+
+def from_plane(plane: Array, encoding: Encoding | None) -> Array:
+    """As `from_planes`, on the host. `Encoding.stored` is the way there."""
+    if encoding is None or not encoding.is_sintel:
+        return plane
+    return np.stack([(plane >> shift).astype(np.uint8) for shift in (16, 8, 0)], axis=-1)

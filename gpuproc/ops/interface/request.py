@@ -1,0 +1,93 @@
+"""What an operation's command.py and the command line tell each other.
+
+An operation needs a command.py only if its command does more than pass the options to the step. It holds
+`request(place, **arguments) -> Request`, which takes the fields and extras that the user gave. A command that
+reads no images has `run(notice, **arguments)` instead, which yields the lines to print.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from gpuproc.core.errors import UsageError
+from gpuproc.core.spec import Array
+from gpuproc.io.output.naming import Naming
+from gpuproc.ops.step import Step
+from gpuproc.stereo.encoding import Encoding
+
+
+class Table(Protocol):
+    """How a step's findings are printed: as lines of text, or under --json as fields."""
+
+    @property
+    def summarizes(self) -> bool:
+        """Whether the step's summary follows the last file."""
+
+    def heading(self) -> Iterable[str]: ...
+
+    def lines(self, path: str, finding: Any) -> Iterable[str]: ...
+
+    def fields(self, finding: Any) -> dict[str, Any]:
+        """What a file's JSON record gains. `finding` is None if the file failed."""
+
+    def summary_lines(self, summary: Any) -> Iterable[str]: ...
+
+    def summary_fields(self, summary: Any) -> dict[str, Any]: ...
+
+
+class Figure(Protocol):
+    """A picture that is written once a run, such as a legend. Messages name it by its `flag`."""
+
+    @property
+    def flag(self) -> str: ...
+
+    @property
+    def path(self) -> str: ...
+
+    def check(self, inputs: int) -> None:
+        """Raise UsageError if it cannot be drawn for a run of this many inputs."""
+
+    def draw(self, step: Any) -> Array:
+        """`step` has had its survey. InputError fails the figure, and the run goes on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A step, and what else its command asks of the run.
+
+    `encoding` is that of the step's result, if that is known to be a disparity map. `makes` names a result
+    that cannot be one. Depth is apart, because it can be stored and coloured as one.
+    """
+
+    step: Step
+    encoding: Encoding | str | None = None
+    makes: str | None = None
+    makes_depth: bool = False
+    notice: str | None = None
+    table: Table | None = None
+    figure: Figure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A step's place in its chain. Only the last has an `extension`, if the user named the output's type.
+
+    `is_selective` says that frames or bands of the inputs are chosen.
+    """
+
+    earlier: tuple[Request, ...]
+    is_last: bool
+    extension: str | None
+    json: bool
+    destination: Naming | None = None
+    is_selective: bool = False
+
+    @property
+    def encoding(self) -> Encoding | str | None:
+        """The encoding of the step's input, if the step before knows it."""
+        return self.earlier[-1].encoding if self.earlier else None
+
+    def require_disparity(self, command: str) -> None:
+        for request in self.earlier:
+            if request.makes:
+                raise UsageError(f"{command} needs disparities, and an earlier step has made {request.makes}")

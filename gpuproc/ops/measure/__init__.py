@@ -1,0 +1,1 @@
+"""What the steps that measure pixels share."""

@@ -1,0 +1,1 @@
+"""Element types, borders, alpha, and the ways in which kernels cover an image."""

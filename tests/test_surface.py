@@ -201,7 +201,7 @@ def test_json_and_csv_fields(picture):
 
 
 def test_info_fields():
-    fields = "gpuproc driver gpus cupy nvrtc nvjpeg kernel device problems pytorch_cuda"
+    fields = "gpuproc driver gpus cupy nvrtc kernel device problems pytorch_cuda"
     assert list(json.loads(succeed("info", "--json"))) == fields.split()
 
 

@@ -125,7 +125,7 @@ def _start_cuda_early(options: BatchOptions) -> None:
     from gpuproc.cuda.probe import warm_up
     from gpuproc.engine.early_start import looks_large
 
-    is_likely = options.files_from is not None or options.memory is not None or options.codec == "gpu"
+    is_likely = options.files_from is not None or options.memory is not None
     warm_up(options.device, lambda: is_likely or looks_large(options.inputs, options.recursive))
 
 

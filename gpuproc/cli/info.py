@@ -23,10 +23,9 @@ def command(as_json: bool) -> None:
 
     Looks for the driver, the GPUs, CuPy and NVRTC, and compiles and runs one kernel.
     """
-    from gpuproc.codecs.jpeg import nvjpeg
     from gpuproc.cuda.diagnosis import diagnose
 
-    found = {"gpuproc": __version__, **diagnose(nvjpeg.version())}
+    found = {"gpuproc": __version__, **diagnose()}
     if as_json:
         emit(json.dumps(found))
         return

@@ -54,8 +54,6 @@ class BatchOptions:
             raise UsageError("-0 needs --files-from")
         if self.overwrite and self.skip_existing:
             raise UsageError("give --overwrite or --skip-existing, not both")
-        if self.device == "cpu" and self.codec == "gpu":
-            raise UsageError("--codec gpu contradicts --device cpu")
         if self.dry_run and self.stats:
             raise UsageError("--dry-run does nothing that --stats could time")
 
@@ -124,7 +122,9 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
             help="Processes for files and host codecs.",
         ),
         _option("--memory", metavar="SIZE", type=SIZE, help="The device's memory budget, such as 4G."),
-        _option("--codec", type=click.Choice(CODECS), help="Where files are decoded and encoded."),
+        _option(
+            "--codec", type=click.Choice(CODECS), help="With cpu, the host decodes and encodes every file."
+        ),
         _option(
             "--max-pixels", metavar="N", type=click.IntRange(1), help="Refuse larger images. Default: 2^28."
         ),

@@ -26,7 +26,7 @@ _SPEED = 8
 class Avif(Format):
     name = "avif"
     extensions = (".avif",)
-    has_quality = True
+    has_quality = has_subsampling = True
     # Of a resolution it keeps the pixels' shape, which is the part whose loss is reported.
     carries = frozenset(
         ("icc_profile", "cicp", "bits", "premultiplied", "exif", "xmp", "resolution", "pixel_aspect")
@@ -95,7 +95,7 @@ class Avif(Format):
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         from imagecodecs import avif_encode
 
-        tags, quality = options.tags, 100 if options.lossless else options.quality
+        tags, quality = options.tags, 100 if options.lossless else options.lossy_quality
         # libavif marks what it is given as full range.
         image = for_straight_alpha(full_range(within_depth(image, tags), tags), tags)
         bits = max(stored_bits(image, tags, 12, "AVIF"), 8 if image.dtype == _UINT8 else 10)

@@ -127,21 +127,20 @@ class Decoded(NamedTuple):
     warnings: tuple[str, ...]
 
 
-class UnstatedQuality(int):
-    """A quality that nobody asked for: JPEG uses it, and the formats that can be lossless are."""
-
-
-DEFAULT_QUALITY: int = UnstatedQuality(95)
-
-
 class WriteOptions(NamedTuple):
-    quality: int = DEFAULT_QUALITY
+    """With no `quality`, JPEG uses its usual one, and the formats that can be lossless are."""
+
+    quality: int | None = None
     subsampling: str = "420"
     tags: Tags = NO_TAGS
 
     @property
     def lossless(self) -> bool:
-        return isinstance(self.quality, UnstatedQuality)
+        return self.quality is None
+
+    @property
+    def lossy_quality(self) -> int:
+        return self.quality or 95
 
 
 def subsampling_named(value: str | int) -> str:
@@ -158,6 +157,9 @@ class Format(ABC):
     extensions: tuple[str, ...]
     is_written = True
     has_quality = False
+    has_subsampling = False
+    # Such a format loses more each time that it is encoded, so `copied` is used where it can be.
+    is_always_lossy = False
     # The fields of Tags that `encode` writes, and the meanings of a last channel that it keeps true.
     carries: frozenset[str] = frozenset()
 
@@ -194,6 +196,10 @@ class Format(ABC):
             raise
         except RuntimeError as error:
             raise InputError(f"the {self.label} encoder failed ({error}); write .tif instead") from error
+
+    def copied(self, data: bytes, header: Header, options: ReadOptions) -> Sequence[Bytes] | None:
+        """The file with its coded pixels as they are, and only an output's tags. None if it must be encoded."""
+        return None
 
     def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
         """In words, what `tags` say of such an image that its file would not."""

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gpuproc import codecs
-from gpuproc.codecs.base import DEFAULT_QUALITY, Decoded, ReadOptions, WriteOptions, subsampling_named
+from gpuproc.codecs.base import Decoded, ReadOptions, WriteOptions, subsampling_named
 from gpuproc.codecs.reading import from_memory, over_limit
 from gpuproc.core.errors import InputError, InputWarning, UsageError
 from gpuproc.core.limits import MAX_PIXELS
@@ -72,7 +72,7 @@ def _read(source: Any, options: ReadOptions) -> Decoded:
 
 
 def imwrite(
-    path: str | os.PathLike[str], image: Any, *, quality: int = DEFAULT_QUALITY, subsampling: str = "420"
+    path: str | os.PathLike[str], image: Any, *, quality: int | None = None, subsampling: str = "420"
 ) -> None:
     """Write a host or device image in the format that the extension names, replacing any file there.
 
@@ -86,11 +86,9 @@ def imwrite(
     from gpuproc.io.output.writing import write_files
 
     format = codecs.format_for(path)
-    if not isinstance(quality, int | np.integer) or not 1 <= quality <= 100:
+    if quality is not None and not (isinstance(quality, int | np.integer) and 1 <= quality <= 100):
         raise UsageError(f"quality must be a whole number from 1 to 100; got {quality!r}")
-    options = WriteOptions(
-        quality if isinstance(quality, int) else int(quality), subsampling_named(subsampling)
-    )
+    options = WriteOptions(quality and int(quality), subsampling_named(subsampling))
     try:
         if isinstance(image, np.ndarray) and image.dtype.names:
             image = image.astype(image.dtype.newbyteorder("="), copy=False)

@@ -29,7 +29,7 @@ _INVERSES = {6: 8, 8: 6}
 class Heif(Format):
     name = "heif"
     extensions = (".heic", ".heif", ".hif")
-    has_quality = True
+    has_quality = has_subsampling = True
     carries = frozenset(("icc_profile", "cicp", "bits", "premultiplied", "exif", "xmp"))
 
     def matches(self, start: bytes) -> bool:

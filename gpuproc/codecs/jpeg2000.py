@@ -90,11 +90,11 @@ class Jpeg2000(Format):
             for_straight_alpha(np.minimum(image, white) if white else image, options.tags),
             Spec.of(image).channels,
         )
-        lossless = options.lossless or options.quality == 100
+        lossless = options.lossless or options.lossy_quality == 100
         file = jpeg2k_encode(
             image,
             # In decibels of signal to noise, near to what JPEG gives a photograph at that quality.
-            None if lossless else round(25 + options.quality / 5),
+            None if lossless else round(25 + options.lossy_quality / 5),
             codecformat="jp2" if self._boxed else "j2k",
             colorspace=JPEG2K.CLRSPC.SRGB if channels >= 3 else JPEG2K.CLRSPC.GRAY,
             planar=False,

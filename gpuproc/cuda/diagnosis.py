@@ -28,15 +28,14 @@ _CUDA_13_LIBRARIES = ("nvidia-cuda-nvrtc", "nvidia-cuda-runtime")
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
 
 
-def diagnose(nvjpeg_version: str | None) -> dict[str, Any]:
-    """Plain values, ready for JSON. nvJPEG is the formats' business, so its version is handed in."""
+def diagnose() -> dict[str, Any]:
+    """Plain values, ready for JSON."""
     driver, gpus = _ask_driver()
     found = {
         "driver": driver,
         "gpus": gpus,
         "cupy": _cupy_wheels(),
         "nvrtc": ".".join(map(str, nvrtc_version() or ())) or None,
-        "nvjpeg": nvjpeg_version,
     }
     pytorch = {"pytorch_cuda": _generation_of_pytorch()}
     gpu, why_not = choose_device("auto")

@@ -56,8 +56,6 @@ class Engine:
     ) -> None:
         check_chain(steps)
         kind, _ = probe.parse_device(settings.device)
-        if settings.codec == "gpu" and kind == "cpu":
-            raise UsageError("--codec gpu needs a GPU, and the device is cpu")
         self.stats = Timings()
         self.summary: Summary | None = None
         self._setup, self._expected, self._notice = WorkerSetup(shortened(steps), settings), expected, notice
@@ -165,7 +163,7 @@ class Engine:
     def _is_too_small_for_cuda(self) -> bool:
         """Never where the caller gets the pixels or has set the GPU's options: those must not vary."""
         settings, jobs = self._setup.settings, self._expected
-        if jobs is None or self._keeps_images(jobs) or settings.codec == "gpu" or settings.memory:
+        if jobs is None or self._keeps_images(jobs) or settings.memory:
             return False
         cores = min(settings.workers or default_workers(), machine.usable_cores())
         return not probe.has_started() and is_sooner_on_cpu(self._setup, jobs, cores)

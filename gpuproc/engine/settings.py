@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Literal
 
 from gpuproc.choices import CODECS, EXISTING
-from gpuproc.codecs.base import DEFAULT_QUALITY, ReadOptions, WriteOptions, subsampling_named
+from gpuproc.codecs.base import ReadOptions, WriteOptions, subsampling_named
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 from gpuproc.cuda.probe import parse_device
@@ -53,7 +53,7 @@ class Settings:
 
     @property
     def write_options(self) -> WriteOptions:
-        return WriteOptions(self.quality or DEFAULT_QUALITY, self.subsampling or "420")
+        return WriteOptions(self.quality, self.subsampling or "420")
 
     def __post_init__(self) -> None:
         parse_device(self.device)

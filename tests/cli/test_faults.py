@@ -68,7 +68,7 @@ def test_a_signal_stops_the_run_with_whole_files_and_whole_lines(job, number):
 
 @pytest.mark.real_gpu
 def test_a_run_on_the_gpu_is_stopped_and_resumed(job):
-    command = *job[0], "-o", "out", "--device", "cuda", "--codec", "gpu"
+    command = *job[0], "-o", "out", "--device", "cuda"
     process = start_cli(*command, **HELD)
     wait_for_outputs(process, "out", 1)
     process.terminate()

@@ -19,7 +19,6 @@ HEALTHY = {
     "gpus": [{"index": 0, "architecture": "sm_86"}],
     "cupy": {"cupy-cuda12x": "14.0"},
     "nvrtc": "12.9",
-    "nvjpeg": None,
     "pytorch_cuda": None,
 }
 RTX_50 = [{"index": 0, "architecture": "sm_120"}]

@@ -15,7 +15,7 @@ def convert(folder, extension):
     jobs = [
         Job(str(path), path.name, f"{folder}/out/{path.stem}{extension}") for path in sorted(folder.iterdir())
     ]
-    return run_engine([gpuproc.Convert()], jobs, device="cuda", codec="gpu")
+    return run_engine([gpuproc.Convert()], jobs, device="cuda")
 
 
 def assert_exact(results):

@@ -44,7 +44,7 @@ def encode(lane, arrays, options):
 def by_pillow(array, options):
     file, sampling = io.BytesIO(), {"subsampling": ":".join(options.subsampling)} if array.ndim == 3 else {}
     Image.fromarray(array).save(
-        file, "JPEG", quality=options.quality, icc_profile=options.tags.icc_profile, **sampling
+        file, "JPEG", quality=options.lossy_quality, icc_profile=options.tags.icc_profile, **sampling
     )
     return file.getvalue()
 

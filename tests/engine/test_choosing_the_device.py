@@ -48,9 +48,7 @@ def test_the_work_decides_and_not_the_count(tmp_path, files, side, device):
     assert chosen(folder_of(tmp_path / "in", files, side)) == device
 
 
-@pytest.mark.parametrize(
-    "wish", [{"device": "cuda"}, {"codec": "gpu"}, {"memory": 1 << 28}, {"writes": False}], ids=str
-)
+@pytest.mark.parametrize("wish", [{"device": "cuda"}, {"memory": 1 << 28}, {"writes": False}], ids=str)
 def test_the_callers_wishes_keep_the_gpu(tmp_path, wish):
     assert chosen(folder_of(tmp_path / "in", 1, 8), **wish) == "cuda:0"
 

@@ -65,7 +65,7 @@ def assert_halved(results):
         np.testing.assert_array_equal(read(result.outputs[0]), cv2.pyrDown(read(result.input)), strict=True)
 
 
-@pytest.mark.parametrize("codec", ["gpu", "cpu"])
+@pytest.mark.parametrize("codec", ["auto", "cpu"])
 def test_a_mixed_batch_goes_to_the_codecs_that_stats_name(gpu, tmp_path, codec):
     images = [noise((9 + n, 70 - n, (1, 3, 4)[n % 3]), (np.uint8, np.uint16)[n % 2], n) for n in range(30)]
     paths = save(tmp_path / "in", images)
@@ -85,7 +85,7 @@ def test_a_mixed_batch_goes_to_the_codecs_that_stats_name(gpu, tmp_path, codec):
         assert (files["decode pfm gpu"], files["encode pfm gpu"], files["decode bmp cpu"]) == (2, 2, 1)
 
 
-@pytest.mark.parametrize("codec", ["gpu", "cpu"])
+@pytest.mark.parametrize("codec", ["auto", "cpu"])
 def test_files_larger_than_a_segment_or_than_what_is_packed(gpu, tmp_path, monkeypatch, codec):
     monkeypatch.setattr(slab, "SEGMENT_BYTES", 8192)
     monkeypatch.setattr(delivery, "_MOST_PACKED_BYTES", 2000)
@@ -99,7 +99,7 @@ def test_a_file_that_the_gpu_rejects_gets_the_verdict_of_the_host(gpu, tmp_path)
     damaged = bytearray(paths[1].read_bytes())
     damaged[200] ^= 1
     paths[1].write_bytes(damaged)
-    (first, bad, last), files = run(paths, device="cuda", codec="gpu")
+    (first, bad, last), files = run(paths, device="cuda")
     assert (bad.status, bad.error) == ("failed", "damaged PNG: bad CRC in its IDAT chunk")
     assert_halved([first, last])
     assert files["decode png gpu"] == 2
@@ -108,7 +108,7 @@ def test_a_file_that_the_gpu_rejects_gets_the_verdict_of_the_host(gpu, tmp_path)
 
 def test_a_good_file_that_the_gpu_rejects_is_decoded_by_the_host(gpu, tmp_path, monkeypatch):
     monkeypatch.setattr(decode_cuda.PngDecoder, "decode", lambda _, lane, files: np.ones(len(files), bool))
-    results, files = run(save(tmp_path / "in", [noise((30, 30, 3))]), device="cuda", codec="gpu")
+    results, files = run(save(tmp_path / "in", [noise((30, 30, 3))]), device="cuda")
     assert_halved(results)
     assert (files["decode png gpu"], files["decode png cpu"]) == (0, 1)
 
@@ -288,7 +288,7 @@ gpuproc.cli.console()
 @pytest.mark.real_gpu
 def test_a_lost_context_exits_3(tmp_path):
     save(tmp_path / "in", [noise((30, 30, 3), seed=n) for n in range(2000)])
-    command = ["pyrdown", tmp_path / "in", "-o", tmp_path / "out", "--device", "cuda", "--codec", "gpu"]
+    command = ["pyrdown", tmp_path / "in", "-o", tmp_path / "out", "--device", "cuda"]
     done = subprocess.run(
         [sys.executable, "-c", CRASHING_COMMAND, *command],
         cwd=ROOT,

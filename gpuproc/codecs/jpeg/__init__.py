@@ -26,7 +26,7 @@ _OPENING_BYTES = 20
 class Jpeg(Format):
     name = "jpeg"
     extensions = (".jpg", ".jpeg", ".jpe", ".jfif")
-    has_quality = True
+    has_quality = has_subsampling = is_always_lossy = True
     carries = frozenset(("icc_profile", "bits", "resolution", "pixel_aspect", "exif", "xmp", "text"))
 
     def matches(self, start: bytes) -> bool:
@@ -70,6 +70,9 @@ class Jpeg(Format):
             frame_index=views or None,
         )
 
+    def copied(self, data: bytes, header: Header, options: ReadOptions) -> Sequence[Bytes] | None:
+        return without_metadata(data, header, options)
+
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         start, info = header.parsed
         if header.frame_index:
@@ -101,7 +104,7 @@ class Jpeg(Format):
         pixels = image.ravel().reshape(spec.shape)
         jpeg = jpeg8_encode(
             pixels,
-            int(options.quality),
+            options.lossy_quality,
             subsampling=options.subsampling if pixels.ndim == 3 else None,
             bitspersample=None if spec.dtype == _UINT8 else 12,
         )

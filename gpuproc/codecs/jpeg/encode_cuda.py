@@ -45,7 +45,7 @@ class JpegEncoder(Encoder):
         room = int(spread(_room(_mcus(spec, 8), spec.channels), count).sum())
 
         jobs = lane.upload(records(_JOB, count, images.descriptor, firsts, strip_counts))
-        codings = lane.upload(encode_tables.codings(options.quality))
+        codings = lane.upload(encode_tables.codings(options.lossy_quality))
         strips, pool = lane.allocate(strip_total * _STRIP_RECORD_BYTES), lane.allocate(room)
         totals = lane.filled(8 * (count + 1))  # Each scan's size, and the words taken from the pool.
         pooling = pool, np.uint64(room // 4), totals.part(8 * count, 8)

@@ -50,7 +50,7 @@ _ALL_AC_SYMBOLS = {0x00, 0xF0} | {zeros << 4 | size for zeros in range(16) for s
 
 def header(spec: Spec, options: WriteOptions) -> bytes:
     """All that comes before the scan's bytes."""
-    before, after = _around_the_size(spec.channels, options.quality, options.subsampling)
+    before, after = _around_the_size(spec.channels, options.lossy_quality, options.subsampling)
     tags = tag_segments(options.tags, spec.channels)
     return b"".join((_START, tags, before, struct.pack(">HH", spec.height, spec.width), after))
 

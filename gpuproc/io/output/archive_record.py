@@ -12,6 +12,7 @@ import tarfile
 from typing import NamedTuple
 
 from gpuproc.core.errors import InputError
+from gpuproc.io.archives.pax import pax_comment
 from gpuproc.io.archives.tar_index import index_tar
 from gpuproc.io.output.recipes import Recipe, as_json
 
@@ -35,9 +36,9 @@ class Record(NamedTuple):
 
 def record_in(path: str) -> Record | None:
     """None for an archive of an earlier release or of another program, and for one that cannot be read."""
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, tarfile.TarError):
-        with open(path, "rb", opener=_without_waiting) as file, tarfile.TarFile(fileobj=file) as archive:
-            stored = json.loads(archive.pax_headers["comment"])
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        with open(path, "rb", opener=_without_waiting) as file:
+            stored = json.loads(pax_comment(file.fileno()) or "")
         return Record(*(stored[name] for name in Record._fields))
     return None
 

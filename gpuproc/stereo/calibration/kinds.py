@@ -52,17 +52,26 @@ def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | No
     (4, 4)
     """
     path = os.fspath(path)
+    try:
+        data = _read(path)
+    except InputError as error:
+        raise error.about(f"calibration {path}") from None
+    return parse_calibration(data, path, cameras)
+
+
+def parse_calibration(data: bytes, path: str, cameras: tuple[int, int] | None) -> Calibration:
+    """As `load_calibration`, for the bytes of the file at `path`."""
     if cameras is not None and (len(cameras) != 2 or cameras[0] == cameras[1]):
         raise UsageError(f"cameras are two different numbers, left and right; got {cameras}")
     try:
-        return _recognise(_read(path), path, cameras)
+        return _recognise(_fields_of(data), path, cameras)
     except InputError as error:
         raise error.about(f"calibration {path}") from None
     except UsageError as error:
         raise InputError(f"calibration {path}: {error}", kind="mismatch") from None
 
 
-def _read(path: str) -> Fields:
+def _read(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             # Asking for the limit at once would allocate it for every small file.
@@ -71,6 +80,10 @@ def _read(path: str) -> Fields:
                 data += file.read(MAX_CALIBRATION_BYTES)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", kind="io") from None
+    return data
+
+
+def _fields_of(data: bytes) -> Fields:
     if len(data) > MAX_CALIBRATION_BYTES:
         raise InputError(
             f"is larger than {MAX_CALIBRATION_BYTES >> 20} MiB: save Q alone in a file", kind="limit"
@@ -243,7 +256,7 @@ def _ros(fields: Fields, path: str) -> Calibration:
         source = "ROS right camera (no left file beside it, so the principal points are taken to be equal)"
         return _from_projections(left, matrix, size, source, "m")
     try:
-        other, other_size = _ros_camera(_read(other_path))
+        other, other_size = _ros_camera(_fields_of(_read(other_path)))
     except InputError as error:
         raise InputError(f"{other_name} beside it: {error}") from None
     if size and other_size and size != other_size:

@@ -98,5 +98,5 @@ def test_subsampling_from_python(device, tmp_path, subsampling):
 def test_another_subsampling_is_refused(tmp_path):
     with pytest.raises(gpuproc.UsageError, match="420, 444; got '422'"):
         gpuproc.imwrite(tmp_path / "a.jpg", photo(8, 8), subsampling="422")
-    with pytest.raises(gpuproc.UsageError, match="420, 444; got None"):
-        gpuproc.run(tmp_path, gpuproc.Convert(), tmp_path / "out", subsampling=None)
+    with pytest.raises(gpuproc.UsageError, match="420, 444; got '422'"):
+        gpuproc.run(tmp_path, gpuproc.Convert(), tmp_path / "out", subsampling="422")

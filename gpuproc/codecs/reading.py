@@ -1,4 +1,4 @@
-"""What the readers share: cheap access to a file's bytes, and a guard around other people's decoders."""
+"""Helpers for the readers: access to a file's bytes, and error handling around third-party decoders."""
 
 import io
 import logging
@@ -63,7 +63,7 @@ def buffered(read: ReadAt, block: bytes) -> ReadAt:
 
 
 class FileView:
-    """Stands for a file's bytes where one frame of many is decoded. Only the parts asked for are read."""
+    """Replaces a file's bytes when one frame of many is decoded. Only the parts asked for are read."""
 
     def __init__(self, read: ReadAt, size: int) -> None:
         self.read, self._size = read, size
@@ -86,7 +86,7 @@ def from_memory(data: Bytes | FileView) -> ReadAt:
 
 
 class Stream(io.RawIOBase):
-    """A ReadAt as a file object. A damaged length never asks for more than the file has."""
+    """A file object over a ReadAt. Reads stop at the file's size, even if a damaged length asks for more."""
 
     def __init__(self, read: ReadAt, size: int) -> None:
         self._read, self._size, self._position = read, size, 0
@@ -119,7 +119,7 @@ class Stream(io.RawIOBase):
 
 
 class _LogCatcher(logging.Filter, threading.local):
-    """Keeps what a library logs while this thread decodes, and lets the rest of the program's through."""
+    """Captures what a library logs while this thread decodes, and lets all other records through."""
 
     records: list[logging.LogRecord] | None = None
 
@@ -139,9 +139,10 @@ for _library in ("tifffile", "imagecodecs"):
 def blame_file(
     label: str, excuse: Callable[[str], bool] | None = None, grave: re.Pattern[str] | None = None
 ) -> Iterator[None]:
-    """Turn whatever a library raises, or logs as an error, over a damaged file into one InputError.
+    """Turn an exception or a logged error of a decoding library into one InputError.
 
-    A logged error passes if `excuse` says so. What is `grave` is an error at whatever level it is logged.
+    A logged error is ignored if `excuse` returns True for it. A message that matches `grave` is an error at
+    any log level.
     """
     records: list[logging.LogRecord] = []
     outer, _CATCHER.records = _CATCHER.records, records
@@ -150,19 +151,30 @@ def blame_file(
     except (InputError, ImportError):
         raise
     except MemoryError:
-        raise over_limit(f"not enough memory to read this {label}") from None
+        raise _out_of_memory(label) from None
     except Exception as error:
-        raise _damaged(label, str(error) or type(error).__name__) from error
+        raise _decoder_error(label, str(error) or type(error).__name__) from error
     finally:
         _CATCHER.records = outer
     for record in records:
         message = record.getMessage()
         is_error = record.levelno >= logging.ERROR or (grave and grave.search(message))
         if is_error and not (excuse and excuse(message)):
-            raise _damaged(label, message)
+            raise _decoder_error(label, message)
 
 
-def _damaged(label: str, cause: str) -> InputError:
+def says_out_of_memory(message: str) -> bool:
+    """True if a library's error reports a failed allocation. Libraries in C do not raise MemoryError."""
+    return re.search(r"(?i)out[ _]of[ _]memory|(insufficient|not enough) memory", message) is not None
+
+
+def _out_of_memory(label: str) -> InputError:
+    return over_limit(f"not enough memory to read this {label}")
+
+
+def _decoder_error(label: str, cause: str) -> InputError:
+    if says_out_of_memory(cause):
+        return _out_of_memory(label)
     # A library's message can quote the file, so it is cut to one short line with no control characters.
     line = "".join(letter if letter.isprintable() else " " for letter in cause[:200])
     return damaged(f"damaged {label}, or a kind that is not supported (the decoder says: {line.strip()})")

@@ -1,8 +1,8 @@
 """Decode a JPEG, refusing a damaged one.
 
 libjpeg-turbo only warns of damage and paints what is missing grey, so it is run strictly, stopping at the
-first warning. But it also warns of harmless habits of real cameras. Such a file is tidied and tried again.
-Past those habits lies slack, which is read with a warning: bytes to spare after coded data, or no end marker.
+first warning. But it also warns of harmless quirks of real cameras. Such a file is tidied and tried again.
+Two more faults are accepted with a warning: extra bytes after the coded data, and no end marker.
 """
 
 import re
@@ -14,7 +14,7 @@ from gpuproc.codecs.base import Warn
 from gpuproc.codecs.color import cmyk_to_rgb
 from gpuproc.codecs.jpeg import markers
 from gpuproc.codecs.jpeg.markers import Info
-from gpuproc.codecs.reading import blame_file, damaged, from_memory, over_limit
+from gpuproc.codecs.reading import blame_file, damaged, from_memory, over_limit, says_out_of_memory
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_HEADER_SEGMENTS, MAX_JPEG_SCANS
 from gpuproc.core.spec import Array, Bytes
@@ -26,12 +26,12 @@ _JFIF = markers.segment(markers.APP0, b"JFIF\0\1\1\0\0\1\0\1\0\0")
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd([0-79])")
 _LEFT_OVER_ANYWHERE = re.compile(r"extraneous bytes before marker")
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
-# Encoders that flush whole words leave a few bytes after a scan. More is a sign of a lost place.
+# Encoders that flush whole words leave a few bytes after a scan. More suggests the decoder lost sync.
 _MAX_PADDING = 8
-# Coded data for a decoder that still wants some, whichever restart marker it waits for.
-# It begins with a one, since a decoder that has run out makes up zeros.
+# Filler for a decoder that still needs coded data, whichever restart marker it waits for. It begins with a
+# one, since a decoder that has run out of data reads zeros.
 _BITS = bytes((*range(165, 251, 3), *range(37, 165, 3)))
-_BAIT = b"".join(_BITS + bytes((0xFF, 0xD0 + number % 8)) for number in range(9))
+_FILLER = b"".join(_BITS + bytes((0xFF, 0xD0 + number % 8)) for number in range(9))
 
 
 def decode_pixels(data: Bytes, info: Info, warn: Warn) -> Array:
@@ -44,28 +44,28 @@ def decode_pixels(data: Bytes, info: Info, warn: Warn) -> Array:
     image = _strictly(data, info) if one_scan else None
     if not isinstance(image, np.ndarray):
         try:
-            image = _with_habits(bytes(data), info)
+            image = _allowing_quirks(bytes(data), info)
         except InputError as error:
-            # An arithmetic decoder goes on for ever without data, so nothing would show that it was whole.
+            # An arithmetic decoder keeps going without data, so we could not tell that the file was complete.
             if error.kind != "damaged" or info.coding in markers.ARITHMETIC:
                 raise
-            image = _with_slack(bytes(data), info, one_scan, warn)
+            image = _with_warning(bytes(data), info, one_scan, warn)
     if len(info.component_ids) == 4:
-        # JPEG stores no ink as 255.
+        # In JPEG's CMYK, 255 means no ink.
         return cmyk_to_rgb(~image, info.icc_profile)
     return image.reshape(image.shape[:2]) if len(info.component_ids) == 1 else image
 
 
-def _with_habits(data: bytes, info: Info) -> Array:
+def _allowing_quirks(data: bytes, info: Info) -> Array:
     tidy = b"".join(_tidied(data, info)[0])
     image = _strictly(tidy, info)
     if isinstance(image, str):
         _check_harmless(image, tidy, info)
-        return _leniently(tidy, tidy[: -len(_END)] + _BAIT + _END)
+        return _leniently(tidy, tidy[: -len(_END)] + _FILLER + _END)
     return image
 
 
-def _with_slack(data: bytes, info: Info, one_scan: bool, warn: Warn) -> Array:
+def _with_warning(data: bytes, info: Info, one_scan: bool, warn: Warn) -> Array:
     pieces, coded, ended = _tidied(data, info, stop_when_whole=True)
     tidy = b"".join(pieces)
     image = _strictly(tidy, info)
@@ -77,17 +77,17 @@ def _with_slack(data: bytes, info: Info, one_scan: bool, warn: Warn) -> Array:
             numbers = b"".join(_RESTART.findall(pieces[index]))
             if any(marker != 0xD0 + number % 8 for number, marker in enumerate(numbers)):
                 raise damaged("damaged JPEG: part of its data is missing or out of order")
-            pieces[index] = _RESTART.sub(lambda found: _BITS + found[0], pieces[index]) + _BAIT
+            pieces[index] = _RESTART.sub(lambda found: _BITS + found[0], pieces[index]) + _FILLER
         image = _leniently(tidy, b"".join(pieces))
         left_over = _LEFT_OVER.search(complaint)
-        if one_scan and left_over and left_over[2] == "9" and _lost_its_place(tidy, int(left_over[1]), info):
+        if one_scan and left_over and left_over[2] == "9" and _lost_sync(tidy, int(left_over[1]), info):
             raise damaged("damaged JPEG: its coded data does not match the size of the picture")
     warn(_TO_SPARE if ended else "the JPEG has no end marker after its last row")
     return image
 
 
-def _lost_its_place(tidy: bytes, left_over: int, info: Info) -> bool:
-    """Whether the last row ends in the midst of coded data, and not at the ones that fill up a last byte."""
+def _lost_sync(tidy: bytes, left_over: int, info: Info) -> bool:
+    """True if the last row ends inside coded data, and not at the 1 bits that pad the last byte."""
 
     def ending(data: bytes) -> Array | str:
         return _strictly(data + _END, info)
@@ -99,7 +99,7 @@ def _lost_its_place(tidy: bytes, left_over: int, info: Info) -> bool:
     last = tidy[size - 1]
     if 0xFF in tidy[size - 2 : size]:
         return False
-    # Its lowest zero is part of a code, unless that is past the last row's end. Then no pixel depends on it.
+    # Flip the byte's lowest 0 bit. If no pixel changes, that bit lies past the end of the last row.
     changed = bytes((flipped := last | last + 1,)) + b"\0" * (flipped == 0xFF)
     before, after = ending(tidy[:size]), ending(tidy[: size - 1] + changed)
     return isinstance(after, np.ndarray) and np.array_equal(before, after)
@@ -110,13 +110,15 @@ def _has_enough(outcome: Array | str) -> bool:
 
 
 def _strictly(data: Bytes, info: Info) -> Array | str:
-    """The pixels, or the decoder's first complaint."""
+    """Return the pixels, or the decoder's first warning or error."""
     from simplejpeg import decode_jpeg
 
     space = {1: "GRAY", 3: "RGB", 4: "CMYK"}[len(info.component_ids)]
     try:
         return decode_jpeg(data, space, fastdct=False, fastupsample=False, strict=True)
     except (ValueError, KeyError) as error:
+        if says_out_of_memory(str(error)):
+            raise MemoryError from error
         return str(error)
 
 
@@ -134,21 +136,21 @@ def _check_harmless(complaint: str, tidy: bytes, info: Info) -> None:
     raise damaged(f"damaged JPEG: {complaint.removeprefix('Corrupt JPEG data: ')}")
 
 
-def _leniently(tidy: bytes, baited: bytes) -> Array:
-    """Decode with no warnings to go by. A whole image is one that more data does not change."""
+def _leniently(tidy: bytes, with_filler: bytes) -> Array:
+    """Decode with a library that reports no warnings. The image is whole if filler does not change it."""
     from imagecodecs import jpeg8_decode
 
     with blame_file("JPEG"):
         image = jpeg8_decode(tidy)
-        if not np.array_equal(image, jpeg8_decode(baited)):
+        if not np.array_equal(image, jpeg8_decode(with_filler)):
             raise damaged(f"{_TRUNCATED} or damaged: its data ends before the last row")
     return image
 
 
 def _tidied(data: bytes, info: Info, stop_when_whole: bool = False) -> tuple[list[bytes], list[int], bool]:
-    """The file with only what decoding needs, once its scans are seen to cover the whole image.
+    """Keep only the segments that decoding needs, and check that the scans cover the whole image.
 
-    Gives its pieces, which of them are coded data, and whether the file has an end marker after them.
+    Returns the pieces, the indices of those that are coded data, and whether an end marker follows.
     """
     pieces = [data[:2], _JFIF if info.jfif else b""]
     for marker, offset, length in markers.header_segments(from_memory(data)):
@@ -160,7 +162,7 @@ def _tidied(data: bytes, info: Info, stop_when_whole: bool = False) -> tuple[lis
     for _ in range(MAX_HEADER_SEGMENTS):
         marker = data[offset + 1]
         if marker == markers.EOI:
-            # A file cut between two scans draws no warning: it only comes out blurred, or without colour.
+            # A file cut between two scans causes no warning: it only comes out blurred, or without colour.
             if any(missing.values()):
                 raise damaged(f"{_TRUNCATED}: its last scans are missing")
             return [*pieces, _END], coded, True

@@ -26,7 +26,7 @@ _KEPT = _Kept()
 
 @contextmanager
 def kept_open(header: Header, options: ReadOptions, start: Callable[[], _Decoder]) -> Iterator[_Decoder]:
-    """The decoder that gave this file's previous frame, or else a new one from `start`.
+    """Yield the decoder that read this file's previous frame, or else a new one from `start`.
 
     It is kept only for a file that has been opened before, and not after an error or the last frame.
     """

@@ -1,4 +1,4 @@
-"""AVIF of 8, 10 and 12 bits. The header is read here, since libavif tells nothing before it decodes."""
+"""AVIF of 8, 10 and 12 bits. The header is parsed here, since libavif must decode to report it."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ from gpuproc.core.tags import Tags
 
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 _HIGH_DEPTH, _TWELVE_BITS, _GREY = 0x40, 0x20, 0x10
-# What libavif's decoder takes.
+# The limit of libavif's decoder.
 _MAX_SIDE = 32768
 # The library's own default is its slowest, which takes minutes for a photograph.
 _SPEED = 8
@@ -27,7 +27,7 @@ class Avif(Format):
     name = "avif"
     extensions = (".avif",)
     has_quality = has_subsampling = True
-    # Of a resolution it keeps the pixels' shape, which is the part whose loss is reported.
+    # Only the pixel aspect ratio of a resolution is kept. The loss of the rest is never reported.
     carries = frozenset(
         ("icc_profile", "cicp", "bits", "premultiplied", "exif", "xmp", "resolution", "pixel_aspect")
     )
@@ -120,7 +120,7 @@ class Avif(Format):
 
 
 def _frames(read: ReadAt, file_size: int) -> int:
-    """Those of the longest track."""
+    """Count the frames of the longest track."""
     movie = find(read, 0, file_size, b"moov")
     tracks = (each for each in boxes(read, movie.start, movie.end) if each.kind == b"trak") if movie else ()
     tables = (find(read, track.start, track.end, b"mdia", b"minf", b"stbl", b"stsz") for track in tracks)

@@ -43,12 +43,15 @@ def with_metadata(tags: Tags, read: ReadAt, file_size: int, picture: Picture) ->
 
 
 def with_tags(file: Bytes, profile: bytes | None, tags: Tags) -> list[Bytes]:
-    """A file fresh from libavif, with more properties of its first item, and items that describe it."""
+    """Add the tags to a file that libavif wrote, as properties of its first item and as metadata items."""
     properties = [box(b"colr", b"prof" + profile)] if profile else []
     if (shape := shape_numbers(tags, 65535)) != (1, 1):
         properties.append(box(b"pasp", struct.pack(">II", *shape[::-1])))
-    added = [(_EXIF + b"\0", bytes(4) + tags.exif)] if tags.exif else []
-    added += [(_XMP + b"\0" + _XMP_TYPE, tags.xmp)] if tags.xmp else []
+    added = []
+    if tags.exif:
+        added.append((_EXIF + b"\0", bytes(4) + tags.exif))
+    if tags.xmp:
+        added.append((_XMP + b"\0" + _XMP_TYPE, tags.xmp))
     if not (properties or added):
         return [file]
     read, view = from_memory(file), memoryview(file)
@@ -99,7 +102,7 @@ def _kinds(listing: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _locations(table: bytes) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
-    """Each item's number, where its offsets count from, and the offset and size of each run of its bytes."""
+    """Yield each item's number, its construction method, and the offset and size of each extent."""
     stream = io.BytesIO(table)
 
     def take(size: int) -> int:

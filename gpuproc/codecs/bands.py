@@ -1,4 +1,4 @@
-"""Some of a file's channels, in a chosen order. All are decoded, on the host, and these are kept."""
+"""Select and order a file's channels. All of them are decoded first, on the host."""
 
 from dataclasses import replace
 

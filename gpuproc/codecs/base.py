@@ -16,7 +16,7 @@ from gpuproc.core.tags import NO_TAGS, Tags
 
 # read(offset, size) gives up to `size` bytes of the file, fewer only at its end.
 ReadAt = Callable[[int, int], bytes]
-# Is told of slack: a fault in a file whose pixels are all there.
+# Receives a warning about a fault in a file whose pixels are all present.
 Warn = Callable[[str], None]
 
 _LOSSES = {
@@ -41,14 +41,14 @@ _LOSSES = {
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
-    """A file is decoded with the options that its header was read with.
+    """How to read a file. It must be decoded with the options that its header was read with.
 
     `frame` and `bands` count from 0; without them, several frames or over four channels are an error.
     `strict` turns warnings into errors. `palette_ids` gives a palette PNG or TIFF as one channel of ids.
     `metadata` reads EXIF, XMP and text into the tags, and `gps` keeps the positions in them.
     `srgb` converts the pixels through the file's profile.
-    `mark_holes` gives every hole of a TIFF, such as those of its mask, the no-data value of the tags.
-    `frame_index` is that of an earlier header of the same file.
+    `mark_holes` sets every hole of a TIFF, such as those of its mask, to the no-data value of the tags.
+    `frame_index` comes from an earlier header of the same file.
     """
 
     max_pixels: int = MAX_PIXELS
@@ -92,7 +92,7 @@ class RawLayout:
 
 
 class Header(NamedTuple):
-    """What a file's first bytes say.
+    """The description of an image file, read without decoding its pixels.
 
     `spec` describes the pixels as they are delivered: upright, in native byte order, palettes expanded.
     `raw` is set when the stored bytes are those pixels. `plain` marks a PNG of 8 or 16 bits with no
@@ -121,14 +121,14 @@ class Header(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """The warnings include the header's."""
+    """A decoded image and its warnings, including those from the header."""
 
     image: Array
     warnings: tuple[str, ...]
 
 
 class WriteOptions(NamedTuple):
-    """With no `quality`, JPEG uses its usual one, and the formats that can be lossless are."""
+    """How to write a file. With no `quality`, JPEG uses 95, and formats that can be lossless are."""
 
     quality: int | None = None
     subsampling: str = "420"
@@ -144,52 +144,55 @@ class WriteOptions(NamedTuple):
 
 
 def subsampling_named(value: str | int) -> str:
-    """The name is all digits, so callers may well give it as a number."""
+    """Check the name of a chroma subsampling. It is all digits, so a number is accepted too."""
     if str(value) not in SUBSAMPLINGS:
         raise UsageError(f"subsampling is one of {', '.join(SUBSAMPLINGS)}; got {value!r}")
     return str(value)
 
 
 class Format(ABC):
-    """Bytes to pixels and back on the host. Thread-safe; a bad file raises InputError and nothing else."""
+    """A file format's host decoder and encoder. Thread-safe; a bad file raises only InputError."""
 
     name: str
     extensions: tuple[str, ...]
     is_written = True
     has_quality = False
     has_subsampling = False
-    # Such a format loses more each time that it is encoded, so `copied` is used where it can be.
+    # Such a format loses quality each time it is encoded, so `copied` is used where possible.
     is_always_lossy = False
-    # The fields of Tags that `encode` writes, and the meanings of a last channel that it keeps true.
+    # The fields of Tags that `encode` writes, and the meanings of a last channel that it preserves.
     carries: frozenset[str] = frozenset()
 
     @property
     def label(self) -> str:
-        """As messages name it."""
+        """The format's name in messages."""
         return (self.extensions[0][1:] if self.name == "pnm" else self.name).upper()
 
     @abstractmethod
     def matches(self, start: bytes) -> bool:
-        """Whether a file whose first 32 bytes are `start` is of this format."""
+        """True if a file whose first 32 bytes are `start` is of this format."""
 
     @abstractmethod
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
-        """Of the chosen frame with all its channels. Limits, bands and `strict` are the registry's work."""
+        """Describe the chosen frame with all its channels.
+
+        The registry applies limits, bands and `strict`.
+        """
 
     @abstractmethod
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
-        """The whole file to a C-contiguous array of `header.spec`."""
+        """Decode the whole file to a C-contiguous array of `header.spec`."""
 
     @abstractmethod
     def holds(self, spec: Spec) -> bool:
-        """Whether such an image can be written with nothing clipped, narrowed or dropped."""
+        """True if such an image can be written with nothing clipped, narrowed or dropped."""
 
     @abstractmethod
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         """The file's bytes, in pieces."""
 
     def encoded(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
-        """As `encode`. A library that gives up on an image fails that image alone."""
+        """Call `encode`, and turn a library's failure into an InputError, so that only this image fails."""
         try:
             return self.encode(image, options)
         except Error:
@@ -198,11 +201,14 @@ class Format(ABC):
             raise InputError(f"the {self.label} encoder failed ({error}); write .tif instead") from error
 
     def copied(self, data: bytes, header: Header, options: ReadOptions) -> Sequence[Bytes] | None:
-        """The file with its coded pixels as they are, and only an output's tags. None if it must be encoded."""
+        """Return the file with its compressed pixels unchanged, and only the tags that an output keeps.
+
+        Returns None if the image must be encoded again.
+        """
         return None
 
     def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
-        """In words, what `tags` say of such an image that its file would not."""
+        """Describe, for a warning, each of the `tags` that this format cannot store for such an image."""
         said = {name for name, value in zip(Tags._fields, tags, strict=True) if value is not None}
         if spec.channels in (2, 4):
             said.add(tags.last_channel)
@@ -221,7 +227,7 @@ class Format(ABC):
         )
 
     def keeps_depth(self, tags: Tags, spec: Spec) -> bool:
-        """Whether carrying `bits` is enough to keep the white of such samples. If not, it takes "white"."""
+        """True if `bits` is enough to keep the white level of such samples. If not, "white" is needed."""
         return tags.maxval is None and spec.dtype.itemsize == 2
 
     def _loses_pixel_shape(self, tags: Tags) -> bool:
@@ -233,5 +239,5 @@ class Format(ABC):
         )
 
     def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout] | None:
-        """The header and pixel layout, where a file is no more than those two."""
+        """Return the header and the pixel layout, or None if the format is more than those two."""
         return None

@@ -9,7 +9,7 @@ from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
 
 
 class Box(NamedTuple):
-    """`start` is that of its contents, which `head` bytes come before."""
+    """One box. Its contents run from `start` to `end`, after a header of `head` bytes."""
 
     kind: bytes
     start: int
@@ -23,7 +23,7 @@ class Box(NamedTuple):
 
 
 def boxes(read: ReadAt, start: int, end: int) -> Iterator[Box]:
-    """Those from `start` on. One that claims to go past `end` is cut there."""
+    """Yield the boxes from `start` on. A box that claims to go past `end` is cut there."""
     for _ in range(MAX_HEADER_SEGMENTS):
         if start + 8 > end:
             return
@@ -39,7 +39,7 @@ def boxes(read: ReadAt, start: int, end: int) -> Iterator[Box]:
 
 
 def find(read: ReadAt, start: int, end: int, *path: bytes) -> Box | None:
-    """The first box of the first kind, the first of the next kind inside that, and so on."""
+    """Find a nested box. `path` gives the kind of box at each level; the first match is used."""
     found = next((box for box in boxes(read, start, end) if box.kind == path[0]), None)
     return find(read, found.start, found.end, *path[1:]) if found and path[1:] else found
 

@@ -15,7 +15,7 @@ _NO_OPTIMIZATION = 0x100
 
 
 def fitting_profile(profile: bytes | None, channels: int) -> bytes | None:
-    """The profile if it is whole and describes such pixels: a grey or CMYK one is wrong on RGB."""
+    """Return the profile if it is complete and suits the channels: a grey or CMYK one is wrong on RGB."""
     if not isinstance(profile, bytes) or len(profile) < _ICC_HEADER_BYTES or profile[36:40] != b"acsp":
         return None
     whole = int.from_bytes(profile[:4]) <= len(profile)
@@ -23,7 +23,7 @@ def fitting_profile(profile: bytes | None, channels: int) -> bytes | None:
 
 
 def through_profile(pixels: Array, profile: bytes, space: str) -> Array:
-    """Pixels of 8 or 16 bits in "gray", "rgb" or "cmyk" as sRGB. A bad profile raises RuntimeError."""
+    """Convert 8 or 16-bit "gray", "rgb" or "cmyk" pixels to sRGB. A bad profile raises RuntimeError."""
     from imagecodecs import cms_profile, cms_transform
 
     return cms_transform(
@@ -38,7 +38,7 @@ def through_profile(pixels: Array, profile: bytes, space: str) -> Array:
 
 
 def cmyk_to_rgb(pixels: Array, profile: bytes | None) -> Array:
-    """Amounts of ink, of 8 or 16 bits, as sRGB. Channels after the fourth are ignored.
+    """Convert 8 or 16-bit CMYK to sRGB. Channels after the fourth are ignored.
 
     Without a CMYK profile that Little CMS can use, `R = (1 - C)(1 - K)`.
     """
@@ -52,7 +52,7 @@ def cmyk_to_rgb(pixels: Array, profile: bytes | None) -> Array:
 
 
 def unpremultiplied(image: Array) -> Array:
-    """Colour divided by the last channel, where that is above 0. Integers round down, as in Pillow."""
+    """Divide the colours by the last channel, where it is above 0. Integers round down, as in Pillow."""
     exact: Any = np.float32 if image.itemsize == 1 else np.float64
     colors, alpha = image[..., :-1].astype(exact), image[..., -1:]
     if image.dtype.kind != "f":
@@ -66,9 +66,9 @@ def unpremultiplied(image: Array) -> Array:
 
 
 def for_straight_alpha(image: Array, tags: Tags) -> Array:
-    """The image as an encoder wants it whose format knows no premultiplied alpha: packed, native bytes."""
+    """Prepare an image for a format with only straight alpha: contiguous, and in native byte order."""
     spec = Spec.of(image)
-    # Codecs also check the stride of an axis of one, which only a fresh shape sets right.
+    # Codecs also check the stride of an axis of length 1, and only a reshape resets it.
     image = np.ascontiguousarray(image, image.dtype.newbyteorder("=")).ravel().reshape(spec.shape)
     return (
         unpremultiplied(image) if tags.last_channel == "premultiplied" and spec.channels in (2, 4) else image
@@ -76,12 +76,12 @@ def for_straight_alpha(image: Array, tags: Tags) -> Array:
 
 
 def is_narrow(tags: Tags) -> bool:
-    """Whether the cICP says that black is 16 and white 235, as in video."""
+    """True if the cICP says that black is 16 and white 235, as in video."""
     return tags.cicp is not None and not tags.cicp[3]
 
 
 def full_range(image: Array, tags: Tags) -> Array:
-    """Colours of narrow range stretched to the whole range of their depth. Alpha has that already."""
+    """Stretch narrow-range colours to the full range of their depth. Alpha is always full range."""
     if not is_narrow(tags) or image.dtype.kind != "u":
         return image
     bits = tags.bits or 8 * image.itemsize
@@ -100,12 +100,12 @@ def with_new_white(image: Array, white: int, wanted: int) -> Array:
 
 
 def within_depth(image: Array, tags: Tags) -> Array:
-    """A sharp filter overshoots the depth that samples were read at, and is clamped as it is at 255."""
+    """Clamp samples to the depth that they were read at, since a sharp filter can overshoot it."""
     return np.minimum(image, np.uint16(2**tags.bits - 1)) if tags.bits and image.dtype == np.uint16 else image
 
 
 def stored_bits(image: Array, tags: Tags, most: int, label: str) -> int:
-    """The depth to write integers at: the one they were read at, or else all that the format has."""
+    """Return the depth to write integers at: the one they were read at, or else the format's greatest."""
     if image.dtype != np.uint16:
         return 8 * image.itemsize
     bits = min(tags.bits or most, most)
@@ -117,7 +117,7 @@ def stored_bits(image: Array, tags: Tags, most: int, label: str) -> int:
 
 
 def cicp_of(primaries: int, transfer: int) -> bytes | None:
-    """For RGB of full range. None for sRGB, which needs no saying, and for what is unspecified."""
+    """Return the cICP of full-range RGB, or None if it is sRGB (the default) or unspecified."""
     primaries, transfer = 1 if primaries == 2 else primaries, 13 if transfer == 2 else transfer
     ordinary = (primaries, transfer) == (1, 13) or not (0 < primaries < 256 and 0 < transfer < 256)
     return None if ordinary else bytes((primaries, transfer, 0, 1))

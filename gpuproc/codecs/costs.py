@@ -1,4 +1,4 @@
-"""About how long the host's codecs take on one core. Within a factor of two is near enough."""
+"""Estimate how long the host's codecs take on one core, to within a factor of two."""
 
 from gpuproc.codecs.base import Format, Header
 from gpuproc.core.spec import Spec

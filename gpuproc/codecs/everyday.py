@@ -30,7 +30,7 @@ _DENSITY, _DENSITY_AT = struct.Struct("<ii"), 38
 
 
 class _Animation(NamedTuple):
-    """What the headers of all its frames share. Counting the frames reads the whole file."""
+    """Shared by the headers of all frames of a file, since counting the frames reads the whole file."""
 
     spec: Spec
     frames: int
@@ -38,7 +38,7 @@ class _Animation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Everyday(Format):
-    """`channels` lists the counts that are written."""
+    """A format that Pillow handles. `channels` lists the channel counts that can be written."""
 
     name: str
     extensions: tuple[str, ...]
@@ -127,7 +127,7 @@ class Gif(Everyday):
         image = for_straight_alpha(image, options.tags)
         if image.ndim == 2:
             return write(image, ".gif", optimize=False)
-        # Left to itself, Pillow changes even a picture of few colours if it has alpha.
+        # If Pillow does the reduction, it changes a picture with alpha even when it has few colours.
         pixels = np.array(Image.fromarray(image).convert("RGBA"))
         clear = pixels[..., 3] < 128
         pixels[clear] = pixels.reshape(-1, 4)[clear.argmin()]
@@ -142,7 +142,7 @@ class Gif(Everyday):
 def read_frame(
     data: Bytes, label: str, header: Header, options: ReadOptions, checked: Callable[[Bytes], Bytes] = bytes
 ) -> Array:
-    """As a viewer shows it, over the frames before it. `checked` gets the whole file before the decoder."""
+    """Decode a frame, drawn over the earlier ones. `checked` sees the whole file before the decoder does."""
 
     def start() -> Any:
         return _open(io.BytesIO(checked(part_of(data, 0, len(data)))), options)
@@ -152,11 +152,11 @@ def read_frame(
 
 
 def _palette(stream: Any, label: str) -> Palette:
-    """imageio's has no repeated colours, and so other ids."""
+    """Read the palette with Pillow. imageio removes repeated colours, which changes the ids."""
     from PIL import Image
 
     with blame_file(label), warnings.catch_warnings(action="ignore"), Image.open(stream) as image:
-        # On one pixel, since asking the image would decode it.
+        # Use an image of one pixel, since asking the real image would decode it.
         sample = Image.new("P", (1, 1))
         mode, colors = image.palette.getdata()  # type: ignore[union-attr]
         sample.putpalette(colors, mode)

@@ -1,4 +1,4 @@
-"""OpenEXR: flat parts, which are its frames. The header is read here, the pixels by the library."""
+"""OpenEXR, with each flat part as a frame. The header is read here, the pixels by the library."""
 
 import io
 import struct
@@ -34,7 +34,7 @@ _STANDARD_OUTPUT = threading.Lock()
 
 
 class _Part(NamedTuple):
-    """Its header lies from `start` to `end`. Its blocks are counted only in a file of several parts."""
+    """A part, whose header lies from `start` to `end`. Blocks are counted only in a multipart file."""
 
     width: int
     height: int
@@ -91,7 +91,7 @@ class Exr(Format):
         else:
             _check_whole(data, layout)
         with blame_file("EXR"):
-            # Over damaged pixels the library does not raise: it prints, and leaves the part out.
+            # On damaged pixels the library does not raise: it prints, and leaves the part out.
             with _STANDARD_OUTPUT, redirect_stdout(_OtherThreadsOnly(sys.stdout)):  # type: ignore[type-var]
                 parts = library.File(io.BytesIO(data), separate_channels=True).parts
             if not parts:
@@ -116,8 +116,8 @@ class Exr(Format):
             pixels.shape[2]
         ]
         planes = {name: np.ascontiguousarray(pixels[..., index]) for index, name in enumerate(names)}
-        # EXR's alpha is premultiplied. A sharp filter takes it a little past 0 and 1; what goes further is
-        # some other quantity, whatever its label.
+        # EXR's alpha is premultiplied. A sharp filter takes alpha a little past 0 and 1; a channel that goes
+        # further is not alpha, whatever its label.
         alpha = planes.get("A")
         if (
             alpha is not None
@@ -139,7 +139,7 @@ def _pixel_aspect(tags: Tags) -> float:
 
 
 class _OtherThreadsOnly:
-    """A stream that drops what the thread that made it writes."""
+    """A stream that discards the writes of the thread that created it, and passes on the rest."""
 
     def __init__(self, stream: Any) -> None:
         self._stream, self._thread = stream, threading.get_ident()
@@ -185,7 +185,7 @@ def _parse(read: ReadAt) -> _Layout:
 
 
 def _check_whole(data: Bytes, layout: _Layout) -> None:
-    """Find a file cut short before the library does, which would also print lines of its own."""
+    """Detect a truncated file before the library does, since the library would print to stderr."""
     read = from_memory(data)
     # The table of offsets ends where the first block of pixels begins.
     position, first, last = layout.table_offset, len(data), 0
@@ -202,12 +202,14 @@ def _block_end(read: ReadAt, start: int, part: _Part) -> int:
 
 
 def _part_alone(data: Bytes, layout: _Layout, frame: int) -> bytes:
-    """A file of that one part, since the library decodes every part of a file."""
+    """Build a file that holds only this part, since the library decodes every part of a file."""
     read, part = from_memory(data), layout.parts[frame]
     table = read(layout.table_offset + 8 * part.first_block, 8 * min(part.blocks, len(data)))
     if not 0 < 8 * part.blocks == len(table):
         raise damaged(_TRUNCATED)
-    flags = int.from_bytes(read(4, 4), "little") & ~_MULTIPART | _TILED * part.tiled
+    flags = int.from_bytes(read(4, 4), "little") & ~_MULTIPART
+    if part.tiled:
+        flags |= _TILED
     head = _MAGIC + flags.to_bytes(4, "little") + read(part.start, part.end - part.start)
     blocks, offsets, size = [], [], len(head) + len(table)
     for (offset,) in struct.iter_unpack("<Q", table):
@@ -252,7 +254,7 @@ def _channel_types(listing: bytes) -> dict[str, np.dtype[Any]]:
 
 
 def _band_names(part: _Part, options: ReadOptions) -> list[str]:
-    """Layer by layer, with colour first. Files list channels alphabetically, which makes RGBA into ABGR."""
+    """Order the channels by layer, with colour first. Files list them alphabetically, as ABGR."""
     layers: dict[str, set[str]] = {}
     for name in part.types:
         layers.setdefault(name.rpartition(".")[0], set()).add(_letter(name))

@@ -41,12 +41,12 @@ def imread(
     named = isinstance(name, str)
     try:
         try:
-            image, slack = _read(path, options)
+            image, messages = _read(path, options)
         except MemoryError:
             raise over_limit("not enough memory to read the file") from None
     except InputError as error:
         raise (error.about(str(name)) if named else error) from None
-    for warning in slack:
+    for warning in messages:
         warnings.warn(f"{name}: {warning}" if named else warning, InputWarning, stacklevel=2)
     return image
 

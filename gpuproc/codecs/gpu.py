@@ -1,6 +1,6 @@
-"""What a codec provides for a run on the GPU.
+"""The interfaces of the GPU decoders and encoders.
 
-Each has two halves: the work for each file, which workers do, and the work for each batch, which a lane does.
+A codec has two halves. Workers do the work for each file, and a lane does the work for each batch.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ from gpuproc.cuda.copying import Rows
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 
-# Kernels read whole words, and may look so many bytes past a file's end.
+# Kernels read whole words, so they may read this many bytes past a file's end.
 SLACK = 8
 # One file of a batch. `data`, `notes` and `target` are addresses on the GPU, each a multiple of 128.
 # `target` and the five fields after it are the upright image to fill.
@@ -39,14 +39,14 @@ FILE = np.dtype(
 
 
 class Description(NamedTuple):
-    """What a worker found in a file for its decoder: numbers for the lane, and notes for the kernels."""
+    """What a worker parsed from a file for its decoder: `numbers` for the lane, `notes` for the kernels."""
 
     numbers: tuple[int, int, int, int] = (0, 0, 0, 0)
     notes: bytes = b""
 
 
 class Payloads(NamedTuple):
-    """Where the bytes that an encoder made of each image lie on the GPU."""
+    """The place on the GPU of each image's encoded bytes."""
 
     rows: Rows
 
@@ -55,6 +55,8 @@ _NOTHING = Description()
 
 
 class Decoder(ABC):
+    """Decodes files on the GPU. Workers call `describe` for each file, and a lane calls `decode`."""
+
     where = "gpu"
 
     @abstractmethod
@@ -65,37 +67,39 @@ class Decoder(ABC):
         return 0, size
 
     def describe(self, header: Header, data: memoryview) -> Description:
-        """Raises InputError to leave the file to the host."""
+        """Parse what `decode` needs from the file. Raise InputError to leave the file to the host."""
         return _NOTHING
 
     @abstractmethod
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
-        """The most of a lane's memory that it takes for this file, beyond its bytes, its image and 1 KiB."""
+        """The most lane memory that this file needs, beyond its bytes, its image and 1 KiB."""
 
     @abstractmethod
     def decode(self, lane: Lane, files: Array) -> Array:
-        """Fill the images of a table of FILE. Gives True for each that is left to the host."""
+        """Decode a table of FILE into its images. Return True for each file that is left to the host."""
 
 
 class Encoder(ABC):
+    """Encodes images on the GPU. A lane calls `encode`, and workers call `frame` for each file."""
+
     where = "gpu"
 
     @abstractmethod
     def takes(self, format: Format, spec: Spec) -> bool: ...
 
     def scratch_bytes(self, format: Format, spec: Spec) -> int:
-        """The most of a lane's memory that it takes for this image, beyond 1 KiB."""
+        """The most lane memory that this image needs, beyond 1 KiB."""
         return 0
 
     @abstractmethod
     def encode(self, lane: Lane, images: Images, format: Format, options: WriteOptions) -> Payloads | None:
-        """None leaves the images to the host. Work may still be queued on the lane."""
+        """Encode the images, or return None to leave them to the host. Work may still be queued."""
 
     @abstractmethod
     def frame(
         self, payload: memoryview, spec: Spec, format: Format, options: WriteOptions
     ) -> Sequence[Bytes]:
-        """The whole file, in pieces."""
+        """Add the header and the ending to `payload`, and return the whole file in pieces."""
 
 
 def targets_of(files: Array) -> tuple[Column, Column, Column, Column]:
@@ -104,7 +108,7 @@ def targets_of(files: Array) -> tuple[Column, Column, Column, Column]:
 
 
 def by_type(files: Array, keys: Column = 0) -> Iterator[tuple[Array, Images]]:
-    """The files that share a pixel type and a key, and their images as unsigned samples."""
+    """Group the files by pixel type and key. Yield each group, and its images as unsigned samples."""
     kinds = (keys * 8 + files["channels"]) * 16 + files["sample_bytes"]
     for kind in set(kinds.tolist()):
         some = files[kinds == kind]

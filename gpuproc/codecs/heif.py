@@ -37,7 +37,7 @@ class Heif(Format):
 
     def read_header(self, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
         library = _library()
-        # Which fails a file that is no HEIF before all of it is read.
+        # This rejects a file that is not a HEIF before all of it is read.
         main = items.main_picture(read, file_size, "HEIF")
         with blame_file("HEIF"):
             picture, frames = _chosen(library, read(0, file_size), options)
@@ -119,6 +119,6 @@ def _chosen(library: Any, data: bytes, options: ReadOptions) -> tuple[Any, int]:
 
 
 def _back(read: ReadAt, file_size: int, options: ReadOptions) -> int:
-    """libheif always turns a picture upright. This orientation turns it back, if that is wanted."""
+    """Return the orientation that undoes libheif's rotation under `orient=False`, and otherwise 1."""
     orientation = 1 if options.orient else items.main_picture(read, file_size, "HEIF").orientation
     return _INVERSES.get(orientation, orientation)

@@ -1,4 +1,4 @@
-"""The encoder of last resort: the pixels cross the bus, and a worker encodes them in any format."""
+"""The fallback encoder: the pixels are downloaded, and a worker encodes them in any format."""
 
 from collections.abc import Sequence
 

@@ -15,13 +15,13 @@ from gpuproc.core.tags import Tags
 # EXIF's numbers, by quarter turns to the left and then no mirror, one top to bottom, or one left to right.
 _ORIENTATIONS = ((1, 4, 2), (8, 5, 7), (3, 2, 4), (6, 7, 5))
 _CLAP = struct.Struct(">4IiIiI")
-# What a grid does not take from its tiles.
+# The properties that a grid does not inherit from its tiles.
 _GEOMETRY = (b"irot", b"imir", b"clap")
 _ALPHA = (b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"urn:mpeg:hevc:2015:auxid:1")
 
 
 class Picture(NamedTuple):
-    """A colour property is filed under its own kind: nclx, prof or rICC."""
+    """The main picture. Its colour properties are keyed by their own kinds: nclx, prof or rICC."""
 
     properties: dict[bytes, bytes]
     has_alpha: bool
@@ -51,7 +51,7 @@ class Picture(NamedTuple):
 
     @property
     def pixel_aspect(self) -> float | None:
-        """Of the stored pixels."""
+        """The aspect ratio of the pixels as they are stored."""
         spacings = self.properties.get(b"pasp", b"")
         return stated(int.from_bytes(spacings[4:8]), int.from_bytes(spacings[:4]), None).pixel_aspect
 
@@ -63,7 +63,7 @@ class Picture(NamedTuple):
 
 
 def brands(start: bytes) -> set[bytes]:
-    """Those in a file's first bytes."""
+    """Return the brands that a file's first bytes list."""
     end = min(int.from_bytes(start[:4]), len(start)) if start[4:8] == b"ftyp" else 0
     return {start[at : at + 4] for at in range(8, end, 4)}
 
@@ -81,7 +81,7 @@ def main_picture(read: ReadAt, file_size: int, label: str) -> Picture:
         items = {item: dict(known[number - 1] for number in each if number) for item, each in numbers.items()}
         links = _references(references.body(read)) if references else []
         properties = items[main]
-        # A grid leaves its depth and its colours to its tiles, and may leave its alpha to them too.
+        # A grid's depth and colour tags are stored on its tiles, and its alpha may be too.
         tiles = [target for kind, source, target in links if kind == b"dimg" and source == main]
         if tiles:
             properties = {
@@ -113,7 +113,7 @@ def _associations(table: bytes) -> dict[int, list[int]]:
 
 
 def _references(table: bytes) -> list[tuple[bytes, int, int]]:
-    """The kind of each, the item that makes it, and the item that it names."""
+    """Return the kind, the source item and the target item of each reference."""
     code, links = "I" if table[0] else "H", []
     start = struct.Struct(f">{code}H")
     for each in boxes(read := from_memory(table), 4, len(table)):

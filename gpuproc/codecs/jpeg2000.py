@@ -148,7 +148,7 @@ def _geo_box(geo: Geo) -> bytes:
 
 
 def _header_boxes(tags: Tags, channels: int) -> dict[bytes, bytes]:
-    """The contents of those that the library does not write as the tags say."""
+    """Return the contents of the header boxes that the library does not write from the tags."""
     contents = {}
     if profile := fitting_profile(tags.icc_profile, channels):
         contents[b"colr"] = b"\2\0\0" + profile

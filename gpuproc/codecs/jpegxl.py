@@ -22,7 +22,7 @@ _GREY, _XYB, _CUSTOM, _DCI_WHITE = 1, 2, 2, 11
 _DCI_P3, _DISPLAY_P3 = 11, 12
 _LINEAR, _SRGB = 8, 13
 _EXIF, _XMP, _COMPRESSED = b"Exif", b"xml ", b"brob"
-# imagecodecs does not hand a profile over. This one fits no image, so every output reports it as lost.
+# imagecodecs does not return the profile. This stand-in fits no image, so outputs report it as lost.
 _UNREAD_PROFILE = b"unread"
 
 # A field of four forms, each a least value and a number of bits to add to it.
@@ -87,7 +87,7 @@ class JpegXl(Format):
 
 
 def _linear(image: Array, bits: int) -> Array:
-    """A lossy file stores light, not samples, so the encoder must be given what it takes them for."""
+    """Convert sRGB to linear light. A lossy file stores light, and the encoder assumes linear input."""
     white = 2**bits - 1
     coded = np.arange(white + 1) / white
     light = np.where(coded < 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
@@ -98,7 +98,7 @@ def _linear(image: Array, bits: int) -> Array:
 
 
 def _marked_srgb(file: Bytes) -> bytearray:
-    """The two curves' names have the same length in bits, so nothing else moves."""
+    """Relabel a file from linear to sRGB. Both codes have the same number of bits, so nothing moves."""
     marked = bytearray(file)
     start = marked.index(_CODESTREAM, _first_part(from_memory(file), len(file))) + len(_CODESTREAM)
     head = bytes(marked[start : start + 64])
@@ -106,7 +106,7 @@ def _marked_srgb(file: Bytes) -> bytearray:
     bits.size()
     bits.take(1)
     bits.metadata()
-    # Such a name is two bits for its form, and then the number less 2.
+    # The code is two bits for its form, and then the number minus 2.
     value = int.from_bytes(head, "little") ^ ((_LINEAR - 2) ^ (_SRGB - 2)) << bits.transfer_at + 2
     marked[start : start + len(head)] = value.to_bytes(len(head), "little")
     return marked

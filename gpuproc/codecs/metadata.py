@@ -21,7 +21,7 @@ _ACROSS, _DOWN, _UNIT, _INCHES = 282, 283, 296, 2
 _ASCII, _SHORT, _LONG, _RATIONAL = 2, 3, 4, 5
 _MOST = 2**31 - 1
 _KEEPING_ALL = ReadOptions(metadata=True, gps=True)
-# Below the camera's settings, EXIF mostly says how pixels are stored. These are the names, dates and ratings.
+# EXIF tags numbered below the camera settings mostly describe storage. Keep the names, dates and ratings.
 _DESCRIPTIONS = frozenset((11, 269, 270, 271, 272, 285, 305, 306, 315, 316, 18246, 18249))
 _SETTINGS = range(33432, 42100)
 # IPTC, Photoshop's resources and maker notes can hold a preview or a position in a form that we cannot see.
@@ -52,7 +52,10 @@ _OUTDATED_NAMESPACE = re.compile(
 
 
 def cleaned(tags: Tags, options: ReadOptions, warn: Callable[[str], None]) -> Tags:
-    """A block that cannot be parsed cannot be cleared of a position, so it is left out with a warning."""
+    """Clean the metadata.
+
+    A block that cannot be parsed may hide a position, so it is dropped with a warning.
+    """
 
     def attempt(name: str, clean: Callable[[bytes, ReadOptions], bytes | None], block: bytes | None) -> Any:
         try:
@@ -70,7 +73,7 @@ def cleaned(tags: Tags, options: ReadOptions, warn: Callable[[str], None]) -> Ta
 
 
 def with_resolution(exif: bytes | None, resolution: tuple[float, float]) -> bytes:
-    """A cleaned block, or a new one, that also states these pixels per metre."""
+    """Return a cleaned EXIF block, or a new one, with this resolution in pixels per metre."""
     if exif:
         return _clean_exif(exif, _KEEPING_ALL, resolution) or b""
     # Many small outputs need this block, and Pillow would take longer to write it than they take to encode.
@@ -80,13 +83,13 @@ def with_resolution(exif: bytes | None, resolution: tuple[float, float]) -> byte
 
 
 def _per_inch(per_metre: float) -> tuple[int, int]:
-    """As a numerator and a denominator of 32 bits."""
+    """Convert to pixels per inch, as a numerator and a denominator of 32 bits."""
     below = max(int(_MOST / max(per_metre * INCH, 1)), 1)
     return min(max(round(per_metre * INCH * below), 1), _MOST), below
 
 
 def text_of(data: bytes) -> str:
-    """For text whose encoding the file does not state."""
+    """Decode text of unknown encoding: as UTF-8 if it is valid, and otherwise as Latin-1."""
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -144,7 +147,7 @@ def _clean_exif(
 def _clean_xmp(packet: bytes, options: ReadOptions) -> bytes:
     from xml.dom import minidom
 
-    # XMP has no document type, whose entities could grow without bound or hide text.
+    # XMP has no document type. Refuse one, since its entities could grow without bound or hide text.
     text = text_of(packet).strip("\0 \t\r\n\ufeff")
     if "<!DOCTYPE" in text:
         raise ValueError("a document type")

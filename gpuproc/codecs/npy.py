@@ -110,7 +110,7 @@ def _parse(read: ReadAt) -> _Fields:
 
 
 def _image_sides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Networks put sides of 1 in front, for the batch and the channel."""
+    """Return (height, width, channels), without leading batch and channel axes of length 1."""
     sides = shape
     if len(shape) > 3 or (len(shape) == 3 and shape[2] > 4):
         while len(sides) > 2 and sides[0] == 1:

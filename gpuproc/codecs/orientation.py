@@ -16,7 +16,7 @@ _INTEGER_TYPES = {1: "B", 3: "H", 4: "I", 8: "h", 9: "i"}
 
 
 def exif_orientation(exif: bytes) -> int:
-    """1 to 8. A block that is damaged or says nothing gives 1, as it does in image viewers."""
+    """Return the orientation, 1 to 8. A damaged block or a missing tag gives 1, as in image viewers."""
     for order, tag, kind, value in directory_entries(exif.removeprefix(b"Exif\0\0")):
         if tag == ORIENTATION_TAG and kind in _INTEGER_TYPES:
             (orientation,) = struct.unpack_from(order + _INTEGER_TYPES[kind], value)
@@ -25,7 +25,7 @@ def exif_orientation(exif: bytes) -> int:
 
 
 def directory_entries(block: bytes) -> Iterator[tuple[str, int, int, bytes]]:
-    """Byte order, tag, type and value field of the entries of a TIFF-style block, as far as it is whole."""
+    """Yield the byte order, tag, type and value field of each complete entry of a TIFF-style block."""
     if (order := _BYTE_ORDERS.get(block[:4])) is None:
         return
     with suppress(struct.error):
@@ -41,14 +41,14 @@ def upright_spec(width: int, height: int, channels: int, dtype: np.dtype[Any], o
 
 
 def upright_to_stored(width: int, height: int, orientation: int) -> Affine:
-    """Where each upright pixel lies among `width` x `height` stored ones."""
+    """Return the map from upright pixels to the `width` x `height` stored ones."""
     sign_x, x0 = (-1, width - 1) if orientation in (2, 3, 7, 8) else (1, 0)
     sign_y, y0 = (-1, height - 1) if orientation in (3, 4, 6, 7) else (1, 0)
     return ((0, sign_x, x0), (sign_y, 0, y0)) if orientation >= 5 else ((sign_x, 0, x0), (0, sign_y, y0))
 
 
 def upright(array: Array, orientation: int) -> Array:
-    """Stored pixels as a viewer shows them, C-contiguous."""
+    """Apply the orientation to stored pixels. The result is C-contiguous."""
     array = np.ascontiguousarray(array)
     if orientation == 1:
         return array

@@ -43,7 +43,7 @@ class Pnm(RawFormat):
         if kind < 4:
             return Header(self, spec, tags=tags), 0
         offset, following, warnings = find_payload(read, size, end, _packed(spec) if kind == 4 else spec)
-        # Samples with a white of their own are checked against it, on the host.
+        # Samples with a non-standard maxval are checked against it, on the host.
         raw = None if kind == 4 or tags.bits else RawLayout(offset, big_endian=spec.dtype == _UINT16)
         return Header(self, spec, tags=tags, raw=raw, warnings=warnings), following
 

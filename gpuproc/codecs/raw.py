@@ -18,7 +18,7 @@ _NEXT_IMAGE = re.compile(rb"\s*P([1-6fF])[\s#]")
 
 
 class RawFormat(Format):
-    """Files that are joined end to end are the frames of one."""
+    """An uncompressed format. Files that are concatenated are read as the frames of one file."""
 
     @abstractmethod
     def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout]: ...
@@ -49,7 +49,7 @@ class RawFormat(Format):
         return starts
 
     def own_bytes(self, data: Bytes, header: Header, options: ReadOptions) -> Bytes:
-        """The chosen image, from its header to the next one's."""
+        """Return the bytes of the chosen frame, from its header up to the next frame's."""
         frame, starts = options.frame or 0, header.frame_index or [0]
         end = starts[frame + 1] if frame + 1 < len(starts) else len(data)
         return part_of(data, starts[frame], end - starts[frame])
@@ -78,7 +78,7 @@ def payload(data: Bytes, offset: int, size: int) -> Array:
 
 
 class Payload(NamedTuple):
-    """`following` is where another image starts, or 0."""
+    """The place of an image's pixels. `following` is where the next image starts, or 0."""
 
     offset: int
     following: int = 0
@@ -86,10 +86,10 @@ class Payload(NamedTuple):
 
 
 def find_payload(read: ReadAt, file_size: int, header_end: int, spec: Spec) -> Payload:
-    """Where the pixels start after a text header.
+    """Find where the pixels start after a text header.
 
     One whitespace byte should end the header, but writers also leave CRLF or a space before the newline.
-    Pixels can look like whitespace, so it is the file's length that tells.
+    Pixels can look like whitespace, so the file's length decides.
     """
     end = header_end + spec.nbytes
     extra = file_size - end
@@ -109,7 +109,7 @@ def find_payload(read: ReadAt, file_size: int, header_end: int, spec: Spec) -> P
     following = _NEXT_IMAGE.match(after)
     if following and following[1].isdigit() == read(1, 1).isdigit():
         return Payload(header_end, end + following.start(1) - 1)
-    # Whole further rows, columns or channels are no trailer.
+    # A surplus of whole rows, columns or channels suggests a wrong header, not trailing data.
     if extra % spec.row_bytes == 0 or extra % (spec.height * spec.pixel_bytes) == 0:
         raise damaged(f"{too_long}, so the header may be wrong")
     return Payload(header_end, 0, (too_long,))

@@ -143,7 +143,7 @@ def _checked_header(start: bytes, read: ReadAt, file_size: int, options: ReadOpt
 
 
 def decode(data: Bytes, header: Header, options: ReadOptions = DEFAULT_READING) -> Decoded:
-    """The whole file's pixels, which are certain to be of `header.spec` and share no memory with `data`."""
+    """Decode the whole file. The pixels always match `header.spec`, and share no memory with `data`."""
     # The file may have been replaced since its header passed the limits, so look again before allocating.
     read = from_memory(data)
     if not header.format.matches(start := read(0, 32)):
@@ -155,7 +155,7 @@ def decode(data: Bytes, header: Header, options: ReadOptions = DEFAULT_READING) 
 
 
 def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT_READING) -> Decoded:
-    """As `decode`, for the very bytes that the header was read from."""
+    """As `decode`, when `data` is known to be the bytes that the header was read from."""
     whole, warnings = header.whole or header, list(header.warnings)
     spec = whole.spec
     try:
@@ -209,7 +209,7 @@ def _written() -> str:
 
 
 def _conversion(format: Format, spec: Spec) -> str | None:
-    """For a format of 8-bit pictures. One set of options for all files, so that it mends a whole folder."""
+    """Suggest `convert` options for an 8-bit format. They are the same for every file of a folder."""
     picture = replace(spec, channels=3, dtype=np.dtype(np.uint8))
     if not format.holds(picture) or format.holds(replace(picture, dtype=np.dtype(np.uint16))):
         return None

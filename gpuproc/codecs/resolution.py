@@ -22,7 +22,7 @@ _TOLERANCE = 0.005
 
 @lru_cache(64)
 def stated(across: float, down: float, unit: float | None) -> Tags:
-    """From the pixels in a `unit` of length. With no unit, the two give only a pixel's shape."""
+    """Return tags for so many pixels per `unit` metres. With no unit, they give only the aspect ratio."""
     if across <= 0 or down <= 0 or (unit is None and across == down):
         return NO_TAGS
     return Tags(resolution=(across / unit, down / unit)) if unit else Tags(pixel_aspect=down / across)
@@ -44,7 +44,7 @@ def stated_in_exif(block: bytes) -> Tags:
 
 
 def turned(tags: Tags, orientation: int) -> Tags:
-    """The tags of the stored pixels as those of the upright ones."""
+    """Convert the tags of the stored pixels to those of the upright ones."""
     return tags.mapped(upright_to_stored(1, 1, orientation)) if orientation >= 5 else tags
 
 
@@ -58,7 +58,7 @@ def whole_numbers(resolution: tuple[float, float] | None, unit: float, most: int
 
 
 def shape_numbers(tags: Tags, most: int) -> tuple[int, int]:
-    """Whole numbers up to `most`, in the ratio of the pixels in any length across and down."""
+    """Return integers up to `most` whose ratio is that of the pixel densities across and down."""
     aspect = tags.resolution[1] / tags.resolution[0] if tags.resolution else tags.pixel_aspect or 1
     if math.isclose(aspect, 1, rel_tol=_TOLERANCE):
         return 1, 1

@@ -38,7 +38,7 @@ _SRGB_GAMMAS = range(45450, 45460)
 
 
 def converted_header(stored: Header) -> Header:
-    """The header itself if its pixels are sRGB already. Otherwise no GPU decoder takes the result."""
+    """Return the header after conversion, which no GPU decoder takes, or `stored` if it is already sRGB."""
     tags, spec = stored.tags, stored.spec
     if _profile(tags) is None and not is_narrow(tags):
         return stored
@@ -61,7 +61,7 @@ def converted_header(stored: Header) -> Header:
 
 
 def converted(image: Array, tags: Tags) -> Array:
-    """Of the same type and depth. Alpha, further channels and no-data values stay as they are."""
+    """Convert to sRGB in the same type and depth. Alpha, further channels and no-data are unchanged."""
     profile = _profile(tags)
     if profile is None and not is_narrow(tags):
         return image
@@ -86,7 +86,7 @@ def _transformed(colors: Array, profile: bytes) -> Array:
 
 
 def _profile(tags: Tags) -> bytes | None:
-    """None if the tags say nothing, or say sRGB."""
+    """Return the profile to convert from, or None if the tags state no colour space, or sRGB."""
     stated = tags.icc_profile, tags.cicp, tags.gamma, tags.chromaticities
     return _profile_of(*stated) if any(stated) else None
 
@@ -95,7 +95,7 @@ def _profile(tags: Tags) -> bytes | None:
 def _profile_of(
     profile: bytes | None, cicp: bytes | None, gamma: bytes | None, chromaticities: bytes | None
 ) -> bytes | None:
-    """The order of precedence is PNG's."""
+    """Choose or build the profile. The tags have the order of precedence that PNG gives them."""
     try:
         if cicp and cicp[0] in _PRIMARIES and cicp[1] in _CURVES:
             profile = _made_profile(_PRIMARIES[cicp[0]], _CURVES[cicp[1]])
@@ -127,7 +127,7 @@ def _made_profile(points: tuple[float, ...], curve: tuple[float, float, float, f
 
 
 def _changes_nothing(profile: bytes) -> bool:
-    """There are many sRGB profiles, under many names, so a profile is judged by what it does."""
+    """True if the profile acts as sRGB. There are many such profiles, so their names cannot be trusted."""
     levels = np.array([0, 4, 12, 32, 64, 96, 128, 160, 192, 224, 255], np.uint8)
     channels = 1 if profile[16:20] == b"GRAY" else 3
     colors = np.stack(np.meshgrid(*[levels] * channels), axis=-1).reshape(len(levels), -1, channels)

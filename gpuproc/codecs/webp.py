@@ -31,9 +31,9 @@ _PIXELS = frozenset((b"VP8 ", b"VP8L", b"ALPH", b"ANMF"))
 
 
 class _Chunks(NamedTuple):
-    """`places` has the offset and size of what is wanted of each kind.
+    """A WebP's chunks. `places` has the offset and size of the needed part of each kind.
 
-    `end` is that of the last whole chunk of a file that is shorter than it says, and otherwise 0.
+    For a file that is shorter than it says, `end` is the end of its last whole chunk. Otherwise it is 0.
     """
 
     places: dict[bytes, tuple[int, int]]
@@ -96,7 +96,7 @@ class WebP(Format):
             return b"RIFF" + len(body).to_bytes(4, "little") + body
 
         if chunks.frames:
-            # imagecodecs gives a frame's own patch, not the picture that it completes.
+            # imagecodecs returns only the rectangle that a frame changes, not the whole picture.
             return upright(everyday.read_frame(data, "WebP", header, options, mended), header.orientation)
         with blame_file("WebP"):
             image = webp_decode(mended(data), hasalpha=header.spec.channels == 4)
@@ -107,7 +107,7 @@ class WebP(Format):
 
     def lost(self, tags: Tags, spec: Spec) -> tuple[str, ...]:
         # WebP widens grey to RGB, which a grey profile does not describe.
-        return super().lost(tags, replace(spec, channels=spec.channels + 2 * (spec.channels < 3)))
+        return super().lost(tags, replace(spec, channels=spec.channels + 2) if spec.channels < 3 else spec)
 
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         profile = fitting_profile(options.tags.icc_profile, 3) if Spec.of(image).channels >= 3 else None

@@ -1,1 +1,1 @@
-"""What every room uses: errors, limits, an image's shape and the declaration of options."""
+"""What every other package uses: errors, limits, an image's shape and the declaration of options."""

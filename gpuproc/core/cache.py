@@ -17,7 +17,7 @@ def cache_folder() -> Path:
 def cached_code(
     identity: object, compile: Callable[[], tuple[str, bytes]], afresh: bool = False
 ) -> tuple[str, bytes]:
-    """A function's mangled name and its machine code. `identity` is all that they depend on."""
+    """Return a function's mangled name and machine code, cached under `identity`: all that they depend on."""
     path = cache_folder() / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.kernel"
     with contextlib.suppress(OSError, ValueError):
         checksum, entry = path.read_bytes().split(b"\n", 1)

@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by who can mend it. Every message is one line that names the cause."""
+"""The exceptions, sorted by who can fix the cause. Every message is one line that names the cause."""
 
 from typing import Literal
 
@@ -25,7 +25,7 @@ class InputError(Error, ValueError):
 
 
 class Cause(str):
-    """Why a file fails, as text that knows its kind."""
+    """The message for a file that failed: a string with the `kind` of an InputError."""
 
     kind: ErrorKind
 

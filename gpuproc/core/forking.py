@@ -15,7 +15,10 @@ _SET_PARENT_DEATH_SIGNAL = 1
 
 
 def die_with(parent: int) -> None:
-    """Stopping is the parent's business: batch systems send SIGTERM to every process of a job."""
+    """Make this process end with its parent, and ignore SIGINT and SIGTERM.
+
+    The parent decides when to stop, because batch systems send SIGTERM to every process of a job.
+    """
     ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL), 0, 0, 0)
     if os.getppid() != parent:
         os._exit(1)
@@ -24,8 +27,9 @@ def die_with(parent: int) -> None:
 
 
 def fork() -> int:
-    """For a process whose other threads hold no lock. The child's output goes nowhere."""
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of those threads.
+    """Fork, and discard the child's output. The process's other threads must hold no lock."""
+    # Python warns about those threads.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
     if not child:
         for output in 1, 2:
@@ -34,7 +38,7 @@ def fork() -> int:
 
 
 def in_child(work: Callable[[], Answer]) -> Callable[[], Answer | None]:
-    """Start the work, and give what waits for its answer. That is None if the child failed in any way."""
+    """Start `work` in a child. Return a function that waits for its result, or None if the child failed."""
     parent, (reader, writer) = os.getpid(), os.pipe()
     with open(writer, "wb") as answers:
         try:

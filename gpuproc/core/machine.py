@@ -14,12 +14,12 @@ _threads_at_rest: set[str] = set()
 
 
 def allow_forking() -> None:
-    """This process is the command itself, and the threads that it has now hold no lock."""
+    """Declare that this process is the command line's, and that its present threads hold no lock."""
     _threads_at_rest.update(_threads())
 
 
 def may_fork() -> bool:
-    """Not once another thread has been started, as CUDA starts some."""
+    """True if forking was allowed, and no thread has been started since. CUDA starts some."""
     return bool(_threads_at_rest) and _threads() == _threads_at_rest
 
 
@@ -53,7 +53,7 @@ def usable_memory() -> int:
 
 
 def memory_ulimit() -> int | None:
-    """In bytes: the lower of `ulimit -v` and `ulimit -d`, which each process has to itself."""
+    """The lower of `ulimit -v` and `ulimit -d`, in bytes. These limits apply to each process separately."""
     limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
 

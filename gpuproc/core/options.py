@@ -86,7 +86,8 @@ class Option(NamedTuple):
             self._check_number(noun, value)
 
     def _check_number(self, noun: str, value: Any) -> None:
-        expected = f"a {'whole ' * (self.kind is int)}number {self.bounds}".strip()
+        wanted = "a whole number" if self.kind is int else "a number"
+        expected = f"{wanted} {self.bounds}".strip()
         low = -math.inf if self.minimum is None else self.minimum
         high = math.inf if self.maximum is None else self.maximum
         if isinstance(value, Integral if self.kind is int else Real):
@@ -178,6 +179,9 @@ def groups(pattern: str, text: str) -> tuple[str, ...]:
 
 
 def _kind(annotation: Any) -> type:
-    """Read as text, because an annotation may name a class that is too heavy to import for --help."""
+    """Return an annotation's type.
+
+    It is read as text, since its class may be too slow to import for --help.
+    """
     text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
     return _TYPES.get(text.removesuffix(" | None"), str)

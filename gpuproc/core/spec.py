@@ -31,7 +31,7 @@ def ceil_div(size: Column, part: Column) -> Column:
 
 @dataclass(frozen=True, slots=True)
 class Spec:
-    """In `Images` the sides are columns, and so are the sizes that follow from them."""
+    """An image's size, channels and element type. In `Images` the sides and derived sizes are columns."""
 
     width: int
     height: int

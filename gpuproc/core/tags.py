@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-# Of an image of 2 or 4 channels. "unknown" is a bare array's fourth: it is stored as alpha, as it comes.
+# The meaning of the last of 2 or 4 channels. "unknown" is the fourth of a plain array: it is written as
+# alpha, with its values unchanged.
 LastChannel = Literal["alpha", "premultiplied", "unspecified", "unknown"]
 # (xx, xy, x0), (yx, yy, y0): `x_in = xx x_out + xy y_out + x0`, with pixel centres at whole numbers.
 Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
@@ -39,7 +40,7 @@ class Band(NamedTuple):
 
 
 class Geo(NamedTuple):
-    """GeoTIFF's six tags and a satellite's 92 RPC numbers, as stored. What the file lacks is empty."""
+    """GeoTIFF's six tags and a satellite's 92 RPC numbers, as stored. Absent ones are empty."""
 
     scale: tuple[float, ...] = ()
     tiepoints: tuple[float, ...] = ()
@@ -51,7 +52,7 @@ class Geo(NamedTuple):
 
     @property
     def pixel_is_point(self) -> bool:
-        """Whether raster position (0, 0) is the first pixel's centre, and not its outer corner."""
+        """True if raster position (0, 0) is the first pixel's centre, and not its outer corner."""
         entries = zip(self.keys[4::4], self.keys[7::4], strict=False)
         return (_RASTER_TYPE_KEY, _PIXEL_IS_POINT) in entries
 
@@ -106,7 +107,7 @@ def _rpc_mapped(rpc: tuple[float, ...], affine: Affine) -> tuple[float, ...]:
 
 
 class Tags(NamedTuple):
-    """Carried from a file to its outputs. Equal tags hash alike.
+    """The metadata that is carried from a file to its outputs. Equal tags have equal hashes.
 
     `cicp`, `gamma` and `chromaticities` are the contents of PNG's cICP, gAMA and cHRM.
     With a `palette`, one channel of uint8 holds ids. `bits` is the depth of unsigned samples that do not fill
@@ -146,7 +147,7 @@ class Tags(NamedTuple):
 
     @property
     def has_geometry(self) -> bool:
-        """Whether anything here changes when the pixels move."""
+        """True if any tag changes when the pixels move."""
         return bool(self.geo or self.resolution or self.pixel_aspect)
 
     def moved(self, ax: float, bx: float, ay: float, by: float) -> "Tags":
@@ -172,7 +173,7 @@ class Tags(NamedTuple):
         return self._replace(geo=None, resolution=None, pixel_aspect=None)
 
     def of_values(self) -> "Tags":
-        """Only what bears on how the pixels are worked on, which many files have in common."""
+        """Keep only the tags that affect how pixels are processed. Many files have these in common."""
         palette = self.palette and _ANY_PALETTE
         return Tags(
             palette=palette,
@@ -183,7 +184,7 @@ class Tags(NamedTuple):
         )
 
     def without_color(self) -> "Tags":
-        """For values that are no longer the colours that the file described."""
+        """Drop the colour tags, for values that are no longer the colours that the file described."""
         return self._replace(icc_profile=None, cicp=None, gamma=None, chromaticities=None, palette=None)
 
 
@@ -194,5 +195,5 @@ _TWO_BAND_TAGS = Tags(last_channel="unspecified")
 
 
 def array_tags(channels: int) -> Tags:
-    """Of a bare array. Two channels are more often a vector, such as optical flow, than grey with alpha."""
+    """The tags of a plain array. Two channels are more often a vector, such as flow, than grey with alpha."""
     return _TWO_BAND_TAGS if channels == 2 else ARRAY_TAGS

@@ -17,13 +17,16 @@ _CHANNELS = {3: "rgb", 4: "rgba"}
 
 
 def whites_of(dtype: np.dtype[Any], own: Array) -> Array:
-    """The value that becomes 1 in each image. `own` is what its file says, or 0 for its type's."""
+    """Return the value that becomes 1 in each image. `own` has each file's white, or 0 for the type's."""
     full = WHITES.get(dtype, 1)
     return np.where((own > 0) & (own < full), own, full).astype(np.float32)
 
 
 class TensorForm:
-    """`mean` and `std` are float32, of one value or of one for each channel."""
+    """The type, layout and normalisation of a training batch.
+
+    `mean` and `std` are float32, with one value or one for each channel.
+    """
 
     def __init__(self, mean: Any, std: Any, dtype: Any, layout: str) -> None:
         name = str(dtype).removeprefix("torch.")
@@ -48,7 +51,7 @@ class TensorForm:
         return (count, spec.channels, *plane) if self.is_planar else (count, *plane, spec.channels)
 
     def objection(self, spec: Spec, white: float) -> str | None:
-        """Why such images cannot be stacked, and what to do."""
+        """Say why such images cannot be stacked and what to do, or return None if they can."""
         if spec.dtype not in WHITES or (self.dtype == np.uint8 and spec.dtype != np.uint8):
             return f"{spec.dtype} pixels do not make a {self.dtype} batch: {_advice([self._retyping])}"
         if (values := len(self.mean)) not in (1, spec.channels):
@@ -64,7 +67,7 @@ class TensorForm:
         return None
 
     def remedy(self, first: Spec, other: Spec) -> str:
-        """What makes two images alike."""
+        """Suggest the steps that give two images the same size, type and channels."""
         steps = []
         if first.dtype != other.dtype:
             steps.append(self._retyping)
@@ -75,7 +78,7 @@ class TensorForm:
         return _advice(steps)
 
     def stack(self, images: Sequence[Array], whites: Array, spec: Spec) -> Array:
-        """Divide by white, take off the mean and divide by std, each in float32 as torchvision does."""
+        """Divide by white, subtract the mean and divide by std, each in float32 as torchvision does."""
         made = np.empty(self.shape(len(images), spec), self.dtype)
         values = np.empty((spec.channels, spec.height, spec.width), np.float32)
         mean, std = self.mean[:, None, None], self.std[:, None, None]

@@ -8,7 +8,7 @@ _CODE_FENCE = re.compile(r"^```\w*+[ \t]*+(?=\r|$)", re.MULTILINE)
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, less a byte-order mark and the fences of text pasted from Markdown."""
+    """Decode UTF-8, UTF-16 or UTF-32, and remove a byte-order mark and Markdown code fences."""
     return _CODE_FENCE.sub("", data.decode(json.detect_encoding(data), errors="replace"))
 
 

@@ -1,4 +1,4 @@
-"""A budget of GPU memory, lent to batches in large pieces that are kept for the next."""
+"""A budget of GPU memory, from which each batch gets one large block (an arena) that is then reused."""
 
 import threading
 from collections.abc import Iterator
@@ -8,29 +8,31 @@ from gpuproc.cuda.gpu import Buffer, Gpu
 
 
 class Arenas:
+    """Owns the arenas. A batch holds one for the length of a `with` block."""
+
     def __init__(self, gpu: Gpu, budget: int) -> None:
-        """`budget` may be lowered later, and holds from the next loan on."""
+        """`budget` may be lowered later, and then applies from the next request on."""
         self.budget = budget
         self._gpu = gpu
         self._idle: list[Buffer] = []
-        self._lent = 0
+        self._in_use = 0
         self._returned = threading.Condition()
         # Held while waiting, so that a large request is not starved by small ones.
         self._turn = threading.Lock()
 
     @contextmanager
     def lend(self, nbytes: int) -> Iterator[Buffer]:
-        """Waits for room. Raises MemoryError if the GPU has none even when nothing else is lent."""
+        """Wait for an arena, and yield it. Raise MemoryError if the GPU is full while none is in use."""
         with self._turn, self._returned:
             while (arena := self._find(nbytes)) is None:
                 self._returned.wait()
-            self._lent += arena.nbytes
+            self._in_use += arena.nbytes
         try:
-            # The borrower's view does not own the memory, so a stray reference cannot break the budget.
+            # The caller's view does not own the memory, so a stray reference cannot break the budget.
             yield Buffer(arena.ptr, arena.nbytes, None)
         finally:
             with self._returned:
-                self._lent -= arena.nbytes
+                self._in_use -= arena.nbytes
                 self._idle.append(arena)
                 del arena
                 self._returned.notify()
@@ -39,7 +41,7 @@ class Arenas:
         self._idle.clear()
 
     def _find(self, nbytes: int) -> Buffer | None:
-        if self._lent and self._lent + nbytes > self.budget:
+        if self._in_use and self._in_use + nbytes > self.budget:
             return None
         self._idle.sort(key=lambda arena: arena.nbytes)
         self._free_idle_until(self.budget)
@@ -50,7 +52,7 @@ class Arenas:
         try:
             return self._gpu.allocate(nbytes)
         except MemoryError:
-            if not self._idle and not self._lent:
+            if not self._idle and not self._in_use:
                 raise
         if not self._idle:
             return None
@@ -58,5 +60,5 @@ class Arenas:
         return self._find(nbytes)
 
     def _free_idle_until(self, held: int) -> None:
-        while self._idle and self._lent + sum(arena.nbytes for arena in self._idle) > held:
+        while self._idle and self._in_use + sum(arena.nbytes for arena in self._idle) > held:
             del self._idle[0]

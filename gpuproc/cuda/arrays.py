@@ -50,11 +50,11 @@ def current_stream(image: Any, gpu: Gpu) -> Stream:
 
 
 def as_device_image(image: Any, lane: Lane) -> DeviceImage:
-    """The image as kernels need it, copied only if it is elsewhere or laid out otherwise."""
+    """Return the image in the layout that kernels need. It is copied only if it is not so on this GPU."""
     gpu = lane.gpu
     if isinstance(image, DeviceImage) and image._memory.gpu.index == gpu.index:
         if not image.spec.pixels:
-            Spec.of(image)  # For its message.
+            Spec.of(image)  # Raises the error for an empty image.
         image._on(lane.stream)
         return image
     if not on_device(image) or device_index(image) != gpu.index:
@@ -96,7 +96,7 @@ def device_index(image: Any) -> int:
 
 
 def _is_cupy_array(image: Any) -> bool:
-    """Asking one through DLPack takes a call to the driver."""
+    """Test by type, since asking a CuPy array through DLPack costs a call to the driver."""
     return isinstance(image, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 

@@ -1,6 +1,6 @@
 """NVRTC behind a disk cache.
 
-CuPy's own route flushes denormals and loads NVRTC on every start; with a warm cache this one does neither.
+CuPy's own compiler flushes denormals and loads NVRTC on every start. With a warm cache this does neither.
 """
 
 from collections.abc import Callable
@@ -88,7 +88,7 @@ def require_nvrtc(architecture: int) -> None:
 
 
 def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:
-    """Compile for `sm_<architecture>`. MemoryUse no driver."""
+    """Compile for `sm_<architecture>`. No driver is needed."""
     require_nvrtc(architecture)
     from cuda.bindings import nvrtc
 

@@ -1,4 +1,4 @@
-"""What this machine has of CUDA, and the command that mends what it lacks."""
+"""Report which parts of CUDA this machine has, and the command that installs what is missing."""
 
 import ctypes
 import importlib.metadata
@@ -29,7 +29,7 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
 
 
 def diagnose() -> dict[str, Any]:
-    """Plain values, ready for JSON."""
+    """Return the report as plain values, ready for JSON."""
     driver, gpus = _ask_driver()
     found = {
         "driver": driver,
@@ -53,7 +53,7 @@ def diagnose() -> dict[str, Any]:
 def requirements(generation: int, oldest_nvrtc: tuple[int, int]) -> list[str]:
     """The packages of the extra `cuda12` or `cuda13`."""
     major, minor = max((generation, 0), oldest_nvrtc)
-    suffix = "-cu12" * (generation == 12)
+    suffix = "-cu12" if generation == 12 else ""
     return [
         f"cupy-cuda{generation}x>=14",
         f"cuda-bindings=={generation}.*",
@@ -63,7 +63,7 @@ def requirements(generation: int, oldest_nvrtc: tuple[int, int]) -> list[str]:
 
 
 def find_problems(found: dict[str, Any], why_not: str | None) -> list[dict[str, str | None]]:
-    """Each has a `cause`, and as `fix` a shell command where one can mend it."""
+    """List the problems. Each has a `cause`, and as `fix` a shell command or None."""
     problems: list[tuple[str, str | None]] = []
     newest = int(found["driver"].split(".")[0]) if found["driver"] else _GENERATIONS[-1]
     if found["driver"] is None:
@@ -82,7 +82,7 @@ def find_problems(found: dict[str, Any], why_not: str | None) -> list[dict[str, 
     suitable = [n for n in possible if f"cupy-cuda{n}x" in wheels]
     generation = pytorch if pytorch in possible else (suitable or possible)[-1]
     pip = [sys.executable, "-m", "pip"]
-    # PyTorch pins its own NVRTC, which is left alone if it will do.
+    # PyTorch pins its own NVRTC, which is kept if it is new enough.
     floor = oldest_nvrtc if pytorch == generation else max(oldest_nvrtc, _NVRTC_OF_THE_EXTRAS)
     install = shlex.join([*pip, "install", *requirements(generation, floor)])
     too_new = _CUDA_13_LIBRARIES if newest < 13 else ()
@@ -108,7 +108,7 @@ def find_problems(found: dict[str, Any], why_not: str | None) -> list[dict[str, 
 
 
 def _try_kernel(gpu: Gpu | None) -> str:
-    # Compiled apart from the launch, which may find it in the cache.
+    # Compile separately, since the launch may find the kernel in the cache.
     compile_cubin(SQUARES[()], gpu.architecture if gpu else OLDEST_ARCHITECTURE)
     if gpu is None:
         return "compiled, but there is no GPU to run it"
@@ -122,7 +122,7 @@ def _try_kernel(gpu: Gpu | None) -> str:
 
 
 def _ask_driver() -> tuple[str | None, list[dict[str, Any]]]:
-    """Straight from the driver's library, since CuPy may be what is missing."""
+    """Return the driver's CUDA version and the GPUs. Its library is used, since CuPy may be missing."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -162,7 +162,7 @@ def _cupy_wheels() -> dict[str, str]:
 
 
 def _generation_of_pytorch() -> int | None:
-    """That of the CUDA wheels which PyTorch pins, and which ours must therefore match."""
+    """Return the CUDA major version of the wheels that PyTorch pins. Ours must match it."""
     for distribution in importlib.metadata.distributions(name="torch"):
         if found := re.search(r"(?:-cu|cuda-toolkit\S*?==)(1[23])\b", " ".join(distribution.requires or ())):
             return int(found[1])

@@ -1,4 +1,4 @@
-"""The calls into CUDA's driver that CuPy does not offer: contexts, and living beside a graph capture."""
+"""The CUDA driver calls that CuPy does not offer: contexts, and working during a graph capture."""
 
 import ctypes
 import sys
@@ -19,7 +19,7 @@ class DriverError(RuntimeError):
 
 @cache
 def library() -> Any:
-    """None if there is no driver."""
+    """Return the driver's library, or None if there is no driver."""
     try:
         return ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -28,7 +28,7 @@ def library() -> Any:
 
 @cache
 def _quick() -> Any:
-    """For calls that return at once. They keep the GIL, which is slow to get back from a run's threads."""
+    """The library for calls that return at once. They keep the GIL, which is slow to regain during a run."""
     return ctypes.PyDLL("libcuda.so.1")
 
 
@@ -62,7 +62,7 @@ def primary_context(index: int) -> c_void_p:
 
 
 class OnDevice:
-    """Within it, GPU `index` is the calling thread's device.
+    """A context manager that makes GPU `index` the calling thread's device.
 
     CuPy's `Device` would end by selecting GPU 0 on a thread that had no device, and so make a context there.
     """
@@ -77,7 +77,7 @@ class OnDevice:
         _quick().cuCtxGetCurrent(byref(self._before))
         if self._before.value != context.value:
             _check(_quick().cuCtxSetCurrent(context))
-            # To a thread, no context means GPU 0. That one is left in place, since CuPy counts on it.
+            # A thread with no context uses GPU 0. That context is left current, since CuPy relies on it.
             self._goes_back = bool(self._before.value or self._index)
 
     def __exit__(self, *exception: object) -> None:
@@ -86,7 +86,7 @@ class OnDevice:
 
 
 def relax(mode: int = _RELAXED) -> int:
-    """Let this thread allocate, free and wait while a graph is being captured. Gives its earlier mode.
+    """Let this thread allocate, free and wait while a graph is being captured. Return its earlier mode.
 
     In CUDA's default mode, any such call on any thread makes the capture fail.
     """
@@ -105,7 +105,7 @@ def relaxed() -> Iterator[None]:
 
 
 def is_capturing(stream: int) -> bool:
-    """The default stream gives an error while a stream that it waits for is capturing, and that counts."""
+    """True if the stream is capturing, or is the default stream and fails since one it waits for is."""
     status = c_int()
     return bool(_quick().cuStreamIsCapturing(c_void_p(stream), byref(status)) or status.value)
 
@@ -115,7 +115,7 @@ def has_happened(event: int) -> bool:
 
 
 def record_context(index: int, event: int) -> None:
-    """Put the event after the work that every stream of this GPU holds. It makes any capture fail."""
+    """Record the event after the work queued on every stream of this GPU. This makes any capture fail."""
     if hasattr(_quick(), "cuCtxRecordEvent"):
         _check(_quick().cuCtxRecordEvent(primary_context(index), c_void_p(event)))
     else:  # Before CUDA 12.5. An event that was never recorded counts as having happened.

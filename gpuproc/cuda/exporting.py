@@ -1,4 +1,4 @@
-"""How other libraries take our device memory: DLPack and the CUDA array interface."""
+"""Export our device memory to other libraries, through DLPack and the CUDA array interface."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ _DLPACK_CUDA = 2
 
 
 class Exported:
-    """An array at the address `ptr`, where `_memory` starts."""
+    """The base of device arrays that other libraries can share. `_memory` owns the bytes at `ptr`."""
 
     __slots__ = ("_memory", "ptr")
     _memory: SharedMemory
@@ -41,7 +41,7 @@ class Exported:
         self._memory.export()
         with gpu.activated():
             self._on(None)
-            if torch := started_torch():  # It does not heed the stream that the interface names.
+            if torch := started_torch():  # PyTorch ignores the stream that the interface names.
                 self._on(torch.current_stream(gpu.index))
             return self._as_cupy().__cuda_array_interface__
 
@@ -68,4 +68,4 @@ class Exported:
 
     def _on(self, stream: Any) -> Stream:
         """The given or current stream, ordered after the work that made the values."""
-        return self._memory.lend_to(self._memory.gpu.current_stream() if stream is None else stream)
+        return self._memory.use_on(self._memory.gpu.current_stream() if stream is None else stream)

@@ -16,7 +16,7 @@ Event = Any
 
 _ANY_DIRECTION = 4  # cudaMemcpyDefault
 _OUT_OF_MEMORY = 2  # In the runtime's numbers and the driver's.
-# PyTorch hands out its streams of one priority in turn, from a pool of so many.
+# PyTorch hands out its streams of one priority in turn, from a pool of this size.
 _TORCH_STREAMS = 32
 
 
@@ -33,6 +33,8 @@ class Buffer:
 
 
 class Gpu:
+    """One CUDA device. It owns the kernels loaded on it; callers own the memory and streams they ask for."""
+
     def __init__(self, index: int) -> None:
         import cupy
 
@@ -55,7 +57,7 @@ class Gpu:
         )
 
     def activate(self) -> None:
-        """Put a thread of our own `in_background` for good."""
+        """Set up one of our own threads permanently, as `in_background` does for a block."""
         self._runtime.setDevice(self.index)
         driver.relax()
 
@@ -73,7 +75,7 @@ class Gpu:
         return driver.is_capturing(stream.ptr)
 
     def may_be_capturing(self) -> bool:
-        """CUDA cannot say this of a whole GPU, so this thread's streams and PyTorch's pool are asked."""
+        """True if this thread's streams or PyTorch's are capturing. CUDA cannot say it of a whole GPU."""
         streams = [self.current_stream().ptr]
         if torch := driver.started_torch():
             if not self._torch_streams:
@@ -116,7 +118,7 @@ class Gpu:
         self._pool.free_all_blocks(stream)
 
     def pin(self, ptr: int, nbytes: int) -> bool:
-        """Whether the host memory is now pinned. If it cannot be (WSL2), copies are only slower."""
+        """Pin host memory, and return True on success. Where that fails (WSL2), copies are only slower."""
         try:
             self._runtime.hostRegister(ptr, nbytes, 0)
         except self._runtime.CUDARuntimeError:
@@ -135,13 +137,19 @@ class Gpu:
         return self._cuda.get_current_stream(self.index)
 
     def record(self, stream: Stream) -> Event:
-        """An event after all that `stream` holds. Its `synchronize` sleeps, where a stream's spins."""
+        """Record an event after the work on `stream`.
+
+        Waiting for it sleeps, while waiting for a stream spins.
+        """
         event = self._cuda.Event(block=True, disable_timing=True)
         event.record(stream)
         return event
 
     def record_all_streams(self) -> Event:
-        """An event after all that every stream holds. It makes a capture fail: ask `may_be_capturing`."""
+        """Record an event after the work on all streams.
+
+        Ask `may_be_capturing` first: this breaks a capture.
+        """
         event = self._cuda.Event(disable_timing=True)
         driver.record_context(self.index, event.ptr)
         return event

@@ -77,7 +77,10 @@ class DeviceImage(Exported):
         return self.spec.shape
 
     def upload(self, array: ArrayLike, stream: Any = None) -> None:
-        """Take the array's size, type and pixels. With a stream it does not wait: leave the array be."""
+        """Copy in the array, taking its size and type.
+
+        With a stream this does not wait: keep it unchanged.
+        """
         if np.ma.is_masked(array):
             raise InputError("a masked array's hidden values would be read as pixels: fill them first")
         host = np.asarray(array)
@@ -85,7 +88,7 @@ class DeviceImage(Exported):
         spec, gpu = Spec.of(host), self._memory.gpu
         self._reshape(spec)
         with gpu.activated():
-            self._memory.take_back()
+            self._memory.wait_for_readers()
             queue = self._on(stream)
             gpu.copy_rows(
                 self.ptr, self.pitch, host.ctypes.data, spec.row_bytes, spec.row_bytes, spec.height, queue
@@ -96,7 +99,7 @@ class DeviceImage(Exported):
                 queue.synchronize()
 
     def to_host(self, out: Array | None = None, stream: Any = None) -> Array:
-        """The pixels as a NumPy array. With `out` and a stream it does not wait: synchronise first."""
+        """Copy the pixels to a NumPy array. With `out` and a stream, synchronise before reading it."""
         spec, gpu = self.spec, self._memory.gpu
         host = np.empty(spec.shape, spec.dtype) if out is None else out
         if (host.shape, host.dtype) != (spec.shape, spec.dtype) or not host.flags.carray:

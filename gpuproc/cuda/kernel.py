@@ -20,19 +20,19 @@ TemplateArgument = np.dtype[Any] | bool | int | str
 
 
 class Instance(NamedTuple):
-    """One compilable function, such as `pyrdown<u8, 3>` of `ops/pyrdown.cu`."""
+    """One compilable function, such as `pyrdown<u8, 3>` of `ops/pyrdown/pyrdown.cu`."""
 
     file: str
     expression: str
 
 
-# Of a kernel with more, a run uses too small a share for them to be compiled on the chance.
+# A kernel with more variants than this is not compiled in advance, since a run uses few of them.
 _FEW_VARIANTS = 3
 _likely: list[Instance] = []
 
 
 class Kernel:
-    """Declares its instantiations, so that a test can compile every one: `kernel[dtype, 3]` picks one."""
+    """A kernel and all its instantiations, so that a test can compile each. `kernel[dtype, 3]` picks one."""
 
     def __init__(self, file: str, name: str, variants: Iterable[tuple[TemplateArgument, ...]] = ((),)):
         self.instances = {variant: Instance(file, name + _spell(variant)) for variant in variants}

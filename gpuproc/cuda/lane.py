@@ -34,7 +34,7 @@ def _opaque(nbytes: int) -> np.dtype[Any]:
 
 
 def _as_parameter(item: Any) -> Any:
-    """A record goes as plain bytes: for CuPy, NumPy would list its fields, which outlasts the launch."""
+    """Convert a launch argument. A record goes as bytes: listing its fields takes longer than the launch."""
     if isinstance(item, Buffer):
         return np.uint64(item.ptr)
     if item.dtype.names is None:
@@ -44,7 +44,10 @@ def _as_parameter(item: Any) -> Any:
 
 
 class Lane:
-    """Memory comes from `arena`, in order, or else from CuPy's pool. It lasts as long as the lane does."""
+    """A stream, and the owner of the memory that its work uses.
+
+    Memory is taken from `arena` in order, or else from CuPy's pool. It is valid as long as the lane is.
+    """
 
     def __init__(self, gpu: Gpu, stream: Stream, arena: Buffer | None = None) -> None:
         self.gpu = gpu
@@ -70,7 +73,7 @@ class Lane:
         return self._arena.part(self._used - padded, nbytes)
 
     def allocate_each(self, sizes: Column, count: int) -> tuple[Column, Any]:
-        """As `allocate`, for each of `count` sizes. Gives the addresses, and what owns the memory."""
+        """As `allocate`, for each of `count` sizes. Return the addresses and the owner of the memory."""
         if count == 1 and not isinstance(sizes, np.ndarray):
             buffer = self.allocate(int(sizes))
             return buffer.ptr, buffer
@@ -80,7 +83,7 @@ class Lane:
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
-        """What is allocated within is used again by the work that is queued afterwards."""
+        """Memory that is allocated inside this block is reused by work that is queued after it."""
         used = self._used
         yield
         self._used = used
@@ -116,7 +119,7 @@ class Lane:
         return buffer
 
     def download(self, buffer: Buffer, dtype: DTypeLike) -> Array:
-        """Wait for the lane, and give the buffer as a flat array."""
+        """Wait for the lane, and return the buffer as a flat array."""
         host = np.empty(buffer.nbytes, np.uint8)
         self.wait()  # The copy would wait too, but by spinning on a core that a worker could use.
         self.gpu.copy_to_pageable(host.ctypes.data, buffer.ptr, buffer.nbytes, self.stream)
@@ -142,7 +145,7 @@ class Lane:
         """Run a kernel whose first parameter is a `Batch<Job>`, with `tiles[i]` blocks for `jobs[i]`."""
         job_bytes, table = jobs.itemsize, jobs.tobytes()
         capacity, fields, carrier = _batch_layout(job_bytes)
-        if len(jobs) == 1 and type(tiles) is int and 0 < tiles <= most_blocks:  # As below, but sooner.
+        if len(jobs) == 1 and type(tiles) is int and 0 < tiles <= most_blocks:  # A fast path for one job.
             batch = np.frombuffer(fields.pack(1, 0, b"", table), carrier)
             self.launch(kernel, tiles, threads, batch, *arguments, shared=shared)
             return

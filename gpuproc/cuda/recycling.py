@@ -1,4 +1,4 @@
-"""Memory that another library was given, held back from the pool until no stream can be using it.
+"""Keep memory that was exported to another library out of the pool until no stream can be using it.
 
 The library tells us only the stream on which it took the memory. It may then use any other, and PyTorch
 ignores `record_stream` for memory that is not its own. So we wait for an event after the work of all streams.
@@ -25,25 +25,25 @@ class _Waiting(NamedTuple):
 
 
 class Recycler:
-    """Each buffer comes with its home: the stream for which the pool will give it out again."""
+    """Owns exported buffers until they are safe to reuse. A buffer's `home` is its stream in the pool."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._lent: dict[int, tuple[Buffer, Stream]] = {}
+        self._exported: dict[int, tuple[Buffer, Stream]] = {}
         self._returned: deque[tuple[Buffer, Stream]] = deque()
         self._returned_bytes = 0
         self._waiting: deque[_Waiting] = deque()
         self._lock = threading.Lock()
 
-    def lend(self, key: int, buffer: Buffer, home: Stream) -> None:
+    def hold(self, key: int, buffer: Buffer, home: Stream) -> None:
         """Hold the buffer from now on, so that an interrupted destructor cannot free it early."""
-        self._lent[key] = buffer, home
+        self._exported[key] = buffer, home
 
     def give_back(self, key: int) -> None:
-        """The other library has let go. Destructors call this, on any thread and at any time."""
-        self._returned.append(returned := self._lent[key])
+        """The other library has released the buffer. Destructors call this, on any thread and at any time."""
+        self._returned.append(returned := self._exported[key])
         self._returned_bytes += returned[0].nbytes
-        del self._lent[key], returned
+        del self._exported[key], returned
         if self._returned_bytes >= _BYTES_AN_EVENT or len(self._returned) >= _BUFFERS_AN_EVENT:
             self.collect(_MOST_WAITING_BYTES)
 

@@ -42,11 +42,11 @@ def owner_of(handle: int, gpu: Gpu) -> Any:
 
 
 class SharedMemory:
-    """Memory that is written and recycled in the order of one stream, its home.
+    """Owns a buffer that is written and reused in the order of one stream, its `home`.
 
     CuPy's pool hands freed memory to the next work on the same stream at once. So before this memory is
-    let go, its home waits for the other streams that we have used it on. Once another library has had it,
-    any stream may be using it, and it goes to the recycler instead.
+    freed, its home waits for the other streams that we have used it on. Once it has been exported to another
+    library, any stream may be using it, and it goes to the recycler instead.
     """
 
     __slots__ = ("_is_exported", "_readers", "buffer", "gpu", "home")
@@ -59,11 +59,11 @@ class SharedMemory:
         self.home = home
 
     def export(self) -> None:
-        recycler(self.gpu).lend(id(self), self.buffer, self.home)
+        recycler(self.gpu).hold(id(self), self.buffer, self.home)
         self._is_exported = True
 
-    def lend_to(self, stream: Any) -> Stream:
-        """Order a stream after the work that made the pixels, and give it as CuPy's."""
+    def use_on(self, stream: Any) -> Stream:
+        """Make `stream` wait for the work that wrote the pixels, and return it as a CuPy stream."""
         gpu, queue = self.gpu, cupy_stream(stream)
         if queue.ptr != self.home.ptr:
             if gpu.is_capturing(queue) and not gpu.is_capturing(self.home):
@@ -79,8 +79,8 @@ class SharedMemory:
                 self._readers[queue.ptr] = queue
         return queue
 
-    def take_back(self) -> None:
-        """Order the home stream after all that the other streams have queued so far."""
+    def wait_for_readers(self) -> None:
+        """Make the home stream wait for all the work that the other streams have queued so far."""
         if self._is_exported and not self.gpu.may_be_capturing():
             self.home.wait_event(self.gpu.record_all_streams())
             return
@@ -98,6 +98,6 @@ class SharedMemory:
                     if any(map(self.gpu.is_capturing, (self.home, *self._readers.values()))):
                         self.export()
                     else:
-                        self.take_back()
+                        self.wait_for_readers()
             if self._is_exported:
                 recycler(self.gpu).give_back(id(self))

@@ -20,12 +20,12 @@ NO_IMAGE = (0, 0, 0, 0)
 
 
 def records(dtype: np.dtype[Any], count: int, *fields: Any) -> Array:
-    """A table from a column for each field, in order. A nested struct takes a tuple of columns.
+    """Build a table from a column for each field, in order. A nested struct takes a tuple of columns.
 
-    If the first field is an image with one plain address, so is every other column one number.
+    If the first field is an image whose address is a plain int, every other column must be one number too.
     """
     if count == 1 and type(fields[0]) is tuple and type(fields[0][0]) is int:
-        return np.array([fields], dtype)  # Five times as quick, which a call on one array notices.
+        return np.array([fields], dtype)  # Five times as fast, which matters for one array.
     table = np.empty(count, dtype)
     _fill(table, fields)
     return table

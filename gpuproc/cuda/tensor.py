@@ -12,7 +12,10 @@ from gpuproc.cuda.sharing import SharedMemory
 
 
 class DeviceTensor(Exported):
-    """`torch.from_dlpack`, `jax.dlpack.from_dlpack` and `cupy.asarray` share its values."""
+    """A contiguous array on a GPU.
+
+    `torch.from_dlpack`, `jax.dlpack.from_dlpack` and `cupy.asarray` share its values.
+    """
 
     __slots__ = ("_dtype", "_shape")
 

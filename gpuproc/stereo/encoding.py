@@ -84,12 +84,12 @@ class Encoding:
 
     @property
     def is_sintel(self) -> bool:
-        """Whether a pixel's three bytes are one stored value."""
+        """True if a pixel's three bytes are one stored value."""
         return self.name == "sintel"
 
     @property
     def survives_blending(self) -> bool:
-        """Whether a weighted mean of stored values is that of the disparities, or else a hole."""
+        """True if a weighted mean of stored values gives the mean of the disparities, or else a hole."""
         return self.is_guess or (self.invalid is None and self.name in (None, "raw"))
 
     @property
@@ -110,11 +110,11 @@ class Encoding:
 
     @property
     def is_guess(self) -> bool:
-        """Whether -1 marks a hole only in a map that has no other negative value."""
+        """True if no encoding was given. Then -1 marks a hole only in a map with no other negative value."""
         return self.name == "unstated"
 
     def settled(self, stored: Array) -> "Encoding":
-        """This encoding for one map, after a look at its values if it is a guess."""
+        """Return the encoding for one map. A guess is checked against the map's values."""
         if not self.is_guess:
             return self
         negative = stored[stored < 0]
@@ -161,7 +161,10 @@ class Encoding:
         return _descriptor(self, dtype)
 
     def invalid_range(self, dtype: np.dtype[Any]) -> tuple[float, float]:
-        """The finite stored values that mark a hole, ends included (crossed if there are none)."""
+        """The inclusive range of finite stored values that mark a hole.
+
+        With none, its low end is the higher.
+        """
         if self.name == "sgbm":
             return (32768.0, math.inf) if dtype == np.uint16 else (-math.inf, -1.0)
         if self.invalid is None:
@@ -190,7 +193,7 @@ class Encoding:
         return value * 0x010101 if self.is_sintel else value
 
     def stored(self, image: Array) -> Array:
-        """One stored value a pixel. Raises InputError for three channels that differ."""
+        """Return one stored value for each pixel. Raise InputError for three channels that differ."""
         if image.ndim == 2:
             return image
         if self.is_sintel:
@@ -244,7 +247,7 @@ class Encoding:
         return values.astype(dtype), misfits
 
     def misfit_warnings(self, count: int, dtype: np.dtype[Any]) -> tuple[str, ...]:
-        """What to tell the user of the count that `encode` gives."""
+        """Return the warning for the count of misfits that `encode` returned, if it is not 0."""
         if not count:
             return ()
         target = f"{self.name or 'scaled'} disparity ({dtype.name})"
@@ -271,7 +274,7 @@ _NAMED = dict(
     ]
 )
 RAW = _NAMED["raw"]
-# Of floats with no encoding given. OpenCV's `compute() / 16` leaves -1 where there is no match.
+# For floats with no encoding given. OpenCV's `compute() / 16` leaves -1 where there is no match.
 UNSTATED = _name("unstated", 1, -1)[1]
 
 
@@ -299,7 +302,7 @@ def stated_or_guessed(value: Encoding | str | None, dtype: np.dtype[Any]) -> Enc
 
 
 def is_ambiguous(dtype: np.dtype[Any]) -> bool:
-    """Whether disparities of this type are commonly stored scaled, by factors that differ."""
+    """True if disparities of this type are commonly stored scaled, by factors that differ."""
     return dtype.kind in "iu" and dtype.itemsize == 2
 
 

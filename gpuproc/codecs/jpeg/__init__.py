@@ -100,7 +100,7 @@ class Jpeg(Format):
             if tags.bits != 12:
                 raise unsupported("JPEG cannot hold samples of 16 bits; write .png or .tif instead")
             image = within_depth(image, tags)
-        # The codec also checks the stride of an axis of one, which only a fresh shape sets right.
+        # The codec also checks the stride of an axis of length 1, and only a reshape resets it.
         pixels = image.ravel().reshape(spec.shape)
         jpeg = jpeg8_encode(
             pixels,
@@ -115,7 +115,7 @@ class Jpeg(Format):
 
 
 class _TwelveBitJpeg(Jpeg):
-    """Few programs open these, so one is written only as the output of another that keeps its name."""
+    """12-bit JPEG. Few programs open it, so it is written only for such an input that keeps its name."""
 
     @property
     def label(self) -> str:

@@ -1,4 +1,4 @@
-"""A JPEG with its coded data untouched, and with only the metadata that an encoded output would have."""
+"""Copy a JPEG with its coded data unchanged, and only the metadata that an encoded output would have."""
 
 from bisect import bisect_left
 
@@ -50,7 +50,8 @@ def without_metadata(data: bytes, header: Header, options: ReadOptions) -> list[
             end = places[index]
         if marker in _NEEDED:
             if place != run_end:
-                pieces += [view[run_start:run_end]] if run_end else []
+                if run_end:
+                    pieces.append(view[run_start:run_end])
                 run_start = place
             run_end = end
         elif marker not in _METADATA:
@@ -59,7 +60,7 @@ def without_metadata(data: bytes, header: Header, options: ReadOptions) -> list[
 
 
 def _marker_places(data: bytes) -> list[int]:
-    """Where a marker could begin. NumPy finds them in under half the time of a regular expression."""
+    """Find where a marker could begin. NumPy takes under half the time of a regular expression."""
     values = np.frombuffer(data, np.uint8)
     places = (values[:-1] == 0xFF).nonzero()[0]
     return places[_IS_MARKER[values[places + 1]]].tolist()

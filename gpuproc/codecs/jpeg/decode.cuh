@@ -4,7 +4,7 @@
 
 constexpr u32 COMPONENTS = 3, LONGEST_CODE = 16, BLOCK_SIZE = 64;
 
-// As in a DHT segment. The host has seen to it that the codes fit their lengths.
+// As in a DHT segment. The host has checked that the codes fit their lengths.
 struct HuffmanTable {
     u8 counts[LONGEST_CODE], symbols[256];
 };

@@ -24,13 +24,13 @@ JOIN_PLANES = Kernel("codecs/jpeg/pixels.cu", "join_planes")
 _SAMPLINGS = {b"\x11", b"\x22"} | {bytes((luma, 0x11, 0x11)) for luma in (0x11, 0x21, 0x12, 0x22, 0x41)}
 # libjpeg does not smooth the colours of a picture narrower than this.
 _NARROWEST = 5
-# Nor does it read one with a longer side than this.
+# libjpeg does not read a picture with a longer side than this.
 _LONGEST = 65500
 
 # As in decode.cuh and the kernels.
 _MOST_BYTES = 1 << 28
 _SCAN_THREADS, _WALK_THREADS, _PIXEL_THREADS = 512, 320, 128
-_STREAM_SLACK, _MARK_BYTES = _WALK_THREADS + 4, 4
+_STREAM_PADDING, _MARK_BYTES = _WALK_THREADS + 4, 4
 _BLOCK_BYTES = 128
 _HUFFMAN_BYTES = 6 * 272
 _JOB = struct(
@@ -46,7 +46,7 @@ _JOB_POINTER = struct(("job", "u8"))
 
 
 class _Layout(NamedTuple):
-    """Of pictures as they are stored. A unit has `across` x `down` blocks of luma."""
+    """The block layout of pictures as they are stored. A unit (MCU) has `across` x `down` luma blocks."""
 
     width: Column
     height: Column
@@ -75,8 +75,11 @@ class _Layout(NamedTuple):
 
 
 class JpegDecoder(Decoder):
-    """Its numbers are the first scan's start, the restart interval, `marks << 8 | luma's sampling` and
-    the orientation. Only a progressive file has marks.
+    """Decodes baseline and progressive JPEG.
+
+    A description's numbers are the first scan's start, the restart interval, `marks << 8
+
+    luma's sampling` and the orientation. Only a progressive file has marks.
     """
 
     def takes(self, header: Header, size: int) -> bool:
@@ -108,7 +111,7 @@ class JpegDecoder(Decoder):
         spec, (marks, sampling) = stored_spec(header), divmod(description.numbers[2], 256)
         layout = _Layout(spec.width, spec.height, spec.channels, *divmod(sampling, 16))
         planes = sum(pitch * height for pitch, _, height in layout.planes) if spec.channels == 3 else 0
-        walk = size + _STREAM_SLACK + marks * _MARK_BYTES + 2 * PITCH_ALIGNMENT if marks else 0
+        walk = size + _STREAM_PADDING + marks * _MARK_BYTES + 2 * PITCH_ALIGNMENT if marks else 0
         return layout.blocks * _BLOCK_BYTES + planes + walk + turning_bytes(header)
 
     def decode(self, lane: Lane, files: Array) -> Array:
@@ -123,7 +126,7 @@ def _decode_slowest_first(lane: Lane, files: Array) -> Array:
 
 
 def _decode_as_stored(lane: Lane, files: Array) -> Array:
-    """The progressive files come first."""
+    """Decode without applying the orientation. The progressive files must come first."""
     count, colored = len(files), files["channels"] == 3
     starts, restarts, packed, _ = files["numbers"].T
     marks, samplings = np.divmod(packed, 256)
@@ -146,7 +149,7 @@ def _decode_as_stored(lane: Lane, files: Array) -> Array:
     numbers = files["size"], starts, *layout[2:], layout.units_a_row, layout.units, restarts, 0, 0
     for_walk = np.zeros((2, count), np.int64)
     if walked:
-        for_walk[0, :walked] = lane.allocate_each(files["size"][:walked] + _STREAM_SLACK, walked)[0]
+        for_walk[0, :walked] = lane.allocate_each(files["size"][:walked] + _STREAM_PADDING, walked)[0]
         for_walk[1, :walked] = lane.allocate_each(marks[:walked] * _MARK_BYTES, walked)[0]
     addresses = files["data"], coefficients, files["notes"], *for_walk
     jobs = lane.upload(records(_JOB, count, *addresses, *planes, targets_of(files), *numbers))

@@ -123,7 +123,7 @@ struct BitWriter {
     }
 };
 
-// The symbol is `base` plus the value's size in bits. A negative value is sent less one.
+// The symbol is `base` plus the value's size in bits. A negative value is sent minus one.
 template <class Sink>
 __device__ __forceinline__ void put_value(Sink& sink, const Coding& coding, u32 base, s32 value) {
     const u32 size = 32 - __clz(abs(value)), entry = coding.codes[base + size];

@@ -29,7 +29,7 @@ __device__ __forceinline__ Pixels load_pixels(const Image& image, s32 x, s32 y) 
     return pixels;
 }
 
-// JFIF's weights, times 2^16. Chroma rounds a hair low, so that it cannot reach 256.
+// JFIF's weights, times 2^16. Chroma rounds slightly low, so that it cannot reach 256.
 template <int COMPONENT>
 __device__ __forceinline__ u32 component_of(u32 pixel) {
     constexpr u32 HALF = 1 << 15, NEUTRAL = (128 << 16) + HALF - 1;

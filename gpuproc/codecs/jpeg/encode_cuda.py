@@ -21,7 +21,7 @@ STUFF = Kernel("codecs/jpeg/encode.cu", "jpeg_stuff")
 _JOB = struct(("image", IMAGE), ("first_strip", "u4"), ("strip_count", "u4"))
 _THREADS, _WARP = 192, 32
 _STRIP_RECORD_BYTES = 40
-# The room for 8 x 8 pixels, by channels. Photographs at quality 100 need less; noise can need more.
+# The bytes reserved for 8 x 8 pixels, by channels. Photographs at quality 100 need less; noise can need more.
 _ROOM = {1: 96, 3: 176}
 # The codings, and the rounding of the tables of jobs, strips, sizes and targets.
 _TABLE_BYTES = 2 * encode_tables.CODING.itemsize + 5 * PITCH_ALIGNMENT
@@ -32,12 +32,12 @@ class JpegEncoder(Encoder):
         return format.name == "jpeg" and spec.dtype.itemsize == 1
 
     def scratch_bytes(self, format: Format, spec: Spec) -> int:
-        # Room for the bits and for the stuffed bytes. A strip has 31 MCUs or more, bar the last.
+        # Room for the bits and for the stuffed bytes. Every strip but the last has at least 31 MCUs.
         squares = _mcus(spec, 8)
         return 2 * _room(squares, spec.channels) + ceil_div(squares, 31) * _STRIP_RECORD_BYTES + _TABLE_BYTES
 
     def encode(self, lane: Lane, images: Images, format: Format, options: WriteOptions) -> Payloads | None:
-        """The images share their room, and all go to the host if together they outgrow it."""
+        """The images share one output buffer. If they overflow it, all of them go to the host."""
         count, spec = images.count, images.spec
         blocks, side = (6, 16) if (spec.channels, options.subsampling) == (3, "420") else (spec.channels, 8)
         strip_counts = spread(ceil_div(_mcus(spec, side), _THREADS // blocks - 1), count)
@@ -72,5 +72,5 @@ def _mcus(spec: Spec, side: int) -> Column:
 
 
 def _room(squares: Column, channels: int) -> Column:
-    """One more square, since 4:2:0 codes six blocks however small the image is."""
+    """Return the bytes to reserve. One square is added, since 4:2:0 codes six blocks for any image."""
     return round_up((squares + 1) * _ROOM[channels], PITCH_ALIGNMENT)

@@ -49,7 +49,7 @@ _ALL_AC_SYMBOLS = {0x00, 0xF0} | {zeros << 4 | size for zeros in range(16) for s
 
 
 def header(spec: Spec, options: WriteOptions) -> bytes:
-    """All that comes before the scan's bytes."""
+    """Return everything that comes before the scan's bytes."""
     before, after = _around_the_size(spec.channels, options.lossy_quality, options.subsampling)
     tags = tag_segments(options.tags, spec.channels)
     return b"".join((_START, tags, before, struct.pack(">HH", spec.height, spec.width), after))
@@ -85,14 +85,14 @@ def _around_the_size(channels: int, quality: int, subsampling: str) -> tuple[byt
 
 
 def _steps(number: int, quality: int) -> list[int]:
-    """In zigzag order, on libjpeg's scale of quality."""
+    """Return the quantization steps in zigzag order, for libjpeg's scale of quality."""
     percent = 5000 // quality if quality < 50 else 200 - 2 * quality
     places = sorted((y + x, y if (y + x) % 2 else x, y, x) for y in range(8) for x in range(8))
     return [min(max((_STEPS[number][y][x] * percent + 50) // 100, 1), 255) for _, _, y, x in places]
 
 
 def _huffman_tables(number: int) -> tuple[list[bytes], list[bytes]]:
-    """DC and AC, as the symbols of each of the 16 lengths."""
+    """Return the DC and AC tables, each as the symbols of the 16 code lengths."""
     dc, ac = ([*map(bytes.fromhex, each[number].split(","))] for each in (_DC_SYMBOLS, _AC_SYMBOLS))
     return dc + [b""] * (16 - len(dc)), [*ac, bytes(sorted(_ALL_AC_SYMBOLS.difference(*ac)))]
 

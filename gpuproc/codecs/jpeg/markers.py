@@ -57,7 +57,7 @@ class Info:
 
     @property
     def is_grey_or_ycbcr(self) -> bool:
-        """False wherever a decoder might take three components for RGB."""
+        """False if a decoder might interpret three components as RGB."""
         if len(self.component_ids) != 3:
             return len(self.component_ids) == 1
         return self.adobe_transform in (None, 1) and self.component_ids != b"RGB"
@@ -124,7 +124,7 @@ def read_info(read: ReadAt) -> Info:
 
 
 def with_metadata(tags: Tags, read: ReadAt, info: Info) -> Tags:
-    """With the EXIF, the XMP and the comments. A comment of binary data is not text, and is left out."""
+    """Add the EXIF, the XMP and the comments to the tags. A comment of binary data is left out."""
     xmp, text = None, []
     for marker, offset, length in header_segments(read):
         if marker == APP1 and xmp is None and read(offset, len(XMP_NAME)) == XMP_NAME:
@@ -135,7 +135,7 @@ def with_metadata(tags: Tags, read: ReadAt, info: Info) -> Tags:
 
 
 def icc_segments(profile: bytes | None, channels: int) -> bytes:
-    """Nothing, unless the profile describes such pixels and a JPEG can hold it."""
+    """Return the profile's segments, or no bytes if it does not suit the channels or is too long."""
     if not profile or len(profile) > 255 * _ICC_PIECE_BYTES or fitting_profile(profile, channels) is None:
         return b""
     pieces = [profile[at : at + _ICC_PIECE_BYTES] for at in range(0, len(profile), _ICC_PIECE_BYTES)]
@@ -150,7 +150,7 @@ def segment(marker: int, body: bytes) -> bytes:
 
 
 def _view_starts(index: bytes, base: int) -> tuple[int, ...]:
-    """A stereo camera's MPO holds equal views. The previews and gain maps that phones append do not count."""
+    """Find the views of a stereo MPO. The previews and gain maps that phones append do not count."""
     fields = {}
     for order, tag, _, value in directory_entries(index):
         (fields[tag],) = struct.unpack(order + "I", value)

@@ -2,7 +2,7 @@
 #pragma once
 #include "codecs/jpeg/decode.cuh"
 
-// The host has seen to it that the scans bring each bit of each coefficient once, from the top down.
+// The host has checked that the scans bring each bit of each coefficient once, from the top down.
 struct Scan {
     u32 start;       // A byte of the stream.
     u32 first_stop;  // Of the script's stops: one for each restart marker, and one for the end.

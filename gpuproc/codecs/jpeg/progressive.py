@@ -33,7 +33,7 @@ _SCAN, _COUNT_AND_END = struct.Struct("=9I4B"), struct.Struct("=2I")
 
 
 class Script(NamedTuple):
-    """`marks` counts the blocks of all scans. `notes` is the Script of progressive.cuh."""
+    """The scans of a file. `marks` counts the blocks of all scans. `notes` is progressive.cuh's Script."""
 
     width: int
     height: int
@@ -44,7 +44,7 @@ class Script(NamedTuple):
 
 
 def describe(file: Bytes) -> Script:
-    """Raises InputError for whatever is unusual."""
+    """Parse the scans. Raise InputError for any unusual file, which leaves it to the host."""
     try:
         return _Reader(memoryview(file)).script()
     except (LookupError, ValueError, struct.error):
@@ -52,7 +52,7 @@ def describe(file: Bytes) -> Script:
 
 
 class _Markers:
-    """All that looks like a marker from `start` on, and its place once the stuffed zeros are taken out."""
+    """The possible markers from `start` on, and their offsets once the stuffed zeros are removed."""
 
     def __init__(self, file: memoryview, start: int) -> None:
         data = np.frombuffer(file, np.uint8)[start:]
@@ -65,7 +65,7 @@ class _Markers:
         self._start, self._ffs, self._places = start, ffs.data, places.data
 
     def after(self, offset: int) -> tuple[int, int]:
-        """The number of the first marker from a place in the file on, and that place in the stream."""
+        """Return the index of the first marker at or after `offset`, and `offset` without stuffed zeros."""
         offset -= self._start
         number = bisect_left(self._places, offset)
         return number, offset - bisect_left(self._ffs, offset) + number
@@ -140,7 +140,7 @@ class _Reader:
         return width, height
 
     def _add_scan(self, header: bytes, offset: int, found: _Markers) -> int:
-        """Gives the place of the marker after its bits."""
+        """Add a scan, and return the offset of the marker after its coded data."""
         count, (first, last, bits) = header[0], header[-3:]
         high, low = bits >> 4, bits & 15
         band_fits = count == 1 and first <= last < 64 if first else count and not last
@@ -159,7 +159,7 @@ class _Reader:
                 tables[which] = self._huffman[16 | names & 15]
             elif not high:
                 tables[which] = self._huffman[names >> 4]
-                # A component keeps the quantizers that stood at its first scan.
+                # A component keeps the quantizers that were defined at its first scan.
                 self._steps[component] = self._quantizers[self._quantizer_names[component]]
 
         columns, rows = self._luma_grid if components == 1 else self._grid

@@ -18,7 +18,7 @@ _UNUSUAL = "not one interleaved scan with all its tables"
 
 
 class Scan(NamedTuple):
-    """The tables are as in decode.cuh."""
+    """The one scan of a baseline JPEG. The tables are laid out as in decode.cuh."""
 
     width: int
     height: int
@@ -30,7 +30,7 @@ class Scan(NamedTuple):
 
 
 def describe(file: Bytes) -> Scan:
-    """From the bytes up to the scan. Raises InputError for whatever is unusual."""
+    """Parse the segments before the scan. Raise InputError for any unusual file."""
     read = from_memory(file)
     frame, units_a_restart, huffman, quantizers = b"", 0, {}, {}
     for marker, offset, length in markers.header_segments(read):
@@ -60,7 +60,7 @@ def describe(file: Bytes) -> Scan:
 
 @lru_cache(16)
 def quantizer_tables(segment: bytes) -> dict[int, bytes]:
-    """By number, widened to 16 bits."""
+    """Return the tables of a DQT segment by number, widened to 16 bits."""
     tables, at = {}, 0
     while at < len(segment):
         wide, name = divmod(segment[at], 16)
@@ -80,9 +80,9 @@ def _huffman_tables(segment: bytes) -> dict[int, bytes]:
 
 
 def huffman_places(segment: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each table's class and number, start and end.
+    """Yield each table's class and number, start and end.
 
-    Refuses what libjpeg does: a code of all ones, and DC symbols past 15.
+    Like libjpeg, this refuses a code of all ones, and DC symbols past 15.
     """
     at = 0
     while at < len(segment):

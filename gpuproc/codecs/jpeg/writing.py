@@ -15,7 +15,7 @@ _MOST_DENSITY = 65535
 
 
 def tag_segments(tags: Tags, channels: int, jfif: bool = True) -> bytes:
-    """All that comes between the start marker and the tables. With `jfif`, colour means YCbCr."""
+    """Return the segments between the start marker and the tables. With `jfif`, colour means YCbCr."""
     if tags is NO_TAGS and jfif:
         return _PLAIN_JFIF
     first, has_size = _jfif(tags.resolution, tags.pixel_aspect) if jfif else (b"", False)
@@ -36,7 +36,7 @@ def tag_segments(tags: Tags, channels: int, jfif: bool = True) -> bytes:
 
 
 def fitting(tags: Tags) -> Tags:
-    """Without what is too long for a segment, and without text other than comments."""
+    """Drop the metadata that is too long for a segment, and text other than comments."""
     if not (tags.exif or tags.xmp or tags.text):
         return tags
     text = tuple(
@@ -51,7 +51,7 @@ def fitting(tags: Tags) -> Tags:
 
 @lru_cache(256)
 def _jfif(resolution: tuple[float, float] | None, pixel_aspect: float | None) -> tuple[bytes, bool]:
-    """Version 1.01 with no thumbnail, and whether its whole numbers could state the resolution."""
+    """Return a JFIF 1.01 segment with no thumbnail, and True if its integers could state the resolution."""
     units = [(1, INCH), (2, CENTIMETRE)]
     # Inches are the usual unit, unless only centimetres are exact.
     if resolution and _is_whole(resolution[0] * CENTIMETRE) and not _is_whole(resolution[0] * INCH):

@@ -1,4 +1,4 @@
-"""PNG on the host. Chunks are checked here and inflated by libdeflate, since libpng forgives damage."""
+"""PNG on the host. Chunks are checked here and inflated by libdeflate, since libpng ignores some damage."""
 
 from collections.abc import Sequence
 
@@ -17,9 +17,9 @@ _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 
 
 class _Animation:
-    """A file is checked once for many frames, and each of them reports what was found."""
+    """The warnings from checking an animated file. It is checked once, and every frame reports them."""
 
-    slack: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 class Png(Format):
@@ -55,14 +55,14 @@ class Png(Format):
         info = chunks.read_info(from_memory(data), options)
 
         def checked(file: Bytes) -> Bytes:
-            slack: list[str] = []
-            chunks.image_data(file, info, options, slack.append)
-            header.frame_index.slack = tuple(slack)
+            found: list[str] = []
+            chunks.image_data(file, info, options, found.append)
+            header.frame_index.warnings = tuple(found)
             return file
 
         if options.frame:
             image = read_frame(data, "PNG", header, options, checked)
-            for warning in header.frame_index.slack:
+            for warning in header.frame_index.warnings:
                 warn(warning)
         else:
             stream = chunks.image_data(part_of(data, 0, len(data)), info, options, warn)

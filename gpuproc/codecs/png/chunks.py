@@ -126,7 +126,7 @@ def read_metadata(read: ReadAt, info: Info) -> None:
 
 
 def image_data(data: Bytes, info: Info, options: ReadOptions, warn: Warn) -> memoryview:
-    """The zlib stream, once every chunk that the pixels depend on has been found whole."""
+    """Check every chunk that the pixels depend on, and return the joined zlib stream."""
     view = memoryview(data)
     chunks = list(_walk(view))
     if chunks[-1][0] != b"IEND":
@@ -184,7 +184,7 @@ def _check_crc(kind: bytes, body: Bytes, crc: int, info: Info, options: ReadOpti
 
 
 def _all_crcs_hold(copy: memoryview, chunks: list[tuple[bytes, int, int]]) -> bool:
-    """In one pass that spoils `copy`: a call for each chunk would hand the GIL on too often.
+    """Check all CRCs in one call, overwriting `copy`. A call per chunk would release the GIL too often.
 
     Bytes followed by their own CRC, low byte first, always leave the same remainder. Four fixed bytes in
     place of the next chunk's length then turn that remainder into the one that a CRC starts from.
@@ -217,7 +217,7 @@ def holds_ids(spec: Spec, tags: Tags) -> bool:
 
 
 def preamble(spec: Spec, tags: Tags = NO_TAGS) -> bytes:
-    """All that comes before the first IDAT. A profile that does not describe such pixels is left out."""
+    """Return the bytes before the first IDAT. A profile that does not suit the pixels is left out."""
     palette = tags.palette if tags.palette and holds_ids(spec, tags) else None
     color_type = PALETTE if palette else COLOR_TYPES[spec.channels]
     named = _NAMED_IHDR.pack(b"IHDR", spec.width, spec.height, 8 * spec.dtype.itemsize, color_type)
@@ -244,7 +244,7 @@ def preamble(spec: Spec, tags: Tags = NO_TAGS) -> bytes:
 
 
 def data_chunks(stream: Bytes) -> list[Bytes]:
-    """A zlib stream as IDAT chunks, in pieces that spare a copy."""
+    """Wrap a zlib stream in IDAT chunks, as pieces, to avoid a copy."""
     from imagecodecs import deflate_crc32
 
     view = memoryview(stream)
@@ -274,7 +274,7 @@ def _parse_start(start: bytes) -> Info:
 
 
 def _read_body(read: ReadAt, offset: int, length: int, kind: bytes) -> bytes | None:
-    """None if its CRC is bad, which the decoder will come to."""
+    """Return a chunk's body, or None if its CRC is bad. The decoder reports that later."""
     if length > MAX_HEADER_BYTES:
         raise over_limit(f"the PNG's {_name(kind)} chunk is over the limit of {MAX_HEADER_BYTES:,} bytes")
     content = read(offset + 4, length + 8)
@@ -317,7 +317,7 @@ def _color_tags(found: dict[bytes, bytes], channels: int, is_srgb: bool) -> Tags
         return found[kind] if len(found.get(kind, b"")) == size else None
 
     profile = fitting_profile(_inflate_profile(found[b"iCCP"]), channels) if b"iCCP" in found else None
-    # Beside an sRGB chunk these two only stand in for it, and a file with no tags is shown as sRGB.
+    # With an sRGB chunk, gAMA and cHRM are only its fallback, and a file with no tags is shown as sRGB.
     if is_srgb:
         return Tags(profile, sized(b"cICP", 4))
     return Tags(profile, sized(b"cICP", 4), sized(b"gAMA", 4), sized(b"cHRM", 32))

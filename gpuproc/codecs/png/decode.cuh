@@ -10,5 +10,5 @@ struct PngJob {
     Image image;
     u32 file_size, row_bytes, pixel_bytes, sample_bytes;
     u32 stream_size;  // Set by gather_idat.
-    u32 rejected;     // Set by any of the three. Why is for the host's decoder to say.
+    u32 rejected;     // Set by any of the three. The host's decoder then reports the cause.
 };

@@ -1,4 +1,4 @@
-"""The launches that take PNG files in device memory to images."""
+"""Decode PNG files that are in device memory."""
 
 from gpuproc.codecs.base import Header, ReadOptions
 from gpuproc.codecs.gpu import Decoder, Description, targets_of
@@ -18,7 +18,7 @@ THREADS = {GATHER: 256, INFLATE: 512, UNFILTER: 128}
 
 # As in decode.cuh.
 _MOST_BYTES = 1 << 28
-_FILTERED_SLACK = 4096
+_FILTERED_PADDING = 4096
 _JOB = struct(
     *((name, "u8") for name in ("file", "stream", "filtered")),
     ("image", IMAGE),
@@ -38,9 +38,10 @@ _OWN_IDS = bytes(number for number in range(16) for _ in "rgb")
 
 
 class PngDecoder(Decoder):
-    """Its numbers are the orientation, the depth, the palette's colours and the bytes of tRNS.
+    """Decodes PNG files that are neither interlaced nor animated.
 
-    The last three are 0 where the stored samples are the pixels. Its notes are PLTE's and tRNS's contents.
+    A description's numbers are the orientation, the depth, the palette's colours and the bytes of tRNS. The
+    last three are 0 where the stored samples are the pixels. Its notes are the contents of PLTE and tRNS.
     """
 
     def takes(self, header: Header, size: int) -> bool:
@@ -83,10 +84,10 @@ class PngDecoder(Decoder):
 
 
 def accepts(spec: Spec, file_size: int) -> bool:
-    """Either side may be the stored height, which has a filter type for each row."""
+    """True if the file fits the kernels' limits. Either side may be the stored height, at a byte per row."""
     width, height = spec.width, spec.height
     filtered = width * height * spec.channels * spec.dtype.itemsize + width + height
-    return file_size < _MOST_BYTES and filtered < _MOST_BYTES - _FILTERED_SLACK
+    return file_size < _MOST_BYTES and filtered < _MOST_BYTES - _FILTERED_PADDING
 
 
 def _decode_as_stored(lane: Lane, files: Array) -> Array:
@@ -102,7 +103,7 @@ def _decode_as_stored(lane: Lane, files: Array) -> Array:
         rows, pitch = rows.copy(), pitch.copy()
         pitch[packed] = round_up(row_bytes[packed], PITCH_ALIGNMENT)
         rows[packed] = lane.allocate_each((pitch * height)[packed], len(packed))[0]
-    # The joined stream lies where the unfiltered rows will, if it fits.
+    # If it fits, the joined stream uses the memory that the unfiltered rows will fill later.
     streams, apart = rows.copy(), sizes > pitch * height
     streams[apart] = lane.allocate_each(sizes[apart], int(apart.sum()))[0]
     filtered, _ = lane.allocate_each(_filtered_bytes(row_bytes, height), count)
@@ -119,10 +120,10 @@ def _decode_as_stored(lane: Lane, files: Array) -> Array:
 def _pixel_bits(
     channels: Column, sample_bytes: Column, depth: Column, colors: Column, transparency_bytes: Column
 ) -> Column:
-    """As stored. In plain arithmetic, which is quick for one file too."""
+    """Return the stored bits per pixel. Plain arithmetic works on columns, and is fast for one file too."""
     samples = 1 + (colors == 0) * (channels - 1 - (transparency_bytes > 0))
     return samples * (depth + 8 * sample_bytes * (depth == 0))
 
 
 def _filtered_bytes(row_bytes: Column, height: Column) -> Column:
-    return (row_bytes + 1) * height + _FILTERED_SLACK
+    return (row_bytes + 1) * height + _FILTERED_PADDING

@@ -68,7 +68,10 @@ def _inflate(stream: memoryview, size: int, warn: Warn) -> Array:
 
 
 def _inflate_with_surplus(stream: memoryview, size: int) -> Array:
-    """The checksum covers the surplus too, so all of it is inflated, within reason."""
+    """Inflate a stream that is too long.
+
+    The checksum covers the surplus, so that is inflated, up to a limit.
+    """
     inflater, most = zlib.decompressobj(), 2 * size + _ANY_SURPLUS
     try:
         filtered = inflater.decompress(stream, most)

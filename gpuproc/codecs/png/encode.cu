@@ -303,7 +303,7 @@ __global__ void __launch_bounds__(WARP) png_write(const EncodeJob* jobs, const S
     if (extent.last) writer.append_once(__byte_perm(final.adler_low, final.adler_high, 0x0145), 8 * ADLER_BYTES);
     writer.finish();
 
-    // The tag and the CRC come last, over the bytes that the writer spoils.
+    // The tag and the CRC come last, over the bytes that the writer may overwrite.
     const u32 size = strip.chunk_bytes - CHUNK_HEAD_BYTES - CRC_BYTES;
     const u32 checksum = warp_crc32(crc::OF_IDAT_TAG, data, size);
     __syncwarp();

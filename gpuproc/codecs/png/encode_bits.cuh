@@ -1,5 +1,5 @@
 // A bit stream that the lanes of a one-warp block append to together, gathered in shared memory and stored in
-// whole words. It may spoil three bytes on either side of what it writes.
+// whole words. It may overwrite three bytes on either side of what it writes.
 #pragma once
 #include "cuda/common.cuh"
 

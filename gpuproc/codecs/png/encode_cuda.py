@@ -57,7 +57,7 @@ class PngEncoder(Encoder):
         tags = options.tags
         pieces = chunks.preamble(spec, tags), payload, chunks.END
         if tags.last_channel == "premultiplied" and spec.channels in (2, 4):
-            # PNG's alpha is straight. This is rare enough to be put right by the host.
+            # PNG's alpha is straight. Premultiplied input is rare, so the host encodes it again.
             file = b"".join(pieces)
             return format.encode(
                 decode_unchanged(file, read_header_of(file, ReadOptions(spec.pixels))).image, options
@@ -76,7 +76,7 @@ def device_bytes(spec: Spec) -> int:
 
 
 def encode(lane: Lane, images: Images, ids: bool = False) -> Rows:
-    """Wait for all that lies between each file's preamble and IEND. A palette's `ids` are not filtered."""
+    """Encode the IDAT chunks of each image, and wait for them. A palette's `ids` are not filtered."""
     count, spec = images.count, images.spec
     strip_counts, filtered_room, chunks_room = _needs(spread(_filtered_bytes(spec), count))
     filtered, _ = lane.allocate_each(filtered_room + chunks_room, count)

@@ -8,7 +8,7 @@ from gpuproc.core.spec import Array, Bytes, Spec
 _NONE, _SUB, _UP, _AVERAGE = range(4)
 _TRIAL_WORTHWHILE_BYTES = 1 << 16
 _TRIAL_ROW_STEP = 61
-# The fastest level starts a new block every 64 KB, and on a flat picture their headers weigh.
+# The fastest level starts a new block every 64 KB, and in a flat picture the block headers are costly.
 _FLAT_RATIO, _FLAT_LEVEL = 200, 2
 
 
@@ -28,7 +28,7 @@ def compress_pixels(image: Array, ids: bool = False) -> Bytes:
 
 
 def _best_filter(rows: Array, step: int) -> int:
-    """Try each on a few rows. Photographs like Average, colour maps Up, and sparse disparity no filter."""
+    """Try each filter on a few rows. Average suits photographs, Up colour maps, and none sparse disparity."""
     if rows.size < _TRIAL_WORTHWHILE_BYTES or len(rows) == 1:
         return _UP if rows[0, 0] or rows.any() else _NONE
     stride = min(_TRIAL_ROW_STEP, max(len(rows) // 8, 1))

@@ -1,4 +1,4 @@
-"""The launch that takes a PNG's stored samples to pixels: palettes, tRNS, and depths under 8 bits."""
+"""Expand a PNG's stored samples to pixels on the GPU: palettes, tRNS, and depths under 8 bits."""
 
 from gpuproc.codecs.gpu import targets_of
 from gpuproc.core.spec import Array, Column, ceil_div

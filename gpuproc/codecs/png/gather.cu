@@ -9,7 +9,7 @@ constexpr u32 IDAT = 0x49444154, IEND = 0x49454e44, TRNS = 0x74524e53, EXIF = 0x
 
 __device__ inline u32 big_endian(const u8* at) { return u32(at[0]) << 24 | at[1] << 16 | at[2] << 8 | at[3]; }
 
-// Whether a chunk after the pixels leaves true what the chunks before them said.
+// Whether a chunk after the pixels agrees with the chunks before them.
 __device__ inline bool may_come_late(u32 kind) {
     for (u32 shift = 0; shift < 32; shift += 8)
         if ((kind >> shift & 0xff | 0x20) - 'a' >= 26) return false;
@@ -19,7 +19,7 @@ __device__ inline bool may_come_late(u32 kind) {
 
 // The stream's size, or 0 if this warp found a fault.
 __device__ inline u32 gather(const PngJob& job) {
-    // The walk is serial, so a file of crumbs is quicker on the host.
+    // The walk is serial, so a file of tiny chunks is faster on the host.
     const u32 most_chunks = 4096 + job.file_size / 256;
     enum { BEFORE, WITHIN, AFTER } pixels = BEFORE;
     u32 at = SIGNATURE_BYTES, gathered = 0;

@@ -110,7 +110,7 @@ struct Inflater {
         const u32 method = stream[skipped], flags = stream[skipped + 1];
         bit = 8 * (skipped + 2);
         if (method % 16 != 8 || method / 16 > 7 || (method * 256 + flags) % 31 || flags & 32) return false;
-        // A block's header is read serially, so a stream of crumbs is quicker on the host.
+        // A block's header is read serially, so a stream of tiny blocks is faster on the host.
         for (u32 blocks_left = 4096 + output.size / 1024; blocks_left; --blocks_left) {
             load_window();
             const u32 header = Bits(shared.window, bit % 32).low, kind = header >> 1 & 3;

@@ -11,7 +11,7 @@ struct Bits {
         low = __funnelshift_r(at[0], at[1], position), high = __funnelshift_r(at[1], at[2], position);
     }
 
-    // Only the five low bits of `count` are heeded.
+    // Only the five low bits of `count` are used.
     __device__ void drop(u32 count) { low = __funnelshift_r(low, high, count), high >>= count % 32; }
 
     __device__ u32 take(u32 count) {
@@ -23,7 +23,7 @@ struct Bits {
 
 // A decoded symbol. A plain one stands for itself; a special one is counted from the first special one.
 // The five low bits are a plain symbol's length and else zero, so a run of plain symbols can be decoded
-// with no branch: dropping those bits makes no headway at anything else.
+// with no branch: dropping those bits does not advance past any other symbol.
 struct Entry {
     u32 packed;  // 0 if no code was found.
 

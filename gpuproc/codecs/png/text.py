@@ -21,7 +21,7 @@ _LONGEST_KEY = 79
 
 
 def with_metadata(tags: Tags, chunks: Iterable[tuple[bytes, bytes]]) -> tuple[Tags, bool]:
-    """The tags with what these kinds and bodies say, and whether all of them could be read."""
+    """Add the metadata in these chunks to the tags. Also return whether every chunk could be read."""
     blocks: dict[str, bytes] = {}
     text, room, is_whole = [], MAX_HEADER_BYTES, True
     for kind, body in chunks:
@@ -44,7 +44,7 @@ def with_metadata(tags: Tags, chunks: Iterable[tuple[bytes, bytes]]) -> tuple[Ta
 
 
 def metadata_chunks(tags: Tags) -> Iterator[tuple[bytes, bytes]]:
-    """Each kind and body."""
+    """Yield the kind and the body of each metadata chunk."""
     if tags.exif:
         yield b"eXIf", tags.exif
     if tags.xmp:

@@ -46,7 +46,7 @@ def _loop() -> "Loop":
 
 
 def with_libpng(filtered: Array, spec: Spec) -> Array:
-    """libpng takes only whole files, so it gets a flawless one in which the rows lie uncompressed."""
+    """Unfilter with libpng. It reads only whole files, so the rows are wrapped in an uncompressed PNG."""
     from imagecodecs import deflate_crc32, deflate_encode, png_decode
 
     # Put together in place, since joining bytes holds the GIL.

@@ -60,7 +60,7 @@ def _distance(a: Any, b: Any) -> Any:
 
 @njit(inline="always")
 def _guess(kind: Any, left: Any, up: Any, corner: Any) -> Any:
-    """Any filter's. Nothing here outgrows a byte, so that 32 fit a vector register."""
+    """Return the prediction of any filter. All values stay within a byte, so 32 fit a vector register."""
     to_left, to_up = _distance(up, corner), _distance(left, corner)
     # Unless the corner lies between the others, it is the furthest from Paeth's estimate.
     to_corner = _distance(to_left, to_up) if (left < corner) != (up < corner) else uint8(255)

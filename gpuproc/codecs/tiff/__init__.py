@@ -115,7 +115,7 @@ class Tiff(Format):
 def _nodata(
     chosen: Page, size: int, spec: Spec, options: ReadOptions
 ) -> tuple[float | None, holes.Marking | None]:
-    """The no-data value of the delivered pixels, and how to give it to the holes that lack it."""
+    """Return the no-data value of the decoded pixels, and how to set it in holes that do not have it."""
     page = chosen.page
     stated, is_rounded = fields.nodata_of(page)
     nodata = holes.delivered_nodata(page, stated, options)
@@ -128,7 +128,7 @@ def _nodata(
     if (marker := holes.usual_marker(page, spec.dtype)) is None:
         if spec.pixels > options.max_pixels or spec.pixels * spec.channels > 4 * options.max_pixels:
             return None, None  # The registry refuses it.
-        image, empty = _pixels(chosen, size, True, options, lambda slack: None)
+        image, empty = _pixels(chosen, size, True, options, lambda message: None)
         if empty is None or not empty.any():
             return None, None
         marker = holes.unused_marker(image, empty)
@@ -138,7 +138,7 @@ def _nodata(
 def _pixels(
     chosen: Page, size: int, finds_holes: bool, options: ReadOptions, warn: Warn
 ) -> tuple[Array, Array | None]:
-    """(height, width, channels) on the stored grid, and where its holes are."""
+    """Decode to (height, width, channels) on the stored grid, and find the holes if asked to."""
     page, empty = chosen.page, None
     _check_segments(page, size, warn)
     if colors.needs_libtiff(page, chosen.read):
@@ -164,7 +164,7 @@ def _samples(page: Any) -> Array:
 
 
 def _check_segments(page: Any, file_size: int, warn: Warn) -> None:
-    """tifffile fills missing strips and tiles with zeros, and allocates whatever a tile claims."""
+    """Check the strips or tiles. tifffile fills missing ones with zeros, and allocates any claimed size."""
     offsets, sizes = page.dataoffsets, page.databytecounts
     if not len(offsets) == len(sizes) == math.prod(page.chunked):
         raise damaged("damaged TIFF: it lists the wrong number of strips or tiles")
@@ -183,7 +183,10 @@ def _check_segments(page: Any, file_size: int, warn: Warn) -> None:
 
 
 def _last_strip_is_whole(page: Any) -> bool:
-    """Some writers give it the size of a full strip. These codings come out short if bytes are missing."""
+    """True if the last strip decodes completely from the bytes that the file has.
+
+    Some writers give it the size of a full strip. The codings tried here come out short if bytes are missing.
+    """
     if page.is_tiled or page.compression not in (STORED, LZW, DEFLATE, PACKBITS):
         return False
     file = page.parent.filehandle

@@ -16,7 +16,7 @@ from gpuproc.core.tags import LastChannel
 WHITE_IS_ZERO, BLACK_IS_ZERO, RGB, PALETTE, CMYK, YCBCR, CIELAB, ICCLAB = 0, 1, 2, 3, 5, 6, 8, 9
 _OLD_JPEG, _JPEG = 6, 7
 _PHOTOMETRIC_TAG = 262
-# DNG's tag. MaxSampleValue will not do, since it is often just the brightest pixel.
+# DNG's tag. MaxSampleValue is not used, since it is often just the brightest pixel.
 WHITE_LEVEL_TAG = 50717
 _STRETCHED_BITS = (1, 2, 4)
 _MEANINGS: dict[int, LastChannel] = {0: "unspecified", 1: "premultiplied"}
@@ -34,7 +34,7 @@ def stated_orientation(page: Any) -> int:
 
 
 def stored_alpha(page: Any) -> LastChannel:
-    """What the sample is that becomes the second of two channels, or else the fourth."""
+    """Return the meaning of the sample that becomes the second of two channels, or else the fourth."""
     index = 4 if photometric_of(page) == CMYK else 3 if page.samplesperpixel > 2 else 1
     extra = index - page.samplesperpixel + len(page.extrasamples)
     if 0 <= extra < len(page.extrasamples):
@@ -49,12 +49,12 @@ def gives_ids(page: Any, options: ReadOptions) -> bool:
 
 
 def is_converted(page: Any, options: ReadOptions) -> bool:
-    """Whether the samples become other colours, of which the file's numbers no longer hold."""
+    """True if the samples are converted to other colours, so that tags about their values do not apply."""
     return photometric_of(page) in (PALETTE, CMYK, CIELAB, ICCLAB) and not gives_ids(page, options)
 
 
 def stretch(page: Any) -> tuple[int, int]:
-    """Unless it is converted, a first sample is delivered as `gain * sample + shift`. Gives those two."""
+    """Return `(gain, shift)`. Unless converted, a first sample is decoded as `gain * sample + shift`."""
     if page.dtype.kind not in "ub" or photometric_of(page) == PALETTE:
         return 1, 0
     greatest = (1 << page.bitspersample) - 1
@@ -63,7 +63,7 @@ def stretch(page: Any) -> tuple[int, int]:
 
 
 def white_of(page: Any) -> int:
-    """Of the delivered samples, or 0 if it is the greatest value of their type."""
+    """Return the white level of the decoded samples, or 0 if it is the greatest value of their type."""
     if page.bitspersample in _STRETCHED_BITS or photometric_of(page) not in (
         WHITE_IS_ZERO,
         BLACK_IS_ZERO,
@@ -77,6 +77,7 @@ def white_of(page: Any) -> int:
 
 
 def delivered(page: Any, options: ReadOptions) -> tuple[int, np.dtype[Any]]:
+    """Return the number of channels and the element type of the decoded pixels."""
     photometric, samples, bits = photometric_of(page), int(page.samplesperpixel), page.bitspersample
     dtype = _UINT8 if page.dtype == np.bool_ else page.dtype
     if dtype not in NUMERIC_TYPES or not isinstance(bits, int):
@@ -105,7 +106,10 @@ def delivered(page: Any, options: ReadOptions) -> tuple[int, np.dtype[Any]]:
 
 
 def palette_of(page: Any) -> Array:
-    """TIFF palettes have 16 bits. Ids of up to 8 get colours of 8, which some writers put in the low byte."""
+    """Return the palette's colours, as 8 bits where that is enough or the ids have at most 8 bits.
+
+    TIFF palettes have 16 bits, but some writers put 8-bit colours in the low byte.
+    """
     colors = page.colormap.T.astype(np.uint16)
     if colors.max() < 256:
         return colors.astype(np.uint8)
@@ -115,20 +119,20 @@ def palette_of(page: Any) -> Array:
 
 
 def needs_libtiff(page: Any, read: ReadAt) -> bool:
-    """tifffile neither turns YCbCr into RGB, nor mends the headless strips of old-style JPEG."""
+    """True for YCbCr and for old-style JPEG strips with no headers, which tifffile cannot convert."""
     if page.compression == _OLD_JPEG:
         return any(read(offset, 2) != b"\xff\xd8" for offset in page.dataoffsets)
     return photometric_of(page) == YCBCR and page.samplesperpixel == 3 and not _is_plain_jpeg(page)
 
 
 def by_libtiff(page: Any, data: bytes) -> Array:
-    """For the first page of `data`."""
+    """Decode the first page of `data` with libtiff."""
     from imagecodecs import tiff_decode
 
     if page.compression not in (_OLD_JPEG, _JPEG):
         _check_whole(page, data)
     image = tiff_decode(data, 0, asrgb=True)[..., : page.samplesperpixel]
-    # It mirrors for the orientation, but never transposes.
+    # libtiff mirrors the image for its orientation, but never transposes it. Undo that.
     return upright(image, (stated_orientation(page) - 1) % 4 + 1)
 
 
@@ -160,7 +164,7 @@ def _is_plain_jpeg(page: Any) -> bool:
 
 
 def _check_whole(page: Any, data: bytes) -> None:
-    """On its way to RGB, libtiff paints over a strip or tile that it cannot read."""
+    """Check the length of each strip or tile. libtiff's RGB reader hides those that it cannot read."""
     from tifffile import TIFF
 
     across, down = page.subsampling or (2, 2)

@@ -17,7 +17,7 @@ struct TiffJob {
     Image image;
     u32 segment_width, segment_height, channels, sample_bytes;
     u32 predictor, big_endian, tiled;
-    u32 rejected;  // Why is for the host's decoder to say.
+    u32 rejected;  // The host's decoder then reports the cause.
 
     __device__ u32 run_bytes() const { return segment_width * channels * sample_bytes; }
 };

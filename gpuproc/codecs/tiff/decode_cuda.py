@@ -1,4 +1,4 @@
-"""The launches that take TIFF files in device memory to images: segments are expanded, then placed."""
+"""Decode TIFF files that are in device memory: segments are decompressed, then placed in the image."""
 
 from array import array
 from operator import add
@@ -27,7 +27,7 @@ _MOST_SEGMENT_BYTES = {DEFLATE: 8 << 20, LZW: 8 << 20, PACKBITS: 1 << 20}
 _MOST_TILE_PIXELS = 4096 * 4096
 _MOST_RUNS = 1 << 31
 # As in inflate.cu and decode.cuh.
-_INFLATE_SLACK = 1024
+_INFLATE_PADDING = 1024
 _JOB = struct(
     *((name, "u8") for name in ("file", "extents", "expanded", "room", "first_segment", "first_run")),
     ("image", IMAGE),
@@ -49,7 +49,7 @@ class TiffDecoder(Decoder):
         )
 
     def extent(self, header: Header, size: int) -> tuple[int, int]:
-        """Of a file with several pages, only the part that has this page's pixels."""
+        """For a file with several pages, upload only the part that has this page's pixels."""
         if header.frames == 1:
             return 0, size
         try:
@@ -72,7 +72,7 @@ class TiffDecoder(Decoder):
         return int(_room(segments.compression, whole)) * len(segments.offsets)
 
     def decode(self, lane: Lane, files: Array) -> Array:
-        # The files of one compression are then a part of the table.
+        # Sorting puts the files of each compression together in the table.
         order = np.argsort(files["numbers"][:, 0], kind="stable")
         files, count = files[order], len(files)
         compression, width, height, form = files["numbers"].T
@@ -99,7 +99,7 @@ class TiffDecoder(Decoder):
 
 
 def _room(compression: Column, segment_bytes: Column) -> Column:
-    return round_up(segment_bytes + (compression == DEFLATE) * _INFLATE_SLACK, 16) * (compression != STORED)
+    return round_up(segment_bytes + (compression == DEFLATE) * _INFLATE_PADDING, 16) * (compression != STORED)
 
 
 def _extents(segments: Segments) -> Array:
@@ -107,11 +107,11 @@ def _extents(segments: Segments) -> Array:
         # Unlike NumPy, `array` refuses what is negative or no integer.
         return np.array([array("Q", tuple(each)) for each in (segments.offsets, segments.sizes)])
     except (TypeError, ValueError, OverflowError):
-        raise damaged("the TIFF's offsets and sizes are not two like lists of numbers") from None
+        raise damaged("the TIFF's offsets and sizes are not two lists of numbers of equal length") from None
 
 
 def _start(offsets: list[int]) -> int:
-    """An aligned place before the first segment. An offset of 0 would mark a missing one."""
+    """Return an aligned offset before the first segment, whose own offset must not become 0 (missing)."""
     return max(min(offsets, default=0) - 1, 0) // 16 * 16
 
 

@@ -19,7 +19,7 @@ def is_deflated(dtype: np.dtype[np.generic]) -> bool:
 
 
 def preamble(spec: Spec, strip_rows: int, starts: Array, sizes: Array, tags: Tags) -> bytes:
-    """`starts` are counted from the end of what this gives."""
+    """Return the header and the directory. The strips' `starts` are counted from their end."""
     fields = _fields(spec, strip_rows, sizes, tags)
     values_start = 8 + 2 + 12 * len(fields) + 4
     apart = sum(round_up(len(value), 2) for _, value in fields.values() if len(value) > 4)

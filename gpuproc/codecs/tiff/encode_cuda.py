@@ -1,4 +1,4 @@
-"""Images on the GPU to a TIFF's strips: deflated after the horizontal predictor, or else as they lie."""
+"""Encode images on the GPU as TIFF strips: deflated after the horizontal predictor, or uncompressed."""
 
 from collections.abc import Sequence
 

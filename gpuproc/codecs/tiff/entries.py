@@ -80,7 +80,7 @@ def read_directory(
 
 
 def directory_bytes(fields: dict[int, Field], offset: int, layout: Layout = CLASSIC) -> bytes:
-    """A last directory and its values, for that even `offset` of a little-endian file."""
+    """Return a final directory and its values, to be placed at the even `offset` of a little-endian file."""
     _, count, entry, link = layout
     values_start = offset + count.size + entry.size * len(fields) + link.size
     entries, values = bytearray(count.pack(len(fields))), bytearray()

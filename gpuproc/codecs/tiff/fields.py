@@ -33,7 +33,7 @@ _EXTRA_SAMPLES = {"unspecified": 0, "premultiplied": 1}
 
 
 def tags_of(page: Any, read: ReadAt, spec: Spec, orientation: int, options: ReadOptions, warn: Warn) -> Tags:
-    """All but the no-data value, which may depend on the pixels."""
+    """Read the page's tags, except the no-data value, which may depend on the pixels."""
     palette = None
     if colors.gives_ids(page, options) and page.bitspersample <= 8:
         palette = Palette(colors.palette_of(page)[:256].tobytes())
@@ -118,7 +118,8 @@ def _geo(page: Any) -> Geo | None:
     for tag, kind, group in _GEO_NUMBERS:
         values = np.ravel(page.tags.valueof(tag, ())).astype(_CODES[kind]).tolist()
         # Some writers leave out the scale of heights.
-        values += [0.0] * (group == 3 and len(values) == 2)
+        if group == 3 and len(values) == 2:
+            values.append(0.0)
         numbers.append(
             tuple(values[: group if group in (3, 16) else None]) if len(values) % group == 0 else ()
         )
@@ -127,7 +128,7 @@ def _geo(page: Any) -> Geo | None:
 
 
 def _stored_text(page: Any, code: int) -> bytes:
-    """tifffile strips a text, and GeoTIFF's keys point into it by position."""
+    """Read a text tag's bytes. tifffile strips whitespace, but GeoTIFF's keys point into it by position."""
     if (tag := page.tags.get(code)) is None:
         return b""
     page.parent.filehandle.seek(tag.valueoffset)

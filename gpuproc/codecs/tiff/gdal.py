@@ -8,14 +8,14 @@ from gpuproc.core.tags import Band
 
 Text = tuple[tuple[str, str], ...]
 _ROLES = {"scale": "scale", "offset": "offset", "unittype": "unit", "description": "name"}
-# These say how the pixels are stored or what they were, and would be false of an output.
+# These items describe the input's storage or values, and would be wrong for an output.
 _NOT_TEXT = re.compile(r"(?i)STATISTICS_|NODATA_VALUES$|AREA_OR_POINT$|OVR_RESAMPLING_ALG$|TIFFTAG_")
 _NOT_IN_XML = "[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 _ESCAPES = (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ('"', "&quot;"))
 
 
 def parse(xml: str, channels: int) -> tuple[tuple[Band, ...] | None, Text]:
-    """Raises ValueError or SyntaxError if it is damaged."""
+    """Return the bands and the text items. Raise ValueError or SyntaxError if the XML is damaged."""
     from html import unescape
     from xml.etree import ElementTree
 

@@ -1,7 +1,8 @@
-"""A TIFF's pixels that have no value.
+"""The holes of a TIFF: pixels that have no value.
 
-The steps know holes by one no-data value. A hole that the file gives in another way gets that value as it is
-read: by a mask, by a palette's id, or by a huge number that the no-data tag gives with too few digits.
+The steps recognise holes by one no-data value. A file can also mark them by a mask, by a palette id, or by a
+huge number that the no-data tag gives with too few digits. Such holes are set to the no-data value on
+reading.
 """
 
 import math
@@ -18,14 +19,14 @@ _JPEG = (6, 7)
 
 
 class Marking(NamedTuple):
-    """The value to give the holes, which is the file's own if it `is_stated`."""
+    """The value to write into the holes. `is_stated` is True if it is the file's own no-data value."""
 
     marker: float
     is_stated: bool
 
 
 def stated_nodata(text: bytes, dtype: np.dtype[Any]) -> tuple[float | None, bool]:
-    """The tag's value as a stored sample, and whether the holes may only be near it."""
+    """Return the tag's value as a stored sample, and True if it may be a rounding of the holes' value."""
     text = text.replace(b",", b".").strip().lower()
     try:
         value = int(text) if text.lstrip(b"-").isdigit() else float(text)
@@ -45,7 +46,7 @@ def stated_nodata(text: bytes, dtype: np.dtype[Any]) -> tuple[float | None, bool
 
 
 def delivered_nodata(page: Any, nodata: float | None, options: ReadOptions) -> float | None:
-    """What becomes of a stored no-data value. None where the colours are looked up or converted."""
+    """Convert a stored no-data value to a decoded one. None if the colours are looked up or converted."""
     if nodata is None or colors.is_converted(page, options):
         return None
     gain, shift = colors.stretch(page)
@@ -59,7 +60,7 @@ def fits(nodata: float, dtype: np.dtype[Any]) -> bool:
 
 
 def holes_among(samples: Array, nodata: float, is_rounded: bool) -> Array:
-    """For stored samples, (height, width, channels)."""
+    """Return where the stored samples, of shape (height, width, channels), are holes."""
     if not is_rounded:
         return (samples == nodata).all(axis=2, keepdims=True)
     with np.errstate(all="ignore"):
@@ -67,14 +68,17 @@ def holes_among(samples: Array, nodata: float, is_rounded: bool) -> Array:
 
 
 def usual_marker(page: Any, dtype: np.dtype[Any]) -> float | None:
-    """A no-data value that can be chosen without a look at the pixels."""
+    """Return a no-data value that can be chosen without reading the pixels, if there is one."""
     if dtype.kind == "f":
         return math.nan
     return 0 if page.compression in _JPEG else None
 
 
 def unused_marker(image: Array, holes: Array) -> int:
-    """The least value of the type or else one of the greatest, if no valid sample has it."""
+    """Choose a value that no valid sample has: the type's least, or else one of its greatest.
+
+    If all of those are in use, return the least.
+    """
     limits, valid = np.iinfo(image.dtype), ~np.broadcast_to(holes, image.shape)
     if not (valid & (image == limits.min)).any():
         return limits.min
@@ -83,7 +87,7 @@ def unused_marker(image: Array, holes: Array) -> int:
 
 
 def mark(image: Array, holes: Array, marking: Marking, page: Any, warn: Warn) -> None:
-    """A valid sample that equals a marker of our choice moves up by one."""
+    """Write the marker into the holes. If we chose it, valid samples that equal it are raised by one."""
     marker = marking.marker
     if not marking.is_stated and image.dtype.kind != "f" and (clashes := (image == marker) & ~holes).any():
         image += clashes

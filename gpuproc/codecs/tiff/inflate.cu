@@ -4,7 +4,7 @@
 #include "codecs/tiff/decode.cuh"
 
 constexpr u32 THREADS = 128;
-constexpr u32 BLOCKS_AT_ONCE = 7;  // An eighth would make registers spill.
+constexpr u32 BLOCKS_AT_ONCE = 7;  // An eighth block would make registers spill.
 static_assert(Inflater<THREADS>::Output::CHUNK == 1024, "decode_cuda.py leaves so much room after a segment");
 
 __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE) tiff_inflate(TiffJob* jobs, u32 count) {

@@ -41,7 +41,7 @@ struct Expander {
     __device__ bool run() {
         if (code_at(0) != CLEAR) return false;
         bit += bits_before(1);
-        // A table costs the same however few codes it has, so a stream of crumbs is quicker on the host.
+        // A table costs the same however few codes it has, so a stream of tiny tables is faster on the host.
         for (u32 tables_left = 16 + left / 256; tables_left; --tables_left) {
             const u32 count = read_codes();
             if (count == 0) return false;

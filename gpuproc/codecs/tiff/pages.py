@@ -25,7 +25,7 @@ _NEEDED = frozenset(
 
 
 class Index(NamedTuple):
-    """Where the full-size pages start, and their masks by frame. It `ends_well` if no link is broken."""
+    """The offsets of the full-size pages, and of their masks by frame. `ends_well`: no link is broken."""
 
     offsets: list[int]
     masks: dict[int, int]
@@ -33,7 +33,7 @@ class Index(NamedTuple):
 
 
 class Page(NamedTuple):
-    """`read` gives the file as if this page were its first."""
+    """The chosen page and its mask. `read` reads the file as if this page were its first."""
 
     page: Any
     mask: Any
@@ -79,7 +79,7 @@ def chosen_page(
 
 
 def _index(read: ReadAt, file_size: int) -> Index:
-    """Of each directory, one tag is read."""
+    """Find the pages and masks. Only the first tag of each directory is read."""
     start = read(0, 16)
     order, count, entry, link = layout_of(start)
     offsets: list[int] = []
@@ -96,7 +96,7 @@ def _index(read: ReadAt, file_size: int) -> Index:
             if not (0 < tags <= MAX_TAGS and 0 < kind <= _MAX_TYPE and end <= file_size):
                 break
             (flags,) = struct.unpack_from(order + ("H" if kind == 3 else "I"), value)
-            flags &= (_REDUCED | _MASK) * (tag == _SUBFILE_TYPE_TAG)
+            flags = flags & (_REDUCED | _MASK) if tag == _SUBFILE_TYPE_TAG else 0
             if not flags:
                 offsets.append(offset)
             elif flags == _MASK:
@@ -109,7 +109,7 @@ def _index(read: ReadAt, file_size: int) -> Index:
 
 
 def _starting_at(read: ReadAt, directory: int) -> ReadAt:
-    """The libraries reach a page only by walking through all those before it."""
+    """Make a page appear to be the first, since the libraries would walk through all earlier ones."""
     start = read(0, 16)
     link = layout_of(start).link
     head = start[: link.size] + link.pack(directory)
@@ -124,7 +124,7 @@ def _starting_at(read: ReadAt, directory: int) -> ReadAt:
 
 
 def _fits(mask: Any, page: Any) -> bool:
-    """GDAL ignores a mask of any other shape."""
+    """True if the mask has the page's shape. GDAL ignores any other."""
     return (
         (mask.imagewidth, mask.imagelength, mask.imagedepth) == (page.imagewidth, page.imagelength, 1)
         and mask.samplesperpixel in (1, page.samplesperpixel)
@@ -133,7 +133,7 @@ def _fits(mask: Any, page: Any) -> bool:
 
 
 def _is_stack(tiff: Any, page: Any) -> bool:
-    """Large stacks have one directory, and tell of their other planes only in the description."""
+    """True for a stack that has one directory, and lists its other planes only in the description."""
     if page.is_imagej:
         return tiff.imagej_metadata.get("images", 1) > 1
     return page.is_stk or '"truncated": true' in page.description

@@ -13,8 +13,9 @@ _TILE_STEP = 16
 
 
 class Segments(NamedTuple):
-    """A tile is whole even where it overhangs the image; the last strip has only the rows that are left.
+    """The layout of a page's strips or tiles.
 
+    A tile is whole even where it overhangs the image; the last strip has only the rows that are left.
     `offsets` and `sizes` are as the file states them, unchecked.
     """
 
@@ -29,7 +30,7 @@ class Segments(NamedTuple):
 
 
 def segments_of(page: Any) -> Segments | None:
-    """For a page of tifffile's. None unless it holds whole, interleaved samples, coded in a common way."""
+    """Describe a tifffile page. None unless it holds whole, interleaved samples in a common coding."""
     tiled = page.tilewidth != 0
     width, height = (page.tilewidth, page.tilelength) if tiled else (page.imagewidth, page.rowsperstrip)
     # A damaged tag can have a value of any type.

@@ -1,10 +1,11 @@
-"""Listing a tar's files.
+"""List a tar's files.
 
 `tarfile` takes some 30 microseconds a member, which a GPU would wait for. So runs of ordinary headers are
-hopped along unchecked and then checked together with NumPy. Any other header is left to `tarfile`.
+read unchecked, and then checked together with NumPy. Any other header is left to `tarfile`.
 
-What lies after a member depends only on the offset at which it ends. So stretches can be scanned apart, from
-guessed starts, and one counts only if the scan from the archive's start arrives just there.
+What follows a member depends only on the offset at which it ends. So stretches of the file can be scanned in
+parallel, from guessed starts. A stretch is used only if the scan from the archive's start arrives exactly
+there.
 """
 
 import io
@@ -35,11 +36,11 @@ _GLOBAL, _LABEL, _LISTED_FOLDER = b"gVD"
 _MOST_HOPS = 2048
 _SEARCH_BYTES = 1 << 20
 # Most pax headers give only times.
-_TELLING_RECORD = re.compile(rb" (?:path=|size=|GNU\.sparse)").search
+_HAS_FILE_RECORD = re.compile(rb" (?:path=|size=|GNU\.sparse)").search
 
 
 class Stretch(NamedTuple):
-    """Files with no damage between them, and the offset after the last."""
+    """A run of files with no damage between them, and the offset after the last."""
 
     names: list[str]
     offsets: list[int]
@@ -50,7 +51,7 @@ class Stretch(NamedTuple):
 
 
 def index_tar(descriptor: int, size: int, known: Mapping[int, Stretch] = {}) -> Index:
-    """`known` are stretches by their starts. Raises InputError if the file has no tar header at all."""
+    """List the tar. `known` has scanned stretches by their starts. Raise InputError if it has no header."""
     return _Scan(descriptor, size).run(known)
 
 
@@ -59,12 +60,14 @@ def scan_stretch(descriptor: int, size: int, start: int, stop: int) -> Stretch:
 
 
 def stretch_starts(descriptor: int, size: int, apart: int) -> list[int]:
-    """Offsets about so far apart, at which members seem to end. One may lie in a tar within the tar."""
+    """Guess member boundaries about `apart` bytes apart. A guess may lie inside a nested tar."""
     scan = _Scan(descriptor, size)
     return sorted({0, *map(scan.likely_start, range(_padded(apart), size, _padded(apart)))})
 
 
 class _Scan:
+    """One pass over a tar, and the members found so far. The caller owns the descriptor."""
+
     def __init__(self, descriptor: int, size: int) -> None:
         self._descriptor, self._size = descriptor, size
         self._names: list[str] = []
@@ -87,7 +90,7 @@ class _Scan:
                 continue
             stop = min((start for start in known if start > at), default=self._size)
             if (at := self._take_until(at, stop)) < stop and at + BLOCK <= self._size:
-                at = self._pass_gap(at)
+                at = self._skip_gap(at)
         if at is not None:
             self._note_cut()
         table = new_table(len(self._names))
@@ -100,32 +103,35 @@ class _Scan:
         return Stretch(self._names, self._offsets, self._sizes, self._refusals, self._links, end)
 
     def likely_start(self, near: int) -> int:
-        """0 if there is none close by. A header itself would not do, as an extended one may precede it."""
+        """Return the end of a member near this offset, or 0.
+
+        The start of a header cannot be used, since an extended header may precede it.
+        """
         header, _ = self._next_header(near, near + 4 * _SEARCH_BYTES)
         return 0 if header is None else self._take_until(header, header + 1)
 
     def _take_until(self, at: int, stop: int) -> int:
-        """Take the members that begin before `stop` or a gap, and give the offset after the last."""
+        """Add the members that begin before `stop` or a gap, and return the offset after the last."""
         hops = 16
         while at < stop and at + BLOCK <= self._size:
             before = len(self._names)
             if (end := self._take_ordinary(at, hops, stop)) == at and not (end := self._take_other(at)):
                 break
             at = end
-            # Hops past a header that fails its check are wasted, so they grow only with success.
+            # Reads past a header that fails its check are wasted, so their number grows only with success.
             hops = min(4 * (len(self._names) - before) + 4, _MOST_HOPS)
         return at
 
     def _take_ordinary(self, at: int, hops: int, stop: int) -> int:
-        """Take files and folders for as long as they are ordinary, and give the offset after the last."""
+        """Add files and folders for as long as they are ordinary, and return the offset after the last."""
         blocks, offsets, sizes, long_names = self._hop(at, hops, stop)
         if not blocks:
             return at
         headers = np.frombuffer(b"".join(blocks), np.uint8).reshape(-1, BLOCK)
         kinds = headers[:, _TYPE]
-        is_sound = np.logical_and.accumulate(_are_sound(headers) & (np.array(sizes) >= 0))
+        is_valid = np.logical_and.accumulate(_are_valid(headers) & (np.array(sizes) >= 0))
         entries = np.flatnonzero(
-            is_sound & ((kinds == _FILE) | (kinds == _FOLDER) | (kinds == _LISTED_FOLDER))
+            is_valid & ((kinds == _FILE) | (kinds == _FOLDER) | (kinds == _LISTED_FOLDER))
         )
         if not len(entries):
             return at
@@ -145,7 +151,10 @@ class _Scan:
     def _hop(
         self, at: int, hops: int, stop: int
     ) -> tuple[list[bytes], list[int], list[int], dict[int, bytes]]:
-        """Unchecked headers, their data's offsets and sizes, and the long names by row."""
+        """Read up to `hops` headers unchecked.
+
+        Return them, their data's offsets and sizes, and long names.
+        """
         blocks, offsets, sizes, long_names = [], [], [], dict[int, bytes]()
         pread, descriptor, window = os.pread, self._descriptor, b""
         try:
@@ -163,7 +172,7 @@ class _Scan:
                         data = pread(descriptor, (end := size + 511 & -512) + 512, at)
                         name, window = data[:size], data[end:]
                         if kind == _PAX:
-                            name = _pax_name(name) if _TELLING_RECORD(name) else b""
+                            name = _pax_name(name) if _HAS_FILE_RECORD(name) else b""
                         if name:
                             long_names[row + 1] = name
                         elif row in long_names:
@@ -192,10 +201,10 @@ class _Scan:
         self._sizes += sizes
 
     def _take_other(self, at: int) -> int:
-        """Take one member by `tarfile`, and give the offset after it. 0 if there is none here."""
-        if end := self._pass_note(at):
+        """Add one member with `tarfile`, and return the offset after it, or 0 if there is none here."""
+        if end := self._skip_unrelated_header(at):
             return end
-        with _ModestReader(io.FileIO(self._descriptor, closefd=False)) as file:
+        with _LimitedReader(io.FileIO(self._descriptor, closefd=False)) as file:
             file.seek(at)
             try:
                 archive = tarfile.TarFile(fileobj=file)
@@ -218,8 +227,11 @@ class _Scan:
         self._add([name], [member.offset_data], [size])
         return end
 
-    def _pass_note(self, at: int) -> int:
-        """The offset after an extended header that says nothing about any file. 0 if there is none here."""
+    def _skip_unrelated_header(self, at: int) -> int:
+        """Skip an extended header that describes no file.
+
+        Return the offset after it, or 0 if there is none.
+        """
         if os.pread(self._descriptor, 1, at + _TYPE) not in (tarfile.XGLTYPE, tarfile.XHDTYPE):
             return 0
         kind, end = self._kind_and_end(at)
@@ -235,8 +247,8 @@ class _Scan:
             return None, at
         return header.type[0], at + BLOCK + _padded(max(header.size, 0))
 
-    def _pass_gap(self, start: int) -> int | None:
-        """The offset of the next header, if there is one. All but a tar's own ending is a loss."""
+    def _skip_gap(self, start: int) -> int | None:
+        """Return the offset of the next header, if any. A gap is reported as a loss unless it ends a tar."""
         end, is_blank = self._next_header(start, self._size)
         if end is None and is_blank and ends_file(self._size - self._origin, self._size - start):
             return None
@@ -259,7 +271,7 @@ class _Scan:
         return end
 
     def _next_header(self, start: int, stop: int) -> tuple[int | None, bool]:
-        """The first sound header after `start`, and whether all before it is zeros."""
+        """Return the first valid header after `start`, and whether only zeros come before it."""
         is_blank = True
         for at in range(start, stop, _SEARCH_BYTES):
             data = np.frombuffer(os.pread(self._descriptor, _SEARCH_BYTES, at), np.uint8)
@@ -268,7 +280,7 @@ class _Scan:
             if is_blank and len(blocks):  # A joined tar can start with a label or an old header, unmarked.
                 is_marked[blocks.any(axis=1).argmax()] = True
             marked = np.flatnonzero(is_marked)
-            for row in marked[_are_sound(blocks[marked])].tolist():
+            for row in marked[_are_valid(blocks[marked])].tolist():
                 if at + row * BLOCK > start:
                     return at + row * BLOCK, is_blank and not blocks[:row].any()
             is_blank = is_blank and not data.any()
@@ -295,8 +307,8 @@ class _Scan:
         return f", after {self._names[-1]}" if self._names else ""
 
 
-class _ModestReader(io.BufferedReader):
-    """Keeps `tarfile` from reading an extended header of any size that it claims."""
+class _LimitedReader(io.BufferedReader):
+    """Limits the size of a read, since `tarfile` would read an extended header of any claimed size."""
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= MOST_EXTENSION_BYTES:
@@ -308,8 +320,8 @@ def _padded(size: int) -> int:
     return size + BLOCK - 1 & -BLOCK
 
 
-def _are_sound(headers: Array) -> Array:
-    """Whether each has the right checksum, and a size of at most 11 digits."""
+def _are_valid(headers: Array) -> Array:
+    """True for each header that has the right checksum, and a size of at most 11 digits."""
     field = headers[:, _CHECKSUM]
     stated = np.zeros(len(headers), np.int64)
     for digits in (field - ord("0")).T:

@@ -8,10 +8,10 @@ from gpuproc.io.find.spelling import folds_apart
 
 
 class Listing(NamedTuple):
-    """Names, sorted but for `other_files`. `images` are the files with a readable extension, unless hidden.
+    """The names in one folder. All lists but `other_files` are sorted.
 
-    `links` holds the files and folders that are symbolic links. `extension` and `distinct` describe the
-    images, as in Group.
+    `images` are the files with a readable extension, unless hidden. `links` holds the files and folders that
+    are symbolic links. `extension` and `distinct` describe the images, as in Group.
     """
 
     images: list[str]

@@ -7,7 +7,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.text import decode_names
 
 _ODD_STARTS, _ODD_ENDS = ' \t"#`s', ' \t,;"'
-# A comment that is no file's name, a Markdown fence, or Excel's note of its separator.
+# A comment that cannot be a file's name, a Markdown fence, or Excel's note of its separator.
 _REMARK = re.compile(r"#(\s.*|[^./]*)|```\w*\s*|sep=.")
 
 
@@ -18,12 +18,12 @@ def parse_list(data: bytes, nul_separated: bool) -> list[str]:
     if "\0" in text:
         raise UsageError("the list of files holds NUL bytes: give -0 if they separate its names")
     lines = filter(None, text.replace("\r", "\n").split("\n"))
-    names = [_meant(line) if line[-1] in _ODD_ENDS or line[0] in _ODD_STARTS else line for line in lines]
+    names = [_cleaned(line) if line[-1] in _ODD_ENDS or line[0] in _ODD_STARTS else line for line in lines]
     return list(filter(None, names))
 
 
 def doubt_about(names: list[str]) -> str | None:
-    """What may be wrong with a list, to judge by its first lines."""
+    """Guess from its first lines what is wrong with a list, or return None."""
     for name in names[:2]:
         columns = re.split(r"[\s,;]", name)
         if not os.path.lexists(name) and any(os.path.isfile(each.strip('"')) for each in columns):
@@ -33,8 +33,8 @@ def doubt_about(names: list[str]) -> str | None:
     return None
 
 
-def _meant(line: str) -> str:
-    """A file that has the very name comes first."""
+def _cleaned(line: str) -> str:
+    """Remove padding, quotes or a comment from a line, unless a file has exactly that name."""
     name = line.lstrip(" \t").rstrip(" \t,;")
     if len(name) > 1 and name[0] == name[-1] == '"':
         name = name[1:-1].replace('""', '"')

@@ -1,4 +1,4 @@
-"""Telling whether two paths lead to one folder or file.
+"""Find out whether two paths lead to the same folder or file.
 
 Inode numbers cannot settle it: FUSE gives each spelling of a name its own, and btrfs subvolumes over NFS
 share one. So paths are compared, with links resolved and names spelt as their folders list them. Inode
@@ -14,7 +14,7 @@ MOST_LINKS = 40
 
 
 class Places:
-    """What one plan has learnt about folders. Each is looked at once."""
+    """Resolves folders to canonical paths for one plan, with a cache so that each is examined once."""
 
     def __init__(self) -> None:
         self._real = {"/": "/"}
@@ -23,7 +23,7 @@ class Places:
         self._listings: dict[str, dict[str, set[str]]] = {}
 
     def place(self, folder: str) -> str:
-        """One absolute path for all that lead to this folder, or will once it is made."""
+        """Return the canonical path of this folder, which need not exist yet."""
         if (known := self._places.get(folder)) is None:
             existing, rest = self.split_existing(self.real(folder))
             known = self._places[folder] = os.path.join(self._first_mount(existing), *rest)
@@ -51,7 +51,7 @@ class Places:
         return real, rest[::-1]
 
     def is_one_file(self, folder: str, name: str, other: str) -> bool:
-        """Whether two names with the same fold lead to one existing entry of the folder."""
+        """True if two names that are equal under `fold` lead to the same existing entry of the folder."""
         if not all(os.path.lexists(os.path.join(folder, each)) for each in {name, other}):
             return False
         return name == other or not {name, other} <= self._stored(folder, name)
@@ -70,7 +70,7 @@ class Places:
                 return self._real[path]
         except OSError:
             return path
-        # A folder can be large, so it is listed only if it may fold names.
+        # A folder can be large, so it is listed only if it may ignore letter case or Unicode form.
         if any(os.path.lexists(os.path.join(parent, other)) for other in other_spellings(name)):
             stored = self._stored(parent, name)
             if stored and name not in stored:
@@ -78,7 +78,7 @@ class Places:
         return path
 
     def _stored(self, folder: str, name: str) -> set[str]:
-        """The folder's entries that fold as this name does."""
+        """Return the folder's entries that equal this name under `fold`."""
         if folder not in self._listings:
             listing = self._listings[folder] = {}
             try:
@@ -98,7 +98,10 @@ class Places:
         return real if first == real or self._are_apart(first, real) else first
 
     def _are_apart(self, one: str, other: str) -> bool:
-        """Within one mount a folder has one listed path, whatever its inode number."""
+        """True if the paths are certainly different folders.
+
+        Within one mount a folder has one listed path, whatever its inode number.
+        """
         mount = _mount_of(one)
         if mount is None or mount != _mount_of(other):
             return False

@@ -1,4 +1,4 @@
-"""Names that some file systems take for the same: those that differ in letter case or Unicode form."""
+"""Names that some file systems treat as equal: those that differ in letter case or Unicode form."""
 
 import os
 import string
@@ -9,19 +9,19 @@ from gpuproc.io.output.hidden import hidden_name, remove
 
 
 def fold(text: str) -> str:
-    """Equal for any two names that a file system may take for one."""
+    """Normalise a name, so that any two names that a file system may treat as equal become equal."""
     return text.lower() if text.isascii() else _decompose(_fold_case(_decompose(text)))
 
 
 def folds_apart(text: str) -> bool:
-    """A quick proof that different names in this text stay different: no letter occurs in both cases."""
+    """True if no letter occurs in both cases, so that `fold` keeps the names in this text distinct."""
     return text.isascii() and not any(
         letter in text and letter.lower() in text for letter in string.ascii_uppercase
     )
 
 
 def other_spellings(name: str) -> set[str]:
-    """Names that also exist if this one is on a file system that folds it."""
+    """Return the other names that lead to this file if its file system ignores case or Unicode form."""
     if name.isascii():
         return {name.swapcase()} - {name}
     ascii_swapped = "".join(letter.swapcase() if letter.isascii() else letter for letter in name)
@@ -29,7 +29,7 @@ def other_spellings(name: str) -> set[str]:
 
 
 def folding_in(folder: str) -> Callable[[str], str]:
-    """How this folder's file system folds names. An empty folder shows that only if a file is made in it."""
+    """Return the function by which this folder's file system normalises names, found with a test file."""
     probe = hidden_name(folder, accented=True)
     try:
         os.close(os.open(probe, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))

@@ -16,7 +16,7 @@ from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
 
 WILDCARD = re.compile(r"[*?[]")
-# Links that fork and join again double the paths at each level. This many are taken to be meant.
+# Links that fork and join again double the paths at each level. Up to this many are accepted.
 _MOST_PATHS_TO_A_LINK = 1000
 
 # A walk yields inputs, and the walks of its subfolders for `_flatten` to run.
@@ -39,6 +39,8 @@ class _Visit(NamedTuple):
 
 
 class Walker:
+    """Finds the inputs in folders and globs. It caches the listings, and does not follow links in a loop."""
+
     def __init__(
         self,
         extensions: Container[str],
@@ -60,7 +62,10 @@ class Walker:
         return self._flatten(self._walk(self._start(folder), None))
 
     def matching(self, glob: str) -> list[Group]:
-        """A glob's files, relative to its fixed part. A name that exists is fixed whatever it holds."""
+        """Find a glob's files, relative to its fixed part.
+
+        A folder that exists is never taken as a pattern.
+        """
         base, parts = glob.rstrip("/"), list[str]()
         while base and not os.path.isdir(base) and base != os.path.dirname(base):
             base, last = os.path.split(base)
@@ -133,7 +138,7 @@ class Walker:
         yield from _in_order(group, [(name, self._walk(each, descent)) for name, each in entered])
 
     def _enter(self, visit: _Visit, names: list[str], descent: _Descent | None) -> list[tuple[str, _Visit]]:
-        """The subfolders to read: not the run's own outputs, and none round a loop."""
+        """Return the subfolders to read, without the run's output folder and links that close a loop."""
         entered = []
         parent = self._places.place(visit.folder)
         for name in names:
@@ -149,7 +154,7 @@ class Walker:
         return entered
 
     def _is_detour(self, descent: _Descent, parent: str, name: str, target: str) -> bool:
-        """Whether this link is part of a loop, and its target is read by another path."""
+        """True if this link is part of a loop, and its target is read by another path."""
         root = os.path.join(descent.root, "")
         in_output = self._output is not None and target.startswith(self._output + "/")
         in_tree = target.startswith(root) and "/." not in target[len(root) - 1 :]
@@ -198,14 +203,14 @@ def single(path: str, relative: str) -> Group:
 
 
 def _unreadable(visit: _Visit) -> Group:
-    """The folder as an input, so that it fails in its turn."""
+    """Return the folder as an input, so that it is reported as a failure in input order."""
     path = visit.folder.rstrip("/") or visit.folder
     return single(path, visit.relative.rstrip("/") or os.path.basename(confined(path)))
 
 
 def _group(visit: _Visit, listing: Listing, names: list[str]) -> Group:
-    facts = listing.links, listing.extension, listing.distinct
-    return Group(visit.folder, names, visit.relative, names, *facts)
+    details = listing.links, listing.extension, listing.distinct
+    return Group(visit.folder, names, visit.relative, names, *details)
 
 
 def _matches(part: str, names: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ _serials = itertools.count(int.from_bytes(os.urandom(4)))
 
 def hidden_name(folder: str, accented: bool = False) -> str:
     """A new path in the folder. An accent serves to test whether the file system normalises names."""
-    accent = os.fsdecode("\u00e9".encode()) * accented
+    accent = os.fsdecode("\u00e9".encode()) if accented else ""
     return os.path.join(folder, f".gpuproc-{_machine()}-{os.getpid()}-{next(_serials):x}{accent}.tmp")
 
 

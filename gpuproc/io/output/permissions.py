@@ -1,4 +1,4 @@
-"""Handing a file's permissions on to its replacement."""
+"""Copy a file's permissions to its replacement."""
 
 import contextlib
 import os

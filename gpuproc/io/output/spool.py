@@ -1,8 +1,8 @@
-"""How outputs reach an archive in input order, though workers make them in any.
+"""Write outputs to an archive in input order, although workers finish them in any order.
 
 A worker appends finished tar records to a spool, a file in a hidden folder beside the archive. It reports
-each input's piece: the spool's number, an offset and a size. The owner gathers pieces into the archive, many
-to a system call, and removes each spool once it has had all of it.
+each input's piece: the spool's number, an offset and a size. The process that writes the archive copies the
+pieces into it, many to a system call, and removes each spool once all of it is copied.
 """
 
 import os
@@ -29,7 +29,7 @@ def new_spool() -> int:
 
 
 def append_records(folder: str, spool: int, offset: int, files: Iterable[tuple[str, Iterable[Bytes]]]) -> int:
-    """Write one input's outputs from `offset` on, and give their size."""
+    """Write one input's outputs from `offset` on, and return their size."""
     try:
         descriptor = os.open(_path(folder, spool), os.O_WRONLY | os.O_CREAT, 0o666)
         try:
@@ -52,7 +52,7 @@ def _write_record(descriptor: int, name: str, pieces: Iterable[Bytes]) -> int:
 
 
 class Spools:
-    """The owner's side. Its methods raise OSError."""
+    """Reads and removes the spools, in the process that writes the archive. Its methods raise OSError."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -74,7 +74,7 @@ class Spools:
             write(self._buffer[: high - low])
 
     def release(self, pieces: Array) -> None:
-        """These are no longer needed, whether or not they were gathered."""
+        """Mark these pieces as done, whether or not they were gathered, and remove the finished spools."""
         for spool in set(pieces[:, 0].tolist()) - {0}:
             path = _path(self._folder, spool)
             left = self._bytes_left.pop(spool, None) or os.path.getsize(path)
@@ -95,7 +95,10 @@ class Spools:
 
 
 def _runs(parts: Array) -> Iterator[Array]:
-    """`parts` has a column each: spool, offset there, and start and end in the buffer."""
+    """Split into runs that are consecutive in one spool.
+
+    `parts` has a column for each part: its spool, its offset there, and its start and end in the buffer.
+    """
     parts = parts[:, np.lexsort(parts[1::-1])]
     spools, offsets, starts, ends = parts
     is_apart = (np.diff(spools) != 0) | (np.diff(offsets) != (ends - starts)[:-1])

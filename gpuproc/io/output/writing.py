@@ -1,7 +1,7 @@
-"""Writing files so that one under its final name is always whole, and is never taken away.
+"""Write files atomically: a file under its final name is always complete, and is never removed.
 
-All of an input's outputs are staged before any is named. On Linux a staged file has no name (O_TMPFILE), so
-a killed process leaves nothing; elsewhere it has a hidden one. It is then linked into place, which fails if
+All of an input's outputs are staged before any is named. On Linux a staged file has no name (O_TMPFILE), so a
+killed process leaves nothing; elsewhere it has a hidden one. It is then linked into place, which fails if
 another run got there first. A file system without links gets a rename, and one without either is refused.
 """
 
@@ -34,7 +34,7 @@ _folders_without_links: set[str] = set()
 
 
 def check_existing(paths: Sequence[str], existing: str) -> bool:
-    """Whether an input with these outputs is to be skipped. Raises InputError if it must fail."""
+    """True if an input with these outputs is to be skipped. Raise InputError if it must fail."""
     if existing == "overwrite":
         return False
     present = 0
@@ -73,7 +73,7 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> 
             else:
                 staged.append((path, folder, descriptor))
                 write_pieces(descriptor, pieces)
-        # The first name is tested by giving it. An obstacle to a later one should be found before that.
+        # Linking the first name tests it. Check the later names before that, so a conflict leaves nothing.
         for path, _, _ in staged[1:]:
             check_existing((path,), existing)
             if existing == "overwrite" and os.path.isdir(path) and not os.path.islink(path):
@@ -96,7 +96,7 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> 
 
 
 class GrowingFile:
-    """One output that is staged piece by piece. Closing it unpublished leaves nothing.
+    """One output that is staged piece by piece. It owns the staged file: `close` discards it if unpublished.
 
     Its methods raise OSError, and `publish` raises InputError if the name is taken.
     """
@@ -149,7 +149,7 @@ def check_file_system(folder: str) -> None:
         except OSError as error:
             remove(first)
             if error.errno in _NO_LINKS:
-                left = f" (the empty file {first} could not be removed)" * os.path.lexists(first)
+                left = f" (the empty file {first} could not be removed)" if os.path.lexists(first) else ""
                 raise FatalError(f"{_cannot_move(folder)}{left}") from error
         else:
             remove(second)
@@ -217,7 +217,7 @@ def _publish_unnamed(descriptor: int, folder: str, path: str, existing: str) -> 
             return
         except FileExistsError:
             if existing != "overwrite":
-                _yield_to(path, existing)
+                _accept_existing(path, existing)
                 return
         hidden = hidden_name(folder)
         _name(descriptor, hidden)
@@ -237,12 +237,12 @@ def _publish_unnamed(descriptor: int, folder: str, path: str, existing: str) -> 
 
 
 def _name(descriptor: int, path: str) -> None:
-    # Python follows the link only when it is given a folder's descriptor, which goes unused.
+    # Python follows the link only when `src_dir_fd` is given. The path is absolute, so its value is unused.
     os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
 
 
 def _publish_hidden(hidden: str, folder: str, path: str, existing: str) -> None:
-    """The hidden name is gone afterwards, unless this raises."""
+    """Give a hidden file its final name. The hidden name is gone afterwards, unless this raises."""
     try:
         if _move_unless_taken(hidden, folder, path):
             return
@@ -253,7 +253,7 @@ def _publish_hidden(hidden: str, folder: str, path: str, existing: str) -> None:
     if existing == "overwrite":
         _replace(hidden, path)
     else:
-        _yield_to(path, existing)
+        _accept_existing(path, existing)
         remove(hidden)
 
 
@@ -281,8 +281,8 @@ def _replace(hidden: str, path: str) -> None:
     os.replace(hidden, path)
 
 
-def _yield_to(path: str, existing: str) -> None:
-    """Raise InputError unless what holds this name may stand as the output."""
+def _accept_existing(path: str, existing: str) -> None:
+    """Raise InputError unless the file that already has this name may be kept as the output."""
     if not check_existing((path,), existing):
         raise _already_there(path)
 

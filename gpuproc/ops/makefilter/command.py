@@ -59,7 +59,7 @@ def _check_preview(preview: str, output: str | None) -> None:
 
 
 def _lines(kernels: Mapping[str, Array], titled: bool) -> Iterator[str]:
-    """Titles are not comments, so that a printed bank is never read back as one tall kernel."""
+    """Format the kernels. Titles are not comments, so a printed bank cannot be read back as one kernel."""
     for index, (name, kernel) in enumerate(kernels.items()):
         if index:
             yield ""

@@ -1,4 +1,4 @@
-// Filter kernels from their recipes (makefilter_recipes.py). One block makes one kernel: it evaluates the
+// Filter kernels from their formulas (formulas.py). One block makes one kernel: it evaluates the
 // taps in double precision, sums across the block to centre and normalise them, and rounds once.
 #include "cuda/common.cuh"
 

@@ -1,4 +1,4 @@
-"""The options of makefilter. Which parameters a kind takes, and their defaults, are in recipes.py."""
+"""The options of makefilter. Which parameters a kind takes, and their defaults, are in formulas.py."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

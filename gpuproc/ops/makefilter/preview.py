@@ -61,14 +61,14 @@ def _colors(values: Array) -> Array:
 
 
 def _captions(names: list[str]) -> tuple[str, list[list[str]]]:
-    """What all names share is the title; the parameters that differ label each kernel."""
+    """Return a title of the words that all names share, and a label of the other words for each kernel."""
     words = [name.split("_") for name in names]
     shared = [word for word in words[0] if all(word in others for others in words)]
     return "  ".join(shared), [[word for word in own if word not in shared] for own in words]
 
 
 def _columns(labels: list[list[str]]) -> int:
-    """Near a square, in whole runs of the parameter that varies fastest."""
+    """Choose the columns for a nearly square sheet, as a multiple of the last parameter's value count."""
     square = math.ceil(math.sqrt(len(labels)))
     run = len({tuple(label[-1:]) for label in labels})
     return run * max(round(square / run), 1) if run <= max(square, 8) else square

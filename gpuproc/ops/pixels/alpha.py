@@ -10,12 +10,12 @@ _WEIGH = Loop("gpuproc.ops.pixels.alpha_loops", "make_weigh")
 
 
 def premultiplied(image: Array, white: int | None = None) -> Array:
-    """A copy. The image's rows may lie apart, as those of a slice do."""
+    """Return a premultiplied copy. The image's rows may be padded, as those of a slice are."""
     return _weigh(image, np.empty(image.shape, image.dtype), white, undo=False)
 
 
 def unpremultiply(image: Array, white: int | None = None) -> Array:
-    """In place."""
+    """Divide the colours by alpha, in place."""
     return _weigh(image, image, white, undo=True)
 
 

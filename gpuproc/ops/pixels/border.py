@@ -1,4 +1,4 @@
-"""What lies outside an image, for the operations that look there. border.cuh is the CUDA side."""
+"""Border modes: the values assumed outside an image. border.cuh is the CUDA side."""
 
 from functools import lru_cache
 
@@ -13,18 +13,18 @@ def border_code(name: str) -> int:
 
 
 def border_indices(size: int, before: int, after: int, name: str) -> Array:
-    """For each position from -before to size + after - 1, the one that stands for it; -1 is the constant."""
+    """Return the index to read for each position from -before to size + after - 1; -1 means the constant."""
     outside = outside_indices(size, before, after, name)
     return np.concatenate([outside[:before], np.arange(size), outside[before:]]).astype(np.int64)
 
 
 @lru_cache(1024)
 def outside_indices(size: int, before: int, after: int, name: str) -> tuple[int, ...]:
-    """As `border_indices`, less those of the image itself."""
-    return tuple(_standing_for(at, size, name) for at in (*range(-before, 0), *range(size, size + after)))
+    """As `border_indices`, for the positions outside the image only."""
+    return tuple(_source_index(at, size, name) for at in (*range(-before, 0), *range(size, size + after)))
 
 
-def _standing_for(outside: int, size: int, name: str) -> int:
+def _source_index(outside: int, size: int, name: str) -> int:
     if name == "constant":
         return -1
     if name == "replicate" or size == 1:

@@ -1,4 +1,4 @@
-"""The element types that the operations take, and numbers given as options to stand for pixels."""
+"""The element types that the operations take, and pixel values that are given as options."""
 
 import math
 from functools import lru_cache
@@ -20,7 +20,7 @@ def check_element_type(operation: str, source: Spec) -> None:
 
 @lru_cache(maxsize=256)
 def as_element(value: float, dtype: np.dtype[Any]) -> float | None:
-    """`value` as a pixel of this type holds it, or None if none can. Floats are rounded to the type."""
+    """Return `value` as a pixel of this type, or None if it does not fit. Floats are rounded to the type."""
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             held = float(dtype.type(value))
@@ -42,7 +42,7 @@ def loop_range(dtype: np.dtype[Any]) -> tuple[bool, int, int]:
 
 
 def opaque_value(dtype: np.dtype[Any], white: int | None) -> int:
-    """`white` is that of samples that do not fill their type."""
+    """Return the alpha of an opaque pixel. `white` is given for samples that do not fill their type."""
     return white or loop_range(dtype)[2]
 
 

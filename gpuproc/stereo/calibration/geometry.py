@@ -17,7 +17,7 @@ from gpuproc.stereo.calibration.numbers import read_numbers
 RECTIFIED_TOLERANCE = 1e-4
 # KITTI's rectified cameras are up to 1 per cent of their baseline out of level.
 GREATEST_SLOPE = 0.05
-# Starts the end of a description, where that says which difference of the principal points was taken.
+# Starts the last part of a description, which says what doffs was used.
 DOFFS_REMARK = "; doffs "
 
 
@@ -77,7 +77,7 @@ class Calibration:
         return np.asarray(self.matrix, dtype)
 
     def with_doffs(self, doffs: float | None) -> Self:
-        """With another difference of the principal points, if one is given."""
+        """Return a copy with this difference of the principal points, if one is given."""
         if doffs is None:
             return self
         if self.q[12] or self.q[13] or not self.q[14]:
@@ -86,7 +86,7 @@ class Calibration:
         return replace(self, q=(*self.q[:15], float(doffs) * self.q[14]), description=description)
 
     def for_pixels(self, to_original: ArrayLike, size: tuple[int, int]) -> Self:
-        """For an image of that size, whose (x, y, d, 1) the 4 x 4 matrix takes to the original's."""
+        """Adapt to an image of that size. `to_original` is the 4 x 4 map from its (x, y, d, 1) to ours."""
         return replace(self, q=tuple((self.matrix @ np.asarray(to_original)).ravel().tolist()), size=size)
 
     def check_size(self, width: int, height: int) -> None:
@@ -115,7 +115,7 @@ def _likely_change(size: tuple[int, int], width: int, height: int) -> tuple[str,
 
 
 def _as_options(q: NDArray[np.float64]) -> str:
-    """The command line's way to give this camera."""
+    """Return the command-line options that give this Q."""
     with np.errstate(all="ignore"), contextlib.suppress(UsageError):
         unit = q / q[0, 0]
         rig = unit[2, 3], 1 / unit[3, 2], -unit[0, 3], -unit[1, 3], unit[3, 3] / unit[3, 2]

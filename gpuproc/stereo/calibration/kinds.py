@@ -172,7 +172,7 @@ def _kitti(fields: Fields, prefix: str, cameras: tuple[int, int] | None) -> Cali
             present = [other for other in range(10) if fields.has(f"{prefix}{other}")]
             if len(present) < 2:
                 raise InputError(f"{prefix}{camera} is missing: a stereo calibration has two cameras")
-            if len(present) == 2:  # If the only pair would not do, that is the cause.
+            if len(present) == 2:  # If the only pair is invalid, report that instead.
                 pair = [fields.matrix(f"{prefix}{other}", 3, 4) for other in present]
                 projections_q(*sorted(pair, key=lambda matrix: -matrix[3]))
             choices = ", ".join(map(str, present))

@@ -22,7 +22,7 @@ def quote(text: str) -> str:
 
 
 def mostly_numbers(line: str) -> bool:
-    """Tell a row of a matrix, even a mistyped one, from a title that begins with a date."""
+    """True for a row of a matrix, even a mistyped one, and False for a title that begins with a date."""
     words = line.translate(_PUNCTUATION).replace(",", " ").split()
     return 2 * sum(_NUMBER.fullmatch(word) is not None for word in words) > len(words)
 

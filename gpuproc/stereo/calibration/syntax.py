@@ -35,7 +35,7 @@ _TIGHT_KEY = re.compile(r"((?:\n|[{,]\s*+)(?:- )? *+[A-Za-z_][\w.\- ]{0,99}+:)(?
 _COLONS_IN_TEXT = re.compile(r"(\n *+[A-Za-z_][\w.\- ]*+: ++[A-Za-z][^\n:#]*+):[^\n\[\]{}]*+(?=\n|\Z)")
 _JSON_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?://|#)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)')
 _JSON_LAST_COMMA = re.compile(r",(?=\s*+[\]}])")
-# A spreadsheet's "#DIV/0!" is a spoilt cell, and no comment.
+# A spreadsheet's "#DIV/0!" is a cell with an error, not a comment.
 _TEXT_COMMENT = re.compile(r"(?:#(?!(?:DIV/0|REF|VALUE|NUM|NULL)!|NAME\?|N/A)|%|//)[^\n]*")
 _NAMED_LINE = re.compile(r"\"?([A-Za-z_][\w.]*+)\"? *+(?:[:=]|[,;]|$|(?<= )(?=[-+.\[0-9]))")
 _NUMBER_START = re.compile(r"[-+\N{MINUS SIGN}.,;|\[\](){}\"' ]*+(?:[0-9]|$)")
@@ -135,7 +135,7 @@ def _read_json(text: str, lines_before: int) -> Any:
 
 
 def _read_yaml(text: str, mixes_indents: bool) -> Any:
-    """Built from the parser's events, so tags construct nothing. Several documents are merged."""
+    """Parse YAML from the parser's events, so that tags construct nothing. Several documents are merged."""
     import yaml
 
     text = _YAML_DIRECTIVE.sub("\n", text)  # OpenCV's `%YAML:1.0` is not YAML
@@ -162,7 +162,7 @@ def _read_yaml(text: str, mixes_indents: bool) -> Any:
                 stack[-1].append(items)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line}: " if error.problem_mark else ""
-        hint = " (some lines are indented with tabs, and others with spaces)" * mixes_indents
+        hint = " (some lines are indented with tabs, and others with spaces)" if mixes_indents else ""
         raise InputError(f"is not valid YAML: {line}{error.problem}{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
         if isinstance(error, InputError):

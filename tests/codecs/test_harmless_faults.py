@@ -70,7 +70,7 @@ def pixels(jpeg):
 
 
 PROFILE = b"iCCP", b"a\0\0" + zlib.compress(srgb_profile())
-SLACK = {
+HARMLESS = {
     "png text first": (bad_crc(TEXT, HEAD, TEXT, DATA, IEND), GREY, "bad CRC in its tEXt"),
     "png text last": (bad_crc(TEXT, HEAD, DATA, TEXT, IEND), GREY, "bad CRC in its tEXt"),
     "png profile": (bad_crc(PROFILE, HEAD, PROFILE, DATA, IEND), GREY, "bad CRC in its iCCP"),
@@ -126,9 +126,9 @@ SLACK = {
 }
 
 
-@pytest.mark.parametrize("name", SLACK)
-def test_slack_is_read_with_a_warning_unless_strict(name):
-    data, expected, cause = SLACK[name]
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_harmless_fault_is_read_with_a_warning_unless_strict(name):
+    data, expected, cause = HARMLESS[name]
     with pytest.warns(gpuproc.InputWarning, match=cause) as caught:
         assert_same(gpuproc.imread(data), expected)
     assert len(caught) == 1
@@ -137,9 +137,9 @@ def test_slack_is_read_with_a_warning_unless_strict(name):
     assert refusal.value.kind == "damaged"
 
 
-@pytest.mark.parametrize("name", SLACK)
-def test_a_gpu_decoder_leaves_slack_to_the_host_unless_the_header_has_told_of_it(lane, name):
-    data, expected, _ = SLACK[name]
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_gpu_decoder_leaves_a_fault_to_the_host_unless_the_header_reported_it(lane, name):
+    data, expected, _ = HARMLESS[name]
     header = header_of(data)
     decoder = next((each for each in DECODERS if each.takes(header, len(data))), None)
     (image,) = decode_on_gpu(lane, decoder, [data]) if decoder else [None]
@@ -151,7 +151,7 @@ def test_a_gpu_decoder_leaves_slack_to_the_host_unless_the_header_has_told_of_it
 
 @pytest.mark.parametrize("padding", [0, 300_000])
 def test_a_source_has_the_warnings_of_its_decoding(tmp_path, padding):
-    (tmp_path / "a.png").write_bytes(SLACK["png text last"][0] + bytes(padding))
+    (tmp_path / "a.png").write_bytes(HARMLESS["png text last"][0] + bytes(padding))
     source = ImageFile.open(str(tmp_path / "a.png"), ReadOptions())
     assert source.warnings == ()
     assert_same(source.decode(), GREY)
@@ -171,10 +171,10 @@ DAMAGE = {
     "png spare row, bad sum": png_of(HEAD, (b"IDAT", zlib.compress(ROWS + bytes(10))[:-1] + b"?"), IEND),
     "png endless": png_of(HEAD, (b"IDAT", zlib.compress(ROWS + bytes(2 << 20))), IEND),
     "jpeg cut": BASELINE[:-30],
-    "jpeg slack, then cut": SPARE[:-30] + END,
-    "jpeg slack, then a short interval": SPARE[: SPARE.rindex(b"\xff\xd3") - 30]
+    "jpeg extra bytes, then cut": SPARE[:-30] + END,
+    "jpeg extra bytes, then a short interval": SPARE[: SPARE.rindex(b"\xff\xd3") - 30]
     + SPARE[SPARE.rindex(b"\xff\xd3") :],
-    "jpeg slack, then a lost interval": SPARE[: SPARE.rindex(b"\xff\xd2")]
+    "jpeg extra bytes, then a lost interval": SPARE[: SPARE.rindex(b"\xff\xd2")]
     + SPARE[SPARE.rindex(b"\xff\xd3") :],
     "jpeg cut between scans": PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xc4")],
     "tiff compression's type": tiff_with("Compression", "<H", 2, 99, compression="lzw"),
@@ -210,7 +210,7 @@ def test_the_advice_on_a_damaged_orientation_works():
     ],
 )
 def test_a_file_cut_anywhere_fails_or_lost_nothing(name):
-    data, expected, _ = SLACK[name]
+    data, expected, _ = HARMLESS[name]
     failures = 0
     for size in [*range(0, len(data), 11), *range(len(data) - 60, len(data))]:
         try:

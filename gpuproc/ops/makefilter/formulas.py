@@ -1,4 +1,4 @@
-"""From a kind of filter and its parameters to recipes: the checked numbers that either device evaluates."""
+"""Turn a kind of filter and its parameters into formulas: checked numbers that either device evaluates."""
 
 import inspect
 import itertools
@@ -27,7 +27,7 @@ class Shape(IntEnum):
 
 
 class Formula(NamedTuple):
-    """`Formula` of makefilter.cu. A falloff is 1 / (2 sigma^2); frequency and phase are in radians."""
+    """`Recipe` of makefilter.cu. A falloff is 1 / (2 sigma^2); frequency and phase are in radians."""
 
     shape: Shape
     width: int
@@ -108,8 +108,8 @@ def is_bank(kind: str, parameters: Mapping[str, Any]) -> bool:
     return kind == "hmax-s1" or any(map(_is_list, parameters.values()))
 
 
-def recipes_for(kind: str, parameters: Mapping[str, Any]) -> dict[str, Formula]:
-    """One recipe for each combination of values, the last parameter varying fastest. None is "not given"."""
+def formulas_for(kind: str, parameters: Mapping[str, Any]) -> dict[str, Formula]:
+    """One formula for each combination of values, the last parameter varying fastest. None is "not given"."""
     given = {name: value for name, value in parameters.items() if value is not None}
     if kind == "hmax-s1":
         if given:
@@ -125,14 +125,14 @@ def recipes_for(kind: str, parameters: Mapping[str, Any]) -> dict[str, Formula]:
     else:
         settings = _combinations(kind, given)
 
-    recipes = {_name(kind, setting): _KINDS[kind](**setting) for setting in settings}
-    for name, recipe in recipes.items():
-        if recipe.width > MAX_KERNEL_SIDE:
-            raise UsageError(f"{name} would be {recipe.width} taps wide; the limit is {MAX_KERNEL_SIDE}")
-    taps = sum(recipe.width * recipe.height for recipe in recipes.values())
+    formulas = {_name(kind, setting): _KINDS[kind](**setting) for setting in settings}
+    for name, formula in formulas.items():
+        if formula.width > MAX_KERNEL_SIDE:
+            raise UsageError(f"{name} would be {formula.width} taps wide; the limit is {MAX_KERNEL_SIDE}")
+    taps = sum(formula.width * formula.height for formula in formulas.values())
     if taps > MAX_BANK_TAPS:
         raise UsageError(f"the bank would have {taps} taps; the limit is {MAX_BANK_TAPS}")
-    return recipes
+    return formulas
 
 
 def _combinations(kind: str, given: Mapping[str, Any]) -> list[dict[str, float]]:

@@ -11,8 +11,9 @@ __device__ inline f64 hole() { return __longlong_as_double(0x7ff8000000000000ll)
 __device__ inline bool is_finite(f64 value) { return fabs(value) <= 1.7976931348623157e308; }
 __device__ inline bool is_finite(f32 value) { return fabsf(value) <= 3.402823466e38f; }
 
-// Whether a codec's marker holds for one map. `has_negatives` is from ops/holes/negatives.py, and null if it always does.
-__device__ inline bool marker_holds(const u32* has_negatives) { return !has_negatives || !*has_negatives; }
+// True if a codec's marker means a hole in this map. `negatives` is the map's flags (see ops/holes/negatives.cuh),
+// or null if the marker always means a hole.
+__device__ inline bool marker_holds(const u32* negatives) { return !negatives || !*negatives; }
 
 // Made by Encoding.descriptor, for one element type.
 struct Codec {

@@ -2,8 +2,7 @@
 // one f32 division. A lane loads four pixels at once, several times over before it uses any, and RGB goes
 // out through shared memory so that stores stay 16 bytes wide. Bytes skip the arithmetic: each block first
 // colours the 256 values that they can hold.
-#include "ops/pixels/runs.cuh"
-#include "stereo/disparity.cuh"
+#include "ops/holes/negatives.cuh"
 
 constexpr u32 THREADS = 256;
 constexpr u32 RUN = 512;
@@ -14,11 +13,11 @@ constexpr f32 LARGEST = 3.402823466e38f;
 struct Job {
     Image source, target;
     Codec codec;
-    const u32* has_negatives;
+    u32* negatives;
     u32* range_keys;  // least and complemented greatest, as `to_key` gives them; null for a fixed range
 };
 
-// Takes a disparity to its place in the palette, as `_levels` of colordisp.py does.
+// Takes a disparity to its place in the palette, as `_levels` of cpu.py does.
 struct Ramp {
     f32 unit, origin, gain, span, bottom, top;
 
@@ -58,10 +57,9 @@ __device__ inline f32 to_disparity(const Codec& codec, T stored, bool marks = tr
     return (marks & codec.is_marked(stored)) | !is_finite(disparity) ? f32(hole()) : narrowed;
 }
 
-template <class T, class AnyJob>
-__device__ inline void decode(const Share<T, PER_LANE>& share, const AnyJob& job, f32 (&disparities)[PER_LANE]) {
-    const Codec& codec = job.codec;
-    const bool marks = !IS_FLOAT<T> || marker_holds(job.has_negatives);
+// `marks` says whether the codec's marker means a hole.
+template <class T>
+__device__ inline void decode(const Share<T, PER_LANE>& share, const Codec& codec, bool marks, f32 (&disparities)[PER_LANE]) {
     // Plain f32, the common case, needs no f64, which is slow on most cards.
     if (IS_FLOAT<T> && sizeof(T) == 4 && codec.scale == 1) {
         // Floats have one marker at the most. With none, this is infinite.
@@ -81,7 +79,7 @@ __global__ void __launch_bounds__(THREADS) find_range(const __grid_constant__ Ba
     const Job& job = batch.find(tile);
     const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
     f32 disparities[PER_LANE];
-    decode(Share<T, PER_LANE>(job.source, run), job, disparities);
+    decode(Share<T, PER_LANE>(job.source, run), job.codec, true, disparities);
 
     // fminf and fmaxf pass over the holes.
     f32 least = LARGEST, greatest = -LARGEST;
@@ -112,7 +110,7 @@ enum Sides : u32 { BELOW_LOW = 1, ABOVE_LOW = 2, BELOW_HIGH = 4, ABOVE_HIGH = 8,
 struct SidesJob {
     Image source;
     Codec codec;
-    const u32* has_negatives;
+    const u32* negatives;
     u32* sides;
     u32 tiles;
 };
@@ -127,7 +125,7 @@ __global__ void __launch_bounds__(THREADS) find_sides(const __grid_constant__ Ba
         const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
         if (!run.length) return;
         f32 disparities[PER_LANE];
-        decode(Share<T, PER_LANE>(job.source, run), job, disparities);
+        decode(Share<T, PER_LANE>(job.source, run), job.codec, !IS_FLOAT<T> || marker_holds(job.negatives), disparities);
         u32 sides = 0;
 #pragma unroll
         for (u32 i = 0; i < PER_LANE; ++i) {
@@ -165,17 +163,18 @@ __device__ inline void store_colors(u8* target, const u32 (&colors)[PER_LANE], s
     }
 }
 
-template <class T, u32 CHANNELS>
-__global__ void __launch_bounds__(THREADS) colordisp(const __grid_constant__ Batch<Job> batch,
-                                                     const u32* palette, f32 low, f32 high, s32 hue) {
+template <class T, u32 CHANNELS, bool REDO>
+__device__ inline void color_tile(const Job& job, u32 tile, const u32* palette, f32 low, f32 high, s32 hue) {
     __shared__ u32 table[256];
-    u32 tile;
-    const Job& job = batch.find(tile);
     const Run run = find_run<THREADS, RUN>(tile, job.source.width, job.source.height);
     const Share<T, PER_LANE> share(job.source, run);
     if (job.range_keys) {
         low = from_key(job.range_keys[0]);
         high = from_key(~job.range_keys[1]);
+        if (REDO) {  // `find_range` took -1 as a hole.
+            low = fminf(low, -1.0f);
+            high = fmaxf(high, -1.0f);
+        }
     }
     const Ramp ramp(low, high, hue);
     for (u32 i = threadIdx.x; i < 256; i += THREADS)
@@ -187,10 +186,30 @@ __global__ void __launch_bounds__(THREADS) colordisp(const __grid_constant__ Bat
 #pragma unroll
         for (u32 i = 0; i < PER_LANE; ++i) colors[i] = table[share[i]];
     } else {
+        if (!REDO) flag_negatives<T, PER_LANE>(job.negatives, share, run.length);
         f32 disparities[PER_LANE];
-        decode(share, job, disparities);
+        decode(share, job.codec, !REDO, disparities);
 #pragma unroll
         for (u32 i = 0; i < PER_LANE; ++i) colors[i] = ramp.color(disparities[i], table);
     }
     store_colors<CHANNELS>(job.target.row<u8>(run.y) + s64(run.x) * CHANNELS, colors, run.length);
+}
+
+template <class T, u32 CHANNELS>
+__global__ void __launch_bounds__(THREADS)
+colordisp(const __grid_constant__ Batch<Job> batch, const u32* palette, f32 low, f32 high, s32 hue) {
+    u32 tile;
+    const Job& job = batch.find(tile);
+    color_tile<T, CHANNELS, false>(job, tile, palette, low, high, hue);
+}
+
+// For the maps in which -1 turned out to be a value. See negatives.cuh.
+template <class T, u32 CHANNELS>
+__global__ void __launch_bounds__(THREADS)
+redo_colordisp(const __grid_constant__ Batch<Job> batch, const u32* palette, f32 low, f32 high, s32 hue, u32 blocks) {
+    u32 block;
+    const Job& job = batch.find(block);
+    if (!has_both_negatives(job.negatives)) return;
+    for_each_tile(block, blocks, count_tiles<THREADS, RUN>(job.source.width, job.source.height),
+                  [&](u32 tile) { color_tile<T, CHANNELS, true>(job, tile, palette, low, high, hue); });
 }

@@ -7,24 +7,40 @@
 constexpr u32 SCAN_THREADS = 1024;
 constexpr u32 COLORED_BYTES = sizeof(Point) + 3;
 
+template <class T, bool REDO>
+__device__ inline void count_tile(const Job& job, const Options& options, u32 tile) {
+    const Projector<T> projector(job, options, tile, !REDO);
+    if (!REDO) flag_negatives<T, PER_LANE>(job.negatives, projector.stored, projector.run.length);
+    Tally tally;
+#pragma unroll
+    for (u32 i = 0; i < PER_LANE; ++i) tally.add(KEPT, projector.project(i, tally).kept);
+    const u32 sum = tally.add_to(job.counts + REDO * COUNTS);
+    if (threadIdx.x == KEPT) job.tile_points[tile] = sum;
+}
+
 template <class T>
 __global__ void __launch_bounds__(THREADS)
 count_points(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Options options) {
     u32 tile;
     const Job& job = batch.find(tile);
-    const Projector<T> projector(job, options, tile);
-    Tally tally;
-#pragma unroll
-    for (u32 i = 0; i < PER_LANE; ++i) tally.add(KEPT, projector.project(i, tally).kept);
-    const u32 sum = tally.add_to(job.counts);
-    if (threadIdx.x == KEPT) job.tile_points[tile] = sum;
+    count_tile<T, false>(job, options, tile);
 }
 
-// One block an image.
+// For the maps in which -1 turned out to be a value. See negatives.cuh.
+template <class T>
+__global__ void __launch_bounds__(THREADS)
+redo_count_points(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Options options, u32 blocks) {
+    u32 block;
+    const Job& job = batch.find(block);
+    if (!has_both_negatives(job.negatives)) return;
+    for_each_tile(block, blocks, count_tiles(job), [&](u32 tile) { count_tile<T, true>(job, options, tile); });
+}
+
+// One block for each image.
 __global__ void __launch_bounds__(SCAN_THREADS) place_tiles(const __grid_constant__ Batch<Job> batch) {
     u32 block;
     const Job& job = batch.find(block);
-    const u32 tiles = ((u32(job.columns) + RUN - 1) / RUN * job.rows + WARPS - 1) / WARPS;
+    const u32 tiles = count_tiles(job);
     u32 before = 0;
     for (u32 first = 0; first < tiles; first += SCAN_THREADS) {
         const u32 tile = first + threadIdx.x;
@@ -61,7 +77,7 @@ write_points(const __grid_constant__ Batch<Job> batch, const __grid_constant__ O
     __shared__ u32 warp_points[WARPS];
     u32 tile;
     const Job& job = batch.find(tile);
-    const Projector<T> projector(job, options, tile);
+    const Projector<T> projector(job, options, tile, !IS_FLOAT<T> || marker_holds(job.negatives));
     const u32 warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
     u32 first_point = job.tile_points[tile];
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.core.spec import Spec
+from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, spaced, struct
 from gpuproc.ops.convert.cuda import check_planes, stored_plane_bytes, stored_planes
-from gpuproc.ops.holes.negatives import find_negatives
+from gpuproc.ops.holes.negatives import FLOAT_TYPES, find_negatives, launch_redo, negative_flags
 from gpuproc.ops.pixels.runs import count_tiles
 from gpuproc.ops.reproject.step import Reproject
 from gpuproc.ops.step import Findings, Operands, Queued
@@ -25,7 +25,13 @@ REPROJECT = Kernel(
     "reproject",
     [(dtype, record) for dtype in DISPARITY_TYPES for record in _RECORDS.values()],
 )
+REDO_REPROJECT = Kernel(
+    "ops/reproject/reproject.cu",
+    "redo_reproject",
+    [(dtype, record) for dtype in FLOAT_TYPES for record in _RECORDS.values()],
+)
 COUNT_POINTS = Kernel("ops/reproject/cloud.cu", "count_points", [(dtype,) for dtype in DISPARITY_TYPES])
+REDO_COUNT_POINTS = Kernel("ops/reproject/cloud.cu", "redo_count_points", [(dtype,) for dtype in FLOAT_TYPES])
 PLACE_TILES = Kernel("ops/reproject/cloud.cu", "place_tiles")
 WRITE_POINTS = Kernel(
     "ops/reproject/cloud.cu",
@@ -36,7 +42,9 @@ WRITE_POINTS = Kernel(
 _THREADS = 256
 _RUN = 256
 _SCAN_THREADS = 1024
-_COUNTS = struct(("found", "u8"), ("behind", "u8"), ("misfits", "u8"), ("kept", "u8"))
+# For each of two launches: the points found, those behind the camera, the misfits and the points kept.
+_COUNTS = np.dtype(("i8", (2, 4)))
+_KEPT = 3
 _OPTIONS = struct(
     ("depth_scale", "f8"),
     ("min_depth", "f4"),
@@ -50,7 +58,7 @@ _JOB = struct(
     ("target", IMAGE),
     ("q", "f8", (16,)),
     ("codec", CODEC),
-    ("has_negatives", "u8"),
+    ("negatives", "u8"),
     ("counts", "u8"),
     ("columns", "i4"),
     ("rows", "i4"),
@@ -67,13 +75,15 @@ def scratch_bytes(step: Reproject, source: Spec) -> int:
 
 
 def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
-    """A cloud's length is needed on the host, so for clouds this waits."""
+    """For clouds this waits for the GPU, because the host needs the number of points."""
     encoding, colors = step.stored_as(operands.images.spec.dtype), operands.member
     sources, checks = stored_planes(lane, operands.images, encoding)
     count, dtype, grid = sources.count, sources.spec.dtype, step.grid(sources.spec)
     targets = lane.images(step.target(sources.spec, colors is not None), count)
     tiles = count_tiles(*grid, _THREADS, _RUN)
     counts = lane.filled(count * _COUNTS.itemsize)
+    # With a stride the kernels do not load every pixel, so they cannot set the flags themselves.
+    negatives = find_negatives(lane, sources, encoding) if step.stride > 1 else negative_flags(lane, count, encoding)
     jobs = records(
         _JOB,
         count,
@@ -81,7 +91,7 @@ def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
         targets.descriptor,
         operands.values if count > 1 else operands.values[0],
         encoding.descriptor(dtype),
-        find_negatives(lane, sources, encoding),
+        negatives,
         spaced(counts, count),
         *grid,
         lane.allocate_each(4 * tiles, count)[0] if step.form == "cloud" else 0,
@@ -90,24 +100,32 @@ def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
     options = np.array([(step.depth_scale, *step.limits, step.stride, *step.turn[1:])], _OPTIONS)
     if step.form == "cloud":
         lane.launch_tiles(COUNT_POINTS[dtype], jobs, tiles, _THREADS, options)
+        if encoding.is_guess:
+            launch_redo(lane, REDO_COUNT_POINTS[dtype], jobs, _THREADS, options)
         lane.launch_tiles(PLACE_TILES[()], jobs, 1, _SCAN_THREADS)
         lane.launch_tiles(WRITE_POINTS[dtype, colors is not None], jobs, tiles, _THREADS, options)
-        kept: Any = lane.download(counts, _COUNTS)["kept"].astype(np.int64)
+        kept: Any = _final_counts(lane.download(counts, np.uint8))[:, _KEPT]
         targets = replace(targets, spec=replace(targets.spec, width=kept))
     else:
-        lane.launch_tiles(
-            REPROJECT[dtype, _RECORDS[targets.spec.pixel_bytes]], jobs, tiles, _THREADS, options
-        )
+        variant = dtype, _RECORDS[targets.spec.pixel_bytes]
+        lane.launch_tiles(REPROJECT[variant], jobs, tiles, _THREADS, options)
+        if encoding.is_guess:
+            launch_redo(lane, REDO_REPROJECT[variant], jobs, _THREADS, options)
     return Queued([targets], (counts, *checks), partial(_findings, step))
 
 
 def _findings(step: Reproject, counts: bytes, *checks: bytes) -> Findings:
     check_planes(*checks)
-    return step.report(*np.frombuffer(counts, _COUNTS).item())
+    return step.report(*_final_counts(counts)[0].tolist())
+
+
+def _final_counts(counts: bytes | Array) -> Array:
+    """One row for each map. The second launch counts either nothing, or the same pixels and those of -1."""
+    return np.frombuffer(counts, _COUNTS).max(axis=1)
 
 
 def _color(images: Images | None) -> tuple[Any, int, int]:
-    """How to find a pixel's three bytes. Grey gives the same one thrice."""
+    """Where a pixel's red, green and blue bytes are. A grey image uses one byte for all three."""
     if images is None:
         return NO_IMAGE, 0, 0
     spec, sample_bytes = images.spec, images.spec.dtype.itemsize

@@ -32,14 +32,12 @@ __device__ inline void fill(u16& record, const Projection& found, const Options&
     record = found.kept && fits ? u16(depth) : 0;
 }
 
-template <class T, class Record>
-__global__ void __launch_bounds__(THREADS)
-reproject(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Options options) {
+template <class T, class Record, bool REDO>
+__device__ inline void reproject_tile(const Job& job, const Options& options, u32 tile) {
     __shared__ __align__(16) Record staging[WARPS][RUN];
-    u32 tile;
-    const Job& job = batch.find(tile);
-    const Projector<T> projector(job, options, tile);
+    const Projector<T> projector(job, options, tile, !REDO);
     const Run& run = projector.run;
+    if (!REDO) flag_negatives<T, PER_LANE>(job.negatives, projector.stored, run.length);
     Record* staged = staging[threadIdx.x / WARP];
     Tally tally;
 #pragma unroll
@@ -49,5 +47,23 @@ reproject(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Opti
         fill(staged[place_in_run(i)], found, options, tally);
     }
     store_staged<RUN * sizeof(Record)>(job.target.row<Record>(run.y) + run.x, staged, run.length * sizeof(Record));
-    tally.add_to(job.counts);
+    tally.add_to(job.counts + REDO * COUNTS);
+}
+
+template <class T, class Record>
+__global__ void __launch_bounds__(THREADS)
+reproject(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Options options) {
+    u32 tile;
+    const Job& job = batch.find(tile);
+    reproject_tile<T, Record, false>(job, options, tile);
+}
+
+// For the maps in which -1 turned out to be a value. See negatives.cuh.
+template <class T, class Record>
+__global__ void __launch_bounds__(THREADS)
+redo_reproject(const __grid_constant__ Batch<Job> batch, const __grid_constant__ Options options, u32 blocks) {
+    u32 block;
+    const Job& job = batch.find(block);
+    if (!has_both_negatives(job.negatives)) return;
+    for_each_tile(block, blocks, count_tiles(job), [&](u32 tile) { reproject_tile<T, Record, true>(job, options, tile); });
 }

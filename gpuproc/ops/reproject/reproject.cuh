@@ -3,8 +3,7 @@
 // Q [x y d 1] cancels near the principal point and where d nears -doffs, so it is summed in f64. A warp takes
 // a run of one row, whose share of the sums is found once.
 #pragma once
-#include "ops/pixels/runs.cuh"
-#include "stereo/disparity.cuh"
+#include "ops/holes/negatives.cuh"
 
 constexpr u32 THREADS = 256;
 constexpr u32 RUN = 256;
@@ -27,8 +26,8 @@ struct Job {
     Image source, target;
     f64 q[4][4];
     Codec codec;
-    const u32* has_negatives;
-    u64* counts;
+    u32* negatives;
+    u64* counts;  // COUNTS of the first launch, then COUNTS of the second
     s32 columns, rows;  // of the grid that the stride leaves
     // For clouds alone.
     u32* tile_points;
@@ -36,7 +35,9 @@ struct Job {
     s32 color_pixel_bytes, color_channel_bytes;
 };
 
-// A thread's counts, 16 bits each, which hold a whole block's too.
+__device__ inline u32 count_tiles(const Job& job) { return count_tiles<THREADS, RUN>(job.columns, job.rows); }
+
+// A thread's counts. Each has 16 bits, which is also enough for the sum over a block.
 struct Tally {
     static_assert(WARPS * RUN < 1 << 16);
     u32 pairs[2] = {};
@@ -90,12 +91,12 @@ struct Projector {
     const Job& job;
     const Options& options;
     const Run run;
-    const bool marks = marker_holds(job.has_negatives);
+    const bool marks;  // whether the codec's marker means a hole
     T stored[PER_LANE];
     f64 first_x, row_sums[4];
 
-    __device__ Projector(const Job& job, const Options& options, u32 tile)
-        : job(job), options(options), run(find_run<THREADS, RUN>(tile, job.columns, job.rows)) {
+    __device__ Projector(const Job& job, const Options& options, u32 tile, bool marks)
+        : job(job), options(options), run(find_run<THREADS, RUN>(tile, job.columns, job.rows)), marks(marks) {
         if (options.stride == 1) {
             const Share<T, PER_LANE> share(job.source, run);
 #pragma unroll

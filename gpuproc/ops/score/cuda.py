@@ -13,7 +13,7 @@ from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.kernel import Instance, Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
-from gpuproc.ops.holes.negatives import find_negatives
+from gpuproc.ops.holes.negatives import launch_redo, negative_flags
 from gpuproc.ops.measure.mask import MASK, describe_mask
 from gpuproc.ops.pixels.runs import count_tiles
 from gpuproc.ops.score.figures import Sums
@@ -38,6 +38,7 @@ PLAIN = Kernel(
     ],
 )
 WHOLE = Kernel(_SUMS, "score_whole", [(False,), (True,)])
+REDO = Kernel(_SUMS, "redo_score")
 TOTALS = Kernel(_SUMS, "score_totals")
 FILL = Kernel(_PLANES, "fill_rows")
 DRAW = Kernel(_PLANES, "draw_errors")
@@ -75,8 +76,8 @@ _TOTAL_JOB = struct(("partials", "u8"), ("totals", "u8"), ("tiles", "u8"))
 _FILL_JOB = struct(("source", IMAGE), ("target", "u8"), ("pitch", "i8"), ("used_rows", "u8"))
 
 
-class _Kind(NamedTuple):
-    """The type of a batch's maps or masks."""
+class _Format(NamedTuple):
+    """How the maps or masks of a batch are stored."""
 
     dtype: np.dtype[Any]
     channels: int
@@ -88,7 +89,7 @@ class _Kind(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether `score_plain` can read it."""
+        """True if `score_plain` can read it."""
         scale, invalid = self.encoding.scale, self.encoding.invalid
         if self.dtype.kind == "f":
             return self.channels == 1 and scale == 1 and (invalid is None or self.encoding.is_guess)
@@ -99,7 +100,7 @@ class _Prediction(NamedTuple):
     images: Images
     encoding: Encoding
     used_rows: Column = 0
-    has_negatives: Column = 0
+    negatives: Column = 0
 
 
 def scratch_bytes(step: Score, source: Spec) -> int:
@@ -124,7 +125,7 @@ def run(step: Score, lane: Lane, operands: Operands) -> Queued:
 
 
 class _Scoring:
-    """What the launches for one batch share."""
+    """Queues the kernels for one batch, and holds the buffers that they share."""
 
     def __init__(self, step: Score, lane: Lane, operands: Operands, members: Sequence[Images]) -> None:
         self.members = members
@@ -132,10 +133,10 @@ class _Scoring:
         images, truth = operands.images, members[0].spec
         encoding = step.prediction_encoding(images.spec)
         self._as_given = self._filled = _Prediction(
-            images, encoding, 0, find_negatives(lane, images, encoding)
+            images, encoding, 0, negative_flags(lane, images.count, encoding)
         )
         self._truth_negatives = {
-            at: find_negatives(lane, members[at], step.encoding_of_truth(members[at].spec))
+            at: negative_flags(lane, images.count, step.encoding_of_truth(members[at].spec))
             for at in {selection.truth for selection in step.selections(len(members))}
         }
         ndisp, at_width, whole, nodata = operands.values[0] if self._count == 1 else operands.values.T
@@ -154,8 +155,11 @@ class _Scoring:
 
     def add_up(self, selection: Selection, thresholds: tuple[float, ...]) -> Buffer:
         lane, count = self._lane, self._count
-        kernel, rules = self._settle(selection, thresholds)
-        lane.launch_tiles(kernel, self._jobs(selection, self._partials), self._tiles, _THREADS, rules)
+        kernel, rules = self._choose_kernel(selection, thresholds)
+        jobs = self._jobs(selection, self._partials)
+        lane.launch_tiles(kernel, jobs, self._tiles, _THREADS, rules)
+        if jobs["prediction_negatives"][0] or jobs["truth_negatives"][0]:
+            launch_redo(lane, REDO[()], jobs, _THREADS, rules)
         totals = lane.allocate(8 * _SLOTS * count)
         jobs = records(_TOTAL_JOB, count, self._partials, spaced(totals, count), self._tiles)
         lane.launch_tiles(TOTALS[()], jobs, _SLOTS, _TOTAL_THREADS)
@@ -165,7 +169,7 @@ class _Scoring:
         lane, truth = self._lane, self.members[0].spec
         pictures = lane.images(Spec(truth.width, truth.height, 3, _U8), self._count)
         tiles = count_tiles(truth.width, truth.height, _THREADS, _RUN)
-        arguments = self._settle(selection, ())[1], lane.upload(PALETTE), np.int64(PITCH_ALIGNMENT)
+        arguments = self._choose_kernel(selection, ())[1], lane.upload(PALETTE), np.int64(PITCH_ALIGNMENT)
         lane.launch_tiles(DRAW[()], self._jobs(selection, pictures.ptr), tiles, _THREADS, *arguments)
         return pictures
 
@@ -174,25 +178,25 @@ class _Scoring:
         filled = lane.images(_filled_spec(sources.spec), count)
         used_rows = spaced(lane.filled(8 * count, 0xFF), count)
         jobs = records(_FILL_JOB, count, sources.descriptor, filled.ptr, filled.pitch, used_rows)
-        reader = np.array([_kind(sources, encoding).reader], _READER)
+        reader = np.array([_format(sources, encoding).reader], _READER)
         lane.launch_tiles(FILL[()], jobs, ceil_div(sources.spec.height, _THREADS // 32), _THREADS, reader)
         return _Prediction(filled, RAW, used_rows)
 
     def _jobs(self, selection: Selection, target: Column) -> Array:
-        images, _, used_rows, has_negatives = self._filled if selection.filled else self._as_given
+        images, _, used_rows, negatives = self._filled if selection.filled else self._as_given
         mask = (0, 0) if selection.mask is None else self.members[selection.mask].descriptor[:2]
         maps = self.members[selection.truth].descriptor, images.descriptor[:2], mask
-        holes = has_negatives, self._truth_negatives[selection.truth], self._truth_nodata
+        holes = negatives, self._truth_negatives[selection.truth], self._truth_nodata
         rules = self._limit, self._tiles, self._zoom, self._whole
         return records(_JOB, self._count, *maps, target, used_rows, *holes, *rules)
 
-    def _settle(self, selection: Selection, thresholds: tuple[float, ...]) -> tuple[Instance, Array]:
+    def _choose_kernel(self, selection: Selection, thresholds: tuple[float, ...]) -> tuple[Instance, Array]:
         images, encoding, *_ = self._filled if selection.filled else self._as_given
         truths = self.members[selection.truth]
         return _kernel_and_rules(
-            _kind(images, encoding),
-            _kind(truths, self._step.encoding_of_truth(truths.spec)),
-            None if selection.mask is None else _kind(self.members[selection.mask], RAW),
+            _format(images, encoding),
+            _format(truths, self._step.encoding_of_truth(truths.spec)),
+            None if selection.mask is None else _format(self.members[selection.mask], RAW),
             selection.value,
             self._step.truth is None,
             thresholds,
@@ -201,15 +205,15 @@ class _Scoring:
         )
 
 
-def _kind(images: Images, encoding: Encoding) -> _Kind:
-    return _Kind(images.spec.dtype, images.spec.channels, encoding)
+def _format(images: Images, encoding: Encoding) -> _Format:
+    return _Format(images.spec.dtype, images.spec.channels, encoding)
 
 
 @lru_cache(256)
 def _kernel_and_rules(
-    prediction: _Kind,
-    truth: _Kind,
-    mask: _Kind | None,
+    prediction: _Format,
+    truth: _Format,
+    mask: _Format | None,
     value: float | None,
     mask_is_array: bool,
     thresholds: tuple[float, ...],

@@ -1,4 +1,4 @@
-// The sums of a score: those of each tile, and then of each map, in a fixed order so that a run repeats.
+// The sums of a score: those of each tile, and then of each map, in a fixed order so that results are repeatable.
 // `score_any` follows every rule, a pixel at a time. `score_plain` is for the usual maps, with wide loads.
 #include "ops/score/score.cuh"
 
@@ -46,10 +46,7 @@ __device__ inline Run run_of(const Job& job, u32 tile, u32 round) {
     return find_run<THREADS, RUN>(tile * ROUNDS + round, job.truth.width, job.truth.height);
 }
 
-__global__ void __launch_bounds__(THREADS) score_any(const __grid_constant__ Batch<Job> batch,
-                                                     const __grid_constant__ Rules rules) {
-    u32 tile;
-    const Job& job = batch.find(tile);
+__device__ inline void score_tile(const Job& job, const Rules& rules, u32 tile) {
     Tally tally;
     for (u32 round = 0; round < ROUNDS; ++round) {
         const Run run = run_of(job, tile, round);
@@ -61,6 +58,22 @@ __global__ void __launch_bounds__(THREADS) score_any(const __grid_constant__ Bat
         }
     }
     tally.store(job, tile);
+}
+
+__global__ void __launch_bounds__(THREADS) score_any(const __grid_constant__ Batch<Job> batch,
+                                                     const __grid_constant__ Rules rules) {
+    u32 tile;
+    const Job& job = batch.find(tile);
+    score_tile(job, rules, tile);
+}
+
+// For the maps in which -1 turned out to be a value. See negatives.cuh.
+__global__ void __launch_bounds__(THREADS) redo_score(const __grid_constant__ Batch<Job> batch,
+                                                      const __grid_constant__ Rules rules, u32 blocks) {
+    u32 block;
+    const Job& job = batch.find(block);
+    if (!has_both_negatives(job.prediction_negatives) && !has_both_negatives(job.truth_negatives)) return;
+    for_each_tile(block, blocks, job.tiles, [&](u32 tile) { score_tile(job, rules, tile); });
 }
 
 // A lane's pixels of one run. Masks here are one byte a pixel.
@@ -84,16 +97,21 @@ struct Shares {
     }
 };
 
-// What marks a hole in float maps: -1 if it is guessed to, and else NaN.
-struct Markers {
-    f32 prediction, truth;
-
-    static __device__ f32 of(const u32* has_negatives) { return has_negatives && !*has_negatives ? -1.0f : f32(hole()); }
-};
+// In a float map with no stated encoding, flags the negative values and replaces -1 with NaN.
+template <class T>
+__device__ inline void minus_one_to_nan(Share<T, PER_LANE>& share, u32* negatives, s32 run_length) {
+    if constexpr (IS_FLOAT<T>) {
+        static_assert(sizeof(T) == 4);
+        if (!flag_negatives<T, PER_LANE>(negatives, share, run_length)) return;
+#pragma unroll
+        for (u32 i = 0; i < PER_LANE; ++i)
+            if (share[i] == -1) share.loads[i / 4].at[i % 4] = 0x7fc00000u;
+    }
+}
 
 // The scales are powers of two, so `unscale` is exact.
 template <bool FULL, class P, class T, bool MASKED>
-__device__ inline void add_run(Tally& tally, const Rules& rules, Markers markers, const Shares<P, T, MASKED>& shares) {
+__device__ inline void add_run(Tally& tally, const Rules& rules, const Shares<P, T, MASKED>& shares) {
     const Codec &ours = rules.prediction.codec, &theirs = rules.truth.codec;
 #pragma unroll
     for (u32 i = 0; i < PER_LANE; ++i) {
@@ -101,9 +119,9 @@ __device__ inline void add_run(Tally& tally, const Rules& rules, Markers markers
         const T true_stored = shares.truths[i];
         bool scored = shares.template selects<FULL>(rules.mask, i), predicted = true;
         // Floats here are raw, which spares them most of the f64.
-        if constexpr (IS_FLOAT<T>) scored &= is_finite(true_stored) & (true_stored != markers.truth);
+        if constexpr (IS_FLOAT<T>) scored &= is_finite(true_stored);
         else scored &= !theirs.is_marked(true_stored);
-        if constexpr (IS_FLOAT<P>) predicted = is_finite(stored) & (stored != markers.prediction);
+        if constexpr (IS_FLOAT<P>) predicted = is_finite(stored);
         else predicted = !ours.is_marked(stored);
         tally.add(rules, IS_FLOAT<P> ? f64(stored) : ours.unscale(stored),
                   IS_FLOAT<T> ? f64(true_stored) : theirs.unscale(true_stored), scored, predicted);
@@ -115,13 +133,14 @@ __global__ void __launch_bounds__(THREADS, 3) score_plain(const __grid_constant_
                                                           const __grid_constant__ Rules rules) {
     u32 tile;
     const Job& job = batch.find(tile);
-    const Markers markers = {Markers::of(job.prediction_negatives), Markers::of(job.truth_negatives)};
     Tally tally;
 #pragma unroll 1
     for (u32 round = 0; round < ROUNDS; ++round) {
-        const Shares<P, T, MASKED> shares(job, run_of(job, tile, round));
-        if (shares.length == RUN) add_run<true>(tally, rules, markers, shares);
-        else if (shares.length) add_run<false>(tally, rules, markers, shares);
+        Shares<P, T, MASKED> shares(job, run_of(job, tile, round));
+        minus_one_to_nan(shares.predictions, job.prediction_negatives, shares.length);
+        minus_one_to_nan(shares.truths, job.truth_negatives, shares.length);
+        if (shares.length == RUN) add_run<true>(tally, rules, shares);
+        else if (shares.length) add_run<false>(tally, rules, shares);
     }
     tally.store(job, tile);
 }

@@ -1,13 +1,12 @@
 // What the kernels of score share: its jobs, and reading one pixel of any type.
 #pragma once
+#include "ops/holes/negatives.cuh"
 #include "ops/measure/mask.cuh"
-#include "ops/pixels/runs.cuh"
-#include "stereo/disparity.cuh"
 
 constexpr u32 THREADS = 256;
 constexpr u32 RUN = 512;
 constexpr u32 PER_LANE = RUN / WARP;
-// A block takes so many runs a warp, which makes light of the sum over its threads.
+// Each warp takes this many runs, so that the sum over the threads of a block is a small part of the work.
 constexpr u32 ROUNDS = 8;
 constexpr u32 THRESHOLDS = 5;
 
@@ -26,7 +25,7 @@ struct Job {
     Rows prediction, mask;  // `mask.data` is null when there is none
     u8* target;             // f64[SLOTS][tiles], or a picture
     const s32* used_rows;   // of a filled prediction, as `fill_rows` leaves them; else null
-    const u32 *prediction_negatives, *truth_negatives;
+    u32 *prediction_negatives, *truth_negatives;
     f64 truth_nodata;       // NaN if the truth has none
     f64 limit;              // above 0 for Middlebury's rules
     u32 tiles;
@@ -38,13 +37,19 @@ struct Reader {
     Codec codec;
     s32 type, channels;
 
-    __device__ f64 operator()(const u8* row, s64 x, bool& unequal, bool marks = true, f64 nodata = hole()) const {
+    __device__ f64 operator()(const u8* row, s64 x, bool& unequal, u32* negatives = nullptr, f64 nodata = hole()) const {
         const f64 stored = type == 0   ? load<u8>(row, x, unequal)
                            : type == 1 ? load<u16>(row, x, unequal)
                            : type == 2 ? load<s16>(row, x, unequal)
                            : type == 3 ? load<s32>(row, x, unequal)
                            : type == 4 ? load<f32>(row, x, unequal)
                                        : load<f64>(row, x, unequal);
+        bool marks = true;
+        if (negatives && stored < 0) {
+            // In the first launch the flags are not final. Where that matters, `redo_score` follows.
+            set_flags(negatives, is_other_negative(stored), stored == -1);
+            marks = marker_holds(negatives);
+        }
         return stored == nodata ? hole() : codec.decode(stored, marks);
     }
 
@@ -56,7 +61,7 @@ struct Reader {
 
 struct Rules {
     Reader prediction, truth;
-    Mask mask;  // less its image, which is each job's own
+    Mask mask;  // without its image, which is in each job
     f64 thresholds[THRESHOLDS];
     f64 least;  // a prediction below it is a hole
 };
@@ -67,15 +72,14 @@ struct Pixel {
     bool unequal = false, unequal_truth = false;
 
     __device__ Pixel(const Job& job, const Rules& rules, s32 x, s32 y) {
-        truth = rules.truth(job.truth.row<const u8>(y), x, unequal_truth, marker_holds(job.truth_negatives), job.truth_nodata);
+        truth = rules.truth(job.truth.row<const u8>(y), x, unequal_truth, job.truth_negatives, job.truth_nodata);
         Mask mask = rules.mask;
         mask.image = job.mask.image();
         if (job.mask.data && !selects(mask, x, y)) truth = hole();
         const s32 shift = job.zoom / 2;  // of 1, 2 and 4
         s32 row = y >> shift;
         if (job.used_rows && job.used_rows[0] >= 0) row = min(max(row, job.used_rows[0]), ~job.used_rows[1]);
-        prediction = rules.prediction(job.prediction.image().row<const u8>(row), x >> shift, unequal,
-                                      marker_holds(job.prediction_negatives));
+        prediction = rules.prediction(job.prediction.image().row<const u8>(row), x >> shift, unequal, job.prediction_negatives);
         if (prediction < rules.least) prediction = hole();
         if (job.limit > 0 && prediction == prediction) {
             prediction = fmin(fmax(prediction * job.zoom, 0.0), job.limit);

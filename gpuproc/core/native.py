@@ -1,8 +1,8 @@
 """CPU loops that Numba compiles once, and that run afterwards without it.
 
-Importing Numba and loading a function from its own cache takes 0.7 s, which is longer than many whole runs.
-Here the machine code is cached instead, and llvmlite alone loads it. Such a loop takes arrays as bare
-pointers, and can neither allocate nor raise.
+This is used instead of Numba's own cache, because importing Numba and loading a function from that cache
+takes 0.7 s in every process, which is longer than many whole runs. Here the machine code is cached, and
+llvmlite alone loads it. A loop takes arrays as plain pointers. It cannot allocate memory or raise.
 """
 
 import ctypes
@@ -25,14 +25,18 @@ _loading = threading.Lock()
 
 
 class Loop:
-    """`factory`, in a module that imports Numba, takes constants and gives the function to compile."""
+    """A compiled function, with one version for each set of constants and argument types.
+
+    `factory` names a function in `module` that takes the constants and returns the function to compile.
+    The module is imported only if the code is not cached, which saves Numba's start of 0.7 s.
+    """
 
     def __init__(self, module: str, factory: str) -> None:
         self._module, self._factory = module, factory
         self._loaded: dict[tuple[Any, ...], tuple[Callable[..., None], Any]] = {}
 
     def __call__(self, constants: tuple[int, ...], *arguments: Any) -> None:
-        """Arguments are C-contiguous arrays, ints and floats. The GIL is let go meanwhile."""
+        """Arguments are C-contiguous arrays, ints and floats. The GIL is released during the call."""
         kinds = tuple([each.dtype if isinstance(each, np.ndarray) else type(each) for each in arguments])
         if (constants, kinds) not in self._loaded:
             with _loading:
@@ -47,7 +51,7 @@ class Loop:
         assert spec is not None and spec.origin is not None
         identity = (
             Path(spec.origin).read_bytes(),
-            Path(__file__).with_name("jit.py").read_bytes(),
+            Path(__file__).with_name("intrinsics.py").read_bytes(),
             self._factory,
             constants,
             kinds,
@@ -85,7 +89,7 @@ class Loop:
 
 
 def _drop_dead_code(module: Any, entry: str) -> None:
-    """Numba's entry reports exceptions to Python. That goes once LLVM sees that the loop raises none."""
+    """Numba's entry reports exceptions to Python. LLVM removes that code if the loop raises none."""
     for function in module.functions:
         if not function.is_declaration and function.name != entry:
             function.linkage = "internal"
@@ -99,8 +103,10 @@ def _drop_dead_code(module: Any, entry: str) -> None:
 @cache
 def _processor() -> tuple[str, str]:
     features = binding.get_host_cpu_features().flatten()
-    # AVX-512 lowers many a core's clock, which costs the codecs more than it saves a loop.
-    return binding.get_host_cpu_name(), features + ",-avx512f" * ("+avx512f" in features)
+    # AVX-512 lowers the clock of many CPUs, which slows the codecs more than it speeds up a loop.
+    if "+avx512f" in features:
+        features += ",-avx512f"
+    return binding.get_host_cpu_name(), features
 
 
 def _target_machine() -> Any:

@@ -311,7 +311,7 @@ def test_images_that_are_refused(source, cause):
 
 
 def test_long_work_is_cut_into_launches_that_a_watchdog_allows(gpu, monkeypatch):
-    monkeypatch.setattr(cuda, "_MULTIPLY_ADDS_A_LAUNCH", dict.fromkeys(cuda._MULTIPLY_ADDS_A_LAUNCH, 1))
+    monkeypatch.setattr(cuda, "_MULTIPLY_ADDS_PER_LAUNCH", dict.fromkeys(cuda._MULTIPLY_ADDS_PER_LAUNCH, 1))
     monkeypatch.setattr(gpu, "multiprocessors", 2)
     launch, blocks = gpu.launch, []
     monkeypatch.setattr(gpu, "launch", lambda *given: blocks.append(given[1]) or launch(*given))

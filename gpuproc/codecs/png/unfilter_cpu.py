@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit, uint8
 from numba.np.numpy_support import carray
 
-from gpuproc.core.jit import move
+from gpuproc.core.intrinsics import move
 from gpuproc.core.spec import Array
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)

@@ -62,7 +62,7 @@ template <class T>
 __device__ inline void decode(const Share<T, PER_LANE>& share, const Codec& codec, bool marks, f32 (&disparities)[PER_LANE]) {
     // Plain f32, the common case, needs no f64, which is slow on most cards.
     if (IS_FLOAT<T> && sizeof(T) == 4 && codec.scale == 1) {
-        // Floats have one marker at the most. With none, this is infinite.
+        // A float map has at most one marker. If it has none, `invalid_low` is infinite.
         const f32 marker = marks ? f32(codec.invalid_low) : f32(hole());
 #pragma unroll
         for (u32 i = 0; i < PER_LANE; ++i) disparities[i] = is_finite(f32(share[i])) & (f32(share[i]) != marker) ? share[i] : f32(hole());
@@ -115,8 +115,8 @@ struct SidesJob {
     u32 tiles;
 };
 
-// Where an image's values lie against a fixed range. A few blocks walk its runs, and stop once any of them
-// has seen that the picture varies, which is mostly at the first.
+// Where an image's values lie relative to a fixed range. A few blocks read its runs, and stop once one of them
+// has seen that the picture varies. The first run usually shows that.
 template <class T>
 __global__ void __launch_bounds__(THREADS) find_sides(const __grid_constant__ Batch<SidesJob> batch, f32 low, f32 high) {
     u32 tile;

@@ -35,7 +35,7 @@ def run(step: ColorDisp, image: Array) -> Outcome:
 
 
 def _sides(stored: Array, encoding: Encoding, low: np.float32, high: np.float32) -> int:
-    """It stops once the picture is known to vary, which the first row mostly shows."""
+    """Where the values lie relative to the range. Stops once the picture is known to vary."""
     sides = 0
     for band in slice(1), *_bands(stored):
         least, greatest = _valid_range(stored[band], encoding)

@@ -47,9 +47,9 @@ _STRIPS = _THREADS // _TILE_WIDTH
 _MAX_PATCH_WIDTH = 40
 _MAX_HALO = 60
 _STAGE_PITCH = _TILE_WIDTH + _MAX_HALO + 4
-# A card that drives a display ends a launch after 2 s. The slowest multiprocessor that we support does so
+# A card that drives a display ends a launch after 2 s. The slowest multiprocessor that we support does this
 # many multiply-adds in about 0.1 s.
-_MULTIPLY_ADDS_A_LAUNCH = {FLOAT32: 1 << 33, FLOAT64: 1 << 28}
+_MULTIPLY_ADDS_PER_LAUNCH = {FLOAT32: 1 << 33, FLOAT64: 1 << 28}
 
 
 def scratch_bytes(step: Filter, source: Spec) -> int:
@@ -133,7 +133,7 @@ def _queue_pass(
     types = _ELEMENTS[spec.dtype], _ELEMENTS[targets.spec.dtype]
     width, height = int(settings["width"][0]), int(settings["height"][0])
     staged_rows = tile_height + min(patch_height(real), height) - 1
-    tiles_a_launch = _MULTIPLY_ADDS_A_LAUNCH[real] // (width * height * _TILE_WIDTH * tile_height)
+    tiles_per_launch = _MULTIPLY_ADDS_PER_LAUNCH[real] // (width * height * _TILE_WIDTH * tile_height)
     lane.launch_tiles(
         KERNEL[real],
         records(JOB, sources.count, *images, spec.channels, *types),
@@ -141,5 +141,5 @@ def _queue_pass(
         _THREADS,
         settings,
         shared=staged_rows * _STAGE_PITCH * real.itemsize,
-        most_blocks=lane.gpu.multiprocessors * max(tiles_a_launch, 1),
+        most_blocks=lane.gpu.multiprocessors * max(tiles_per_launch, 1),
     )

@@ -155,7 +155,7 @@ __device__ __forceinline__ void carry(Real& total, Real& sum) {
     sum = rounded - rounded == 0 ? lost : Real(0);
 }
 
-// Keeps the responses that beat the best so far, as NumPy would: the first wins a tie, and NaN wins all.
+// Keeps the responses that beat the best so far, as NumPy would: a tie goes to the first, and NaN is greatest.
 // `wanted` has one bit a row.
 template <class Real>
 __device__ __forceinline__ u32 reduce(Real (&strip)[ROWS<Real>], u32 wanted, u8* best, s64 pitch, const Pass& pass) {

@@ -6,7 +6,7 @@ from typing import Any
 from numba import njit
 from numba.np.numpy_support import carray
 
-from gpuproc.core.jit import move
+from gpuproc.core.intrinsics import move
 from gpuproc.core.spec import Array
 
 

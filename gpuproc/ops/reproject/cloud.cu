@@ -1,7 +1,7 @@
 // Clouds, compacted in row-major order straight into PLY records. `count_points` counts each tile's points,
 // `place_tiles` turns the counts into places, and `write_points` finds the points again, which is cheaper than
 // keeping them. A warp packs its records in shared memory at the alignment that they will have in the cloud,
-// so that all but the ragged ends go out as 16-byte words.
+// so that all but the two ends are stored as 16-byte words.
 #include "ops/reproject/reproject.cuh"
 
 constexpr u32 SCAN_THREADS = 1024;
@@ -94,14 +94,14 @@ write_points(const __grid_constant__ Batch<Job> batch, const __grid_constant__ O
     Point points[PER_LANE];
     s32 ranks[PER_LANE];  // among the warp's points, or -1
     u32 count = 0;
-    Tally counted_already;
+    Tally unused;
 #pragma unroll
     for (u32 first = 0; first < PER_LANE; first += 4) {
         bool kept[4];
         u32 own = 0;
 #pragma unroll
         for (u32 i = 0; i < 4; ++i) {
-            const Projection found = projector.project(first + i, counted_already);
+            const Projection found = projector.project(first + i, unused);
             points[first + i] = found.point;
             kept[i] = found.kept;
             own += found.kept;

@@ -83,7 +83,9 @@ def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
     tiles = count_tiles(*grid, _THREADS, _RUN)
     counts = lane.filled(count * _COUNTS.itemsize)
     # With a stride the kernels do not load every pixel, so they cannot set the flags themselves.
-    negatives = find_negatives(lane, sources, encoding) if step.stride > 1 else negative_flags(lane, count, encoding)
+    negatives = (
+        find_negatives(lane, sources, encoding) if step.stride > 1 else negative_flags(lane, count, encoding)
+    )
     jobs = records(
         _JOB,
         count,

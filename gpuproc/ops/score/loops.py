@@ -1,4 +1,4 @@
-"""The sums of a score, in Numba."""
+"""The native loop that computes the sums of a score."""
 
 import math
 from collections.abc import Callable
@@ -21,8 +21,8 @@ def summing(masked: int) -> Callable[..., None]:
     ) -> None:
         """`codecs` has an offset, a scale and the holes' range for each map. `errors` is room for a row.
 
-        `sums` gains the pixels scored and predicted, the outliers, the errors, their squares, the truths of
-        0 or less, and the pixels above each threshold.
+        The loop adds to `sums`: the pixels scored and predicted, the outliers, the errors, their
+        squares, the truths of 0 or less, and the pixels above each threshold.
         """
         offset, scale, low, high = codecs[0], codecs[1], codecs[2], codecs[3]
         true_offset, true_scale, true_low, true_high = codecs[4], codecs[5], codecs[6], codecs[7]

@@ -1,21 +1,10 @@
-"""Numba, as the CPU forms use it. Import this only from modules that are themselves imported late."""
+"""Machine operations for native loops. This imports Numba, so import it only from the loops' modules."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import cgutils
 from numba.extending import intrinsic
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def jit(function: Function) -> Function:
-    """Compile on first use, free the GIL, divide as IEEE does, and cache where a folder is writable."""
-    try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:
-        return numba.njit(function, nogil=True, error_model="numpy")
 
 
 def _emit_fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
@@ -36,6 +25,6 @@ def _emit_move(typing_context: Any, target: Any, to: Any, source: Any, start: An
     return numba.void(target, numba.intp, source, numba.intp, numba.intp), emit
 
 
-# A constant `count` of elements between bare pointers, at once. LLVM leaves a loop of these as it is, where
-# it would vectorise a loop of plain copies into something slower.
+# Copies a constant `count` of elements between pointers. LLVM does not vectorise a loop of these calls.
+# It would vectorise a loop of plain copies, and the result is slower.
 move: Any = intrinsic(_emit_move)

@@ -149,7 +149,7 @@ def test_an_input_is_skipped_only_when_all_its_outputs_exist(tmp_path):
 
 def test_sweeping_spares_a_live_writer_and_takes_a_killed_ones_file(tmp_path):
     script = (
-        "import sys, time\nfrom gpuproc.io import writing\nwriting._UNNAMED = 0\n"
+        "import sys, time\nfrom gpuproc.io.output import writing\nwriting._UNNAMED = 0\n"
         "def pieces():\n yield b'half'\n print(flush=True)\n time.sleep(60)\n"
         "writing.write_files([(sys.argv[1], pieces())], 'fail')"
     )

@@ -75,7 +75,7 @@ class StepCommand(OperationCommand):
         for command, context in chain:
             is_last = len(requests) == len(chain) - 1
             extension = destination.extension if destination and is_last else None
-            place = Place(tuple(requests), is_last, extension, options.json, destination, is_selective)
+            place = Place(is_last, extension, options.json, destination, is_selective)
             requests.append(command.request(place, context))
         return run_batch(requests, destination, options, started)
 

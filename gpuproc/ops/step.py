@@ -1,35 +1,36 @@
-"""The contract between a step and the engine, the command line and the array functions."""
+"""The contract between a step and the engine, the command line and the array functions.
+
+`Step` is what every step provides. The small classes after it are for the steps that do more: they move
+pixels, measure, make several outputs, draw random numbers, or need a first pass over the inputs.
+"""
 
 import copy
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
+
+import numpy as np
 
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
-from gpuproc.ops.pixels.elements import as_element
-from gpuproc.stereo.encoding import Encoding
-
-if TYPE_CHECKING:
-    from gpuproc.ops.geometry.sampling import Sampling
-    from gpuproc.ops.interface.shared_options import Fill
+from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import DATA, PICTURE, UNKNOWN, Fill, Kind
+from gpuproc.samples.needs import Need
 
 # For the padding of a step's allocations, and its small tables.
 _SLACK_BYTES = 4096
-# What a CPU form that imports Numba takes at the least, which is more than CUDA's start.
-NUMBA_START_SECONDS = 0.7
 
 
 class Findings(NamedTuple):
-    """A step's finding for one image, if it measures, and its warnings."""
+    """What a step measured in one image, if it measures, and its warnings."""
 
     value: Any = None
     warnings: tuple[str, ...] = ()
@@ -39,8 +40,8 @@ class Findings(NamedTuple):
 class Outcome:
     """What a step made of one image.
 
-    `findings` may wait for the device, so it is called as late as possible. It raises InputError when the
-    pixels turn out to be unusable; `images` are then to be thrown away.
+    `findings` may wait for the device, so it is called as late as possible. It raises InputError if the
+    pixels turn out to be unusable; `images` are then thrown away.
     """
 
     images: list[Any]
@@ -49,10 +50,10 @@ class Outcome:
 
 @dataclass(slots=True)
 class Operands:
-    """A step's input on the GPU. `values` has a row for each image, from `Step.values`.
+    """A step's input on the GPU: many images of one type, in any mix of sizes.
 
-    `companions` are the images' first companions, and `further` has a table for each of the others. Images
-    may share a companion's memory, so it is only to be read.
+    `values` has a row for each image, from `Step.values`. `members` has a table for each image that the step
+    needs. Several samples may share a member's memory, so it is only to be read.
     """
 
     images: Images
@@ -66,15 +67,142 @@ class Operands:
 
 @dataclass(slots=True)
 class Queued:
-    """The work that a step has queued on a lane: a table of images for each suffix, and what it counts.
+    """The work that a step has queued on a lane: a table of images for each output, and what it counts.
 
-    Each of `tallies` has one record an image. `findings` takes an image's records as bytes, and is pickled to
-    run in a worker. It raises InputError as `Outcome.findings` does.
+    Each of `tallies` has one record for each image. `findings` takes an image's records as bytes, and is
+    pickled to run in a worker. It raises InputError as `Outcome.findings` does.
     """
 
     images: list[Images]
     tallies: tuple[Buffer, ...] = ()
     findings: Callable[..., Findings] = Findings
+
+
+class Step(ABC):
+    """A frozen dataclass of options. Making one raises UsageError if they cannot work.
+
+    A step in `<folder>/step.py` inherits its fields from `options.py`, and has its two forms in `cpu.py` and
+    `cuda.py`. Only `outputs` has no default.
+    """
+
+    _folder: ClassVar[str | None] = None
+
+    # The other members of a sample that it reads, such as a mask.
+    needs: tuple[Need, ...] = ()
+    # A choice that was made for the user and is worth saying, once in a run.
+    notice: str | None = None
+
+    def __init_subclass__(cls) -> None:
+        folder, _, module = cls.__module__.rpartition(".")
+        if module == "step" and cls.__module__ != __name__:
+            cls._folder = folder
+
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+        return type(self).__name__.lower()
+
+    # ---- Before any file is opened
+
+    def takes(self, kind: Kind) -> Kind:
+        """The input's kind, with what this step's options say about it. Raises UsageError if it is unfit."""
+        return kind
+
+    def makes(self, kind: Kind) -> Kind:
+        """The kind of the outputs, given the one that `takes` returned."""
+        return kind
+
+    def joined(self, later: "Step") -> "Step | None":
+        """One step that gives the same result as this one and then `later`, with less work."""
+        return None
+
+    # ---- From a sample's headers. These raise InputError if the sample is unfit.
+
+    def bind(self, image: ImageInfo, *members: Any) -> "Step":
+        """This step, set up for that image. It returns UNCHANGED if it has nothing to do.
+
+        `members` has an ImageInfo or a loaded value for each of `needs` that is paired. Images of one kind,
+        type and number of channels share a launch on the GPU, where the step is bound with no members and no
+        true size. So whatever else differs between them must reach `cuda` through `values`.
+        """
+        return self
+
+    @abstractmethod
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        """The shape and type of each image that it makes. A cloud's width is the most that it can be."""
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        """What is still true of the values. Tags about position and size are moved by the engine."""
+        return Tags()
+
+    def values(self, source: Spec) -> tuple[float, ...]:
+        """The numbers that differ from image to image, for `Operands.values`."""
+        return ()
+
+    def cpu_seconds(self, source: Spec) -> float:
+        """About how long `cpu` takes on one core. `--device auto` chooses by it."""
+        return 3e-9 * source.nbytes
+
+    def scratch_bytes(self, source: Spec) -> int:
+        """The most device memory that `cuda` takes for this image, beyond its outputs and 4 KiB."""
+        measure = getattr(form_of(self, "cuda"), "scratch_bytes", None)
+        return measure(self, source) if measure else 0
+
+    # ---- The work
+
+    def cpu(self, image: Array, *members: Array) -> Outcome:
+        return form_of(self, "cpu").run(self, image, *members)
+
+    def cuda(self, lane: Lane, operands: Operands) -> Queued:
+        """Queue the work on the lane, and do not wait for it."""
+        return form_of(self, "cuda").run(self, lane, operands)
+
+    def _with(self, **state: Any) -> Self:
+        """A changed copy. `dataclasses.replace` would check the options and read their files again."""
+        changed = copy.copy(self)
+        vars(changed).update(state)
+        return changed
+
+
+class _Unchanged(Step):
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        return [source]
+
+
+UNCHANGED: Step = _Unchanged()
+
+
+class Geometric(Step):
+    """A step that moves pixels. It states its geometry, and the rest of the sample follows.
+
+    Its own two forms get only the images that it `handles`. For the others, such as masks and disparities,
+    the engine takes the nearest pixel by the geometry, and keeps their values true.
+    """
+
+    # Whether it changes the scale, so that disparities would have to change too.
+    scales = False
+    # False if its options leave every pixel in its place.
+    moves_pixels = True
+
+    @abstractmethod
+    def geometry(self, source: Spec) -> list[Geometry]:
+        """Where the pixels of each output lie in the input."""
+
+    def handles(self, image: ImageInfo) -> bool:
+        return image.kind.name in (UNKNOWN, PICTURE, DATA)
+
+    def makes(self, kind: Kind) -> Kind:
+        return kind._replace(scaled_by=self.name) if self.scales and kind.name == UNKNOWN else kind
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        return tags
+
+    def border_fill(self, dtype: np.dtype[Any]) -> Fill | None:
+        """What its forms write where the geometry leaves the input. None stands for 0."""
+        return None
+
+    def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
+        """Refuse to make a larger image: UsageError with no `source`, and InputError for that one."""
 
 
 class Summary(Protocol):
@@ -91,263 +219,58 @@ class Total(Protocol):
     """A summary that means nothing unless every file is in it."""
 
     def expect(self, files: int) -> None:
-        """Told, before it is read, how many files there were, those that failed or are lacking included."""
+        """Told, before it is read, how many files there were, with those that failed or are missing."""
 
 
-class Reading(NamedTuple):
-    """How a step reads its input as disparities: in the encoding given, and whether their scale matters.
+class Measuring(Step):
+    """A step with a finding for each image. If it makes no image, its input goes on to the next step."""
 
-    A step that `only_shows` them is right whatever size of image they were measured in. After one that
-    `makes_lengths`, such as depths, the values no longer depend on the size.
-    """
-
-    encoding: Encoding | str | None
-    scale_matters: bool = True
-    only_shows: bool = False
-    makes_lengths: bool = False
-
-
-class PixelMap(NamedTuple):
-    """`x_in = ax x_out + bx` and `y_in = ay y_out + by`, with pixel centres at whole numbers."""
-
-    ax: float = 1
-    bx: float = 0
-    ay: float = 1
-    by: float = 0
-
-    def then(self, later: "PixelMap") -> "PixelMap":
-        return PixelMap(
-            self.ax * later.ax, self.ax * later.bx + self.bx, self.ay * later.ay, self.ay * later.by + self.by
-        )
-
-
-# The steps that a file has been through, each with its input.
-History = Sequence[tuple["Step", Spec]]
-
-
-class SideFiles(NamedTuple):
-    """The `contents` of one file for each of a chain's outputs."""
-
-    contents: tuple[bytes, ...] = ()
-    notices: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-
-class SideOutput(Protocol):
-    """A small file beside each of a chain's outputs, with its stem. It is made from headers, not pixels.
-
-    Messages name it by its `flag`.
-    """
-
-    flag: str
-    extension: str
-
-    def inputs(self, path: str, relative: str) -> list[str]:
-        """The files that are read for this input, so that no output replaces them."""
-
-    def find(self, path: str, relative: str) -> Hashable:
-        """All that depends on the input's name. Where it is equal, inputs of a shape share files."""
-
-    def make(self, found: Any, history: History, outputs: Sequence[Spec]) -> SideFiles:
-        """`history` is the whole chain. Raises InputError if `found` does not suit the input."""
-
-
-class Step(ABC):
-    """A frozen dataclass that raises UsageError for options that cannot work.
-
-    A step in `<folder>/step.py` inherits its fields from `options.py`, and has its two forms in `cpu.py` and
-    `cuda.py`.
-    """
-
-    _folder: ClassVar[str | None] = None
-    # How the companion follows the pixels, in a step that comes after one that moves them.
-    _sampling: "Sampling | None" = None
-
-    def __init_subclass__(cls) -> None:
-        folder, _, module = cls.__module__.rpartition(".")
-        if module == "step":
-            cls._folder = folder
-
-    @property
-    def name(self) -> str:
-        """What messages call it."""
-        return type(self).__name__.lower()
-
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        """What each output adds to the file's stem. Only a step with exactly one can have a next step."""
-        return ("",)
-
-    @property
-    def extension(self) -> str | None:
-        """The file type written unless another is asked for; None keeps that of the step before."""
-        return None
-
-    @property
-    def notice(self) -> str | None:
-        """A choice made for the user that is worth saying, once a run."""
-        return None
-
-    @property
-    def reading(self) -> Reading | None:
-        """None if the step takes the stored values as they are."""
-        return None
-
-    @property
-    def blends(self) -> bool:
-        """Whether a value that it makes is mixed from several pixels."""
-        return False
-
-    @property
-    def reads(self) -> tuple[str, ...]:
-        """The files that were read to make the step, such as a kernel. No output may replace them."""
-        return ()
-
-    @property
-    def side_output(self) -> SideOutput | None:
-        """At most one step of a chain has one."""
-        return None
-
-    def check_after(self, earlier: Sequence["Step"]) -> None:  # noqa: B027
-        """Raise UsageError if this step makes no sense after those."""
-
-    def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:  # noqa: B027
-        """Refuse to make a larger image: UsageError with no `source`, and InputError for that one."""
-
-    def joined(self, later: "Step") -> "Step | None":
-        """One step that gives the same result as this one and then `later`, with less work."""
-        return None
-
-    def after(self, earlier: Sequence["Step"]) -> Self:
-        """This step as it runs after those."""
-        moves = any(overrides(step, "maps") for step in earlier)
-        if not (moves and overrides(self, "companion_path")) or any(map(varies, earlier)):
-            return self
-        from gpuproc.ops.geometry.sampling import Sampling
-
-        return self._with(_sampling=Sampling())
-
-    def following(self, earlier: History, source: Spec, *companions: Spec) -> tuple[Self, tuple[Spec, ...]]:
-        """This step for a file that has been through those, and its companions as `outputs` takes them."""
-        if self._sampling is None or not companions:
-            return self, companions
-        sampling = self._sampling.of(companions[0], earlier, source)
-        return self._with(_sampling=sampling), (sampling.made or companions[0], *companions[1:])
-
-    def _with(self, **state: Any) -> Self:
-        """Not dataclasses.replace, which would check the options and read their files again."""
-        settled = copy.copy(self)
-        vars(settled).update(state)
-        return settled
-
-    def for_file(self, path: str, relative: str) -> Self:
-        """This step, with whatever depends on the input's name looked up."""
-        return self
-
-    @property
-    def takes_ids(self) -> bool | None:
-        """Whether a palette image is to be read as ids, not colours. None leaves it to the next step."""
-        return False
-
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
-        """This step, for pixels of that meaning. Of `source` it may use only the channels and the type."""
-        return self
-
-    def nodata_caution(self, tags: Tags, source: Spec) -> str | None:
-        return None
-
-    def companion_caution(self, tags: Tags, companion: Spec) -> str | None:
-        """Asked of a first companion that has a no-data value."""
-        return None
-
-    def tags_after(self, tags: Tags, source: Spec) -> Tags:
-        """What is still true of the outputs. A place on earth is moved afterwards, by `maps`."""
-        return Tags(geo=tags.geo)
-
-    def for_position(self, position: int) -> "Step":
-        """This step for the file at that place in the run, such as with its own random draws.
-
-        Only `values` and `cpu` are asked of it, so its outputs and its memory must be within this one's.
-        """
-        return self
-
-    def companion_path(self, path: str, relative: str) -> str | None:
-        """The second image that this input needs, such as its mask. It follows the input's pixels."""
-        return None
-
-    def companion_paths(self, path: str, relative: str) -> tuple[str, ...]:
-        """For a step that needs several. `outputs` and the "cpu" form take each as one more argument."""
-        companion = self.companion_path(path, relative)
-        return () if companion is None else (companion,)
-
-    @property
-    def shared_companions(self) -> tuple[str, ...]:
-        """The companions that every input has in common, which are then decoded once and kept."""
-        return ()
-
-    def side_inputs(self, path: str, relative: str) -> list[str]:
-        """Every other file that is read for this input, so that no output replaces it."""
-        return list(self.companion_paths(path, relative))
-
-    def caution(self, path: str) -> str | None:
-        """A warning that the input's absolute path calls for. Not asked after a step with a `reading`."""
-        return None
-
-    def lacking(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
-        """The files for which these inputs, all of a run's, are not enough. Each fails, with its cause."""
-        return {}
+    makes_images = False
 
     @abstractmethod
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        """One spec a suffix, or InputError if the input is unfit. A cloud's width is its greatest."""
+    def summary(self) -> Summary:
+        """An empty summary."""
 
-    def maps(self, source: Spec) -> list[PixelMap]:
-        """Where the pixels of each output lie in the input."""
-        return [PixelMap()] * len(self.suffixes)
 
-    def padding(self, source: Spec) -> "Fill | None":
-        """The value of the border that it puts around such an image, if it does."""
-        return None
+class Splitting(Step):
+    """A step that may make several images of one. The steps after it run on each."""
 
-    def values(self, source: Spec) -> tuple[float, ...]:
-        """The numbers that differ from file to file, for `Operands.values`."""
-        return ()
+    @abstractmethod
+    def suffixes(self, source: Spec | None) -> tuple[str, ...]:
+        """What each output adds to the sample's name.
 
-    def summary(self) -> Summary | None:
-        """An empty summary, if the step's findings can be reduced."""
-        return None
+        With no `source` it gives the names to reserve. There `core.names.NUMBER` stands for any number, if
+        only the header tells how many outputs there are.
+        """
 
-    @property
-    def survey(self) -> "Step | None":
-        """A step to run in this one's place over all the inputs first. Its summary goes to `surveyed`."""
-        return None
 
-    def surveyed(self, summary: Any) -> Self:
-        return self
+class Random(Step):
+    """A step that draws random numbers for each sample. All the members of a sample get the same draws."""
 
-    def preload(self, form: str) -> None:
-        """Import the "cpu" or "cuda" form, so that forked workers need not."""
-        if self._folder is not None:
-            _form(self._folder, form)
+    @abstractmethod
+    def drawn(self, position: int) -> Step:
+        """This step for the sample at that place in the run. It must fit the memory that this one declares."""
 
-    def cpu_seconds(self, source: Spec) -> float:
-        """About how long `cpu` takes on one core. `--device auto` chooses by it."""
-        return 3e-9 * source.nbytes
+    @abstractmethod
+    def drawing_by(self, identify: Callable[[int], tuple[int, int, int]]) -> Step:
+        """This step, told how a position in a run gives the seed, the epoch and the sample's index."""
 
-    def cpu(self, image: Array, companion: Array | None = None, *further: Array) -> Outcome:
-        if self._sampling and companion is not None:
-            companion = self._sampling.cpu(companion)
-        return _form(self._folder, "cpu").run(self, image, *[companion] * (companion is not None), *further)
 
-    def cuda(self, lane: Lane, operands: Operands) -> Queued:
-        """Queue the work for images of any mix of sizes, all accepted by `outputs`."""
-        if self._sampling and operands.members:
-            operands = self._sampling.cuda(lane, operands)
-        return _form(self._folder, "cuda").run(self, lane, operands)
+class Surveying(Step):
+    """A step whose options may depend on all the inputs, which are then read twice."""
 
-    def scratch_bytes(self, source: Spec) -> int:
-        """The most device memory that `cuda` takes for this image, beyond its outputs and 4 KiB."""
-        return _form(self._folder, "cuda").scratch_bytes(self, source)
+    @abstractmethod
+    def survey(self) -> Measuring | None:
+        """The step to run in this one's place in a first pass, if it needs one."""
+
+    @abstractmethod
+    def surveyed(self, summary: Any) -> Step:
+        """This step, settled by the summary of that pass."""
+
+
+def form_of(step: Step, name: str) -> ModuleType:
+    """The module of its "cpu" or "cuda" form."""
+    return _form(step._folder, name)
 
 
 @cache
@@ -355,30 +278,12 @@ def _form(folder: str, name: str) -> ModuleType:
     return import_module(f"{folder}.{name}")
 
 
-def overrides(step: Step, *methods: str) -> bool:
-    """Most steps override none of the methods that take a path, and need not be asked about each file."""
-    return any(getattr(type(step), name) is not getattr(Step, name) for name in methods)
+def preload(step: Step, name: str) -> None:
+    """Import a form, so that forked workers need not."""
+    if step._folder is not None:
+        form_of(step, name)
 
 
-def finite_nodata(tags: Tags, source: Spec) -> float | None:
-    """A no-data value that such pixels can have, and that would pass for a number."""
-    held = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
-    return held if held is not None and math.isfinite(held) else None
-
-
-def varies(step: Step) -> bool:
-    """Whether files of one shape may be treated differently, so that `maps` does not hold for each."""
-    return overrides(step, "for_position")
-
-
-def device_values(step: Step, source: Spec) -> tuple[float, ...]:
-    """An image's row of `Operands.values`."""
-    sampling = step._sampling
-    return (*step.values(source), *sampling.values) if sampling and sampling.made else step.values(source)
-
-
-def device_bytes(step: Step, source: Spec, outputs: Sequence[Spec]) -> int:
+def device_bytes(step: Step, source: Spec, outputs: list[Spec]) -> int:
     """All the device memory that one image may take in one step."""
-    if step._sampling and step._sampling.made:
-        outputs = [*outputs, step._sampling.made]
     return sum(spec.device_bytes for spec in outputs) + step.scratch_bytes(source) + _SLACK_BYTES

@@ -3,37 +3,33 @@
 import os
 import re
 from collections.abc import Container, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Role = Literal["calib", "color", "mask", "truth"]
 Parts = tuple[str, ...]
 
 
 class Content(NamedTuple):
-    """What a file holds, if it is not a picture, and the `option` that says so to a step."""
+    """The name of a file's kind, and its encoding if the data set has a fixed one."""
 
-    noun: str
-    option: str
-
-    @property
-    def encoding(self) -> str | None:
-        return self.option.removeprefix("--encoding ") if self.option.startswith("--encoding ") else None
+    kind: str
+    encoding: str | None = None
 
 
-_KITTI_DISPARITY = Content("KITTI disparities", "--encoding kitti")
+_MASK = Content("mask")
+_KITTI_DISPARITY = Content("disparity", "kitti")
 _KITTI_MAPS = "disp_occ_0", "disp_noc_0", "disp_occ_1", "disp_noc_1", "disp_occ", "disp_noc"
 _BY_FOLDER = {
     **dict.fromkeys((*_KITTI_MAPS, "disp_refl_occ", "disp_refl_noc"), _KITTI_DISPARITY),
-    "obj_map": Content("KITTI's object labels", "--labels"),
+    "obj_map": _MASK,
 }
 _BY_ENDING = {
-    r"disp[01](?:GT)?\.pfm": Content("Middlebury disparities", "--encoding raw"),
-    r"mask[01]nocc\.png": Content("a Middlebury mask", "--labels"),
-    r"[^/]*_\d{6}_disparity\.png": Content("Cityscapes disparities", "--encoding cityscapes"),
-    r"[^/]*_gt(?:Fine|Coarse)_\w+Ids\.png": Content("Cityscapes labels", "--labels"),
-    r"disparities/[^/]+/frame_\d{4}\.png": Content("Sintel disparities", "--encoding sintel"),
-    r"(?:occlusions|outofframe)/[^/]+/frame_\d{4}\.png": Content("a Sintel mask", "--labels"),
-    r"disparity/.*/(?:left|right)/\d+\.pfm": Content("SceneFlow disparities", "--encoding raw"),
+    r"disp[01](?:GT)?\.pfm": Content("disparity", "raw"),
+    r"mask[01]nocc\.png": _MASK,
+    r"[^/]*_\d{6}_disparity\.png": Content("disparity", "cityscapes"),
+    r"[^/]*_gt(?:Fine|Coarse)_\w+Ids\.png": _MASK,
+    r"disparities/[^/]+/frame_\d{4}\.png": Content("disparity", "sintel"),
+    r"(?:occlusions|outofframe)/[^/]+/frame_\d{4}\.png": _MASK,
+    r"disparity/.*/(?:left|right)/\d+\.pfm": Content("disparity", "raw"),
 }
 _PATTERNS = [(re.compile(rf"(?:.*/)?{pattern}"), content) for pattern, content in _BY_ENDING.items()]
 # Nearly every path of a large run fails these two tests, which cost less than the patterns.
@@ -41,19 +37,19 @@ _TELLING_ENDS = ".pfm", "nocc.png", "_disparity.png", "Ids.png"
 _SINTEL_START = "frame_"
 
 # A folder of disparity maps, and the folders beside it that hold each role's files.
-_KITTI_2015 = {"calib": ("calib_cam_to_cam",), "color": ("image_2",), "mask": ("obj_map",)}
-_KITTI_2012 = {"calib": ("calib",), "color": ("image_0", "colored_0")}
-_KITTI_CALIBRATIONS = {"calib": ("calib_cam_to_cam", "calib")}
-_CITYSCAPES_CALIBRATIONS = {"calib": ("camera",)}
-_SINTEL_CALIBRATIONS = {"calib": ("camdata_left",)}
+_KITTI_2015 = {"calibration": ("calib_cam_to_cam",), "picture": ("image_2",), "mask": ("obj_map",)}
+_KITTI_2012 = {"calibration": ("calib",), "picture": ("image_0", "colored_0")}
+_KITTI_CALIBRATIONS = {"calibration": ("calib_cam_to_cam", "calib")}
+_CITYSCAPES_CALIBRATIONS = {"calibration": ("camera",)}
+_SINTEL_CALIBRATIONS = {"calibration": ("camdata_left",)}
 _SCENEFLOW_PASSES = ("frames_cleanpass", "frames_finalpass", "frames_cleanpass_webp", "frames_finalpass_webp")
 _SIBLING_FOLDERS: dict[str, Mapping[str, Parts]] = {
     "disp_occ_0": _KITTI_2015,
     "disp_noc_0": _KITTI_2015,
     "disp_occ": _KITTI_2012,
     "disp_noc": _KITTI_2012,
-    "disparity": {"calib": ("camera",), "color": ("leftImg8bit", *_SCENEFLOW_PASSES)},
-    "disparities": {"calib": ("camdata_left",), "color": ("clean_left", "final_left")},
+    "disparity": {"calibration": ("camera",), "picture": ("leftImg8bit", *_SCENEFLOW_PASSES)},
+    "disparities": {"calibration": ("camdata_left",), "picture": ("clean_left", "final_left")},
     # Pictures and masks are shrunk with their calibration too.
     **dict.fromkeys(("disp_occ_1", "disp_noc_1", "obj_map"), _KITTI_CALIBRATIONS),
     **dict.fromkeys(
@@ -62,7 +58,7 @@ _SIBLING_FOLDERS: dict[str, Mapping[str, Parts]] = {
     **dict.fromkeys(("leftImg8bit", "rightImg8bit"), _CITYSCAPES_CALIBRATIONS),
     **dict.fromkeys(("clean_left", "clean_right", "final_left", "final_right"), _SINTEL_CALIBRATIONS),
 }
-_CITYSCAPES_ENDINGS = {"calib": "_camera", "color": "_leftImg8bit"}
+_CITYSCAPES_ENDINGS = {"calibration": "_camera", "picture": "_leftImg8bit"}
 _KITTI_FRAME = re.compile(r"(\d{6})_\d\d")
 _KITTI_DRIVE = re.compile(r"(\d{4}_\d\d_\d\d)_drive_\d{4}_sync")
 _KITTI_CAMERA = re.compile(r"image_0[0-3]")
@@ -83,17 +79,6 @@ def content_of(path: str) -> Content | None:
     if parent in (".", ""):  # As in `gpuproc pyrdown .`
         parent = os.path.basename(os.path.normpath(above))
     return _BY_FOLDER.get(parent) if name.endswith(".png") else None
-
-
-def mistaken(path: str, *, as_disparities: bool = False, as_labels: bool = False) -> str | None:
-    """The `caution` of a step that shrinks or enlarges the file as those, or else as a photograph."""
-    if (content := content_of(path)) is None or (as_disparities if content.encoding else as_labels):
-        return None
-    taken = "disparities" if as_disparities else "labels" if as_labels else "a photograph"
-    return (
-        f"its path shows {content.noun}, treated here as {taken}:"
-        f" pick such files with --include, for a run of their own with {content.option}"
-    )
 
 
 def truth_folders(location: str) -> list[str]:
@@ -127,7 +112,7 @@ def family_of(path: str, stems_beside: Container[str]) -> str:
     return "_disparity" if name.endswith("_disparity.png") else ""
 
 
-def companion_stems(stem: str, role: Role) -> list[str]:
+def paired_stems(stem: str, role: str) -> list[str]:
     """The names, less extension, that the companion of a file with this stem may have."""
     stems = [stem]
     view = _MIDDLEBURY_VIEW.match(stem)
@@ -138,7 +123,7 @@ def companion_stems(stem: str, role: Role) -> list[str]:
             stems.append(stem.removesuffix("_leftImg8bit") + "_disparity")
     elif stem.endswith("_disparity") and role in _CITYSCAPES_ENDINGS:
         stems.append(stem.removesuffix("_disparity") + _CITYSCAPES_ENDINGS[role])
-    elif role == "calib":
+    elif role == "calibration":
         if stem.endswith(("_leftImg8bit", "_rightImg8bit")):
             stems.append(stem.rpartition("_")[0] + _CITYSCAPES_ENDINGS[role])
         if frame := _KITTI_FRAME.fullmatch(stem):
@@ -147,11 +132,11 @@ def companion_stems(stem: str, role: Role) -> list[str]:
         if not view or view[1] != "1":
             stems += ["calib", "calib_cam_to_cam"]
     elif view:
-        stems += [f"im{view[1]}", f"view{view[1]}"] if role == "color" else [f"mask{view[1]}nocc"]
+        stems += [f"im{view[1]}", f"view{view[1]}"] if role == "picture" else [f"mask{view[1]}nocc"]
     return stems
 
 
-def companion_folders(folder: Parts, depth: int, role: Role) -> Iterator[Parts]:
+def paired_folders(folder: Parts, depth: int, role: str) -> Iterator[Parts]:
     """Relative folders that may hold the companions of the files in `folder`, an absolute path.
 
     Its last `depth` parts are the inputs' relative folder. Longer endings count too, since the user may
@@ -165,8 +150,8 @@ def companion_folders(folder: Parts, depth: int, role: Role) -> Iterator[Parts]:
                 yield (*ending[:index], sibling, *ending[index + 1 :])
     for name in folder:
         if drive := _KITTI_DRIVE.fullmatch(name):
-            if role == "calib":
+            if role == "calibration":
                 yield (drive[1],)
-            elif role == "color":
+            elif role == "picture":
                 camera = next(filter(_KITTI_CAMERA.fullmatch, folder), "image_02")
                 yield (drive[1], name, camera, "data")

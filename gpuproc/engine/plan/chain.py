@@ -1,145 +1,127 @@
-"""Rules for a sequence of steps."""
+"""A sequence of steps, checked by handing a kind down through them."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
 
-import numpy as np
-
-from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.spec import Spec
-from gpuproc.engine.plan.side_outputs import side_output_of
-from gpuproc.ops.step import Step
-from gpuproc.stereo.encoding import as_encoding, is_ambiguous
-
-
-def as_chain(steps: Step | Sequence[Step]) -> tuple[Step, ...]:
-    chain = tuple(steps) if isinstance(steps, Iterable) else (steps,)
-    if not all(isinstance(step, Step) for step in chain):
-        raise UsageError("steps are operations, such as [gpuproc.PyrDown()]")
-    return chain
+from gpuproc.core.errors import UsageError
+from gpuproc.ops.step import Geometric, Measuring, Random, Splitting, Step, Surveying
+from gpuproc.samples.kinds import CLOUD, DISPARITY, MASK, UNKNOWN, Kind
+from gpuproc.samples.needs import Need
 
 
-def check_chain(steps: Sequence[Step]) -> None:
-    for position, step in enumerate(steps):
-        step.check_after(steps[:position])
-        _check_holes_are_known(step, steps[:position])
-        if position == len(steps) - 1:
-            break
-        name = step.name
-        if not step.suffixes:
-            raise UsageError(f"{name} makes no image, so it must be the last step")
-        if len(step.suffixes) > 1:
-            raise UsageError(f"this {name} makes several images of each input, so it must be the last step")
-        if step.extension == ".ply":
-            raise UsageError(f"this {name} makes a point cloud, so it must be the last step")
-    _check_values_follow_width(steps)
-    side_output_of(steps)
+class Trace(NamedTuple):
+    """What a chain does with an input of one kind.
+
+    `reads_disparities`: a step takes the values as disparities.
+    `guesses_holes`: they have no encoding, and a step changes them before their holes are told.
+    """
+
+    made: Kind
+    reads_disparities: bool = False
+    guesses_holes: bool = False
 
 
-def shortened(steps: Sequence[Step]) -> tuple[Step, ...]:
-    """The chain, with neighbours joined where they know how, and each step told what comes before it."""
+class Chain:
+    """Making one raises UsageError if the steps cannot work together.
+
+    `kind` is that of the inputs, and `made` that of the outputs. In `steps`, neighbours are joined where they
+    know how. `needs` has each step's position with each of its needs. `suffixes` are the names to reserve.
+    """
+
+    def __init__(self, steps: Sequence[Step], kind: str | None = None) -> None:
+        self._given = tuple(steps)
+        _check_counts(steps)
+        self.kind = Kind.named(kind) if kind else self._kind_by_steps()
+        self.made, self.reads_disparities, _ = self.trace(self.kind)
+        self.steps = _joined(steps)
+        self.needs: list[tuple[int, Need]] = [(at, need) for at, step in enumerate(self.steps) for need in step.needs]
+        self.measuring = [step for step in steps if isinstance(step, Measuring)]
+        self.is_random = any(isinstance(step, Random) for step in steps)
+        self.moves_pixels = any(isinstance(step, Geometric) and step.moves_pixels for step in steps)
+        self.scales = any(isinstance(step, Geometric) and step.scales for step in steps)
+        self.needs_survey = any(isinstance(step, Surveying) and step.survey() for step in steps)
+        reserved = [step.suffixes(None) for step in steps if isinstance(step, Splitting)]
+        self.suffixes = tuple(map("".join, product(*reserved)))
+
+    @property
+    def makes_images(self) -> bool:
+        """Whether there is anything to write."""
+        return any(map(makes_images, self._given))
+
+    @property
+    def ends_in_images(self) -> bool:
+        """Whether a run with no output gives the images to its caller."""
+        return not self._given or makes_images(self._given[-1])
+
+    def check_limit(self, max_pixels: int) -> None:
+        for step in self._given:
+            if isinstance(step, Geometric):
+                step.check_limit(max_pixels)
+
+    def trace(self, kind: Kind) -> Trace:
+        """Raises UsageError if the chain cannot work on this kind."""
+        trace = _trace(self._given, kind)
+        if trace.made.unscaled and trace.made.unscaled.is_certain:
+            raise UsageError(trace.made.unscaled.message)
+        return trace
+
+    def _kind_by_steps(self) -> Kind:
+        """What a later step says of its input holds from the start, if the steps before it leave that true."""
+        kind = Kind()
+        for at, step in enumerate(self._given):
+            taken = step.takes(kind)
+            if taken.name in (MASK, DISPARITY) and kind.name == UNKNOWN:
+                stated = Kind(taken.name, taken.encoding, is_inferred=taken.name == DISPARITY)
+                is_intact = taken.name == MASK or (at > 0 and not (kind.blended_by or kind.scaled_by))
+                with contextlib.suppress(UsageError):
+                    if is_intact and _trace(self._given[:at], stated).made[:2] == stated[:2]:
+                        return stated
+            if (kind := step.makes(taken)).name != UNKNOWN:
+                break
+        return Kind()
+
+
+def as_steps(steps: Step | Sequence[Step]) -> tuple[Step, ...]:
+    listed = tuple(steps) if isinstance(steps, Iterable) else (steps,)
+    if not all(isinstance(step, Step) for step in listed):
+        raise UsageError("steps are operations, made from the step classes in gpuproc.__all__")
+    return listed
+
+
+def makes_images(step: Step) -> bool:
+    return not isinstance(step, Measuring) or step.makes_images
+
+
+def _trace(steps: Sequence[Step], kind: Kind) -> Trace:
+    reads = False
+    guesses = kind.name == DISPARITY and kind.encoding is None
+    for at, step in enumerate(steps):
+        if kind.name == CLOUD:
+            raise UsageError(f"this {steps[at - 1].name} makes a point cloud, so it must be the last step")
+        taken = step.takes(kind)
+        if taken.name == DISPARITY and kind.name != DISPARITY:
+            reads = True
+            guesses = guesses or (taken.encoding is None and bool(kind.blended_by or kind.scaled_by))
+        kind = step.makes(taken)
+    return Trace(kind, reads or kind.name == DISPARITY, guesses)
+
+
+def _check_counts(steps: Sequence[Step]) -> None:
+    if sum(need.is_written for step in steps for need in step.needs) > 1:
+        raise UsageError("give --calib to one step only: it follows the pixels through them all")
+    drawing = [type(step).__name__ for step in steps if isinstance(step, Random)]
+    for name in drawing:
+        if drawing.count(name) > 1:
+            raise UsageError(f"give {name} once: a second would draw the same numbers")
+
+
+def _joined(steps: Sequence[Step]) -> tuple[Step, ...]:
     chain: list[Step] = []
     for step in steps:
         if chain and (both := chain[-1].joined(step)) is not None:
             chain[-1] = both
         else:
-            chain.append(step.after(chain))
+            chain.append(step)
     return tuple(chain)
-
-
-def check_scale_is_known(step: Step, earlier: Sequence[tuple[Step, Spec]]) -> None:
-    """A 16-bit map still needs its scale once a step has made floats of it. `earlier` has their inputs."""
-    reading = step.reading
-    if reading is None or reading.encoding is not None or not reading.scale_matters:
-        return
-    for before, source in reversed(earlier):
-        if before.reading is not None:
-            return
-        if is_ambiguous(source.dtype):
-            raise InputError(
-                "16-bit disparity needs a scale: start the chain with convert and --encoding kitti (/256),"
-                " cityscapes or sgbm (/16), or --scale 1"
-            )
-
-
-def _check_holes_are_known(step: Step, earlier: Sequence[Step]) -> None:
-    encoding = step.reading and as_encoding(step.reading.encoding)
-    if not encoding or encoding.survives_blending:
-        return
-    for before in reversed(earlier):
-        if before.reading is not None:
-            return
-        if before.blends:
-            name = before.name
-            itself = f"to {name}, or " if _takes_encoding(before) else ""
-            raise UsageError(
-                f"{name} would blend the stored values, holes and all, before they are decoded:"
-                f" give the encoding {itself}to a convert at the start of the chain"
-            )
-
-
-def _check_values_follow_width(steps: Sequence[Step]) -> None:
-    for message, is_certain in _unscaled_values(steps):
-        if is_certain:
-            raise UsageError(message)
-
-
-def doubts(steps: Sequence[Step]) -> list[str]:
-    """The warnings for every file of a chain that is right only if its user has made up for a step."""
-    return list(dict.fromkeys(message for message, _ in _unscaled_values(steps)))
-
-
-def _unscaled_values(steps: Sequence[Step]) -> Iterator[tuple[str, bool]]:
-    """A disparity is a distance along a row, so a step that scales the rows must know to scale it too.
-
-    Gives what is amiss, and whether the result cannot be right. A step that makes lengths allows for it.
-    """
-    if any(step.reading and step.reading.makes_lengths for step in steps):
-        return
-    for position, step in enumerate(steps):
-        if step.reading is None or step.reading.only_shows:
-            continue
-        for before in steps[:position]:
-            if before.reading is None and getattr(before, "nodata", None) is None and _scales_width(before):
-                name = before.name
-                yield (
-                    f"{name} changes the width but not the values, so they are no longer the image's"
-                    f" disparities: give --encoding or --scale to {name} (--encoding raw for floats),"
-                    " or --nodata nan if they are depths",
-                    not (_keeps_floats(step) or any(map(_may_scale_values, steps))),
-                )
-
-
-def _keeps_floats(step: Step) -> bool:
-    """Such a step also serves to make floats of any grey image."""
-    plane = Spec(61, 37, 1, np.dtype(np.float32))
-    with contextlib.suppress(InputError):
-        return not _scales_width(step) and step.outputs(plane) == [plane]
-    return False
-
-
-def _may_scale_values(step: Step) -> bool:
-    """By a scale or by weights of the user's own, or to each image's own range."""
-    if step.reading is None:
-        return step.blends and not _takes_encoding(step)
-    given = step.reading.encoding, getattr(step, "to_encoding", None)
-    return not step.reading.scale_matters or any(
-        each and each.name is None and each.scale != 1 for each in map(as_encoding, given)
-    )
-
-
-def _takes_encoding(step: Step) -> bool:
-    return hasattr(step, "encoding")
-
-
-def _scales_width(step: Step) -> bool:
-    for width, height in (61, 37), (16001, 9001):
-        with contextlib.suppress(InputError):
-            if any(abs(each.ax) != 1 for each in step.maps(Spec(width, height, 1, np.dtype(np.float32)))):
-                return True
-    return False
-
-
-def output_extension(steps: Sequence[Step]) -> str | None:
-    """The file type that the steps ask for; None keeps each input's."""
-    return next((step.extension for step in reversed(steps) if step.extension), None)

@@ -1,208 +1,153 @@
-"""All that a file's header settles about its way through the steps, worked out once for each shape."""
+"""All that a sample's headers settle: the stages that it goes through, and the files that are made of it."""
 
-import os
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpuproc.codecs import check_holds, format_for
-from gpuproc.codecs.base import Format
+from gpuproc.codecs.base import Format, WriteOptions
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Array, Spec
-from gpuproc.core.tags import NO_TAGS, Tags
-from gpuproc.engine.plan.chain import check_scale_is_known, doubts
-from gpuproc.engine.plan.side_outputs import side_output_of
-from gpuproc.engine.plan.tags import Carried, carry
-from gpuproc.engine.workers.messages import WorkerSetup
-from gpuproc.io.jobs import Job
-from gpuproc.ops.step import Findings, SideFiles, Step, overrides
-
-_REMEMBERED_ROUTES = 4096
-_NOTHING_CARRIED = Carried((), ())
-_BY_FILE = "for_file", "companion_path", "companion_paths"
+from gpuproc.core.spec import Spec
+from gpuproc.engine.plan.stages import Stage, Track
+from gpuproc.engine.plan.tags import tags_of_output
+from gpuproc.engine.settings import Settings
+from gpuproc.ops.step import Geometric, Random, Step
+from gpuproc.samples.geometry import Matrix
+from gpuproc.samples.kinds import MASK
 
 
-class Stage(NamedTuple):
-    """One step, as it is settled for a file."""
+class Output(NamedTuple):
+    """An image that the chain ends with. It has no `format` if it is not written.
 
-    step: Step
-    input: Spec
-    companions: int
-    outputs: list[Spec]
+    `file` is its member's position among the sample's image files, and `branch` its suffix's position.
+    """
+
+    track: Track
+    file: int
+    branch: int
+    format: Format | None = None
+    options: WriteOptions | None = None
+
+
+class Target(NamedTuple):
+    """One file to write, for a member and a suffix. It has one of these, or else it is a plain copy.
+
+    image: the position among the route's outputs of the image to encode, as `extension` with `options`.
+    content: bytes that the headers have settled.
+    sizes: the sizes that a description may state for the input, and then the output's.
+    checksum: that of an image file whose coded pixels are kept, as it was when it was checked.
+    """
+
+    member: int
+    branch: int
+    image: int | None = None
+    extension: str = ""
+    options: WriteOptions | None = None
+    content: bytes | None = None
+    sizes: tuple[tuple[int, int], ...] = ()
+    checksum: int | None = None
+
+
+class Note(NamedTuple):
+    """What it takes to write and report a sample once its pixels are ready. Many samples share one."""
+
+    targets: tuple[Target, ...] = ()
+    suffixes: tuple[str, ...] = ("",)
+    warnings: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    transforms: tuple[Matrix, ...] = ()
 
 
 @dataclass(slots=True)
 class Route:
-    """There is no `format` if nothing is written. `on_gpu` is for the reader to fill in.
+    """Samples with equal headers share one. `note` has the targets that are not images.
 
-    `cautions` come before the steps' findings. `side_files` has one for each output, or none.
-    `meanings` are as in a Kind.
+    `redraws` says that each sample has its own random draws for these stages. `on_gpu` is a cache for the
+    reader. `kept` are the outputs whose coded pixels can be kept, because no step changes them.
     """
 
     stages: list[Stage]
-    outputs: list[Spec]
-    format: Format | None
-    notices: tuple[str, ...]
-    cautions: tuple[Findings, ...]
-    meanings: tuple[Tags, ...]
+    outputs: list[Output]
+    note: Note
+    kept: tuple[Output, ...] = ()
+    redraws: bool = False
     on_gpu: Any = None
-    _last: tuple[Tags, Carried] | None = None
-    side_files: tuple[bytes, ...] = ()
-    settled: Any = None
+    _last: tuple[Any, Note] | None = None
 
-    def add(self, side: SideFiles) -> None:
-        self.side_files = side.contents
-        self.notices += side.notices
-        self.cautions += (Findings(None, side.warnings),)
+    def steps_at(self, position: int) -> list[Step]:
+        """The stages' steps for the sample at this place in the run."""
+        if not self.redraws:
+            return [stage.drawn for stage in self.stages]
+        return [step.drawn(position) if isinstance(step, Random) else step for _, step, *_ in self.stages]
 
-    def carried(self, tags: Tags) -> Carried:
-        """Neighbours mostly have equal tags. They then get one object, of which a parcel carries one copy."""
-        if self.format is None:
-            return _NOTHING_CARRIED
-        if self._last is None or self._last[0] != tags:
-            steps = [(stage.step, stage.input, stage.outputs) for stage in self.stages]
-            self._last = tags, carry(tags, steps, self.format, self.outputs)
-        return self._last[1]
+    def note_for(self, files: Sequence[ImageFile]) -> Note:
+        """Neighbours mostly have equal tags. They then get one object, of which a message carries one copy."""
+        note = self.note
+        if self.outputs and self.outputs[0].format:
+            tags = files[0].header.tags if len(files) == 1 else [file.header.tags for file in files]
+            if self._last is None or self._last[0] != tags:
+                self._last = tags, self._with_images(files)
+            note = self._last[1]
+        if self.kept:
+            targets = [Target(each.track.member, each.branch, checksum=files[each.file].checksum) for each in self.kept]
+            note = note._replace(targets=_in_order([*note.targets, *targets]))
+        for number, file in enumerate(files):
+            if file.warnings:
+                own = tuple(f"{file.path}: {warning}" if number else warning for warning in file.warnings)
+                note = note._replace(warnings=(*own, *note.warnings))
+        return note
 
-
-class Router:
-    """`decoded` is where a worker on the CPU keeps the pixels of the shared companions."""
-
-    def __init__(self, setup: WorkerSetup) -> None:
-        self._steps, settings = setup.steps, setup.settings
-        ids = next((step.takes_ids for step in self._steps if step.takes_ids is not None), False)
-        srgb = any(getattr(step, "srgb", False) for step in self._steps)
-        self._options = replace(settings.read_options, palette_ids=ids, srgb=srgb)
-        self._companion_options, self._keeps_types = settings.companion_options, settings.keeps_types
-        self._routes: dict[tuple[Any, ...], Route] = {}
-        self._asked = [(at, step) for at, step in enumerate(self._steps) if overrides(step, *_BY_FILE)]
-        self._wary = [
-            step
-            for at, step in enumerate(self._steps)
-            if overrides(step, "caution") and not any(earlier.reading for earlier in self._steps[:at])
-        ]
-        self._side = side_output_of(self._steps)
-        self._doubts = tuple(Findings(None, (each,)) for each in doubts(self._steps))
-        self._folder = _working_folder() if self._wary else ""
-        self.shared: dict[str, ImageFile | None] = dict.fromkeys(setup.shared_companions)
-        self.decoded: dict[str, Array] = {}
-
-    def open(self, job: Job) -> tuple[list[ImageFile], Route]:
-        """The input and its companions, and their route. Raises InputError if the headers rule it out."""
-        path, relative, output, member, frame, side = job
-        sources = [
-            ImageFile.open(
-                path, self._options if frame is None else replace(self._options, frame=frame), member
-            )
-        ]
-        header, extension = sources[0].header, output and output[output.rfind(".") :]
-        spec, tags = header.spec, header.tags if header.tags is NO_TAGS else header.tags.of_values()
-        content = header.format if self._keeps_types and extension and path.endswith(extension) else None
-        key: tuple[Any, ...] = spec.width, spec.height, spec.channels, spec.dtype, extension, content, tags
-        settled: dict[int, tuple[Step, tuple[Spec, ...]]] = {}
-        caution = None
-        for position, step in self._asked:
-            own = step.for_file(path, relative)
-            companions = [self._open_companion(each, own) for each in own.companion_paths(path, relative)]
-            if companions and (first := companions[0].header).tags.nodata is not None:
-                caution = caution or own.companion_caution(first.tags, first.spec)
-            sources += companions
-            specs = tuple([each.header.spec for each in companions])
-            settled[position] = own, specs
-            # The route holds the settled step, so its identity is not given to another meanwhile.
-            key += (id(own), specs)
-        for step in self._wary:
-            caution = caution or step.caution(path if path[0] == "/" else self._folder + path)
-        if caution:
-            key += (caution,)
-        if side and self._side:
-            key += (found := self._side.find(path, relative),)
-        if (route := self._routes.get(key)) is None:
-            steps = [settled.get(position, (step, ())) for position, step in enumerate(self._steps)]
-            route = _route(spec, tags, steps, extension, content, caution)
-            for stage in route.stages:
-                stage.step.check_limit(self._options.max_pixels, stage.input)
-            route.settled, route.cautions = settled, route.cautions + self._doubts
-            if side and self._side:
-                route.add(self._side.make(found, [stage[:2] for stage in route.stages], route.outputs))
-            if len(self._routes) >= _REMEMBERED_ROUTES:
-                self._routes.clear()
-            self._routes[key] = route
-        return sources, route
-
-    def _open_companion(self, path: str, step: Step) -> ImageFile:
-        options = self._companion_options
-        try:
-            source = self.shared.get(path) or ImageFile.open(
-                path, replace(options, palette_ids=True) if step.takes_ids else options
-            )
-        except InputError as error:
-            if "--frame" in str(error) or "--bands" in str(error):
-                error = InputError(f"{error}, in a gpuproc convert of its own", kind=error.kind)
-            raise error.about(path) from None
-        if path in self.shared:
-            self.shared[path] = source
-        return source
+    def _with_images(self, files: Sequence[ImageFile]) -> Note:
+        targets, notices = list(self.note.targets), dict.fromkeys(self.note.notices)
+        for number, (track, file, branch, format, options) in enumerate(self.outputs):
+            assert format is not None and options is not None
+            tags, losses = tags_of_output(files[file].header.tags, track, format)
+            targets.append(Target(track.member, branch, number, format.extensions[0], options._replace(tags=tags)))
+            notices.update(dict.fromkeys(losses))
+        return self.note._replace(targets=_in_order(targets), notices=tuple(notices))
 
 
-def _working_folder() -> str:
+def _in_order(targets: list[Target]) -> tuple[Target, ...]:
+    """In an archive, the files of one suffix must follow one another."""
+    return tuple(sorted(targets, key=lambda target: (target.branch, target.member)))
+
+
+def written_as(track: Track, extension: str, content: Format | None, settings: Settings) -> tuple[Format, WriteOptions, str | None]:
+    """The output's format and options, and a warning if its name lies.
+
+    `content` is the input's format, if the output has this extension only because the input has.
+    """
+    spec, kind, warning = track.image.spec, track.image.kind, None
+    format = _named_format(extension) or content or format_for(extension)
+    if content and not format.holds(spec) and content.holds(spec):
+        format, warning = content, f"it is a {content.label} file named {extension}, and so is its output"
+    check_holds(format, spec)
+    if kind.name == MASK and format.is_always_lossy:
+        raise InputError(
+            f"it is a mask, and {format.label} would change its ids: leave out --format, or give --kind picture"
+        )
+    options = WriteOptions() if kind.name == MASK or kind.is_follower else settings.write_options
+    return format, options._replace(tags=kind.tags), warning
+
+
+def _named_format(extension: str) -> Format | None:
     try:
-        return os.getcwd() + "/"
-    except OSError:  # It has been deleted, and absolute paths still work.
-        return ""
+        return format_for(extension)
+    except ValueError:
+        return None
 
 
-def blame(error: InputError, source: ImageFile, sources: list[ImageFile]) -> InputError:
-    """The error, with the name of the file at fault if that is a companion."""
-    return error if source is sources[0] else error.about(source.path)
+def is_unchanged(track: Track) -> bool:
+    """Whether the image still has the pixels that it was read with."""
+    return not track.image.has_moved and all(_only_moves(stage) for stage in track.history)
 
 
-def cautions_of(sources: list[ImageFile], route: Route) -> tuple[Findings, ...]:
-    """The route's, and the slack that the files have shown so far."""
-    slack = sources[0].warnings
-    for companion in sources[1:]:
-        slack += tuple([f"{companion.path}: {warning}" for warning in companion.warnings])
-    return (Findings(None, slack), *route.cautions) if slack else route.cautions
+def _only_moves(stage: Stage) -> bool:
+    if not isinstance(stage.drawn, Geometric) or stage.outputs != [stage.source]:
+        return False
+    return not stage.launch.kind.encoding and stage.drawn.geometry(stage.source)[0].is_identity
 
 
-def _route(
-    spec: Spec,
-    tags: Tags,
-    steps: list[tuple[Step, tuple[Spec, ...]]],
-    extension: str | None,
-    content: Format | None,
-    caution: str | None,
-) -> Route:
-    """`content` is the input's format, if the outputs have their extension only because it has."""
-    stages: list[Stage] = []
-    outputs, meanings, cautions = [spec], [tags], [caution] if caution else []
-    for step, companions in steps:
-        source = outputs[0]
-        step = step.for_tags(meanings[-1], source)
-        if meanings[-1].palette and step.blends:
-            raise InputError(
-                f"{step.name} would blend a palette's ids: give --labels to every step or to none"
-            )
-        check_scale_is_known(step, earlier := [(stage.step, stage.input) for stage in stages])
-        step, companions = step.following(earlier, source, *companions)
-        outputs = step.outputs(source, *companions)
-        if unheeded := step.nodata_caution(meanings[-1], source):
-            cautions.append(unheeded)
-        stages.append(Stage(step, source, len(companions), outputs))
-        meanings.append(step.tags_after(meanings[-1], source))
-    format = format_for(extension) if extension else None
-    if format and content and not all(map(format.holds, outputs)) and all(map(content.holds, outputs)):
-        format = content
-        cautions.append(f"it is a {format.label} file named {extension}, and so is its output")
-    if format is not None:
-        for output in outputs:
-            check_holds(format, output)
-    notices = tuple(notice for step, _ in steps if (notice := step.notice))
-    return Route(
-        stages,
-        outputs,
-        format,
-        notices,
-        (Findings(None, tuple(cautions)),) if cautions else (),
-        () if set(meanings) == {NO_TAGS} else tuple(meanings),
-    )
+def size_of(spec: Spec) -> tuple[int, int]:
+    return spec.width, spec.height

@@ -1,5 +1,6 @@
-"""Where in their archives the inputs lie, as a table of numbers."""
+"""Where files lie in their archives, as a table of numbers."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,14 +8,14 @@ import numpy as np
 
 from gpuproc.core.spec import Array
 
-# How a member is kept: bare as in a tar, or behind a zip's local header.
+# How an entry is stored: bare as in a tar, or behind a zip's local header.
 BARE, STORED, DEFLATED = range(3)
 # The columns of a table, which are Entry's fields.
-ORIGIN, OFFSET, SIZE, METHOD, PACKED_SIZE, CRC, NAME_CRC, IS_CARRIED = COLUMNS = range(8)
+ORIGIN, OFFSET, SIZE, METHOD, PACKED_SIZE, CRC, NAME_CRC = COLUMNS = range(7)
 
 
 class Archive(NamedTuple):
-    """An archive as it was when its members were listed."""
+    """An archive as it was when its files were listed."""
 
     path: str
     size: int
@@ -22,16 +23,15 @@ class Archive(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """`origin` is the archive, or why the member is refused. One that `is_carried` is copied unchanged."""
+    """One file of an archive. `origin` is the archive, or the reason why the file cannot be read."""
 
     origin: Archive | str
-    offset: int
-    size: int
-    method: int
-    packed_size: int
-    crc: int
-    name_crc: int
-    is_carried: int
+    offset: int = 0
+    size: int = 0
+    method: int = BARE
+    packed_size: int = 0
+    crc: int = 0
+    name_crc: int = 0
 
     @property
     def refusal(self) -> str | None:
@@ -51,16 +51,28 @@ class Index(NamedTuple):
 
 
 class Entries:
-    """A row for each job. A file that is in no archive has the origin 0."""
+    """A row for each file. `origins` gives the meaning of the first column; 0 is a file in no archive."""
 
     def __init__(self, table: Array, origins: dict[int, Archive | str]) -> None:
         self._table, self._origins = table, origins
 
+    @classmethod
+    def joined(cls, parts: Sequence["Entries | int"]) -> "Entries | None":
+        """A number stands for so many files that are in no archive. The parts number their origins alike."""
+        origins = {id(part._origins): part._origins for part in parts if isinstance(part, Entries)}
+        if not origins:
+            return None
+        tables = [part._table if isinstance(part, Entries) else new_table(part) for part in parts]
+        return cls(np.concatenate(tables), {key: each for part in origins.values() for key, each in part.items()})
+
     def __getitem__(self, index: int) -> Entry | None:
-        return self._member(*self._table[index].tolist())
+        return self._entry(*self._table[index].tolist())
 
     def __iter__(self) -> Iterator[Entry | None]:
-        return (self._member(*row.tolist()) for row in self._table)
+        return (self._entry(*row.tolist()) for row in self._table)
+
+    def view(self, rows: slice | Sequence[int] | Array) -> "Entries":
+        return Entries(self._table[rows], self._origins)
 
     def take(self, rows: slice | Sequence[int] | Array) -> "Entries":
         """Some rows with only their own origins, so that they pickle without the rest."""
@@ -68,16 +80,41 @@ class Entries:
         return Entries(table, {each: self._origins[each] for each in set(table[:, ORIGIN].tolist()) if each})
 
     @property
-    def carried(self) -> Array:
-        return self._table[:, IS_CARRIED] != 0
-
-    @property
     def refused(self) -> Array:
         refusals = [number for number, origin in self._origins.items() if isinstance(origin, str)]
         return np.isin(self._table[:, ORIGIN], refusals)
 
-    def _member(self, origin: int, *numbers: int) -> Entry | None:
+    def _entry(self, origin: int, *numbers: int) -> Entry | None:
         return Entry(self._origins[origin], *numbers) if origin else None
+
+
+class EntriesBuilder:
+    """Collects entries one by one, without keeping an object for each."""
+
+    def __init__(self) -> None:
+        self._numbers = array("q")
+        self._origins: dict[Archive | str, int] = {}
+        self._plain = 0
+
+    def append(self, entry: Entry | None) -> None:
+        if entry is None:
+            self._plain += 1
+            return
+        self._catch_up()
+        self._numbers.append(self._origins.setdefault(entry.origin, len(self._origins) + 1))
+        self._numbers.extend(entry[1:])
+
+    def finished(self) -> Entries | None:
+        if not self._origins:
+            return None
+        self._catch_up()
+        table = np.array(self._numbers, np.int64).reshape(-1, len(COLUMNS))
+        return Entries(table, {number: origin for origin, number in self._origins.items()})
+
+    def _catch_up(self) -> None:
+        if self._plain:
+            self._numbers.extend([0] * (len(COLUMNS) * self._plain))
+            self._plain = 0
 
 
 def new_table(rows: int) -> Array:

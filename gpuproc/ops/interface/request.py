@@ -9,11 +9,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array
 from gpuproc.io.output.naming import Naming
 from gpuproc.ops.step import Step
-from gpuproc.stereo.encoding import Encoding
 
 
 class Table(Protocol):
@@ -53,16 +51,9 @@ class Figure(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """A step, and what else its command asks of the run.
-
-    `encoding` is that of the step's result, if that is known to be a disparity map. `makes` names a result
-    that cannot be one. Depth is apart, because it can be stored and coloured as one.
-    """
+    """A step, and what else its command asks of the run."""
 
     step: Step
-    encoding: Encoding | str | None = None
-    makes: str | None = None
-    makes_depth: bool = False
     notice: str | None = None
     table: Table | None = None
     figure: Figure | None = None
@@ -75,19 +66,8 @@ class Place:
     `is_selective` says that frames or bands of the inputs are chosen.
     """
 
-    earlier: tuple[Request, ...]
     is_last: bool
     extension: str | None
     json: bool
     destination: Naming | None = None
     is_selective: bool = False
-
-    @property
-    def encoding(self) -> Encoding | str | None:
-        """The encoding of the step's input, if the step before knows it."""
-        return self.earlier[-1].encoding if self.earlier else None
-
-    def require_disparity(self, command: str) -> None:
-        for request in self.earlier:
-            if request.makes:
-                raise UsageError(f"{command} needs disparities, and an earlier step has made {request.makes}")

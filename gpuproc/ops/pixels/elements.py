@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import FLOAT32_MAX, Spec
+from gpuproc.core.tags import Tags
 
 ELEMENT_TYPES = tuple(np.dtype(name) for name in ("u1", "i1", "u2", "i2", "i4", "f4", "f8"))
 
@@ -54,3 +55,9 @@ def as_range(value: Any, noun: str) -> tuple[float, float]:
     if not -FLOAT32_MAX <= low < high <= FLOAT32_MAX:
         raise UsageError(f"{noun} runs from low to high, and is finite in float32; got {low:g} to {high:g}")
     return low, high
+
+
+def finite_nodata(tags: Tags, source: Spec) -> float | None:
+    """A no-data value that such pixels can have, and that would pass for a number."""
+    held = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
+    return held if held is not None and math.isfinite(held) else None

@@ -1,0 +1,219 @@
+"""Binding a chain to a sample's headers: which steps run on which image, and what each makes.
+
+The result is a short program. Its images are numbered slots: first the sample's own, and then each stage's
+outputs in turn. The CPU and the GPU run the same program.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Spec
+from gpuproc.engine.plan.chain import Chain
+from gpuproc.ops.geometry.warp import Warp
+from gpuproc.ops.holes.marking import MarkHoles
+from gpuproc.ops.step import UNCHANGED, Geometric, Measuring, Random, Splitting, Step
+from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import DISPARITY, UNKNOWN, Kind
+from gpuproc.stereo.encoding import is_ambiguous
+
+# The engine's own steps come after the chain's, at these positions.
+_OWN_STEPS = Warp(), MarkHoles()
+_WARP, _MARK_HOLES = -2, -1
+_ANY_TYPE = np.dtype(np.uint8)
+
+
+class Launch(NamedTuple):
+    """What the stages of all the samples that share a launch on the GPU have in common.
+
+    `position` is the step's in the chain, and `inputs` are slots. `finding` is set for a measuring step: its
+    number among those, and the suffix of the image that it measures.
+    """
+
+    position: int
+    kind: Kind
+    inputs: tuple[int, ...]
+    finding: tuple[int, str] | None = None
+
+    def bound(self, chain: Chain, source: Spec) -> Step:
+        image = ImageInfo.of(Spec(1, 1, source.channels, source.dtype), self.kind)
+        return (*chain.steps, *_OWN_STEPS)[self.position].bind(image)
+
+
+class Stage(NamedTuple):
+    """One step on one image. `drawn` is `step` with this sample's random draws, if it has any."""
+
+    launch: Launch
+    step: Step
+    drawn: Step
+    source: Spec
+    outputs: list[Spec]
+
+
+class Track(NamedTuple):
+    """One member's image on its way through the chain. `history` has the stages that have changed it."""
+
+    member: int
+    slot: int
+    image: ImageInfo
+    history: tuple[Stage, ...] = ()
+
+
+class Branch(NamedTuple):
+    """The images that get one suffix. The main member's is first."""
+
+    suffix: str
+    tracks: list[Track]
+
+
+class Program:
+    """`slots` is the number of images that the sample brings, and `position` its place in the run."""
+
+    def __init__(self, chain: Chain, slots: int, position: int, max_pixels: int) -> None:
+        self.stages: list[Stage] = []
+        self._chain, self._slots, self._position, self._max_pixels = chain, slots, position, max_pixels
+
+    def with_holes_marked(self, track: Track) -> Track:
+        spec, tags = track.image.spec, track.image.kind.tags
+        if spec.dtype.kind != "f" or spec.channels != 1 or tags.nodata is not None:
+            return track
+        return self._run(_MARK_HOLES, _OWN_STEPS[_MARK_HOLES], track)[0]
+
+    def warped(self, track: Track, geometry: Geometry, made: Spec) -> Track:
+        if geometry.is_identity and track.image.spec.shape[:2] == made.shape[:2]:
+            return track
+        return self._run(_WARP, Warp(geometry, (made.width, made.height)), track)[0]
+
+    def follow(self, tracks: list[Track], needed: Sequence[Any]) -> list[Branch]:
+        """Take the tracks through the whole chain. `needed` has a Track, a value or None for each need."""
+        branches = [Branch("", tracks)]
+        for position, step in enumerate(self._chain.steps):
+            own = [
+                (need.follows, member)
+                for (at, need), member in zip(self._chain.needs, needed, strict=True)
+                if at == position and member is not None and not need.is_written
+            ]
+            branches = [made for branch in branches for made in self._advance(position, step, branch, own)]
+        return branches
+
+    def _advance(self, position: int, step: Step, branch: Branch, needed: list[tuple[bool, Any]]) -> list[Branch]:
+        main, *others = branch.tracks
+        members = [
+            self._brought_to(main.image, member) if follows and isinstance(member, Track) else member
+            for follows, member in needed
+        ]
+        finding = None
+        if isinstance(step, Measuring):
+            finding = sum(isinstance(each, Measuring) for each in self._chain.steps[:position]), branch.suffix
+        if not (made := self._through(position, step, main, members, finding)):
+            return [branch]
+        columns, moves = [made], self._moves(step, main, made)
+        for track in others:
+            if not (track.image.kind.is_follower or finding):
+                columns.append(self._through(position, step, track))
+            elif moves and isinstance(step, Geometric) and step.handles(track.image):
+                columns.append(self._run(position, step, track))
+            else:
+                columns.append([self.warped(track, *move) for move in moves] or [track] * len(made))
+        suffixes = step.suffixes(main.image.spec) if isinstance(step, Splitting) else ("",)
+        return [Branch(branch.suffix + suffix, list(tracks)) for suffix, *tracks in zip(suffixes, *columns, strict=True)]
+
+    def _through(
+        self, position: int, step: Step, track: Track, members: Sequence[Any] = (), finding: tuple[int, str] | None = None
+    ) -> list[Track]:
+        """A step on a member of the chain's own kind."""
+        track = track._replace(image=track.image.taken_as(step.takes(track.image.kind)))
+        if isinstance(step, Geometric) and not step.handles(track.image):
+            moves = self._geometry(step, track.image)
+            made = [self.warped(track, geometry, spec) for geometry, spec in moves]
+        else:
+            made = self._run(position, step, track, members, finding)
+        kind = step.makes(track.image.kind)
+        if kind.name == UNKNOWN and made and is_ambiguous(track.image.spec.dtype) and made[0].image.spec.dtype.kind == "f":
+            kind = kind._replace(has_scale=False)  # A 16-bit map still needs its scale once it is made of floats.
+        return [each._replace(image=each.image._replace(kind=kind._replace(tags=each.image.kind.tags))) for each in made]
+
+    def _run(
+        self, position: int, step: Step, track: Track, members: Sequence[Any] = (), finding: tuple[int, str] | None = None
+    ) -> list[Track]:
+        image, source = track.image, track.image.spec
+        bound = step.bind(image, *(each.image if isinstance(each, Track) else each for each in members))
+        if bound is UNCHANGED:
+            return [track]
+        drawn = self._drawn(bound)
+        read = [each for each in members if isinstance(each, Track)]
+        outputs = drawn.outputs(source, *(each.image.spec for each in read))
+        launch = Launch(position, image.kind, (track.slot, *(each.slot for each in read)), finding)
+        stage = Stage(launch, bound, drawn, source, outputs)
+        self.stages.append(stage)
+        after = image._replace(kind=image.kind._replace(tags=bound.tags_after(image.kind.tags, source)))
+        if isinstance(bound, Geometric) and isinstance(drawn, Geometric):
+            bound.check_limit(self._max_pixels, source)
+            moves = zip(drawn.geometry(source), outputs, strict=True)
+            images = [_moved(after, geometry, spec, bound) for geometry, spec in moves]
+        else:
+            images = [after._replace(spec=spec) for spec in outputs]
+        first, self._slots = self._slots, self._slots + len(outputs)
+        return [Track(track.member, slot, each, (*track.history, stage)) for slot, each in enumerate(images, first)]
+
+    def _drawn(self, step: Step) -> Step:
+        return step.drawn(self._position) if isinstance(step, Random) else step
+
+    def _geometry(self, step: Geometric, image: ImageInfo) -> list[tuple[Geometry, Spec]]:
+        """Each output's geometry and size, which depend on nothing but the input's size."""
+        plain = ImageInfo.of(Spec(image.spec.width, image.spec.height, 1, _ANY_TYPE), Kind(is_follower=True))
+        drawn = self._drawn(step.bind(plain))
+        assert isinstance(drawn, Geometric)
+        drawn.check_limit(self._max_pixels, plain.spec)
+        return list(zip(drawn.geometry(plain.spec), drawn.outputs(plain.spec), strict=True))
+
+    @staticmethod
+    def _moves(step: Step, before: Track, made: list[Track]) -> list[tuple[Geometry, Spec]]:
+        """How the step has moved the main member, for the others to follow. A cloud has no grid to follow."""
+        if not isinstance(step, Geometric) or made[0].image.spec.is_cloud:
+            return []
+        moves = []
+        for number, track in enumerate(made):
+            if len(track.history) == len(before.history):
+                moves.append((Geometry(), track.image.spec))
+                continue
+            stage = track.history[-1]
+            assert isinstance(stage.drawn, Geometric)
+            geometries = stage.drawn.geometry(stage.source)
+            moves.append((geometries[min(number, len(geometries) - 1)], track.image.spec))
+        return moves
+
+    def _brought_to(self, main: ImageInfo, track: Track) -> Track:
+        """A member of the input's size is moved as the input was. One that has the new size is used as it is."""
+        size, original, now = (each.shape[:2] for each in (track.image.spec, main.original, main.spec))
+        if main.has_moved and size == original:
+            return self.warped(track, main.geometry, main.spec)
+        if original != now and size != now:
+            raise InputError(
+                f"its mask or colour image is {size[1]} x {size[0]}, but it is {original[1]} x {original[0]},"
+                f" and {now[1]} x {now[0]} after the earlier steps",
+                kind="mismatch",
+            )
+        return track
+
+
+def _moved(image: ImageInfo, geometry: Geometry, made: Spec, step: Geometric) -> ImageInfo:
+    kind, border, shrink = image.kind, image.border, image.shrink
+    if made.is_cloud:
+        return image._replace(spec=made)
+    if geometry.has_border(image.spec, made):
+        fill = step.border_fill(made.dtype)
+        if fill is None and kind.name == DISPARITY and (kind.encoding or not kind.is_inferred):
+            raise InputError(
+                "its encoding has no value for a hole, so the border would be taken for disparities: give"
+                " --fill, or --scale with --invalid, or start with convert --to-encoding raw",
+                kind="mismatch",
+            )
+        border = (fill or 0) if border is None else border
+    if kind.name == DISPARITY:
+        shrink *= geometry.shrink
+    moved = ImageInfo(made, kind, image.original, image.geometry.then(geometry, image.spec, made), shrink, border)
+    return moved.taken_as(kind)

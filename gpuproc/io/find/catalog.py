@@ -1,0 +1,109 @@
+"""The files of folders and of the folders inside archives, behind one interface."""
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Callable, Container
+from functools import lru_cache
+
+from gpuproc.core.errors import InputError
+from gpuproc.io.archives.contents import Contents, is_archive_name, open_archive
+from gpuproc.io.find.listing import list_folder
+from gpuproc.io.sources.entries import Entry
+from gpuproc.io.sources.entry_file import EntryFile
+from gpuproc.io.sources.source import Source
+
+_ARCHIVE_END = re.compile(r"\.(?i:tar|zip|t[bgx]z2?|tar\.\w+)(?=/)")
+# Files with these extensions are not opened to see whether they are images.
+_NOT_IMAGES = frozenset({".txt", ".json", ".cls", ".xml", ".csv", ".yml", ".yaml", ".npz", ".pth", ".pyd"})
+_START_BYTES = 32
+
+
+class Catalog:
+    """A folder is empty or ends in a slash, such as `train/` or `train.tar/cats/`. Hidden files are left out.
+
+    An archive is listed once. `extensions` are those of images, and `is_image` judges a file's first bytes.
+    """
+
+    def __init__(self, extensions: Container[str] = (), is_image: Callable[[bytes], bool] = lambda _: False) -> None:
+        self.extensions, self._is_image = extensions, is_image
+        self._archives: dict[str, Contents | None] = {}
+        self._numbers = itertools.count(1)
+        self._inside = lru_cache(1024)(self._find_archive)
+        self._listing = lru_cache(64)(lambda folder: list_folder(folder, extensions))
+        self.images_in = lru_cache(256)(self._images_in)
+
+    @property
+    def archive_paths(self) -> list[str]:
+        return [path for path, contents in self._archives.items() if contents]
+
+    def archive(self, path: str) -> Contents | None:
+        if path not in self._archives:
+            self._archives[path] = open_archive(path, self._is_image, self._numbers) if is_archive_name(path) else None
+        return self._archives[path]
+
+    def is_folder(self, path: str) -> bool:
+        if os.path.isdir(path):
+            return True
+        if (inside := self._inside(os.path.join(path, ""))) is None:
+            return False
+        contents, inner = inside
+        return not inner or inner in contents.folders or inner in contents.subfolders
+
+    def files_in(self, folder: str) -> list[str]:
+        """Empty if the folder cannot be read."""
+        with contextlib.suppress(OSError):
+            return self.names_in(folder)[0]
+        return []
+
+    def names_in(self, folder: str) -> tuple[list[str], list[str]]:
+        """The files and the subfolders. Raises OSError."""
+        if (inside := self._inside(folder)) is None:
+            listing = self._listing(folder)
+            others = sorted(name for name in listing.other_files if name[0] != ".")
+            return listing.images + others, listing.folders
+        contents, inner = inside
+        return list(contents.folders.get(inner, ())), contents.subfolders.get(inner, [])
+
+    def entry_of(self, folder: str, name: str) -> Entry | None:
+        if (inside := self._inside(folder)) is None:
+            return None
+        contents, inner = inside
+        at = contents.folders.get(inner, {}).get(name)
+        return Entry("there is no such file in the archive") if at is None else contents.entries[at]
+
+    def source_at(self, path: str) -> Source:
+        cut = path.rfind("/") + 1
+        return Source(path, self.entry_of(path[:cut], path[cut:]))
+
+    def is_file(self, path: str) -> bool:
+        entry = self.source_at(path).entry
+        return os.path.isfile(path) if entry is None else entry.refusal is None
+
+    def is_image_name(self, name: str) -> bool:
+        return name[name.rfind(".") :].lower() in self.extensions
+
+    def holds_image(self, name: str, contents: Contents, at: int) -> bool:
+        """A file of an archive is an image by its extension, or else by its first bytes."""
+        ending = name[name.rfind(".") :].lower()
+        if ending in self.extensions or ending in _NOT_IMAGES:
+            return ending in self.extensions
+        entry = contents.entries[at]
+        assert entry is not None
+        with contextlib.suppress(InputError), EntryFile(entry) as file:
+            return self._is_image(file.read(0, _START_BYTES))
+        return False
+
+    def _images_in(self, folder: str) -> set[str]:
+        if (inside := self._inside(folder)) is None:
+            return set(filter(self.is_image_name, self.files_in(folder)))
+        files = inside[0].folders.get(inside[1], {})
+        return {name for name, at in files.items() if self.holds_image(name, inside[0], at)}
+
+    def _find_archive(self, folder: str) -> tuple[Contents, str] | None:
+        """The archive that this folder lies in, and the folder's path inside it."""
+        for match in _ARCHIVE_END.finditer(folder):
+            if contents := self.archive(folder[: match.end()]):
+                return contents, folder[match.end() + 1 :]
+        return None

@@ -1,0 +1,95 @@
+"""A sample's calibration: numbers, one file, or a folder with a file for each input."""
+
+import math
+import os
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.limits import MAX_CALIBRATION_BYTES
+from gpuproc.io.sources.source import Source
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import CALIBRATION, Kind
+from gpuproc.samples.needs import Need
+from gpuproc.samples.pairing import Pairing
+from gpuproc.stereo.calibration import Calibration, Rig, load_calibration
+from gpuproc.stereo.calibration.kinds import other_side, parse_calibration
+from gpuproc.stereo.calibration.writing import EXTENSION, as_opencv_yaml
+
+Camera = Calibration | Rig | str | os.PathLike[str] | ArrayLike
+
+_REMEMBERED_FILES = 256
+
+
+class Cameras:
+    """`shared` is the camera of every input, or None if each has its own.
+
+    A file that every input needs is an option, so if it is bad that is a UsageError.
+    """
+
+    def __init__(self, camera: Camera, cameras: tuple[int, int] | None, doffs: float | None = None) -> None:
+        if doffs is not None and not math.isfinite(doffs):
+            raise UsageError(f"doffs must be finite; got {doffs:g}")
+        is_path = isinstance(camera, str | os.PathLike)
+        if cameras is not None and not is_path:
+            raise UsageError("--cameras picks among the cameras of a KITTI file given with --calib")
+        self._pairing = Pairing(os.fspath(camera), CALIBRATION, "--calib") if is_path else None  # type: ignore[arg-type]
+        self._cameras, self._doffs, self._loaded = cameras, doffs, dict[Source, Calibration]()
+        self.shared: Calibration | Rig | None = None
+        try:
+            if isinstance(camera, Rig):
+                self.shared = camera if doffs is None else replace(camera, doffs=doffs)
+            elif self._pairing is None:
+                given = camera if isinstance(camera, Calibration) else Calibration.from_matrix(camera)  # type: ignore[arg-type]
+                self.shared = given.with_doffs(doffs)
+            elif self._pairing.is_shared:
+                self.shared = self._load(self._pairing.find("", ""))
+        except InputError as error:
+            raise UsageError(str(error)) from None
+
+    def need(self, is_written: bool) -> Need:
+        files: tuple[str, ...] = ()
+        if self._pairing and self.shared:
+            folder, name = os.path.split(self._pairing.location)
+            files = self._pairing.location, os.path.join(folder, other_side(name))  # ROS has one for each side.
+        find = self._find if is_written or self.shared is None else None
+        kind = Kind(CALIBRATION, extension=EXTENSION)
+        return Need(kind, find, self.shared is not None, self._load, is_written=is_written, files=files)
+
+    def _find(self, path: str, relative: str) -> Source:
+        return Source("") if self._pairing is None else self._pairing.find(path, relative)
+
+    def _load(self, source: Source) -> Calibration | Rig:
+        if self.shared is not None:
+            return self.shared
+        if (calibration := self._loaded.get(source)) is None:
+            if len(self._loaded) >= _REMEMBERED_FILES:
+                self._loaded.clear()
+            if source.entry is None:
+                calibration = load_calibration(source.path, self._cameras)
+            else:
+                calibration = parse_calibration(source.read(MAX_CALIBRATION_BYTES), source.path, self._cameras)
+            calibration = self._loaded[source] = calibration.with_doffs(self._doffs)
+        return calibration
+
+
+def camera_of_original(camera: Calibration | Rig, image: ImageInfo) -> Calibration:
+    original = image.original
+    return camera.for_size(original.width, original.height) if isinstance(camera, Rig) else camera
+
+
+def followed(original: Calibration, image: ImageInfo, shrink: float) -> Calibration:
+    """The calibration of the image as it is now, for disparities that were divided by `shrink`."""
+    return original.for_pixels(image.geometry.with_disparity(shrink), (image.spec.width, image.spec.height))
+
+
+def written(original: Calibration, image: ImageInfo) -> bytes:
+    """The file that goes beside this output. Whatever it holds, a matcher finds disparities in its own pixels."""
+    if original.size not in (None, size := (image.original.width, image.original.height)):
+        raise InputError(
+            "the image is {} x {} but the calibration is for {} x {}:".format(*size, *original.size or ())
+            + " start from the image of that size, or give the calibration written with this one",
+            kind="mismatch",
+        )
+    return as_opencv_yaml(followed(original, image, image.geometry.shrink))

@@ -1,0 +1,62 @@
+"""`--classes folders`: each sample's class is the folder that it lies in, as in torchvision's ImageFolder."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+
+from gpuproc.core.errors import Cause, UsageError
+from gpuproc.samples.kinds import COPY, Kind
+from gpuproc.samples.table import Role
+
+FIELD = ".cls"
+FILE_NAME = "classes.txt"
+NO_CLASS = Cause("it lies in no class's folder: move it into one, or leave it out with --include", "mismatch")
+
+
+class Classes:
+    """`names` are sorted, so that a class's number is its place among them.
+
+    `folders` are those of the inputs. `root` is the one folder that the user named, if there is one. All its
+    subfolders are then classes, so that the numbers do not depend on which files a run takes.
+    """
+
+    def __init__(self, folders: Sequence[str], root: str | None, output: str) -> None:
+        if root is not None:
+            self._start = len(os.path.join(root, ""))
+            names = _subfolders(root, output)
+        else:
+            parts = [folder.split("/")[:-1] for folder in folders]
+            shared = os.path.commonprefix(parts)  # type: ignore[arg-type]
+            is_one_class = all(each == shared for each in parts)
+            self._start = sum(len(part) + 1 for part in shared[: len(shared) - is_one_class])
+            names = []
+        self.names = sorted({*names, *filter(None, map(self._name_of, folders))})
+        if not self.names:
+            raise UsageError("--classes folders needs a subfolder for each class, and -r to look into them")
+        for name in self.names:
+            if name.splitlines() != [name]:
+                raise UsageError(f"the class {name!r} cannot be one line of {FILE_NAME}: rename its folder")
+        self._roles = {name: Role(Kind(COPY), content=b"%d" % number) for number, name in enumerate(self.names)}
+
+    @property
+    def listing(self) -> bytes:
+        return b"".join(os.fsencode(name) + b"\n" for name in self.names)
+
+    def role_of(self, path: str) -> Role | None:
+        """That of the member which holds this input's class."""
+        return self._roles.get(self._name_of(path))
+
+    def _name_of(self, path: str) -> str:
+        name, slash, _ = path[self._start :].partition("/")
+        return name if slash else ""
+
+
+def _subfolders(root: str, output: str) -> list[str]:
+    with contextlib.suppress(OSError), os.scandir(root) as entries:
+        ours = os.path.realpath(output)
+        return [
+            entry.name
+            for entry in entries
+            if entry.name[0] != "." and entry.is_dir() and os.path.realpath(entry.path) != ours
+        ]
+    return []

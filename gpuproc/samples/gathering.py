@@ -1,0 +1,218 @@
+"""Gathering the files that were found into samples, and telling each member's kind from its name."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from gpuproc.codecs.base import ReadOptions
+from gpuproc.codecs.image_file import ImageFile
+from gpuproc.core.errors import Cause, InputError
+from gpuproc.core.limits import MAX_SIDE
+from gpuproc.io.find.catalog import Catalog
+from gpuproc.io.find.columns import Group
+from gpuproc.io.find.passed_over import PassedOver
+from gpuproc.samples.keys import Keys, are_lone, is_mask_field, measurement_in
+from gpuproc.samples.kinds import COPY, DESCRIPTION, MASK, Kind
+from gpuproc.samples.table import MAIN, Member, Role
+
+# In a folder that is being packed, these go along with their picture unasked.
+_LABELS = ".txt", ".json", ".cls"
+# An array beside a picture is rarely a picture itself.
+_ARRAY = ".npy"
+_ANY_HEADER = ReadOptions(MAX_SIDE**2, frame=0, palette_ids=True, mark_holes=False)
+
+
+class Rules(NamedTuple):
+    """What the run asks of the gathering.
+
+    fields: those that the user has named, in lower case. They are no inputs, and are paired afterwards.
+    writes, packs: there are outputs, and they go into archives.
+    keeps_views_together: several pictures of one key are one sample. Otherwise each is a sample.
+    knows_kind: the user has said what the inputs are, so pictures that differ are not ambiguous.
+    splits_types: the outputs' names tell a.jpg from a.png, so those are two samples.
+    """
+
+    fields: tuple[str, ...] = ()
+    writes: bool = False
+    packs: bool = False
+    keeps_views_together: bool = True
+    knows_kind: bool = False
+    splits_types: bool = False
+
+
+class Found(NamedTuple):
+    """A sample before it has outputs. Each member's name starts with `key`."""
+
+    key: str
+    members: list[Member]
+
+
+class Gatherer:
+    """`groups` are the files that the user chose. Other files of their samples are looked up in `catalog`."""
+
+    def __init__(self, groups: Sequence[Group], catalog: Catalog, rules: Rules, passed_over: PassedOver) -> None:
+        self._groups, self._catalog, self._rules, self._passed_over = groups, catalog, rules, passed_over
+        folders = {group.folder for group in groups if self._may_hold_samples(group)}
+        self._listings = {folder: names for folder in folders if not self._are_lone(names := catalog.files_in(folder))}
+        self._alike: set[tuple[str, ...]] = set()
+        self._samples_in = lru_cache(256)(self._list_samples)
+        self._role = lru_cache(None)(_role)
+
+    @property
+    def finds_only_lone_files(self) -> bool:
+        return not self._listings
+
+    def __iter__(self) -> Iterator[Found]:
+        """Each sample comes where its first chosen file is."""
+        self._keys = Keys(self._listings.values(), self._catalog.is_image_name, self._rules.fields)
+        chosen: dict[str, set[str]] = defaultdict(set)
+        for group in self._groups:
+            if group.folder in self._listings:
+                chosen[group.folder].update(group.names)
+        for group in self._groups:
+            is_mixed = group.folder in self._listings and self._may_hold_samples(group)
+            samples, own = self._samples_in(group.folder) if is_mixed else {}, chosen[group.folder]
+            for name, relative, entry in zip(group.names, group.relative_names, group.entries or repeat(None), strict=False):
+                if (sample := samples.get(name)) is None:
+                    member = Member(group.folder + name, group.relative_folder + relative, None, entry)
+                    yield Found(relative.rpartition(".")[0] or relative, [member])
+                elif name == next(each for each in sample[1] if each in own):
+                    yield from self._sorted_out(group, *sample, own)
+
+    def _may_hold_samples(self, group: Group) -> bool:
+        return not group.is_refused and bool(group.entries is not None or self._rules.packs or self._rules.fields)
+
+    def _are_lone(self, names: Sequence[str]) -> bool:
+        if not are_lone(names):
+            return False
+        return not names or (self._catalog.is_image_name(names[0]) and not names[0].lower().endswith(self._rules.fields))
+
+    def _list_samples(self, folder: str) -> dict[str, tuple[str, list[str]]]:
+        """For each name, its key and all the names that have that key."""
+        samples = self._keys.samples_in(self._listings[folder], self._catalog.images_in(folder))
+        return {name: (key, names) for key, names in samples.items() for name in names}
+
+    def _sorted_out(self, group: Group, key: str, names: list[str], chosen: set[str]) -> Iterator[Found]:
+        rules, in_archive, cut = self._rules, group.entries is not None, len(key)
+        is_image = self._catalog.images_in(group.folder).__contains__
+        if rules.fields:
+            named = [name for name in names if name[cut:].lower() in rules.fields]
+            names = [name for name in names if name not in named]
+            self._passed_over.count([name for name in named if name in chosen], 1)
+        if not (in_archive or rules.packs):
+            yield from (self._lone(group, name, MAIN) for name in names if name in chosen)
+            return
+        images = list(filter(is_image, names))
+        masks = [name for name in images if is_mask_field(name[cut:])]
+        pictures = [name for name in images if name not in masks]
+        pictures = [name for name in pictures if not name.lower().endswith(_ARRAY)] or _first_array(pictures, key)
+        views = [name for name in pictures if not measurement_in(name[cut:])] or pictures
+        if chosen.isdisjoint(views):
+            # The user has picked files that are not pictures, or the sample has none.
+            yield from self._without_picture(group, key, [name for name in names if name in chosen], images)
+            return
+        if not rules.writes or (not in_archive and group.links is None):  # The files were named one by one.
+            pictures = [name for name in pictures if name in chosen]
+        others = [name for name in names if name not in pictures]
+        if not rules.writes:
+            self._passed_over.count([name for name in others if name in chosen], 1)
+            others = []
+        elif not in_archive:
+            others = [name for name in others if name in masks or name.lower().endswith((*_LABELS, _ARRAY))]
+        self._passed_over.count([name for name in others if not (name in chosen or is_image(name))], -1)
+        main = MAIN._replace(may_be_copied=rules.packs) if pictures[0].lower().endswith(_ARRAY) else MAIN
+        if len(views) == 1 and (measurement := measurement_in(views[0][cut:])):
+            main = main._replace(inferred=Kind.named(measurement)._replace(is_inferred=True))
+        is_split = rules.splits_types and len({name.rpartition(".")[0] for name in pictures}) == 1
+        if len(pictures) > 1 and not is_split and (refusal := self._why_ambiguous(group, key, pictures)):
+            main = main._replace(refusal=refusal)
+        elif is_split or not rules.keeps_views_together:
+            pictures, apart = pictures[:1], pictures[1:]
+            yield self._sample(group, key, names, pictures, main, others, masks, chosen)
+            yield from (Found(key, [self._member(group, name, MAIN)]) for name in apart)
+            return
+        yield self._sample(group, key, names, pictures, main, others, masks, chosen)
+
+    def _sample(
+        self, group: Group, key: str, names: list[str], pictures: list[str], main: Role, others: list[str], masks: list[str], chosen: set[str]
+    ) -> Found:
+        members, in_archive = [], group.entries is not None
+        for name in names:
+            if name in pictures:
+                members.append(self._member(group, name, main))
+            elif name in others:
+                ending = name[name.rfind(".") :].lower()
+                role = self._role(MASK if name in masks else COPY, ending, in_archive or name in chosen)
+                members.append(self._member(group, name, role))
+        if len(members) == 1 and not in_archive:
+            key = pictures[0].rpartition(".")[0] or key
+        return Found(key, members)
+
+    def _without_picture(self, group: Group, key: str, names: list[str], images: list[str]) -> Iterator[Found]:
+        for name in names:
+            if name in images:
+                field = name[len(key) :]
+                kind = MASK if is_mask_field(field) else measurement_in(field)
+                inferred = Kind.named(kind)._replace(is_inferred=True) if kind else None
+                role = MAIN._replace(inferred=inferred, may_be_copied=self._rules.packs and field.lower().endswith(_ARRAY))
+                yield Found(key, [self._member(group, name, role)])
+        if files := [name for name in names if name not in images]:
+            if group.entries is None:
+                yield from (self._lone(group, name, MAIN) for name in files)  # Named, and so read by content.
+            else:
+                yield Found(key, [self._member(group, name, self._role(COPY, "", True)) for name in files])
+
+    def _why_ambiguous(self, group: Group, key: str, pictures: list[str]) -> Cause | None:
+        fields = tuple(name[len(key) :] for name in pictures)
+        kinds = [measurement_in(field) for field in fields]
+        if not any(kinds):
+            if self._rules.knows_kind or fields in self._alike:
+                return None
+            if len(forms := {self._form_of(group, name) for name in pictures} - {None}) <= 1 and not any(form[-1] for form in forms):
+                self._alike.add(fields)
+                return None
+        return ambiguous(pictures, key)
+
+    def _form_of(self, group: Group, name: str) -> Any:
+        with contextlib.suppress(InputError, MemoryError):  # The file fails in its turn.
+            return form_of(ImageFile.open(group.folder + name, _ANY_HEADER, self._catalog.entry_of(group.folder, name)))
+        return None
+
+    def _lone(self, group: Group, name: str, role: Role) -> Found:
+        return Found(name.rpartition(".")[0] or name, [self._member(group, name, role)])
+
+    def _member(self, group: Group, name: str, role: Role) -> Member:
+        entry = None if group.entries is None else self._catalog.entry_of(group.folder, name)
+        return Member(group.folder + name, group.relative_folder + name, None, entry, None, role)
+
+
+def form_of(file: ImageFile) -> tuple[Any, ...]:
+    """What several pictures of one sample must share. The last item says that it has a palette."""
+    header = file.header
+    return header.format.name, header.spec.channels, header.spec.dtype, header.tags.palette is not None
+
+
+def ambiguous(names: Sequence[str], key: str) -> Cause:
+    """The picture is taken to be the one that is no measurement, and is a JPEG or has the shortest field."""
+    fields = [name[len(key) :] for name in names]
+    fields.sort(key=lambda field: (bool(measurement_in(field)), ".jp" not in field.lower(), len(field)))
+    options = " ".join(f"--with {measurement_in(field) or MASK}={field}" for field in fields[1:])
+    return Cause(
+        f"its sample has images of different sorts ({', '.join(names)}), so say what they are: {options}"
+        " (the kinds are picture, mask, depth, disparity, data and copy)",
+        "mismatch",
+    )
+
+
+def _first_array(arrays: list[str], key: str) -> list[str]:
+    """Where a sample has only arrays, the one with no field of its own is the picture."""
+    return [name for name in arrays if name.lower() == key.lower() + _ARRAY] or arrays
+
+
+def _role(kind: str, ending: str, is_input: bool) -> Role:
+    if kind == MASK:
+        return Role(Kind(MASK, is_inferred=True), is_input=is_input, may_be_copied=ending == _ARRAY)
+    return Role(Kind(DESCRIPTION if ending == ".json" else COPY, is_inferred=True), is_input=is_input)

@@ -1,0 +1,95 @@
+"""Where the pixels of a new image come from."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gpuproc.core.spec import Spec
+from gpuproc.core.tags import Affine
+
+Matrix = tuple[tuple[float, float, float], ...]
+
+
+class Geometry(NamedTuple):
+    """The position in the old image of each new pixel (x, y). Pixel centres lie at whole numbers.
+
+        x_old = xx x + xy y + x0
+        y_old = yx x + yy y + y0
+
+    A new pixel whose position is outside the old image belongs to the border. After several steps the old
+    image may also have been cut: `kept` holds the left, right, top and bottom edge of the part that is left.
+
+    >>> Geometry(y0=2)  # Drops the first two rows.
+    >>> Geometry(xx=-1, x0=639)  # Mirrors an image that is 640 pixels wide.
+    """
+
+    xx: float = 1
+    xy: float = 0
+    x0: float = 0
+    yx: float = 0
+    yy: float = 1
+    y0: float = 0
+    kept: tuple[float, float, float, float] = (-math.inf, math.inf, -math.inf, math.inf)
+
+    @classmethod
+    def of(cls, affine: Affine) -> Self:
+        return cls(*affine[0], *affine[1])
+
+    @property
+    def affine(self) -> Affine:
+        return (self.xx, self.xy, self.x0), (self.yx, self.yy, self.y0)
+
+    @property
+    def is_identity(self) -> bool:
+        return self[:6] == IDENTITY[:6]
+
+    @property
+    def shrink(self) -> float:
+        """How many old pixels one step along a new row covers. Disparities are divided by this."""
+        return math.hypot(self.xx, self.yx)
+
+    def position(self, x: float, y: float) -> tuple[float, float]:
+        return self.xx * x + self.xy * y + self.x0, self.yx * x + self.yy * y + self.y0
+
+    def bounds(self, made: Spec) -> tuple[float, float, float, float]:
+        """The left, right, top and bottom of the old positions of all the pixels of `made`."""
+        return self._bounds(0, made.width - 1, 0, made.height - 1)
+
+    def has_border(self, source: Spec, made: Spec) -> bool:
+        left, right, top, bottom = self.bounds(made)
+        return min(left, top) < -0.5 or right > source.width - 0.5 or bottom > source.height - 0.5
+
+    def then(self, later: "Geometry", between: Spec, made: Spec) -> "Geometry":
+        """This geometry, which makes the image `between`, followed by one that makes `made` of that."""
+        xx, xy, _, yx, yy, _, kept = self
+        if later.has_border(between, made):
+            edges = self._bounds(-0.5, between.width - 0.5, -0.5, between.height - 0.5)
+            kept = max(kept[0], edges[0]), min(kept[1], edges[1]), max(kept[2], edges[2]), min(kept[3], edges[3])
+        x0, y0 = self.position(later.x0, later.y0)
+        return Geometry(
+            *(xx * later.xx + xy * later.yx, xx * later.xy + xy * later.yy, x0),
+            *(yx * later.xx + yy * later.yx, yx * later.xy + yy * later.yy, y0),
+            kept,
+        )
+
+    def transform(self) -> Matrix:
+        """The 3 x 3 matrix from old coordinates to new, with (0, 0) at the outer corner of the first pixel."""
+        area = self.xx * self.yy - self.xy * self.yx
+        xx, xy, yx, yy = self.yy / area, -self.xy / area, -self.yx / area, self.xx / area
+        left, top = (each + 0.5 for each in self.position(-0.5, -0.5))
+        rows = (xx, xy, -xx * left - xy * top), (yx, yy, -yx * left - yy * top), (0.0, 0.0, 1.0)
+        return tuple((a + 0.0, b + 0.0, c + 0.0) for a, b, c in rows)  # Adding 0 removes the sign of -0.
+
+    def with_disparity(self, shrink: float) -> np.ndarray:
+        """The 4 x 4 matrix from a new (x, y, d, 1) to the old, for disparities divided by `shrink`."""
+        return np.array(
+            [[self.xx, self.xy, 0, self.x0], [self.yx, self.yy, 0, self.y0], [0, 0, shrink, 0], [0, 0, 0, 1]]
+        )
+
+    def _bounds(self, left: float, right: float, top: float, bottom: float) -> tuple[float, float, float, float]:
+        xs, ys = zip(*(self.position(x, y) for x in (left, right) for y in (top, bottom)), strict=True)
+        return min(xs), max(xs), min(ys), max(ys)
+
+
+IDENTITY = Geometry()

@@ -1,0 +1,30 @@
+"""The members that a step asks for, such as a mask to measure under, or a calibration."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from gpuproc.io.sources.source import Source
+from gpuproc.samples.kinds import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """The plan gives each sample this member, or fails the sample. An image is passed to the step's forms.
+
+    find: gives the member of the input with that path and relative path, or raises InputError. If there is
+        none, the step has read `files` already, and they are only protected from being overwritten.
+    is_shared: every sample gets the same member.
+    load: for a member that is not an image, turns its bytes into the value that `Step.bind` is given.
+    follows: an image of the input's size is moved as the earlier steps have moved the input.
+    is_written: the member is written beside each output, after it has followed the whole chain.
+    unpaired: given all the inputs' paths and relative paths, names the files that lack an input, and why.
+    """
+
+    kind: Kind
+    find: Callable[[str, str], Source] | None = None
+    is_shared: bool = False
+    load: Callable[[Source], Hashable] | None = None
+    follows: bool = True
+    is_written: bool = False
+    files: tuple[str, ...] = ()
+    unpaired: Callable[[Sequence[str], Sequence[str]], dict[str, str]] | None = None

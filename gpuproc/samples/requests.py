@@ -1,0 +1,89 @@
+"""The further members that the user asks for: `--with KIND=SOURCE`, or `members=` in Python."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from gpuproc.choices import ENCODINGS, KINDS
+from gpuproc.core.errors import UsageError
+from gpuproc.io.archives.contents import without_archive_ending
+from gpuproc.samples.kinds import COPY, DEPTH, DISPARITY, MASK, PICTURE, Kind
+from gpuproc.samples.pairing import Pairing
+from gpuproc.stereo.encoding import Encoding
+
+PICTURES_FOLDER = "images"
+
+Members = Mapping[str, Any] | Iterable[tuple[str, Any]]
+
+
+class MemberRequest(NamedTuple):
+    """`folder` is where in the output folder its files go, and `word` names its field in an archive.
+
+    A source that is itself a field has neither, and is written beside its picture.
+    """
+
+    kind: Kind
+    pairing: Pairing
+    folder: str | None = None
+    word: str | None = None
+
+
+def member_requests(members: Members | None) -> list[MemberRequest]:
+    """Raises UsageError for a kind or a source that cannot work."""
+    requests = []
+    try:
+        pairs = [(str(kind), given) for kind, given in (members.items() if isinstance(members, Mapping) else members or ())]
+    except (TypeError, ValueError):
+        raise UsageError(f'members maps kinds to sources, such as {{"mask": "masks/"}}; got {members!r}') from None
+    for text, given in pairs:
+        kind = parse_kind(text)
+        for source in given if isinstance(given, list | tuple) else [given]:
+            if not isinstance(source, str | os.PathLike) or not os.fspath(source):
+                raise UsageError(f"--with {text}= needs a folder, an archive, a file or a field such as .txt")
+            pairing = Pairing(os.fspath(source), kind.name, f"--with {text}=")
+            if any(pairing.location == each.pairing.location for each in requests):
+                raise UsageError(f"--with names {pairing.location} twice")
+            requests.append(MemberRequest(kind, pairing))
+    return _with_names(requests)
+
+
+def parse_kind(text: str) -> Kind:
+    """Such as "mask", "disparity:kitti" or "depth:5000"."""
+    name, colon, stored = text.strip().lower().partition(":")
+    if name not in (*KINDS, COPY):
+        raise UsageError(f"unknown kind {name!r} in --with: choose from {', '.join(KINDS)}, {COPY}")
+    if not colon:
+        return Kind.named(name)
+    if name not in (DEPTH, DISPARITY):
+        raise UsageError(f"--with {text}: only depth and disparity take an encoding or a scale")
+    if stored in ENCODINGS:
+        return Kind.named(name, stored)
+    try:
+        scale = float(stored)
+    except ValueError:
+        raise UsageError(f"--with {text}: after the colon comes a scale, or one of {', '.join(ENCODINGS)}") from None
+    return Kind.named(name, Encoding(scale))
+
+
+def _with_names(requests: list[MemberRequest]) -> list[MemberRequest]:
+    own = [None if each.pairing.field else _own_name(each.pairing) for each in requests]
+    uses, kinds = Counter([PICTURES_FOLDER, *own]), Counter(each.kind.name for each in requests)
+    named = []
+    for request, name in zip(requests, own, strict=True):
+        if name is not None:
+            kind = request.kind.name
+            if uses[name] > 1 and kinds[kind] > 1:
+                raise UsageError(f"two sources of {kind} would both be written to {name}/: rename one, or link to it")
+            # A field that is named after its kind is recognised when the archive is read again.
+            is_telling = kind in (MASK, DEPTH, DISPARITY) and kinds[kind] == 1
+            word = kind if is_telling else "" if kind == COPY and kinds[kind] == 1 else name.replace(".", "_")
+            folder = name if uses[name] == 1 else kind
+            request = request._replace(folder=folder, word=f"{kind}_{word}" if kind != PICTURE and kind != COPY and not is_telling else word)
+        named.append(request)
+    return named
+
+
+def _own_name(pairing: Pairing) -> str:
+    name = os.path.basename(os.path.abspath(pairing.location))
+    return without_archive_ending(name) if pairing.is_folder else os.path.splitext(name)[0]

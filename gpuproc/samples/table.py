@@ -1,0 +1,205 @@
+"""The samples of a run, stored as columns so that a million of them need no object each."""
+
+import os
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuproc.core.errors import Cause
+from gpuproc.core.spec import Array
+from gpuproc.io.find.columns import folders_of
+from gpuproc.io.sources.entries import Entries, EntriesBuilder, Entry
+from gpuproc.samples.kinds import Kind
+
+
+class Role(NamedTuple):
+    """What a member is to its sample. Many members share one role.
+
+    kind: None for a member that is of the chain's own kind, and goes through every step.
+    inferred: the kind that such a member's name shows. It counts if the user has stated none.
+    is_input: the member was found among the inputs, so it has a line of its own in the report.
+    need: its position among the chain's needs, if a step asked for it.
+    is_shared: every sample has this same file, so it is decoded once.
+    content: the bytes of a member that is made up and not read, such as a class.
+    may_be_copied: if it turns out not to be an image that fits, it is copied.
+    refusal: why the sample will fail, if the plan already knows.
+    """
+
+    kind: Kind | None = None
+    inferred: Kind | None = None
+    is_input: bool = False
+    need: int | None = None
+    is_shared: bool = False
+    content: bytes | None = None
+    may_be_copied: bool = False
+    refusal: Cause | None = None
+
+
+MAIN = Role(is_input=True)
+
+
+class Member(NamedTuple):
+    """One source of bytes, and the file that is made of it.
+
+    `path` leads through an archive as through a folder, and `entry` then says where the bytes lie.
+    `frame` is set where a run takes all the frames of each file.
+    """
+
+    path: str
+    relative: str
+    output: str | None = None
+    entry: Entry | None = None
+    frame: int | None = None
+    role: Role = MAIN
+
+    @property
+    def label(self) -> str:
+        return self.path if self.frame is None else f"{self.path}[{self.frame}]"
+
+    @property
+    def refusal(self) -> str | None:
+        return self.role.refusal or (self.entry.refusal if self.entry else None)
+
+
+# A lone picture is a sample of one member.
+Sample = tuple[Member, ...]
+
+
+def main_of(sample: Sample) -> Member:
+    """The member that the sample is named after: its first picture, if it has one."""
+    return sample[0] if len(sample) == 1 else next((each for each in sample if each.role.kind is None), sample[0])
+
+
+def outputs_of(sample: Sample, suffixes: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Each member's files: one for each suffix, which goes after the part of the name that they all share."""
+    if suffixes == ("",):
+        return [(member.output,) if member.output else () for member in sample]
+    stems = [os.path.splitext(os.path.basename(member.output))[0] for member in sample if member.output]
+    key = ".".join(os.path.commonprefix([stem.split(".") for stem in stems]))  # type: ignore[arg-type]
+    outputs: list[tuple[str, ...]] = []
+    for member in sample:
+        if path := member.output:
+            cut = path.rfind("/") + 1 + len(key) if key else len(os.path.splitext(path)[0])
+            outputs.append(tuple(path[:cut] + suffix + path[cut:] for suffix in suffixes))
+        else:
+            outputs.append(())
+    return outputs
+
+
+def all_outputs_of(sample: Sample, suffixes: tuple[str, ...]) -> list[str]:
+    return [path for paths in outputs_of(sample, suffixes) for path in paths]
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    """Each column has a row for each member, and is None where it would hold only the default.
+
+    `starts` has the first row of each sample, and then the number of rows. It is None if every sample is
+    one member.
+    """
+
+    paths: Sequence[str]
+    relatives: Sequence[str]
+    outputs: Sequence[str | None] | None = None
+    entries: Entries | None = None
+    frames: Sequence[int | None] | None = None
+    roles: Sequence[Role] | None = None
+    starts: Array | None = None
+
+    @classmethod
+    def of(cls, samples: Iterable[Sequence[Member]]) -> "Samples":
+        paths, relatives, outputs, frames, roles = columns = [list[Any]() for _ in range(5)]
+        entries, starts = EntriesBuilder(), array("q", [0])
+        for sample in samples:
+            for path, relative, output, entry, frame, role in sample:
+                paths.append(path)
+                relatives.append(relative)
+                outputs.append(output)
+                entries.append(entry)
+                frames.append(frame)
+                roles.append(role)
+            starts.append(len(paths))
+        for column, default in zip(columns[2:], (None, None, MAIN), strict=True):
+            if column.count(default) == len(column):
+                column.clear()
+        bounds = None if len(starts) == len(paths) + 1 else np.array(starts)
+        return cls(paths, relatives, outputs or None, entries.finished(), frames or None, roles or None, bounds)
+
+    def __len__(self) -> int:
+        return len(self.paths) if self.starts is None else len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> Sample:
+        if self.starts is None:
+            return (self._member(index),)
+        return tuple(map(self._member, range(*self.starts[index : index + 2])))
+
+    def __iter__(self) -> Iterator[Sample]:
+        members = self.members()
+        if self.starts is None:
+            return zip(members)
+        return (tuple(islice(members, size)) for size in np.diff(self.starts).tolist())
+
+    def members(self) -> Iterator[Member]:
+        optional = (column or repeat(None) for column in (self.outputs, self.entries, self.frames))
+        return map(Member, self.paths, self.relatives, *optional, self.roles or repeat(MAIN))
+
+    def mains(self) -> "Samples":
+        """Each sample's main member alone."""
+        return self if self.starts is None else Samples.of([main_of(sample)] for sample in self)
+
+    def inputs_in_each(self) -> Array:
+        """How many lines each sample has in a report."""
+        if self.starts is None or self.roles is None:
+            return np.ones(len(self), np.int64)
+        return np.add.reduceat(np.array([role.is_input for role in self.roles], np.int64), self.starts[:-1])
+
+    def part(self, start: int, end: int) -> "Samples":
+        """It pickles without the rest."""
+        starts = None
+        if self.starts is not None:
+            starts = self.starts[start : end + 1]
+            start, end, starts = int(starts[0]), int(starts[-1]), starts - starts[0]
+        rows = slice(start, end)
+        outputs, frames, roles = (column and column[rows] for column in (self.outputs, self.frames, self.roles))
+        entries = self.entries and self.entries.take(rows)
+        return Samples(self.paths[rows], self.relatives[rows], outputs, entries, frames, roles, starts)  # type: ignore[arg-type]
+
+    def take(self, indices: Array) -> "Samples":
+        """The samples with these numbers, in this order."""
+        if np.array_equal(indices, np.arange(len(self))):
+            return self
+        rows, starts = indices, None
+        if self.starts is not None:
+            sizes = np.diff(self.starts)[indices]
+            starts = np.concatenate([[0], sizes.cumsum()])
+            rows = np.repeat(self.starts[indices] - starts[:-1], sizes) + np.arange(starts[-1])
+        numbers = rows.tolist()
+
+        def taken(column: Any) -> Any:
+            return column and list(map(list(column).__getitem__, numbers))
+
+        paths, relatives, outputs, frames, roles = map(
+            taken, (self.paths, self.relatives, self.outputs, self.frames, self.roles)
+        )
+        return Samples(paths, relatives, outputs, self.entries and self.entries.take(rows), frames, roles, starts)
+
+    def without_outputs(self) -> "Samples":
+        return Samples(self.paths, self.relatives, None, self.entries, self.frames, self.roles, self.starts)
+
+    def output_folders(self) -> set[str]:
+        outputs: Any = self.outputs or ()
+        return folders_of(outputs if self.roles is None else list(filter(None, outputs)))
+
+    def size_of(self, index: int) -> int:
+        """The bytes of a sample's main member. Raises OSError."""
+        member = main_of(self[index])
+        return os.path.getsize(member.path) if member.entry is None else member.entry.size
+
+    def _member(self, row: int) -> Member:
+        output, entry, frame = (each[row] if each else None for each in (self.outputs, self.entries, self.frames))
+        role = self.roles[row] if self.roles else MAIN
+        return Member(self.paths[row], self.relatives[row], output, entry, frame, role)  # type: ignore[arg-type]

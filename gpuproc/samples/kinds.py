@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from gpuproc.core.errors import UsageError
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import NO_TAGS, Tags
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding
@@ -81,6 +81,22 @@ class Kind(NamedTuple):
         if self.name == DEPTH and stored and stored.name is None and stored.invalid is None:
             stored = Encoding(stored.scale, invalid=0)
         return self._replace(encoding=stored, has_scale=True, is_inferred=False)
+
+    def check_scale(self) -> None:
+        """Raise InputError if the scale of the stored values is unknown."""
+        if self.has_scale:
+            return
+        if self.name == DEPTH:
+            raise InputError("the depths need a scale: give --scale, the number of stored units in a metre")
+        if self.encoding is None:
+            raise InputError(
+                "16-bit disparity needs a scale: start the chain with convert and --encoding kitti (/256),"
+                " cityscapes or sgbm (/16), or --scale 1"
+            )
+        raise InputError(
+            "its name shows disparities, and their scale is unknown: give --scale with --invalid 0, such as"
+            " --scale 4 for Middlebury 2003 at quarter size"
+        )
 
     def with_tags(self, tags: Tags) -> Tags:
         """A file's tags, less what this kind contradicts."""

@@ -13,7 +13,6 @@ from gpuproc.ops.convert.options import ConvertOptions
 from gpuproc.ops.convert.pixels import Change, as_color, change_for
 from gpuproc.ops.holes.disparity import Decoding
 from gpuproc.ops.pixels.elements import as_element, as_range
-from gpuproc.ops.step import Reading
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
 
@@ -105,10 +104,6 @@ class Convert(ConvertOptions, Decoding):
             return None
         stored_type = self.target.stored_type
         return ".pfm" if stored_type is None else ".png" if stored_type.kind == "u" else ".tif"
-
-    @property
-    def reading(self) -> Reading | None:
-        return Reading(self.encoding) if self.recodes else None
 
     def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
         if not self.recodes:

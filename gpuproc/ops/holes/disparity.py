@@ -1,38 +1,58 @@
-"""What the steps and the array functions that read disparity have in common."""
+"""Shared code for the steps and the array functions that read disparities."""
 
 import warnings
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gpuproc.core.spec import Spec
-from gpuproc.core.tags import Tags
-from gpuproc.ops.step import Step, finite_nodata
+from gpuproc.ops.pixels.elements import finite_nodata
+from gpuproc.ops.step import Step
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import Kind
 from gpuproc.stereo.encoding import UNSTATED, Encoding, as_encoding, stated_or_guessed
 
 
 class Decoding(Step):
-    """A step that takes its input as disparities even if no encoding is given."""
+    """A step that reads its input as disparities, even if no encoding is given.
 
+    Once it is bound, its `encoding` is that of the input's kind.
+    """
+
+    # The input's own no-data value.
     _nodata: float | None = None
 
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
-        nodata = finite_nodata(tags, source)
-        if nodata is None:
-            return self
-        step = self._with(_nodata=nodata)
-        step.stored_as(source.dtype)  # It checks that the two agree.
+    if TYPE_CHECKING:
+
+        @property
+        def encoding(self) -> Encoding | str | None: ...
+
+    @property
+    def scale_matters(self) -> bool:
+        """False if the result is the same for disparities of any scale."""
+        return True
+
+    def takes(self, kind: Kind) -> Kind:
+        return kind.as_disparity(self.name, self.encoding)
+
+    def bind(self, image: ImageInfo, *members: Any) -> Step:
+        return self.decoding(image)
+
+    def decoding(self, image: ImageInfo) -> Self:
+        """This step with the image's encoding and holes. Raises InputError if a needed scale is unknown."""
+        kind, source = image.kind, image.spec
+        if self.scale_matters:
+            kind.check_scale()
+        step = self._with(encoding=kind.encoding or self.encoding, _nodata=finite_nodata(kind.tags, source))
+        step.stored_as(source.dtype)  # Raises InputError if the encoding and the no-data value disagree.
         return step
 
     def stored_as(self, dtype: np.dtype[Any]) -> Encoding:
         """The input's encoding, in which its own no-data value is a hole."""
-        assert self.reading is not None
-        return stated_or_guessed(self.reading.encoding, dtype).with_nodata(self._nodata, dtype)
+        return stated_or_guessed(self.encoding, dtype).with_nodata(self._nodata, dtype)
 
 
 def array_encoding(disparity: Any, encoding: Encoding | str | None, scale_matters: bool = True) -> Encoding:
-    """An array's values are its disparities unless an encoding is given. 16 bits are so often scaled that
-    they earn a warning."""
+    """The encoding of a caller's array. 16-bit values with none get a warning, as they are often scaled."""
     # By name, because PyTorch's types are not NumPy's.
     if encoding is None and scale_matters and str(getattr(disparity, "dtype", "")).endswith("int16"):
         warnings.warn(
@@ -45,5 +65,5 @@ def array_encoding(disparity: Any, encoding: Encoding | str | None, scale_matter
 
 
 def channels_must_agree(disparity: Any, encoding: Encoding) -> bool:
-    """Whether it takes a look at the pixels, and so a wait, to tell a disparity map from a colour picture."""
+    """True if only the pixels can tell a disparity map from a colour picture. Reading them costs a wait."""
     return tuple(getattr(disparity, "shape", ()))[2:] == (3,) and not encoding.is_sintel

@@ -9,7 +9,8 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Column, Spec
 from gpuproc.ops.interface.shared_options import Fill
 from gpuproc.ops.pixels.elements import as_element
-from gpuproc.ops.step import Operands, PixelMap, Step
+from gpuproc.ops.step import Operands, Step
+from gpuproc.samples.geometry import Geometry
 
 
 class Axis(NamedTuple):
@@ -75,9 +76,11 @@ class Window(NamedTuple):
         return self.x.has_border | self.y.has_border
 
     @property
-    def map(self) -> PixelMap:
-        unflipped = PixelMap(*self.x.map, *self.y.map)
-        return unflipped.then(PixelMap(-1, self.x.size - 1)) if self.flip else unflipped
+    def geometry(self) -> Geometry:
+        (xx, x0), (yy, y0) = self.x.map, self.y.map
+        if self.flip:
+            xx, x0 = -xx, x0 + xx * (self.x.size - 1)
+        return Geometry(xx=xx, x0=x0, yy=yy, y0=y0)
 
     @property
     def inner_columns(self) -> tuple[Column, Column]:

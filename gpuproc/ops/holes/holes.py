@@ -10,8 +10,7 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.tables import struct
-from gpuproc.ops.pixels.elements import as_element, check_element_type
-from gpuproc.ops.step import finite_nodata
+from gpuproc.ops.pixels.elements import as_element, check_element_type, finite_nodata
 from gpuproc.stereo.encoding import Encoding, as_encoding
 
 

@@ -12,7 +12,7 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.sources.source import Source
 from gpuproc.samples.kinds import CALIBRATION, COPY, DISPARITY, PICTURE
-from gpuproc.stereo.layouts import Parts, family_of, paired_folders, paired_stems, scene_truth
+from gpuproc.stereo.paired_names import Parts, family_of, paired_folders, paired_stems, scene_truth
 
 # Disparities that a prediction is scored against. They have a layout of their own.
 TRUTH = "truth"

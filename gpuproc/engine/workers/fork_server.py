@@ -14,11 +14,11 @@ import time
 from typing import NoReturn
 
 from gpuproc.core.forking import die_with
-from gpuproc.engine.anchoring import folder_of
 from gpuproc.engine.workers.channel import Channel
 from gpuproc.engine.workers.heartbeat import Heartbeat
 from gpuproc.engine.workers.messages import WorkerSetup
 from gpuproc.engine.workers.worker import Worker, gpu_work
+from gpuproc.ops.step import preload
 
 # A process that is stuck in the kernel is not waited for any longer.
 _SECONDS_TO_DIE = 0.3
@@ -35,10 +35,10 @@ def serve(owner: int) -> NoReturn:
         setup, form = pickle.loads(pickled)
         assert descriptor is not None
         heartbeat = Heartbeat(descriptor)
-        if folder := folder_of(setup.settings):
+        if folder := setup.settings.folder:
             _enter(folder)
-        for step in setup.steps:
-            step.preload(form)
+        for step in setup.chain.steps:
+            preload(step, form)
         if form == "cuda":
             gpu_work()
         gc.freeze()

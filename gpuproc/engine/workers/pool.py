@@ -116,7 +116,7 @@ class WorkerPool:
         os.close(self.heartbeat.descriptor)
 
     def _new_server(self) -> ForkServer | None:
-        if any(type(step).__module__ == "__main__" for step in self._setup.steps):
+        if any(type(step).__module__ == "__main__" for step in self._setup.chain.steps):
             return None
         try:
             return ForkServer(self._setup, self._form, self.heartbeat)

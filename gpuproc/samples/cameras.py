@@ -23,36 +23,39 @@ _REMEMBERED_FILES = 256
 
 
 class Cameras:
-    """`shared` is the camera of every input, or None if each has its own.
+    """The cameras of a run. `shared` is the camera of every input, or None if each has its own.
 
-    A file that every input needs is an option, so if it is bad that is a UsageError.
+    A file that every input needs is an option, so a fault in it is a UsageError.
     """
 
     def __init__(self, camera: Camera, cameras: tuple[int, int] | None, doffs: float | None = None) -> None:
         if doffs is not None and not math.isfinite(doffs):
             raise UsageError(f"doffs must be finite; got {doffs:g}")
-        is_path = isinstance(camera, str | os.PathLike)
-        if cameras is not None and not is_path:
+        if cameras is not None and not isinstance(camera, str | os.PathLike):
             raise UsageError("--cameras picks among the cameras of a KITTI file given with --calib")
-        self._pairing = Pairing(os.fspath(camera), CALIBRATION, "--calib") if is_path else None  # type: ignore[arg-type]
         self._cameras, self._doffs, self._loaded = cameras, doffs, dict[Source, Calibration]()
+        self._pairing: Pairing | None = None
         self.shared: Calibration | Rig | None = None
         try:
-            if isinstance(camera, Rig):
+            if isinstance(camera, str | os.PathLike):
+                self._pairing = Pairing(os.fspath(camera), CALIBRATION, "--calib")
+                if self._pairing.is_shared:
+                    self.shared = self._load(self._pairing.find("", ""))
+            elif isinstance(camera, Rig):
                 self.shared = camera if doffs is None else replace(camera, doffs=doffs)
-            elif self._pairing is None:
-                given = camera if isinstance(camera, Calibration) else Calibration.from_matrix(camera)  # type: ignore[arg-type]
+            else:
+                given = camera if isinstance(camera, Calibration) else Calibration.from_matrix(camera)
                 self.shared = given.with_doffs(doffs)
-            elif self._pairing.is_shared:
-                self.shared = self._load(self._pairing.find("", ""))
         except InputError as error:
             raise UsageError(str(error)) from None
 
     def need(self, is_written: bool) -> Need:
+        """A shared camera is known already, so it only becomes a member if it is to be written."""
         files: tuple[str, ...] = ()
         if self._pairing and self.shared:
             folder, name = os.path.split(self._pairing.location)
-            files = self._pairing.location, os.path.join(folder, other_side(name))  # ROS has one for each side.
+            other = os.path.join(folder, other_side(name))  # ROS has a file for each side.
+            files = self._pairing.location, other, *self._pairing.catalog.archive_paths
         find = self._find if is_written or self.shared is None else None
         kind = Kind(CALIBRATION, extension=EXTENSION)
         return Need(kind, find, self.shared is not None, self._load, is_written=is_written, files=files)
@@ -66,15 +69,26 @@ class Cameras:
         if (calibration := self._loaded.get(source)) is None:
             if len(self._loaded) >= _REMEMBERED_FILES:
                 self._loaded.clear()
-            if source.entry is None:
-                calibration = load_calibration(source.path, self._cameras)
-            else:
-                calibration = parse_calibration(source.read(MAX_CALIBRATION_BYTES), source.path, self._cameras)
-            calibration = self._loaded[source] = calibration.with_doffs(self._doffs)
+            calibration = self._loaded[source] = self._parse(source).with_doffs(self._doffs)
         return calibration
+
+    def _parse(self, source: Source) -> Calibration:
+        if source.entry is None:
+            return load_calibration(source.path, self._cameras)
+        try:
+            data = source.read(MAX_CALIBRATION_BYTES)
+        except InputError as error:
+            raise error.about(f"calibration {source.path}") from None
+        return parse_calibration(data, source.path, self._cameras, self._read_if_file)
+
+    def _read_if_file(self, path: str) -> bytes | None:
+        assert self._pairing is not None
+        catalog = self._pairing.catalog
+        return catalog.source_at(path).read(MAX_CALIBRATION_BYTES) if catalog.is_file(path) else None
 
 
 def camera_of_original(camera: Calibration | Rig, image: ImageInfo) -> Calibration:
+    """The calibration of the image that the chain started from."""
     original = image.original
     return camera.for_size(original.width, original.height) if isinstance(camera, Rig) else camera
 
@@ -85,7 +99,7 @@ def followed(original: Calibration, image: ImageInfo, shrink: float) -> Calibrat
 
 
 def written(original: Calibration, image: ImageInfo) -> bytes:
-    """The file that goes beside this output. Whatever it holds, a matcher finds disparities in its own pixels."""
+    """The file to write beside this output. It is for disparities that are measured in the output's pixels."""
     if original.size not in (None, size := (image.original.width, image.original.height)):
         raise InputError(
             "the image is {} x {} but the calibration is for {} x {}:".format(*size, *original.size or ())

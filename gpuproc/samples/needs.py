@@ -11,13 +11,15 @@ from gpuproc.samples.kinds import Kind
 class Need:
     """The plan gives each sample this member, or fails the sample. An image is passed to the step's forms.
 
-    find: gives the member of the input with that path and relative path, or raises InputError. If there is
-        none, the step has read `files` already, and they are only protected from being overwritten.
+    find: takes an input's path and relative path, and gives its member or raises InputError. It is None if
+        the step has read all that it needs.
     is_shared: every sample gets the same member.
     load: for a member that is not an image, turns its bytes into the value that `Step.bind` is given.
     follows: an image of the input's size is moved as the earlier steps have moved the input.
     is_written: the member is written beside each output, after it has followed the whole chain.
-    unpaired: given all the inputs' paths and relative paths, names the files that lack an input, and why.
+    files: the files that the step has read already. No output may replace them.
+    unpaired: takes all the inputs' paths and relative paths. It gives the paths of the members that have no
+        input, each with the reason why that fails the run.
     """
 
     kind: Kind

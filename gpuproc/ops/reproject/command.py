@@ -13,19 +13,18 @@ from gpuproc.stereo.encoding import Encoding
 
 
 def request(place: Place, encoding: Encoding | str | None, depth: bool = False, **fields: Any) -> Request:
-    place.require_disparity("reproject")
     form, depth_dtype = _form(place, depth)
     if "cameras" in fields and not isinstance(fields["calibration"], str):
         raise UsageError("--cameras needs --calib")
     if "depth_scale" in fields and not depth:
         raise UsageError("--depth-scale needs --depth")
-    step = Reproject(encoding=encoding or place.encoding, form=form, depth_dtype=depth_dtype, **fields)
+    step = Reproject(encoding=encoding, form=form, depth_dtype=depth_dtype, **fields)
     if depth and step.axes != "opencv":
         raise UsageError("--axes does not change --depth, which is always forward")
     notice = None
     if depth_dtype == "uint16" and "depth_scale" not in fields:
         notice = "depths are rounded to whole units of the baseline: --depth-scale 1000 turns m into mm"
-    return Request(step, makes=None if depth else "points", makes_depth=depth, notice=notice)
+    return Request(step, notice=notice)
 
 
 def _form(place: Place, depth: bool) -> tuple[str, str]:

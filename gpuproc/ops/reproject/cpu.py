@@ -27,7 +27,7 @@ def run(step: Reproject, image: Array, color: Array | None = None) -> Outcome:
     )
     stored, q = np.ascontiguousarray(encoding.stored(image)), np.array(step.values(source), np.float64)
     codec = encoding.offset, 1 / encoding.scale, *encoding.invalid_range(source.dtype)
-    depth_is_x, depth_sign = step.turn[1:]
+    depth_is_x, depth_sign = step.output_axes[1:]
     settings, counts = np.array([*codec, *step.limits, depth_sign], np.float64), np.empty(3, np.int64)
     sizes = map(int, (source.width, columns, rows, step.stride))
     _PROJECT((channels,), stored, *sizes, q, settings, int(depth_is_x), dense, counts)

@@ -99,7 +99,7 @@ def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
         lane.allocate_each(4 * tiles, count)[0] if step.form == "cloud" else 0,
         *_color(colors),
     )
-    options = np.array([(step.depth_scale, *step.limits, step.stride, *step.turn[1:])], _OPTIONS)
+    options = np.array([(step.depth_scale, *step.limits, step.stride, *step.output_axes[1:])], _OPTIONS)
     if step.form == "cloud":
         lane.launch_tiles(COUNT_POINTS[dtype], jobs, tiles, _THREADS, options)
         if encoding.is_guess:

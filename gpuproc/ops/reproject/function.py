@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from gpuproc.ops.holes.disparity import array_encoding, channels_must_agree
 from gpuproc.ops.interface import dispatch
 from gpuproc.ops.reproject.step import Reproject
-from gpuproc.stereo.cameras import Camera
+from gpuproc.samples.cameras import Camera
 from gpuproc.stereo.encoding import Encoding
 
 __all__ = ["Reproject", "reproject"]
@@ -43,7 +43,7 @@ def reproject(
             are the disparities, with a warning if they are 16-bit.
         homogeneous: add a fourth channel of 1.
         min_depth, max_depth: keep the points with OpenCV's Z between these, ends included.
-        stride: take every so-many-th row and column.
+        stride: take every Nth row and column.
         axes: "opencv" (x right, y down, z forward), "opengl" (x, -y, -z) or "ros" (z, -x, -y).
         depth: give only OpenCV's Z, times `depth_scale`.
         depth_dtype: "float32", or "uint16", which is rounded, and 0 where it is invalid or does not fit.

@@ -12,7 +12,7 @@ from gpuproc.ops.interface.shared_options import cameras_option, encoding_option
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from gpuproc.stereo.cameras import Camera
+    from gpuproc.samples.cameras import Camera
     from gpuproc.stereo.encoding import Encoding
 
 MOST_INT32 = 2**31 - 1

@@ -3,39 +3,34 @@
 import contextlib
 import math
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import COLORED_POINT, POINT, Spec, ceil_div
-from gpuproc.ops.geometry.trail import Trail
+from gpuproc.core.tags import Tags
 from gpuproc.ops.geometry.window import fill_pixel
 from gpuproc.ops.holes.disparity import Decoding
-from gpuproc.ops.reproject.camera import AXES_BY_NAME, Axes, turned_q
+from gpuproc.ops.reproject.axes import AXES_BY_NAME, Axes, q_along
 from gpuproc.ops.reproject.options import MOST_INT32, ReprojectOptions
-from gpuproc.ops.step import (
-    NUMBA_START_SECONDS,
-    Findings,
-    History,
-    PixelMap,
-    Reading,
-    Step,
-    overrides,
-    varies,
-)
+from gpuproc.ops.step import Findings, Geometric, Step
+from gpuproc.samples.cameras import Cameras, camera_of_original, followed
+from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import CLOUD, DEPTH, PICTURE, POINTS, Fill, Kind
+from gpuproc.samples.needs import Need
+from gpuproc.samples.pairing import Pairing
 from gpuproc.stereo.calibration import Calibration, Rig
-from gpuproc.stereo.cameras import CalibrationFolder, files_of, open_camera
-from gpuproc.stereo.encoding import RAW, as_encoding, encoding_for
-from gpuproc.stereo.pairing import Pairing
+from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
+_SECONDS_PER_PIXEL = {"dense": 4e-9, "cloud": 5.5e-9, "depth": 6e-9}
 _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
 
 
 @dataclass(frozen=True, eq=False)
-class Reproject(ReprojectOptions, Decoding):
+class Reproject(ReprojectOptions, Decoding, Geometric):
     """Find the point `(X/W, Y/W, Z/W)`, where `[X Y Z W] = Q [x y d 1]`, at every `stride`-th pixel.
 
     A pixel that is invalid, at infinity or outside the depth limits (ends included) is left out of a cloud,
@@ -46,9 +41,8 @@ class Reproject(ReprojectOptions, Decoding):
     After steps that move pixels, the camera and the colours are those of the chain's input.
     """
 
-    _camera: Calibration | Rig | CalibrationFolder = field(init=False, repr=False)
-    _colors: Pairing | None = field(init=False, repr=False)
-    _moved: Calibration | None = field(default=None, init=False, repr=False)
+    # None until the step is bound, if each input has its own calibration.
+    _camera: Calibration | Rig | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         with contextlib.suppress(TypeError):
@@ -57,10 +51,12 @@ class Reproject(ReprojectOptions, Decoding):
         self._check_limits()
         self._check_form()
         as_encoding(self.encoding)
-        object.__setattr__(self, "_camera", open_camera(self.calibration, self.cameras, self.doffs))
-        object.__setattr__(
-            self, "_colors", None if self.color is None else Pairing(os.fspath(self.color), "color")
-        )
+        cameras = Cameras(self.calibration, self.cameras, self.doffs)
+        needs = [cameras.need(is_written=False)]
+        if self.color is not None:
+            colors = Pairing(os.fspath(self.color), PICTURE, "--color")
+            needs.append(Need(Kind(PICTURE), colors.find, colors.is_shared))
+        vars(self).update(_camera=cameras.shared, needs=tuple(needs), moves_pixels=self.stride > 1)
 
     def _check_limits(self) -> None:
         if self.min_depth is not None and self.max_depth is not None and self.min_depth > self.max_depth:
@@ -76,75 +72,53 @@ class Reproject(ReprojectOptions, Decoding):
         if (self.depth_scale != 1 or self.depth_dtype != "float32") and self.form != "depth":
             raise UsageError("a depth scale or type needs --depth")
 
-    @property
-    def extension(self) -> str:
+    def makes(self, kind: Kind) -> Kind:
         if self.form == "cloud":
-            return ".ply"
-        return ".png" if self.depth_dtype == "uint16" else ".tif"
+            made = kind.becomes(CLOUD, ".ply")
+        elif self.depth_dtype == "uint16":
+            made = kind.becomes(DEPTH, ".png").stored_as(Encoding(1, invalid=0))
+        else:
+            made = kind.becomes(DEPTH if self.form == "depth" else POINTS, ".tif")._replace(fill=math.nan)
+        # The camera accounts for disparities that were not scaled with the width.
+        return made._replace(unscaled=None)
 
-    @property
-    def notice(self) -> str | None:
-        return f"calibration: {self._camera.description}" if isinstance(self._camera, Calibration) else None
+    def handles(self, image: ImageInfo) -> bool:
+        return not image.kind.is_follower
 
-    @property
-    def reading(self) -> Reading:
-        return Reading(self.encoding, makes_lengths=True)
+    def bind(self, image: ImageInfo, *members: Any) -> Step:
+        step = self.decoding(image)
+        camera = next((each for each in members if isinstance(each, Calibration)), self._camera)
+        notice = f"calibration: {camera.description}" if isinstance(camera, Calibration) else None
+        if camera is not None and (image.has_moved or image.shrink != 1):
+            original = camera_of_original(camera, image)
+            original.check_size(image.original.width, image.original.height)
+            camera = followed(original, image, image.shrink)
+        if image.border is not None:
+            _check_border_is_holes(image.border, image.spec, step.stored_as(image.spec.dtype))
+        return step._with(_camera=camera, notice=notice)
 
-    def check_after(self, earlier: Sequence[Step]) -> None:
-        if any(isinstance(step, Reproject) for step in earlier):
-            raise UsageError("reproject needs disparities, and an earlier step has made points or depth")
-        for step in filter(varies, earlier):
-            raise UsageError(f"reproject cannot follow {step.name}, which differs from file to file")
-
-    def following(self, earlier: History, source: Spec, *companions: Spec) -> tuple[Self, tuple[Spec, ...]]:
-        step, companions = super().following(earlier, source, *companions)
-        if not any(overrides(before, "maps") for before, _ in earlier):
-            return step, companions
-        camera, original = self._camera, earlier[0][1]
-        assert not isinstance(camera, CalibrationFolder)
-        if isinstance(camera, Rig):
-            camera = camera.for_size(original.width, original.height)
-        camera.check_size(original.width, original.height)
-        _check_borders_are_holes([*earlier, (self, source)])
-        trail = Trail.of(earlier)
-        return step._with(_moved=trail.calibration(camera, source, trail.shrink)), companions
-
-    def for_file(self, path: str, relative: str) -> Self:
-        if not isinstance(self._camera, CalibrationFolder):
-            return self
-        # Not dataclasses.replace, which would check the options and list the colour folder for every file.
-        settled = object.__new__(type(self))
-        vars(settled).update(vars(self), _camera=self._camera.find(path, relative))
-        return settled
-
-    def companion_path(self, path: str, relative: str) -> str | None:
-        return None if self._colors is None else self._colors.find(path, relative)
-
-    @property
-    def shared_companions(self) -> tuple[str, ...]:
-        return () if self._colors is None else self._colors.shared
-
-    def side_inputs(self, path: str, relative: str) -> list[str]:
-        return files_of(self.calibration, self._camera, path, relative) + super().side_inputs(path, relative)
-
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         encoding_for(source, self.encoding)
-        if self._moved is None and isinstance(self._camera, Calibration):
+        if isinstance(self._camera, Calibration):
             self._camera.check_size(source.width, source.height)
-        if companion is not None:
-            _check_color(companion, source)
-        target = self.target(source, companion is not None)
+        for color in members:
+            _check_color(color, source)
+        target = self.target(source, colored=bool(members))
         if target.width > MOST_INT32:
             raise InputError(f"a cloud holds at most {MOST_INT32:,} points: give --stride", kind="limit")
         return [target]
 
-    def maps(self, source: Spec) -> list[PixelMap]:
-        return [PixelMap(int(self.stride), 0, int(self.stride), 0)]
+    def geometry(self, source: Spec) -> list[Geometry]:
+        return [Geometry(xx=int(self.stride), yy=int(self.stride))]
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        return Tags()
 
     def cpu_seconds(self, source: Spec) -> float:
-        return NUMBA_START_SECONDS
+        return _SECONDS_PER_PIXEL[self.form] * math.prod(self.grid(source))
 
     def grid(self, source: Spec) -> tuple[int, int]:
+        """The number of columns and of rows that the stride leaves."""
         return ceil_div(source.width, int(self.stride)), ceil_div(source.height, int(self.stride))
 
     def target(self, source: Spec, colored: bool) -> Spec:
@@ -156,12 +130,12 @@ class Reproject(ReprojectOptions, Decoding):
         return Spec(columns * rows, 1, 1, COLORED_POINT if colored else POINT)
 
     @property
-    def turn(self) -> Axes:
+    def output_axes(self) -> Axes:
         return AXES_BY_NAME["opencv" if self.form == "depth" else self.axes]
 
     @property
     def limits(self) -> tuple[float, float]:
-        """In float32 as the points are, so that a point at a limit is kept."""
+        """The depth limits, rounded to float32 like the points, so that a point at a limit is kept."""
         low = -math.inf if self.min_depth is None else self.min_depth
         high = math.inf if self.max_depth is None else self.max_depth
         with np.errstate(over="ignore"):
@@ -169,13 +143,14 @@ class Reproject(ReprojectOptions, Decoding):
 
     def values(self, source: Spec) -> tuple[float, ...]:
         """Q, by rows."""
-        if isinstance(self._camera, CalibrationFolder):
+        if self._camera is None:
             raise UsageError(
                 "a folder of calibrations is paired by file name: for an array, give one of them"
             )
-        return turned_q(self._moved or self._camera, source.width, source.height, self.turn)
+        return q_along(self.output_axes, self._camera, source.width, source.height)
 
     def report(self, found: int, behind: int, misfits: int, kept: int) -> Findings:
+        """The warnings for these counts of points. `misfits` are depths that the output cannot hold."""
         warnings = []
         if 2 * behind > found:
             negated = (as_encoding(self.encoding) or RAW).negated
@@ -196,28 +171,20 @@ class Reproject(ReprojectOptions, Decoding):
         return Findings(warnings=tuple(warnings))
 
 
-def _check_borders_are_holes(history: History) -> None:
-    for position, (step, source) in enumerate(history):
-        if (fill := step.padding(source)) is None:
-            continue
-        # The border is in the encoding of the first step, from this one on, that reads disparities.
-        reader, reading = next((later, later.reading) for later, _ in history[position:] if later.reading)
-        (made,) = step.outputs(source)
-        encoding = (
-            reader.stored_as(made.dtype) if isinstance(reader, Decoding) else as_encoding(reading.encoding)
+def _check_border_is_holes(border: Fill, source: Spec, encoding: Encoding) -> None:
+    if encoding.is_guess:
+        encoding = RAW  # Whether -1 is a hole depends on the pixels, so a border must not rely on it.
+    with contextlib.suppress(InputError):
+        if np.isnan(encoding.decode(fill_pixel(border, source).reshape(1, 1, -1))).all():
+            return
+    if (marker := encoding.marker(source.dtype)) is None:
+        advice = (
+            "start the chain with convert --to-encoding raw, move any --encoding or --scale to that,"
+            " and give --fill inf"
         )
-        if encoding is None or encoding.is_guess:
-            encoding = RAW
-        if np.isnan(encoding.decode(fill_pixel(fill, made).reshape(1, 1, -1))).all():
-            continue
-        if (marker := encoding.marker(made.dtype)) is None:
-            advice = (
-                "start the chain with convert --to-encoding raw, move any --encoding or --scale to that,"
-                " and give --fill inf"
-            )
-        else:
-            advice = f"give --fill {marker:.17g}, which marks a hole"
-        raise InputError(f"the border around the image would become points: {advice}", kind="mismatch")
+    else:
+        advice = f"give --fill {marker:.17g}, which marks a hole"
+    raise InputError(f"the border around the image would become points: {advice}", kind="mismatch")
 
 
 def _check_color(color: Spec, source: Spec) -> None:

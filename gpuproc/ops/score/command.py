@@ -1,4 +1,4 @@
-"""score on the command line: it prints its findings, and with -o writes pictures and their legend."""
+"""score on the command line: it prints the scores, and with -o writes pictures and their legend."""
 
 import os
 from dataclasses import dataclass
@@ -37,19 +37,16 @@ def request(
 ) -> Request:
     if csv and place.json:
         raise UsageError("give --json or --csv, not both")
-    if not place.is_last:
-        raise UsageError("score prints its results, so it must be the last step")
-    place.require_disparity("score")
-    if any(earlier.makes_depth for earlier in place.earlier):
-        raise UsageError("score needs disparities, and an earlier step has made depths")
-    step = Score(encoding=encoding or place.encoding, pictures=place.destination is not None, **fields)
-    if legend is None and place.destination is not None:
-        legend = _beside(place.destination)
+    # If more steps follow, the outputs are theirs.
+    destination = place.destination if place.is_last else None
+    step = Score(encoding=encoding, pictures=destination is not None, **fields)
+    if legend is None and destination is not None:
+        legend = _legend_beside(destination)
     figure = None if legend is None else _Legend(legend)
-    return Request(step, makes="a picture", table=ScoreTable(step.rules, csv, place.json), figure=figure)
+    return Request(step, table=ScoreTable(step.rules, csv, place.json), figure=figure)
 
 
-def _beside(pictures: Naming) -> str:
+def _legend_beside(pictures: Naming) -> str:
     if pictures.is_file or (pictures.is_packed and pictures.pack is None):
         return os.path.splitext(pictures.location)[0] + "_legend.png"
     return os.path.join(pictures.location, "legend.png")

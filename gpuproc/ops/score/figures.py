@@ -14,9 +14,10 @@ _HEADLINE = "count", "density", "epe", "rms", "d1"
 
 
 class Sums(NamedTuple):
-    """Over one selection of a map's `pixels`. Those `scored` have a truth, and those `predicted` both.
+    """Counts and sums over one selection of a map that has `pixels` pixels.
 
-    The rest are over the predicted: D1's `outliers`, their errors, and how many are `above` each threshold.
+    The `scored` pixels have a truth, and the `predicted` ones have a prediction too. The other fields are
+    over the predicted pixels: D1's `outliers`, the errors, their squares, and the count `above` each threshold.
     """
 
     pixels: float

@@ -26,9 +26,9 @@ class ScoreResult:
 
     @cached_property
     def _figures(self) -> Figures:
-        figures, remarks = self._findings()
-        for remark in remarks:
-            warnings.warn(remark, RuntimeWarning, stacklevel=4)
+        figures, messages = self._findings()
+        for message in messages:
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
         return figures
 
     def __getattr__(self, name: str) -> Any:

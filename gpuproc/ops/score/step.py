@@ -1,26 +1,27 @@
 """Predicted disparities, scored against the truth."""
 
-import contextlib
 import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuproc.codecs.base import DEFAULT_READING
-from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.holes.disparity import Decoding
 from gpuproc.ops.measure.mask import check_mask
+from gpuproc.ops.pixels.elements import finite_nodata
 from gpuproc.ops.score.figures import Rules, Sums
+from gpuproc.ops.score.middlebury import Limits
 from gpuproc.ops.score.options import KITTI, MIDDLEBURY, THRESHOLDS, ScoreOptions
 from gpuproc.ops.score.totals import Totals
-from gpuproc.ops.score.truths import Truths, middlebury_calibration, middlebury_limits
-from gpuproc.ops.step import Findings, Reading, Step, finite_nodata
+from gpuproc.ops.score.truths import Truths
+from gpuproc.ops.step import Findings, Measuring, Step
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import PICTURE, Kind
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for, is_ambiguous, stated_or_guessed
 
 ZOOMS = (1, 2, 4)
@@ -35,7 +36,7 @@ _MOST_SQUARES = 1e200
 
 
 class Selection(NamedTuple):
-    """The pixels of one sum. `truth` and `mask` are positions among the companions.
+    """The pixels of one sum. `truth` and `mask` are positions among the members.
 
     With no `value` the mask selects what is not 0. `filled` takes the prediction with its holes filled.
     """
@@ -47,15 +48,16 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Score(ScoreOptions, Decoding):
+class Score(ScoreOptions, Decoding, Measuring):
     """Score each input against `truth`: a file, or a folder paired by name. See `gpuproc.score`.
 
     A Result's `channels` has the figures. A truth with no prediction is one more Result, a failed one, unless
     `subset` is set. With `pictures` the step also makes a picture of the errors.
     """
 
-    _truths: Truths | None = field(default=None, init=False, repr=False, compare=False)
-    _limits: tuple[float, ...] = field(default=(0, 0, 0), init=False, repr=False, compare=False)
+    # The truth's encoding, if the benchmark or the data set's layout fixes it.
+    _layout_encoding: str | None = field(default=None, init=False, repr=False, compare=False)
+    _limits: Limits = field(default=Limits(), init=False, repr=False, compare=False)
     _truth_nodata: float = field(default=math.nan, init=False, repr=False, compare=False)
     _rules: Rules = field(init=False, repr=False, compare=False)
 
@@ -63,9 +65,12 @@ class Score(ScoreOptions, Decoding):
         super().__post_init__()
         as_encoding(self.encoding)
         as_encoding(self.truth_encoding)
-        object.__setattr__(self, "_rules", Rules(self.benchmark, _checked(self.thresholds)))
-        if self.ndisp is not None:
-            object.__setattr__(self, "_limits", (self.ndisp, 0, 0))
+        vars(self).update(
+            _rules=Rules(self.benchmark, _checked_thresholds(self.thresholds)),
+            _limits=Limits(self.ndisp or 0),
+            _layout_encoding="kitti" if self.benchmark == KITTI else None,
+            makes_images=self.pictures,
+        )
         if self.benchmark is not None and (self.mask, self.mask_value) != (None, None):
             raise UsageError(f"--benchmark {self.benchmark} selects its own pixels: leave out the mask")
         if self.truth is None:
@@ -74,59 +79,38 @@ class Score(ScoreOptions, Decoding):
             raise UsageError("a step's truth and mask are files or folders; gpuproc.score takes arrays")
         if self.mask is None and self.mask_value is not None:
             raise UsageError("--mask-value needs --mask")
-        mask = None if self.mask is None else os.fspath(self.mask)
-        object.__setattr__(self, "_truths", Truths(os.fspath(self.truth), mask, self.benchmark))
-
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        return ("",) if self.pictures else ()
-
-    @property
-    def extension(self) -> str:
-        return ".png"
-
-    @property
-    def reading(self) -> Reading:
-        return Reading(self.encoding)
-
-    @property
-    def notice(self) -> str | None:
-        if self.truth_encoding is None and self._shown_encoding is None and self._lent_encoding:
-            return (
-                f"a 16-bit truth is read as {self._lent_encoding.name} too, unless --truth-encoding is given"
-            )
-        return None
+        truths = Truths(self)
+        vars(self).update(needs=truths.needs(), _layout_encoding=self._layout_encoding or truths.encoding)
 
     @property
     def rules(self) -> Rules:
         return self._rules
 
-    @property
-    def shared_companions(self) -> tuple[str, ...]:
-        return self._files.shared
-
-    def check_after(self, earlier: Sequence[Step]) -> None:
-        if self._truths is None:
+    def takes(self, kind: Kind) -> Kind:
+        if self.truth is None:
             raise UsageError("Score needs a truth: a file or a folder")
+        return super().takes(kind)
 
-    def for_file(self, path: str, relative: str) -> Self:
-        step = self
-        if (calibration := self._calibration(path, relative)) is not None:
-            step = step._with(_limits=middlebury_limits(calibration))
-        nodata = _nodata_of(self._files.truth(path, relative))
-        return step if nodata is None else step._with(_truth_nodata=nodata)
+    def makes(self, kind: Kind) -> Kind:
+        return kind.becomes(PICTURE, ".png") if self.pictures else kind
 
-    def companion_paths(self, path: str, relative: str) -> tuple[str, ...]:
-        return self._files.companions(path, relative)
-
-    def side_inputs(self, path: str, relative: str) -> list[str]:
-        return [*self.companion_paths(path, relative), *filter(None, [self._calibration(path, relative)])]
-
-    def lacking(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
-        return self._files.lacking(paths, relatives, self.subset)
+    def bind(self, image: ImageInfo, *members: Any) -> Step:
+        step = self.decoding(image)
+        if not members:
+            return step
+        truth, last = members[0], members[-1]
+        nodata, notice = finite_nodata(truth.kind.tags, truth.spec), None
+        if self.truth_encoding is None and self._layout_encoding is None and step._data_set_encoding:
+            name = step._data_set_encoding.name
+            notice = f"a 16-bit truth is read as {name} too, unless --truth-encoding is given"
+        return step._with(
+            _truth_nodata=math.nan if nodata is None else nodata,
+            _limits=last if isinstance(last, Limits) else self._limits,
+            notice=notice,
+        )
 
     def values(self, source: Spec) -> tuple[float, ...]:
-        """Those of `middlebury_limits`, and then the truth's own no-data value, or NaN."""
+        """The `Limits`, and then the truth's own no-data value, or NaN."""
         return *self._limits, self._truth_nodata
 
     def cpu_seconds(self, source: Spec) -> float:
@@ -135,36 +119,36 @@ class Score(ScoreOptions, Decoding):
     def summary(self) -> Totals:
         return Totals(self._rules)
 
-    def outputs(self, source: Spec, companion: Spec | None = None, *further: Spec) -> list[Spec]:
-        if companion is None:
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        if not members:
             raise InputError("there is no truth to score it against", kind="mismatch")
-        truth, sizes = companion, ZOOMS if self.benchmark == MIDDLEBURY else (1,)
+        truth, zooms = members[0], ZOOMS if self.benchmark == MIDDLEBURY else (1,)
         self.prediction_encoding(source)
-        if not any((source.width * by, source.height * by) == (truth.width, truth.height) for by in sizes):
-            others = ", and must be 1, 2 or 4 times as large" * (len(sizes) > 1)
+        if not any((source.width * by, source.height * by) == (truth.width, truth.height) for by in zooms):
+            others = ", and must be 1, 2 or 4 times as large" if len(zooms) > 1 else ""
             raise InputError(
                 f"the prediction is {_size(source)} but the truth is {_size(truth)}{others}", kind="mismatch"
             )
-        companions = (truth, *further)
-        for selection in self.selections(len(companions)):
-            self.encoding_of_truth(companions[selection.truth])
-            _check_size(companions[selection.truth], truth, "the truth without occlusions")
+        for selection in self.selections(len(members)):
+            self.encoding_of_truth(members[selection.truth])
+            _check_size(members[selection.truth], truth, "the truth without occlusions")
             if selection.mask is not None:
-                _check_size(companions[selection.mask], truth, "the mask")
-                check_mask(companions[selection.mask], selection.value, truth)
+                _check_size(members[selection.mask], truth, "the mask")
+                check_mask(members[selection.mask], selection.value, truth)
         return [Spec(truth.width, truth.height, 3, np.dtype(np.uint8))] if self.pictures else []
 
-    def selections(self, companions: int) -> list[Selection]:
-        """What is summed, in the order that `Rules.figures` expects."""
+    def selections(self, members: int) -> list[Selection]:
+        """What is summed for this number of members, in the order that `Rules.figures` expects."""
         if self.benchmark == KITTI:
             ways = [(truth, filled) for truth in (0, 1) for filled in (True, False)]
             return [Selection(truth, 2, value, filled) for truth, filled in ways for value in (0, None)]
         if self.benchmark == MIDDLEBURY:
             return [Selection(0, 1, _NOT_OCCLUDED), Selection()]
-        return [Selection(0, 1, self.mask_value) if companions > 1 else Selection()]
+        return [Selection(0, 1, self.mask_value) if members > 1 else Selection()]
 
-    def pictured(self, companions: int) -> Selection:
-        return Selection(filled=True) if self.benchmark == KITTI else self.selections(companions)[0]
+    def pictured(self, members: int) -> Selection:
+        """The pixels that the picture of the errors shows."""
+        return Selection(filled=True) if self.benchmark == KITTI else self.selections(members)[0]
 
     def prediction_encoding(self, source: Spec) -> Encoding:
         is_submission = self.benchmark == KITTI and self.encoding is None and source.dtype == np.uint16
@@ -174,10 +158,10 @@ class Score(ScoreOptions, Decoding):
 
     def encoding_of_truth(self, truth: Spec) -> Encoding:
         encoding = as_encoding(self.truth_encoding)
-        shown = as_encoding(self._shown_encoding)
-        if encoding is None and shown and (shown.is_sintel or is_ambiguous(truth.dtype)):
-            encoding = shown if shown.name != "raw" else None
-        if encoding is None and is_ambiguous(truth.dtype) and (encoding := self._lent_encoding) is None:
+        by_layout = as_encoding(self._layout_encoding)
+        if encoding is None and by_layout and (by_layout.is_sintel or is_ambiguous(truth.dtype)):
+            encoding = by_layout if by_layout.name != "raw" else None
+        if encoding is None and is_ambiguous(truth.dtype) and (encoding := self._data_set_encoding) is None:
             raise InputError(
                 "a 16-bit truth needs a scale: give --truth-encoding kitti (/256), cityscapes or sgbm (/16),"
                 " or --truth-scale 1"
@@ -206,37 +190,13 @@ class Score(ScoreOptions, Decoding):
         return Findings(figures, tuple(warnings))
 
     @property
-    def _files(self) -> Truths:
-        assert self._truths is not None
-        return self._truths
-
-    @property
-    def _shown_encoding(self) -> str | None:
-        """That of the truth, by its benchmark or its layout."""
-        return "kitti" if self.benchmark == KITTI else self._truths.encoding if self._truths else None
-
-    @property
-    def _lent_encoding(self) -> Encoding | None:
-        """The prediction's, if that is a data set's. A matcher's own says nothing of the truth."""
+    def _data_set_encoding(self) -> Encoding | None:
+        """The prediction's encoding, if it is a data set's. A matcher's own says nothing about the truth."""
         encoding = as_encoding(self.encoding)
         return encoding if encoding in _DATA_SET_ENCODINGS else None
 
-    def _calibration(self, path: str, relative: str) -> str | None:
-        if self.benchmark != MIDDLEBURY or self.ndisp is not None:
-            return None
-        return middlebury_calibration(path, self._files.truth(path, relative))
 
-
-def _nodata_of(truth: str) -> float | None:
-    """Only a TIFF has one. A file that cannot be read fails later, when it is opened as a companion."""
-    if truth.lower().endswith((".tif", ".tiff")):
-        with contextlib.suppress(InputError):
-            header = ImageFile.open(truth, DEFAULT_READING).header
-            return finite_nodata(header.tags, header.spec)
-    return None
-
-
-def _checked(thresholds: Iterable[float] | None) -> tuple[float, ...]:
+def _checked_thresholds(thresholds: Iterable[float] | None) -> tuple[float, ...]:
     given = THRESHOLDS if thresholds is None else thresholds
     limits = tuple(given) if isinstance(given, Iterable) else (given,)
     if not limits or not all(isinstance(each, Real) and 0 <= float(each) < math.inf for each in limits):

@@ -52,7 +52,7 @@ class ScoreTable:
             yield from (_csv_line("", "pooled", pooled), _csv_line("", "mean", mean))
         else:
             yield ""
-            of_files = f"{files:,} file{'s' * (files != 1)}"
+            of_files = "1 file" if files == 1 else f"{files:,} files"
             yield from self.lines(f"pooled over the pixels of {of_files}", pooled)
             yield from self.lines(f"mean of {of_files}", mean)
             if self.rules.benchmark == KITTI:

@@ -1,71 +1,112 @@
-"""Finding what a prediction is scored against, and the truths that no prediction has."""
+"""Finding the files that a prediction is scored against, and the truths that have no prediction."""
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.limits import MAX_CALIBRATION_BYTES
-from gpuproc.ops.score.options import KITTI, MIDDLEBURY
-from gpuproc.stereo.calibration.syntax import read_fields
-from gpuproc.stereo.layouts import content_of, truth_folders
-from gpuproc.stereo.pairing import Pairing
+from gpuproc.io.sources.source import Source
+from gpuproc.ops.score import middlebury
+from gpuproc.ops.score.options import KITTI, MIDDLEBURY, ScoreOptions
+from gpuproc.samples.kinds import CALIBRATION, DISPARITY, MASK, Kind
+from gpuproc.samples.needs import Need
+from gpuproc.samples.pairing import TRUTH, Pairing
+from gpuproc.stereo.layouts import Content, content_of
 
 NO_PREDICTION = "this truth has no prediction (--subset scores only those that have one)"
+# The truth, the truth without occlusions, and the mask of the foreground.
 _KITTI_FOLDERS = "disp_occ_0", "disp_noc_0", "obj_map"
+# The folders of truths in the data sets as they are downloaded, and the folders that may lie above those.
+_TRUTH_FOLDERS = "trainingQ", "trainingH", "trainingF", "disp_occ_0", "disp_noc_0", "disp_occ", "disp_noc"
+_PARENT_FOLDERS = "", "training", "MiddEval3"
 
 
 class Truths:
-    """`encoding` is that which their layout shows, if it does."""
+    """Raises UsageError if the options do not lead to one set of truths.
 
-    def __init__(self, location: str, mask: str | None, benchmark: str | None) -> None:
-        self._benchmark = benchmark
-        self._masks = None if mask is None else Pairing(mask, "mask")
-        self._pairing = Pairing(location, "truth")
-        if self._pairing.is_folder:
-            self._pairing = Pairing(_folder_of_truths(location, benchmark), "truth")
-        if benchmark == KITTI:
-            _check_kitti_folders(self._pairing)
-        place = os.path.abspath(self._pairing.location)
-        content = content_of(os.path.join(place, "any.png") if self._pairing.is_folder else place)
-        self.encoding = content.encoding if content else None
+    `encoding` is that of the truths, if their layout shows it.
+    """
 
-    @property
-    def shared(self) -> tuple[str, ...]:
-        truth = self._pairing.shared
-        beside = self._beside(truth[0]) if truth else ()
-        return (*truth, *beside, *(self._masks.shared if self._masks else ()))
+    def __init__(self, options: ScoreOptions) -> None:
+        assert options.truth is not None
+        self._benchmark, self._subset = options.benchmark, options.subset
+        self._has_scale = options.truth_encoding is not None
+        self._needs_limits = options.benchmark == MIDDLEBURY and options.ndisp is None
+        truths = Pairing(os.fspath(options.truth), TRUTH, "--truth")
+        self._masks = None
+        if options.mask is not None:
+            self._masks = Pairing(os.fspath(options.mask), MASK, "--mask", truths.catalog)
+        if truths.is_folder:
+            truths = Pairing(_folder_of_truths(truths, options.benchmark), TRUTH, "--truth", truths.catalog)
+        if options.benchmark == KITTI:
+            _check_kitti_folders(truths)
+        content = content_of(
+            os.path.abspath(truths.root + "any.png" if truths.is_folder else truths.location)
+        )
+        self._truths, self.encoding = truths, content.encoding if content else None
 
-    def truth(self, path: str, relative: str) -> str:
-        return self._pairing.find(path, relative)
+    def needs(self) -> tuple[Need, ...]:
+        """The truth, and then its mask or the benchmark's own files. None follows the earlier steps."""
+        need = partial(Need, is_shared=self._truths.is_shared, follows=False)
+        needs = [need(Kind(DISPARITY), self._find_truth, unpaired=self._without_prediction)]
+        if self._masks is not None:
+            needs.append(need(Kind(MASK), self._find_mask, is_shared=self._masks.is_shared))
+        elif self._benchmark == KITTI:
+            needs.append(need(Kind(DISPARITY), partial(self._find_in_kitti, _KITTI_FOLDERS[1])))
+            needs.append(need(Kind(MASK), partial(self._find_in_kitti, _KITTI_FOLDERS[2])))
+        elif self._benchmark == MIDDLEBURY:
+            needs.append(need(Kind(MASK), self._find_middlebury_mask))
+        if self._needs_limits:
+            needs.append(Need(Kind(CALIBRATION), self._find_calibration, load=middlebury.read_limits))
+        return tuple(needs)
 
-    def companions(self, path: str, relative: str) -> tuple[str, ...]:
-        """The truth, and then its mask or what the benchmark keeps beside it."""
-        truth = self.truth(path, relative)
-        if self._masks is None:
-            return truth, *self._beside(truth)
-        if self._pairing.is_folder:  # A data set names its masks after its truths.
-            path, relative = truth, truth[len(self._pairing.location) :].lstrip("/")
-        return truth, self._masks.find(path, relative)
+    def _find_truth(self, path: str, relative: str) -> Source:
+        truth = self._truths.find(path, relative)
+        if not self._has_scale and content_of(truth.path) == Content(DISPARITY, None):
+            raise InputError(
+                f"the scale of the truth {truth.path} is unknown: give --truth-scale with --truth-invalid 0,"
+                " such as --truth-scale 4 for Middlebury 2003 at quarter size"
+            )
+        return truth
 
-    def lacking(self, paths: Sequence[str], relatives: Sequence[str], subset: bool) -> dict[str, str]:
+    def _find_mask(self, path: str, relative: str) -> Source:
+        assert self._masks is not None
+        if self._masks.is_folder and self._truths.is_folder:  # A data set names its masks after its truths.
+            path = self._truths.find(path, relative).path
+            relative = path[len(self._truths.root) :]
+        return self._masks.find(path, relative)
+
+    def _find_in_kitti(self, sibling: str, path: str, relative: str) -> Source:
+        folder, name = os.path.split(self._truths.find(path, relative).path)
+        return self._truths.catalog.source_at(os.path.join(_parent(folder), sibling, name))
+
+    def _find_middlebury_mask(self, path: str, relative: str) -> Source:
+        folder, name = os.path.split(self._truths.find(path, relative).path)
+        view = 1 if name.startswith("disp1") else 0
+        return self._truths.catalog.source_at(os.path.join(folder, f"mask{view}nocc.png"))
+
+    def _find_calibration(self, path: str, relative: str) -> Source:
+        return middlebury.find_calibration(self._truths.catalog, path, self._truths.find(path, relative).path)
+
+    def _without_prediction(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
         """Raises UsageError if a truth would count twice."""
-        if not self._pairing.is_folder:
+        if not self._truths.is_folder:
             return {}
         predictions: dict[str, str] = {}
         for path, relative in zip(paths, relatives, strict=True):
-            if (truth := self._pairing.guess(path, relative)) is None:
+            if (truth := self._truths.guess(path, relative)) is None:
                 continue
             if truth in predictions:
+                option = "--frame N" if predictions[truth] == path else "--include"
                 raise UsageError(
                     f"{predictions[truth]} and {path} would both be scored against {truth}:"
-                    " pick the predictions with "
-                    + ("--frame N" if predictions[truth] == path else "--include")
+                    f" pick the predictions with {option}"
                 )
             predictions[truth] = path
-        if subset:
+        if self._subset:
             return {}
         try:
-            files = dict(self._pairing.families())
+            files = dict(self._truths.families())
         except InputError as error:
             raise UsageError(str(error)) from None
         wanted = {files.get(truth) for truth in predictions}
@@ -73,62 +114,33 @@ class Truths:
         inputs = set(map(os.path.abspath, paths)) if left else set()
         return {file: NO_PREDICTION for file in sorted(left) if os.path.abspath(file) not in inputs}
 
-    def _beside(self, truth: str) -> tuple[str, ...]:
-        if self._benchmark is None:
-            return ()
-        folder, name = os.path.split(truth)
-        if self._benchmark == MIDDLEBURY:
-            return (os.path.join(folder, f"mask{int(name.startswith('disp1'))}nocc.png"),)
-        return tuple(os.path.join(_above(folder), other, name) for other in _KITTI_FOLDERS[1:])
 
-
-def middlebury_calibration(prediction: str, truth: str) -> str:
-    """The benchmark takes the range of the pictures that were matched, so the prediction's comes first."""
-    for path in prediction, truth:
-        if os.path.isfile(calibration := os.path.join(os.path.dirname(path), "calib.txt")):
-            return calibration
-    raise InputError(
-        f"there is no calib.txt beside it or {truth} to give its range: add one, or give --ndisp",
-        kind="mismatch",
-    )
-
-
-def middlebury_limits(calibration: str) -> tuple[float, float, float]:
-    """`ndisp`, the width that it holds for or else 0, and whether the truth has only whole numbers."""
-    try:
-        with open(calibration, "rb") as file:
-            fields = read_fields(file.read(MAX_CALIBRATION_BYTES))
-        ndisp = fields.number("ndisp")
-        width, is_whole = (fields.number(name) if fields.has(name) else 0 for name in ("width", "isint"))
-        if ndisp <= 0 or width < 0:
-            raise InputError("ndisp and width must be positive")
-    except (InputError, OSError) as error:
-        raise InputError(f"calibration {calibration}: {error}") from None
-    return ndisp, width, is_whole
-
-
-def _folder_of_truths(location: str, benchmark: str | None) -> str:
-    folders = truth_folders(location)
+def _folder_of_truths(given: Pairing, benchmark: str | None) -> str:
+    """The folder of truths in a data set as it was downloaded, or else the location itself."""
+    for parent in _PARENT_FOLDERS:
+        candidates = (os.path.join(given.root, parent, name) for name in _TRUTH_FOLDERS)
+        if folders := list(filter(given.catalog.is_folder, candidates)):
+            break
     if benchmark == KITTI:
-        folders = [folder for folder in folders if os.path.basename(folder) == _KITTI_FOLDERS[0]] or [
-            location
-        ]
+        folders = [folder for folder in folders if os.path.basename(folder) == _KITTI_FOLDERS[0]]
     if len(folders) > 1:
-        raise UsageError(f"--truth {location} holds several sets of truths: name {' or '.join(folders)}")
-    return folders[0]
+        raise UsageError(
+            f"--truth {given.location} holds several sets of truths: name {' or '.join(folders)}"
+        )
+    return folders[0] if folders else given.location
 
 
 def _check_kitti_folders(truths: Pairing) -> None:
-    folder = truths.location if truths.is_folder else os.path.dirname(truths.location)
+    folder = truths.root if truths.is_folder else os.path.dirname(truths.location)
     if os.path.basename(os.path.abspath(folder)) != _KITTI_FOLDERS[0]:
         raise UsageError(
             f"--benchmark {KITTI} takes as --truth the folder that holds {', '.join(_KITTI_FOLDERS)};"
             f" {truths.location} does not"
         )
     for name in _KITTI_FOLDERS[1:]:
-        if not os.path.isdir(other := os.path.join(_above(folder), name)):
+        if not truths.catalog.is_folder(other := os.path.join(_parent(folder), name)):
             raise UsageError(f"--benchmark {KITTI} also needs {other}, and there is no such folder")
 
 
-def _above(folder: str) -> str:
+def _parent(folder: str) -> str:
     return os.path.normpath(os.path.join(folder, os.pardir))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_CALIBRATION_BYTES
@@ -18,6 +18,8 @@ from gpuproc.stereo.calibration.numbers import read_numbers
 from gpuproc.stereo.calibration.syntax import SINTEL_MATRIX, read_fields
 
 Size = tuple[int, int] | None
+# Gives the bytes of the file at a path, or None if there is no such file.
+Reader = Callable[[str], bytes | None]
 
 KITTI_COLOR_CAMERAS = (2, 3)
 # The data set was rendered with this baseline throughout, and its files do not state it.
@@ -56,15 +58,15 @@ def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | No
         data = _read(path)
     except InputError as error:
         raise error.about(f"calibration {path}") from None
-    return parse_calibration(data, path, cameras)
+    return parse_calibration(data, path, cameras, _read_if_file)
 
 
-def parse_calibration(data: bytes, path: str, cameras: tuple[int, int] | None) -> Calibration:
-    """As `load_calibration`, for the bytes of the file at `path`."""
+def parse_calibration(data: bytes, path: str, cameras: tuple[int, int] | None, read: Reader) -> Calibration:
+    """As `load_calibration`, for the bytes of the file at `path`. `read` is for a ROS pair's second file."""
     if cameras is not None and (len(cameras) != 2 or cameras[0] == cameras[1]):
         raise UsageError(f"cameras are two different numbers, left and right; got {cameras}")
     try:
-        return _recognise(_fields_of(data), path, cameras)
+        return _recognise(_fields_of(data), path, cameras, read)
     except InputError as error:
         raise error.about(f"calibration {path}") from None
     except UsageError as error:
@@ -83,6 +85,10 @@ def _read(path: str) -> bytes:
     return data
 
 
+def _read_if_file(path: str) -> bytes | None:
+    return _read(path) if os.path.isfile(path) else None
+
+
 def _fields_of(data: bytes) -> Fields:
     if len(data) > MAX_CALIBRATION_BYTES:
         raise InputError(
@@ -93,7 +99,7 @@ def _fields_of(data: bytes) -> Fields:
     return read_fields(data)
 
 
-def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None) -> Calibration:
+def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None, read: Reader) -> Calibration:
     if fields.has("P_rect_00") or fields.has("P_rect_02") or fields.has("P_rect_03"):
         return _kitti(fields, "P_rect_0", cameras)
     if fields.has("P0") or (fields.has("P3") and not fields.has("Q")):
@@ -107,7 +113,7 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None) -> Ca
     if fields.has("extrinsic.baseline") or fields.has("intrinsic.u0"):
         return _cityscapes(fields)
     if _ros_matrix_name(fields):
-        return _ros(fields, path)
+        return _ros(fields, path, read)
     if fields.has(SINTEL_MATRIX):
         return _sintel(fields)
     if fields.has("projection") and fields.has("rectification"):
@@ -240,13 +246,17 @@ def other_side(name: str) -> str:
     return _SIDE.sub(swap, name)
 
 
-def _ros(fields: Fields, path: str) -> Calibration:
+def _ros(fields: Fields, path: str, read: Reader) -> Calibration:
     """ROS keeps one file a camera, and the baseline in the right one's Tx. Either may be given."""
     matrix, size = _ros_camera(fields)
     folder, name = os.path.split(path)
     other_name = other_side(name)
-    other_path = os.path.join(folder, other_name)
-    if other_name == name or not os.path.isfile(other_path):
+    try:
+        data = None if other_name == name else read(os.path.join(folder, other_name))
+        other, other_size = (None, None) if data is None else _ros_camera(_fields_of(data))
+    except InputError as error:
+        raise InputError(f"{other_name} beside it: {error}") from None
+    if other is None:
         if matrix[3] == matrix[7] == 0:
             raise InputError(
                 "the baseline is zero (Tx of the projection matrix): this is a left or a single camera, "
@@ -255,10 +265,6 @@ def _ros(fields: Fields, path: str) -> Calibration:
         left = [0.0 if column % 4 == 3 else value for column, value in enumerate(matrix)]
         source = "ROS right camera (no left file beside it, so the principal points are taken to be equal)"
         return _from_projections(left, matrix, size, source, "m")
-    try:
-        other, other_size = _ros_camera(_fields_of(_read(other_path)))
-    except InputError as error:
-        raise InputError(f"{other_name} beside it: {error}") from None
     if size and other_size and size != other_size:
         raise InputError(f"{other_name} beside it is for another image size")
     left, right = (matrix, other) if _SIDE.findall(name)[-1].lower() == "left" else (other, matrix)

@@ -1,4 +1,4 @@
-"""How Q is turned to other axes."""
+"""The axes that points can be given in, and the matrix Q for each."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,7 +7,10 @@ from gpuproc.stereo.calibration import Calibration, Rig
 
 
 class Axes(NamedTuple):
-    """Each new axis as one of OpenCV's with a sign, and where OpenCV's Z ends up."""
+    """`rows` has, for each new axis, the index of one of OpenCV's axes and a sign.
+
+    The depth is the new X if `depth_is_x`, and else the new Z, multiplied by `depth_sign`.
+    """
 
     rows: tuple[tuple[int, int], ...]
     depth_is_x: int
@@ -22,7 +25,7 @@ AXES_BY_NAME = {
 
 
 @lru_cache(maxsize=64)
-def turned_q(camera: Calibration | Rig, width: int, height: int, axes: Axes) -> tuple[float, ...]:
+def q_along(axes: Axes, camera: Calibration | Rig, width: int, height: int) -> tuple[float, ...]:
     """Q by rows for an image of that size, giving points along `axes`."""
     q = (camera.for_size(width, height) if isinstance(camera, Rig) else camera).q
     return tuple(

@@ -1,0 +1,44 @@
+"""The range that the Middlebury benchmark clips a prediction to. It comes from a scene's calib.txt."""
+
+import os
+from typing import NamedTuple
+
+from gpuproc.core.errors import InputError
+from gpuproc.core.limits import MAX_CALIBRATION_BYTES
+from gpuproc.io.find.catalog import Catalog
+from gpuproc.io.sources.source import Source
+from gpuproc.stereo.calibration.syntax import read_fields
+
+
+class Limits(NamedTuple):
+    """Disparities are clipped to `ndisp` in an image of this `width`, where 0 stands for the truth's width.
+
+    `is_whole` is 1 if the truth has only whole numbers. The prediction is then rounded.
+    """
+
+    ndisp: float = 0
+    width: float = 0
+    is_whole: float = 0
+
+
+def find_calibration(catalog: Catalog, prediction: str, truth: str) -> Source:
+    """The benchmark takes the range of the pictures that were matched, so the prediction's file comes first."""
+    for path in prediction, truth:
+        if catalog.is_file(calibration := os.path.join(os.path.dirname(path), "calib.txt")):
+            return catalog.source_at(calibration)
+    raise InputError(
+        f"there is no calib.txt beside it or {truth} to give its range: add one, or give --ndisp",
+        kind="mismatch",
+    )
+
+
+def read_limits(calibration: Source) -> Limits:
+    try:
+        fields = read_fields(calibration.read(MAX_CALIBRATION_BYTES))
+        ndisp = fields.number("ndisp")
+        width, is_whole = (fields.number(name) if fields.has(name) else 0 for name in ("width", "isint"))
+        if ndisp <= 0 or width < 0:
+            raise InputError("ndisp and width must be positive")
+    except InputError as error:
+        raise InputError(f"calibration {calibration.path}: {error}") from None
+    return Limits(ndisp, width, is_whole)

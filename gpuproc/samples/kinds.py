@@ -25,7 +25,7 @@ _SCALE_UNKNOWN = Encoding(1, invalid=0)
 
 
 class Unscaled(NamedTuple):
-    """Disparities that were not scaled with their image's width. If that `is_certain`, the chain is refused."""
+    """Disparities that were not scaled with the width. If that `is_certain`, the chain is refused."""
 
     message: str
     is_certain: bool
@@ -35,7 +35,7 @@ class Kind(NamedTuple):
     """Equal kinds are processed by the same kernels.
 
     name: one of the constants above.
-    encoding: how disparities or depths are stored, if that is known. Without `has_scale` it gives the holes only.
+    encoding: how disparities or depths are stored, if known. Without `has_scale` it gives only the holes.
     tags: what the file says about its values: no-data, alpha, depth in bits and whether it has a palette.
     fill: the value of a border, if it is not the hole of the encoding or of the tags.
     extension: the file type that suits the values, if not the input's.
@@ -68,7 +68,7 @@ class Kind(NamedTuple):
 
     @property
     def is_picked(self) -> bool:
-        """Whether a step that moves pixels takes the nearest one by default, because a mean would be false."""
+        """True if a step that moves pixels takes the nearest one by default: a mean would be false."""
         return self.name in (MASK, DEPTH, DISPARITY, POINTS)
 
     def becomes(self, name: str, extension: str | None = None) -> "Kind":
@@ -82,9 +82,9 @@ class Kind(NamedTuple):
             stored = Encoding(stored.scale, invalid=0)
         return self._replace(encoding=stored, has_scale=True, is_inferred=False)
 
-    def check_scale(self) -> None:
-        """Raise InputError if the scale of the stored values is unknown."""
-        if self.has_scale:
+    def check_scale(self, source: Spec) -> None:
+        """Raise InputError if the scale of the stored values is unknown. Float depths are taken as metres."""
+        if self.has_scale or (self.name == DEPTH and source.dtype.kind == "f"):
             return
         if self.name == DEPTH:
             raise InputError("the depths need a scale: give --scale, the number of stored units in a metre")
@@ -106,7 +106,10 @@ class Kind(NamedTuple):
         """What a border holds unless the user says otherwise. None where no value marks a hole."""
         if self.fill is not None:
             return self.fill
-        if self.name in (DISPARITY, DEPTH) and (marker := (self.encoding or RAW).marker(spec.dtype)) is not None:
+        if (
+            self.name in (DISPARITY, DEPTH)
+            and (marker := (self.encoding or RAW).marker(spec.dtype)) is not None
+        ):
             return marker
         return self.tags.nodata
 
@@ -122,13 +125,20 @@ class Kind(NamedTuple):
     ) -> "Kind":
         """This kind, for a step that reads disparities. Raises UsageError if it cannot hold any.
 
-        A step that `only_shows` the values is right whatever the size of the image that they were measured in.
+        A step that `only_shows` the values need not have them scaled with the width, and may show a mask.
         """
         stated = as_encoding(encoding)
         if self.name == DISPARITY or (self.name == DEPTH and or_depth):
             kind = self if stated is None else self.stored_as(stated)
-        elif self.name in (UNKNOWN, DATA) or (self.is_inferred and stated):
-            kind = self._replace(name=DISPARITY, encoding=stated, has_scale=self.has_scale or bool(stated))
+        elif (
+            self.name in (UNKNOWN, DATA)
+            or (self.is_inferred and stated)
+            or (self.name == MASK and only_shows)
+        ):
+            has_scale = self.has_scale or bool(stated)
+            kind = self._replace(
+                name=DISPARITY, encoding=stated, has_scale=has_scale, fill=None, is_inferred=False
+            )
         else:
             raise UsageError(f"{step} needs disparities, and it is given {self.noun}")
         if self.blended_by and stated and not stated.survives_blending:

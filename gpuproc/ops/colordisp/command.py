@@ -1,4 +1,4 @@
-"""colordisp on the command line: it takes the encoding of the step before, and may write a legend."""
+"""colordisp on the command line: it may write a legend."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +11,6 @@ from gpuproc.core.spec import Array, Spec
 from gpuproc.ops.colordisp.legend import draw_legend
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.interface.request import Place, Request
-from gpuproc.stereo.encoding import Encoding
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,17 +35,14 @@ class _Legend:
         return draw_legend(step.colormap, *step.fixed_range)
 
 
-def request(
-    place: Place, encoding: Encoding | str | None, legend: str | None = None, **fields: Any
-) -> Request:
+def request(place: Place, legend: str | None = None, **fields: Any) -> Request:
     if "ndisp" in fields and "range" in fields:
         raise UsageError("give --ndisp or --range, not both")
-    place.require_disparity("colordisp")
-    step = ColorDisp(encoding=encoding or place.encoding, **fields)
+    step = ColorDisp(**fields)
     if legend is None:
-        return Request(step, makes="a picture")
+        return Request(step)
     figure = _Legend(legend, range_is_shared=step.fixed_range is not None or step.range == "batch")
     if step.fixed_range is None:
         # The legend needs the range beforehand. With one input, the batch's range is the image's own.
         step = replace(step, range="batch")
-    return Request(step, makes="a picture", figure=figure)
+    return Request(step, figure=figure)

@@ -1,9 +1,9 @@
 """Disparities as colours."""
 
 import contextlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from gpuproc.core.spec import FLOAT32_MAX, Spec
 from gpuproc.ops.colordisp.colormaps import color_table
 from gpuproc.ops.colordisp.options import ColorDispOptions
 from gpuproc.ops.holes.disparity import Decoding
-from gpuproc.ops.step import Findings, Reading, Step
-from gpuproc.stereo.encoding import RAW, UNSTATED, as_encoding, encoding_for
+from gpuproc.ops.step import Findings, Measuring, Step, Surveying
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import PICTURE, Kind
+from gpuproc.stereo.encoding import RAW, as_encoding, encoding_for
 
 if TYPE_CHECKING:
     from gpuproc.ops.minmax.extremes import BatchExtremes
@@ -24,7 +26,7 @@ VARIED = ABOVE_LOW | BELOW_HIGH
 
 
 @dataclass(frozen=True)
-class ColorDisp(ColorDispOptions, Decoding):
+class ColorDisp(ColorDispOptions, Decoding, Surveying):
     """Colour disparities over `range`, over 0 to `ndisp`, or else over each image's own valid values.
 
     `range="batch"` is one range over all the inputs of a run, which are then read twice.
@@ -33,7 +35,8 @@ class ColorDisp(ColorDispOptions, Decoding):
     low end's colour. Invalid pixels are black, and transparent where there is alpha.
     """
 
-    _notice: str | None = field(default=None, init=False, repr=False, compare=False)
+    # The least and greatest value of the batch, once a survey has found them.
+    _surveyed = None
 
     def __post_init__(self) -> None:
         if self.ndisp is not None and not isinstance(self.ndisp, Real):
@@ -59,7 +62,7 @@ class ColorDisp(ColorDispOptions, Decoding):
 
     @property
     def fixed_range(self) -> tuple[float, float] | None:
-        """The range, unless it is each image's own."""
+        """The range, or None if each image has its own."""
         if self.range is None or (isinstance(self.range, str) and self.range in ("image", "batch")):
             return None if self.ndisp is None else (0.0, float(self.ndisp))
         if isinstance(self.range, str):
@@ -68,38 +71,47 @@ class ColorDisp(ColorDispOptions, Decoding):
         return float(low), float(high)
 
     @property
-    def extension(self) -> str:
-        return ".png"
+    def scale_matters(self) -> bool:
+        """A range that comes from the values suits them in any scale."""
+        return self.fixed_range is not None and self._surveyed is None
 
-    @property
-    def reading(self) -> Reading:
-        return Reading(self.encoding, scale_matters=self.fixed_range is not None, only_shows=True)
+    def takes(self, kind: Kind) -> Kind:
+        kind = kind.as_disparity(self.name, self.encoding, or_depth=True, only_shows=True)
+        return kind if self.scale_matters else kind.maybe_rescaled()
 
-    @property
-    def notice(self) -> str | None:
-        return self._notice
+    def makes(self, kind: Kind) -> Kind:
+        return kind.becomes(PICTURE, ".png")
 
-    @property
-    def survey(self) -> Step | None:
+    def survey(self) -> Measuring | None:
         if not (isinstance(self.range, str) and self.range == "batch"):
             return None
-        from gpuproc.ops.minmax.step import MinMax  # Only a survey pays for the import.
+        from gpuproc.ops.colordisp.survey import RangeSurvey  # Imported late, as most runs need no survey.
 
-        return MinMax(encoding=self.encoding or UNSTATED)
+        return RangeSurvey(encoding=self.encoding)
 
-    def surveyed(self, summary: "BatchExtremes") -> Self:
+    def surveyed(self, summary: "BatchExtremes") -> Step:
         found = summary.channels[0] if summary.channels else None
         if found is None or found.least is None or found.greatest is None:
-            return replace(self, range=None)
-        low, high = _shortest(found.least.value), _shortest(found.greatest.value)
-        # A range of stored values suits stored values, whatever their scale.
-        settled = replace(self, range=(low, high), encoding=self.encoding or UNSTATED)
-        stored = " --encoding raw" * (self.encoding is None and isinstance(found.greatest.value, int))
-        object.__setattr__(settled, "_notice", f"the range of the batch is --range {low}:{high}{stored}")
-        return settled
+            return self._with(range=None)
+        ends = found.least.value, found.greatest.value
+        return self._with(range=tuple(map(_shortest, ends)), _surveyed=ends)
 
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        encoding_for(source, self.encoding, self.reading.scale_matters)
+    def bind(self, image: ImageInfo, *members: Any) -> Step:
+        step = self.decoding(image)
+        return step._with(notice=self._range_notice(image.kind)) if self._surveyed else step
+
+    def _range_notice(self, kind: Kind) -> str:
+        """The options that give the same pictures with no survey. A stated range may need a stated scale."""
+        assert self._surveyed and self.fixed_range
+        notice = "the range of the batch is --range {}:{}".format(*self.fixed_range)
+        if kind.encoding is not None:
+            return notice if kind.has_scale else f"{notice} --scale 1 --invalid 0"
+        if isinstance(self._surveyed[1], int) or not kind.has_scale:
+            return f"{notice} --encoding raw"
+        return notice
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        encoding_for(source, self.encoding, self.scale_matters)
         return [Spec(source.width, source.height, len(self.layout), np.dtype(np.uint8))]
 
     def report(self, sides: int) -> Findings:
@@ -116,5 +128,5 @@ class ColorDisp(ColorDispOptions, Decoding):
 
 
 def _shortest(value: float) -> float:
-    """Colours are worked out in float32, so further digits would say nothing."""
+    """Round to the digits of float32, in which the colours are computed."""
     return float(str(np.float32(min(max(value, -FLOAT32_MAX), FLOAT32_MAX))))

@@ -33,6 +33,7 @@ def _changed(image: Array, source: Spec, change: Change) -> Outcome:
         change.counts,
         change.dtype.kind == "f",
         change.with_holes,
+        change.checks_ids,
     )
     pixels = np.require(image, requirements=("C", "A"))
     _CHANGE(constants, pixels, made, source.pixels, *change.numbers, tally)

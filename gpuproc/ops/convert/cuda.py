@@ -36,16 +36,12 @@ _JOB = struct(
 )
 _PIXELS_JOB = struct(("source", IMAGE), ("target", IMAGE), ("tally", "u8"))
 _CHANGE = struct(
-    ("numbers", "f8", (13,)), *((name, "i4") for name in ("from", "to", "maps", "with_holes", "type"))
+    ("numbers", "f8", (13,)),
+    *((name, "i4") for name in ("from", "to", "maps", "with_holes", "checks_ids", "type")),
 )
 # `Target` of convert.cu.
 _STORED = 0
 _ENCODED = {np.dtype(name): kind for kind, name in enumerate(("u1", "u2", "i2", "f4", "f8"), start=1)}
-
-
-def scratch_bytes(step: Convert, source: Spec) -> int:
-    """An image that is passed on gives back the memory that is set aside for its output."""
-    return 0 if step.recodes or step.change(source) else -source.device_bytes
 
 
 def run(step: Convert, lane: Lane, operands: Operands) -> Queued:
@@ -70,6 +66,7 @@ def _changed(lane: Lane, sources: Images, change: Change) -> Queued:
         change.channels,
         change.maps,
         change.with_holes,
+        change.checks_ids,
         ELEMENT_TYPES.index(change.dtype),
     )
     argument = np.array([(change.numbers, *kinds)], _CHANGE)
@@ -115,7 +112,7 @@ def _plane_spec(source: Spec, encoding: Encoding) -> Spec:
 
 
 def _recode(lane: Lane, sources: Images, targets: Images, encoding: Encoding, to: Encoding | None) -> Buffer:
-    """Fill the targets in another encoding, or with None as they are stored. Gives the tallies."""
+    """Fill the targets in the encoding `to`, or with the stored values if it is None. Returns the tallies."""
     count, source, target = sources.count, sources.spec, targets.spec
     tallies = lane.filled(count * _TALLY.itemsize)
     jobs = records(

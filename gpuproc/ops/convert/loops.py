@@ -32,7 +32,7 @@ def _marked(value: float, is_hole: bool, marker: float, beside_marker: float) ->
 
 
 def make_change(
-    before: int, after: int, maps: bool, counts: bool, to_float: bool, with_holes: int
+    before: int, after: int, maps: bool, counts: bool, to_float: bool, with_holes: int, checks_ids: bool
 ) -> Callable[..., None]:
     is_color, has_alpha = before >= 3, before % 2 == 0
     flattens = has_alpha and after % 2 == 1
@@ -68,6 +68,10 @@ def make_change(
             no_last = _is_hole(alpha, nodata)
             for channel in range(before if counts else 0):
                 value = source[first + channel]
+                if checks_ids:
+                    held = np.float64(np.float32(value)) if to_float else min(max(np.rint(value), low), high)
+                    outside += (held != value) & ((value == value) | (not to_float))
+                    continue
                 if channel < with_holes and _is_hole(value, nodata):
                     continue
                 outside += ((value < clear) | (value > opaque)) & (maps or np.isfinite(value))

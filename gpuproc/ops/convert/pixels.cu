@@ -11,7 +11,7 @@ enum Type : s32 { AS_U8, AS_S8, AS_U16, AS_S16, AS_S32, AS_F32, AS_F64 };
 // `Change` of pixels.py. `before` and `after` count channels.
 struct Change {
     f64 black, white, clear, opaque, low, high, least_weight, background[3], nodata, marker, beside_marker;
-    s32 before, after, maps, with_holes;
+    s32 before, after, maps, with_holes, checks_ids;
     Type type;
 
     __device__ f64 mapped(f64 value, f64 from, f64 to) const {
@@ -24,6 +24,11 @@ struct Change {
         const f64 span = high - low, cover = (alpha < low ? low : alpha > high ? high : alpha) - low;
         const f64 mixed = __dadd_rn(__dmul_rn(value, cover < least_weight ? least_weight : cover), __dmul_rn(under, span - cover)) / span;
         return type >= AS_F32 ? mixed : rint(mixed);
+    }
+
+    // True if the new type holds the value exactly.
+    __device__ bool holds(f64 id) const {
+        return type >= AS_F32 ? f64(f32(id)) == id || id != id : min(max(rint(id), low), high) == id;
     }
 
     __device__ bool is_hole(f64 stored, s32 channel) const { return channel < with_holes && (stored == nodata || stored != stored); }
@@ -59,6 +64,11 @@ __global__ void __launch_bounds__(THREADS) change_pixels(const __grid_constant__
     const bool is_color = change.before >= 3, has_alpha = change.before % 2 == 0, flattens = has_alpha && change.after % 2;
     u32 outside = 0, nans = 0;
     const auto read = [&](T stored, s32 channel, f64 from, f64 to) -> f64 {
+        if (change.checks_ids) {
+            const bool fits = change.holds(stored);
+            outside += !fits;
+            return fits ? f64(stored) : change.low;
+        }
         if (change.is_hole(stored, channel)) return change.low;
         if constexpr (T(0.5) != 0) {
             outside += ((stored < change.clear) | (stored > change.opaque)) & (change.maps || stored - stored == 0);

@@ -5,7 +5,7 @@ Values are first mapped onto the new type and rounded. Then alpha is removed, an
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,15 +19,22 @@ SOURCE_TYPES = (*ELEMENT_TYPES, np.dtype(np.uint32))
 _CHANNELS = {"gray": 1, "rgb": 3, "rgba": 4}
 _WHITE = (255.0, 255.0, 255.0)
 
+# What a new type must keep, in place of mapping black and white: "values" may be rounded, and "ids" may not.
+Keep = Literal["values", "ids"]
+
 
 class Change(NamedTuple):
-    """If it `maps`, colour goes from `black` and `white`, and alpha from `clear` and `opaque`, to `low` and
-    `high`. `background` is in the new type. `range_is_given` says that clamping is what the user asked for.
-    If it `counts`, values may be NaN or lie outside `clear` to `opaque`. Where alpha is removed, colour has
-    at least the `least_weight`: all there is, if it is weighted already or the last channel is not alpha.
+    """The numbers of one change. `channels` and `dtype` are the result's.
 
-    In the first `with_holes` channels, `nodata` and NaN are holes, and become the `marker`. Any other value
-    that would become the marker becomes `beside_marker`.
+    maps: colour goes from `black` and `white`, and alpha from `clear` and `opaque`, to `low` and `high`.
+    counts: values that are NaN or outside `clear` to `opaque` are counted, because there may be some.
+    range_is_given: the user asked for the clamping, so it needs no warning.
+    least_weight: the least weight of a colour when alpha is removed. It is the full weight if the colour is
+        premultiplied, or if the last channel is not alpha.
+    background: the colour under the picture, in the new type.
+    with_holes: in this many first channels, `nodata` and NaN are holes, and become the `marker`. Any other
+        value that would become the marker becomes `beside_marker`.
+    checks_ids: the values that the new type cannot hold exactly are counted, and fail the image.
     """
 
     channels: int
@@ -47,6 +54,7 @@ class Change(NamedTuple):
     nodata: float = math.nan
     marker: float = math.nan
     beside_marker: float = math.nan
+    checks_ids: bool = False
 
     @property
     def numbers(self) -> tuple[float, ...]:
@@ -76,6 +84,14 @@ class Change(NamedTuple):
         return Spec(source.width, source.height, self.channels, self.dtype)
 
     def report(self, outside: int, nans: int) -> Findings:
+        if self.checks_ids:
+            if outside:
+                raise InputError(
+                    f"it is a mask, and {self.dtype.name} cannot hold the ids of {outside:,} of its values:"
+                    " give a wider --type, or --kind picture to scale them",
+                    kind="mismatch",
+                )
+            return Findings()
         warnings = []
         if outside and not self.maps:
             warnings.append(f"{outside:,} values do not fit float32, and became infinite")
@@ -99,8 +115,9 @@ def change_for(
     last_channel: LastChannel = "alpha",
     white: int | None = None,
     nodata: float | None = None,
+    keep: Keep | None = None,
 ) -> Change | None:
-    """None if such pixels are already as asked."""
+    """Work out the change for such pixels. Returns None if they are already as asked."""
     count = _CHANNELS[to_channels] if to_channels else channels - (channels % 2 == 0 and bool(background))
     target = np.dtype(to_type or dtype)
     widens = white is not None and to_type is not None
@@ -109,7 +126,8 @@ def change_for(
     if dtype not in SOURCE_TYPES or target not in ELEMENT_TYPES:
         names = ", ".join(each.name for each in (SOURCE_TYPES if to_type else ELEMENT_TYPES))
         raise InputError(f"convert changes pixels of {names}; these are {dtype.name}")
-    maps = from_range is not None or widens or (target != dtype and not dtype.kind == target.kind == "f")
+    keeps_values = keep is not None or target == dtype or dtype.kind == target.kind == "f"
+    maps = from_range is not None or widens or not keeps_values
     stored = whole_range(dtype) if white is None else (0.0, float(white))
     low, high = whole_range(target) if maps or white is None else stored
     color = [low + part * (high - low) / 255 for part in background or _WHITE]
@@ -122,6 +140,9 @@ def change_for(
     least_weight = high - low if is_band or last_channel == "premultiplied" else 0.0
     under = (0.0, 0.0, 0.0) if is_band else rounded
     change = Change(count, target, maps, counts, bool(from_range), *ends, least_weight, under)
+    if keep == "ids":
+        may_not_fit = not np.can_cast(dtype, target)
+        return change._replace(counts=may_not_fit, checks_ids=may_not_fit)
     if nodata is None:
         return change
     return change.keeping_holes(nodata, channels if is_band or channels % 2 else channels - 1)

@@ -2,17 +2,20 @@
 
 import contextlib
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from gpuproc.core.errors import UsageError
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.core.tags import LastChannel, Tags
 from gpuproc.ops.convert.options import ConvertOptions
-from gpuproc.ops.convert.pixels import Change, as_color, change_for
+from gpuproc.ops.convert.pixels import Change, Keep, as_color, change_for
 from gpuproc.ops.holes.disparity import Decoding
 from gpuproc.ops.pixels.elements import as_element, as_range
+from gpuproc.ops.step import UNCHANGED, Step
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import DATA, DEPTH, DISPARITY, MASK, PICTURE, UNKNOWN, Kind
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
 
@@ -20,11 +23,12 @@ from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 class Convert(ConvertOptions, Decoding):
     """Give pixels another `type` and other `channels`, or rewrite disparities in `to_encoding`.
 
-    An image that is already as asked is passed on as it is.
+    An image that is already as asked is passed on as it is. A mask keeps its ids in the new type, or fails.
     """
 
     _last_channel: LastChannel = field(default="alpha", init=False, repr=False)
     _white: int | None = field(default=None, init=False, repr=False)
+    _keep: Keep | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.type is not None:
@@ -50,43 +54,101 @@ class Convert(ConvertOptions, Decoding):
     def recodes(self) -> bool:
         return self.encoding is not None or self.to_encoding is not None
 
-    def change(self, source: Spec) -> Change | None:
-        """What becomes of such pixels, unless disparities are recoded. None if they stay as they are."""
-        asked: Any = self.channels, self.background, self.type, self.from_range
-        return change_for(
-            source.channels, source.dtype, *asked, self._last_channel, self._white, self._nodata
-        )
-
     @property
-    def takes_ids(self) -> bool | None:
-        return (
-            False
-            if self.recodes or self.channels or self.background or self.type or self.from_range
-            else None
-        )
+    def target(self) -> Encoding:
+        return as_encoding(self.to_encoding) or RAW
 
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
+    def takes(self, kind: Kind) -> Kind:
         if self.recodes:
-            return super().for_tags(tags, source)
-        nodata = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
-        if (tags.last_channel, tags.white, nodata) == (self._last_channel, self._white, self._nodata):
-            return self
-        return self._with(_last_channel=tags.last_channel, _white=tags.white, _nodata=nodata)
+            return kind.as_disparity("convert with an encoding", self.encoding, or_depth=True)
+        if kind.name == DATA and (self.srgb or self.background):
+            flag = "--srgb" if self.srgb else "--background"
+            raise UsageError(f"{flag} is for pictures, and data has no colour and no alpha")
+        if kind.name == MASK and (
+            self.from_range or (kind.is_inferred and (self.channels or self.background))
+        ):
+            return kind.becomes(PICTURE)
+        if kind.name in (DEPTH, DISPARITY) and not self._leaves_map(kind):
+            return kind.becomes(UNKNOWN if kind.is_inferred else PICTURE)
+        return kind
+
+    def _leaves_map(self, kind: Kind) -> bool:
+        """True if these depths or disparities are still such after the change of type and channels."""
+        if self.from_range:
+            return False
+        if kind.is_inferred and (self.background or self.channels in ("rgb", "rgba")):
+            return False
+        if self.channels and kind.encoding and kind.encoding.is_sintel:
+            return False
+        if self.type is None:
+            return True
+        if np.dtype(self.type).kind != "f":
+            return False
+        if kind.name == DEPTH:
+            return not (kind.encoding and kind.encoding.stored_type)
+        return kind.encoding == RAW or (kind.encoding is None and not kind.is_inferred)
+
+    def makes(self, kind: Kind) -> Kind:
+        if not self.recodes:
+            return kind
+        stored_type = self.target.stored_type
+        if stored_type is None:
+            kind = kind.maybe_rescaled()  # This also serves to make floats of any grey image.
+        extension = ".pfm" if stored_type is None else ".png" if stored_type.kind == "u" else ".tif"
+        return kind._replace(encoding=self.target, has_scale=True, is_inferred=False, extension=extension)
+
+    def bind(self, image: ImageInfo, *members: Any) -> Step:
+        if self.recodes:
+            return self.decoding(image)
+        kind, source, tags = image.kind, image.spec, image.kind.tags
+        if kind.name == MASK:
+            # No channel of a mask weights another, and its no-data value is an id like any other.
+            step = self._with(_keep="ids", _last_channel="unspecified")
+        else:
+            nodata = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
+            step = self._with(_last_channel=tags.last_channel, _white=tags.white, _nodata=nodata)
+            if (
+                self.type
+                and kind.name in (DEPTH, DISPARITY)
+                and not (kind.is_inferred and kind.name == DISPARITY)
+            ):
+                step = step._with(_keep="values", _white=None)
+        if (change := step.change(source)) is None:
+            return UNCHANGED
+        mixes, adds_alpha = (
+            change.channels == 1 and source.channels >= 3,
+            change.channels == 4 != source.channels,
+        )
+        if kind.name == DATA and (mixes or adds_alpha):
+            raise InputError(
+                f"data has no colour and no alpha, so --channels {self.channels} cannot be made of its"
+                f" {source.channels}: choose channels with --bands, or give --kind picture"
+            )
+        return step
+
+    def change(self, source: Spec) -> Change | None:
+        """The change of type and channels for such an image, or None if there is none."""
+        asked: Any = self.channels, self.background, self.type, self.from_range
+        meaning = self._last_channel, self._white, self._nodata, self._keep
+        return change_for(source.channels, source.dtype, *asked, *meaning)
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.recodes:
-            return Tags(geo=tags.geo)
+            return Tags()
         if (change := self.change(source)) is None:
             return tags
-        tags = tags._replace(nodata=change.marker if change.with_holes else None)
-        if change.maps:
+        if self._keep == "ids" and tags.nodata is not None:
+            tags = tags._replace(nodata=as_element(tags.nodata, change.dtype))
+        else:
+            tags = tags._replace(nodata=change.marker if change.with_holes else None)
+        if change.maps or self._keep:
             tags = tags._replace(bits=None, maxval=None)
         # Channels that are only mapped or left out still stand for the same quantities.
-        drops_band = tags.last_channel == "unspecified" and (source.channels, change.channels) in (
-            (2, 1),
-            (4, 3),
+        drops_last = (source.channels, change.channels) in ((2, 1), (4, 3))
+        keeps_bands = change.channels == source.channels or (
+            drops_last and tags.last_channel == "unspecified"
         )
-        bands = tags.bands if change.channels == source.channels or drops_band else None
+        bands = tags.bands if keeps_bands else None
         tags = tags._replace(
             bands=bands and tuple([band.rescaled(*change.line) for band in bands[: change.channels]])
         )
@@ -94,18 +156,7 @@ class Convert(ConvertOptions, Decoding):
             tags = tags._replace(last_channel="alpha")
         return tags._replace(palette=None)
 
-    @property
-    def target(self) -> Encoding:
-        return as_encoding(self.to_encoding) or RAW
-
-    @property
-    def extension(self) -> str | None:
-        if not self.recodes:
-            return None
-        stored_type = self.target.stored_type
-        return ".pfm" if stored_type is None else ".png" if stored_type.kind == "u" else ".tif"
-
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         if not self.recodes:
             change = self.change(source)
             return [change.applied_to(source) if change else source]

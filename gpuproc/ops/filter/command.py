@@ -1,4 +1,4 @@
-"""filter in a chain: it refuses encoded disparities, and an output type that cannot hold its result."""
+"""filter on the command line: it refuses an output type that cannot hold its result."""
 
 from typing import Any
 
@@ -10,8 +10,6 @@ from gpuproc.ops.interface.request import Place, Request
 
 
 def request(place: Place, **fields: Any) -> Request:
-    if place.encoding not in (None, "raw"):
-        raise UsageError("filter would blend encoded disparities: put + convert --to-encoding raw before it")
     step = Filter(**fields)
     makes_floats = not step.keep_type and step.reduce != "argmax"
     if place.extension and makes_floats and not format_for(place.extension).holds(Spec(1, 1, 1, FLOAT32)):

@@ -56,7 +56,7 @@ def scratch_bytes(step: Filter, source: Spec) -> int:
     real = real_type(source.dtype)
     working_images = bool(step.separable) + bool(step.reduce)
     if step.holes(source.dtype):
-        working_images += 1 + step.keep_type * len(step.suffixes)
+        working_images += 1 + step.keep_type * step.output_count
     return _table_bytes(step, real) + working_images * retyped(source, real).device_bytes
 
 
@@ -88,7 +88,9 @@ def _each_value(lane: Lane, kernel: Instance, sources: Images, dtype: np.dtype[A
 
 def _responses(step: Filter, lane: Lane, sources: Images) -> list[Images]:
     count, spec, real = sources.count, sources.spec, real_type(sources.spec.dtype)
-    outputs = [lane.images(retyped(spec, step.output_type(spec.dtype)), count) for _ in step.suffixes]
+    outputs = [
+        lane.images(retyped(spec, step.output_type(spec.dtype)), count) for _ in range(step.output_count)
+    ]
     table = lane.upload(np.concatenate([pack(taps, real) for passes in step.passes for taps, _ in passes]))
     between = [lane.images(retyped(spec, real), count)] if step.separable else []
     bests = lane.images(retyped(spec, real), count) if step.reduce else None

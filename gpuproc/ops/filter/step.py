@@ -4,8 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +14,12 @@ from gpuproc.core.tags import Band, Tags
 from gpuproc.ops.filter.options import FilterOptions
 from gpuproc.ops.filter.taps import as_bank, as_kernel, factors
 from gpuproc.ops.holes.holes import Holes, holes_of
-from gpuproc.ops.pixels.elements import check_element_type
-from gpuproc.ops.step import NUMBA_START_SECONDS, Step, finite_nodata
+from gpuproc.ops.pixels.elements import check_element_type, finite_nodata
+from gpuproc.ops.step import Splitting, Step
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import COPY, DEPTH, MASK, Kind
+from gpuproc.samples.needs import Need
+from gpuproc.stereo.encoding import RAW
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # filter.cu counts along a row or a column in 32 bits, reflections included.
@@ -31,14 +34,13 @@ class Pass(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Filter(FilterOptions, Step):
+class Filter(FilterOptions, Splitting):
     """Correlate each channel with a kernel anchored at `side // 2`, or with each kernel of a bank.
 
     `kernel` is an array, a mapping of names to arrays, or the path of a file that holds either.
     """
 
     passes: list[tuple[Pass, ...]] = field(init=False, repr=False)
-    _files: tuple[str, ...] = field(default=(), init=False, repr=False)
     _nodata: float | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -63,7 +65,7 @@ class Filter(FilterOptions, Step):
             object.__setattr__(self, "kernel", load_kernels(path))
         except InputError as error:
             raise UsageError(str(error)) from error
-        object.__setattr__(self, "_files", (path,))
+        object.__setattr__(self, "needs", (Need(Kind(COPY), files=(path,)),))
 
     def _split(self, name: str, taps: Array) -> tuple[Pass, ...]:
         value = float(self.border_value)
@@ -77,34 +79,42 @@ class Filter(FilterOptions, Step):
         # Above and below the image, the first pass would have filtered the constant too.
         return Pass(row, value), Pass(column, value * float(row.sum()))
 
-    @cached_property
-    def suffixes(self) -> tuple[str, ...]:
+    def suffixes(self, source: Spec | None) -> tuple[str, ...]:
         if isinstance(self.kernel, Mapping) and not self.reduce:
             return tuple(f"_{name}" for name in self.kernel)
         return ("",)
 
     @property
-    def extension(self) -> str | None:
-        return ".png" if self.reduce == "argmax" else None if self.keep_type else ".tif"
+    def output_count(self) -> int:
+        return 1 if self.reduce else len(self.passes)
 
-    @property
-    def reads(self) -> tuple[str, ...]:
-        return self._files
-
-    @property
-    def blends(self) -> bool:
-        return True
-
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        check_element_type("filter", source)
-        if max(source.width * source.channels, source.height) > _MAX_LINE:
-            raise InputError(
-                f"filter takes rows and columns of up to {_MAX_LINE:,} values; this is {source}", kind="limit"
+    def takes(self, kind: Kind) -> Kind:
+        if kind.name == MASK:
+            if not kind.is_inferred:
+                raise UsageError(
+                    "filter would blend the class ids of a mask: give --kind data to filter them"
+                )
+            return Kind(tags=kind.tags, extension=kind.extension)
+        # The holes of plain depths are filtered as a no-data value is.
+        is_plain_depth = kind.name == DEPTH and kind.encoding is not None and kind.encoding.name is None
+        if kind.encoding not in (None, RAW) and not is_plain_depth:
+            raise UsageError(
+                f"filter would blend encoded {kind.noun}: put + convert --to-encoding raw before it"
             )
-        return [retyped(source, self.output_type(source.dtype))] * len(self.suffixes)
+        return kind
 
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
-        if (nodata := finite_nodata(tags, source)) is None:
+    def makes(self, kind: Kind) -> Kind:
+        if self.reduce == "argmax":
+            return kind.becomes(MASK, ".png")._replace(is_inferred=True).maybe_rescaled()
+        extension = kind.extension if self.keep_type else ".tif"
+        return kind._replace(blended_by=self.name, extension=extension).maybe_rescaled()
+
+    def bind(self, image: ImageInfo, *members: Any) -> Step:
+        kind, source = image.kind, image.spec
+        nodata = finite_nodata(kind.tags, source)
+        if kind.name == DEPTH and kind.encoding:
+            nodata = kind.encoding.with_nodata(nodata, source.dtype).invalid
+        if nodata is None:
             return self
         if self.reduce == "argmax":
             raise InputError(
@@ -112,6 +122,14 @@ class Filter(FilterOptions, Step):
                 " use --reduce max, or leave out --reduce"
             )
         return self._with(_nodata=nodata)
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        check_element_type("filter", source)
+        if max(source.width * source.channels, source.height) > _MAX_LINE:
+            raise InputError(
+                f"filter takes rows and columns of up to {_MAX_LINE:,} values; this is {source}", kind="limit"
+            )
+        return [retyped(source, self.output_type(source.dtype))] * self.output_count
 
     def holes(self, dtype: np.dtype[Any]) -> Holes | None:
         """The input's no-data value. It is filtered as NaN, and written again if the type is kept."""
@@ -124,21 +142,22 @@ class Filter(FilterOptions, Step):
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         if self.reduce == "argmax":
-            return Tags(geo=tags.geo)
+            return Tags()
         tags = tags._replace(palette=None, bands=tags.bands and self._bands_after(tags.bands))
         if self.keep_type:
             return tags
         return tags._replace(nodata=None if tags.nodata is None else math.nan, bits=None, maxval=None)
 
     def _bands_after(self, bands: tuple[Band, ...]) -> tuple[Band, ...] | None:
-        """Each tap adds its share of the offset, so a bank's responses have no scale in common."""
+        """The offset is multiplied by the kernel's sum. A bank has several sums, so it gets no scale."""
         if len(self.passes) > 1 or self.reduce:
             return None
         gain = math.prod(float(taps.sum(dtype=np.float64)) for taps, _ in self.passes[0])
         return tuple([band._replace(offset=band.offset * gain) for band in bands])
 
     def cpu_seconds(self, source: Spec) -> float:
-        return NUMBA_START_SECONDS
+        taps = sum(each.taps.size for passes in self.passes for each in passes)
+        return source.pixels * source.channels * (3e-9 * len(self.passes) + 0.05e-9 * taps)
 
     def output_type(self, source: np.dtype[Any]) -> np.dtype[Any]:
         if self.reduce == "argmax":

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuproc.core.errors import InputError
 from gpuproc.ops.pixels.elements import as_element
 from gpuproc.stereo.encoding import Encoding
 
 
 class Counted(NamedTuple):
-    """From `low` to `high`, except `hole` and `ignored`: two values of the image's type, or both NaN."""
+    """The values from `low` to `high`, except `hole` and `ignored`. Both are NaN if none is left out."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -34,11 +35,12 @@ def counted_values(
     ignore: float | None,
     finite: bool,
     nodata: float | None = None,
+    decodes: bool = True,
 ) -> Counted:
-    """`nodata` is for an image with no encoding: an encoding has its own holes."""
+    """Leave out the holes of `encoding`, `nodata` and `ignore`, a stored value unless it `decodes`."""
     high = float(np.finfo(dtype).max) if dtype.kind == "f" and (finite or encoding) else math.inf
     low = -high
-    left_out = [] if ignore is None else [_stored_as(ignore, dtype, encoding)]
+    left_out = [] if ignore is None else [_stored_as(ignore, dtype, encoding if decodes else None)]
     if encoding:
         first_hole, last_hole = encoding.invalid_range(dtype)
         if first_hole == last_hole:
@@ -47,9 +49,15 @@ def counted_values(
             low = last_hole + 1
         elif last_hole == math.inf:
             high = first_hole - 1
-    elif nodata is not None:
+    if nodata is not None:
         left_out.append(as_element(nodata, dtype))
-    gaps = [value for value in left_out if value is not None and not math.isnan(value)]
+    gaps = [value for value in dict.fromkeys(left_out) if value is not None and not math.isnan(value)]
+    if len(gaps) > 2:
+        raise InputError(
+            f"it has holes of two values, {gaps[1]:g} and {gaps[2]:g}, and a third cannot be left out:"
+            " give a --mask in place of --ignore",
+            kind="mismatch",
+        )
     return Counted(low, high, gaps[-1], gaps[0]) if gaps else Counted(low, high)
 
 
@@ -58,7 +66,7 @@ def decoded(stored: float, encoding: Encoding) -> float:
 
 
 def _stored_as(value: float, dtype: np.dtype[Any], encoding: Encoding | None) -> float | None:
-    """The pixel that stands for `value`, if one does."""
+    """The stored value that decodes to `value`, or None if there is none."""
     if encoding is None:
         return as_element(value, dtype)
     stored = float(value) * encoding.scale + encoding.offset

@@ -1,4 +1,4 @@
-"""minmax on the command line: it prints its findings, and takes no encoding from the step before."""
+"""minmax on the command line: it prints its findings."""
 
 from typing import Any
 
@@ -13,6 +13,4 @@ def request(place: Place, summary: bool = False, csv: bool = False, **fields: An
         raise UsageError("give --json or --csv, not both")
     if "mask_value" in fields and "mask" not in fields:
         raise UsageError("--mask-value needs --mask")
-    if fields["encoding"] is not None:
-        place.require_disparity("minmax with an encoding")
     return Request(MinMax(**fields), table=ExtremesTable(csv, summary))

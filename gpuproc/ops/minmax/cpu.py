@@ -11,13 +11,12 @@ from gpuproc.ops.measure.mask import selection
 from gpuproc.ops.minmax.extremes import Finding
 from gpuproc.ops.minmax.step import MinMax
 from gpuproc.ops.step import Outcome
-from gpuproc.stereo.encoding import as_encoding
 
 _SCAN = Loop("gpuproc.ops.minmax.loops", "make_scan")
 
 
 def run(step: MinMax, image: Array, mask: Array | None = None) -> Outcome:
-    encoding = as_encoding(step.encoding)
+    encoding = step.decoded_as
     stored = encoding.stored(image) if encoding else image
     if (guess := step.guess(image.dtype)) and guess.settled(stored).is_guess:
         stored = np.where(stored == guess.invalid, np.inf, stored)

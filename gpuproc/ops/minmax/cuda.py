@@ -15,7 +15,6 @@ from gpuproc.ops.measure.units import THREADS, as_argument, count_loads
 from gpuproc.ops.minmax.step import MinMax
 from gpuproc.ops.pixels.elements import ELEMENT_TYPES
 from gpuproc.ops.step import Findings, Operands, Queued
-from gpuproc.stereo.encoding import as_encoding
 
 TILES = Kernel(
     "ops/minmax/minmax.cu",
@@ -32,14 +31,14 @@ _JOB = struct(("image", IMAGE), ("mask", MASK), ("partials", "u8"), ("found", "u
 
 
 def scratch_bytes(step: MinMax, source: Spec) -> int:
-    encoding = as_encoding(step.encoding)
+    encoding = step.decoded_as
     plane = stored_plane_bytes(source, encoding) if encoding else 0
     plane = source.device_bytes if step.guess(source.dtype) else plane
     return plane + count_loads(source) * source.channels * _PARTIAL_BYTES
 
 
 def run(step: MinMax, lane: Lane, operands: Operands) -> Queued:
-    encoding = as_encoding(step.encoding)
+    encoding = step.decoded_as
     planes = raw_planes if step.guess(operands.images.spec.dtype) else stored_planes
     images, checks = planes(lane, operands.images, encoding) if encoding else (operands.images, ())
     count, dtype, channels = images.count, images.spec.dtype, images.spec.channels

@@ -11,7 +11,6 @@ from gpuproc.ops.measure.mask import selection
 from gpuproc.ops.stats.findings import Bins
 from gpuproc.ops.stats.step import Moments, Stats, is_exact
 from gpuproc.ops.step import Outcome
-from gpuproc.stereo.encoding import as_encoding
 
 _LOOPS = "gpuproc.ops.stats.loops"
 _SUMS, _SPREAD, _BINS = (Loop(_LOOPS, name) for name in ("make_sums", "make_spread", "make_bins"))
@@ -21,7 +20,7 @@ _EXACT_PIXELS = 1 << 30
 
 
 def run(step: Stats, image: Array, mask: Array | None = None) -> Outcome:
-    encoding = as_encoding(step.encoding)
+    encoding = step.decoded_as
     stored = np.require(encoding.stored(image) if encoding else image, requirements=("C", "A"))
     spec = Spec.of(stored)
     pixels, counted = stored.reshape(-1, spec.channels), step.counted(spec.dtype)

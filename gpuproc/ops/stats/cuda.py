@@ -17,7 +17,6 @@ from gpuproc.ops.measure.units import THREADS, as_argument, count_loads
 from gpuproc.ops.pixels.elements import ELEMENT_TYPES
 from gpuproc.ops.stats.step import Moments, Stats, is_exact
 from gpuproc.ops.step import Findings, Operands, Queued
-from gpuproc.stereo.encoding import as_encoding
 
 _VARIANTS = [(dtype, channels) for dtype in ELEMENT_TYPES for channels in (1, 2, 3, 4)]
 TILES = Kernel("ops/stats/stats.cu", "stats_tiles", _VARIANTS)
@@ -36,13 +35,13 @@ _BINNING = struct(("numbers", "f8", (6,)))
 
 
 def scratch_bytes(step: Stats, source: Spec) -> int:
-    encoding = as_encoding(step.encoding)
+    encoding = step.decoded_as
     plane = stored_plane_bytes(source, encoding) if encoding else 0
     return plane + source.channels * (_count_tiles(source) * _PART_BYTES + 8 * int(step.histogram or 0))
 
 
 def run(step: Stats, lane: Lane, operands: Operands) -> Queued:
-    encoding = as_encoding(step.encoding)
+    encoding = step.decoded_as
     images, checks = stored_planes(lane, operands.images, encoding) if encoding else (operands.images, ())
     count, dtype, channels = images.count, images.spec.dtype, images.spec.channels
     tiles, mask = (

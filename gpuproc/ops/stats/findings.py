@@ -66,9 +66,9 @@ class ChannelStats:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ImageStats(Sequence[ChannelStats]):
-    """An image's channels. `type` names its element type, or is "disparity".
+    """An image's channels. `type` names its element type, or is "disparity" or "depth".
 
-    `white` is that of samples that do not fill their type.
+    `white` is the value of white, if it is below the greatest value of the type.
     """
 
     channels: tuple[ChannelStats, ...]
@@ -86,7 +86,7 @@ class ImageStats(Sequence[ChannelStats]):
 
 
 @dataclass(slots=True)
-class Pool:
+class PooledStats:
     """The files of one type. Those with the same number of channels are summed as they come."""
 
     bins: Bins | None
@@ -124,7 +124,7 @@ class Pool:
 class BatchStats:
     """The pixels of many files, pooled by type. `sizes` and `formats` count files."""
 
-    types: dict[str, Pool] = field(default_factory=dict)
+    types: dict[str, PooledStats] = field(default_factory=dict)
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
     formats: Counter[str] = field(default_factory=Counter)
 
@@ -151,7 +151,7 @@ class BatchStats:
         self.sizes.update(other.sizes)
         self.formats.update(other.formats)
 
-    def _pool(self, name: str, bins: Bins | None, white: int | None) -> Pool:
+    def _pool(self, name: str, bins: Bins | None, white: int | None) -> PooledStats:
         if name not in self.types:
-            self.types[name] = Pool(bins, white)
+            self.types[name] = PooledStats(bins, white)
         return self.types[name]

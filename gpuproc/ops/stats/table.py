@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuproc.ops.measure.printing import csv_line, path_cell, shortest
 from gpuproc.ops.pixels.elements import whole_range
-from gpuproc.ops.stats.findings import COLORS, BatchStats, Bins, ChannelStats, ImageStats, Pool
+from gpuproc.ops.stats.findings import COLORS, BatchStats, Bins, ChannelStats, ImageStats, PooledStats
 
 _FIELDS = ("count", "min", "max", "mean", "std")
 _COMMONEST = 5
@@ -83,7 +83,7 @@ def _csv_lines(start: list[Any], channels: Sequence[ChannelStats]) -> Iterator[s
         yield csv_line([*start, index, *map(fields.get, _FIELDS), *(fields["histogram"] or ())])
 
 
-def _pool_lines(name: str, pool: Pool) -> Iterator[str]:
+def _pool_lines(name: str, pool: PooledStats) -> Iterator[str]:
     channels = pool.channels
     rows = [[str(index), *(_text(each, field) for field in _FIELDS)] for index, each in enumerate(channels)]
     yield from _aligned([["channel", *_FIELDS], *rows])

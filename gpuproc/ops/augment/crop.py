@@ -1,7 +1,7 @@
-"""A random box of each image, at one size."""
+"""Crop a random box and scale it to a fixed size."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import sqrt
 from numbers import Integral, Real
@@ -12,23 +12,29 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
-from gpuproc.ops.augment.draws import UNIT, RandomStep
+from gpuproc.ops.augment.draws import UNIT, Identify, RandomStep
 from gpuproc.ops.augment.flip import RandomFlip
+from gpuproc.ops.geometry.resampling import Resampling
 from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.interface.shared_options import checked_pair
 from gpuproc.ops.resize.step import Resize
-from gpuproc.ops.step import Operands, Outcome, Queued, Step
+from gpuproc.ops.step import Geometric, Operands, Outcome, Queued, Step
+from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.images import ImageInfo
+from gpuproc.stereo.encoding import Encoding
 
-# As in torchvision. Each takes two draws, and the box's place takes two more.
+# Tries to find a box that fits, as in torchvision. Each takes two draws, and the box's place takes two more.
 _ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
-class RandomResizedCrop(RandomStep):
+class RandomResizedCrop(RandomStep, Resampling):
     """Cut out a random box and scale it to `size`, which is (width, height) or the side of a square.
 
     As in torchvision, the box's share of the area is drawn from `scale`, and its width over its height from
-    `ratio`. `filter` is one of Resize's. `labels` makes it "nearest", and keeps a palette image's ids.
+    `ratio`. `filter` is one of Resize's, and is for pictures: masks, depths and disparities take the nearest
+    pixel. `labels` says that the input is a mask, and `encoding` that it is a disparity map, whose values are
+    scaled with its width.
     """
 
     size: int | tuple[int, int]
@@ -36,9 +42,13 @@ class RandomResizedCrop(RandomStep):
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     filter: str = "bilinear"
     labels: bool = False
+    encoding: Encoding | str | None = None
 
+    scales = True
+    # Resize's forms do the work.
+    _folder = Resize._folder
     _name, _layout = b"crop", Struct(f"<{2 * _ATTEMPTS + 2}I")
-    # The RandomFlip that came next, if its work is taken over.
+    # The RandomFlip that came next, if this step does its work too.
     _flip = None
 
     def __post_init__(self) -> None:
@@ -50,14 +60,13 @@ class RandomResizedCrop(RandomStep):
             raise UsageError(
                 f"scale is a share of the image's area, so it starts at 1 or less; got {self.scale}"
             )
-        self._whole  # noqa: B018  It checks the filter.
+        self._resize  # noqa: B018  It checks the other options.
 
     @cached_property
-    def _whole(self) -> Resize:
-        """The resize of the largest box. On the GPU it takes every box from the operands."""
-        return Resize(
-            self._sides, "stretch", filter="nearest" if self.labels else self.filter, labels=self.labels
-        )
+    def _resize(self) -> Resize:
+        """The resize of the whole image. Its CUDA form takes each sample's box from the operands."""
+        filter = "nearest" if self.labels or self.encoding is not None else self.filter
+        return Resize(self._sides, "stretch", filter=filter, labels=self.labels, encoding=self.encoding)
 
     @cached_property
     def _sides(self) -> tuple[int, int]:
@@ -65,24 +74,26 @@ class RandomResizedCrop(RandomStep):
 
     @property
     def blends(self) -> bool:
-        return self._whole.blends
-
-    @property
-    def takes_ids(self) -> bool:
-        return self.labels
-
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
-        whole = self._whole.for_tags(tags, source)
-        return self if whole is self._whole else self._with(_whole=whole)
-
-    def tags_after(self, tags: Tags, source: Spec) -> Tags:
-        return self._whole.tags_after(tags, source)._replace(geo=None)
+        return self._resize.blends
 
     def joined(self, later: Step) -> Step | None:
         return self._with(_flip=later) if type(later) is RandomFlip else None
 
-    def for_position(self, position: int) -> Step:
-        return _Drawn(self, position)
+    def bind(self, image: ImageInfo, *members: Any) -> Self:
+        kind = image.kind
+        resize = (self._resize._with(filter=None) if kind.is_picked else self._resize).bind(image)
+        if kind.is_follower and not kind.is_picked:
+            resize = resize._with(filter=RandomResizedCrop.filter)
+        return self._with(_resize=resize)
+
+    def tags_after(self, tags: Tags, source: Spec) -> Tags:
+        return self._resize.tags_after(tags, source)
+
+    def drawing_by(self, identify: Identify) -> Self:
+        return self._with(_identify=identify, _flip=self._flip and self._flip.drawing_by(identify))
+
+    def drawn(self, position: int) -> Step:
+        return _DrawnCrop(self, position)
 
     def box(self, position: int, width: int, height: int) -> tuple[int, int, int, int]:
         """Left, top, width and height. If no attempt fits, it is the middle, in the nearest allowed shape."""
@@ -107,53 +118,48 @@ class RandomResizedCrop(RandomStep):
         mirrors = flip is not None and flip.mirrors(position)
         return Window(Axis.scaling(across, width, left), Axis.scaling(down, height, top), mirrors)
 
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
-        return self._whole.outputs(source)
+    def geometry(self, source: Spec) -> list[Geometry]:
+        """That of the largest box. The engine asks the drawn step instead."""
+        return self._resize.geometry(source)
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        return self._resize.outputs(source)
 
     def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
-        self._whole.check_limit(max_pixels)
-
-    def preload(self, form: str) -> None:
-        self._whole.preload(form)
+        self._resize.check_limit(max_pixels)
 
     def cpu_seconds(self, source: Spec) -> float:
-        return self._whole.cpu_seconds(source)
+        return self._resize.cpu_seconds(source)
 
     def scratch_bytes(self, source: Spec) -> int:
-        # A side that has its length already needs no weights, but a shorter box's does.
+        # A side that keeps its length needs no weights, but a smaller box does. So ask for another length.
         width, height = self._sides
         width, height = source.width + (source.width == width), source.height + (source.height == height)
-        return self._whole.scratch_bytes(replace(source, width=width, height=height))
+        return self._resize.scratch_bytes(replace(source, width=width, height=height))
 
     def cuda(self, lane: Lane, operands: Operands) -> Queued:
-        return self._whole.cuda(lane, operands)
+        return self._resize.cuda(lane, operands)
 
 
 @dataclass(slots=True)
-class _Drawn(Step):
-    """A RandomResizedCrop for one file. It is no Resize, whose checks would take longer than the draws."""
+class _DrawnCrop(Geometric):
+    """A RandomResizedCrop for one sample. It is cheap to make, and draws only when it is asked."""
 
     crop: RandomResizedCrop
     position: int
 
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+    def geometry(self, source: Spec) -> list[Geometry]:
+        return [self.crop.window(self.position, source).geometry]
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         return self.crop.outputs(source)
 
     def values(self, source: Spec) -> tuple[float, ...]:
         return self.crop.window(self.position, source).values
 
-    def cpu(self, image: Array, companion: Array | None = None, *further: Array) -> Outcome:
-        whole, given = self.crop._whole, self.crop.window(self.position, Spec.of(image))
-        options = {each.name: getattr(whole, each.name) for each in fields(whole)}
-        return _ResizeOfWindow(**options, given=given)._with(_white=whole._white).cpu(image)
-
-
-@dataclass(frozen=True)
-class _ResizeOfWindow(Resize):
-    given: Window = field(kw_only=True)
-
-    def window(self, source: Spec) -> Window:
-        return self.given
+    def cpu(self, image: Array, *members: Array) -> Outcome:
+        window = self.crop.window(self.position, Spec.of(image))
+        return self.crop._resize._with(_window=window).cpu(image)
 
 
 def _checked_bounds(name: str, value: Any, example: str) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Mirroring some of the images."""
+"""Mirror images at random."""
 
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -8,35 +8,39 @@ import numpy as np
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Spec
-from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.rearrange import View, rearrange
 from gpuproc.ops.augment.draws import UNIT, RandomStep
-from gpuproc.ops.step import Operands, Outcome, Queued, Step
+from gpuproc.ops.step import Geometric, Operands, Outcome, Queued, Step
+from gpuproc.samples.geometry import IDENTITY, Geometry
+from gpuproc.samples.images import ImageInfo
 
 
 @dataclass(frozen=True)
-class _Flip(Step):
-    """A RandomFlip as it has fallen for one file."""
+class _DrawnFlip(Geometric):
+    """A RandomFlip with its draw for one sample."""
 
     mirrors: bool
 
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+    def geometry(self, source: Spec) -> list[Geometry]:
+        return [Geometry(xx=-1, x0=source.width - 1) if self.mirrors else IDENTITY]
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         return [source]
 
     def values(self, source: Spec) -> tuple[float, ...]:
         return (self.mirrors,)
 
-    def cpu(self, image: Array, companion: Array | None = None, *further: Array) -> Outcome:
+    def cpu(self, image: Array, *members: Array) -> Outcome:
         return Outcome([np.ascontiguousarray(image[:, ::-1]) if self.mirrors else image])
 
 
-_FLIPS = _Flip(False), _Flip(True)
+_FLIPS = _DrawnFlip(False), _DrawnFlip(True)
 
 
 @dataclass(frozen=True)
-class RandomFlip(RandomStep):
-    """Mirror an image from left to right, with the probability `p`."""
+class RandomFlip(RandomStep, Geometric):
+    """Mirror an image from left to right, with the probability `p`. No value changes, in any kind."""
 
     p: float = 0.5
 
@@ -50,17 +54,17 @@ class RandomFlip(RandomStep):
     def mirrors(self, position: int) -> bool:
         return self.draws(position)[0] * UNIT < self.p
 
-    @property
-    def takes_ids(self) -> None:
-        return None
-
-    def tags_after(self, tags: Tags, source: Spec) -> Tags:
-        return tags._replace(geo=None)
-
-    def for_position(self, position: int) -> Step:
+    def drawn(self, position: int) -> Step:
         return _FLIPS[self.mirrors(position)]
 
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+    def handles(self, image: ImageInfo) -> bool:
+        return True
+
+    def geometry(self, source: Spec) -> list[Geometry]:
+        """That of an image that is not mirrored. The engine asks the drawn step instead."""
+        return [IDENTITY]
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         return [source]
 
     def scratch_bytes(self, source: Spec) -> int:
@@ -68,11 +72,8 @@ class RandomFlip(RandomStep):
 
     def cuda(self, lane: Lane, operands: Operands) -> Queued:
         sources, mirrors = operands.images, operands.values[:, 0] != 0
-        plain, targets = (
-            View.of_rows(sources.spec, sources.ptr, sources.pitch),
-            lane.images(sources.spec, sources.count),
-        )
-        mirrored = plain.mirrored()
+        plain = View.of_rows(sources.spec, sources.ptr, sources.pitch)
+        mirrored, targets = plain.mirrored(), lane.images(sources.spec, sources.count)
         view = replace(
             plain,
             origin=np.where(mirrors, mirrored.origin, plain.origin),

@@ -14,4 +14,4 @@ def run(step: Crop, image: Array) -> Outcome:
     made[y.low : y.high, x.low : x.high] = image[
         y.offset + y.low : y.offset + y.high, x.offset + x.low : x.offset + x.high
     ]
-    return Outcome([fill_border(made, window, step.fill)])
+    return Outcome([fill_border(made, window, step.border_fill(image.dtype))])

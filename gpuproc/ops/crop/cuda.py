@@ -36,5 +36,5 @@ def run(step: Crop, lane: Lane, operands: Operands) -> Queued:
     )
     tiles = count_tiles(words, ceil_div(made.height, _ROWS), _THREADS, _RUN_WORDS)
     lane.launch_tiles(KERNEL[()], jobs, tiles, _THREADS)
-    fill_borders(lane, targets, window, step.fill)
+    fill_borders(lane, targets, window, step.border_fill(source.dtype))
     return Queued([targets])

@@ -9,12 +9,14 @@ from gpuproc.ops.interface.shared_options import (
     calib_option,
     cameras_option,
     doffs_option,
+    encoding_option,
     fill_option,
     size_option,
 )
 
 if TYPE_CHECKING:
-    from gpuproc.stereo.cameras import Camera
+    from gpuproc.samples.cameras import Camera
+    from gpuproc.stereo.encoding import Encoding
 
 PLACES = ("center", "top-left", "top-right", "bottom-left", "bottom-right")
 
@@ -34,11 +36,12 @@ class CropOptions(Options):
         open_choices=True,
         syntax=Syntax(_place, f"{', '.join(PLACES)} or X,Y"),
     )
-    fill: Fill | None = fill_option("What lies outside the image: one value, or R,G,B. Default: 0.")
+    fill: Fill | None = fill_option("What lies outside the image: one value, or R,G,B. Default: 0, or a hole.")
     labels: bool = option(False, "Keep a palette image's ids and palette, not its colours.")
     calib: "Camera | None" = calib_option()
     cameras: tuple[int, int] | None = cameras_option()
     doffs: float | None = doffs_option()
+    encoding: "Encoding | str | None" = encoding_option()
 
 
 COMMAND = Command(
@@ -46,7 +49,8 @@ COMMAND = Command(
     """Cut a window out of images.
 
     A window that is larger than the image is filled. One that is placed at X,Y and leaves the image fails
-    that file, unless --fill is given. After a resize, only the window is computed.
+    that file, unless --fill is given. Disparities and depths are filled with holes. After a resize, only the
+    window is computed.
     """,
     examples=("photos/ --size 224x224 -o middles/", "scans/ --size 640x480 --at 100,50 -o parts/"),
 )

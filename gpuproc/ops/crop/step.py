@@ -1,23 +1,29 @@
-"""A window of each image."""
+"""The crop step."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Spec
-from gpuproc.core.tags import Tags
 from gpuproc.ops.crop.options import PLACES, CropOptions
-from gpuproc.ops.geometry.moving import Moving
+from gpuproc.ops.geometry.resampling import NO_HOLE_VALUE, fill_for
 from gpuproc.ops.geometry.window import Axis, Cutting, Window, check_pixels, fill_pixel
-from gpuproc.ops.holes.holes import tagged_nodata
-from gpuproc.ops.interface.shared_options import Fill, checked_fill, checked_pair
-from gpuproc.ops.step import PixelMap
+from gpuproc.ops.interface.shared_options import check_at_most_one, checked_fill, checked_pair
+from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import DISPARITY, Fill
+from gpuproc.stereo.encoding import as_encoding
 
 
 @dataclass(frozen=True)
-class Crop(CropOptions, Cutting, Moving):
+class Crop(CropOptions, Cutting):
     """Keep a window of `size`, which is (width, height). `at` names its place, or is its corner (x, y)."""
+
+    # Whether the user gave a fill. Without one, a corner (x, y) that leaves the image is taken for a mistake.
+    _has_fill = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", checked_pair("size", self.size))
@@ -27,7 +33,17 @@ class Crop(CropOptions, Cutting, Moving):
         elif self.at not in PLACES:
             raise UsageError(f"unknown place {self.at!r}: at is {', '.join(PLACES)} or (x, y)")
         super().__post_init__()
-        self._open_calibrations(self.calib, self.cameras, self.doffs)
+        check_at_most_one(labels=self.labels, encoding=as_encoding(self.encoding) is not None)
+        vars(self)["_has_fill"] = self.fill is not None
+        self._open_calibration(self.calib, self.cameras, self.doffs)
+
+    def handles(self, image: ImageInfo) -> bool:
+        return True
+
+    def bind(self, image: ImageInfo, *members: Any) -> Self:
+        kind = image.kind
+        is_stated = self.encoding is not None and kind.name == DISPARITY and not kind.is_follower
+        return self._with(fill=fill_for(image, self.fill), encoding=self.encoding if is_stated else None)
 
     def cut(self, window: Window) -> Window:
         (x, y, flip), (width, height) = window, self.size
@@ -35,10 +51,11 @@ class Crop(CropOptions, Cutting, Moving):
         if self.at == "center":
             return Window(x.centred(width), y.centred(height))
         if isinstance(self.at, str):
-            left, top = (x.size - width) * ("right" in self.at), (y.size - height) * ("bottom" in self.at)
+            left = x.size - width if "right" in self.at else 0
+            top = y.size - height if "bottom" in self.at else 0
         else:
             left, top = self.at
-            if self.fill is None and not (0 <= left <= x.size - width and 0 <= top <= y.size - height):
+            if not self._has_fill and not (0 <= left <= x.size - width and 0 <= top <= y.size - height):
                 raise InputError(
                     f"a window of {width} x {height} at {left},{top} leaves the image, which is"
                     f" {x.size} x {y.size}: move it with --at, or give --fill",
@@ -53,29 +70,21 @@ class Crop(CropOptions, Cutting, Moving):
     def values(self, source: Spec) -> tuple[float, ...]:
         return self.window(source).values
 
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+    def geometry(self, source: Spec) -> list[Geometry]:
+        return [self.window(source).geometry]
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        if encoding := as_encoding(self.encoding):
+            encoding.check(source)
         if self.window(source).has_border:
-            fill_pixel(self.fill, source)
+            if (fill := self.border_fill(source.dtype)) is None and encoding:
+                raise InputError(NO_HOLE_VALUE, kind="mismatch")
+            fill_pixel(fill, source)
         return [Spec(*self.size, source.channels, source.dtype)]
 
-    @property
-    def takes_ids(self) -> bool | None:
-        return self.labels or None
-
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
-        """A corner given as numbers still needs --fill to leave the image, since that may be a mistake."""
-        nodata = tagged_nodata(tags, source.dtype)
-        is_wanted = nodata is not None and self.fill is None and isinstance(self.at, str)
-        return self._with(fill=nodata) if is_wanted else self
-
-    def tags_after(self, tags: Tags, source: Spec) -> Tags:
-        return tags
-
-    def maps(self, source: Spec) -> list[PixelMap]:
-        return [self.window(source).map]
-
-    def padding(self, source: Spec) -> Fill | None:
-        return (self.fill or 0) if self.window(source).has_border else None
+    def border_fill(self, dtype: np.dtype[Any]) -> Fill | None:
+        encoding = as_encoding(self.encoding)
+        return encoding.marker(dtype) if encoding and self.fill is None else self.fill
 
     def cpu_seconds(self, source: Spec) -> float:
         return super().cpu_seconds(self.outputs(source)[0]) / 10

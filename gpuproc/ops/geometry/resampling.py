@@ -1,21 +1,27 @@
-"""The base of our own steps that move pixels. Their kernels know every kind of image."""
+"""The base class of our own steps that move pixels. Their kernels handle every kind of image."""
 
 import math
 from typing import TYPE_CHECKING, Any
 
 from gpuproc.core.errors import InputError, UsageError
+from gpuproc.ops.holes.holes import agreed_nodata, tagged_encoding, tagged_nodata
 from gpuproc.ops.pixels.elements import ELEMENT_TYPES
 from gpuproc.ops.step import Geometric
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DEPTH, DISPARITY, MASK, POINTS, UNKNOWN, Fill, Kind
 from gpuproc.stereo.encoding import NEEDS_SCALE, RAW, Encoding, is_ambiguous
 
+NO_HOLE_VALUE = (
+    "its encoding has no value for a hole, so the border would be taken for disparities: give --fill, or"
+    " --scale with --invalid, or start with convert --to-encoding raw"
+)
+
 
 class Resampling(Geometric):
-    """A step with the options `labels`, `encoding`, `calib`, `cameras` and `doffs`, and perhaps `nodata`.
+    """A step with the options `labels` and `encoding`, and perhaps `nodata`.
 
-    The first two and the last only state the input's kind. Binding sets them from each member's own kind,
-    and the forms go by them.
+    As the user gives them, these options only state the input's kind. `bind` sets them again from each
+    member's own kind, and the CPU and CUDA forms read them. The array functions do not bind.
     """
 
     if TYPE_CHECKING:
@@ -39,50 +45,85 @@ class Resampling(Geometric):
     def takes(self, kind: Kind) -> Kind:
         if self.labels:
             return kind.as_mask(self.name)
+        if kind.name == MASK and kind.is_inferred:
+            return kind  # The options are meant for the other files of its data set.
         if self.encoding is not None:
-            return kind.as_disparity(self.name, self.encoding, or_depth=True, only_shows=not self.scales)
-        if self._nodata_option is None or kind.name in (DEPTH, POINTS):
+            return kind.as_disparity(self.name, self.encoding, or_depth=True)
+        if self._nodata_option is None or kind.is_inferred:
             return kind
-        if kind.name == MASK and not kind.is_inferred:
+        if kind.name == MASK:
             raise UsageError(f"--nodata of {self.name} would blend the ids of a mask: give --fill instead")
-        return kind.becomes(UNKNOWN) if kind.is_picked else kind
+        if kind.name == DISPARITY and kind.encoding is None:
+            raise UsageError(
+                f"--nodata of {self.name} is not for disparities: give --scale and --invalid instead"
+            )
+        # Decoded values with a no-data marker are taken to be lengths, which do not depend on the width.
+        return kind.becomes(UNKNOWN) if kind.name == DISPARITY else kind
 
     def makes(self, kind: Kind) -> Kind:
-        if kind.name == DISPARITY:
-            return kind._replace(encoding=kind.encoding or RAW) if self.scales else kind
-        if kind.name != UNKNOWN or not self.scales:
+        if not self.scales:
             return kind
-        kind = kind._replace(blended_by=self.name) if self._blends_pictures else kind
-        # Values with a no-data marker are taken to be lengths, which do not depend on the width.
-        return kind if self._nodata_option is not None else super().makes(kind)
+        if kind.name == DISPARITY:
+            return kind._replace(encoding=kind.encoding or RAW)
+        if kind.name == UNKNOWN and self.blends:
+            kind = kind._replace(blended_by=self.name)
+        return super().makes(kind) if self._nodata_option is None else kind
 
     @property
-    def _blends_pictures(self) -> bool:
-        return True
+    def blends(self) -> bool:
+        """True if a new value is a mean of several old ones."""
+        return self.scales and not self.labels
 
     @property
     def _nodata_option(self) -> float | None:
         return getattr(self, "nodata", None)
 
-    def _options_for(self, image: ImageInfo, blends: bool) -> dict[str, Any]:
-        """`labels`, `encoding` and `nodata` for this image. `blends` says that the user asks for a mean."""
+    def _options_for(self, image: ImageInfo, has_filter: bool = False) -> dict[str, Any]:
+        """`labels`, `encoding` and `nodata` for this image.
+
+        `has_filter` says that the user has asked for a filter other than the nearest pixel.
+        """
         kind, dtype = image.kind, image.spec.dtype
-        nodata = None if kind.is_follower else self._nodata_option
         if kind.name == DISPARITY:
-            if kind.encoding is None and is_ambiguous(dtype):
-                raise InputError(NEEDS_SCALE + " (after --with, as in disparity:kitti=)" * kind.is_follower)
-            return {"labels": False, "encoding": kind.encoding or RAW, "nodata": None}
-        is_length = kind.name in (DEPTH, POINTS)
-        if is_length and blends and nodata is None and kind.encoding:
-            nodata = kind.encoding.invalid
-        labels = kind.name == MASK or (is_length and not blends and nodata is None)
-        return {"labels": labels, "encoding": None, "nodata": nodata}
+            encoding = disparity_encoding(image)
+            return {"labels": False, "encoding": encoding, "nodata": None}
+        given = None if kind.is_follower else self._nodata_option
+        if kind.name == MASK or (kind.name in (DEPTH, POINTS) and not has_filter and given is None):
+            return {"labels": True, "encoding": None, "nodata": None}
+        nodata = agreed_nodata(given, kind.tags, dtype)
+        if kind.name == DEPTH and (hole := depth_hole(kind)) is not None:
+            if nodata is not None and math.isfinite(nodata) and nodata != hole:
+                raise InputError(
+                    f"both {hole:g} and {nodata:g} mark holes in these depths, so they cannot be blended:"
+                    f" give --scale with --invalid={nodata!r}, or leave out --filter and --nodata",
+                    kind="mismatch",
+                )
+            nodata = hole
+        return {"labels": False, "encoding": None, "nodata": nodata}
+
+
+def depth_hole(kind: Kind) -> float | None:
+    """The finite value that marks a hole in these depths, if there is one."""
+    return kind.encoding.invalid if kind.encoding else None
+
+
+def disparity_encoding(image: ImageInfo) -> Encoding | None:
+    """The encoding of a disparity map that is to be scaled. Raises InputError if its holes are unknown."""
+    kind = image.kind
+    if kind.encoding is None and is_ambiguous(image.spec.dtype):
+        hint = " (after --with, as in disparity:kitti=)" if kind.is_follower else ""
+        raise InputError(NEEDS_SCALE + hint)
+    return tagged_encoding(kind.encoding or RAW, kind.tags, image.spec)
 
 
 def fill_for(image: ImageInfo, given: Fill | None) -> Fill | None:
-    """The border of this image, where the step's --fill is `given`. That is meant for the main member."""
-    kind, spec = image.kind, image.spec
-    if given is not None and not kind.is_follower and not (kind.is_inferred and kind.name == MASK and kind.fill):
+    """The value of this image's border. `given` is the step's --fill, which is meant for the main member."""
+    kind, dtype = image.kind, image.spec.dtype
+    is_mask_among_others = kind.name == MASK and kind.is_inferred and bool(kind.fill)
+    if given is not None and not kind.is_follower and not is_mask_among_others:
         return given
-    hole = kind.hole(spec)
-    return None if isinstance(hole, float) and not math.isfinite(hole) and spec.dtype.kind != "f" else hole
+    own = tagged_nodata(kind.tags, dtype)
+    if kind.fill is None and (own is not None or kind.name not in (DEPTH, DISPARITY)):
+        return own
+    hole = kind._replace(tags=kind.tags._replace(nodata=own)).hole(image.spec)
+    return None if isinstance(hole, float) and not math.isfinite(hole) and dtype.kind != "f" else hole

@@ -16,16 +16,16 @@ from gpuproc.core.tags import Tags
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, spaced, struct
-from gpuproc.ops.geometry.resampling import fill_for
+from gpuproc.ops.geometry.resampling import disparity_encoding, fill_for
 from gpuproc.ops.geometry.window import fill_pixel
-from gpuproc.ops.holes.holes import Holes, holes_of, tagged_encoding, tags_after_scaling
-from gpuproc.ops.holes.planes import from_plane, from_planes, plane_of, to_planes
+from gpuproc.ops.holes.holes import Holes, holes_of, tags_after_scaling
+from gpuproc.ops.holes.planes import from_plane, from_planes, misfit_findings, plane_of, to_planes
 from gpuproc.ops.pixels.pixelwise import launch_pixelwise
 from gpuproc.ops.step import Findings, Geometric, Operands, Outcome, Queued
 from gpuproc.samples.geometry import IDENTITY, Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DISPARITY, Fill
-from gpuproc.stereo.encoding import COLOUR_PICTURE, DISPARITY_TYPES, NEEDS_SCALE, RAW, Encoding, is_ambiguous
+from gpuproc.stereo.encoding import DISPARITY_TYPES, Encoding
 
 WARP = Kernel("ops/geometry/warp.cu", "warp_nearest")
 DIVIDE = Kernel("ops/geometry/warp.cu", "divide_disparities", [(dtype,) for dtype in DISPARITY_TYPES])
@@ -51,9 +51,7 @@ class Warp(Geometric):
         if kind.name == DISPARITY:
             if self.mapping.xy or self.mapping.yx:
                 raise InputError("a disparity is a distance along a row, so its map cannot be turned")
-            if kind.encoding is None and is_ambiguous(image.spec.dtype):
-                raise InputError(NEEDS_SCALE)
-            encoding = tagged_encoding(kind.encoding or RAW, kind.tags, image.spec)
+            encoding = disparity_encoding(image)
         return self._with(fill=fill_for(image, None), encoding=encoding)
 
     def geometry(self, source: Spec) -> list[Geometry]:
@@ -128,14 +126,6 @@ class Warp(Geometric):
 
     def _holes(self, dtype: np.dtype[Any]) -> Holes | None:
         return holes_of(self.encoding, None, dtype)
-
-
-def misfit_findings(encoding: Encoding, dtype: np.dtype[Any], tally: bytes) -> Findings:
-    """From two counts: the disparities that no longer fit, and the pixels whose three channels differ."""
-    misfits, unequal = np.frombuffer(tally, np.uint32).tolist()
-    if unequal:
-        raise InputError(COLOUR_PICTURE)
-    return Findings(warnings=encoding.misfit_warnings(misfits, dtype))
 
 
 def _nearest(line: tuple[float, ...], x: Array, y: Array, length: int) -> tuple[Array, Array]:

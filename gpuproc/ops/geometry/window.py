@@ -7,10 +7,11 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Column, Spec
-from gpuproc.ops.interface.shared_options import Fill
+from gpuproc.ops.geometry.resampling import Resampling
 from gpuproc.ops.pixels.elements import as_element
-from gpuproc.ops.step import Operands, Step
+from gpuproc.ops.step import Operands
 from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.kinds import Fill
 
 
 class Axis(NamedTuple):
@@ -89,7 +90,7 @@ class Window(NamedTuple):
         return self.x.low + shift, self.x.high + shift
 
 
-class Cutting(Step):
+class Cutting(Resampling):
     """A step that only keeps a window. One that scales may take its work over, and compute less."""
 
     if TYPE_CHECKING:

@@ -1,15 +1,18 @@
 """Disparity maps of three channels as planes of one stored value a pixel, which is what kernels mix."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Column, Spec
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, struct
 from gpuproc.ops.pixels.pixelwise import launch_pixelwise, map_pixels
-from gpuproc.stereo.encoding import CODEC, DISPARITY_TYPES, Encoding
+from gpuproc.ops.step import Findings
+from gpuproc.stereo.encoding import CODEC, COLOUR_PICTURE, DISPARITY_TYPES, Encoding
 
 _BYTE, _SINTEL_STORED = np.dtype("u1"), np.dtype("i4")
 TO_PLANE = Kernel(
@@ -49,3 +52,11 @@ def from_plane(plane: Array, encoding: Encoding | None) -> Array:
     if encoding is None or not encoding.is_sintel:
         return plane
     return np.stack([(plane >> shift).astype(np.uint8) for shift in (16, 8, 0)], axis=-1)
+
+
+def misfit_findings(encoding: Encoding, dtype: np.dtype[Any], tally: bytes) -> Findings:
+    """`tally` holds the count of disparities that no longer fit, and the `unequal` flag of `to_planes`."""
+    misfits, unequal = np.frombuffer(tally, np.uint32).tolist()
+    if unequal:
+        raise InputError(COLOUR_PICTURE)
+    return Findings(warnings=encoding.misfit_warnings(misfits, dtype))

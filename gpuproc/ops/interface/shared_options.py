@@ -20,7 +20,7 @@ Fill = float | tuple[float, ...]
 @dataclass
 class DisparityFlags:
     encoding: str | None = option(None, "How disparities are stored.", choices=ENCODINGS)
-    scale: float | None = option(None, "Or: disparity is the stored value divided by S.", metavar="S")
+    scale: float | None = option(None, "Or: the true value is the stored one divided by S.", metavar="S")
     invalid: float | None = option(None, "With --scale: the stored value that marks a hole.", metavar="V")
 
     def value(self) -> "Encoding | str | None":
@@ -93,8 +93,8 @@ def doffs_option() -> Any:
     return option(None, "The right camera's cx less the left's, in place of the calibration's.", metavar="D")
 
 
-def check_one_content(**given: bool) -> None:
-    """The keywords are flags that each say what the pixels mean."""
+def check_at_most_one(**given: bool) -> None:
+    """Raise UsageError if more than one of these flags was given."""
     if len(flags := [f"--{name}" for name, is_given in given.items() if is_given]) > 1:
         raise UsageError(f"give {flags[0]} or {flags[1]}, not both")
 

@@ -70,7 +70,7 @@ def run(step: Resize, image: Array) -> Outcome:
     made = np.ascontiguousarray(made[:, ::-1]) if flip else made
     made = from_plane(made.reshape(Spec.of(made).shape), encoding)
     findings = Findings(warnings=encoding.misfit_warnings(misfits, dtype) if encoding else ())
-    return Outcome([fill_border(made, window, step.border(dtype))], lambda: findings)
+    return Outcome([fill_border(made, window, step.border_fill(dtype))], lambda: findings)
 
 
 def taps_of(step: Resize, axis: Axis, is_fixed: bool) -> Taps:

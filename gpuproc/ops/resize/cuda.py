@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, ceil_div, round_up
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
@@ -13,13 +12,13 @@ from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, spaced, spread
 from gpuproc.ops.geometry.frame import fill_borders
 from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.holes.holes import Holes
-from gpuproc.ops.holes.planes import from_planes, plane_of, to_planes
+from gpuproc.ops.holes.planes import from_planes, misfit_findings, plane_of, to_planes
 from gpuproc.ops.pixels.elements import ELEMENT_TYPES, opaque_value
 from gpuproc.ops.pixels.pixelwise import launch_pixelwise
 from gpuproc.ops.resize.options import FILTERS
 from gpuproc.ops.resize.step import SUPPORTS, Resize
-from gpuproc.ops.step import Findings, Operands, Queued
-from gpuproc.stereo.encoding import COLOUR_PICTURE, Encoding, as_encoding
+from gpuproc.ops.step import Operands, Queued
+from gpuproc.stereo.encoding import as_encoding
 
 _BYTE, _FIXED, _EXACT = np.dtype("u1"), np.dtype("i4"), np.dtype("f8")
 _FORMS = [(dtype, channels) for dtype in ELEMENT_TYPES for channels in (1, 2, 3, 4)]
@@ -137,9 +136,9 @@ def run(step: Resize, lane: Lane, operands: Operands) -> Queued:
         launch_pixelwise(lane, kernel, jobs, targets.spec, np.int32(channels), code, record, is_disparity)
 
     targets = from_planes(lane, targets, encoding)
-    fill_borders(lane, targets, window, step.border(dtype))
+    fill_borders(lane, targets, window, step.border_fill(dtype))
     if encoding and tally:
-        return Queued([targets], (tally,), partial(_findings, encoding, dtype))
+        return Queued([targets], (tally,), partial(misfit_findings, encoding, dtype))
     return Queued([targets])
 
 
@@ -191,10 +190,3 @@ def _blend(lane: Lane, jobs: Array, made: Spec, plan: _Plan) -> None:
         for kernel, spec in (ACROSS, plan.between), (DOWN, made):
             part = Spec(of(rest, spec.width), of(rest, spec.height), spec.channels, spec.dtype)
             launch_pixelwise(lane, kernel[spec.dtype, spec.channels], jobs[rest], part)
-
-
-def _findings(encoding: Encoding, dtype: np.dtype[Any], tally: bytes) -> Findings:
-    misfits, unequal = np.frombuffer(tally, np.uint32).tolist()
-    if unequal:
-        raise InputError(COLOUR_PICTURE)
-    return Findings(warnings=encoding.misfit_warnings(misfits, dtype))

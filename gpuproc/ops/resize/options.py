@@ -18,7 +18,7 @@ from gpuproc.ops.interface.shared_options import (
 )
 
 if TYPE_CHECKING:
-    from gpuproc.stereo.cameras import Camera
+    from gpuproc.samples.cameras import Camera
     from gpuproc.stereo.encoding import Encoding
 
 FITS = ("inside", "cover", "pad", "stretch")

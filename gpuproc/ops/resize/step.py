@@ -1,6 +1,6 @@
-"""Images at another size."""
+"""The resize step."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,39 +9,37 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Column, Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.geometry.moving import Moving
+from gpuproc.ops.geometry.resampling import Resampling, depth_hole, fill_for
 from gpuproc.ops.geometry.window import Axis, Cutting, Window, check_pixels, fill_pixel
-from gpuproc.ops.holes.holes import (
-    Holes,
-    agreed_nodata,
-    checked_channels,
-    holes_of,
-    tagged_encoding,
-    tagged_nodata,
-    tags_after_scaling,
-)
-from gpuproc.ops.interface.shared_options import Fill, check_one_content, checked_fill, checked_pair
+from gpuproc.ops.holes.holes import Holes, checked_channels, holes_of, tags_after_scaling
+from gpuproc.ops.interface.shared_options import check_at_most_one, checked_fill, checked_pair
 from gpuproc.ops.resize.options import ResizeOptions
 from gpuproc.ops.resize.sizes import fitted
-from gpuproc.ops.step import PixelMap, Reading, Step
+from gpuproc.ops.step import Step
+from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import DEPTH, DISPARITY, MASK, Fill, Kind
 from gpuproc.stereo.encoding import as_encoding
-from gpuproc.stereo.layouts import mistaken
 
 # How many pixels a filter spans, in the coarser of the two images.
 SUPPORTS = {"bicubic": 4, "bilinear": 2, "box": 1, "lanczos": 6, "nearest": 0, "mode": 1}
-# The mode takes a pass over these pixels for each value among them.
+# The mode filter reads its pixels once for each value among them, so their number is limited.
 MOST_MODE_PIXELS = 1 << 16
+_CHOOSING = ("nearest", "mode")
 _OVERSHOOTING = ("bicubic", "lanczos")
 _SIZE_OPTIONS = ("size", "shorter", "longer", "factor")
-_CAMERA_OPTIONS = ("calib", "cameras", "doffs")
 
 
 @dataclass(frozen=True)
-class Resize(ResizeOptions, Moving):
+class Resize(ResizeOptions, Resampling):
     """Scale to fit `size`, which is (width, height), to a `shorter` or `longer` side, or by a `factor`."""
 
-    # The value of opaque alpha, in samples that do not fill their type.
+    # The value of opaque alpha, if it is below the greatest value of the type.
     _white = None
+    # The crop that came next, if this step does its work too and computes only what is kept.
+    _crop = None
+    # The window of a random crop, which replaces the one that the options give.
+    _window = None
 
     def __post_init__(self) -> None:
         if self.size is not None:
@@ -52,17 +50,15 @@ class Resize(ResizeOptions, Moving):
             raise UsageError("give one of --size, --shorter, --longer and --factor")
         if self.fit != "inside" and self.size is None:
             raise UsageError("--fit needs --size")
-        check_one_content(alpha=self.alpha, **{"no-alpha": self.no_alpha})
+        check_at_most_one(alpha=self.alpha, **{"no-alpha": self.no_alpha})
         is_disparity = as_encoding(self.encoding) is not None
-        check_one_content(labels=self.labels, nodata=self.nodata is not None, encoding=is_disparity)
+        check_at_most_one(labels=self.labels, nodata=self.nodata is not None, encoding=is_disparity)
         if self.labels and self.blends:
             raise UsageError(f"--filter {self.filter} would blend the ids of --labels: use nearest or mode")
         if (is_disparity or self.nodata is not None) and self.filter in _OVERSHOOTING:
-            raise UsageError(
-                f"--filter {self.filter} has negative weights, which go wrong beside the holes of"
-                f" {'a disparity map' if is_disparity else '--nodata'}: use bilinear, box, nearest or mode"
-            )
-        self._open_calibrations(self.calib, self.cameras, self.doffs)
+            raise UsageError(self._overshoot_message("a disparity map" if is_disparity else "--nodata"))
+        vars(self)["scales"] = self.factor != 1
+        self._open_calibration(self.calib, self.cameras, self.doffs)
 
     @property
     def chosen_filter(self) -> str:
@@ -73,35 +69,63 @@ class Resize(ResizeOptions, Moving):
         return "bicubic" if self.nodata is None else "bilinear"
 
     @property
-    def reading(self) -> Reading | None:
-        return None if self.encoding is None else Reading(self.encoding)
-
-    @property
     def blends(self) -> bool:
-        return self.chosen_filter not in ("nearest", "mode")
+        return self.chosen_filter not in _CHOOSING
 
-    def caution(self, path: str) -> str | None:
-        is_disparity = self.encoding is not None
-        return mistaken(path, as_disparities=is_disparity, as_labels=not (is_disparity or self.blends))
+    def takes(self, kind: Kind) -> Kind:
+        kind = super().takes(kind)
+        if not kind.is_inferred and (problem := self._filter_problem(kind)):
+            raise UsageError(problem)
+        return kind
 
     def joined(self, later: Step) -> Step | None:
-        # A padded image and its crop may have two fills.
-        if type(self) is not Resize or not isinstance(later, Cutting) or self.fit == "pad":
+        # With pad there may be two fills. With cover the crop may add a border where the input has pixels,
+        # which one geometry cannot describe.
+        if type(self) is not Resize or self._crop is not None or self.fit in ("pad", "cover"):
             return None
-        # The calibration has been read already.
-        own: Any = {each.name: getattr(self, each.name) for each in fields(self)} | dict.fromkeys(
-            _CAMERA_OPTIONS
+        if not isinstance(later, Cutting) or later.encoding is not None or (later.labels and not self.labels):
+            return None
+        return self._with(_crop=later, fill=later.fill, needs=self.needs + later.needs)
+
+    def handles(self, image: ImageInfo) -> bool:
+        """The engine would ignore a filter or a fill, so with either, a type that has no kernel fails."""
+        has_options = self.fill is not None or self.filter not in (None, "nearest")
+        return super().handles(image) or (has_options and not image.kind.is_follower)
+
+    def bind(self, image: ImageInfo, *members: Any) -> Self:
+        kind, tags = image.kind, image.kind.tags
+        filter = None if kind.is_follower or self._filter_problem(kind) else self.filter
+        options = self._options_for(image, has_filter=filter not in (None, "nearest"))
+        nodata = options["nodata"]
+        if nodata is not None and filter in _OVERSHOOTING:
+            raise InputError(
+                f"it has the no-data value {nodata:g}, and --filter {filter} gives wrong values beside holes:"
+                " use bilinear, box, nearest or mode"
+            )
+        alpha, no_alpha = (False, False) if kind.is_follower else (self.alpha, self.no_alpha)
+        is_alpha = tags.last_channel == "alpha" or (alpha and tags.last_channel != "premultiplied")
+        return self._with(
+            **options,
+            filter=filter,
+            fill=fill_for(image, nodata if self.fill is None else self.fill),
+            no_alpha=no_alpha or not is_alpha,
+            _white=tags.white if image.spec.channels % 2 == 0 else None,
         )
-        return CutResize(**own, cutting=later)._with(_calibrations=self.side_output or later.side_output)
 
     def window(self, source: Spec) -> Window:
-        """All the geometry that the two forms know. A subclass may choose any box, cut and flip."""
-        return fitted(self, source.width, source.height)
+        """The part of the input that is read, and its place in the result. Both forms follow this."""
+        if self._window is not None:
+            return self._window
+        window = fitted(self, source.width, source.height)
+        return window if self._crop is None else self._crop.cut(window)
+
+    def geometry(self, source: Spec) -> list[Geometry]:
+        return [self.window(source).geometry]
 
     def values(self, source: Spec) -> tuple[float, ...]:
         return self.window(source).values
 
-    def outputs(self, source: Spec, companion: Spec | None = None) -> list[Spec]:
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         channels = checked_channels("resize", source, self.encoding, self.nodata)
         x, y, _ = window = self.window(source)
         if max(x.scaled, y.scaled) > MAX_SIDE:
@@ -118,42 +142,17 @@ class Resize(ResizeOptions, Moving):
             )
         made = Spec(x.size, y.size, channels, source.dtype)
         if window.has_border:
-            fill_pixel(self.border(source.dtype), made)
+            fill_pixel(self.border_fill(source.dtype), made)
         return [made]
-
-    @property
-    def takes_ids(self) -> bool:
-        return self.labels
-
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
-        is_alpha = tags.last_channel == "alpha" or (self.alpha and tags.last_channel != "premultiplied")
-        step = self if is_alpha else self._with(no_alpha=True)
-        if tags.white and source.channels % 2 == 0:
-            step = step._with(_white=tags.white)
-        nodata = tagged_nodata(tags, source.dtype)
-        if nodata is not None and self.labels and self.fill is None:
-            return step._with(fill=nodata)
-        if nodata is None or self.labels:
-            return step
-        if self.encoding is not None:
-            return step._with(encoding=tagged_encoding(self.encoding, tags, source))
-        if self.nodata is not None:
-            return step._with(nodata=agreed_nodata(self.nodata, tags, source.dtype))
-        if self.filter in _OVERSHOOTING:
-            raise InputError(
-                f"it has the no-data value {nodata:g}, beside which --filter {self.filter} goes wrong:"
-                " use bilinear, box, nearest or mode"
-            )
-        return step._with(nodata=nodata)
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         return tags_after_scaling(tags, source, self.blends, self.nodata, self.encoding)
 
-    def maps(self, source: Spec) -> list[PixelMap]:
-        return [self.window(source).map]
-
-    def padding(self, source: Spec) -> Fill | None:
-        return (self.border(source.dtype) or 0) if self.window(source).has_border else None
+    def border_fill(self, dtype: np.dtype[Any]) -> Fill | None:
+        if self.fill is not None:
+            return self.fill
+        encoding = as_encoding(self.encoding)
+        return encoding.marker(dtype) if encoding else self.nodata
 
     def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
         if source is not None:
@@ -169,43 +168,32 @@ class Resize(ResizeOptions, Moving):
     def holes(self, dtype: np.dtype[Any]) -> Holes | None:
         return holes_of(self.encoding, self.nodata, dtype)
 
-    def border(self, dtype: np.dtype[Any]) -> Fill | None:
-        holes = self.holes(dtype)
-        return holes.marker if self.fill is None and holes else self.fill
-
     def weighs_alpha(self, channels: int, window: Window) -> Column:
-        """An image that keeps its size is left as it is."""
+        """True if colours are weighted by alpha. An image that keeps its size is left unchanged."""
         changes = (window.x.length != window.x.scaled) | (window.y.length != window.y.scaled)
         return changes & (channels % 2 == 0 and not self.no_alpha)
 
     def taps(self, axis: Axis) -> Column:
-        """The most source pixels that one pixel is made from along the axis."""
-        # Plain operators, which are quick on one number and also take columns.
+        """The most source pixels that one new pixel is made from, along this axis."""
+        # Arithmetic instead of max() and `if`, because the axis may hold one number or an array of them.
         coarser = axis.scaled + (axis.length > axis.scaled) * (axis.length - axis.scaled)
         return 1 + (axis.length != axis.scaled) * (SUPPORTS[self.chosen_filter] * coarser // axis.scaled)
+
+    def _filter_problem(self, kind: Kind) -> str | None:
+        """Why --filter does not suit this kind, or None if it does."""
+        if kind.name == MASK and self.filter not in (None, *_CHOOSING):
+            return f"--filter {self.filter} would blend the ids of a mask: use nearest or mode"
+        has_holes = kind.name == DISPARITY or (kind.name == DEPTH and depth_hole(kind) is not None)
+        if has_holes and self.filter in _OVERSHOOTING:
+            return self._overshoot_message(f"a {kind.name} map")
+        return None
+
+    def _overshoot_message(self, what: str) -> str:
+        return (
+            f"--filter {self.filter} has negative weights, which give wrong values beside the holes of"
+            f" {what}: use bilinear, box, nearest or mode"
+        )
 
     @property
     def _size_flag(self) -> str:
         return next(f"--{name}" for name in _SIZE_OPTIONS if getattr(self, name) is not None)
-
-
-@dataclass(frozen=True)
-class CutResize(Resize):
-    """A resize and the crop after it, which computes only what is kept."""
-
-    cutting: Cutting = field(kw_only=True)
-
-    @property
-    def name(self) -> str:
-        return "resize"
-
-    def window(self, source: Spec) -> Window:
-        return self.cutting.cut(super().window(source))
-
-    def border(self, dtype: np.dtype[Any]) -> Fill | None:
-        return self.cutting.fill
-
-    def for_tags(self, tags: Tags, source: Spec) -> Self:
-        step = super().for_tags(tags, source)
-        cutting = self.cutting.for_tags(step.tags_after(tags, source), source)
-        return step if cutting is self.cutting else step._with(cutting=cutting)

@@ -99,7 +99,7 @@ def followed(original: Calibration, image: ImageInfo, shrink: float) -> Calibrat
 
 
 def written(original: Calibration, image: ImageInfo) -> bytes:
-    """The file to write beside this output. It is for disparities that are measured in the output's pixels."""
+    """The file to write beside this output. It is for disparities measured in the output's pixels."""
     if original.size not in (None, size := (image.original.width, image.original.height)):
         raise InputError(
             "the image is {} x {} but the calibration is for {} x {}:".format(*size, *original.size or ())

@@ -12,7 +12,7 @@ from gpuproc.stereo.paired_names import Parts
 
 @dataclass(slots=True)
 class Folder:
-    """`path` is empty or ends in a slash. `files` has paths by stem. A subfolder is None until it is listed."""
+    """`path` is empty or ends in a slash. `files` has paths by stem. A subfolder is None until listed."""
 
     path: str
     files: dict[str, list[str]] = field(default_factory=dict)

@@ -17,7 +17,7 @@ class Sums(NamedTuple):
     """Counts and sums over one selection of a map that has `pixels` pixels.
 
     The `scored` pixels have a truth, and the `predicted` ones have a prediction too. The other fields are
-    over the predicted pixels: D1's `outliers`, the errors, their squares, and the count `above` each threshold.
+    over the predicted pixels: D1's `outliers`, errors, squared errors, and the count `above` each threshold.
     """
 
     pixels: float

@@ -22,7 +22,7 @@ class Limits(NamedTuple):
 
 
 def find_calibration(catalog: Catalog, prediction: str, truth: str) -> Source:
-    """The benchmark takes the range of the pictures that were matched, so the prediction's file comes first."""
+    """The benchmark takes the range of the pictures that were matched, so the prediction's comes first."""
     for path in prediction, truth:
         if catalog.is_file(calibration := os.path.join(os.path.dirname(path), "calib.txt")):
             return catalog.source_at(calibration)

@@ -34,8 +34,10 @@ class ImageInfo(NamedTuple):
         return not self.geometry.is_identity or self.spec.shape[:2] != self.original.shape[:2]
 
     def taken_as(self, kind: Kind) -> "ImageInfo":
-        """Whether a border is made of holes shows only once the encoding is known."""
+        """This image as that kind. Its `border` is forgotten if the kind shows that it is made of holes."""
         border = self.border
+        if border is not None and kind.name == DISPARITY and border == kind.tags.nodata:
+            border = None
         if border is not None and kind.name == DISPARITY and self.spec.channels in (1, 3):
             pixel = np.full((1, 1, self.spec.channels), border).astype(self.spec.dtype)
             if (pixel == pixel[..., :1]).all() or not np.isfinite(pixel).any():

@@ -118,6 +118,11 @@ class Kind(NamedTuple):
             raise UsageError(f"--labels of {step} is for class ids, and these are {self.noun}")
         if self.name == MASK:
             return self._replace(is_inferred=False)
+        if self.scaled_by and self.blended_by == self.scaled_by:
+            raise UsageError(
+                f"{self.scaled_by} would blend the ids that --labels of {step} asks for:"
+                f" give --labels to {self.scaled_by}, and leave out its --filter"
+            )
         return Kind(MASK, tags=self.tags, extension=self.extension, blended_by=self.blended_by)
 
     def as_disparity(

@@ -40,14 +40,13 @@ def test_the_pixels_are_pillows_for_the_same_box(tmp_path, device, filter, flips
 
 
 def test_no_box_takes_more_memory_than_is_declared():
-    from gpuproc.ops.augment.crop import _ResizeOfWindow
-
+    whole = gpuproc.Resize((224, 224), "stretch", filter="lanczos")
     crop = RandomResizedCrop(224, filter="lanczos")
     for width, height in (224, 224), (224, 5000), (9000, 224), (30, 17), (500, 375), (9000, 7000):
         for dtype in "u1", "f4":
             source = Spec(width, height, 3, np.dtype(dtype))
             windows = (crop.window(position, source) for position in range(50))
-            drawn = (_ResizeOfWindow((224, 224), "stretch", filter="lanczos", given=each) for each in windows)
+            drawn = (whole._with(_window=each) for each in windows)
             assert max(each.scratch_bytes(source) for each in drawn) <= crop.scratch_bytes(source)
 
 

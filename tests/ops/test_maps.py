@@ -1,4 +1,4 @@
-"""A step's map says where its pixels came from: ramps that are put through it must agree."""
+"""A step's geometry says where its pixels came from: ramps that are put through it must agree."""
 
 from dataclasses import dataclass
 
@@ -39,19 +39,20 @@ STEPS = [
 
 
 @pytest.mark.parametrize("step", STEPS, ids=range(len(STEPS)))
-def test_ramps_come_out_as_the_map_says(step):
+def test_ramps_come_out_as_the_geometry_says(step):
     images = dispatch.apply(step, RAMPS, device="cpu").images
-    for image, (ax, bx, ay, by) in zip(images, step.maps(Spec.of(RAMPS)), strict=True):
+    for image, geometry in zip(images, step.geometry(Spec.of(RAMPS)), strict=True):
         y, x = np.indices(image.shape[:2])
-        x, y = ax * x + bx, ay * y + by
+        x, y = geometry.position(x, y)
         inner = (x > 7) & (x < 88) & (y > 7) & (y < 52)
         inner[:1] = inner[-1:] = False
         assert inner.sum() > 50
         np.testing.assert_allclose(image[inner][:, :2] - 1000, np.c_[x[inner], y[inner]], atol=1e-9)
         outside = (x < -0.5) | (x > 95.5) | (y < -0.5) | (y > 59.5)
         np.testing.assert_array_equal(outside, image[..., 0] == 0)
-        assert (step.padding(Spec.of(RAMPS)) is not None) == outside.any()
+        assert geometry.has_border(Spec.of(RAMPS), Spec.of(image)) == outside.any()
 
 
-def test_a_stride_is_a_map():
-    assert Reproject(Rig(1, 1), form="depth", stride=3).maps(Spec.of(RAMPS[..., 0])) == [(3, 0, 3, 0)]
+def test_a_stride_is_a_geometry():
+    (geometry,) = Reproject(Rig(1, 1), form="depth", stride=3).geometry(Spec.of(RAMPS[..., 0]))
+    assert geometry.affine == ((3, 0, 0), (0, 3, 0))

@@ -74,7 +74,8 @@ class Chain:
             taken = step.takes(kind)
             if taken.name in (MASK, DISPARITY) and kind.name == UNKNOWN:
                 stated = Kind(taken.name, taken.encoding, is_inferred=taken.name == DISPARITY)
-                is_intact = taken.name == MASK or (at > 0 and not (kind.blended_by or kind.scaled_by))
+                is_scaled = any(isinstance(each, Geometric) and each.scales for each in self._given[:at])
+                is_intact = taken.name == MASK or (at > 0 and not (kind.blended_by or is_scaled))
                 with contextlib.suppress(UsageError):
                     if is_intact and _trace(self._given[:at], stated).made[:2] == stated[:2]:
                         return stated

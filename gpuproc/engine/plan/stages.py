@@ -12,18 +12,23 @@ import numpy as np
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
 from gpuproc.engine.plan.chain import Chain
+from gpuproc.ops.geometry.resampling import NO_HOLE_VALUE
 from gpuproc.ops.geometry.warp import Warp
 from gpuproc.ops.holes.marking import MarkHoles
 from gpuproc.ops.step import UNCHANGED, Geometric, Measuring, Random, Splitting, Step
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
-from gpuproc.samples.kinds import DISPARITY, UNKNOWN, Kind
+from gpuproc.samples.kinds import DISPARITY, MASK, UNKNOWN, Kind
 from gpuproc.stereo.encoding import is_ambiguous
 
 # The engine's own steps come after the chain's, at these positions.
 _OWN_STEPS = Warp(), MarkHoles()
 _WARP, _MARK_HOLES = -2, -1
 _ANY_TYPE = np.dtype(np.uint8)
+_NO_HOLE_VALUE_OR_FILL = (
+    "its disparities have no value for a hole, so the border would be taken for disparities: first rewrite"
+    " them with convert --to-encoding raw"
+)
 
 
 class Launch(NamedTuple):
@@ -109,7 +114,8 @@ class Program:
         if isinstance(step, Measuring):
             finding = sum(isinstance(each, Measuring) for each in self._chain.steps[:position]), branch.suffix
         if not (made := self._through(position, step, main, members, finding)):
-            return [branch]
+            # The images go on unchanged, but what the step's options say about them holds from now on.
+            return [branch._replace(tracks=[_after_measuring(step, track) for track in branch.tracks])]
         columns, moves = [made], self._moves(step, main, made)
         for track in others:
             if not (track.image.kind.is_follower or finding):
@@ -132,9 +138,10 @@ class Program:
         else:
             made = self._run(position, step, track, members, finding)
         kind = step.makes(track.image.kind)
-        if kind.name == UNKNOWN and made and is_ambiguous(track.image.spec.dtype) and made[0].image.spec.dtype.kind == "f":
-            kind = kind._replace(has_scale=False)  # A 16-bit map still needs its scale once it is made of floats.
-        return [each._replace(image=each.image._replace(kind=kind._replace(tags=each.image.kind.tags))) for each in made]
+        is_float = made and made[0].image.spec.dtype.kind == "f"
+        if is_float and kind.name == UNKNOWN and is_ambiguous(track.image.spec.dtype):
+            kind = kind._replace(has_scale=False)  # A 16-bit map that became floats still needs its scale.
+        return [_with_kind(each, kind._replace(tags=each.image.kind.tags)) for each in made]
 
     def _run(
         self, position: int, step: Step, track: Track, members: Sequence[Any] = (), finding: tuple[int, str] | None = None
@@ -190,6 +197,8 @@ class Program:
         """A member of the input's size is moved as the input was. One that has the new size is used as it is."""
         size, original, now = (each.shape[:2] for each in (track.image.spec, main.original, main.spec))
         if main.has_moved and size == original:
+            if track.image.kind.name == MASK:  # A border is never selected, whatever the file's no-data value.
+                track = _with_kind(track, track.image.kind._replace(fill=0))
             return self.warped(track, main.geometry, main.spec)
         if original != now and size != now:
             raise InputError(
@@ -200,6 +209,15 @@ class Program:
         return track
 
 
+def _with_kind(track: Track, kind: Kind) -> Track:
+    return track._replace(image=track.image._replace(kind=kind))
+
+
+def _after_measuring(step: Step, track: Track) -> Track:
+    kind = track.image.kind
+    return track if kind.is_follower else _with_kind(track, step.makes(step.takes(kind)))
+
+
 def _moved(image: ImageInfo, geometry: Geometry, made: Spec, step: Geometric) -> ImageInfo:
     kind, border, shrink = image.kind, image.border, image.shrink
     if made.is_cloud:
@@ -207,11 +225,8 @@ def _moved(image: ImageInfo, geometry: Geometry, made: Spec, step: Geometric) ->
     if geometry.has_border(image.spec, made):
         fill = step.border_fill(made.dtype)
         if fill is None and kind.name == DISPARITY and (kind.encoding or not kind.is_inferred):
-            raise InputError(
-                "its encoding has no value for a hole, so the border would be taken for disparities: give"
-                " --fill, or --scale with --invalid, or start with convert --to-encoding raw",
-                kind="mismatch",
-            )
+            takes_fill = not (kind.is_follower or isinstance(step, Warp))
+            raise InputError(NO_HOLE_VALUE if takes_fill else _NO_HOLE_VALUE_OR_FILL, kind="mismatch")
         border = (fill or 0) if border is None else border
     if kind.name == DISPARITY:
         shrink *= geometry.shrink

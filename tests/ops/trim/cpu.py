@@ -1,5 +1,9 @@
+from gpuproc.ops.trim.step import Trim
+
+from gpuproc.core.spec import Array
 from gpuproc.ops.step import Outcome
 
 
-def run(step, image):
-    return Outcome([image[step.rows :] if step.edge == "top" else image[: -step.rows]])
+def run(step: Trim, image: Array) -> Outcome:
+    height = len(image) - step.rows
+    return Outcome([image[step.first_row : step.first_row + height].copy()])

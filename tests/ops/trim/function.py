@@ -1,3 +1,5 @@
+from typing import Any
+
 from gpuproc.ops.trim.step import Trim
 
 from gpuproc.ops.interface import dispatch
@@ -5,5 +7,5 @@ from gpuproc.ops.interface import dispatch
 __all__ = ["Trim", "trim"]
 
 
-def trim(image, rows=1, edge="top", *, device=None):
+def trim(image: Any, rows: int = 1, edge: str = "top", *, device: str | None = None) -> Any:
     return dispatch.single(Trim(rows, edge), image, device=device)

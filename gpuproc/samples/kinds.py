@@ -1,5 +1,6 @@
 """What a member's values are. A kind comes from an option, the file or its path, and goes down the chain."""
 
+import math
 from typing import NamedTuple, Self
 
 from gpuproc.core.errors import InputError, UsageError
@@ -106,6 +107,8 @@ class Kind(NamedTuple):
         """What a border holds unless the user says otherwise. None where no value marks a hole."""
         if self.fill is not None:
             return self.fill
+        if self.name in (DEPTH, POINTS) and self.encoding is None and spec.dtype.kind == "f":
+            return math.nan
         if (
             self.name in (DISPARITY, DEPTH)
             and (marker := (self.encoding or RAW).marker(spec.dtype)) is not None

@@ -14,6 +14,8 @@ from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.reproject.step import Reproject
 from gpuproc.ops.step import Operands
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import Kind
 from gpuproc.stereo.calibration import Calibration, Rig
 from gpuproc.stereo.encoding import Encoding
 from tests.support import SAMPLE_DATA, apply
@@ -293,15 +295,16 @@ def test_each_frame_has_its_own_calibration_and_colour(lane, tmp_path):
     (tmp_path / "image_2/000003_10.png").touch()
     op = pickle.loads(pickle.dumps(Reproject(tmp_path / "calib", color=tmp_path / "image_2")))
     names = [(str(tmp_path / f"disp/{frame:06}_10.png"), f"{frame:06}_10.png") for frame in range(31)]
-    settled = [op.for_file(*name) for name in names[:30]]
+    camera, color = op.needs
+    image = ImageInfo.of(Spec(1, 1, 1, np.dtype(np.uint8)), op.takes(Kind()))
+    settled = [op.bind(image, camera.load(camera.find(*name))) for name in names[:30]]
     assert op.notice is None and "baseline 4" in settled[3].notice
-    assert settled[3].companion_path(*names[3]) == str(tmp_path / "image_2/000003_10.png")
-    assert op.side_inputs(*names[3]) == [str(tmp_path / "calib/000003.txt"), op.companion_path(*names[3])]
-    assert Reproject(tmp_path / "calib/000007.txt").side_inputs(*names[3]) == [
-        str(tmp_path / "calib/000007.txt")
-    ]
+    assert color.find(*names[3]).path == str(tmp_path / "image_2/000003_10.png")
+    assert camera.find(*names[3]).path == str(tmp_path / "calib/000003.txt")
+    (shared,) = Reproject(tmp_path / "calib/000007.txt").needs
+    assert set(shared.files) == {str(tmp_path / "calib/000007.txt")}
     with pytest.raises(InputError, match="no calibration"):
-        op.for_file(*names[30])
+        camera.find(*names[30])
 
     disparity = np.uint8([[10]])
     outcomes = apply(settled, [disparity] * len(settled), "cuda")

@@ -78,7 +78,7 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         elif self.depth_dtype == "uint16":
             made = kind.becomes(DEPTH, ".png").stored_as(Encoding(1, invalid=0))
         else:
-            made = kind.becomes(DEPTH if self.form == "depth" else POINTS, ".tif")._replace(fill=math.nan)
+            made = kind.becomes(DEPTH if self.form == "depth" else POINTS, ".tif")
         # The camera accounts for disparities that were not scaled with the width.
         return made._replace(unscaled=None)
 

@@ -53,6 +53,7 @@ def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | No
     >>> calibration.matrix.shape
     (4, 4)
     """
+    _check_cameras(cameras)
     path = os.fspath(path)
     try:
         data = _read(path)
@@ -63,14 +64,18 @@ def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | No
 
 def parse_calibration(data: bytes, path: str, cameras: tuple[int, int] | None, read: Reader) -> Calibration:
     """As `load_calibration`, for the bytes of the file at `path`. `read` is for a ROS pair's second file."""
-    if cameras is not None and (len(cameras) != 2 or cameras[0] == cameras[1]):
-        raise UsageError(f"cameras are two different numbers, left and right; got {cameras}")
+    _check_cameras(cameras)
     try:
         return _recognise(_fields_of(data), path, cameras, read)
     except InputError as error:
         raise error.about(f"calibration {path}") from None
     except UsageError as error:
         raise InputError(f"calibration {path}: {error}", kind="mismatch") from None
+
+
+def _check_cameras(cameras: tuple[int, int] | None) -> None:
+    if cameras is not None and (len(cameras) != 2 or cameras[0] == cameras[1]):
+        raise UsageError(f"cameras are two different numbers, left and right; got {cameras}")
 
 
 def _read(path: str) -> bytes:

@@ -7,7 +7,9 @@ from numpy.testing import assert_array_equal
 from gpuproc.choices import ENCODINGS
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
+from gpuproc.engine.plan.chain import Chain
 from gpuproc.ops.convert.step import Convert
+from gpuproc.samples.kinds import Kind
 from gpuproc.stereo.encoding import Encoding
 from tests.support import apply
 
@@ -99,7 +101,7 @@ def test_a_colour_picture_does_not_fail_its_batch(gpu):
 def test_no_encoding_passes_anything_through(device):
     image = np.int8([[[-1, 2], [3, 4]]])
     assert_array_equal(run(Convert(), image, device)[0], image, strict=True)
-    assert Convert().extension is None
+    assert Convert().makes(Kind()).extension is None
 
 
 @pytest.mark.parametrize(
@@ -130,7 +132,7 @@ def test_encodings_by_name():
         Convert("kiti")
     cityscapes = pickle.loads(pickle.dumps(Encoding.named("cityscapes")))
     assert cityscapes == Encoding.named("cityscapes") != Encoding.named("kitti")
-    extensions = {name: Convert(to_encoding=name).extension for name in ENCODINGS}
+    extensions = {name: Chain([Convert(to_encoding=name)]).made.extension for name in ENCODINGS}
     assert extensions == {
         "raw": ".pfm",
         "kitti": ".png",

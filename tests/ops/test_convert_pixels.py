@@ -10,7 +10,9 @@ from PIL import Image
 import gpuproc
 from gpuproc import Convert, InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.ops.step import device_bytes
+from gpuproc.ops.step import UNCHANGED
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import Kind
 from tests.support import apply
 
 MODES = {"gray": "L", "rgb": "RGB", "rgba": "RGBA"}
@@ -97,7 +99,7 @@ def test_an_image_that_is_as_asked_costs_no_launch_no_copy_and_no_memory(gpu, mo
     monkeypatch.setattr(gpu, "launch", None)
     assert_array_equal(apply(step, [image], "cuda")[0].images[0], image)
     assert step.cpu(image).images[0] is image is gpuproc.convert(image, channels="rgb")
-    assert device_bytes(step, Spec.of(image), step.outputs(Spec.of(image))) <= 4096
+    assert step.bind(ImageInfo.of(Spec.of(image), Kind())) is UNCHANGED
 
 
 @pytest.mark.parametrize(

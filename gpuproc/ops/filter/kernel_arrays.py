@@ -19,7 +19,7 @@ from gpuproc.ops.filter.taps import as_kernel, check_layout, collect_bank
 
 _MAX_HEADER_BYTES = 4096
 _ZIP_ENTRY, _ZIP_END = b"PK\x01\x02", b"PK\x05\x06"
-# All that zipfile raises for a damaged archive, an encrypted one included.
+# The errors that zipfile raises for a damaged or encrypted archive.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError)
 
 
@@ -70,7 +70,7 @@ def parse_npz(data: bytes) -> dict[str, Array]:
         raise InputError(f"the bank has more kernels than the limit of {MAX_BANK_KERNELS}")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            # A damaged length in the directory makes zipfile pass over entries without a word.
+            # A damaged length in the directory makes zipfile skip entries silently.
             count_at = data.rindex(_ZIP_END) + 10
             if int.from_bytes(data[count_at : count_at + 2], "little") != len(archive.infolist()):
                 raise zipfile.BadZipFile

@@ -29,7 +29,7 @@ class _Row(NamedTuple):
 
 
 def parse_text(data: bytes) -> Array:
-    """Cells are split at semicolons, tabs, commas or spaces. Titles above the numbers are passed over."""
+    """Cells are split at semicolons, tabs, commas or spaces. Titles above the numbers are skipped."""
     text = decode_text(data)
     if "\0" in text or "\ufffd" in text[:1]:
         raise InputError("not a kernel file: expected .npy, .npz, TIFF, PFM, or text in UTF-8")
@@ -100,7 +100,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _is_title(cells: list[str]) -> bool:
-    """Mostly words. A row with one spoilt number, such as "1x" or a spreadsheet's "#REF!", is not."""
+    """True for a row that is mostly words. One damaged number, such as "1x" or "#REF!", is not enough."""
     filled = [cell for cell in cells if cell]
     words = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
     if not words or 2 * len(words) < len(filled) or filled[0][0] in "#[({":
@@ -122,7 +122,7 @@ def _number(row: _Row, cell: str) -> float:
 
 
 def _refuse_doubtful_commas(rows: list[_Row]) -> None:
-    """A comma within a cell is a decimal mark, unless it could as well be something else."""
+    """A comma within a cell is a decimal mark, unless that is ambiguous."""
     commas = [(row.line, cell) for row in rows for cell in row.cells if "," in cell]
     if commas and (
         any("." in cell for row in rows for cell in row.cells)
@@ -143,7 +143,7 @@ def _refuse_doubtful_commas(rows: list[_Row]) -> None:
 
 
 def _refuse_doubtful_labels(titles: list[_Row], rows: list[_Row], taps: Array) -> None:
-    """Tables saved with their row or column numbers, and titles that could be a spoilt first row."""
+    """Refuse a table with row or column numbers, and a title that could be a damaged first row."""
     height, width = taps.shape
     for title in titles:
         numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in title.cells)

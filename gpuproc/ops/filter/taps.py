@@ -20,7 +20,7 @@ _RANK_ONE_TOLERANCE = 5e-7
 
 
 def check_layout(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    """All that can be checked before the taps are read."""
+    """Check the shape and the type, before the taps are read."""
     if dtype.kind not in "biuf" or dtype.itemsize > 8:
         raise InputError(f"a kernel holds real numbers of up to 64 bits, not {dtype.name}")
     if len(shape) not in (1, 2) or min(shape) < 1:

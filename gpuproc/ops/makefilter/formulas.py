@@ -27,7 +27,7 @@ class Shape(IntEnum):
 
 
 class Formula(NamedTuple):
-    """`Recipe` of makefilter.cu. A falloff is 1 / (2 sigma^2); frequency and phase are in radians."""
+    """`Formula` of makefilter.cu. A falloff is 1 / (2 sigma^2); frequency and phase are in radians."""
 
     shape: Shape
     width: int

@@ -24,7 +24,7 @@ class ChannelResults(Generic[Channel]):
         return findings.value
 
     def __getstate__(self) -> dict[str, Any]:
-        """The findings alone, so that a result can go to another process."""
+        """Pickle only the findings, so that a result can go to another process."""
         return {"_channels": self._channels}
 
     def __len__(self) -> int:

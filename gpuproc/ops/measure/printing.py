@@ -1,4 +1,4 @@
-"""What the tables of findings share: numbers with no spare digits, and CSV."""
+"""Shared code for the tables of findings: short numbers, and CSV."""
 
 import csv
 import io
@@ -15,6 +15,11 @@ class Single(float):
 def shortest(value: Any) -> Any:
     """For a float32, the number with the fewest digits that reads back as it."""
     return float(np.format_float_scientific(np.float32(value))) if isinstance(value, Single) else value
+
+
+def quantity(count: int, noun: str, separator: str = "") -> str:
+    """Such as "1 file" or "2 files". `separator` goes between the thousands."""
+    return f"{count:{separator}} {noun}" if count == 1 else f"{count:{separator}} {noun}s"
 
 
 def csv_line(cells: Iterable[Any]) -> str:

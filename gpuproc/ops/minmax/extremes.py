@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-# An extreme's stored value, x and y, and the count of selected pixels. With a count of 0 the rest is void.
+# An extreme's stored value, x and y, and the count of selected pixels. With a count of 0 the rest is unset.
 Finding = tuple[float, int, int, int]
 
 
 @dataclass(frozen=True, slots=True)
 class Extremes:
-    """One channel's result over its `count` selected pixels; with none, the rest is None. Places: (x, y)."""
+    """One channel over its `count` selected pixels. With none, the rest is None. A place is (x, y)."""
 
     min: float | None
     max: float | None

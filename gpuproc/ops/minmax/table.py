@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpuproc.ops.measure.printing import csv_line, path_cell, shortest
+from gpuproc.ops.measure.printing import csv_line, path_cell, quantity, shortest
 from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes
 
 # A channel's fields by name.
@@ -23,7 +23,8 @@ class ExtremesTable:
     summarizes: bool
 
     def heading(self) -> list[str]:
-        return [",".join(_COLUMNS + _SUMMARY_COLUMNS * self.summarizes)] if self.as_csv else []
+        columns = _COLUMNS + _SUMMARY_COLUMNS if self.summarizes else _COLUMNS
+        return [",".join(columns)] if self.as_csv else []
 
     def lines(self, path: str, finding: Sequence[Extremes]) -> Iterator[str]:
         channels = _channels(finding, _FIELDS)
@@ -59,7 +60,7 @@ def _text_lines(title: str, channels: Sequence[Channel]) -> Iterator[str]:
     for index, found in enumerate(channels):
         label = title if len(channels) == 1 else f"{title} channel {index}"
         if found["count"]:
-            pixels = f"{found['count']} pixel{'s' * (found['count'] != 1)}"
+            pixels = quantity(found["count"], "pixel")
             yield f"{label}: {_end(found, 'min')}, {_end(found, 'max')}, {pixels}"
         else:
             yield f"{label}: no pixel selected"
@@ -72,7 +73,8 @@ def _csv_lines(path: str | None, channels: Sequence[Channel], summary: bool) -> 
         for end in "min", "max":
             cells += [found[end], *(found[f"{end}_loc"] or (None, None))]
         cells.append(found["count"])
-        cells += [path_cell(found.get(column)) for column in _SUMMARY_COLUMNS * summary]
+        if summary:
+            cells += [path_cell(found.get(column)) for column in _SUMMARY_COLUMNS]
         yield csv_line(cells)
 
 

@@ -58,6 +58,6 @@ def as_range(value: Any, noun: str) -> tuple[float, float]:
 
 
 def finite_nodata(tags: Tags, source: Spec) -> float | None:
-    """A no-data value that such pixels can have, and that would pass for a number."""
+    """The file's no-data value, if it is finite and fits the pixels' type."""
     held = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
     return held if held is not None and math.isfinite(held) else None

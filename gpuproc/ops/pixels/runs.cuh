@@ -19,7 +19,7 @@ __device__ inline Run find_run(u32 tile, s32 width, s32 height) {
 // A lane's pixels come in quads of neighbours, and the lanes' quads lie side by side. Its i-th pixel is here.
 __device__ inline s32 place_in_run(u32 i) { return (i / 4 * WARP + threadIdx.x % WARP) * 4 + i % 4; }
 
-// A lane's pixels, loaded up to 16 bytes at a time and all before any is used. Those beyond the run are rubbish.
+// A lane's pixels, loaded up to 16 bytes at a time and all before any is used. Those beyond the run are undefined.
 template <class T, u32 COUNT>
 struct Share {
     static constexpr u32 PER_LOAD = sizeof(T) == 8 ? 2 : 4;

@@ -104,7 +104,7 @@ class PooledStats:
 
     @property
     def channels(self) -> list[ChannelStats]:
-        """Beside colour, grey is three equal channels. Alpha is last, over the files that have it."""
+        """Grey counts as three equal channels if some files have colour. Alpha is last, where it exists."""
         colors = range(3 if max(self._sums) >= 3 else 1)
         parts = [[sums[color if len(sums) >= 3 else 0] for sums in self._sums.values()] for color in colors]
         alphas = [sums[-1] for sums in self._sums.values() if len(sums) % 2 == 0]

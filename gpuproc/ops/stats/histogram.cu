@@ -2,7 +2,7 @@
 // by value and put into bins afterwards; wider values find their bin at once.
 #include "ops/stats/stats.cuh"
 
-// Of each channel. The bins past these are counted in global memory.
+// The bins of each channel that are in shared memory. The others are counted in global memory.
 constexpr u32 SHARED_BINS = 2048;
 constexpr u32 NO_BIN = 0xffffffff;
 
@@ -17,7 +17,7 @@ struct Binning {
     }
 };
 
-// Not inlined, since it would be for each of a thread's 64 values.
+// Not inlined, because the code would be repeated for each of a thread's 64 values.
 __device__ __noinline__ u32 bin_of(const Binning& binning, f64 stored) { return binning.bin(stored); }
 
 template <class T, int CHANNELS>

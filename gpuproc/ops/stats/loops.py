@@ -25,7 +25,7 @@ def make_sums(channels: int, masked: bool, filtered: bool) -> Callable[..., None
         ignored: float,
         found: Any,
     ) -> None:
-        """With no branch on a value, so that it vectorises."""
+        """The loop has no branch on a value, so that the compiler can vectorise it."""
         count = total = squares = 0
         least, greatest = np.int32(65536), np.int32(-65536)
         for position in range(length):

@@ -5,7 +5,7 @@
 // distances from a thread's first value, and merged as means and spreads (Chan et al.), so nothing cancels.
 #include "ops/stats/stats.cuh"
 
-// Of values made unsigned.
+// The sums of values that have been made unsigned.
 struct Exact {
     u64 count;
     s32 least, greatest;
@@ -195,7 +195,7 @@ struct Sums<T, CHANNELS, true> {
     }
 };
 
-// As many as leave a thread the registers for its loads and its sums.
+// The most blocks that still leave a thread the registers for its loads and its sums.
 template <class T, int CHANNELS>
 constexpr int RESIDENT_BLOCKS = sizeof(T) * CHANNELS <= 4 ? 3 : 2;
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.ops.measure.printing import csv_line, path_cell, shortest
+from gpuproc.ops.measure.printing import csv_line, path_cell, quantity, shortest
 from gpuproc.ops.pixels.elements import whole_range
 from gpuproc.ops.stats.findings import COLORS, BatchStats, Bins, ChannelStats, ImageStats, PooledStats
 
@@ -143,7 +143,7 @@ def _sizes(sizes: Counter[tuple[int, int]]) -> str:
 
 
 def _commonest_first(counts: Counter[Any]) -> list[tuple[Any, int]]:
-    """Ties go by name, since the order of merging varies."""
+    """Ties are sorted by name, because the order of merging varies."""
     return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
 
@@ -152,4 +152,4 @@ def _counts(items: Iterable[tuple[str, int]]) -> str:
 
 
 def _files(count: int) -> str:
-    return f"{count:,} file{'s' * (count != 1)}"
+    return quantity(count, "file", ",")

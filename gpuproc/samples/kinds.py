@@ -79,13 +79,13 @@ class Kind(NamedTuple):
     def stored_as(self, encoding: Encoding | str) -> Self:
         """A depth of 0 is a hole in any encoding."""
         stored = as_encoding(encoding)
-        if self.name == DEPTH and stored and stored.name is None and stored.invalid is None:
+        if self.name == DEPTH and stored and stored.name in (None, "raw") and stored.invalid is None:
             stored = Encoding(stored.scale, invalid=0)
         return self._replace(encoding=stored, has_scale=True, is_inferred=False)
 
-    def check_scale(self, source: Spec) -> None:
-        """Raise InputError if the scale of the stored values is unknown. Float depths are taken as metres."""
-        if self.has_scale or (self.name == DEPTH and source.dtype.kind == "f"):
+    def check_scale(self, original: Spec) -> None:
+        """Raise InputError if the values' scale is unknown. A file of float depths is taken as metres."""
+        if self.has_scale or (self.name == DEPTH and original.dtype.kind == "f"):
             return
         if self.name == DEPTH:
             raise InputError("the depths need a scale: give --scale, the number of stored units in a metre")

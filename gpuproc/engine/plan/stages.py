@@ -139,7 +139,8 @@ class Program:
             made = self._run(position, step, track, members, finding)
         kind = step.makes(track.image.kind)
         is_float = made and made[0].image.spec.dtype.kind == "f"
-        if is_float and kind.name == UNKNOWN and is_ambiguous(track.image.spec.dtype):
+        has_no_encoding = kind.name in (UNKNOWN, DISPARITY) and kind.encoding is None
+        if is_float and has_no_encoding and is_ambiguous(track.image.spec.dtype):
             kind = kind._replace(has_scale=False)  # A 16-bit map that became floats still needs its scale.
         return [_with_kind(each, kind._replace(tags=each.image.kind.tags)) for each in made]
 

@@ -157,7 +157,7 @@ class Filter(FilterOptions, Splitting):
 
     def cpu_seconds(self, source: Spec) -> float:
         taps = sum(each.taps.size for passes in self.passes for each in passes)
-        return source.pixels * source.channels * (3e-9 * len(self.passes) + 0.05e-9 * taps)
+        return source.pixels * source.channels * (4e-9 * len(self.passes) + 0.1e-9 * taps)
 
     def output_type(self, source: np.dtype[Any]) -> np.dtype[Any]:
         if self.reduce == "argmax":

@@ -41,7 +41,7 @@ class Decoding(Step):
         """This step with the image's encoding and holes. Raises InputError if a needed scale is unknown."""
         kind, source = image.kind, image.spec
         if self.scale_matters:
-            kind.check_scale(source)
+            kind.check_scale(image.original)
         step = self._with(encoding=kind.encoding or self.encoding, _nodata=finite_nodata(kind.tags, source))
         step.stored_as(source.dtype)  # Raises InputError if the encoding and the no-data value disagree.
         return step

@@ -19,9 +19,11 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.engine import Engine
+from gpuproc.engine.plan import planning
+from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
 from gpuproc.ops.step import Operands, Outcome, device_bytes
+from gpuproc.samples.table import Samples
 
 ROOT = Path(__file__).parent.parent
 SAMPLE_DATA = ROOT / "sample_data"
@@ -127,11 +129,21 @@ def encode_on_gpu(lane, encoder, image, format, options):
     return b"".join(encoder.frame(memoryview(b"".join(lines)), Spec.of(image), format, options))
 
 
-def run_engine(steps, jobs, **settings):
+def lone_samples(members):
+    return Samples.of([member] for member in members)
+
+
+def plan(inputs, steps=(), destination=None, also_read=(), also_written=(), **selection):
+    """The samples of a run."""
+    selection = planning.Selection(**selection)
+    return planning.plan(inputs, Chain(steps), destination, selection, also_read, also_written).samples
+
+
+def run_engine(steps, members, **settings):
     """The results, and the count of files by codec."""
-    jobs = Jobs.of(jobs)
-    with Engine(steps, Settings(**settings), jobs) as engine:
-        return [result for results in engine.run(jobs) for result in results], engine.stats.files
+    samples = lone_samples(members)
+    with Engine(steps, Settings(**settings), samples) as engine:
+        return [result for results in engine.run(samples) for result in results], engine.stats.files
 
 
 def narrowed(image, width):

@@ -1,7 +1,6 @@
 """A data loader for training: normalised batches on the device, shuffled and shared among ranks."""
 
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -11,15 +10,15 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import ceil_div
 from gpuproc.core.tensor_form import TensorForm
-from gpuproc.engine.anchoring import anchored
-from gpuproc.engine.plan.chain import as_chain
-from gpuproc.engine.plan.planning import Paths, plan
+from gpuproc.engine.plan.chain import Chain, as_steps
+from gpuproc.engine.plan.planning import Paths, Selection, plan
 from gpuproc.engine.settings import Settings
 from gpuproc.loader.epochs import Epochs, Minibatch
 from gpuproc.loader.numbering import numbered
 from gpuproc.loader.passes import Pass
 from gpuproc.loader.sampler import Sampler
 from gpuproc.ops.step import Step
+from gpuproc.samples.kinds import CLOUD
 
 _MOST = 2**64 - 1
 
@@ -97,6 +96,7 @@ def batches(
     bands: Sequence[int] | None = None,
     orient: bool = True,
     strict: bool = False,
+    kind: str | None = None,
 ) -> Batches:
     """A loader of files, folders, archives or globs, whose `steps` must make all the images alike.
 
@@ -113,8 +113,20 @@ def batches(
             for batch in loader:
                 images, targets = torch.from_dlpack(batch.images), labels[batch.indices]
     """
-    chain, form = as_chain(steps), TensorForm(mean, std, dtype, layout)
-    if chain and (len(chain[-1].suffixes) != 1 or chain[-1].extension == ".ply"):
+    settings = Settings(
+        device,
+        workers,
+        memory,
+        codec,
+        max_pixels,
+        frame=frame,
+        bands=bands,
+        orient=orient,
+        strict=strict,
+        kind=kind,
+    )
+    chain, form = Chain(steps := as_steps(steps), kind), TensorForm(mean, std, dtype, layout)
+    if not chain.makes_one_image or chain.made.name == CLOUD:
         raise UsageError("batches needs steps that make one image of each input; for others use gpuproc.run")
     if on_error not in ("raise", "skip"):
         raise UsageError(f"on_error is raise or skip; got {on_error!r}")
@@ -124,19 +136,13 @@ def batches(
         _whole("epoch", epoch, 0),
         _whole("rank", rank, 0, world_size - 1),
     )
-    settings = Settings(
-        device, workers, memory, codec, max_pixels, frame=frame, bands=bands, orient=orient, strict=strict
-    )
-    for step in chain:
-        step.check_limit(max_pixels)
-    find = partial(
-        plan, steps=chain, recursive=recursive, include=include, keep_repeats=True, all_frames=frame == "all"
-    )
-    jobs, names, places = numbered(paths, find)
-    sampler = Sampler(len(jobs), bool(shuffle), seed, rank, world_size, bool(drop_last), places)
+    chain.check_limit(max_pixels)
+    selection = Selection(recursive, include, keep_repeats=True, all_frames=frame == "all")
+    samples, names, places = numbered(paths, lambda inputs: plan(inputs, chain, None, selection).samples)
+    sampler = Sampler(len(samples), bool(shuffle), seed, rank, world_size, bool(drop_last), places)
     if drop_last and sampler.share < batch_size:
         raise UsageError(f"drop_last leaves no batch of {batch_size:,}: a rank has {sampler.share:,} file(s)")
-    epochs = Epochs(jobs, names, chain, anchored(settings), sampler, form, batch_size, on_error == "skip")
+    epochs = Epochs(samples, names, steps, settings.anchored(), sampler, form, batch_size, on_error == "skip")
     return Batches(epochs, epoch)
 
 

@@ -7,11 +7,10 @@ from typing import Any, Literal
 from gpuproc.api.run import results_of
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_PIXELS
-from gpuproc.engine.anchoring import anchored
-from gpuproc.engine.plan.chain import as_chain
-from gpuproc.engine.plan.planning import Paths, plan
+from gpuproc.engine.plan.chain import Chain, as_steps
+from gpuproc.engine.plan.planning import Paths, Selection
+from gpuproc.engine.planned import PlannedRun
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
 from gpuproc.loader.passes import Pass, Turns, warn
 from gpuproc.ops.step import Step
 
@@ -32,6 +31,7 @@ def load(
     bands: Sequence[int] | None = None,
     orient: bool = True,
     strict: bool = False,
+    kind: str | None = None,
 ) -> Pass[tuple[str, Any]]:
     """Yield (path, image) for files, folders, archives or globs, in order, after any `steps`.
 
@@ -42,28 +42,26 @@ def load(
         for path, image in gpuproc.load("photos/", gpuproc.PyrDown()):
             tensor = torch.from_dlpack(image)
     """
-    chain = as_chain(steps)
-    if chain and len(chain[-1].suffixes) != 1:
-        raise UsageError("load needs steps that make one image of each input; for others use gpuproc.run")
     settings = Settings(
-        device, workers, memory, codec, max_pixels, frame=frame, bands=bands, orient=orient, strict=strict
+        device,
+        workers,
+        memory,
+        codec,
+        max_pixels,
+        frame=frame,
+        bands=bands,
+        orient=orient,
+        strict=strict,
+        kind=kind,
     )
-    jobs = plan(
-        inputs,
-        chain,
-        None,
-        recursive=recursive,
-        include=include,
-        keep_repeats=True,
-        all_frames=frame == "all",
-    )
-    return Pass(_images(jobs, chain, anchored(settings), skip_bad), Turns())
+    if not Chain(chain := as_steps(steps), kind).makes_one_image:
+        raise UsageError("load needs steps that make one image of each input; for others use gpuproc.run")
+    selection = Selection(recursive, include, keep_repeats=True, all_frames=frame == "all")
+    return Pass(_images(PlannedRun(inputs, chain, settings.anchored(), None, selection), skip_bad), Turns())
 
 
-def _images(
-    jobs: Jobs, steps: Sequence[Step], settings: Settings, skip_bad: bool
-) -> Generator[tuple[str, Any], None, None]:
-    with contextlib.closing(results_of(jobs, jobs, steps, settings, None)) as results:
+def _images(planned: PlannedRun, skip_bad: bool) -> Generator[tuple[str, Any], None, None]:
+    with contextlib.closing(results_of(planned)) as results:
         for result in results:
             if result.error and not skip_bad:
                 raise InputError(f"{result.label}: {result.error}", kind=result.error_kind or "unsupported")

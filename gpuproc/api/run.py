@@ -4,22 +4,17 @@ import contextlib
 import os
 import warnings
 from collections.abc import Generator, Sequence
-from dataclasses import replace
 from typing import Literal
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
-from gpuproc.engine.packing import open_run
-from gpuproc.engine.plan.chain import as_chain
-from gpuproc.engine.plan.lacking import lacking
-from gpuproc.engine.plan.planning import Destination, PathLike, Paths, keeps_types, plan
-from gpuproc.engine.plan.resuming import Resume, resuming
-from gpuproc.engine.results import Result, Results
-from gpuproc.engine.running import surveyed
-from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
-from gpuproc.io.shard import take_shard
+from gpuproc.engine.plan.chain import as_steps
+from gpuproc.engine.plan.planning import Destination, PathLike, Paths, Selection, seed_for
+from gpuproc.engine.planned import PlannedRun
+from gpuproc.engine.results import Result
+from gpuproc.engine.settings import Settings, working_folder
 from gpuproc.ops.step import Step
+from gpuproc.samples.requests import Members, member_requests
 
 
 def run(
@@ -49,6 +44,12 @@ def run(
     strict: bool = False,
     keep_metadata: bool = False,
     keep_gps: bool = False,
+    kind: str | None = None,
+    members: Members | None = None,
+    mask_fill: int = 0,
+    classes: str | None = None,
+    shuffle: bool = False,
+    seed: int | None = None,
 ) -> Generator[Result, None, None]:
     """Put files, folders, archives or globs through `steps`, and yield each input's Result in input order.
 
@@ -57,58 +58,60 @@ def run(
     With one, a file that is named twice is done once. It may be NAME.tar, or with `pack` a folder for shards
     of so many samples; an archive's results come once it is whole.
 
+    `members` is --with, as in {"mask": "masks/", "copy": [".txt", ".json"]}. With no output, the images of
+    those members follow the picture in `Result.images`.
+
     A run that cannot work raises UsageError at once; the work is done as the results are asked for, and
     leaving the loop stops it and frees its memory. A bad file is a Result whose status is "failed".
 
         for result in gpuproc.run("photos/", [gpuproc.PyrDown(levels=2)], "thumbs/"):
             print(result.input, result.status, result.error or result.outputs)
     """
-    if not (chain := as_chain(steps)):
+    if not (chain := as_steps(steps)):
         raise UsageError("give one or more steps, such as [gpuproc.PyrDown()]")
-    settings = Settings(device, workers, memory, codec, max_pixels, quality, existing, fail_fast, subsampling)
-    settings = replace(
-        settings,
+    settings = Settings(
+        *(device, workers, memory, codec, max_pixels, quality, existing, fail_fast, subsampling),
         frame=frame,
         bands=bands,
         orient=orient,
         strict=strict,
         keep_metadata=keep_metadata,
         keep_gps=keep_gps,
+        kind=kind,
+        mask_fill=mask_fill,
+        reports_transforms=True,
     )
+    if classes not in (None, "folders"):
+        raise UsageError(f'classes is "folders" or None; got {classes!r}')
     if shard is not None and not (isinstance(shard, tuple | list) and len(shard) == 2):
         raise UsageError(f"shard is (I, N), such as (0, 8); got {shard!r}")
     if output is None and (format is not None or name is not None):
         raise UsageError("format and name need an output")
     if output is None and pack is not None:
         raise UsageError("pack needs an output")
-    if output is None and cluster is not None and chain[-1].suffixes:
-        raise UsageError("pixels do not come back from a cluster: give an output")
     destination = None if output is None else Destination(os.fsdecode(output), format, name, pack)
-    jobs = plan(
-        inputs,
-        chain,
-        destination,
-        recursive=recursive,
-        include=include,
+    selection = Selection(
+        recursive,
+        include,
         keep_repeats=output is None,
         all_frames=frame == "all",
+        members=member_requests(members),
+        classes=classes is not None,
+        seed=seed_for(shuffle, seed),
     )
-    settings = replace(settings, keeps_types=keeps_types(chain, destination))
-    own = jobs if shard is None else take_shard(jobs, *shard)
-    resume = None if destination is None else resuming(chain, settings, destination, own, jobs)
-    return results_of(own, jobs, chain, settings, cluster, lacking(chain, jobs), resume)
+    planned = PlannedRun(
+        inputs, chain, settings if cluster else settings.anchored(), destination, selection, shard
+    )
+    if output is None and cluster is not None and planned.chain.ends_in_images:
+        raise UsageError("pixels do not come back from a cluster: give an output")
+    is_relative = cluster is not None or (destination is not None and not os.path.isabs(destination.location))
+    return results_of(planned, cluster, working_folder() if is_relative else None)
 
 
 def results_of(
-    jobs: Jobs,
-    all_jobs: Jobs,
-    steps: Sequence[Step],
-    settings: Settings,
-    cluster: str | None,
-    last: Results | None = None,
-    resume: Resume | None = None,
+    planned: PlannedRun, cluster: str | None = None, folder: str | None = None
 ) -> Generator[Result, None, None]:
-    """`all_jobs` are those of every shard. `last` follows the jobs' own results."""
+    """`folder` must still be the working folder when the run starts, since the outputs are made ready there."""
     said = set()
 
     def notice(message: str) -> None:
@@ -116,11 +119,11 @@ def results_of(
             said.add(message)
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
-    steps = surveyed(steps, settings, all_jobs, cluster, notice)
-    with (
-        open_run(steps, settings, jobs, cluster, notice, resume and resume(steps)) as engine,
-        contextlib.closing(engine.run(jobs)) as run,
-    ):
+    if folder not in (None, working_folder()):
+        raise UsageError(
+            f"this run was planned in {folder}, and the working folder has changed: give absolute paths"
+        )
+    with planned.open(cluster, notice) as engine, contextlib.closing(engine.run(planned.samples)) as run:
         for results in run:
             yield from results
-    yield from last or ()
+    yield from planned.unpaired

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.ops.step import Step, Total
+from gpuproc.engine.results import measured_label
+from gpuproc.ops.step import Measuring, Step, Total
 
 
 def summarize(step: Step, results: Iterable[Any]) -> Any:
@@ -19,15 +20,17 @@ def summarize(step: Step, results: Iterable[Any]) -> Any:
     >>> step = gpuproc.MinMax(finite=True)
     >>> gpuproc.summarize(step, gpuproc.run("depth/", step)).channels[0].max_input
     """
-    summary = step.summary() if isinstance(step, Step) else None
+    summary = step.summary() if isinstance(step, Measuring) else None
     if summary is None:
         raise UsageError(f"summarize takes a step that measures, such as MinMax; got {type(step).__name__}")
     for index, result in enumerate(results):
         if result.status != "ok":
             if isinstance(summary, Total):
-                raise InputError(f"{result.input}: {result.error or 'it was skipped'}")
+                raise InputError(f"{result.label}: {result.error or 'it was skipped'}")
             continue
         if result.channels is None:
-            raise UsageError(f"{result.input} was not measured: the run must end in {type(step).__name__}")
-        summary.add(index, result.input, result.channels)
+            raise UsageError(f"{result.label} was not measured: the run must end in {type(step).__name__}")
+        last = [each for each in result.findings if each.step == result.findings[-1].step]
+        for _, suffix, value in last or [(0, "", result.channels)]:
+            summary.add(index, measured_label(result.label, suffix), value)
     return summary

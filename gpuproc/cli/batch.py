@@ -4,34 +4,34 @@ import contextlib
 import gc
 import itertools
 import json
-import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Report, json_record
+from gpuproc.cli.tables import Tables
 from gpuproc.cli.terminal import complain, emit
 from gpuproc.codecs import format_for
+from gpuproc.codecs.registry import is_known_extension
 from gpuproc.core.errors import Cause, InputError, UsageError
+from gpuproc.core.names import finder
 from gpuproc.cuda import compiler
-from gpuproc.engine.packing import PackStatuses, open_run
-from gpuproc.engine.plan.chain import check_chain
-from gpuproc.engine.plan.lacking import lacking
-from gpuproc.engine.plan.planning import Destination, keeps_types, plan
-from gpuproc.engine.plan.resuming import resuming
-from gpuproc.engine.results import Result, failure
-from gpuproc.engine.running import surveyed
+from gpuproc.engine.packing import PackStatuses
+from gpuproc.engine.plan.chain import Chain
+from gpuproc.engine.plan.planning import Destination, Selection, seed_for
+from gpuproc.engine.planned import PlannedRun
+from gpuproc.engine.results import FAILED, OK, SKIPPED, Details, Result, results_of
 from gpuproc.engine.settings import Settings
 from gpuproc.io.find.lists import doubt_about, parse_list
-from gpuproc.io.find.passed_over import PassedOver
-from gpuproc.io.jobs import Jobs
 from gpuproc.io.output.writing import check_existing, write_files
-from gpuproc.io.packs import PackedJobs
-from gpuproc.io.shard import take_shard
 from gpuproc.ops.interface.request import Request
 from gpuproc.ops.step import Step, Total
+from gpuproc.samples.packs import PackedSamples
+from gpuproc.samples.requests import member_requests
+from gpuproc.samples.table import Samples, all_outputs_of, refusal_of
 
 COMPILING = "compiling kernels for this GPU, which takes a few seconds; later runs find them cached"
 
@@ -46,13 +46,79 @@ def run_batch(
     requests: Sequence[Request], destination: Destination | None, options: BatchOptions, started: float
 ) -> int:
     """The exit status: 0, or 1 if a file failed."""
-    passed_over = PassedOver()
-    all_jobs = _plan(requests, destination, options, passed_over)
-    jobs = all_jobs if options.shard is None else take_shard(all_jobs, *options.shard)
-    steps, last = [request.step for request in requests], requests[-1]
-    absent = lacking(steps, all_jobs)
-    total = len(jobs) + len(absent.jobs)
-    settings = Settings(
+    planned = _plan(requests, destination, options)
+    samples, unpaired = planned.samples, planned.unpaired
+    if options.dry_run:
+        _list_plan(samples, planned.chain.suffixes, options)
+        for result in unpaired:
+            complain(f"{result.input}: {result.error}")
+        return 0
+    total = samples.inputs + len(unpaired.samples)
+    tables = Tables(requests, options.json)
+    report = Report(options, tables)
+    compiler.on_compiling[:] = [partial(report.notice, COMPILING)]
+    for notice in *(request.notice for request in requests), destination and destination.notice:
+        if notice:
+            report.notice(notice)
+    follow_survey = partial(report.follow_survey, total=len(planned.all_samples))
+    with planned.open(options.cluster, report.notice, follow_survey) as engine:
+        for step, request in zip(planned.steps, requests, strict=True):
+            if step is not request.step and step.notice:
+                report.notice(step.notice)
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
+        figures_written = _write_figures(requests, planned.steps, planned.settings, options)
+        # The closing line is printed however the run ends, unless stdout is closed (as after `head`).
+        with contextlib.ExitStack() as ending:
+            ending.callback(
+                lambda: report.close(
+                    total, time.perf_counter() - started, engine.device, engine.stats, planned.passed_over
+                )
+            )
+            try:
+                with contextlib.closing(engine.run(samples)) as results:
+                    report.follow(itertools.chain(results, [unpaired]), total)
+                for summary in engine.summaries:
+                    if isinstance(summary, Total):
+                        summary.expect(len(planned.all_samples) + len(unpaired.samples))
+                tables.finish(engine.summaries)
+            except BrokenPipeError:
+                ending.pop_all()
+                raise
+    return 0 if figures_written and not report.counts["failed"] else 1
+
+
+def _plan(requests: Sequence[Request], destination: Destination | None, options: BatchOptions) -> PlannedRun:
+    steps = [request.step for request in requests]
+    _check_output_options(Chain(steps, options.kind), options)
+    for given in options.members:
+        if "=" not in given:
+            raise UsageError(f"--with takes KIND=SOURCE, such as mask=masks or copy=.txt; got {given}")
+    selection = Selection(
+        options.recursive,
+        options.include,
+        listed=() if options.files_from is None else _read_list(options.files_from, options.null),
+        all_frames=options.frame == "all",
+        members=member_requests([given.partition("=")[::2] for given in options.members]),
+        classes=options.classes is not None,
+        seed=seed_for(options.shuffle, options.seed),
+    )
+    lists = [] if options.files_from in (None, "-") else [str(options.files_from)]
+    figures = [request.figure for request in requests if request.figure]
+    drawn = [figure.path for figure in figures]
+    planned = PlannedRun(
+        options.inputs, steps, _settings(options), destination, selection, options.shard, lists, drawn
+    )
+    for figure in figures:
+        figure.check(len(planned.all_samples))
+    if options.quality or options.subsampling:
+        _check_lossy_options(planned.all_samples, drawn, options)
+    return planned
+
+
+def _settings(options: BatchOptions) -> Settings:
+    return Settings(
         device=options.device,
         workers=options.workers,
         memory=options.memory,
@@ -68,105 +134,42 @@ def run_batch(
         strict=options.strict,
         keep_metadata=options.keep_metadata,
         keep_gps=options.keep_gps,
-        keeps_types=keeps_types(steps, destination),
+        kind=options.kind,
+        mask_fill=options.mask_fill,
+        reports_transforms=options.json,
     )
-    resume = None if destination is None else resuming(steps, settings, destination, jobs, all_jobs)
-    if options.dry_run:
-        _list_plan(jobs, last.step.suffixes, options)
-        for result in absent:
-            complain(f"{result.input}: {result.error}")
-        return 0
-    report = Report(options, last.table)
-    compiler.on_compiling[:] = [partial(report.notice, COMPILING)]
-    for notice in last.notice, destination and destination.notice:
-        if notice:
-            report.notice(notice)
-    follow = partial(report.follow_survey, total=len(all_jobs))
-    settled = surveyed(steps, settings, all_jobs, options.cluster, report.notice, follow)
-    for step, before in zip(settled, steps, strict=True):
-        if step is not before and step.notice:
-            report.notice(step.notice)
-    steps = settled
-    with open_run(steps, settings, jobs, options.cluster, report.notice, resume and resume(steps)) as engine:
-        if not gc.isenabled():
-            gc.freeze()
-            gc.enable()
-        figures_written = _write_figures(requests, steps, settings, options)
-        # The closing line is printed however the run ends, unless stdout is closed (as after `head`).
-        with contextlib.ExitStack() as ending:
-            ending.callback(
-                lambda: report.close(
-                    total, time.perf_counter() - started, engine.device, engine.stats, passed_over
-                )
-            )
-            try:
-                with contextlib.closing(engine.run(jobs)) as results:
-                    report.follow(itertools.chain(results, [absent]), total)
-                if isinstance(engine.summary, Total):
-                    engine.summary.expect(len(all_jobs) + len(absent.jobs))
-                report.summarize(engine.summary)
-            except BrokenPipeError:
-                ending.pop_all()
-                raise
-    return 0 if figures_written and not report.counts["failed"] else 1
 
 
-def _plan(
-    requests: Sequence[Request],
-    destination: Destination | None,
-    options: BatchOptions,
-    passed_over: PassedOver,
-) -> Jobs:
-    steps = [request.step for request in requests]
-    check_chain(steps)
-    _check_output_options(steps[-1], options)
-    lists = [] if options.files_from in (None, "-") else [str(options.files_from)]
-    figures = [request.figure for request in requests if request.figure]
-    drawn = [figure.path for figure in figures]
-    jobs = plan(
-        options.inputs,
-        steps,
-        destination,
-        recursive=options.recursive,
-        include=options.include,
-        listed=() if options.files_from is None else _read_list(options.files_from, options.null),
-        also_read=lists,
-        also_written=drawn,
-        passed_over=passed_over,
-        all_frames=options.frame == "all",
-    )
-    for figure in figures:
-        figure.check(len(jobs))
-    # A run whose every input is refused has its own causes to tell.
-    if (options.quality or options.subsampling) and any(jobs.image_outputs()):
-        extensions = (os.path.splitext(path)[1] for path in itertools.chain(drawn, jobs.image_outputs()))
-        formats = [format_for(extension) for extension in set(extensions) if extension]
-        if options.quality and not any(format.has_quality for format in formats):
-            raise UsageError(
-                "--quality is for JPEG and other lossy formats, and no output is one: give --format jpg"
-            )
-        if options.subsampling and not any(format.name in ("jpeg", "avif", "heif") for format in formats):
-            raise UsageError(
-                "--subsampling is for JPEG, AVIF and HEIF, and no output is one: give --format jpg"
-            )
-    return jobs
+def _check_lossy_options(samples: Samples, drawn: list[str], options: BatchOptions) -> None:
+    outputs: Iterable[str | None] = samples.outputs or ()
+    if samples.roles or samples.entries:
+        outputs = [each.output for each in samples.members() if not (each.role.kind or each.refusal)]
+    extensions = {path[path.rfind(".") :].lower() for path in itertools.chain(outputs, drawn) if path}
+    # A run whose every input is refused has its own causes to report. An unknown name may be any format's.
+    if not extensions or not all(map(is_known_extension, extensions)):
+        return
+    formats = list(map(format_for, extensions))
+    if options.quality and not any(format.has_quality for format in formats):
+        raise UsageError(
+            "--quality is for JPEG and other lossy formats, and no output is one: give --format jpg"
+        )
+    if options.subsampling and not any(format.has_subsampling for format in formats):
+        raise UsageError("--subsampling is for JPEG, AVIF and HEIF, and no output is one: give --format jpg")
 
 
-def _check_output_options(last: Step, options: BatchOptions) -> None:
-    if last.suffixes:
-        if options.output is None:
-            raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
-    elif (
+def _check_output_options(chain: Chain, options: BatchOptions) -> None:
+    names = "output", "format", "name", "pack", "quality", "subsampling", "classes"
+    if options.output is not None and chain.makes_images:
+        return
+    if chain.ends_in_images or (chain.makes_images and any(getattr(options, name) for name in names)):
+        raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
+    if (
         options.existing != "fail"
         or options.keep_metadata
-        or any(
-            getattr(options, name) is not None
-            for name in ("output", "format", "name", "pack", "quality", "subsampling")
-        )
+        or any(getattr(options, name) is not None for name in names)
     ):
-        command = type(last).__name__.lower()
         raise UsageError(
-            f"{command} prints its results and writes no files: leave out -o and the options for it"
+            f"{chain.steps[-1].name} prints its results and writes no files: leave out -o and the options for it"
         )
 
 
@@ -203,25 +206,30 @@ def _write_figures(
     return written
 
 
-def _list_plan(jobs: Jobs, suffixes: tuple[str, ...], options: BatchOptions) -> None:
-    for result in _foreseen(jobs, suffixes, options.existing):
+def _list_plan(samples: Samples, suffixes: tuple[str, ...], options: BatchOptions) -> None:
+    for result in _foreseen(samples, suffixes, options.existing):
         if options.json:
             emit(json.dumps(json_record(result)))
         else:
             remark = {"ok": "", "skipped": " (skipped)", "failed": f" (fails: {result.error})"}[result.status]
-            emit(result.label + f" -> {', '.join(result.outputs)}" * bool(result.outputs) + remark)
+            outputs = f" -> {', '.join(result.outputs)}" if result.outputs else ""
+            emit(result.label + outputs + remark)
 
 
-def _foreseen(jobs: Jobs, suffixes: tuple[str, ...], existing: str) -> Iterator[Result]:
-    if isinstance(jobs, PackedJobs):
-        yield from PackStatuses(jobs, suffixes, existing).foreseen()
+def _foreseen(samples: Samples, suffixes: tuple[str, ...], existing: str) -> Iterator[Result]:
+    if isinstance(samples, PackedSamples):
+        yield from PackStatuses(samples, suffixes, existing).foreseen()
         return
-    for job in jobs:
-        outputs = job.outputs(suffixes)
+    found = finder()
+    for sample in samples:
         try:
-            if job.refusal is not None:
-                raise Cause.of(job.refusal).error
-            is_skipped = check_existing(outputs, existing)
-            yield Result(job.path, "skipped" if is_skipped else "ok", outputs, frame=job.frame)
+            if refusal := refusal_of(sample):
+                raise Cause.of(refusal).error
+            is_skipped = check_existing(found(all_outputs_of(sample, suffixes)), existing)
+            yield from results_of(sample, suffixes, SKIPPED if is_skipped else OK)
         except InputError as error:
-            yield failure(job, Cause.of(error), outputs)
+            planned = results_of(sample, suffixes, OK)
+            for result, named in zip(
+                results_of(sample, suffixes, FAILED, Details(Cause.of(error))), planned, strict=True
+            ):
+                yield result if refusal else replace(result, outputs=named.outputs)

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 import click
 
-from gpuproc.choices import CODECS, SUBSAMPLINGS
+from gpuproc.choices import CODECS, KINDS, SUBSAMPLINGS
 from gpuproc.cli.values import BANDS, DEVICE, FRAME, PATH, SHARD, SIZE
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
@@ -24,6 +24,12 @@ class BatchOptions:
     bands: tuple[int, ...] | None = None
     no_orient: bool = False
     strict: bool = False
+    kind: str | None = None
+    members: tuple[str, ...] = ()
+    mask_fill: int = 0
+    classes: str | None = None
+    shuffle: bool = False
+    seed: int | None = None
     output: str | None = None
     format: str | None = None
     quality: int | None = None
@@ -84,6 +90,21 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
         _flag("--no-orient", help="Keep the stored pixel grid, whatever EXIF says."),
         _flag("--strict", help="Fail a file that would be read with a warning."),
     ]
+    samples = [
+        _option(
+            "--kind",
+            type=click.Choice(KINDS, case_sensitive=False),
+            help="What the inputs hold. Default: what their paths show.",
+        ),
+        _option(
+            "--with",
+            "members",
+            metavar="KIND=SOURCE",
+            multiple=True,
+            help="Another member of each sample, from a folder, an archive, a file, or a field such as .txt. Repeatable.",
+        ),
+        _option("--mask-fill", metavar="ID", type=int, help="The id of a mask's border. Default: 0."),
+    ]
     outputs = [
         _option(
             "-o",
@@ -104,6 +125,15 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
         _flag("--keep-gps", help="With --keep-metadata: carry the GPS position over too."),
         _option("--name", metavar="TEMPLATE", help="The outputs' name, such as '{stem}_half'."),
         _option("--pack", metavar="N", type=click.IntRange(1), help="Fill -o with tar shards of N samples."),
+        _flag("--shuffle", help="Mix the samples across the shards."),
+        _option(
+            "--seed", metavar="N", type=click.IntRange(0), help="Picks the order of --shuffle. Default: 0."
+        ),
+        _option(
+            "--classes",
+            type=click.Choice(["folders"]),
+            help="Write each sample's class number, and classes.txt.",
+        ),
         _flag("--overwrite", help="Replace outputs that exist. Inputs are never replaced."),
         _flag("--skip-existing", help="Pass over inputs whose outputs exist, to resume a run."),
     ]
@@ -141,7 +171,13 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
     if not writes:
         for option in outputs:
             option.hidden = True
-    sections = {"Inputs": inputs, "Outputs": outputs, "Resources": resources, "Running": reporting}
+    sections = {
+        "Inputs": inputs,
+        "Samples": samples,
+        "Outputs": outputs,
+        "Resources": resources,
+        "Running": reporting,
+    }
     return {title: list(options) for title, options in sections.items()}
 
 

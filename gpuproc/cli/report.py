@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from gpuproc.cli.options import BatchOptions
+from gpuproc.cli.tables import Tables
 from gpuproc.cli.terminal import complain, emit, flush, flush_if_possible, say
 from gpuproc.engine.results import Result, Results, Timings
 from gpuproc.io.find.passed_over import PassedOver
-from gpuproc.ops.interface.request import Table
 
 # A folder of calibrations can have a notice a file.
 _MOST_NOTICES = 10
@@ -47,10 +47,10 @@ class Progress:
 
 
 class Report:
-    def __init__(self, options: BatchOptions, table: Table | None) -> None:
+    def __init__(self, options: BatchOptions, tables: Tables) -> None:
         self.counts: Counter[str] = Counter()
         self._options = options
-        self._table = table
+        self._tables = tables
         self._notices: set[str] = set()
 
     def notice(self, message: str) -> None:
@@ -63,12 +63,11 @@ class Report:
     def follow_survey(self, run: Iterable[Results], total: int) -> None:
         with Progress(total, self._options.quiet, "survey") as progress:
             for results in run:
-                progress.advance(len(results.jobs))
+                progress.advance(len(results.samples))
 
     def follow(self, run: Iterable[Results], total: int) -> None:
-        for line in self._table.heading() if self._table else ():
-            emit(line)
-        prints_each = self._options.json or self._table is not None
+        self._tables.begin()
+        prints_each = self._options.json or bool(self._tables)
         shares_terminal = prints_each and sys.stdout.isatty()
         with Progress(total, self._options.quiet) as progress:
             for results in run:
@@ -86,25 +85,16 @@ class Report:
                     if prints_each:
                         self.counts[result.status] += 1
                         self._print(result)
-                progress.advance(len(results.jobs) + results.held)
+                progress.advance(results.samples.inputs + results.held)
                 flush()
-
-    def summarize(self, summary: Any) -> None:
-        if not (self._table and self._table.summarizes):
-            return
-        if self._options.json:
-            emit(json.dumps({"summary": self._table.summary_fields(summary)}))
-        else:
-            for line in self._table.summary_lines(summary):
-                emit(line)
-        flush()
 
     def close(self, total: int, seconds: float, device: str, stats: Timings, passed_over: PassedOver) -> None:
         flush_if_possible()
         if not self._options.quiet:
             seen, worked = self.counts.total(), self.counts["ok"] + self.counts["failed"]
-            files = f"{seen:,}{f' of {total:,}' * (seen != total)} file{'s' * (total != 1)}"
-            skipped = f", {self.counts['skipped']:,} skipped" * bool(self.counts["skipped"])
+            files = f"{total:,} file" if total == 1 else f"{total:,} files"
+            files = files if seen == total else f"{seen:,} of {files}"
+            skipped = f", {self.counts['skipped']:,} skipped" if self.counts["skipped"] else ""
             pace = f"{seconds:.2f} s, {worked / seconds:,.1f} files/s"
             others = f"; passed over {kinds}" if (kinds := str(passed_over)) else ""
             say(f"{files}, {self.counts['failed']:,} failed{skipped}, {pace}, on {device}{others}")
@@ -130,11 +120,9 @@ class Report:
 
     def _print(self, result: Result) -> None:
         if self._options.json:
-            findings = self._table.fields(result.channels) if self._table else {}
-            emit(json.dumps(json_record(result) | findings))
-        elif self._table and result.channels is not None:
-            for line in self._table.lines(result.label, result.channels):
-                emit(line)
+            emit(json.dumps(json_record(result) | self._tables.fields(result)))
+        else:
+            self._tables.add(result)
 
 
 def json_record(result: Result) -> dict[str, Any]:
@@ -149,4 +137,8 @@ def json_record(result: Result) -> dict[str, Any]:
         record["error_kind"] = result.error_kind
     if result.frame is not None:
         record["frame"] = result.frame
+    if result.transform is not None:
+        record["transform"] = result.transform
+    elif result.transforms:
+        record["transforms"] = result.transforms
     return record

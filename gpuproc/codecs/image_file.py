@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -12,7 +13,7 @@ from gpuproc.codecs.base import Header, ReadOptions
 from gpuproc.codecs.reading import FileView, changed
 from gpuproc.codecs.registry import decode, decode_unchanged, read_header, read_header_of
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Array
+from gpuproc.core.spec import Array, Bytes
 from gpuproc.io.sources.entries import BARE, DEFLATED, Entry
 from gpuproc.io.sources.entry_file import EntryFile
 
@@ -35,7 +36,7 @@ class _FrameIndexes:
         self._frames = 0
 
     def recall(self, origin: os.stat_result | Entry, options: ReadOptions) -> ReadOptions:
-        index = self._known.get(self._key(origin))
+        index = self._known.get(self.key(origin))
         return options if index is None else replace(options, frame_index=index)
 
     def remember(self, origin: os.stat_result | Entry, header: Header, options: ReadOptions) -> None:
@@ -43,11 +44,11 @@ class _FrameIndexes:
         if header.frames > 1 and header.frame_index is not None and options.frame_index is None:
             if self._frames > _MOST_INDEXED_FRAMES:
                 self._known, self._frames = {}, 0
-            self._known[self._key(origin)] = header.frame_index
+            self._known[self.key(origin)] = header.frame_index
             self._frames += header.frames
 
     @staticmethod
-    def _key(origin: os.stat_result | Entry) -> tuple[Any, ...]:
+    def key(origin: os.stat_result | Entry) -> tuple[Any, ...]:
         if isinstance(origin, Entry):
             return origin
         return origin.st_dev, origin.st_ino, origin.st_size, origin.st_mtime_ns, origin.st_ctime_ns
@@ -65,6 +66,7 @@ class ImageFile:
     _data: bytes | None
     _options: ReadOptions
     _decoded_warnings: tuple[str, ...] = ()
+    _copy: Sequence[Bytes] | None = None
 
     @classmethod
     def open(cls, path: str, options: ReadOptions, member: Entry | None = None) -> "ImageFile":
@@ -134,8 +136,20 @@ class ImageFile:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """The header's, and after `decode` the decoder's too. A GPU decoder leaves slack to the host's."""
+        """The header's, and after `decode` the decoder's too. A flawed file is always decoded on the host."""
         return self._decoded_warnings or self.header.warnings
+
+    @property
+    def version(self) -> tuple[Any, ...]:
+        """Differs between two openings if the file has changed."""
+        return _FrameIndexes.key(self._origin)
+
+    def copy(self) -> Sequence[Bytes] | None:
+        """The file with its coded pixels as they are, or None if it has to be encoded again."""
+        if self._copy is None and not self.warnings and self.header.frames == 1:
+            data = self._data or self._read(0, self.size)
+            self._copy = self.header.format.copied(data, self.header, self._options)
+        return self._copy
 
     def read_into(self, target: memoryview, offset: int = 0) -> None:
         size = len(target)

@@ -57,6 +57,7 @@ FORMATS: tuple[Format, ...] = (*READABLE, Ply(), Csv())
 READABLE_EXTENSIONS = frozenset(extension for format in READABLE for extension in format.extensions)
 
 _BY_EXTENSION = {extension: format for format in FORMATS for extension in format.extensions}
+LOSSY_EXTENSIONS = frozenset(name for name, format in _BY_EXTENSION.items() if format.is_always_lossy)
 UNWRITTEN_EXTENSIONS = frozenset(name for name, format in _BY_EXTENSION.items() if not format.is_written)
 _SUGGESTED = (".png", ".tif", ".pfm", ".npy", ".ply")
 _CONDITIONS = {".exr": "with the exr extra", ".heic": "with the heif extra", ".ply": "for point clouds"}
@@ -173,6 +174,17 @@ def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT
     if warnings and options.strict:
         raise _refused(warnings[0])
     return Decoded(image, tuple(dict.fromkeys(warnings)) if warnings else ())
+
+
+def starts_like_an_image(start: bytes) -> bool:
+    """Judge a file by its first 32 bytes. Text may begin with "BM" or "P1", and an array may hold anything."""
+    if start.isascii() and "".join(start.decode().split()).isprintable():
+        return False
+    return any(format.matches(start) and format.name != "npy" for format in READABLE)
+
+
+def is_known_extension(extension: str) -> bool:
+    return extension.lower() in _BY_EXTENSION
 
 
 def format_for(path_or_extension: str | os.PathLike[str]) -> Format:

@@ -1,4 +1,4 @@
-"""The batch engine: jobs in, results out, in the same order."""
+"""The batch engine: samples in, results out, in the same order."""
 
 import atexit
 import contextlib
@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Self
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
-from gpuproc.engine.anchoring import folder_of
 from gpuproc.engine.device_choice import is_sooner_on_cpu
 from gpuproc.engine.early_start import HANDFUL
-from gpuproc.engine.plan.chain import check_chain, shortened
+from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.results import Results, Timings
 from gpuproc.engine.schedule.hangs import patience
 from gpuproc.engine.schedule.ordered_results import OrderedResults
@@ -23,8 +22,8 @@ from gpuproc.engine.workers.messages import RunConfig, WorkerSetup
 from gpuproc.engine.workers.pool import WorkerPool
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 from gpuproc.engine.workers.starting import start_thread
-from gpuproc.io.jobs import Jobs
-from gpuproc.ops.step import Step, Summary, overrides
+from gpuproc.ops.step import Step, Summary
+from gpuproc.samples.table import Samples
 
 if TYPE_CHECKING:
     from gpuproc.engine.gpu.handover import HandOver
@@ -42,8 +41,8 @@ _SAMPLED_FILES = 8
 class Engine:
     """A context that keeps workers and memory for any number of runs, one at a time.
 
-    `expected` are the jobs that it will get, if they are known. `fallback` says why the CPU was taken
-    where the choice was the engine's. `summary` is that of the last run, if its last step has one, and
+    `expected` are the samples that it will get, if they are known. `fallback` says why the CPU was taken
+    where the choice was the engine's. `summaries` are those of the last run's measuring steps, and
     `whites` has the white of each of its images, or 0 if the samples fill their type.
     """
 
@@ -51,14 +50,14 @@ class Engine:
         self,
         steps: Sequence[Step],
         settings: Settings,
-        expected: Jobs | None = None,
+        expected: Samples | None = None,
         notice: Callable[[str], None] = lambda _: None,
     ) -> None:
-        check_chain(steps)
+        chain = Chain(steps, settings.kind)
         kind, _ = probe.parse_device(settings.device)
         self.stats = Timings()
-        self.summary: Summary | None = None
-        self._setup, self._expected, self._notice = WorkerSetup(shortened(steps), settings), expected, notice
+        self.summaries: list[Summary] = []
+        self._setup, self._expected, self._notice = WorkerSetup(chain, settings), expected, notice
         self._memory, self._process = machine.usable_memory(), os.getpid()
         self._cleanup = contextlib.ExitStack()
         self._running: Scheduler | None = None
@@ -96,11 +95,15 @@ class Engine:
         atexit.unregister(self.close)
 
     def run(
-        self, jobs: Jobs, first: int = 0, ours: Collection[int] = (), hand_over: "HandOver | None" = None
+        self,
+        samples: Samples,
+        first: int = 0,
+        ours: Collection[int] = (),
+        hand_over: "HandOver | None" = None,
     ) -> Generator[Results, None, None]:
         """Closing the generator stops the run. Under `fail_fast` it ends with the files already begun.
 
-        `first` numbers the first job in the summary. An earlier attempt may have written the jobs in `ours`.
+        `first` numbers the first sample in the summary. An earlier attempt may have written the samples in `ours`.
         On the GPU, `hand_over` takes the images that are not written.
         """
         if not self._end_run():
@@ -108,21 +111,21 @@ class Engine:
             self._resources = self._new_resources(on_gpu=self.gpu is not None)
             self._add_lanes()
         resources, lanes = self._resources, self._resources.lanes
-        keeps_images = self._keeps_images(jobs)
+        keeps_images = self._keeps_images(samples)
         config = RunConfig(
             lanes.budget if lanes else None,
             self._memory,
-            len(jobs) / resources.pool.count,
+            len(samples) / resources.pool.count,
             keeps_images,
             first,
         )
         if lanes:
             lanes.hand_over = hand_over
-            config = config._replace(residents=lanes.residents.for_run(self.stats))
+            config = config._replace(shared=lanes.shared.for_run(self.stats))
         kept_budget = min(lanes.kept_budget if lanes else resources.host_budget // 2, KEPT_BYTES) or 1
-        ordered = OrderedResults(jobs, self._setup, self.stats, kept_budget * keeps_images)
-        self.summary, self.whites = ordered.summary, ordered.whites
-        scheduler = self._running = Scheduler(resources, jobs, config, ordered, ours)
+        ordered = OrderedResults(samples, self._setup, self.stats, kept_budget * keeps_images)
+        self.summaries, self.whites = ordered.summaries, ordered.whites
+        scheduler = self._running = Scheduler(resources, samples, config, ordered, ours)
         try:
             start_thread("scheduler", lambda: self._schedule(scheduler))
             while (results := ordered.ready.get()) is not None:
@@ -134,7 +137,7 @@ class Engine:
                     raise UsageError(
                         "this run was ended, or belongs to the process that this one was forked from"
                     )
-                ordered.consumed += len(results.jobs)
+                ordered.consumed += len(results.samples)
                 scheduler.wake()
         finally:
             if self._running is scheduler and os.getpid() == self._process:
@@ -157,16 +160,16 @@ class Engine:
             if self._running is scheduler:
                 scheduler.run()
 
-    def _keeps_images(self, jobs: Jobs) -> bool:
-        return bool(self._setup.suffixes) and jobs.outputs is None
+    def _keeps_images(self, samples: Samples) -> bool:
+        return self._setup.chain.ends_in_images and samples.outputs is None
 
     def _is_too_small_for_cuda(self) -> bool:
         """Never where the caller gets the pixels or has set the GPU's options: those must not vary."""
-        settings, jobs = self._setup.settings, self._expected
-        if jobs is None or self._keeps_images(jobs) or settings.memory:
+        settings, samples = self._setup.settings, self._expected
+        if samples is None or self._keeps_images(samples) or settings.memory:
             return False
         cores = min(settings.workers or default_workers(), machine.usable_cores())
-        return not probe.has_started() and is_sooner_on_cpu(self._setup, jobs, cores)
+        return not probe.has_started() and is_sooner_on_cpu(self._setup, samples, cores)
 
     def _end_run(self) -> bool:
         """Whether the workers are fit for another."""
@@ -203,12 +206,11 @@ class Engine:
             self._setup, pool, inbound, outbound, bell, min(HOST_BYTES, self._memory // 2), seconds
         )
 
-    def _needs_own_folder(self, jobs: Jobs) -> bool:
+    def _needs_own_folder(self, samples: Samples) -> bool:
         """Threads would follow the caller's `os.chdir`."""
-        return bool(folder_of(self._setup.settings)) and (
-            not all(map(os.path.isabs, jobs.paths))
-            or any(overrides(step, "for_file", "companion_path") for step in self._setup.steps)
-        )
+        paths = (path for member in samples.members() for path in (member.path, member.output) if path)
+        spools = filter(None, [self._setup.settings.spool_folder])
+        return bool(self._setup.settings.folder) and not all(map(os.path.isabs, [*paths, *spools]))
 
     def _add_lanes(self) -> None:
         resources = self._resources
@@ -231,13 +233,13 @@ def default_workers() -> int:
     )
 
 
-def _grow(inbound: SharedBuffer, outbound: SharedBuffer, jobs: Jobs) -> None:
+def _grow(inbound: SharedBuffer, outbound: SharedBuffer, samples: Samples) -> None:
     """Make the buffer that the run will probably need, in the time that CUDA takes to start."""
     with contextlib.suppress(OSError, MemoryError):
-        sampled = range(0, len(jobs), len(jobs) // _SAMPLED_FILES or 1)
-        total = sum(jobs.size_of(index) for index in sampled) * len(jobs) // len(sampled)
+        sampled = range(0, len(samples), len(samples) // _SAMPLED_FILES or 1)
+        total = sum(samples.size_of(index) for index in sampled) * len(samples) // len(sampled)
         inbound.grow(total)
-        if jobs.outputs is not None:
+        if samples.outputs is not None:
             outbound.grow(min(total // 4, MOST_BUFFER_BYTES // 3))
 
 

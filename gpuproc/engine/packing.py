@@ -4,25 +4,33 @@ import contextlib
 import os
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, Error, FatalError, InputError
 from gpuproc.core.spec import Array
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.plan.resuming import Resumption
-from gpuproc.engine.results import FAILED, OK, PENDING, SKIPPED, Details, Result, Results, Timings
-from gpuproc.engine.running import Notice, open_engine
+from gpuproc.engine.plan.resuming import Resumption, outputs_in
+from gpuproc.engine.results import (
+    FAILED,
+    OK,
+    PENDING,
+    PIECE_COLUMNS,
+    SKIPPED,
+    Details,
+    Result,
+    Results,
+    Timings,
+)
+from gpuproc.engine.running import Notice, drain, open_engine
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
-from gpuproc.io.output.folders import are_new, prepare_output_folders
 from gpuproc.io.output.hidden import hidden_name, remove_folder
 from gpuproc.io.output.writing import GrowingFile, check_existing
-from gpuproc.io.packs import Pack, PackedJobs
-from gpuproc.io.sources.fingerprints import digest_of_numbers, fingerprint_of
-from gpuproc.ops.step import Step
+from gpuproc.io.sources.fingerprints import digest_of_numbers
+from gpuproc.ops.step import Step, Summary
+from gpuproc.samples.packs import Pack, PackedSamples
+from gpuproc.samples.table import Samples, main_of, refusal_of
 
 if TYPE_CHECKING:
     from gpuproc.engine.cluster.client import Cluster
@@ -31,47 +39,38 @@ _MOST_FILES_AT_ONCE = 4096
 
 
 @contextlib.contextmanager
-def open_run(
+def open_packer(
     steps: Sequence[Step],
     settings: Settings,
-    jobs: Jobs,
+    samples: PackedSamples,
+    suffixes: tuple[str, ...],
     cluster: str | None,
     notice: Notice,
-    resumption: Resumption | None,
-) -> Iterator["Engine | Cluster | Packer"]:
-    """As `open_engine`, for jobs of any destination, whose output folders it makes ready."""
-    prepare_output_folders(jobs)
+    resumption: Resumption,
+) -> Iterator["Packer"]:
+    outcomes = PackStatuses(samples, suffixes, settings.existing)
+    folder = hidden_name(os.path.dirname(samples.packs[0].path))
     with contextlib.ExitStack() as stack:
-        if not (isinstance(jobs, PackedJobs) and jobs.packs):
-            settings = replace(settings, folders_are_new=are_new(jobs.output_folders()))
-            engine = open_engine(steps, settings, jobs, cluster, notice)
-            with engine as opened, resumption.recording() if resumption else contextlib.nullcontext():
-                yield opened
-            return
-        assert resumption is not None
-        stack.enter_context(resumption.recording())
-        for message in jobs.notices():
-            notice(message)
-        outcomes = PackStatuses(jobs, steps[-1].suffixes, settings.existing)
-        folder = hidden_name(os.path.dirname(jobs.packs[0].path))
         if len(outcomes.wanted):
-            with _failing_as_fatal(jobs.packs[0].path):
+            with _failing_as_fatal(samples.packs[0].path):
                 os.makedirs(folder)
             stack.callback(remove_folder, folder)
-        spooling = replace(settings, existing="overwrite", spool_folder=folder)
-        wanted = jobs.take(outcomes.wanted)
-        opened = stack.enter_context(open_engine(steps, spooling, wanted, cluster, notice))
-        yield Packer(opened, wanted, outcomes, settings, folder, resumption)
+        spooling, wanted = (
+            replace(settings, existing="overwrite", spool_folder=folder),
+            samples.take(outcomes.wanted),
+        )
+        engine = stack.enter_context(open_engine(steps, spooling, wanted, cluster, notice))
+        yield Packer(engine, wanted, outcomes, settings, folder, resumption)
 
 
 class PackStatuses:
-    """What becomes of each job. Archives that exist settle theirs at once; the other jobs are `wanted`."""
+    """What becomes of each sample. Archives that exist settle theirs at once; the other samples are `wanted`."""
 
-    def __init__(self, jobs: PackedJobs, suffixes: tuple[str, ...], existing: str) -> None:
-        self.jobs, self._suffixes = jobs, suffixes
-        self.statuses = np.zeros(len(jobs), np.uint8)
+    def __init__(self, samples: PackedSamples, suffixes: tuple[str, ...], existing: str) -> None:
+        self.samples, self._suffixes = samples, suffixes
+        self.statuses = np.zeros(len(samples), np.uint8)
         self.details: dict[int, Details] = {}
-        for pack in jobs.packs:
+        for pack in samples.packs:
             try:
                 if check_existing([pack.path], existing):
                     self._skip(pack)
@@ -85,33 +84,23 @@ class PackStatuses:
         self.statuses[indices] = FAILED
         self.details.update(dict.fromkeys(indices, Details(Cause.of(cause))))
 
-    def leave_out_broken_samples(self, start: int, end: int) -> None:
-        statuses, samples = self.statuses[start:end], self.jobs.samples[start:end]
-        if self.jobs.is_data_set and len(failed := np.flatnonzero(statuses == FAILED)):
-            culprits = dict(zip(samples[failed].tolist(), (failed + start).tolist(), strict=True))
-            for at in np.flatnonzero(np.isin(samples, samples[failed]) & (statuses == OK)).tolist():
-                culprit = self.jobs.paths[culprits[samples[at]]]
-                self.fail(
-                    [start + at], Cause(f"left out with its sample, since {culprit} failed", "mismatch")
-                )
-
     def foreseen(self) -> Iterator[Result]:
-        """The results of a run in which all that is read is sound."""
+        """The results of a run in which no file is damaged."""
         self.statuses[self.wanted] = OK
-        for index in self.wanted.tolist() if self.jobs.members else ():
-            if refusal := self.jobs[index].refusal:
-                self.fail([index], refusal)
-        self.leave_out_broken_samples(0, len(self.jobs))
-        return (each for pack in self.jobs.packs for results in self.told(pack, True) for each in results)
+        for index in self.wanted[self.samples.refused()[self.wanted]].tolist():
+            self.fail([index], refusal_of(self.samples[index]) or "")
+        return (
+            each for pack in self.samples.packs for results in self.reported(pack, True) for each in results
+        )
 
-    def told(self, pack: Pack, unseen: bool) -> Iterator[Results]:
-        """`unseen` says that no progress has been shown for these jobs."""
+    def reported(self, pack: Pack, unseen: bool) -> Iterator[Results]:
+        """`unseen` says that no progress has been shown for these samples."""
         for start in range(pack.start, pack.end, _MOST_FILES_AT_ONCE):
             end = min(start + _MOST_FILES_AT_ONCE, pack.end)
             numbers = range(start, end) if self.details else ()
             details = {index - start: self.details.pop(index) for index in numbers if index in self.details}
-            jobs, statuses = self.jobs.as_reported(pack, start, end), self.statuses[start:end].tobytes()
-            yield Results(jobs, self._suffixes, statuses, details, held=0 if unseen else start - end)
+            samples, statuses = self.samples.as_reported(pack, start, end), self.statuses[start:end].tobytes()
+            yield Results(samples, self._suffixes, statuses, details, held=0 if unseen else -samples.inputs)
 
     def _skip(self, pack: Pack) -> None:
         """An archive's name does not say what it holds, so that is looked at."""
@@ -122,18 +111,21 @@ class PackStatuses:
         missing = Cause(
             f"{pack.path} exists without it; remove that archive and run again to add it", "exists"
         )
-        for index, job in enumerate(self.jobs.part(pack.start, pack.end), pack.start):
-            if job.refusal is not None or not present.issuperset(job.outputs(self._suffixes)):
-                self.fail([index], job.refusal or missing)
+        samples = self.samples.part(pack.start, pack.end)
+        for index, (sample, outputs) in enumerate(
+            zip(samples, outputs_in(present, samples, self._suffixes), strict=True), pack.start
+        ):
+            if (refusal := refusal_of(sample)) or not present.issuperset(outputs):
+                self.fail([index], refusal or missing)
 
 
 class Packer:
-    """Stands where an Engine does. An archive's results are held back until it has its name."""
+    """Is used like an Engine. An archive's results are held back until it has its name."""
 
     def __init__(
         self,
         engine: "Engine | Cluster",
-        wanted: Jobs,
+        wanted: Samples,
         outcomes: PackStatuses,
         settings: Settings,
         folder: str,
@@ -143,9 +135,9 @@ class Packer:
 
         self._engine, self._wanted, self._outcomes, self._settings = engine, wanted, outcomes, settings
         self._spools, self._resumption = Spools(folder), resumption
-        # How many of the wanted jobs have been heard of, and the pieces of those that are not yet packed.
-        self._heard = 0
-        self._pieces = np.zeros((0, 3), np.int64)
+        # How many of the wanted samples have results, and the pieces of those that are not yet packed.
+        self._received, self._inputs = 0, outcomes.samples.inputs_in_each()
+        self._pieces = np.zeros((0, PIECE_COLUMNS), np.int64)
 
     @property
     def device(self) -> str:
@@ -156,15 +148,15 @@ class Packer:
         return self._engine.stats
 
     @property
-    def summary(self) -> Any:
-        return self._engine.summary
+    def summaries(self) -> list[Summary]:
+        return self._engine.summaries
 
-    def run(self, jobs: Jobs) -> Generator[Results, None, None]:
+    def run(self, samples: Samples) -> Generator[Results, None, None]:
         outcomes = self._outcomes
-        assert jobs is outcomes.jobs
-        is_wanted = np.isin([pack.start for pack in outcomes.jobs.packs], outcomes.wanted)
+        assert samples is outcomes.samples
+        is_wanted = np.isin([pack.start for pack in outcomes.samples.packs], outcomes.wanted)
         with contextlib.closing(self._engine.run(self._wanted)) as run:
-            for pack, is_new in zip(outcomes.jobs.packs, is_wanted, strict=True):
+            for pack, is_new in zip(outcomes.samples.packs, is_wanted, strict=True):
                 statuses, error = outcomes.statuses[pack.start : pack.end], None
                 try:
                     if is_new and not (yield from self._fill(pack, run)):
@@ -173,18 +165,18 @@ class Packer:
                             raise FatalError(f"the run ended before {pack.path} was whole")
                 except Error as fatal:
                     statuses[statuses == OK], error = PENDING, fatal
-                yield from outcomes.told(pack, unseen=not is_new)
+                yield from outcomes.reported(pack, unseen=not is_new)
                 if error is not None:
                     raise error
                 if self._settings.fail_fast and FAILED in statuses:
                     return
-            all(True for _ in run)
+            drain(run)
 
     def _fill(self, pack: Pack, run: Iterator[Results]) -> Generator[Results, None, bool]:
         """Write the archive as its results come. False if the run ends first."""
         from gpuproc.io.output.archive_record import Record
 
-        outcomes, samples, done = self._outcomes, self._outcomes.jobs.samples, pack.start
+        outcomes, done = self._outcomes, pack.start
         with _failing_as_fatal(pack.path):
             file = GrowingFile(pack.path)
         record = Record(self._resumption.recipe, self._resumption.listing, digest_of_numbers([]))
@@ -196,15 +188,13 @@ class Packer:
                 end = min(done + len(self._pieces), pack.end)
                 if self._settings.fail_fast and FAILED in outcomes.statuses[done:end]:
                     return False
-                if end < pack.end:
-                    end = int(samples.searchsorted(samples[end]))  # Only whole samples are packed.
                 if end == done or PENDING in outcomes.statuses[done:end]:
-                    if not self._hear(run):
+                    if not self._receive(run):
                         return False
                     continue
                 with _failing_as_fatal(pack.path), self.stats.timing("pack"):
                     fingerprints.append(self._copy(done, end, file))
-                yield Results(Jobs((), ()), (), b"", {}, held=end - done)
+                yield Results(Samples((), ()), (), b"", {}, held=int(self._inputs[done:end].sum()))
                 done = end
             checksums, stamps = map(digest_of_numbers, np.concatenate(fingerprints).T)
             self._publish(pack, file, record._replace(inputs=checksums).header(), stamps)
@@ -220,7 +210,7 @@ class Packer:
         for index in failed:
             # The file may be sound, and a resumed run adds nothing to an archive that exists.
             if outcomes.details[index].error in (KILLED, NO_MEMORY):
-                culprit = outcomes.jobs.paths[index]
+                culprit = main_of(outcomes.samples[index]).path
                 why = f"{pack.path} is left for a resumed run, since memory ran out at {culprit}"
                 outcomes.fail(packed, Cause(why, "limit"))
                 return
@@ -237,27 +227,25 @@ class Packer:
             except InputError as error:
                 outcomes.fail(packed, error)
 
-    def _hear(self, run: Iterator[Results]) -> bool:
+    def _receive(self, run: Iterator[Results]) -> bool:
         if (results := next(run, None)) is None:
             return False
-        outcomes, count = self._outcomes, len(results.jobs)
-        indices = outcomes.wanted[self._heard : self._heard + count]
-        self._heard += count
+        outcomes, count = self._outcomes, len(results.samples)
+        indices = outcomes.wanted[self._received : self._received + count]
+        self._received += count
         outcomes.statuses[indices] = np.frombuffer(results.statuses, np.uint8)
         outcomes.details.update({int(indices[at]): details for at, details in results.details.items()})
-        pieces = np.zeros((count, 3), np.int64) if results.pieces is None else results.pieces
+        pieces = np.zeros((count, PIECE_COLUMNS), np.int64) if results.pieces is None else results.pieces
         self._pieces = np.concatenate([self._pieces, pieces])
         return True
 
     def _copy(self, start: int, end: int, file: GrowingFile) -> Array:
         """Gives the checksum and the stamp of each input that is packed."""
-        self._outcomes.leave_out_broken_samples(start, end)
         pieces, self._pieces = self._pieces[: end - start], self._pieces[end - start :]
         is_packed = self._outcomes.statuses[start:end] == OK
-        self._spools.gather(pieces[is_packed], file.write)
+        self._spools.gather(pieces[is_packed, :3], file.write)
         self._spools.release(pieces)
-        jobs = compress(self._outcomes.jobs.part(start, end), is_packed)
-        return np.array([fingerprint_of(job.path, job.member) for job in jobs], np.int64).reshape(-1, 2)
+        return pieces[is_packed, 3:]
 
 
 @contextlib.contextmanager

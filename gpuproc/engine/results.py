@@ -4,25 +4,45 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from gpuproc.core.errors import Cause, ErrorKind
-from gpuproc.core.spec import Array
-from gpuproc.io.jobs import Job, Jobs
+import numpy as np
 
-# A file's status as a byte.
+from gpuproc.core.errors import Cause, ErrorKind
+from gpuproc.core.names import finder, is_open
+from gpuproc.core.spec import Array
+from gpuproc.samples.geometry import Matrix
+from gpuproc.samples.table import Sample, Samples, main_of, outputs_of
+
+# A sample's status as a byte.
 PENDING, OK, FAILED, SKIPPED = range(4)
+# A spooled sample has its spool, its offset and size there, and the checksum and the stamp of its inputs.
+PIECE_COLUMNS = 5
 _STATUSES: dict[int, Literal["ok", "failed", "skipped"]] = {OK: "ok", FAILED: "failed", SKIPPED: "skipped"}
+
+
+class Finding(NamedTuple):
+    """What a step measured. `step` counts the measuring steps, and `suffix` says which of several images."""
+
+    step: int
+    suffix: str
+    value: Any
+
+
+def measured_label(label: str, suffix: str) -> str:
+    """How tables name one of the several images that were made of an input."""
+    return f"{label}[{suffix.lstrip('_')}]" if suffix else label
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
     """What became of one input.
 
-    `channels` is minmax's finding. `images` holds the last step's pixels when nothing is written.
+    `channels` is the value of the last of `findings`. `images` holds the pixels when nothing is written.
     `notices` name choices made for the user, and repeat from file to file. `error_kind` is an
-    InputError's `kind`. `frame` is given where a run takes all the frames of each file.
+    InputError's `kind`. `frame` is given where a run takes all the frames of each file. `transforms` has the
+    3 x 3 matrix from the input's coordinates to those of each output, if the steps move pixels.
     """
 
     input: str
@@ -35,32 +55,46 @@ class Result:
     images: tuple[Any, ...] = ()
     error_kind: ErrorKind | None = field(default=None, compare=False)  # It follows from the error.
     frame: int | None = None
+    findings: tuple[Finding, ...] = field(default=(), compare=False, repr=False)
+    transforms: tuple[Matrix, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def label(self) -> str:
         """The input as messages name it."""
         return self.input if self.frame is None else f"{self.input}[{self.frame}]"
 
+    @property
+    def transform(self) -> Matrix | None:
+        return self.transforms[0] if len(self.transforms) == 1 else None
+
 
 class Details(NamedTuple):
-    """A Result's fields from `error` to `images`. Most files have none."""
+    """What there is to say about a sample beyond its status. Most have none.
+
+    `suffixes` are set where the header has settled them.
+    """
 
     error: Cause | None = None
     warnings: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
-    channels: Any = None
+    findings: tuple[Finding, ...] = ()
     images: tuple[Any, ...] = ()
+    transforms: tuple[Matrix, ...] = ()
+    suffixes: tuple[str, ...] = ()
+
+
+_NO_DETAILS = Details()
 
 
 @dataclass(slots=True)
 class Results:
-    """What became of consecutive jobs, as columns. `details` are by position among `jobs`.
+    """What became of consecutive samples, as columns. `details` are by position among `samples`.
 
-    `pieces` say where each one's outputs are spooled. `held` is the change in the number of files that are
-    done but not yet told, because their archive is unfinished.
+    `pieces` say where each one's outputs are spooled. `held` is the change in the number of inputs that are
+    done but not yet reported, because their archive is unfinished.
     """
 
-    jobs: Jobs
+    samples: Samples
     suffixes: tuple[str, ...]
     statuses: bytes
     details: dict[int, Details]
@@ -69,31 +103,75 @@ class Results:
 
     def __iter__(self) -> Iterator[Result]:
         """Once only: it lets go of the details, so that an image lives no longer than its caller needs it."""
-        for position, (job, status) in enumerate(zip(self.jobs, self.statuses, strict=True)):
+        for position, (sample, status) in enumerate(zip(self.samples, self.statuses, strict=True)):
             if status != PENDING:
-                yield self._result(job, status, self.details.pop(position, ()))
+                yield from results_of(sample, self.suffixes, status, self.details.pop(position, _NO_DETAILS))
 
     def with_details(self) -> Iterator[Result]:
-        for position in sorted(self.details):
-            yield self._result(self.jobs[position], self.statuses[position], self.details[position])
+        for at in sorted(self.details):
+            yield from results_of(self.samples[at], self.suffixes, self.statuses[at], self.details[at])
 
     def counts(self) -> Counter[str]:
-        return Counter({name: self.statuses.count(status) for status, name in _STATUSES.items()})
-
-    def _result(self, job: Job, status: int, details: tuple[Any, ...]) -> Result:
-        if status == FAILED:
-            return failure(job, details[0])
-        outputs = job.outputs(self.suffixes)
-        return Result(job.path, _STATUSES[status], outputs, *details, frame=job.frame)  # type: ignore[misc]
+        totals = np.bincount(
+            np.frombuffer(self.statuses, np.uint8), self.samples.inputs_in_each(), SKIPPED + 1
+        )
+        return Counter({name: int(totals[status]) for status, name in _STATUSES.items()})
 
 
-def failure(job: Job, cause: Cause, outputs: tuple[str, ...] = ()) -> Result:
-    return Result(job.path, "failed", outputs, str(cause), error_kind=cause.kind, frame=job.frame)
+def results_of(
+    sample: Sample, suffixes: tuple[str, ...], status: int, details: Details = _NO_DETAILS
+) -> list[Result]:
+    """One for each member that is an input. The main one has the details, and the other members' outputs."""
+    error, warnings, notices, findings, images, transforms, settled = details
+    main, name = main_of(sample), _STATUSES[status]
+    outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, settled or suffixes)
+    if not settled and is_open(suffixes):
+        outputs = [tuple(finder()(paths)) for paths in outputs]
+    channels, own = findings[-1].value if findings else None, outputs[0]
+    if len(sample) > 1:
+        extra = [
+            path
+            for each, paths in zip(sample, outputs, strict=True)
+            if not each.role.is_input
+            for path in paths
+        ]
+        own = (*outputs[sample.index(main)], *extra)
+    text, kind = (str(error), error.kind) if error else (None, None)
+    result = Result(
+        main.path,
+        name,
+        own,
+        text,
+        warnings,
+        notices,
+        channels,
+        images,
+        kind,
+        main.frame,
+        findings,
+        transforms,
+    )
+    if len(sample) == 1:
+        return [result]
+    if error and error.kind != "exists":
+        text = f"left out with its sample, since {main.label} failed"
+    other = Result(
+        "",
+        name,
+        error=text,
+        error_kind=kind and "mismatch" if kind != "exists" else kind,
+        transforms=transforms,
+    )
+    return [
+        result if member is main else replace(other, input=member.path, outputs=paths, frame=member.frame)
+        for member, paths in zip(sample, outputs, strict=True)
+        if member.role.is_input
+    ]
 
 
 @dataclass(slots=True)
 class Timings:
-    """Seconds by stage, summed over lanes and workers, and files by codec, such as "decode png gpu"."""
+    """Seconds by stage, summed over lanes and workers, and the number of files by codec."""
 
     seconds: dict[str, float] = field(default_factory=dict)
     files: Counter[str] = field(default_factory=Counter)

@@ -1,4 +1,4 @@
-"""What every front end does to run a plan: the surveys that steps ask for, and opening an engine."""
+"""Opening an engine here or on a cluster, and the first pass that some steps ask for."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,23 +8,29 @@ from typing import TYPE_CHECKING
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import Results
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
-from gpuproc.ops.step import Step
+from gpuproc.ops.step import Step, Surveying
+from gpuproc.samples.table import Samples
 
 if TYPE_CHECKING:
     from gpuproc.engine.cluster.client import Cluster
 
 Notice = Callable[[str], None]
+Follow = Callable[[Iterable[Results]], None]
+
+
+def drain(run: Iterable[Results]) -> None:
+    for _ in run:
+        pass
 
 
 @contextlib.contextmanager
 def open_engine(
-    steps: Sequence[Step], settings: Settings, jobs: Jobs, cluster: str | None, notice: Notice
+    steps: Sequence[Step], settings: Settings, samples: Samples, cluster: str | None, notice: Notice
 ) -> Iterator["Engine | Cluster"]:
     """`notice` is told, on the caller's thread, whatever makes the run slower than the user would expect."""
     engine: Engine | Cluster
     if cluster is None:
-        engine = Engine(steps, settings, jobs, notice)
+        engine = Engine(steps, settings, samples, notice)
     else:
         from gpuproc.engine.cluster import client as clusters
 
@@ -38,26 +44,28 @@ def open_engine(
 def surveyed(
     steps: Sequence[Step],
     settings: Settings,
-    jobs: Jobs,
+    samples: Samples,
     cluster: str | None,
     notice: Notice,
-    follow: Callable[[Iterable[Results]], object] = lambda results: all(True for _ in results),
+    follow: Follow = drain,
 ) -> list[Step]:
-    """The steps, each settled by its survey of the jobs, which are those of every shard.
+    """The steps, each settled by its survey of the samples, which are those of every shard.
 
     `follow` takes all of a survey's results. A file that fails there is reported by the run itself.
     """
     settled: list[Step] = []
     for step in steps:
-        step.check_limit(settings.max_pixels)
-    for step in steps:
-        if (survey := step.survey) is None:
+        if not isinstance(step, Surveying) or (survey := step.survey()) is None:
             settled.append(step)
             continue
         with open_engine(
-            [*settled, survey], replace(settings, fail_fast=False), jobs, cluster, notice
+            [*settled, survey],
+            replace(settings, fail_fast=False, reports_transforms=False),
+            samples,
+            cluster,
+            notice,
         ) as engine:
-            with contextlib.closing(engine.run(jobs.without_outputs())) as results:
+            with contextlib.closing(engine.run(samples.without_outputs())) as results:
                 follow(results)
-            settled.append(step.surveyed(engine.summary))
+            settled.append(step.surveyed(engine.summaries[-1]))
     return settled

@@ -1,15 +1,16 @@
 """How a run is done."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Literal
 
-from gpuproc.choices import CODECS, EXISTING
+from gpuproc.choices import CODECS, EXISTING, KINDS
 from gpuproc.codecs.base import ReadOptions, WriteOptions, subsampling_named
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
-from gpuproc.cuda.probe import parse_device
+from gpuproc.cuda.probe import parse_device, pinned_device
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +18,8 @@ class Settings:
     """None leaves the choice to the engine. Outputs that are bound for archives go to the `spool_folder`.
 
     `keeps_types` says that nobody has asked for a file type, so that each output has its input's.
-    `folders_are_new` says that no output folder was there when the run began.
+    `folders_are_new` says that no output folder was there when the run began. Relative paths start
+    in `folder`, or if that is empty in the working folder of the moment.
     """
 
     device: str | None = None
@@ -36,6 +38,10 @@ class Settings:
     strict: bool = False
     keep_metadata: bool = False
     keep_gps: bool = False
+    kind: str | None = None
+    mask_fill: int = 0
+    reports_transforms: bool = False
+    folder: str = ""
     keeps_types: bool = False
     folders_are_new: bool = False
     spool_folder: str | None = None
@@ -46,10 +52,9 @@ class Settings:
         options = ReadOptions(self.max_pixels, frame, self.bands, self.orient, self.strict)  # type: ignore[arg-type]
         return replace(options, metadata=self.keep_metadata, gps=self.keep_gps)
 
-    @property
-    def companion_options(self) -> ReadOptions:
-        """The choice of a frame and of bands is the input's alone."""
-        return ReadOptions(self.max_pixels, orient=self.orient, strict=self.strict)
+    def anchored(self) -> "Settings":
+        """A run that starts later keeps the working folder and the GPU that are current now."""
+        return replace(self, folder=working_folder(), device=pinned_device(self.device))
 
     @property
     def write_options(self) -> WriteOptions:
@@ -61,6 +66,10 @@ class Settings:
             object.__setattr__(self, "subsampling", subsampling_named(self.subsampling))
         if self.keep_gps and not self.keep_metadata:
             raise UsageError("--keep-gps needs --keep-metadata")
+        if self.kind not in (None, *KINDS):
+            raise UsageError(f"kind is one of {', '.join(KINDS)}; got {self.kind!r}")
+        if not isinstance(self.mask_fill, Integral):
+            raise UsageError(f"mask_fill is a whole number; got {self.mask_fill!r}")
         for name, choices in ("existing", EXISTING), ("codec", CODECS):
             if getattr(self, name) not in choices:
                 raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")
@@ -74,3 +83,10 @@ class Settings:
                 )
             object.__setattr__(self, name, int(value))  # NumPy's integers would overflow.
         object.__setattr__(self, "bands", self.read_options.bands)
+
+
+def working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # It has been deleted, and absolute paths still work.
+        return ""

@@ -14,11 +14,11 @@ from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import OK, Results
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
 from gpuproc.loader.image_buffer import ROW, ImageBuffer, spec_of, stacked
 from gpuproc.loader.passes import Pass, Turns, warn
-from gpuproc.loader.sampler import Drawing, Sampler
-from gpuproc.ops.step import Step
+from gpuproc.loader.sampler import Sampler
+from gpuproc.ops.step import Random, Step
+from gpuproc.samples.table import Samples
 
 
 class Minibatch(NamedTuple):
@@ -33,7 +33,7 @@ class Epochs:
 
     def __init__(
         self,
-        jobs: Jobs,
+        samples: Samples,
         paths: Sequence[str],
         steps: Sequence[Step],
         settings: Settings,
@@ -42,7 +42,7 @@ class Epochs:
         batch_size: int,
         skips: bool,
     ) -> None:
-        self.jobs, self.paths, self.sampler, self.batch_size = jobs, paths, sampler, batch_size
+        self.samples, self.paths, self.sampler, self.batch_size = samples, paths, sampler, batch_size
         self.skipped: dict[str, str] = {}
         self._steps, self._settings, self._form, self._skips = steps, settings, form, skips
         self._engine: Engine | None = None
@@ -154,12 +154,12 @@ class Epochs:
             bad = bad or missing
 
     def _run(self, epoch: int, indices: Array) -> Generator[Array, None, None]:
-        jobs, ours = self.jobs.take(indices), self._current
+        samples, ours = self.samples.take(indices), self._current
         if self.sampler.places is not None:
             indices = self.sampler.places[indices]
-        engine = self._engine = self._engine or self._start(jobs)
+        engine = self._engine = self._engine or self._start(samples)
         image_buffer = self._image_buffer = ImageBuffer(indices, engine.gpu)
-        run = engine.run(jobs, self.sampler.first_position(epoch), hand_over=image_buffer.hand_over)
+        run = engine.run(samples, self.sampler.first_position(epoch), hand_over=image_buffer.hand_over)
         with contextlib.closing(image_buffer), contextlib.closing(run):
             for results in run:
                 rows = image_buffer.take(results, engine.whites)
@@ -183,10 +183,10 @@ class Epochs:
                 warn(f"{path}: {warning}")
         return None, None
 
-    def _start(self, expected: Jobs) -> Engine:
+    def _start(self, expected: Samples) -> Engine:
         steps = [
-            step.drawing_by(self.sampler.identify) if isinstance(step, Drawing) else step
-            for step in surveyed(self._steps, self._settings, self.jobs, None, warn)
+            step.drawing_by(self.sampler.identify) if isinstance(step, Random) else step
+            for step in surveyed(self._steps, self._settings, self.samples, None, warn)
         ]
         engine = self._resources.enter_context(Engine(steps, self._settings, expected, warn))
         if engine.fallback is not None:

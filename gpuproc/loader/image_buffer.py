@@ -1,5 +1,6 @@
 """Where a run's images wait to be stacked: rows of a table, so that the owner does nothing for each image."""
 
+import pickle
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from gpuproc.cuda.stacking import stack
 from gpuproc.cuda.tables import spread
 from gpuproc.engine.gpu.batch import Batch, Group
 from gpuproc.engine.gpu.handover import handover_stream
+from gpuproc.engine.plan.route import Note
 from gpuproc.engine.results import OK, Results
-from gpuproc.engine.workers.messages import Reply, read_notes
+from gpuproc.engine.workers.messages import Reply
 from gpuproc.ops.step import Findings
 
 # `spec` is the width, height, channels and type code. `owner` keeps the pixels alive, and on the CPU is them.
@@ -27,7 +29,7 @@ _PIECE_BYTES = 16 << 20
 class ImageBuffer:
     """Images wait as the last step left them, which for photographs is a quarter of their size as floats.
 
-    `indices` has a number for each job, which its row carries. `gpu` is None on the CPU.
+    `indices` has a number for each sample, which its row carries. `gpu` is None on the CPU.
     """
 
     def __init__(self, indices: Array, gpu: Gpu | None) -> None:
@@ -44,10 +46,10 @@ class ImageBuffer:
                     _copy(batch.lane, group, rows)
             finally:
                 batch.lane.wait()
-            notes = read_notes(parcel.notes for parcel in batch.parcels)
-            cautions = {index: note[-2] for index, note in notes.items() if note[-2]}
+            notes = (pickle.loads(parcel.notes).notes for parcel in batch.parcels)
+            warned = {index: note for each in notes for index, note in each.items() if note.warnings}
             for group in batch.groups:
-                _report(group, cautions, reply)
+                _report(group, warned, reply)
 
     def take(self, results: Results, whites: Array) -> Array:
         """The rows of the run's next results. Those of files that failed mean nothing."""
@@ -102,12 +104,10 @@ def _copy(lane: Lane, group: Group, rows: Array) -> None:
     copy_rows(lane, count, Rows.of(images), targets, spec.row_bytes)
 
 
-def _report(group: Group, cautions: dict[int, tuple[Findings, ...]], reply: Reply) -> None:
-    """Only a file with something to say is looked at."""
+def _report(group: Group, warned: dict[int, Note], reply: Reply) -> None:
+    """Only a sample with a warning or an error is looked at."""
     indices = group.indices.tolist()
-    if group.kind.meanings and (white := group.kind.meanings[-1].white):
-        reply.whites |= dict.fromkeys(indices, white)
-    said: dict[int, list[Findings]] = {index: [*cautions[index]] for index in cautions.keys() & indices}
+    said: dict[int, list[tuple[None, Findings]]] = {index: [] for index in warned.keys() & indices}
     errors: dict[int, InputError] = {}
     for tallies in group.tallies:
         # Nearly all files have the same counts, so each distinct record is read once.
@@ -120,12 +120,12 @@ def _report(group: Group, cautions: dict[int, tuple[Findings, ...]], reply: Repl
                 errors = dict.fromkeys(alike, error) | errors
                 continue
             for index in alike if findings.warnings else ():
-                said.setdefault(index, []).append(findings)
+                said.setdefault(index, []).append((None, findings))
     for index in said.keys() | errors.keys():
         if index in errors:
             reply.fail(index, errors[index])
         else:
-            reply.succeed(index, said[index], ())
+            reply.succeed(index, warned.get(index) or Note(), said[index])
     quiet = [index for index in indices if index not in said and index not in errors]
     reply.indices += quiet
     reply.statuses += bytes([OK]) * len(quiet)

@@ -1,21 +1,10 @@
 """Which files a rank takes in each epoch, and in what order."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from gpuproc.core.spec import Array, ceil_div
-from gpuproc.ops.step import Step
-
-
-@runtime_checkable
-class Drawing(Protocol):
-    """A step that draws random numbers for each file."""
-
-    def drawing_by(self, identify: Callable[[int], tuple[int, int, int]]) -> Step:
-        """This step, told how a position in a run gives the seed, the epoch and the file's index."""
 
 
 @dataclass(slots=True)

@@ -18,12 +18,13 @@ class Classes:
 
     `folders` are those of the inputs. `root` is the one folder that the user named, if there is one. All its
     subfolders are then classes, so that the numbers do not depend on which files a run takes.
+    `others` are the output and the sources of other members, which may lie in it.
     """
 
-    def __init__(self, folders: Sequence[str], root: str | None, output: str) -> None:
+    def __init__(self, folders: Sequence[str], root: str | None, others: Sequence[str]) -> None:
         if root is not None:
             self._start = len(os.path.join(root, ""))
-            names = _subfolders(root, output)
+            names = _subfolders(root, others)
         else:
             parts = [folder.split("/")[:-1] for folder in folders]
             shared = os.path.commonprefix(parts)  # type: ignore[arg-type]
@@ -36,7 +37,9 @@ class Classes:
         for name in self.names:
             if name.splitlines() != [name]:
                 raise UsageError(f"the class {name!r} cannot be one line of {FILE_NAME}: rename its folder")
-        self._roles = {name: Role(Kind(COPY), content=b"%d" % number) for number, name in enumerate(self.names)}
+        self._roles = {
+            name: Role(Kind(COPY), content=b"%d" % number) for number, name in enumerate(self.names)
+        }
 
     @property
     def listing(self) -> bytes:
@@ -51,12 +54,12 @@ class Classes:
         return name if slash else ""
 
 
-def _subfolders(root: str, output: str) -> list[str]:
+def _subfolders(root: str, others: Sequence[str]) -> list[str]:
     with contextlib.suppress(OSError), os.scandir(root) as entries:
-        ours = os.path.realpath(output)
+        ours = set(map(os.path.realpath, others))
         return [
             entry.name
             for entry in entries
-            if entry.name[0] != "." and entry.is_dir() and os.path.realpath(entry.path) != ours
+            if entry.name[0] != "." and entry.is_dir() and os.path.realpath(entry.path) not in ours
         ]
     return []

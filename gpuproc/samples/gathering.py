@@ -53,17 +53,27 @@ class Found(NamedTuple):
 class Gatherer:
     """`groups` are the files that the user chose. Other files of their samples are looked up in `catalog`."""
 
-    def __init__(self, groups: Sequence[Group], catalog: Catalog, rules: Rules, passed_over: PassedOver) -> None:
+    def __init__(
+        self, groups: Sequence[Group], catalog: Catalog, rules: Rules, passed_over: PassedOver
+    ) -> None:
         self._groups, self._catalog, self._rules, self._passed_over = groups, catalog, rules, passed_over
         folders = {group.folder for group in groups if self._may_hold_samples(group)}
-        self._listings = {folder: names for folder in folders if not self._are_lone(names := catalog.files_in(folder))}
+        self._listings = {
+            folder: names for folder in folders if not self._are_lone(names := catalog.files_in(folder))
+        }
         self._alike: set[tuple[str, ...]] = set()
         self._samples_in = lru_cache(256)(self._list_samples)
         self._role = lru_cache(None)(_role)
 
     @property
     def finds_only_lone_files(self) -> bool:
-        return not self._listings
+        """Whether each file is a sample that needs nothing but a name, which is quick to plan."""
+        if any(group.is_refused or (group.entries and group.entries.refused.any()) for group in self._groups):
+            return False
+        # In a shard, a.jpg from one folder and a.png from another would pass for one sample.
+        return not self._listings and not (
+            self._rules.packs and len({_type_of(each) for each in self._groups}) > 1
+        )
 
     def __iter__(self) -> Iterator[Found]:
         """Each sample comes where its first chosen file is."""
@@ -75,7 +85,9 @@ class Gatherer:
         for group in self._groups:
             is_mixed = group.folder in self._listings and self._may_hold_samples(group)
             samples, own = self._samples_in(group.folder) if is_mixed else {}, chosen[group.folder]
-            for name, relative, entry in zip(group.names, group.relative_names, group.entries or repeat(None), strict=False):
+            for name, relative, entry in zip(
+                group.names, group.relative_names, group.entries or repeat(None), strict=False
+            ):
                 if (sample := samples.get(name)) is None:
                     member = Member(group.folder + name, group.relative_folder + relative, None, entry)
                     yield Found(relative.rpartition(".")[0] or relative, [member])
@@ -83,12 +95,16 @@ class Gatherer:
                     yield from self._sorted_out(group, *sample, own)
 
     def _may_hold_samples(self, group: Group) -> bool:
-        return not group.is_refused and bool(group.entries is not None or self._rules.packs or self._rules.fields)
+        return not group.is_refused and bool(
+            group.entries is not None or self._rules.packs or self._rules.fields
+        )
 
     def _are_lone(self, names: Sequence[str]) -> bool:
         if not are_lone(names):
             return False
-        return not names or (self._catalog.is_image_name(names[0]) and not names[0].lower().endswith(self._rules.fields))
+        return not names or (
+            self._catalog.is_image_name(names[0]) and not names[0].lower().endswith(self._rules.fields)
+        )
 
     def _list_samples(self, folder: str) -> dict[str, tuple[str, list[str]]]:
         """For each name, its key and all the names that have that key."""
@@ -108,7 +124,9 @@ class Gatherer:
         images = list(filter(is_image, names))
         masks = [name for name in images if is_mask_field(name[cut:])]
         pictures = [name for name in images if name not in masks]
-        pictures = [name for name in pictures if not name.lower().endswith(_ARRAY)] or _first_array(pictures, key)
+        pictures = [name for name in pictures if not name.lower().endswith(_ARRAY)] or _first_array(
+            pictures, key
+        )
         views = [name for name in pictures if not measurement_in(name[cut:])] or pictures
         if chosen.isdisjoint(views):
             # The user has picked files that are not pictures, or the sample has none.
@@ -137,7 +155,15 @@ class Gatherer:
         yield self._sample(group, key, names, pictures, main, others, masks, chosen)
 
     def _sample(
-        self, group: Group, key: str, names: list[str], pictures: list[str], main: Role, others: list[str], masks: list[str], chosen: set[str]
+        self,
+        group: Group,
+        key: str,
+        names: list[str],
+        pictures: list[str],
+        main: Role,
+        others: list[str],
+        masks: list[str],
+        chosen: set[str],
     ) -> Found:
         members, in_archive = [], group.entries is not None
         for name in names:
@@ -151,13 +177,17 @@ class Gatherer:
             key = pictures[0].rpartition(".")[0] or key
         return Found(key, members)
 
-    def _without_picture(self, group: Group, key: str, names: list[str], images: list[str]) -> Iterator[Found]:
+    def _without_picture(
+        self, group: Group, key: str, names: list[str], images: list[str]
+    ) -> Iterator[Found]:
         for name in names:
             if name in images:
                 field = name[len(key) :]
                 kind = MASK if is_mask_field(field) else measurement_in(field)
                 inferred = Kind.named(kind)._replace(is_inferred=True) if kind else None
-                role = MAIN._replace(inferred=inferred, may_be_copied=self._rules.packs and field.lower().endswith(_ARRAY))
+                role = MAIN._replace(
+                    inferred=inferred, may_be_copied=self._rules.packs and field.lower().endswith(_ARRAY)
+                )
                 yield Found(key, [self._member(group, name, role)])
         if files := [name for name in names if name not in images]:
             if group.entries is None:
@@ -171,14 +201,18 @@ class Gatherer:
         if not any(kinds):
             if self._rules.knows_kind or fields in self._alike:
                 return None
-            if len(forms := {self._form_of(group, name) for name in pictures} - {None}) <= 1 and not any(form[-1] for form in forms):
+            if len(sorts := {self._sort_of(group, name) for name in pictures} - {None}) <= 1 and not any(
+                sort[-1] for sort in sorts
+            ):
                 self._alike.add(fields)
                 return None
         return ambiguous(pictures, key)
 
-    def _form_of(self, group: Group, name: str) -> Any:
+    def _sort_of(self, group: Group, name: str) -> Any:
         with contextlib.suppress(InputError, MemoryError):  # The file fails in its turn.
-            return form_of(ImageFile.open(group.folder + name, _ANY_HEADER, self._catalog.entry_of(group.folder, name)))
+            return sort_of(
+                ImageFile.open(group.folder + name, _ANY_HEADER, self._catalog.entry_of(group.folder, name))
+            )
         return None
 
     def _lone(self, group: Group, name: str, role: Role) -> Found:
@@ -189,7 +223,11 @@ class Gatherer:
         return Member(group.folder + name, group.relative_folder + name, None, entry, None, role)
 
 
-def form_of(file: ImageFile) -> tuple[Any, ...]:
+def _type_of(group: Group) -> str:
+    return group.names[0].rpartition(".")[2]
+
+
+def sort_of(file: ImageFile) -> tuple[Any, ...]:
     """What several pictures of one sample must share. The last item says that it has a palette."""
     header = file.header
     return header.format.name, header.spec.channels, header.spec.dtype, header.tags.palette is not None

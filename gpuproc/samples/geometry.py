@@ -65,7 +65,12 @@ class Geometry(NamedTuple):
         xx, xy, _, yx, yy, _, kept = self
         if later.has_border(between, made):
             edges = self._bounds(-0.5, between.width - 0.5, -0.5, between.height - 0.5)
-            kept = max(kept[0], edges[0]), min(kept[1], edges[1]), max(kept[2], edges[2]), min(kept[3], edges[3])
+            kept = (
+                max(kept[0], edges[0]),
+                min(kept[1], edges[1]),
+                max(kept[2], edges[2]),
+                min(kept[3], edges[3]),
+            )
         x0, y0 = self.position(later.x0, later.y0)
         return Geometry(
             *(xx * later.xx + xy * later.yx, xx * later.xy + xy * later.yy, x0),
@@ -87,7 +92,9 @@ class Geometry(NamedTuple):
             [[self.xx, self.xy, 0, self.x0], [self.yx, self.yy, 0, self.y0], [0, 0, shrink, 0], [0, 0, 0, 1]]
         )
 
-    def _bounds(self, left: float, right: float, top: float, bottom: float) -> tuple[float, float, float, float]:
+    def _bounds(
+        self, left: float, right: float, top: float, bottom: float
+    ) -> tuple[float, float, float, float]:
         xs, ys = zip(*(self.position(x, y) for x in (left, right) for y in (top, bottom)), strict=True)
         return min(xs), max(xs), min(ys), max(ys)
 

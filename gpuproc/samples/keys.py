@@ -10,7 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 
 # A field is named like a mask if one of its words is one of these.
-_MASK = re.compile(r"(?:^|[._-])(?:sem|inst|pan)?(?:seg[a-z]*|masks?|labels?(?:ids)?)\d*(?:[._-]|$)", re.IGNORECASE)
+_MASK = re.compile(
+    r"(?:^|[._-])(?:sem|inst|pan)?(?:seg[a-z]*|masks?|labels?(?:ids)?)\d*(?:[._-]|$)", re.IGNORECASE
+)
 _MEASUREMENT = re.compile(r"(?:^|[._-])(depth|disp)(?:s|arity)?\d*(?:[._-]|$)", re.IGNORECASE)
 _VIEW = re.compile(r"left|right|rgb|image|img|input|output|source|target", re.IGNORECASE)
 # A word that so few of the pictures have is more likely part of their names, as `copy` or `v2` may be.
@@ -39,7 +41,9 @@ def are_lone(names: Sequence[str]) -> bool:
 class Keys:
     """`listings` are the names in every folder of a run. `fields` are those that the user has named."""
 
-    def __init__(self, listings: Iterable[Sequence[str]], is_image: Callable[[str], bool], fields: Sequence[str]) -> None:
+    def __init__(
+        self, listings: Iterable[Sequence[str]], is_image: Callable[[str], bool], fields: Sequence[str]
+    ) -> None:
         words: Counter[str] = Counter()
         stems = 0
         for names in listings:

@@ -20,22 +20,29 @@ Members = Mapping[str, Any] | Iterable[tuple[str, Any]]
 class MemberRequest(NamedTuple):
     """`folder` is where in the output folder its files go, and `word` names its field in an archive.
 
+    `text` is the kind as the user gave it.
     A source that is itself a field has neither, and is written beside its picture.
     """
 
     kind: Kind
     pairing: Pairing
+    text: str
     folder: str | None = None
     word: str | None = None
 
 
 def member_requests(members: Members | None) -> list[MemberRequest]:
     """Raises UsageError for a kind or a source that cannot work."""
-    requests = []
+    requests: list[MemberRequest] = []
     try:
-        pairs = [(str(kind), given) for kind, given in (members.items() if isinstance(members, Mapping) else members or ())]
+        pairs = [
+            (str(kind), given)
+            for kind, given in (members.items() if isinstance(members, Mapping) else members or ())
+        ]
     except (TypeError, ValueError):
-        raise UsageError(f'members maps kinds to sources, such as {{"mask": "masks/"}}; got {members!r}') from None
+        raise UsageError(
+            f'members maps kinds to sources, such as {{"mask": "masks/"}}; got {members!r}'
+        ) from None
     for text, given in pairs:
         kind = parse_kind(text)
         for source in given if isinstance(given, list | tuple) else [given]:
@@ -44,7 +51,7 @@ def member_requests(members: Members | None) -> list[MemberRequest]:
             pairing = Pairing(os.fspath(source), kind.name, f"--with {text}=")
             if any(pairing.location == each.pairing.location for each in requests):
                 raise UsageError(f"--with names {pairing.location} twice")
-            requests.append(MemberRequest(kind, pairing))
+            requests.append(MemberRequest(kind, pairing, text.strip().lower()))
     return _with_names(requests)
 
 
@@ -62,7 +69,9 @@ def parse_kind(text: str) -> Kind:
     try:
         scale = float(stored)
     except ValueError:
-        raise UsageError(f"--with {text}: after the colon comes a scale, or one of {', '.join(ENCODINGS)}") from None
+        raise UsageError(
+            f"--with {text}: after the colon comes a scale, or one of {', '.join(ENCODINGS)}"
+        ) from None
     return Kind.named(name, Encoding(scale))
 
 
@@ -74,12 +83,17 @@ def _with_names(requests: list[MemberRequest]) -> list[MemberRequest]:
         if name is not None:
             kind = request.kind.name
             if uses[name] > 1 and kinds[kind] > 1:
-                raise UsageError(f"two sources of {kind} would both be written to {name}/: rename one, or link to it")
+                raise UsageError(
+                    f"two sources of {kind} would both be written to {name}/: rename one, or link to it"
+                )
             # A field that is named after its kind is recognised when the archive is read again.
             is_telling = kind in (MASK, DEPTH, DISPARITY) and kinds[kind] == 1
             word = kind if is_telling else "" if kind == COPY and kinds[kind] == 1 else name.replace(".", "_")
             folder = name if uses[name] == 1 else kind
-            request = request._replace(folder=folder, word=f"{kind}_{word}" if kind != PICTURE and kind != COPY and not is_telling else word)
+            request = request._replace(
+                folder=folder,
+                word=f"{kind}_{word}" if kind != PICTURE and kind != COPY and not is_telling else word,
+            )
         named.append(request)
     return named
 

@@ -12,7 +12,8 @@ import numpy as np
 from gpuproc.core.errors import Cause
 from gpuproc.core.spec import Array
 from gpuproc.io.find.columns import folders_of
-from gpuproc.io.sources.entries import Entries, EntriesBuilder, Entry
+from gpuproc.io.sources.entries import Archive, Entries, EntriesBuilder, Entry
+from gpuproc.io.sources.source import Source
 from gpuproc.samples.kinds import Kind
 
 
@@ -57,6 +58,10 @@ class Member(NamedTuple):
     role: Role = MAIN
 
     @property
+    def name(self) -> str:
+        return self.relative[self.relative.rfind("/") + 1 :]
+
+    @property
     def label(self) -> str:
         return self.path if self.frame is None else f"{self.path}[{self.frame}]"
 
@@ -69,17 +74,36 @@ class Member(NamedTuple):
 Sample = tuple[Member, ...]
 
 
-def main_of(sample: Sample) -> Member:
+def main_of(sample: Sequence[Member]) -> Member:
     """The member that the sample is named after: its first picture, if it has one."""
-    return sample[0] if len(sample) == 1 else next((each for each in sample if each.role.kind is None), sample[0])
+    return (
+        sample[0]
+        if len(sample) == 1
+        else next((each for each in sample if each.role.kind is None), sample[0])
+    )
+
+
+def refusal_of(sample: Sample) -> str | None:
+    """Why the sample will fail, if the plan already knows."""
+    return next(filter(None, (member.refusal for member in sample)), None)
+
+
+def shared_key(names: Sequence[str]) -> str:
+    """The start that these names have in common, up to a dot."""
+    stems = [os.path.splitext(name)[0].split(".") for name in names]
+    return ".".join(os.path.commonprefix(stems))  # type: ignore[arg-type]
+
+
+def sources_of(sample: Sample) -> tuple[Source, ...]:
+    """The files that are this sample's own."""
+    return tuple([Source(each.path, each.entry) for each in sample if each.path and not each.role.is_shared])
 
 
 def outputs_of(sample: Sample, suffixes: tuple[str, ...]) -> list[tuple[str, ...]]:
     """Each member's files: one for each suffix, which goes after the part of the name that they all share."""
-    if suffixes == ("",):
+    if suffixes == ("",) or main_of(sample).role.kind is not None:
         return [(member.output,) if member.output else () for member in sample]
-    stems = [os.path.splitext(os.path.basename(member.output))[0] for member in sample if member.output]
-    key = ".".join(os.path.commonprefix([stem.split(".") for stem in stems]))  # type: ignore[arg-type]
+    key = shared_key([os.path.basename(member.output) for member in sample if member.output])
     outputs: list[tuple[str, ...]] = []
     for member in sample:
         if path := member.output:
@@ -91,6 +115,8 @@ def outputs_of(sample: Sample, suffixes: tuple[str, ...]) -> list[tuple[str, ...
 
 
 def all_outputs_of(sample: Sample, suffixes: tuple[str, ...]) -> list[str]:
+    if len(sample) == 1 and suffixes == ("",):
+        return [sample[0].output] if sample[0].output else []
     return [path for paths in outputs_of(sample, suffixes) for path in paths]
 
 
@@ -127,7 +153,9 @@ class Samples:
             if column.count(default) == len(column):
                 column.clear()
         bounds = None if len(starts) == len(paths) + 1 else np.array(starts)
-        return cls(paths, relatives, outputs or None, entries.finished(), frames or None, roles or None, bounds)
+        return cls(
+            paths, relatives, outputs or None, entries.finished(), frames or None, roles or None, bounds
+        )
 
     def __len__(self) -> int:
         return len(self.paths) if self.starts is None else len(self.starts) - 1
@@ -151,11 +179,28 @@ class Samples:
         """Each sample's main member alone."""
         return self if self.starts is None else Samples.of([main_of(sample)] for sample in self)
 
+    @property
+    def inputs(self) -> int:
+        """How many lines they have in a report."""
+        return len(self) if self.starts is None else int(self.inputs_in_each().sum())
+
     def inputs_in_each(self) -> Array:
-        """How many lines each sample has in a report."""
-        if self.starts is None or self.roles is None:
-            return np.ones(len(self), np.int64)
-        return np.add.reduceat(np.array([role.is_input for role in self.roles], np.int64), self.starts[:-1])
+        if self.roles is None:
+            return np.ones(len(self), np.int64) if self.starts is None else np.diff(self.starts)
+        return self._summed(np.array([role.is_input for role in self.roles], np.int64))
+
+    def refused(self) -> Array:
+        """Whether each sample is already known to fail."""
+        flags = np.zeros(len(self.paths), np.int64)
+        if self.roles is not None:
+            flags += [role.refusal is not None for role in self.roles]
+        return self._summed(flags if self.entries is None else flags + self.entries.refused) > 0
+
+    def other_files(self) -> set[str]:
+        """The files and the archives that hold the members which are no inputs."""
+        others = (each for each in self.members() if not each.role.is_input) if self.roles else ()
+        origins = (each.path if each.entry is None else each.entry.origin for each in others)
+        return {origin.path if isinstance(origin, Archive) else origin for origin in origins} - {""}
 
     def part(self, start: int, end: int) -> "Samples":
         """It pickles without the rest."""
@@ -164,7 +209,9 @@ class Samples:
             starts = self.starts[start : end + 1]
             start, end, starts = int(starts[0]), int(starts[-1]), starts - starts[0]
         rows = slice(start, end)
-        outputs, frames, roles = (column and column[rows] for column in (self.outputs, self.frames, self.roles))
+        outputs, frames, roles = (
+            column and column[rows] for column in (self.outputs, self.frames, self.roles)
+        )
         entries = self.entries and self.entries.take(rows)
         return Samples(self.paths[rows], self.relatives[rows], outputs, entries, frames, roles, starts)  # type: ignore[arg-type]
 
@@ -185,7 +232,9 @@ class Samples:
         paths, relatives, outputs, frames, roles = map(
             taken, (self.paths, self.relatives, self.outputs, self.frames, self.roles)
         )
-        return Samples(paths, relatives, outputs, self.entries and self.entries.take(rows), frames, roles, starts)
+        return Samples(
+            paths, relatives, outputs, self.entries and self.entries.take(rows), frames, roles, starts
+        )
 
     def without_outputs(self) -> "Samples":
         return Samples(self.paths, self.relatives, None, self.entries, self.frames, self.roles, self.starts)
@@ -199,7 +248,12 @@ class Samples:
         member = main_of(self[index])
         return os.path.getsize(member.path) if member.entry is None else member.entry.size
 
+    def _summed(self, column: Array) -> Array:
+        return column if self.starts is None or not len(self) else np.add.reduceat(column, self.starts[:-1])
+
     def _member(self, row: int) -> Member:
-        output, entry, frame = (each[row] if each else None for each in (self.outputs, self.entries, self.frames))
+        output, entry, frame = (
+            each[row] if each else None for each in (self.outputs, self.entries, self.frames)
+        )
         role = self.roles[row] if self.roles else MAIN
         return Member(self.paths[row], self.relatives[row], output, entry, frame, role)  # type: ignore[arg-type]

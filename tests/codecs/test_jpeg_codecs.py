@@ -6,14 +6,15 @@ import skimage.data
 from PIL import Image, ImageCms, ImageOps
 
 import gpuproc
-from gpuproc.io.jobs import Job
+from gpuproc.samples.table import Member
 from tests.codecs.test_jpeg_decode_cuda import SAMPLINGS, jpeg, photo
 from tests.support import run_engine
 
 
 def convert(folder, extension):
     jobs = [
-        Job(str(path), path.name, f"{folder}/out/{path.stem}{extension}") for path in sorted(folder.iterdir())
+        Member(str(path), path.name, f"{folder}/out/{path.stem}{extension}")
+        for path in sorted(folder.iterdir())
     ]
     return run_engine([gpuproc.Convert()], jobs, device="cuda")
 
@@ -77,7 +78,7 @@ def test_a_file_goes_through_both_codecs_with_its_profile(gpu, tmp_path):
 def test_what_outgrows_its_room_gets_the_same_bytes_from_the_host(gpu, tmp_path, subsampling, where):
     noise = np.random.default_rng(0).integers(0, 256, (64, 80, 3), np.uint8)
     np.save(tmp_path / "a.npy", noise)
-    jobs = [Job(f"{tmp_path}/a.npy", "a.npy", f"{tmp_path}/a.jpg")]
+    jobs = [Member(f"{tmp_path}/a.npy", "a.npy", f"{tmp_path}/a.jpg")]
     _, codecs = run_engine([gpuproc.Convert()], jobs, device="cuda", quality=100, subsampling=subsampling)
     assert codecs[f"encode jpeg {where}"] == 1
     Image.fromarray(noise).save(tmp_path / "theirs.jpg", quality=100, subsampling=":".join(subsampling))

@@ -19,7 +19,7 @@ from gpuproc.codecs.registry import decode_unchanged, read_header_of
 from gpuproc.codecs.tiff.decode_cuda import TiffDecoder
 from gpuproc.core.errors import InputError
 from gpuproc.cuda.lane import Lane
-from gpuproc.io.jobs import Job
+from gpuproc.samples.table import Member
 from tests.codecs.files import assert_same, by_pillow, decoded, noise, photograph, written_by
 from tests.support import decode_on_gpu, run_engine
 
@@ -222,7 +222,7 @@ def test_a_run_gives_the_host_what_is_rejected(gpu, tmp_path):
     image = noise(1, "u2", 40, 50)
     files = [tiff(image, compression=each, rowsperstrip=3) for each in COMPRESSIONS]
     files += [one_strip(lzw_of([CLEAR, 1] * 99 + [END]), LZW, 99), one_strip(b"\x78\x01damaged", DEFLATE, 4)]
-    jobs = [Job(f"{tmp_path}/{i}.tif", f"{i}.tif", f"{tmp_path}/half{i}.tif") for i in range(len(files))]
+    jobs = [Member(f"{tmp_path}/{i}.tif", f"{i}.tif", f"{tmp_path}/half{i}.tif") for i in range(len(files))]
     for job, file in zip(jobs, files, strict=True):
         Path(job.path).write_bytes(file)
     _, counts = run_engine([gpuproc.PyrDown()], jobs, device="cuda")

@@ -11,9 +11,10 @@ from gpuproc.core import machine
 from gpuproc.cuda import probe
 from gpuproc.engine import device_choice as forecast, early_start as glance
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.plan.planning import Destination, plan
+from gpuproc.engine.plan.planning import Destination
 from gpuproc.engine.settings import Settings
 from tests.cli.runner import run_cli
+from tests.support import plan
 
 
 @pytest.fixture(autouse=True)

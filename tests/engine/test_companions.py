@@ -5,7 +5,7 @@ import pytest
 
 import gpuproc
 from gpuproc.codecs.image_file import ImageFile
-from gpuproc.io.jobs import Job
+from gpuproc.samples.table import Member
 from tests.ops.score_reference import as_kitti, assert_figures, random_pair, reference
 from tests.stereo.frames import read_cloud, save
 from tests.support import run_engine
@@ -28,7 +28,7 @@ def maps():
 
 
 def run(steps, device, output=None, **settings):
-    jobs = [Job(f"maps/{n}.png", f"{n}.png", output and output.format(n)) for n in range(FILES)]
+    jobs = [Member(f"maps/{n}.png", f"{n}.png", output and output.format(n)) for n in range(FILES)]
     return run_engine(steps, jobs, device=device, workers=1, **settings)
 
 

@@ -26,10 +26,10 @@ from gpuproc.engine.gpu import delivery
 from gpuproc.engine.plan.route import Router
 from gpuproc.engine.settings import Settings
 from gpuproc.engine.workers import shared_buffer as slab
-from gpuproc.io.jobs import Job, Jobs
 from gpuproc.io.output import writing
+from gpuproc.samples.table import Member
 from tests.emulator.gpu import EmulatedCudaError
-from tests.support import ROOT, run_engine
+from tests.support import ROOT, lone_samples, run_engine
 
 
 def noise(shape, dtype=np.uint8, seed=0):
@@ -49,7 +49,7 @@ def read(path):
 
 
 def run(paths, **settings):
-    jobs = [Job(str(path), path.name, str(path.parent.parent / "out" / path.name)) for path in paths]
+    jobs = [Member(str(path), path.name, str(path.parent.parent / "out" / path.name)) for path in paths]
     return run_engine([gpuproc.PyrDown()], jobs, **settings)
 
 
@@ -170,7 +170,7 @@ def test_fail_fast_reports_all_that_it_wrote(device, tmp_path):
 
 def test_an_engine_runs_again_after_it_was_stopped(device, tmp_path):
     paths = save(tmp_path, [np.full((4, 4), n, "u1") for n in range(99)])
-    jobs = Jobs.of(Job(str(path), path.name) for path in paths)
+    jobs = lone_samples(Member(str(path), path.name) for path in paths)
     with Engine([gpuproc.MinMax()], Settings(device=device, workers=2)) as engine:
         first = engine.run(jobs)
         next(first)
@@ -193,10 +193,10 @@ def test_the_budget_holds_and_one_image_too_large_fails_alone(emulated_gpu, tmp_
 def test_batches_shrink_when_another_program_takes_the_memory(emulated_gpu, tmp_path):
     images = [noise((60, 60, 3), seed=n) for n in range(60)] + [np.zeros((900, 900), np.uint8)]
     paths = save(tmp_path / "in", images)
-    jobs = [Job(str(path), path.name, str(tmp_path / "out" / path.name)) for path in paths]
+    jobs = [Member(str(path), path.name, str(tmp_path / "out" / path.name)) for path in paths]
     with Engine([gpuproc.PyrDown()], Settings(device="cuda")) as engine:
         emulated_gpu.capacity = 200_000
-        *results, too_large = (each for results in engine.run(Jobs.of(jobs)) for each in results)
+        *results, too_large = (each for results in engine.run(lone_samples(jobs)) for each in results)
     assert_halved(results)
     assert "MiB of GPU memory, and the GPU does not have that much free" in too_large.error
 

@@ -11,17 +11,17 @@ from pathlib import Path
 import pytest
 
 from gpuproc.core.errors import UsageError
-from gpuproc.engine.plan.planning import plan
 from tests.cli.corpus import save
 from tests.cli.runner import finish, records, run_cli, start_cli, succeed
 from tests.io.disks import folding, touch, with_inodes
+from tests.support import plan
 
 COMPOSED, DECOMPOSED = "caf\u00e9", "cafe\u0301"
 decompose = partial(unicodedata.normalize, "NFD")
 
 
 def relatives(inputs, **options):
-    return [job.relative for job in plan(inputs, **options)]
+    return [member.relative for (member,) in plan(inputs, **options)]
 
 
 def planned(*command):

@@ -6,30 +6,33 @@ import numpy as np
 import pytest
 
 from gpuproc.core.errors import UsageError
-from gpuproc.engine.plan.planning import Destination, plan
+from gpuproc.engine.plan.planning import Destination
 from gpuproc.io.find.lists import parse_list
-from gpuproc.io.jobs import Job, Jobs
-from gpuproc.io.shard import take_shard
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.filter.step import Filter
 from gpuproc.ops.pyrdown.step import PyrDown
 from gpuproc.ops.reproject.step import Reproject
+from gpuproc.samples.packs import take_shard
+from gpuproc.samples.table import Member
 from tests.io.disks import touch
+from tests.support import lone_samples, plan
 
 
 def relatives(inputs, **options):
-    return [job.relative for job in plan(inputs, **options)]
+    return [member.relative for (member,) in plan(inputs, **options)]
 
 
 def outputs(inputs, *destination, step=None, **options):
-    return [job.output for job in plan(inputs, [step or PyrDown()], Destination(*destination), **options)]
+    return [
+        member.output for (member,) in plan(inputs, [step or PyrDown()], Destination(*destination), **options)
+    ]
 
 
 def test_a_folder_gives_its_images_sorted_and_nothing_else():
     touch("in/b.PNG", "in/a.jpg", "in/._a.jpg", "in/notes.txt", "in/png", "in/.git/c.png", "in/sub.png/d.tif")
     os.mkfifo("in/pipe.png")
     os.symlink("pipe.png", "in/link-to-pipe.png")
-    assert list(plan(Path("in"))) == [Job("in/a.jpg", "a.jpg"), Job("in/b.PNG", "b.PNG")]
+    assert list(plan(Path("in")).members()) == [Member("in/a.jpg", "a.jpg"), Member("in/b.PNG", "b.PNG")]
     assert relatives("in/", recursive=True) == ["a.jpg", "b.PNG", "sub.png/d.tif"]
 
 
@@ -66,7 +69,7 @@ def test_globs_are_relative_to_their_fixed_part(glob, expected):
     touch(*(f"data/s1/{name}" for name in ("disp.pfm", "im.png", "._im.png", "calib.txt", "raw.dat")))
     touch("data/s2/disp.pfm", "data/s2/deep/x.png")
     assert relatives(glob) == expected
-    assert all(os.path.isfile(job.path) for job in plan(os.path.abspath(glob)))
+    assert all(os.path.isfile(member.path) for (member,) in plan(os.path.abspath(glob)))
 
 
 def test_a_real_name_is_not_a_glob():
@@ -235,22 +238,22 @@ def test_side_inputs_are_inputs():
 
 
 def test_shards_are_disjoint_complete_even_and_blind_to_the_rest():
-    jobs = Jobs.of(Job(f"/mnt/{n:06}.png", f"{n:06}.png") for n in range(4000))
-    shards = [take_shard(jobs, index, 8) for index in range(8)]
-    assert sorted(job.path for shard in shards for job in shard) == [job.path for job in jobs]
+    members = lone_samples(Member(f"/mnt/{n:06}.png", f"{n:06}.png") for n in range(4000))
+    shards = [take_shard(members, index, 8) for index in range(8)]
+    assert sorted(member.path for shard in shards for member in shard) == [member.path for member in members]
     assert all(400 < len(shard) < 600 for shard in shards)
-    moved = Jobs.of(Job(f"/elsewhere/{relative}", relative) for relative in jobs.relatives[1::2])
-    assert {job.relative for job in take_shard(moved, 3, 8)} == {job.relative for job in shards[3]} & {
-        job.relative for job in moved
-    }
+    moved = lone_samples(Member(f"/elsewhere/{relative}", relative) for relative in members.relatives[1::2])
+    assert {member.relative for member in take_shard(moved, 3, 8)} == {
+        member.relative for member in shards[3]
+    } & {member.relative for member in moved}
 
 
 def test_the_shard_hash_is_the_documented_one():
     # SHA-256 of "abc" begins ba7816bf8f01cfea (FIPS 180).
-    jobs = Jobs.of([Job("abc", "abc", "out/abc")])
-    assert take_shard(jobs, 0xBA7816BF8F01CFEA % 1009, 1009) == jobs
+    members = lone_samples([Member("abc", "abc", "out/abc")])
+    assert take_shard(members, 0xBA7816BF8F01CFEA % 1009, 1009) == members
     with pytest.raises(UsageError):
-        take_shard(jobs, 2, 2)
+        take_shard(members, 2, 2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
@@ -265,17 +268,17 @@ def test_a_big_endian_list():
     assert parse_list(b"\xfe\xff\0a\0\n\0b", False) == ["a", "b"]
 
 
-def test_every_part_of_a_plan_has_the_right_jobs():
+def test_every_part_of_a_plan_has_the_right_members():
     names = ["a.png", "b.png", "c/a.png", "c/b.png", "c/c.png", "d.png", "e/f/a.jpg", "g.png"]
     touch(*(f"in/{name}" for name in names))
-    expected = [Job(f"in/{name}", name, f"out/{name[:-3]}tif") for name in names]
-    jobs = plan("in", [PyrDown()], Destination("out", "tif"), recursive=True)
-    assert list(jobs) == [jobs[index] for index in range(8)] == expected
-    assert jobs[-1] == expected[-1]
-    assert jobs.relatives[::-3] == names[::-3]
+    expected = [Member(f"in/{name}", name, f"out/{name[:-3]}tif") for name in names]
+    members = plan("in", [PyrDown()], Destination("out", "tif"), recursive=True)
+    assert list(members) == [members[index] for index in range(8)] == expected
+    assert members[-1] == expected[-1]
+    assert members.relatives[::-3] == names[::-3]
     for start in range(10):
         for end in range(10):
-            assert list(pickle.loads(pickle.dumps(jobs.part(start, end)))) == expected[start:end]
+            assert list(pickle.loads(pickle.dumps(members.part(start, end)))) == expected[start:end]
 
 
 def test_a_part_is_pickled_without_the_rest():

@@ -16,12 +16,12 @@ from gpuproc.cuda.probe import parse_device
 from gpuproc.engine.cluster import worker as cluster_worker
 from gpuproc.engine.cluster.local import START_SECONDS, start_local
 from gpuproc.engine.cluster.worker import Answer, Setup, Task
-from gpuproc.engine.plan.chain import check_chain
+from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.results import FAILED, Details, Results, Timings
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
 from gpuproc.io.output.folders import prepare_output_folders
 from gpuproc.ops.step import Step
+from gpuproc.samples.table import Samples, all_outputs_of
 
 # A GPU's codecs need hundreds of files in flight; on the CPU short tasks balance better.
 _GPU_TASK_FILES = range(1024, 4097)
@@ -48,7 +48,7 @@ class Cluster:
     def __init__(
         self, steps: Sequence[Step], settings: Settings, address: str, notice: Callable[[str], None]
     ) -> None:
-        check_chain(steps)
+        self._chain = Chain(steps, settings.kind)
         if not re.fullmatch(r"local|((tcp|tls|ucx|wss?)://)?[^/\s]+:[0-9]{1,5}/?", address):
             raise UsageError(
                 f"a cluster is local or a scheduler's address, as tcp://HOST:PORT; got {address!r}"
@@ -58,7 +58,7 @@ class Cluster:
         except ImportError as error:
             raise FatalError("a cluster needs Dask: python -m pip install distributed") from error
         self.stats = Timings()
-        self.summary = steps[-1].summary()
+        self.summaries = [step.summary() for step in self._chain.measuring]
         self._distributed = distributed
         self._is_local, self._notice = address == "local", notice
         self._devices: dict[str, str] = {}
@@ -102,7 +102,7 @@ class Cluster:
         count = len(self._devices)
         return f"{count} worker{'s' * (count != 1)}: {', '.join(sorted(set(self._devices.values())))}"
 
-    def run(self, jobs: Jobs) -> Generator[Results, None, None]:
+    def run(self, samples: Samples) -> Generator[Results, None, None]:
         """Results in input order, with a few tasks a worker in flight."""
         pending: deque[_Pending] = deque()
         going = self._event(_new_key())
@@ -110,11 +110,11 @@ class Cluster:
         try:
             with _failures_as_fatal("the cluster failed"):
                 going.set()
-                while pending or (start < len(jobs) and not stopping):
+                while pending or (start < len(samples) and not stopping):
                     workers = max(1, len(self._client.nthreads()))
-                    while start < len(jobs) and not stopping and len(pending) < workers * _TASKS_A_WORKER:
-                        end = start + self._task_size(len(jobs), workers)
-                        pending.append(self._submit(self._task(jobs.part(start, end), start, going.name)))
+                    while start < len(samples) and not stopping and len(pending) < workers * _TASKS_A_WORKER:
+                        end = start + self._task_size(len(samples), workers)
+                        pending.append(self._submit(self._task(samples.part(start, end), start, going.name)))
                         start = end
                     answer = self._next_answer(pending)
                     failed = any(FAILED in results.statuses for results in answer.results)
@@ -125,7 +125,7 @@ class Cluster:
                     if answer.error is not None:
                         raise answer.error
             if self._setup.settings.spool_folder is None:
-                prepare_output_folders(jobs)
+                prepare_output_folders(samples.output_folders())
         finally:
             with contextlib.suppress(Exception):
                 going.clear()
@@ -138,15 +138,17 @@ class Cluster:
         balanced = min(max(files // (workers * _TASKS_A_WORKER), sizes[0]), sizes[-1])
         return min(balanced, math.ceil(files / workers))
 
-    def _task(self, jobs: Jobs, first: int, going: str) -> Task:
+    def _task(self, samples: Samples, first: int, going: str) -> Task:
         existing, fresh = self._setup.settings.existing, []
-        if existing != "overwrite" and jobs.outputs is not None:
-            suffixes, is_taken = self._setup.steps[-1].suffixes, any if existing == "fail" else all
-            numbered = enumerate(jobs, first)
+        if existing != "overwrite" and samples.outputs is not None:
+            suffixes, is_taken = self._chain.suffixes, any if existing == "fail" else all
+            numbered = enumerate(samples, first)
             fresh = [
-                index for index, job in numbered if not is_taken(map(os.path.lexists, job.outputs(suffixes)))
+                index
+                for index, sample in numbered
+                if not is_taken(map(os.path.lexists, all_outputs_of(sample, suffixes)))
             ]
-        return Task(self._setup, _new_key(), going, jobs, first, frozenset(fresh))
+        return Task(self._setup, _new_key(), going, samples, first, frozenset(fresh))
 
     def _submit(self, task: Task) -> _Pending:
         future = self._client.submit(cluster_worker.work, task, key=task.key, priority=task.deaths)
@@ -156,19 +158,19 @@ class Cluster:
         """A task whose worker died is done again in parts, which corners a file that kills workers."""
         while (answer := self._answer(pending[0])).lost:
             task = pending.popleft().task
-            if len(task.jobs) == 1 and task.deaths >= _RETRIES:
+            if len(task.samples) == 1 and task.deaths >= _RETRIES:
                 details = {0: Details(KILLED)}
-                return Answer(results=[Results(task.jobs, (), bytes([FAILED]), details)])
-            size = math.ceil(len(task.jobs) / _PARTS_OF_A_LOST_TASK)
+                return Answer(results=[Results(task.samples, (), bytes([FAILED]), details)])
+            size = math.ceil(len(task.samples) / _PARTS_OF_A_LOST_TASK)
             again = [
                 replace(
                     task,
                     key=_new_key(),
-                    jobs=task.jobs.part(start, start + size),
+                    samples=task.samples.part(start, start + size),
                     first=task.first + start,
                     deaths=task.deaths + 1,
                 )
-                for start in range(0, len(task.jobs), size)
+                for start in range(0, len(task.samples), size)
             ]
             pending.extendleft(reversed([self._submit(part) for part in again]))
         pending.popleft()
@@ -178,7 +180,7 @@ class Cluster:
         try:
             answer = self._wait_for(item.future)
         except self._distributed.KilledWorker:
-            if not item.task.jobs:
+            if not item.task.samples:
                 raise
             if not self._event(item.task.key).is_set():  # Dask also blames the tasks that only queued there.
                 return self._answer(self._submit(replace(item.task, key=_new_key())))
@@ -189,8 +191,8 @@ class Cluster:
         if answer.device:
             self._devices[answer.worker] = answer.device
         self.stats.merge(answer.stats)
-        if self.summary is not None and answer.summary is not None:
-            self.summary.merge(answer.summary)
+        for summary, part in zip(self.summaries, answer.summaries, strict=False):
+            summary.merge(part)
         return answer
 
     def _wait_for(self, future: Any) -> Answer:

@@ -10,11 +10,11 @@ from gpuproc.core.errors import Error, FatalError
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import Results, Timings
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
 from gpuproc.ops.step import Step, Summary
+from gpuproc.samples.table import Samples
 
 _SECONDS_BETWEEN_STOP_CHECKS = 0.25
-NO_JOBS = Jobs((), ())
+NO_SAMPLES = Samples((), ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ class Setup:
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """Consecutive jobs, numbered from `first`. `fresh` numbers those that were yet to be written.
+    """Consecutive samples, numbered from `first`. `fresh` numbers those that were yet to be written.
 
     `key` and `going` also name events on the scheduler: one is set by the first attempt at this task,
     the other for as long as the client wants results. `deaths` counts the workers lost over these files.
@@ -38,7 +38,7 @@ class Task:
     setup: Setup
     key: str
     going: str
-    jobs: Jobs = NO_JOBS
+    samples: Samples = NO_SAMPLES
     first: int = 0
     fresh: frozenset[int] = frozenset()
     deaths: int = 0
@@ -52,7 +52,7 @@ class Answer:
     device: str = ""
     fallback: str | None = None
     results: list[Results] = field(default_factory=list)
-    summary: Summary | None = None
+    summaries: list[Summary] = field(default_factory=list)
     stats: Timings = field(default_factory=Timings)
     error: Error | None = None
     lost: bool = False
@@ -71,7 +71,7 @@ def work(task: Task) -> Answer:
             with _in_client_folder(task):
                 engine = _engine(task.setup)
                 answer.device, answer.fallback = engine.device, engine.fallback
-                if task.jobs and not _run(task, engine, answer):
+                if task.samples and not _run(task, engine, answer):
                     _close_engine()
         except Error as error:
             answer.error = error
@@ -101,14 +101,14 @@ def _run(task: Task, engine: Engine, answer: Answer) -> bool:
     ours = [index - task.first for index in task.fresh] if task.deaths else []
     engine.stats = answer.stats
     checked = time.monotonic()
-    with contextlib.closing(engine.run(task.jobs, task.first, ours)) as run:
+    with contextlib.closing(engine.run(task.samples, task.first, ours)) as run:
         for results in run:
             answer.results.append(results)
             if time.monotonic() - checked > _SECONDS_BETWEEN_STOP_CHECKS:
                 checked = time.monotonic()
                 if not _ask_scheduler("event_is_set", task.going):
                     engine.stop()
-    answer.summary = engine.summary
+    answer.summaries = engine.summaries
     return _ask_scheduler("event_is_set", task.going)
 
 
@@ -125,7 +125,12 @@ def _in_client_folder(task: Task) -> contextlib.AbstractContextManager[None]:
     if os.path.isdir(task.setup.folder):
         return contextlib.chdir(task.setup.folder)
     spools = task.setup.settings.spool_folder
-    if all(os.path.isabs(path) for job in task.jobs for path in (job.path, spools or job.output) if path):
+    if all(
+        os.path.isabs(path)
+        for each in task.samples.members()
+        for path in (each.path, spools or each.output)
+        if path
+    ):
         return contextlib.nullcontext()
     raise FatalError(f"a worker cannot see {task.setup.folder}: a cluster needs a shared file system")
 

@@ -1,7 +1,6 @@
 """One batch on one lane: its parcels are uploaded, decoded and put through the steps, all as tables."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,16 +10,17 @@ from gpuproc.codecs.gpu_registry import DECODERS
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
+from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.results import Timings
-from gpuproc.engine.workers.messages import Kind, Parcel, ParcelRows, Tallies
-from gpuproc.ops.step import Operands, Step
+from gpuproc.engine.workers.messages import BatchKey, Parcel, ParcelRows, Tallies
+from gpuproc.ops.step import Operands
 
 
 @dataclass(slots=True)
 class Group:
-    """The files of one kind. `parcels` has each one's parcel, by its position in the batch."""
+    """The samples of one key. `parcels` has each one's parcel, by its position in the batch."""
 
-    kind: Kind
+    key: BatchKey
     indices: Array
     parcels: Array
     sources: list[Array]
@@ -49,48 +49,48 @@ class Batch:
         self.parcels.append(parcel)
         self._origins.append(memory.ptr)
 
-    def compute(self, steps: Sequence[Step]) -> None:
-        """Leaves the last step's images in `groups`, and the files not decoded in `rejected`."""
+    def compute(self, chain: Chain) -> None:
+        """Leaves the outputs in `groups`, and the samples that were not decoded in `rejected`."""
         with self.stats.timing("decode"):
             self._join_tables()
             self._decode()
         with self.stats.timing("steps"):
             for group in self.groups:
-                self._run_steps(group, steps)
+                self._run_steps(group, chain)
 
     def _join_tables(self) -> None:
-        by_kind: dict[Kind, list[tuple[int, ParcelRows]]] = defaultdict(list)
+        by_key: dict[BatchKey, list[tuple[int, ParcelRows]]] = defaultdict(list)
         for position, parcel in enumerate(self.parcels):
-            for kind, table in parcel.tables.items():
-                by_kind[kind].append((position, table))
-        for kind, found in by_kind.items():
+            for key, table in parcel.tables.items():
+                by_key[key].append((position, table))
+        for key, found in by_key.items():
             positions, tables = zip(*found, strict=True)
             parcels = np.repeat(positions, [len(table.indices) for table in tables])
             indices, files, values = zip(*tables, strict=True)
             sources = [column.copy() for column in np.concatenate(files).view(FILE).T]
             origins = np.array(self._origins)[parcels]
-            for source, source_kind in zip(sources, kind.sources, strict=True):
-                if source_kind.is_resident:
+            for source, source_key in zip(sources, key.sources, strict=True):
+                if source_key.is_shared:
                     continue
                 source["data"] += origins
                 source["notes"] += origins
-                if source_kind.decoder is None:
+                if source_key.decoder is None:
                     source["target"] = source["data"]
                 else:
                     source["target"] = self.lane.allocate_each(
                         source["pitch"] * source["height"], len(source)
                     )[0]
             joined = [np.concatenate(each) for each in zip(*values, strict=True)]
-            self.groups.append(Group(kind, np.concatenate(indices), parcels, sources, joined))
+            self.groups.append(Group(key, np.concatenate(indices), parcels, sources, joined))
 
     def _decode(self) -> None:
         """Each decoder gets all its files at once, since a file takes long but only one block of threads."""
         rejected = [np.zeros(len(group.indices), bool) for group in self.groups]
         waiting: dict[int, list[tuple[Array, Array]]] = defaultdict(list)
         for group, flags in zip(self.groups, rejected, strict=True):
-            for source_kind, files in zip(group.kind.sources, group.sources, strict=True):
-                if source_kind.decoder is not None:
-                    waiting[source_kind.decoder].append((files, flags))
+            for source_key, files in zip(group.key.sources, group.sources, strict=True):
+                if source_key.decoder is not None:
+                    waiting[source_key.decoder].append((files, flags))
         for number, parts in waiting.items():
             with self.lane.scratch():
                 verdicts = DECODERS[number].decode(self.lane, np.concatenate([files for files, _ in parts]))
@@ -101,27 +101,26 @@ class Batch:
             if flags.any():
                 self.rejected += group.indices[flags].tolist()
                 group.keep(~flags)
-            for source_kind in group.kind.sources:
-                where = "cpu" if source_kind.decoder is None else "gpu"
-                if not source_kind.is_resident:
-                    self.stats.files[f"decode {source_kind.format} {where}"] += len(group.indices)
+            for source_key in group.key.sources:
+                where = "cpu" if source_key.decoder is None else "gpu"
+                if not source_key.is_shared:
+                    self.stats.files[f"decode {source_key.format} {where}"] += len(group.indices)
         self.groups = [group for group in self.groups if len(group.indices)]
 
-    def _run_steps(self, group: Group, steps: Sequence[Step]) -> None:
-        count, inputs = len(group.indices), []
-        for source_kind, files in zip(group.kind.sources, group.sources, strict=True):
+    def _run_steps(self, group: Group, chain: Chain) -> None:
+        count, slots = len(group.indices), []
+        for source_key, files in zip(group.key.sources, group.sources, strict=True):
             ptr, pitch, width, height = targets_of(files)
-            inputs.append(
-                Images(count, Spec(width, height, source_kind.channels, source_kind.dtype), ptr, pitch)
+            slots.append(
+                Images(count, Spec(width, height, source_key.channels, source_key.dtype), ptr, pitch)
             )
-        group.images = [inputs.pop(0)]
-        for position, (step, companions) in enumerate(zip(steps, group.kind.companions, strict=True)):
-            values = group.values[position]
-            if group.kind.meanings:
-                step = step.for_tags(group.kind.meanings[position], group.images[0].spec)
-            queued = step.cuda(self.lane, Operands(group.images[0], values, tuple(inputs[:companions])))
-            del inputs[:companions]
-            group.images = queued.images
+        for (launch, _), values in zip(group.key.launches, group.values, strict=True):
+            images, *members = (slots[slot] for slot in launch.inputs)
+            queued = launch.bound(chain, images.spec).cuda(
+                self.lane, Operands(images, values, tuple(members))
+            )
+            slots += queued.images
             if queued.tallies:
                 tables = [self.lane.download(tally, np.uint8).reshape(count, -1) for tally in queued.tallies]
-                group.tallies.append(Tallies(queued.findings, tables))
+                group.tallies.append(Tallies(queued.findings, tables, launch.finding))
+        group.images = [slots[output.slot] for output in group.key.outputs]

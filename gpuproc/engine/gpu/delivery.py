@@ -8,14 +8,13 @@ from itertools import pairwise
 import numpy as np
 
 from gpuproc.codecs import format_for
-from gpuproc.codecs.base import WriteOptions
 from gpuproc.codecs.gpu import Encoder, Payloads
 from gpuproc.core.errors import NO_MEMORY
 from gpuproc.core.spec import Array, Column, Spec, round_up
 from gpuproc.cuda.copying import Rows, copy_rows
 from gpuproc.cuda.tables import spread
 from gpuproc.engine.gpu.batch import Batch, Group
-from gpuproc.engine.workers.messages import MOST_FILES_AN_ORDER, Output, Region, Reply, RunConfig, Write
+from gpuproc.engine.workers.messages import MOST_FILES_AN_ORDER, PayloadRows, Region, Reply, RunConfig, Write
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 
 # Smaller files are packed on the GPU, so that many come down in one copy.
@@ -34,12 +33,12 @@ def packing_bytes(outputs: Sequence[Spec]) -> Column:
 class Delivery:
     """Making one does all the work that can run out of GPU memory."""
 
-    def __init__(self, batch: Batch, encoders: Sequence[Encoder], options: WriteOptions) -> None:
+    def __init__(self, batch: Batch, encoders: Sequence[Encoder]) -> None:
         self._batch, self._lane = batch, batch.lane
         with batch.stats.timing("encode"):
-            self._shipments = [self._encode(group, encoders, options) for group in batch.groups]
+            self._encodeds = [self._encode(group, encoders) for group in batch.groups]
 
-    def hand_out(
+    def download(
         self,
         buffer: SharedBuffer,
         config: RunConfig,
@@ -60,41 +59,37 @@ class Delivery:
                 send(orders)
                 orders, queued = [], 0
 
-        for shipment in self._shipments:
-            for rows in shipment.cut(most_files):
-                nbytes, region = int(shipment.totals[rows].sum()), None
+        for encoded in self._encodeds:
+            for rows in encoded.cut(most_files):
+                nbytes, region = int(encoded.totals[rows].sum()), None
                 try:
-                    if shipment.payloads and (region := buffer.take(nbytes)) is None:
+                    if encoded.payloads and (region := buffer.take(nbytes)) is None:
                         flush()
                         if (region := buffer.wait_for(nbytes, is_wanted)) is None:
                             return
                 except MemoryError:
-                    for index in shipment.group.indices[rows].tolist():
+                    for index in encoded.group.indices[rows].tolist():
                         reply.fail(index, NO_MEMORY)
                     continue
                 if region is not None:
-                    self._download(shipment, rows, buffer.address(region, self._lane.gpu))
-                orders.append(self._order(shipment, rows, region, config))
+                    self._download(encoded, rows, buffer.address(region, self._lane.gpu))
+                orders.append(self._order(encoded, rows, region, config))
                 queued += nbytes
                 if queued >= _BYTES_A_WAIT:
                     flush()
         flush()
 
-    def _encode(self, group: Group, encoders: Sequence[Encoder], options: WriteOptions) -> "_Shipment":
+    def _encode(self, group: Group, encoders: Sequence[Encoder]) -> "_Encoded":
         count, numbers, payloads = len(group.indices), [], []
-        if group.kind.extension is not None:
-            format = format_for(group.kind.extension)
-            if group.kind.meanings:
-                options = options._replace(tags=group.kind.meanings[-1])
-            for images, chosen in zip(group.images, group.kind.encoders, strict=True):
-                for number in chosen, len(encoders) - 1:
-                    if (made := encoders[number].encode(self._lane, images, format, options)) is not None:
-                        numbers.append(number)
-                        payloads.append(
-                            made._replace(rows=Rows(*(spread(each, count) for each in made.rows)))
-                        )
-                        self._batch.stats.files[f"encode {format.name} {encoders[number].where}"] += count
-                        break
+        for images, (_, extension, chosen, options) in zip(group.images, group.key.outputs, strict=True):
+            assert extension is not None and options is not None
+            format = format_for(extension)
+            for number in chosen, len(encoders) - 1:
+                if (made := encoders[number].encode(self._lane, images, format, options)) is not None:
+                    numbers.append(number)
+                    payloads.append(made._replace(rows=Rows(*(spread(each, count) for each in made.rows))))
+                    self._batch.stats.files[f"encode {format.name} {encoders[number].where}"] += count
+                    break
         sizes = (
             np.array([each.rows.row_bytes * each.rows.rows for each in payloads], np.int64)
             .reshape(-1, count)
@@ -103,56 +98,52 @@ class Delivery:
         padded = round_up(sizes, _ALIGNMENT)
         totals = padded.sum(axis=1)
         is_packed = totals <= packing_bytes([images.spec for images in group.images])
-        shipment = _Shipment(
-            group, numbers, payloads, sizes, padded.cumsum(axis=1) - padded, totals, is_packed
-        )
+        encoded = _Encoded(group, numbers, payloads, sizes, padded.cumsum(axis=1) - padded, totals, is_packed)
         if payloads and is_packed.any():
             lengths = totals * is_packed
-            shipment.packed = self._lane.allocate(int(lengths.sum())).ptr + lengths.cumsum() - lengths
-            for each, offsets in zip(payloads, shipment.offsets.T, strict=True):
+            encoded.packed = self._lane.allocate(int(lengths.sum())).ptr + lengths.cumsum() - lengths
+            for each, offsets in zip(payloads, encoded.offsets.T, strict=True):
                 source = Rows(*(column[is_packed] for column in each.rows))
-                targets = (shipment.packed + offsets)[is_packed]
+                targets = (encoded.packed + offsets)[is_packed]
                 copy_rows(self._lane, len(targets), source, targets, source.row_bytes)
-        return shipment
+        return encoded
 
-    def _download(self, shipment: "_Shipment", rows: slice, target: int) -> None:
+    def _download(self, encoded: "_Encoded", rows: slice, target: int) -> None:
         """One copy for each run of packed files, and one for each output of the others."""
         gpu, stream, row = self._lane.gpu, self._lane.stream, rows.start
-        for unpacked in [*(np.flatnonzero(~shipment.is_packed[rows]) + row).tolist(), rows.stop]:
+        for unpacked in [*(np.flatnonzero(~encoded.is_packed[rows]) + row).tolist(), rows.stop]:
             if row < unpacked:
-                nbytes = int(shipment.totals[row:unpacked].sum())
-                gpu.copy(target, int(shipment.packed[row]), nbytes, stream)
+                nbytes = int(encoded.totals[row:unpacked].sum())
+                gpu.copy(target, int(encoded.packed[row]), nbytes, stream)
                 target += nbytes
             if unpacked < rows.stop:
-                self._download_file(shipment, unpacked, target)
-                target += int(shipment.totals[unpacked])
+                self._download_file(encoded, unpacked, target)
+                target += int(encoded.totals[unpacked])
             row = unpacked + 1
 
-    def _download_file(self, shipment: "_Shipment", row: int, target: int) -> None:
+    def _download_file(self, encoded: "_Encoded", row: int, target: int) -> None:
         gpu, stream = self._lane.gpu, self._lane.stream
-        for each, offset in zip(shipment.payloads, shipment.offsets[row].tolist(), strict=True):
+        for each, offset in zip(encoded.payloads, encoded.offsets[row].tolist(), strict=True):
             ptr, pitch, row_bytes, height = (int(column[row]) for column in each.rows)
             gpu.copy_rows(target + offset, row_bytes, ptr, pitch, row_bytes, height, stream)
 
-    def _order(self, shipment: "_Shipment", rows: slice, region: Region | None, config: RunConfig) -> Write:
-        group, totals = shipment.group, shipment.totals[rows]
+    def _order(self, encoded: "_Encoded", rows: slice, region: Region | None, config: RunConfig) -> Write:
+        group, totals = encoded.group, encoded.totals[rows]
         starts, outputs = totals.cumsum() - totals, []
-        for position, encoder in enumerate(shipment.encoders):
+        for position, encoder in enumerate(encoded.encoders):
             spec = group.images[position].spec
             sides = (spread(side, len(group.indices))[rows] for side in (spec.width, spec.height))
             places = np.array(
-                [starts + shipment.offsets[rows, position], shipment.sizes[rows, position], *sides]
+                [starts + encoded.offsets[rows, position], encoded.sizes[rows, position], *sides]
             )
-            outputs.append(Output(encoder, spec.channels, spec.dtype, places.T))
+            outputs.append(PayloadRows(encoder, spec.channels, spec.dtype, places.T))
         notes = [self._batch.parcels[position].notes for position in set(group.parcels[rows].tolist())]
         tallies = [each.rows(rows) for each in group.tallies]
-        return Write(
-            config, region, group.indices[rows].tolist(), notes, group.kind.extension, outputs, tallies
-        )
+        return Write(config, region, group.indices[rows].tolist(), notes, outputs, tallies)
 
 
 @dataclass(slots=True)
-class _Shipment:
+class _Encoded:
     """A group's payloads. `sizes` and `offsets` have a row for each file and a column for each output."""
 
     group: Group

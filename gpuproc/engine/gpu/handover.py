@@ -20,7 +20,7 @@ HandOver = Callable[[Batch, Reply], None]
 
 @cache
 def handover_stream(gpu: Gpu) -> Stream:
-    """Home to the images that callers keep. They outlive a run, so it does too."""
+    """The stream of the images that callers keep. They outlive a run, so it does too."""
     return gpu.new_stream()
 
 
@@ -28,16 +28,15 @@ def hand_over(batch: Batch, reply: Reply) -> None:
     with batch.stats.timing("hand over"):
         copies = [[_copies(batch.lane, images) for images in group.images] for group in batch.groups]
         batch.lane.wait()
-        notes = read_notes(parcel.notes for parcel in batch.parcels)
+        parcels = read_notes(parcel.notes for parcel in batch.parcels)
         for group, outputs in zip(batch.groups, copies, strict=True):
             for row, (index, *images) in enumerate(zip(group.indices.tolist(), *outputs, strict=True)):
                 try:
-                    findings = [tallies.findings_of(row) for tallies in group.tallies]
+                    findings = [(tallies.finding, tallies.findings_of(row)) for tallies in group.tallies]
                 except InputError as error:
                     reply.fail(index, error)
                 else:
-                    *_, cautions, notices = notes[index]
-                    reply.succeed(index, [*cautions, *findings], notices, tuple(images))
+                    reply.succeed(index, parcels[index].notes[index], findings, tuple(images))
 
 
 def _copies(lane: Lane, images: Images) -> list[DeviceImage]:

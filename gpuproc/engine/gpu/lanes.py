@@ -51,8 +51,8 @@ class Lanes:
             free = gpu.free_bytes()
             # Kernels and streams are made as they are needed, and take memory too.
             self.budget = min(setup.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
-            self.residents = SharedMembers(gpu, setup, self.budget // 2)
-        self.budget -= self.residents.nbytes
+            self.shared = SharedMembers(gpu, setup, self.budget // 2)
+        self.budget -= self.shared.nbytes
         self._arenas = Arenas(gpu, self.budget)
         self._streams: list[Stream] = []
         self._threads: list[threading.Thread] = []
@@ -103,7 +103,7 @@ class Lanes:
         with contextlib.suppress(*self._gpu.errors), self._gpu.in_background():
             self._streams.clear()
             self._arenas.close()
-            self.residents.close()
+            self.shared.close()
             recycler(self._gpu).collect()
             self._gpu.release_pooled(handover_stream(self._gpu))
 
@@ -157,12 +157,12 @@ class Lanes:
                     batch = Batch(lane, reply.stats)
                     with reply.stats.timing("gather and upload"):
                         self._gather(batch, arrivals, unsent)
-                batch.compute(self._setup.steps)
+                batch.compute(self._setup.chain)
                 delivery = None
                 if self._config.keeps_images:
                     (self.hand_over or hand_over)(batch, reply)
                 else:
-                    delivery = Delivery(batch, ENCODERS, self._setup.settings.write_options)
+                    delivery = Delivery(batch, ENCODERS)
             except Exception as error:
                 if not self._gpu.is_out_of_memory(error):
                     raise
@@ -171,7 +171,7 @@ class Lanes:
             self._listener.redo(batch.rejected, on_host=True)
             if delivery is not None:
                 with reply.stats.timing("download"):
-                    delivery.hand_out(
+                    delivery.download(
                         self._outbound, self._config, lambda: self._is_open, self._listener.write, reply
                     )
 

@@ -1,4 +1,4 @@
-"""The companions that all inputs share, decoded once and kept on the GPU."""
+"""The images that all samples share, decoded once and kept on the GPU."""
 
 import contextlib
 import os
@@ -9,24 +9,29 @@ import numpy as np
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.cuda.gpu import Buffer, Gpu
-from gpuproc.engine.anchoring import folder_of
+from gpuproc.engine.plan.router import member_options
 from gpuproc.engine.results import Timings
 from gpuproc.engine.workers.messages import SharedMember, WorkerSetup
 
 
 class SharedMembers:
-    """One that is too large or has a fault goes the way of any companion, which also reports it."""
+    """An image that is large or damaged is not kept. It is read for each sample, which reports any fault."""
 
     def __init__(self, gpu: Gpu, setup: WorkerSetup, most_bytes: int) -> None:
         self.nbytes = 0
         self._memory: dict[SharedMember, Buffer] = {}
         self._unreported: Counter[str] = Counter()
-        folder = folder_of(setup.settings)
-        for path in setup.shared_companions:
+        chain, settings = setup
+        for _, need in chain.needs:
+            if not (need.is_shared and need.kind.is_image and need.find):
+                continue
             with contextlib.suppress(InputError, MemoryError):
-                source = ImageFile.open(os.path.join(folder, path), setup.settings.companion_options)
-                if self.nbytes + source.header.spec.device_bytes <= most_bytes:
-                    self._keep(gpu, path, source)
+                path, entry = need.find("", "")
+                options = member_options(chain, settings, need.kind)
+                file = ImageFile.open(os.path.join(settings.folder, path), options, entry)
+                is_new = all(each.path != path for each in self._memory)
+                if is_new and self.nbytes + file.header.spec.device_bytes <= most_bytes:
+                    self._keep(gpu, path, file)
 
     def for_run(self, stats: Timings) -> tuple[SharedMember, ...]:
         """The first run counts their decoding."""
@@ -37,14 +42,14 @@ class SharedMembers:
     def close(self) -> None:
         self._memory.clear()
 
-    def _keep(self, gpu: Gpu, path: str, source: ImageFile) -> None:
-        # On the host, which is the quicker for a single file.
-        spec, pixels = source.header.spec, np.ascontiguousarray(source.decode())
-        if source.warnings:
+    def _keep(self, gpu: Gpu, path: str, file: ImageFile) -> None:
+        # The host decodes a single file sooner.
+        spec, pixels = file.header.spec, np.ascontiguousarray(file.decode())
+        if file.warnings:
             return
         memory, stream, row = gpu.allocate(spec.device_bytes), gpu.new_stream(), spec.row_bytes
         gpu.copy_rows(memory.ptr, spec.pitch, pixels.ctypes.data, row, row, spec.height, stream)
         stream.synchronize()
         self._memory[SharedMember(path, spec, memory.ptr)] = memory
         self.nbytes += memory.nbytes
-        self._unreported[f"decode {source.header.format.name} cpu"] += 1
+        self._unreported[f"decode {file.header.format.name} cpu"] += 1

@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
+from gpuproc.core.names import is_open
 from gpuproc.ops.step import Geometric, Measuring, Random, Splitting, Step, Surveying
 from gpuproc.samples.kinds import CLOUD, DISPARITY, MASK, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
@@ -36,7 +37,9 @@ class Chain:
         self.kind = Kind.named(kind) if kind else self._kind_by_steps()
         self.made, self.reads_disparities, _ = self.trace(self.kind)
         self.steps = _joined(steps)
-        self.needs: list[tuple[int, Need]] = [(at, need) for at, step in enumerate(self.steps) for need in step.needs]
+        self.needs: list[tuple[int, Need]] = [
+            (at, need) for at, step in enumerate(self.steps) for need in step.needs
+        ]
         self.measuring = [step for step in steps if isinstance(step, Measuring)]
         self.is_random = any(isinstance(step, Random) for step in steps)
         self.moves_pixels = any(isinstance(step, Geometric) and step.moves_pixels for step in steps)
@@ -54,6 +57,10 @@ class Chain:
     def ends_in_images(self) -> bool:
         """Whether a run with no output gives the images to its caller."""
         return not self._given or makes_images(self._given[-1])
+
+    @property
+    def makes_one_image(self) -> bool:
+        return self.ends_in_images and len(self.suffixes) == 1 and not is_open(self.suffixes)
 
     def check_limit(self, max_pixels: int) -> None:
         for step in self._given:

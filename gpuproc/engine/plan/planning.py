@@ -1,30 +1,36 @@
-"""From what the user named to jobs: gives `gpuproc.io` what it must know of formats and steps."""
+"""From what the user named to the samples of a run. Everything that can be refused early is refused here."""
 
-import contextlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
-
-import numpy as np
+from typing import NamedTuple
 
 from gpuproc.codecs import READABLE_EXTENSIONS, format_for
-from gpuproc.codecs.registry import READABLE, UNWRITTEN_EXTENSIONS
-from gpuproc.core.errors import InputError, UsageError
-from gpuproc.engine.plan.chain import check_chain, output_extension
-from gpuproc.engine.plan.side_outputs import side_extension, side_output_of
-from gpuproc.io.archives.contents import Archives
-from gpuproc.io.find.columns import Group, Outputs, PathColumn, rows_of
-from gpuproc.io.find.frames import by_frame
+from gpuproc.codecs.registry import LOSSY_EXTENSIONS, UNWRITTEN_EXTENSIONS, starts_like_an_image
+from gpuproc.core.errors import UsageError
+from gpuproc.core.names import is_open
+from gpuproc.engine.plan.chain import Chain
+from gpuproc.io.find.catalog import Catalog
+from gpuproc.io.find.columns import Group, Outputs, PathColumn
 from gpuproc.io.find.inputs import find_inputs
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
-from gpuproc.io.jobs import Jobs
 from gpuproc.io.output.guards import refuse_collisions, refuse_overwriting
 from gpuproc.io.output.naming import Naming
-from gpuproc.io.packs import plan_packs
-from gpuproc.ops.step import Step, overrides
+from gpuproc.io.sources.entries import Entries
+from gpuproc.samples import classes as labels
+from gpuproc.samples.attaching import Attacher, by_frame, outside_sources
+from gpuproc.samples.frames import count_frames
+from gpuproc.samples.gathering import Found, Gatherer, Rules
+from gpuproc.samples.kinds import CLOUD, MASK, UNKNOWN
+from gpuproc.samples.naming import SampleNaming
+from gpuproc.samples.outputs import outputs_by_folder, refuse_packed_twice
+from gpuproc.samples.packs import packed, shuffled
+from gpuproc.samples.requests import MemberRequest
+from gpuproc.samples.table import Samples
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -38,124 +44,182 @@ class Destination(Naming):
     ) -> None:
         if pack is not None and not (isinstance(pack, Integral) and pack >= 1):
             raise UsageError(f"pack is a whole number from 1 up; got {pack!r}")
-        super().__init__(
-            location, format, name, lambda path: format_for(path).name, pack, UNWRITTEN_EXTENSIONS
-        )
+        type_of = lambda path: format_for(path).name  # noqa: E731
+        super().__init__(location, format, name, type_of, pack, UNWRITTEN_EXTENSIONS, LOSSY_EXTENSIONS)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which files are inputs, what goes with each, and in what order. `seed` is None for no shuffling."""
+
+    recursive: bool = False
+    include: str | Sequence[str] = ()
+    listed: Sequence[str] = ()
+    keep_repeats: bool = False
+    all_frames: bool = False
+    members: Sequence[MemberRequest] = ()
+    classes: bool = False
+    seed: int | None = None
+
+
+def seed_for(shuffle: bool, seed: int | None) -> int | None:
+    if seed is not None and not shuffle:
+        raise UsageError("--seed needs --shuffle")
+    if seed is not None and not (isinstance(seed, Integral) and 0 <= int(seed) < 1 << 64):
+        raise UsageError(f"seed is a whole number from 0 up, within 64 bits; got {seed!r}")
+    return int(seed or 0) if shuffle else None
+
+
+class Plan(NamedTuple):
+    """`classes` is the path and the content of the file that names them."""
+
+    samples: Samples
+    passed_over: PassedOver
+    classes: tuple[str, bytes] | None = None
 
 
 def plan(
     inputs: Paths,
-    steps: Sequence[Step] = (),
+    chain: Chain,
     destination: Destination | None = None,
-    *,
-    recursive: bool = False,
-    include: str | Sequence[str] = (),
-    listed: Sequence[str] = (),
+    selection: Selection = Selection(),
     also_read: Sequence[str] = (),
     also_written: Sequence[str] = (),
-    keep_repeats: bool = False,
-    passed_over: PassedOver | None = None,
-    all_frames: bool = False,
-) -> Jobs:
-    """One job an input, with no output if there is no destination.
+) -> Plan:
+    """Raises UsageError if an output would replace an input or another output.
 
-    Raises UsageError if an output would replace an input or another output.
-    `also_read` and `also_written` are the run's other files, such as a list and a legend.
-    `passed_over` is told of the files that are found and not taken.
+    `also_read` and `also_written` are the run's other files, such as a list of inputs.
     """
-    if steps:
-        check_chain(steps)
-    if destination is not None and not steps[-1].suffixes:
-        raise UsageError("the last step only measures, so there is nothing to write: leave the output out")
-    side = side_extension(steps, destination is not None)
-    arguments = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    places, passed_over = Places(), passed_over or PassedOver()
+    _check(chain, destination, selection)
+    arguments = list(map(os.fsdecode, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
+    places, passed_over, catalog = Places(), PassedOver(), Catalog(READABLE_EXTENSIONS, starts_like_an_image)
     is_packed = destination is not None and destination.is_packed
-    archives = Archives(READABLE_EXTENSIONS, _is_image, is_packed, passed_over)
     groups = find_inputs(
-        [os.fsdecode(argument) for argument in arguments],
-        READABLE_EXTENSIONS,
+        arguments,
+        catalog,
         places,
-        archives,
         passed_over,
-        listed=listed,
-        recursive=recursive,
-        include=[include] if isinstance(include, str) else include,
+        listed=selection.listed,
+        recursive=selection.recursive,
+        include=[selection.include] if isinstance(selection.include, str) else selection.include,
         output_folder=None if destination is None else destination.location,
-        keep_repeats=keep_repeats,
+        keep_repeats=selection.keep_repeats,
+        takes_all=is_packed,
     )
-    frames = None
-    if all_frames:
-        from gpuproc.engine.plan.frame_counts import frame_counts
-
-        # After a dot, the frames stay in the sample that has their labels.
-        separator = "." if archives.carried_rows else "_"
-        groups, frames = by_frame(groups, frame_counts(_jobs(groups, [], archives)), separator)
-    outputs = [] if destination is None else destination.outputs(groups, output_extension(steps))
-    jobs = replace(_jobs(groups, outputs, archives), frames=frames, side=side)
+    groups = outside_sources(groups, selection.members, places)
+    gatherer = Gatherer(groups, catalog, _rules(chain, destination, selection), passed_over)
+    classes, needs = _classes(arguments, groups, destination, selection), [need for _, need in chain.needs]
+    asks_for_more = selection.members or classes or selection.all_frames or any(need.find for need in needs)
+    if gatherer.finds_only_lone_files and not (asks_for_more or is_open(chain.suffixes)):
+        outputs = (
+            []
+            if destination is None
+            else destination.outputs(groups, chain.made.extension, chain.made.name == MASK)
+        )
+        samples, suffixes = _lone_samples(groups, outputs), chain.suffixes
+    else:
+        attacher = Attacher(selection.members, needs, classes, groups, places, passed_over)
+        samples = _samples(gatherer, attacher, chain, destination, selection)
+        outputs, suffixes = [] if is_packed else outputs_by_folder(samples, chain.suffixes), ("",)
     if destination is not None and is_packed:
-        jobs = _with_carried(jobs, groups, archives)
-        jobs = plan_packs(
-            jobs, steps[-1].suffixes, destination.is_renamed, destination.location, destination.pack
-        )
-        outputs, also_written = [], [*also_written, *(pack.path for pack in jobs.packs)]
+        refuse_packed_twice(samples, chain.suffixes)
+        samples = samples if selection.seed is None else shuffled(samples, selection.seed)
+        samples = packed(samples, destination.location, destination.pack)
+        outputs, also_written = [], [*also_written, *(pack.path for pack in samples.packs)]
+    listing = None
+    if classes is not None and destination is not None:
+        is_one_archive = is_packed and destination.pack is None
+        folder = os.path.dirname(destination.location) if is_one_archive else destination.location
+        listing = os.path.join(folder, labels.FILE_NAME), classes.listing
+        also_written = [*also_written, listing[0]]
     if outputs or also_written:
-        suffixes = steps[-1].suffixes
         read = itertools.chain(
-            also_read, archives.paths, *(step.reads for step in steps), _side_inputs(jobs, steps)
+            also_read, catalog.archive_paths, samples.other_files(), *(need.files for need in needs)
         )
-        outputs = [each for each in outputs if not each.inputs.is_refused]
-        outputs += [each.with_extension(side) for each in outputs if side]
-        refuse_overwriting(
-            [group for group in groups if group.rows is None], read, outputs, suffixes, also_written, places
-        )
+        on_disk = [group for group in groups if group.entries is None]
+        refuse_overwriting(on_disk, read, outputs, suffixes, also_written, places)
         refuse_collisions(outputs, suffixes, also_written, places)
-    return jobs
+    return Plan(samples, passed_over, listing)
 
 
-def keeps_types(steps: Sequence[Step], destination: Destination | None) -> bool:
-    return destination is not None and not (destination.extension or output_extension(steps))
+def _check(chain: Chain, destination: Destination | None, selection: Selection) -> None:
+    if destination is not None and not chain.makes_images:
+        raise UsageError("the steps only measure, so there is nothing to write: leave the output out")
+    for at, need in chain.needs:
+        if need.is_written and (destination is None or chain.made.name == CLOUD):
+            raise UsageError(
+                f"--calib of {chain.steps[at].name} writes a file beside each image, and this run writes no"
+                " image: leave it out there"
+            )
+    if selection.seed is not None and not (destination and destination.is_packed):
+        raise UsageError("--shuffle mixes the samples of archives: give --pack, or -o NAME.tar")
+    if selection.classes and destination is None:
+        raise UsageError("--classes needs an output")
+    if destination is None:
+        return
+    if destination.is_file and (selection.members or selection.classes):
+        raise UsageError(
+            f"-o {destination.location} names one file, and each sample has several: give a folder"
+        )
+    if chain.made.name == MASK and not chain.made.is_inferred and destination.extension in LOSSY_EXTENSIONS:
+        label = format_for(destination.extension).label
+        raise UsageError(f"{label} would change the ids of a mask: write a type that loses nothing")
 
 
-def _jobs(groups: list[Group], outputs: list[Outputs], archives: Archives) -> Jobs:
-    return Jobs(
+def _rules(chain: Chain, destination: Destination | None, selection: Selection) -> Rules:
+    writes = destination is not None and not destination.is_file
+    return Rules(
+        fields=tuple(each.pairing.field for each in selection.members if each.pairing.field),
+        writes=writes,
+        packs=destination is not None and destination.is_packed,
+        keeps_views_together=writes and not (chain.measuring or chain.needs_survey),
+        knows_kind=chain.kind.name != UNKNOWN,
+        splits_types=destination is not None and "{ext}" in (destination.name or ""),
+    )
+
+
+def _classes(
+    arguments: list[str], groups: list[Group], destination: Destination | None, selection: Selection
+) -> labels.Classes | None:
+    if not selection.classes or destination is None:
+        return None
+    root = (
+        arguments[0] if len(arguments) == 1 and not selection.listed and os.path.isdir(arguments[0]) else None
+    )
+    others = [destination.location, *(each.pairing.location for each in selection.members)]
+    return labels.Classes([group.folder for group in groups if not group.is_refused], root, others)
+
+
+def _lone_samples(groups: list[Group], outputs: list[Outputs]) -> Samples:
+    """Most runs are of lone files, and they are planned with no object for each."""
+    return Samples(
         PathColumn((group.folder, group.names) for group in groups),
         PathColumn((group.relative_folder, group.relative_names) for group in groups),
         PathColumn((each.folder, each.names) for each in outputs) if outputs else None,
-        archives.members(rows_of(groups if archives.paths else groups[:1])),
+        Entries.joined([group.entries or len(group.names) for group in groups]),
     )
 
 
-def _is_image(start: bytes) -> bool:
-    return any(format.matches(start) for format in READABLE)
-
-
-def _with_carried(jobs: Jobs, groups: list[Group], archives: Archives) -> Jobs:
-    """The jobs, and among them in their archives' order one for each member that is carried over."""
-    if not archives.carried_rows:
-        return jobs
-    rows, names, carried = rows_of(groups), archives.carried_names, np.array(archives.carried_rows)
-    together = Jobs(
-        [*jobs.paths, *archives.carried_paths],
-        [*jobs.relatives, *names],
-        [*(jobs.outputs or ()), *names],
-        archives.members(np.concatenate([rows, carried])),
-        jobs.frames and [*jobs.frames, *[None] * len(names)],
-        jobs.side,
-    )
-    # A file that is in no archive stays after the member before it.
-    return together.take(np.concatenate([np.maximum.accumulate(rows), carried]).argsort(kind="stable"))
-
-
-def _side_inputs(jobs: Jobs, steps: Sequence[Step]) -> Iterator[str]:
-    finders = [step.side_inputs for step in filter(_may_have_side_inputs, steps)]
-    for find in [*finders, side.inputs] if (side := side_output_of(steps)) else finders:
-        found: dict[str, None] = {}
-        for path, relative in zip(jobs.paths, jobs.relatives, strict=True):
-            with contextlib.suppress(InputError):  # The file fails in its turn.
-                found.update(dict.fromkeys(find(path, relative)))
-        yield from found
-
-
-def _may_have_side_inputs(step: Step) -> bool:
-    return overrides(step, "side_inputs", "companion_path", "companion_paths")
+def _samples(
+    gatherer: Gatherer,
+    attacher: Attacher,
+    chain: Chain,
+    destination: Destination | None,
+    selection: Selection,
+) -> Samples:
+    found: Iterable[Found] = gatherer
+    if selection.all_frames:
+        found = list(found)
+        counts = count_frames(
+            [member for each in found for member in each.members if member.role.kind is None]
+        )
+        found = itertools.chain.from_iterable(map(partial(by_frame, count_of=counts.get), found))
+    wholes = map(attacher.completed, found)
+    if destination is None:
+        return Samples.of(
+            [*own, *(member for _, member in more), *needed] for _, own, more, needed, _ in wholes
+        )
+    naming = SampleNaming(destination, chain.made, selection.members, [need for _, need in chain.needs])
+    samples = Samples.of(map(naming.named, wholes))
+    destination.check_count(len(samples) - int(samples.refused().sum()) if samples.entries else len(samples))
+    return samples if samples.outputs else replace(samples, outputs=[None] * len(samples.paths))

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuproc.engine.plan.planning import Selection
 from gpuproc.engine.settings import Settings
+from gpuproc.io.archives.contents import is_archive_name
 from gpuproc.io.output.naming import Naming
 from gpuproc.io.output.recipes import Recipe, as_json
 from gpuproc.ops.step import Step
@@ -20,7 +22,7 @@ _PATH_TYPES = "PathLike", "Camera"
 _MOST_VALUE_CHARACTERS = 80
 
 
-def recipe_of(steps: Sequence[Step], settings: Settings, naming: Naming) -> Recipe:
+def recipe_of(steps: Sequence[Step], settings: Settings, naming: Naming, selection: Selection) -> Recipe:
     """Only what changes the outputs counts: not the device, the workers or the choice of inputs."""
     options = {
         "format": None if naming.is_file else naming.extension and naming.extension[1:],
@@ -33,6 +35,14 @@ def recipe_of(steps: Sequence[Step], settings: Settings, naming: Naming) -> Reci
         "no_orient": not settings.orient or None,
         "keep_metadata": settings.keep_metadata or None,
         "keep_gps": settings.keep_gps or None,
+        "kind": settings.kind,
+        "mask_fill": settings.mask_fill or None,
+        "with": sorted(
+            f"{each.text}={each.pairing.field or _file(each.pairing.location)}" for each in selection.members
+        )
+        or None,
+        "classes": "folders" if selection.classes else None,
+        "seed": selection.seed,
     }
     return {
         "steps": [[step.name, _options_of(step)] for step in steps],
@@ -72,7 +82,7 @@ def _plain(value: Any) -> Any:
 
 def _file(path: str) -> str:
     """No whole path is stored: data sets are moved between runs, and shards are published."""
-    if not os.path.isfile(path):
+    if not os.path.isfile(path) or is_archive_name(path):
         return os.path.basename(os.path.abspath(path)) + "/"
     with open(path, "rb") as file:
         return f"(contents {hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"

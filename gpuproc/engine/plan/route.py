@@ -14,7 +14,7 @@ from gpuproc.engine.plan.tags import tags_of_output
 from gpuproc.engine.settings import Settings
 from gpuproc.ops.step import Geometric, Random, Step
 from gpuproc.samples.geometry import Matrix
-from gpuproc.samples.kinds import MASK
+from gpuproc.samples.kinds import MASK, PICTURE
 
 
 class Output(NamedTuple):
@@ -36,7 +36,7 @@ class Target(NamedTuple):
     image: the position among the route's outputs of the image to encode, as `extension` with `options`.
     content: bytes that the headers have settled.
     sizes: the sizes that a description may state for the input, and then the output's.
-    checksum: that of an image file whose coded pixels are kept, as it was when it was checked.
+    kept: the position and the version of an image file whose coded pixels are kept.
     """
 
     member: int
@@ -46,7 +46,7 @@ class Target(NamedTuple):
     options: WriteOptions | None = None
     content: bytes | None = None
     sizes: tuple[tuple[int, int], ...] = ()
-    checksum: int | None = None
+    kept: tuple[int, Any] | None = None
 
 
 class Note(NamedTuple):
@@ -57,6 +57,8 @@ class Note(NamedTuple):
     warnings: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     transforms: tuple[Matrix, ...] = ()
+    settles_suffixes: bool = False
+    keeps_pixels: bool = False
 
 
 @dataclass(slots=True)
@@ -81,6 +83,15 @@ class Route:
             return [stage.drawn for stage in self.stages]
         return [step.drawn(position) if isinstance(step, Random) else step for _, step, *_ in self.stages]
 
+    @property
+    def specs(self) -> list[Spec]:
+        return [output.track.image.spec for output in self.outputs]
+
+    @property
+    def white(self) -> int | None:
+        """That of the first output, if its values do not fill their type."""
+        return self.outputs[0].track.image.kind.tags.white if self.outputs else None
+
     def note_for(self, files: Sequence[ImageFile]) -> Note:
         """Neighbours mostly have equal tags. They then get one object, of which a message carries one copy."""
         note = self.note
@@ -90,8 +101,11 @@ class Route:
                 self._last = tags, self._with_images(files)
             note = self._last[1]
         if self.kept:
-            targets = [Target(each.track.member, each.branch, checksum=files[each.file].checksum) for each in self.kept]
-            note = note._replace(targets=_in_order([*note.targets, *targets]))
+            targets = [
+                Target(each.track.member, each.branch, kept=(each.file, files[each.file].version))
+                for each in self.kept
+            ]
+            note = note._replace(targets=_in_order([*note.targets, *targets]), keeps_pixels=True)
         for number, file in enumerate(files):
             if file.warnings:
                 own = tuple(f"{file.path}: {warning}" if number else warning for warning in file.warnings)
@@ -103,7 +117,9 @@ class Route:
         for number, (track, file, branch, format, options) in enumerate(self.outputs):
             assert format is not None and options is not None
             tags, losses = tags_of_output(files[file].header.tags, track, format)
-            targets.append(Target(track.member, branch, number, format.extensions[0], options._replace(tags=tags)))
+            targets.append(
+                Target(track.member, branch, number, format.extensions[0], options._replace(tags=tags))
+            )
             notices.update(dict.fromkeys(losses))
         return self.note._replace(targets=_in_order(targets), notices=tuple(notices))
 
@@ -113,7 +129,9 @@ def _in_order(targets: list[Target]) -> tuple[Target, ...]:
     return tuple(sorted(targets, key=lambda target: (target.branch, target.member)))
 
 
-def written_as(track: Track, extension: str, content: Format | None, settings: Settings) -> tuple[Format, WriteOptions, str | None]:
+def written_as(
+    track: Track, extension: str, content: Format | None, settings: Settings
+) -> tuple[Format, WriteOptions, str | None]:
     """The output's format and options, and a warning if its name lies.
 
     `content` is the input's format, if the output has this extension only because the input has.
@@ -127,7 +145,11 @@ def written_as(track: Track, extension: str, content: Format | None, settings: S
         raise InputError(
             f"it is a mask, and {format.label} would change its ids: leave out --format, or give --kind picture"
         )
-    options = WriteOptions() if kind.name == MASK or kind.is_follower else settings.write_options
+    options = (
+        WriteOptions()
+        if kind.name == MASK or (kind.is_follower and kind.name != PICTURE)
+        else settings.write_options
+    )
     return format, options._replace(tags=kind.tags), warning
 
 

@@ -15,12 +15,13 @@ from gpuproc.core.tags import NO_TAGS
 from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.plan.route import Note, Output, Route, Target, is_unchanged, size_of, written_as
 from gpuproc.engine.plan.stages import Branch, Program, Track
-from gpuproc.engine.settings import Settings
+from gpuproc.engine.settings import Settings, working_folder
 from gpuproc.io.sources.source import Source
-from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.gathering import ambiguous
+from gpuproc.samples.geometry import Geometry, Matrix
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import CALIBRATION, DESCRIPTION, DISPARITY, MASK, UNKNOWN, Kind, kind_by_path
-from gpuproc.samples.table import Member, Sample, main_of
+from gpuproc.samples.table import Member, Sample, main_of, shared_key
 
 _REMEMBERED_ROUTES = 4096
 
@@ -44,7 +45,7 @@ class Router:
         self._routes: dict[tuple[Any, ...], Route] = {}
         self._kind = self._with_fill(chain.kind)
         self._infers = chain.kind.name in (UNKNOWN, DISPARITY) and chain.kind.encoding is None
-        self._folder = _working_folder() if self._infers else ""
+        self._folder = os.path.join(settings.folder or working_folder(), "")
         self._options = lru_cache(None)(self._read_options)
         self._usual_options = self._options(self._kind, False)
         self._may_keep = settings.quality is None and settings.subsampling is None
@@ -63,7 +64,11 @@ class Router:
             key = tuple([self._key_of(sample[each.member], each) for each in opened])
             key += (files and files[0].header.orientation, tuple([each.role for each in sample]))
         # A lone image that is neither written nor reported on needs nothing new but its draws.
-        redraws = self._chain.is_random and len(sample) == 1 and not (sample[0].output or self._chain.needs or self._settings.reports_transforms)
+        redraws = (
+            self._chain.is_random
+            and len(sample) == 1
+            and not (sample[0].output or self._chain.needs or self._settings.reports_transforms)
+        )
         if (route := self._routes.get(key)) is None:
             route = self._new_route(sample, opened, position, keeps=True)
             route.redraws = redraws
@@ -86,7 +91,17 @@ class Router:
         extension = output and output[output.rfind(".") :]
         is_own_type = extension and member.path.endswith(extension)
         kind = None if opened.kind is self._kind else opened.kind
-        return spec.width, spec.height, spec.channels, spec.dtype, extension, is_own_type, header.format, tags, kind
+        return (
+            spec.width,
+            spec.height,
+            spec.channels,
+            spec.dtype,
+            extension,
+            is_own_type,
+            header.format,
+            tags,
+            kind,
+        )
 
     # ---- Opening
 
@@ -97,7 +112,9 @@ class Router:
         for number, member in sorted(enumerate(sample), key=lambda each: each[1] is not main):
             role = member.role
             is_needed = role.need is not None and role.need < len(self._chain.needs)
-            if not (member is main or is_needed or member.output or (self._keeps_images and role.need is None)):
+            if not (
+                member is main or is_needed or member.output or (self._keeps_images and role.need is None)
+            ):
                 continue
             try:
                 if member.refusal is not None:
@@ -111,14 +128,20 @@ class Router:
             except InputError as error:
                 is_copied = role.may_be_copied and error.kind == "unsupported"
                 if not (is_copied and _keeps_name(member)):
-                    raise blame(error, member.path, main.path) if role.kind is None or role.kind.is_image or role.need is None else error from None
+                    raise (
+                        blame(error, member.path, main.path)
+                        if role.kind is None or role.kind.is_image or role.need is None
+                        else error
+                    ) from None
 
     def _open_main(self, number: int, member: Member) -> _Opened:
         path, _, _, entry, frame, role = member
         if role.refusal is not None:
             raise role.refusal.error
         kind, options = self._kind, self._usual_options
-        if self._infers and (inferred := role.inferred or kind_by_path(path if path[0] == "/" else self._folder + path)):
+        if self._infers and (
+            inferred := role.inferred or kind_by_path(path if path[0] == "/" else self._folder + path)
+        ):
             if kind.name == UNKNOWN or inferred.name == DISPARITY:
                 kind = self._with_fill(inferred)
                 options = self._options(kind, False)
@@ -151,13 +174,13 @@ class Router:
     def _read_options(self, kind: Kind, is_other: bool, is_written: bool = False) -> ReadOptions:
         """A palette is read as ids if it is a mask's, unless only its path says so and the chain wants colours."""
         if is_other:
-            options = self._settings.member_options
-            reads_ids = kind.name == MASK and (is_written or self._chain.kind.name == MASK)
-            return replace(options, palette_ids=reads_ids, metadata=is_written and self._settings.keep_metadata)
+            return member_options(self._chain, self._settings, kind, is_written)
         try:
             made = self._chain.trace(kind).made
         except UsageError as error:
-            raise InputError(f"its name shows {kind.noun}, and {error}; if it is not, give --kind", kind="mismatch") from None
+            raise InputError(
+                f"its name shows {kind.noun}, and {error}; if it is not, give --kind", kind="mismatch"
+            ) from None
         reads_ids = kind.name == MASK and (not kind.is_inferred or made.name == MASK)
         srgb = any(getattr(step, "srgb", False) for step in self._chain.steps) and not kind.is_picked
         return replace(self._settings.read_options, palette_ids=reads_ids, srgb=srgb)
@@ -186,6 +209,7 @@ class Router:
         for number, kind, value in opened:
             if not kind.is_image and (need := sample[number].role.need) is not None:
                 needed[need] = value
+        # A sample with no image keeps its names, whatever the steps would add to them.
         branches = program.follow(tracks, needed) if tracks else [Branch("", [])]
         return self._ending(sample, images, program, branches, needed, warnings, keeps)
 
@@ -195,7 +219,14 @@ class Router:
         return self._chain.trace(kind).guesses_holes
 
     def _ending(
-        self, sample: Sample, images: list[_Opened], program: Program, branches: list[Branch], needed: list[Any], warnings: list[str], keeps: bool
+        self,
+        sample: Sample,
+        images: list[_Opened],
+        program: Program,
+        branches: list[Branch],
+        needed: list[Any],
+        warnings: list[str],
+        keeps: bool,
     ) -> Route:
         outputs, kept, targets = list[Output](), list[Output](), list[Target]()
         notices = [notice for stage in program.stages if (notice := stage.step.notice)]
@@ -207,11 +238,21 @@ class Router:
                     outputs += [output] * self._keeps_images
                     continue
                 header = images[output.file].value.header
-                extension = member.output[member.output.rfind(".") :]
-                is_own_type = member.path.endswith(extension) and (self._settings.keeps_types or track.image.kind.is_follower)
-                format, options, warning = written_as(track, extension, header.format if is_own_type else None, self._settings)
+                extension = os.path.splitext(member.output)[1]
+                is_own_type = os.path.splitext(member.path)[1] == extension and (
+                    self._settings.keeps_types or track.image.kind.is_follower
+                )
+                format, options, warning = written_as(
+                    track, extension, header.format if is_own_type else None, self._settings
+                )
                 warnings += filter(None, [warning])
-                is_kept = keeps and self._may_keep and format is header.format and format.is_always_lossy and is_unchanged(track)
+                is_kept = (
+                    keeps
+                    and self._may_keep
+                    and format is header.format
+                    and format.is_always_lossy
+                    and is_unchanged(track)
+                )
                 (kept if is_kept else outputs).append(output._replace(format=format, options=options))
             moved = {track.member for track in tracks}
             for number, member in enumerate(sample):
@@ -220,12 +261,27 @@ class Router:
                     targets.append(_other_file(Target(number, at), member, main, needed, notices, warnings))
         if branches[0].tracks and (unscaled := branches[0].tracks[0].image.kind.unscaled):
             warnings.append(unscaled.message)
-        transforms = ()
+        transforms: tuple[Matrix, ...] = ()
         if self._settings.reports_transforms and self._chain.moves_pixels and branches[0].tracks:
             transforms = tuple(tracks[0].image.geometry.transform() for _, tracks in branches)
         suffixes = tuple(branch.suffix for branch in branches)
-        note = Note(tuple(targets), suffixes, tuple(dict.fromkeys(warnings)), tuple(dict.fromkeys(notices)), transforms)
+        note = Note(
+            tuple(targets),
+            suffixes,
+            tuple(dict.fromkeys(warnings)),
+            tuple(dict.fromkeys(notices)),
+            transforms,
+            suffixes != self._chain.suffixes,
+        )
         return Route(program.stages, outputs, note, tuple(kept))
+
+
+def member_options(chain: Chain, settings: Settings, kind: Kind, is_written: bool = False) -> ReadOptions:
+    """How to read a member beside the main one. The choice of a frame and of bands is not for it."""
+    options = replace(settings.read_options, frame=None, bands=None)
+    if not is_written:
+        options = replace(options, metadata=False, gps=False)
+    return replace(options, palette_ids=kind.name == MASK and (is_written or chain.kind.name == MASK))
 
 
 def blame(error: InputError, path: str, main: str) -> InputError:
@@ -247,13 +303,17 @@ def _could_be(kind: Kind, header: Header) -> bool:
     return True
 
 
-def _fitted(program: Program, track: Track, member: Member, header: Header, main: ImageFile, warnings: list[str]) -> Track | None:
+def _fitted(
+    program: Program, track: Track, member: Member, header: Header, main: ImageFile, warnings: list[str]
+) -> Track | None:
     """The member on the grid of the main one, which is upright. None if it is to be copied instead."""
     role, spec, upright, orientation = member.role, header.spec, main.header.spec, main.header.orientation
     if role.kind is None and role.is_input:
-        from gpuproc.samples.gathering import ambiguous, shared_key
-
-        if (header.format, spec.channels, spec.dtype) != (main.header.format, upright.channels, upright.dtype):
+        if (header.format, spec.channels, spec.dtype) != (
+            main.header.format,
+            upright.channels,
+            upright.dtype,
+        ):
             names = [os.path.basename(path) for path in (main.path, member.path)]
             raise ambiguous(names, shared_key(names)).error
         return track
@@ -279,7 +339,12 @@ def _fitted(program: Program, track: Track, member: Member, header: Header, main
 
 
 def _other_file(
-    target: Target, member: Member, main: tuple[ImageInfo, Header] | None, needed: list[Any], notices: list[str], warnings: list[str]
+    target: Target,
+    member: Member,
+    main: tuple[ImageInfo, Header] | None,
+    needed: list[Any],
+    notices: list[str],
+    warnings: list[str],
 ) -> Target:
     """How a member that is not an image follows the main one."""
     role = member.role
@@ -288,24 +353,24 @@ def _other_file(
     image, header = main
     if role.kind.name == DESCRIPTION and not image.spec.is_cloud:
         before = size_of(image.original)
-        return target._replace(sizes=(before, before[:: -1 if header.orientation >= 5 else 1], size_of(image.spec)))
+        return target._replace(
+            sizes=(before, before[::-1] if header.orientation >= 5 else before, size_of(image.spec))
+        )
     if role.kind.name != CALIBRATION or role.need is None:
         return target
     from gpuproc.samples import cameras
 
     original = cameras.camera_of_original(needed[role.need], image)
     notices.append(f"calibration: {original.description}")
-    if image.kind.scaled_by and image.kind.name == UNKNOWN and image.spec.channels == 1 and image.geometry.shrink != 1:
+    if (
+        image.kind.scaled_by
+        and image.kind.name == UNKNOWN
+        and image.spec.channels == 1
+        and image.geometry.shrink != 1
+    ):
         # Integers are as often a grey picture, so they are not remarked on one by one.
         (warnings if image.spec.dtype.kind == "f" else notices).append(
             "values are kept as they are, but the new calibration is for disparities that were scaled with the"
             " width: say what the input is with --kind disparity, depth or picture"
         )
     return target._replace(content=cameras.written(original, image))
-
-
-def _working_folder() -> str:
-    try:
-        return os.getcwd() + "/"
-    except OSError:  # It has been deleted, and absolute paths still work.
-        return ""

@@ -104,7 +104,9 @@ class Program:
             branches = [made for branch in branches for made in self._advance(position, step, branch, own)]
         return branches
 
-    def _advance(self, position: int, step: Step, branch: Branch, needed: list[tuple[bool, Any]]) -> list[Branch]:
+    def _advance(
+        self, position: int, step: Step, branch: Branch, needed: list[tuple[bool, Any]]
+    ) -> list[Branch]:
         main, *others = branch.tracks
         members = [
             self._brought_to(main.image, member) if follows and isinstance(member, Track) else member
@@ -125,10 +127,18 @@ class Program:
             else:
                 columns.append([self.warped(track, *move) for move in moves] or [track] * len(made))
         suffixes = step.suffixes(main.image.spec) if isinstance(step, Splitting) else ("",)
-        return [Branch(branch.suffix + suffix, list(tracks)) for suffix, *tracks in zip(suffixes, *columns, strict=True)]
+        return [
+            Branch(branch.suffix + suffix, list(tracks))
+            for suffix, *tracks in zip(suffixes, *columns, strict=True)
+        ]
 
     def _through(
-        self, position: int, step: Step, track: Track, members: Sequence[Any] = (), finding: tuple[int, str] | None = None
+        self,
+        position: int,
+        step: Step,
+        track: Track,
+        members: Sequence[Any] = (),
+        finding: tuple[int, str] | None = None,
     ) -> list[Track]:
         """A step on a member of the chain's own kind."""
         track = track._replace(image=track.image.taken_as(step.takes(track.image.kind)))
@@ -145,7 +155,12 @@ class Program:
         return [_with_kind(each, kind._replace(tags=each.image.kind.tags)) for each in made]
 
     def _run(
-        self, position: int, step: Step, track: Track, members: Sequence[Any] = (), finding: tuple[int, str] | None = None
+        self,
+        position: int,
+        step: Step,
+        track: Track,
+        members: Sequence[Any] = (),
+        finding: tuple[int, str] | None = None,
     ) -> list[Track]:
         image, source = track.image, track.image.spec
         bound = step.bind(image, *(each.image if isinstance(each, Track) else each for each in members))
@@ -165,7 +180,10 @@ class Program:
         else:
             images = [after._replace(spec=spec) for spec in outputs]
         first, self._slots = self._slots, self._slots + len(outputs)
-        return [Track(track.member, slot, each, (*track.history, stage)) for slot, each in enumerate(images, first)]
+        return [
+            Track(track.member, slot, each, (*track.history, stage))
+            for slot, each in enumerate(images, first)
+        ]
 
     def _drawn(self, step: Step) -> Step:
         return step.drawn(self._position) if isinstance(step, Random) else step
@@ -198,7 +216,9 @@ class Program:
         """A member of the input's size is moved as the input was. One that has the new size is used as it is."""
         size, original, now = (each.shape[:2] for each in (track.image.spec, main.original, main.spec))
         if main.has_moved and size == original:
-            if track.image.kind.name == MASK:  # A border is never selected, whatever the file's no-data value.
+            if (
+                track.image.kind.name == MASK
+            ):  # A border is never selected, whatever the file's no-data value.
                 track = _with_kind(track, track.image.kind._replace(fill=0))
             return self.warped(track, main.geometry, main.spec)
         if original != now and size != now:
@@ -231,5 +251,7 @@ def _moved(image: ImageInfo, geometry: Geometry, made: Spec, step: Geometric) ->
         border = (fill or 0) if border is None else border
     if kind.name == DISPARITY:
         shrink *= geometry.shrink
-    moved = ImageInfo(made, kind, image.original, image.geometry.then(geometry, image.spec, made), shrink, border)
+    moved = ImageInfo(
+        made, kind, image.original, image.geometry.then(geometry, image.spec, made), shrink, border
+    )
     return moved.taken_as(kind)

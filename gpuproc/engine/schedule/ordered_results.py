@@ -4,9 +4,9 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from gpuproc.engine.results import PENDING, Details, Results, Timings
+from gpuproc.engine.results import PENDING, PIECE_COLUMNS, Details, Results, Timings
 from gpuproc.engine.workers.messages import Reply, WorkerSetup
-from gpuproc.io.jobs import Jobs
+from gpuproc.samples.table import Samples
 
 _MOST_FILES_AT_ONCE = 4096
 
@@ -14,18 +14,20 @@ _MOST_FILES_AT_ONCE = 4096
 class OrderedResults:
     """The scheduler's thread writes it. The caller's reads `ready` up to None, and moves `consumed`."""
 
-    def __init__(self, jobs: Jobs, setup: WorkerSetup, stats: Timings, kept_budget: int) -> None:
+    def __init__(self, samples: Samples, setup: WorkerSetup, stats: Timings, kept_budget: int) -> None:
         self.ready: SimpleQueue[Results | None] = SimpleQueue()
         self.consumed = 0
-        self.summary = setup.new_summary()
+        self.summaries = setup.new_summaries()
         self.kept_budget = kept_budget
         # The bytes of each file's images, or of a whole order's allowance at its first file.
-        self.kept = np.zeros(len(jobs) * bool(kept_budget), np.int64)
+        self.kept = np.zeros(len(samples) * bool(kept_budget), np.int64)
         self.whites = np.zeros(len(self.kept), np.uint64)
-        self._jobs, self._suffixes, self._stats = jobs, setup.suffixes, stats
-        self._statuses = bytearray(len(jobs))
+        self._samples, self._suffixes, self._stats = samples, setup.chain.suffixes, stats
+        self._statuses = bytearray(len(samples))
         self._details: dict[int, Details] = {}
-        self._pieces = np.zeros((len(jobs), 3), np.int64) if setup.settings.spool_folder else None
+        self._pieces = (
+            np.zeros((len(samples), PIECE_COLUMNS), np.int64) if setup.settings.spool_folder else None
+        )
         self._published = 0
 
     def record(self, reply: Reply) -> None:
@@ -38,8 +40,8 @@ class OrderedResults:
             self.whites[list(reply.whites)] = list(reply.whites.values())
         self._details.update(reply.details)
         self._stats.merge(reply.stats)
-        if self.summary is not None and reply.summary is not None:
-            self.summary.merge(reply.summary)
+        for summary, part in zip(self.summaries, reply.summaries, strict=False):
+            summary.merge(part)
 
     def publish(self) -> None:
         """Up to the first file that is not finished."""
@@ -72,7 +74,7 @@ class OrderedResults:
                     for index in range(start, end)
                     if index in self._details
                 }
-            jobs, statuses = self._jobs.part(start, end), bytes(self._statuses[start:end])
+            samples, statuses = self._samples.part(start, end), bytes(self._statuses[start:end])
             pieces = None if self._pieces is None else self._pieces[start:end]
-            self.ready.put(Results(jobs, self._suffixes, statuses, details, pieces))
+            self.ready.put(Results(samples, self._suffixes, statuses, details, pieces))
             self._published = end

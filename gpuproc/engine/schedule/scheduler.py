@@ -30,7 +30,7 @@ from gpuproc.engine.workers.messages import (
 )
 from gpuproc.engine.workers.pool import WorkerHandle, WorkerPool
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
-from gpuproc.io.jobs import Jobs
+from gpuproc.samples.table import Samples
 
 if TYPE_CHECKING:
     from gpuproc.engine.gpu.lanes import Lanes
@@ -73,7 +73,7 @@ class Scheduler:
     def __init__(
         self,
         resources: Resources,
-        jobs: Jobs,
+        samples: Samples,
         config: RunConfig,
         ordered: OrderedResults,
         ours: Collection[int],
@@ -81,8 +81,8 @@ class Scheduler:
         self.error: BaseException | None = None
         self.is_clean = False
         self._resources, self._pool, self._lanes = resources, resources.pool, resources.lanes
-        self._jobs, self._config, self.ordered, self._ours = jobs, config, ordered, set(ours)
-        self._backlog = Backlog(len(jobs), resources.pool.count)
+        self._samples, self._config, self.ordered, self._ours = samples, config, ordered, set(ours)
+        self._backlog = Backlog(len(samples), resources.pool.count)
         self._posted: deque[Callable[[], None]] = deque()
         self._writes: deque[Write] = deque()
         self._idle: list[WorkerHandle] = []
@@ -92,7 +92,7 @@ class Scheduler:
         self._deadline: float | None = None
         self._kills: Counter[int] = Counter()
         self._is_wanted = True
-        self._pool.heartbeat.limit = len(jobs)
+        self._pool.heartbeat.limit = len(samples)
 
     # ---- For other threads
 
@@ -124,7 +124,7 @@ class Scheduler:
         try:
             try:
                 if self._lanes is not None:
-                    self._lanes.open(self, self._config, len(self._jobs))
+                    self._lanes.open(self, self._config, len(self._samples))
                 for worker in self._pool.start(lambda: self._is_wanted):
                     self._idle.append(worker)
                     self._give_orders()
@@ -238,8 +238,8 @@ class Scheduler:
         self._reads += 1
         self._host_bytes += allowance.host
         ours = frozenset(self._ours.intersection(range(span.start, span.end)) if self._ours else ())
-        jobs = self._jobs.part(span.start, span.end)
-        self._give(Read(self._config, region, span.start, jobs, allowance, span.on_host, ours))
+        samples = self._samples.part(span.start, span.end)
+        self._give(Read(self._config, region, span.start, samples, allowance, span.on_host, ours))
         return True
 
     def _give(self, order: Read | Write) -> None:
@@ -280,7 +280,7 @@ class Scheduler:
     def _accept_read(self, order: Read, reply: Reply) -> Region | None:
         """Gives the region, unless a parcel still needs it."""
         self._backlog.learn(reply)
-        end = order.start + len(order.jobs)
+        end = order.start + len(order.samples)
         self._backlog.put(Span(order.start + reply.taken, end, order.on_host, reply.wanted or MemoryUse()))
         if reply.kept:
             self.ordered.kept[list(reply.kept)] = list(reply.kept.values())
@@ -335,7 +335,7 @@ class Scheduler:
         ending = self._pool.end(worker)
         is_read = isinstance(order, Read)
         indices = (
-            list(range(order.start, order.start + len(order.jobs)))
+            list(range(order.start, order.start + len(order.samples)))
             if isinstance(order, Read)
             else order.indices
         )

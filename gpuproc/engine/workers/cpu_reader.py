@@ -1,84 +1,66 @@
-"""A worker's Read order in a run on the CPU: each file goes from its bytes to its outputs."""
+"""A worker's Read order in a run on the CPU: each sample goes from its bytes to its outputs."""
 
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, WriteOptions
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Bytes, ceil_div, round_up
-from gpuproc.engine.plan.route import Route, blame, cautions_of
-from gpuproc.engine.plan.side_outputs import side_files
+from gpuproc.engine.plan.route import Route, Target
+from gpuproc.engine.plan.router import blame
 from gpuproc.engine.workers.heartbeat import COMPUTING
 from gpuproc.engine.workers.messages import SharedImage
 from gpuproc.engine.workers.reader import Reader
-from gpuproc.engine.workers.writer import write_outputs
-from gpuproc.io.jobs import Job
+from gpuproc.samples.table import Sample
 
-# Every worker keeps its own copy of a shared companion, so a larger one is decoded again instead.
+# Every worker keeps its own copy of a shared member, so a larger one is decoded again instead.
 _MOST_SHARED_BYTES = 128 << 20
 
 
 class CpuReader(Reader):
-    def _take(
-        self,
-        index: int,
-        job: Job,
-        paths: tuple[str, ...],
-        existing: str,
-        sources: list[ImageFile],
-        route: Route,
-    ) -> bool:
-        host, kept = self._host_bytes(sources, route), 0
+    def _take(self, index: int, sample: Sample, files: list[ImageFile], route: Route) -> bool:
+        host, kept = self._host_bytes(files, route), 0
         if self._order.config.keeps_images:
-            kept = sum(round_up(spec.nbytes, PITCH_ALIGNMENT) for spec in route.outputs)
+            kept = sum(round_up(spec.nbytes, PITCH_ALIGNMENT) for spec in route.specs)
         if not self._fits(kept, 0, host, kept):
             return False
-        status, reply = self._status, self._reply
+        status, reply, position = self._status, self._reply, self._order.config.first + index
         status.begin(index, host)
-        images = [self._decode(sources[0], sources)]
-        companions = [self._companion(source, sources) for source in sources[1:]]
-        findings, notices = list(cautions_of(sources, route)), route.notices
+        slots = [self._decode(file, files[0]) for file in files]
+        findings = []
         status.begin(index, COMPUTING)
         with reply.stats.timing("steps"):
-            for stage in route.stages:
-                step = stage.step.for_position(self._order.config.first + index)
-                outcome = step.cpu(images[0], *companions[: stage.companions])
-                del companions[: stage.companions]
-                images = outcome.images
-                findings.append(outcome.findings())
+            for stage, step in zip(route.stages, route.steps_at(position), strict=True):
+                outcome = step.cpu(*[slots[slot] for slot in stage.launch.inputs])
+                slots += outcome.images
+                findings.append((stage.launch.finding, outcome.findings()))
         if not status.begin(index, host):
             return False
-        if (format := route.format) is not None:
-            plain, (tags, losses) = self._setup.settings.write_options, route.carried(sources[0].header.tags)
-            notices += losses
-            status.written[index - self._order.start] = True
+        images, note = [slots[output.track.slot] for output in route.outputs], route.note_for(files)
+        del slots
+
+        def encode(target: Target) -> Sequence[Bytes]:
+            assert target.image is not None and target.options is not None
+            format = route.outputs[target.image].format
+            assert format is not None
+            reply.stats.files[f"encode {format.name} cpu"] += 1
+            return format.encoded(images[target.image], target.options)
+
+        if note.targets:
             with reply.stats.timing("encode and write"):
-                files = zip(paths, images, tags, strict=not route.side_files)
-                encoded = (
-                    (path, self._encode(image, format, plain._replace(tags=own)))
-                    for path, image, own in files
-                )
-                written = chain(encoded, side_files(paths, route.side_files)) if route.side_files else encoded
-                write_outputs(index, written, existing, self._setup, reply)
-        reply.succeed(index, findings, notices, self._lodge(images) if kept else ())
-        if kept and route.meanings and (white := route.meanings[-1].white):
-            reply.whites[index] = white
-        if reply.summary is not None:
-            reply.summary.add(self._order.config.first + index, job.path, findings[-1].value)
-        self._count(index, kept, 0, kept)
+                self._write(index, sample, note, encode, files)
+        reply.succeed(index, note, findings, self._share(images) if kept else ())
+        reply.summarize(position, sample, findings)
+        self._count(index, route, kept, 0, kept)
         return True
 
-    def _host_bytes(self, sources: list[ImageFile], route: Route) -> int:
-        """About the most that a file takes. One that cannot fit is refused before it takes any."""
+    def _host_bytes(self, files: list[ImageFile], route: Route) -> int:
+        """About the most that a sample takes. One that cannot fit is refused before it takes any."""
         made = [spec.nbytes for stage in route.stages for spec in stage.outputs]
-        least = sum(source.header.spec.nbytes for source in sources) + sum(
-            spec.nbytes for spec in route.outputs
-        )
-        most = sum(source.host_bytes for source in sources) + sum(made) + 2 * max(made, default=0)
-        budget, present = self._setup.settings.memory, self._order.config.host_memory
+        least = sum(file.header.spec.nbytes for file in files) + sum(made[-1:])
+        most = sum(file.host_bytes for file in files) + sum(made) + 2 * max(made, default=0)
+        budget, present = self._settings.memory, self._order.config.host_memory
         if budget is not None and most > budget:
             why = f"the budget is {budget >> 20:,} MiB; raise --memory"
         elif least > present:
@@ -87,31 +69,26 @@ class CpuReader(Reader):
             return most
         raise InputError(f"it needs {ceil_div(most, 1 << 20):,} MiB of memory, and {why}", kind="limit")
 
-    def _companion(self, source: ImageFile, sources: list[ImageFile]) -> Array:
+    def _decode(self, file: ImageFile, main: ImageFile) -> Array:
         router = self._router
-        if source.path not in router.shared or source.header.spec.nbytes > _MOST_SHARED_BYTES:
-            return self._decode(source, sources)
-        if source.path not in router.decoded:
-            router.decoded[source.path] = self._decode(source, sources)
-        return router.decoded[source.path]
-
-    def _decode(self, source: ImageFile, sources: list[ImageFile]) -> Array:
+        is_shared = router.shared.get(file.path) is file and file.header.spec.nbytes <= _MOST_SHARED_BYTES
+        if is_shared and file.path in router.decoded:
+            return router.decoded[file.path]
         try:
             with self._reply.stats.timing("read and decode"):
-                image = source.decode()
+                image = file.decode()
         except InputError as error:
-            raise blame(error, source, sources) from None
-        self._reply.stats.files[f"decode {source.header.format.name} cpu"] += 1
+            raise blame(error, file.path, main.path) from None
+        self._reply.stats.files[f"decode {file.header.format.name} cpu"] += 1
+        if is_shared:
+            router.decoded[file.path] = image
         return image
 
-    def _encode(self, image: Array, format: Format, options: WriteOptions) -> Sequence[Bytes]:
-        self._reply.stats.files[f"encode {format.name} cpu"] += 1
-        return format.encoded(image, options)
-
-    def _lodge(self, images: list[Array]) -> tuple[SharedImage, ...]:
-        lodged, offset = [], self._buffer_bytes
+    def _share(self, images: list[Array]) -> tuple[SharedImage, ...]:
+        """Leave the images in the order's region, for the caller."""
+        shared, offset = [], self._buffer_bytes
         for image in images:
-            np.ndarray(image.shape, image.dtype, self._room, offset)[...] = image
-            lodged.append(SharedImage(offset, image.shape, image.dtype))
+            np.ndarray(image.shape, image.dtype, self._region, offset)[...] = image
+            shared.append(SharedImage(offset, image.shape, image.dtype))
             offset += round_up(image.nbytes, PITCH_ALIGNMENT)
-        return tuple(lodged)
+        return tuple(shared)

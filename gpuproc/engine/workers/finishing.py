@@ -1,46 +1,51 @@
-"""A worker's Write order: what the GPU counted is read, and what it made is framed and written."""
+"""A worker's Write order: it reads what the GPU counted, and frames and writes what the GPU made."""
+
+from collections.abc import Sequence
+from functools import lru_cache
 
 from gpuproc.codecs import format_for
 from gpuproc.codecs.gpu_registry import ENCODERS
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Spec
-from gpuproc.engine.plan.side_outputs import side_files
+from gpuproc.core.spec import Bytes, Spec
+from gpuproc.engine.plan.route import Target
+from gpuproc.engine.plan.router import Router
+from gpuproc.engine.settings import Settings
 from gpuproc.engine.workers.heartbeat import WorkerStatus
-from gpuproc.engine.workers.messages import Reply, WorkerSetup, Write, read_notes
-from gpuproc.engine.workers.writer import write_outputs
+from gpuproc.engine.workers.messages import Reply, Write, existing_for, read_notes
+from gpuproc.engine.workers.writer import write_sample
+
+_format_for = lru_cache(None)(format_for)
 
 
-def finish(order: Write, room: memoryview, setup: WorkerSetup, status: WorkerStatus, reply: Reply) -> None:
-    notes, plain = read_notes(order.notes), setup.settings.write_options
-    format = format_for(order.extension) if order.extension else None
-    outputs = [
-        (ENCODERS[each.encoder], each.channels, each.dtype, each.places.tolist()) for each in order.outputs
-    ]
-    nbytes, limit = len(room), max(order.indices) + 1
+def finish(
+    order: Write, region: memoryview, settings: Settings, router: Router, status: WorkerStatus, reply: Reply
+) -> None:
+    parcels, places = read_notes(order.notes), [each.places.tolist() for each in order.outputs]
+
+    def framed(target: Target) -> Sequence[Bytes]:
+        assert target.image is not None and target.options is not None
+        encoder, channels, dtype, _ = order.outputs[target.image]
+        offset, size, width, height = places[target.image][row]
+        payload, spec = region[offset : offset + size], Spec(width, height, channels, dtype)
+        return ENCODERS[encoder].frame(payload, spec, _format_for(target.extension), target.options)
+
+    limit = max(order.indices) + 1
     for row, index in enumerate(order.indices):
-        if index >= limit or not status.begin(index, nbytes):
+        if index >= limit or not status.begin(index, len(region)):
             continue
-        path, paths, existing, tags, beside, cautions, notices = notes[index]
+        start, samples, notes, ours = parcels[index]
+        sample, note, position = samples[index - start], notes[index], order.config.first + index
         try:
-            findings = [*cautions, *[tallies.findings_of(row) for tallies in order.tallies]]
-            if format is not None:
-                files = []
-                for name, own, (encoder, channels, dtype, places) in zip(
-                    paths, tags, outputs, strict=not beside
-                ):
-                    options = plain if own == plain.tags else plain._replace(tags=own)
-                    offset, size, width, height = places[row]
-                    spec = Spec(width, height, channels, dtype)
-                    files.append((name, encoder.frame(room[offset : offset + size], spec, format, options)))
-                if beside:
-                    files += side_files(paths, beside)
+            findings = [(tallies.finding, tallies.findings_of(row)) for tallies in order.tallies]
+            if note.targets:
+                files = router.open(sample, position)[0] if note.keeps_pixels else ()
                 status.written[row] = True
-                write_outputs(index, files, existing, setup, reply)
+                existing = existing_for(index in ours, settings)
+                write_sample(index, sample, note, framed, files, existing, settings, reply)
         except (InputError, MemoryError) as error:
             reply.fail(index, error)
-            if setup.settings.fail_fast:
+            if settings.fail_fast:
                 limit = index
             continue
-        reply.succeed(index, findings, notices)
-        if reply.summary is not None:
-            reply.summary.add(order.config.first + index, path, findings[-1].value)
+        reply.succeed(index, note, findings)
+        reply.summarize(position, sample, findings)

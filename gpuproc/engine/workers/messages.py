@@ -7,13 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.spec import Array, Spec
-from gpuproc.core.tags import Tags
-from gpuproc.engine.results import FAILED, OK, Details, Timings
+from gpuproc.engine.plan.chain import Chain
+from gpuproc.engine.plan.route import Note
+from gpuproc.engine.plan.stages import Launch
+from gpuproc.engine.results import FAILED, OK, Details, Finding, Timings, measured_label
 from gpuproc.engine.settings import Settings
-from gpuproc.io.jobs import Jobs
-from gpuproc.ops.step import Findings, Step, Summary
+from gpuproc.ops.step import Findings, Summary
+from gpuproc.samples.table import Sample, Samples, main_of
+
+# What each stage found in a sample, with the `Launch.finding` of that stage.
+StageFindings = Sequence[tuple[tuple[int, str] | None, Findings]]
 
 MOST_FILES_AN_ORDER = 512
 
@@ -21,23 +27,15 @@ MOST_FILES_AN_ORDER = 512
 class WorkerSetup(NamedTuple):
     """What a worker is told once."""
 
-    steps: tuple[Step, ...]
+    chain: Chain
     settings: Settings
 
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        return self.steps[-1].suffixes if self.steps else ("",)
-
-    @property
-    def shared_companions(self) -> list[str]:
-        return list(dict.fromkeys(path for step in self.steps for path in step.shared_companions))
-
-    def new_summary(self) -> Summary | None:
-        return self.steps[-1].summary() if self.steps else None
+    def new_summaries(self) -> list[Summary]:
+        return [step.summary() for step in self.chain.measuring]
 
 
 class SharedMember(NamedTuple):
-    """A shared companion whose pixels stay on the GPU, at the address `ptr`."""
+    """An image that all samples share, and whose pixels stay on the GPU, at the address `ptr`."""
 
     path: str
     spec: Spec
@@ -52,7 +50,7 @@ class RunConfig(NamedTuple):
     files_a_worker: float
     keeps_images: bool
     first: int
-    residents: tuple[SharedMember, ...] = ()
+    shared: tuple[SharedMember, ...] = ()
 
 
 class MemoryUse(NamedTuple):
@@ -74,7 +72,7 @@ class Region(NamedTuple):
 
 
 class Read(NamedTuple):
-    """Take the jobs, numbered from `start`, for as long as they fit the allowance.
+    """Take the samples, numbered from `start`, for as long as they fit the allowance.
 
     `on_host` is for files that the GPU has rejected. The outputs of the files in `ours` may exist
     already, written by a worker that then died.
@@ -83,7 +81,7 @@ class Read(NamedTuple):
     config: RunConfig
     region: Region | None
     start: int
-    jobs: Jobs
+    samples: Samples
     allowance: MemoryUse
     on_host: bool
     ours: frozenset[int]
@@ -96,25 +94,28 @@ class ImageKey(NamedTuple):
     format: str
     channels: int
     dtype: Any
-    is_resident: bool = False
+    is_shared: bool = False
 
 
-class Kind(NamedTuple):
-    """What the files that go through the same kernels share. The input comes before its companions.
+class OutputKey(NamedTuple):
+    """An output's slot, and if it is written its type, its position in ENCODERS and its options."""
 
-    `companions` counts those of each step. `meanings` are the tags that each step's input has, and then
-    the outputs'; it is empty where none has any.
-    """
+    slot: int
+    extension: str | None = None
+    encoder: int = 0
+    options: WriteOptions | None = None
+
+
+class BatchKey(NamedTuple):
+    """What the samples that go through the same kernels share. Each launch has its number of outputs."""
 
     sources: tuple[ImageKey, ...]
-    companions: tuple[int, ...]
-    extension: str | None
-    encoders: tuple[int, ...]
-    meanings: tuple[Tags, ...] = ()
+    launches: tuple[tuple[Launch, int], ...]
+    outputs: tuple[OutputKey, ...]
 
 
 class ParcelRows(NamedTuple):
-    """A row for each file of one kind: its number, a FILE for each source, and each step's values."""
+    """A row for each sample of one key: its number, a FILE for each source, and each stage's values."""
 
     indices: Array
     files: Array
@@ -122,21 +123,35 @@ class ParcelRows(NamedTuple):
 
 
 class Parcel(NamedTuple):
-    """The files that one Read put into its region. Addresses in its tables are from the region's start.
+    """The samples that one Read put into its region. Addresses in its tables are from the region's start.
 
-    `notes` is what a worker needs to finish them, pickled: the owner only passes it on.
+    `notes` is a pickled ParcelNotes, which the owner only passes on.
     """
 
-    tables: dict[Kind, ParcelRows]
+    tables: dict[BatchKey, ParcelRows]
     notes: bytes
 
 
-def read_notes(pickles: Iterable[bytes]) -> dict[int, tuple[Any, ...]]:
-    """For each file: its path, outputs, rule for existing ones, tags, side files, cautions and notices."""
-    notes = {}
-    for each in pickles:
-        notes.update(pickle.loads(each))
-    return notes
+class ParcelNotes(NamedTuple):
+    """What a worker needs to finish a parcel's samples. The fields but `notes` are those of its Read."""
+
+    start: int
+    samples: Samples
+    notes: dict[int, Note]
+    ours: frozenset[int]
+
+
+def read_notes(pickles: Iterable[bytes]) -> dict[int, ParcelNotes]:
+    """By the number of each sample."""
+    found: dict[int, ParcelNotes] = {}
+    for each in map(pickle.loads, pickles):
+        found |= dict.fromkeys(each.notes, each)
+    return found
+
+
+def existing_for(is_ours: bool, settings: Settings) -> str:
+    """What an earlier attempt wrote is whole, so it is no conflict."""
+    return "skip" if is_ours and settings.existing == "fail" else settings.existing
 
 
 class Tallies(NamedTuple):
@@ -144,16 +159,17 @@ class Tallies(NamedTuple):
 
     findings: Callable[..., Findings]
     tables: list[Array]
+    finding: tuple[int, str] | None = None
 
     def rows(self, selection: slice) -> "Tallies":
-        return Tallies(self.findings, [table[selection] for table in self.tables])
+        return self._replace(tables=[table[selection] for table in self.tables])
 
     def findings_of(self, row: int) -> Findings:
         return self.findings(*(table[row].tobytes() for table in self.tables))
 
 
-class Output(NamedTuple):
-    """One suffix of some files. A row of `places` has a payload's offset and size, and its image's sides."""
+class PayloadRows(NamedTuple):
+    """One output of some samples. A row of `places` has a payload's offset and size, and its image's sides."""
 
     encoder: int
     channels: int
@@ -168,8 +184,7 @@ class Write(NamedTuple):
     region: Region | None
     indices: list[int]
     notes: list[bytes]
-    extension: str | None
-    outputs: list[Output]
+    outputs: list[PayloadRows]
     tallies: list[Tallies]
 
 
@@ -185,16 +200,16 @@ class SharedImage(NamedTuple):
 class Reply:
     """`indices`, `statuses` and `details` tell of the files that are finished.
 
-    Of a Read, `taken` jobs were dealt with and `used` is what `working` of them need. `wanted` is the need
+    Of a Read, `taken` samples were dealt with and `used` is what `working` of them need. `wanted` is the need
     of the next, if that stopped the worker. `kept` has the bytes that each taken file will keep.
-    `spooled` has the number and the piece of each file whose outputs are bound for an archive.
+    `spooled` has the number, the piece and the fingerprint of each sample whose outputs are bound for an archive.
     `whites` has the white of each image for the caller whose samples do not fill their type.
     """
 
     indices: list[int] = field(default_factory=list)
     statuses: bytearray = field(default_factory=bytearray)
     details: dict[int, Details] = field(default_factory=dict)
-    summary: Summary | None = None
+    summaries: list[Summary] = field(default_factory=list)
     stats: Timings = field(default_factory=Timings)
     error: BaseException | None = None
     taken: int = 0
@@ -205,7 +220,7 @@ class Reply:
     kept: dict[int, int] = field(default_factory=dict)
     whites: dict[int, int] = field(default_factory=dict)
     parcel: Parcel | None = None
-    spooled: list[tuple[int, int, int, int]] = field(default_factory=list)
+    spooled: list[tuple[int, ...]] = field(default_factory=list)
 
     def finish(self, index: int, status: int) -> None:
         self.indices.append(index)
@@ -216,19 +231,33 @@ class Reply:
         self.details[index] = Details(Cause.of(cause))
 
     def succeed(
-        self, index: int, findings: Sequence[Findings], notices: tuple[str, ...], images: tuple[Any, ...] = ()
+        self, index: int, note: Note, found: StageFindings = (), images: tuple[Any, ...] = ()
     ) -> None:
         self.finish(index, OK)
-        warnings = tuple([warning for each in findings for warning in each.warnings]) if findings else ()
-        finding = findings[-1].value if findings else None
-        if images or notices or warnings or finding is not None:
-            self.details[index] = Details(None, warnings, notices, finding, images)
+        warnings, findings = note.warnings, []
+        for place, (value, more) in found:
+            warnings += more
+            if place is not None:
+                findings.append(Finding(*place, value))
+        if images or warnings or findings or note.notices or note.transforms or note.settles_suffixes:
+            suffixes = note.suffixes if note.settles_suffixes else ()
+            warnings = tuple(dict.fromkeys(warnings))
+            self.details[index] = Details(
+                None, warnings, note.notices, tuple(findings), images, note.transforms, suffixes
+            )
 
-    def fetch_images(self, room: Array) -> None:
+    def summarize(self, position: int, sample: Sample, found: StageFindings) -> None:
+        for place, findings in found if self.summaries else ():
+            if place is not None:
+                self.summaries[place[0]].add(
+                    position, measured_label(main_of(sample).label, place[1]), findings.value
+                )
+
+    def fetch_images(self, region: Array) -> None:
         """Replace each SharedImage by a copy of its pixels."""
         for index, details in self.details.items():
             images = [
-                np.ndarray(shape, dtype, room, offset).copy() for offset, shape, dtype in details.images
+                np.ndarray(shape, dtype, region, offset).copy() for offset, shape, dtype in details.images
             ]
             self.details[index] = details._replace(images=tuple(images))
 

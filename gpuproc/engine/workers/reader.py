@@ -1,60 +1,56 @@
-"""What a worker's Read order is on either device: each file is skipped, refused, or admitted by its needs."""
+"""A worker's Read order on either device: each sample is skipped, refused, or taken if its memory fits."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
-from gpuproc.engine.plan.route import Route, Router
-from gpuproc.engine.results import OK, SKIPPED
+from gpuproc.core.names import is_open
+from gpuproc.engine.plan.route import Note, Route
+from gpuproc.engine.plan.router import Router
+from gpuproc.engine.results import SKIPPED, Details
 from gpuproc.engine.workers.heartbeat import WorkerStatus
-from gpuproc.engine.workers.messages import MemoryUse, Read, Reply, WorkerSetup
-from gpuproc.engine.workers.writer import write_outputs
-from gpuproc.io.jobs import Job
+from gpuproc.engine.workers.messages import MemoryUse, Read, Reply, WorkerSetup, existing_for
+from gpuproc.engine.workers.writer import Encode, write_sample
 from gpuproc.io.output.writing import check_existing
-from gpuproc.io.sources.entries import Entry
-from gpuproc.io.sources.entry_file import EntryFile
+from gpuproc.samples.table import Sample, all_outputs_of
 
 
 class Reader(ABC):
-    """One order. `room` is its region."""
+    """Carries out one order. `region` is the order's part of the shared buffer."""
 
     def __init__(
         self,
         order: Read,
-        room: memoryview,
+        region: memoryview,
         setup: WorkerSetup,
         router: Router,
         status: WorkerStatus,
         reply: Reply,
     ) -> None:
-        self._order, self._room, self._setup = order, room, setup
+        self._order, self._region, (self._chain, self._settings) = order, region, setup
         self._router, self._status, self._reply = router, status, reply
         self._buffer_bytes = self._device_bytes = self._kept_bytes = 0
 
     def run(self) -> None:
-        order, reply, settings, suffixes = (
-            self._order,
-            self._reply,
-            self._setup.settings,
-            self._setup.suffixes,
-        )
+        order, reply, settings, suffixes = self._order, self._reply, self._settings, self._chain.suffixes
         # Looking for an output waits on its folder's lock. Naming it finds one that has appeared since.
-        looks = not (settings.folders_are_new and settings.existing == "fail")
-        for index, job in enumerate(order.jobs, order.start):
+        looks = order.samples.outputs is not None and not (
+            settings.folders_are_new and settings.existing == "fail"
+        )
+        looks_first = looks and not is_open(suffixes)
+        for index, sample in enumerate(order.samples, order.start):
             if not self._status.begin(index):
                 break
-            paths, existing = job.outputs(suffixes), settings.existing
             try:
-                if index in order.ours:
-                    existing = "skip" if existing == "fail" else existing
-                elif looks and paths and check_existing(paths, existing):
-                    reply.finish(index, SKIPPED)
-                    reply.taken += 1
-                    continue
-                if job.member and job.member.is_carried:
-                    self._carry(index, job.member, paths)
-                elif not self._take(index, job, paths, existing, *self._router.open(job)):
-                    break
+                if not (looks_first and self._is_skipped(index, sample, suffixes)):
+                    files, route = self._router.open(sample, order.config.first + index)
+                    if looks and not looks_first and self._is_skipped(index, sample, route.note.suffixes):
+                        reply.details[index] = Details(suffixes=route.note.suffixes)
+                    elif not files:
+                        self._copy(index, sample, route.note)
+                    elif not self._take(index, sample, files, route):
+                        break
             except (InputError, MemoryError) as error:
                 reply.fail(index, error)
                 if settings.fail_fast:
@@ -63,29 +59,34 @@ class Reader(ABC):
             reply.taken += 1
         reply.used = MemoryUse(self._buffer_bytes, self._device_bytes, 0, self._kept_bytes)
 
-    def _carry(self, index: int, member: Entry, paths: tuple[str, ...]) -> None:
-        """Copy a member that is not an image. In a survey it has no output, and is not read."""
-        for path in paths:
-            self._status.begin(index, member.size)
-            with EntryFile(member) as file:
-                data = file.read_all()
-            write_outputs(index, [(path, [data])], "overwrite", self._setup, self._reply)
-        self._reply.finish(index, OK)
-
     @abstractmethod
-    def _take(
-        self,
-        index: int,
-        job: Job,
-        paths: tuple[str, ...],
-        existing: str,
-        sources: list[ImageFile],
-        route: Route,
-    ) -> bool:
-        """False if the file is left for another order."""
+    def _take(self, index: int, sample: Sample, files: list[ImageFile], route: Route) -> bool:
+        """False if the sample is left for another order."""
+
+    def _is_skipped(self, index: int, sample: Sample, suffixes: tuple[str, ...]) -> bool:
+        if index in self._order.ours or not check_existing(
+            all_outputs_of(sample, suffixes), self._settings.existing
+        ):
+            return False
+        self._reply.finish(index, SKIPPED)
+        return True
+
+    def _copy(self, index: int, sample: Sample, note: Note) -> None:
+        """A sample with no image needs no device."""
+        if note.targets:
+            self._status.begin(index, sum(member.entry.size for member in sample if member.entry))
+            self._write(index, sample, note, lambda _: (), ())
+        self._reply.succeed(index, note)
+
+    def _write(
+        self, index: int, sample: Sample, note: Note, encode: Encode, files: Sequence[ImageFile]
+    ) -> None:
+        self._status.written[index - self._order.start] = True
+        existing = existing_for(index in self._order.ours, self._settings)
+        write_sample(index, sample, note, encode, files, existing, self._settings, self._reply)
 
     def _fits(self, buffer: int, device: int, host: int, kept: int) -> bool:
-        """Whether the allowance has room for one more file. If not, the reply asks for it."""
+        """Whether the allowance has room for one more sample. If not, the reply asks for it."""
         allowance = self._order.allowance
         if (
             self._buffer_bytes + buffer <= allowance.buffer
@@ -97,10 +98,12 @@ class Reader(ABC):
         self._reply.wanted = MemoryUse(buffer, device, host, kept)
         return False
 
-    def _count(self, index: int, buffer: int, device: int, kept: int) -> None:
+    def _count(self, index: int, route: Route, buffer: int, device: int, kept: int) -> None:
         self._buffer_bytes += buffer
         self._device_bytes += device
         self._reply.working += 1
         if kept:
             self._kept_bytes += kept
             self._reply.kept[index] = kept
+            if white := route.white:
+                self._reply.whites[index] = white

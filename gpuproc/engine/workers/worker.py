@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 
 from gpuproc.core.errors import Error
-from gpuproc.engine.plan.route import Router
+from gpuproc.engine.plan.router import Router
 from gpuproc.engine.workers.channel import Channel
 from gpuproc.engine.workers.cpu_reader import CpuReader
 from gpuproc.engine.workers.heartbeat import NO_FILE, WorkerStatus
@@ -17,8 +17,8 @@ from gpuproc.engine.workers.reader import Reader
 from gpuproc.engine.workers.shared_buffer import map_segment
 
 
-def gpu_work() -> tuple[type[Reader], Callable[[Write, memoryview, WorkerSetup, WorkerStatus, Reply], None]]:
-    """What obeys Read and Write in a run on the GPU. A run on the CPU starts sooner without them."""
+def gpu_work() -> tuple[type[Reader], Callable[..., None]]:
+    """The code for Read and Write in a run on the GPU. A run on the CPU starts sooner without it."""
     from gpuproc.engine.workers.finishing import finish
     from gpuproc.engine.workers.gpu_reader import GpuReader
 
@@ -29,7 +29,7 @@ class Worker:
     def __init__(self, channel: Channel, status: WorkerStatus, setup: WorkerSetup) -> None:
         self._channel, self._status, self._setup = channel, status, setup
         self._segments: dict[int, memoryview] = {}
-        self._router = Router(setup)
+        self._router = Router(*setup)
         self._config: RunConfig | None = None
 
     def serve(self) -> None:
@@ -37,29 +37,29 @@ class Worker:
         self._status.sit()
         with self._channel.socket, contextlib.suppress(OSError):
             while True:
-                self._channel.send(self._obey(*self._channel.receive()))
+                self._channel.send(self._carry_out(*self._channel.receive()))
 
-    def _obey(self, order: Read | Write, descriptor: int | None) -> Reply:
+    def _carry_out(self, order: Read | Write, descriptor: int | None) -> Reply:
         started, setup = time.perf_counter(), self._setup
-        reply = Reply(summary=setup.new_summary())
+        reply = Reply(summaries=setup.new_summaries())
         try:
-            room = self._room(order.region, descriptor)
+            region = self._mapped(order.region, descriptor)
+            if order.config != self._config:
+                self._config, self._router = order.config, Router(*setup, order.config.keeps_images)
             if isinstance(order, Write):
                 _, finish = gpu_work()
                 with reply.stats.timing("write"):
-                    finish(order, room, setup, self._status, reply)
+                    finish(order, region, setup.settings, self._router, self._status, reply)
             else:
-                if order.config != self._config:
-                    self._config, self._router = order.config, Router(setup)
-                reading = CpuReader if order.config.gpu_budget is None else gpu_work()[0]
-                reading(order, room, setup, self._router, self._status, reply).run()
+                reader = CpuReader if order.config.gpu_budget is None else gpu_work()[0]
+                reader(order, region, setup, self._router, self._status, reply).run()
         except Exception as error:
             reply.error = _portable(error)
         self._status.begin(NO_FILE)
         reply.seconds = time.perf_counter() - started
         return reply
 
-    def _room(self, region: Region | None, descriptor: int | None) -> memoryview:
+    def _mapped(self, region: Region | None, descriptor: int | None) -> memoryview:
         """A segment's descriptor comes with the first order that uses it."""
         if region is None:
             return memoryview(b"")

@@ -44,7 +44,12 @@ class Contents:
     """
 
     def __init__(self, archive: Archive, index: Index, numbers: Iterator[int]) -> None:
-        self.archive, self.names, self.refusals, self.losses = archive, index.names, index.refusals, index.losses
+        self.archive, self.names, self.refusals, self.losses = (
+            archive,
+            index.names,
+            index.refusals,
+            index.losses,
+        )
         self.misnamed, self.hidden = set[int](), set[int]()
         self._tidy_names()
         self._refuse_beside_losses()

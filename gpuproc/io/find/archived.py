@@ -60,7 +60,9 @@ def _groups(contents: Contents, taken: Sequence[int]) -> list[Group]:
     path, names, misnamed = contents.archive.path, contents.names, contents.misnamed
 
     def refused(row: int, shown: str, relative: str) -> Group:
-        return Group("", [shown], "", [relative], frozenset(), entries=contents.entries.view([row]), is_refused=True)
+        return Group(
+            "", [shown], "", [relative], frozenset(), entries=contents.entries.view([row]), is_refused=True
+        )
 
     # A relative path from the root belongs to no sample, so that no good member is left out with it.
     placed = [
@@ -68,7 +70,9 @@ def _groups(contents: Contents, taken: Sequence[int]) -> list[Group]:
         for row, at in enumerate(contents.losses, len(names))
     ]
     if misnamed:
-        placed += [(at, refused(at, f"{path}/{names[at]}", "/" + names[at])) for at in misnamed.intersection(taken)]
+        placed += [
+            (at, refused(at, f"{path}/{names[at]}", "/" + names[at])) for at in misnamed.intersection(taken)
+        ]
         taken = [at for at in taken if at not in misnamed]
     breaks = sorted(at for at, _ in placed)
     for run in np.split(taken, np.searchsorted(taken, breaks)) if breaks else [taken]:
@@ -88,7 +92,10 @@ def _by_folder(contents: Contents, positions: Sequence[int]) -> Iterator[tuple[f
         cut = len(folder)
         if own := [name[cut:] for name in run] if cut else list(run):
             entries = contents.entries.view(rows[start : start + len(own)])
-            yield positions[start], Group(f"{contents.archive.path}/{folder}", own, folder, own, *facts, entries)
+            yield (
+                positions[start],
+                Group(f"{contents.archive.path}/{folder}", own, folder, own, *facts, entries),
+            )
             start += len(own)
 
 

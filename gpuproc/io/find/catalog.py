@@ -26,7 +26,9 @@ class Catalog:
     An archive is listed once. `extensions` are those of images, and `is_image` judges a file's first bytes.
     """
 
-    def __init__(self, extensions: Container[str] = (), is_image: Callable[[bytes], bool] = lambda _: False) -> None:
+    def __init__(
+        self, extensions: Container[str] = (), is_image: Callable[[bytes], bool] = lambda _: False
+    ) -> None:
         self.extensions, self._is_image = extensions, is_image
         self._archives: dict[str, Contents | None] = {}
         self._numbers = itertools.count(1)
@@ -40,7 +42,9 @@ class Catalog:
 
     def archive(self, path: str) -> Contents | None:
         if path not in self._archives:
-            self._archives[path] = open_archive(path, self._is_image, self._numbers) if is_archive_name(path) else None
+            self._archives[path] = (
+                open_archive(path, self._is_image, self._numbers) if is_archive_name(path) else None
+            )
         return self._archives[path]
 
     def is_folder(self, path: str) -> bool:

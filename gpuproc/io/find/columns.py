@@ -1,14 +1,11 @@
 """Paths stored as a folder and its names, so that a plan's columns share one string a file."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple, overload
 
-import numpy as np
-
-from gpuproc.core.spec import Array
+from gpuproc.io.sources.entries import Entries
 
 
 class Group(NamedTuple):
@@ -28,8 +25,8 @@ class Group(NamedTuple):
     extension: str | None = None
     # Whether the names are known to differ by more than letter case and Unicode form.
     distinct: bool = False
-    # For an archive's members, their numbers among the plan's. They are not narrowed by `keeping`.
-    rows: Sequence[int] | Array | None = None
+    # Where the files lie, if they are in an archive.
+    entries: Entries | None = None
     # Whether this is a member that will fail unread, and so has no output.
     is_refused: bool = False
 
@@ -39,7 +36,9 @@ class Group(NamedTuple):
         names = [self.names[index] for index in indices]
         shared = self.names is self.relative_names
         relatives = names if shared else [self.relative_names[index] for index in indices]
-        return self._replace(names=names, relative_names=relatives)
+        return self._replace(
+            names=names, relative_names=relatives, entries=self.entries and self.entries.view(indices)
+        )
 
 
 class Outputs(NamedTuple):
@@ -49,11 +48,7 @@ class Outputs(NamedTuple):
     folder: str
     names: list[str]
     distinct: bool = False
-
-    def with_extension(self, extension: str) -> "Outputs":
-        return Outputs(
-            self.inputs, self.folder, [os.path.splitext(name)[0] + extension for name in self.names]
-        )
+    in_archive: bool = False
 
 
 class PathColumn(Sequence[str]):
@@ -96,19 +91,6 @@ def split(path: str) -> tuple[str, str]:
     """The folder with its final slash, if any, and the name."""
     cut = path.rfind("/") + 1
     return path[:cut], path[cut:]
-
-
-def sample_of(path: str) -> str:
-    """What the members of a sample share: the path up to the first dot of its last part."""
-    dot = path.find(".", path.rfind("/") + 1)
-    return path if dot < 0 else path[:dot]
-
-
-def rows_of(groups: Iterable[Group]) -> Array:
-    """Each input's number among the plan's members, or 0."""
-    return np.concatenate(
-        [np.zeros(len(each.names), int) if each.rows is None else each.rows for each in groups]
-    )
 
 
 def folders_of(paths: Sequence[str]) -> set[str]:

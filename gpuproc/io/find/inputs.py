@@ -4,11 +4,13 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
-from gpuproc.io.archives.contents import Archives, Wanted, is_archive_name
+from gpuproc.io.archives.contents import is_archive_name
+from gpuproc.io.find.archived import Wanted, with_archives_opened
+from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import Group, split
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
@@ -17,9 +19,8 @@ from gpuproc.io.find.walking import WILDCARD, Walker, any_of, confined, single
 
 def find_inputs(
     arguments: Sequence[str],
-    extensions: Container[str],
+    catalog: Catalog,
     places: Places,
-    archives: Archives,
     passed_over: PassedOver,
     *,
     listed: Sequence[str] = (),
@@ -27,15 +28,17 @@ def find_inputs(
     include: Sequence[str] = (),
     output_folder: str | None = None,
     keep_repeats: bool = False,
+    takes_all: bool = False,
 ) -> list[Group]:
-    """The inputs in the order given, each folder sorted. A folder gives the files with these `extensions`.
+    """The inputs in the order given, each folder sorted. A folder gives the files with an image's extension.
 
     `listed` paths are never patterns. What is named but missing or unreadable is kept, so that it fails in
-    its turn and is accounted for. An archive that is named gives its members, in its own order.
+    its turn and is accounted for. An archive that is named gives its images, or with `takes_all` all its
+    files, in its own order.
     """
     if any("\0" in path or not path for path in (*arguments, *listed)):
         raise UsageError("an input's path is empty or holds a NUL character")
-    walker = Walker(extensions, recursive, output_folder, places, passed_over)
+    walker = Walker(catalog.extensions, recursive, output_folder, places, passed_over)
     included = _including(include)
     groups: list[Group] = []
     missing: list[str] = []
@@ -53,9 +56,9 @@ def find_inputs(
     absent = set(missing)
     if not keep_repeats and (len(arguments) > 1 or listed):
         groups = _without_repeats(groups, places)
-    groups = archives.opened(groups, _wanted_member(include))
+    groups = list(with_archives_opened(groups, catalog, _wanted_member(include), takes_all, passed_over))
     if all(len(group.names) == 1 and group.folder + group.names[0] in absent for group in groups):
-        why = _why_none([*arguments, *archives.paths], missing, recursive, include)
+        why = _why_none([*arguments, *catalog.archive_paths], missing, recursive, include)
         raise UsageError(f"no input found: {why}{_archives_hint(arguments, passed_over)}")
     return groups
 

@@ -12,21 +12,27 @@ class PassedOver:
 
     def __init__(self) -> None:
         self._names: dict[object, list[str]] = {}
+        self._changes: Counter[str] = Counter()
 
     def add(self, place: object, names: list[str]) -> None:
         """A place that is reached twice counts once."""
         if names:
             self._names[place] = names
 
+    def count(self, names: list[str], change: int) -> None:
+        """Files that turn out not to be inputs count 1, and those that are taken after all count -1."""
+        for name in names:
+            self._changes[_kind(name)] += change
+
     def counts(self) -> Counter[str]:
-        counts: Counter[str] = Counter()
+        counts = self._changes.copy()
         for names in self._names.values():
             text = "\0".join(names) + "\0"
             if text[0] != "." and "\0." not in text and (extension := common_extension(names, text)):
                 counts[extension.lower()] += len(names)
             else:
                 counts.update(map(_kind, names))
-        return counts
+        return +counts
 
     def __str__(self) -> str:
         """Such as "3 .txt, 1 hidden", or empty."""

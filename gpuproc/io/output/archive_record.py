@@ -57,10 +57,6 @@ def names_in(path: str) -> set[str]:
     raise InputError(f"{path} exists, but is not a whole tar archive; remove it and run again", kind="exists")
 
 
-def shard_path(folder: str, number: int) -> str:
-    return os.path.join(folder, f"shard-{number:06}.tar")
-
-
 def shards_in(folder: str) -> list[int]:
     """The numbers of the shards that exist, in order."""
     with contextlib.suppress(OSError):

@@ -6,14 +6,13 @@ from collections.abc import Iterable
 from functools import cache
 
 from gpuproc.core.errors import FatalError
-from gpuproc.io.jobs import Jobs
 from gpuproc.io.output.hidden import sweep
 from gpuproc.io.output.writing import check_file_system
 
 
-def prepare_output_folders(jobs: Jobs) -> None:
+def prepare_output_folders(output_folders: Iterable[str]) -> None:
     """Remove what killed runs left. Raises FatalError once, where otherwise every file would fail."""
-    folders = sorted(jobs.output_folders())
+    folders = sorted(output_folders)
     if not folders:
         return
     why_unwritable = cache(_why_unwritable)

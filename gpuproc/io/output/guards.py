@@ -125,6 +125,8 @@ def _describe(first: _Write, second: _Write, exact: bool) -> str:
         return f"{clash}, which its file system takes for {second.path}: rename one, or write to another disk"
     if first.folder != second.folder:
         return f"{clash}, which is also {second.path}: remove the link between them, or choose another -o"
+    if first.source == second.source:
+        return f"two members of {first.source} would be written to {first.path}: rename one"
     if first.relative == second.relative:
         if first.in_archive or second.in_archive:
             return f"{clash}: give each archive a run and an -o of its own"
@@ -154,15 +156,11 @@ def _in(folder: str, names: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _writes(outputs: list[Outputs], suffixes: tuple[str, ...]) -> Iterator[_Write]:
-    for group, folder, names, _ in outputs:
+    for group, folder, names, _, in_archive in outputs:
         for source, relative, name in zip(group.names, group.relative_names, names, strict=True):
             for output in _suffixed([name], suffixes):
                 yield _Write(
-                    folder,
-                    output,
-                    group.folder + source,
-                    group.relative_folder + relative,
-                    group.rows is not None,
+                    folder, output, group.folder + source, group.relative_folder + relative, in_archive
                 )
 
 

@@ -19,7 +19,7 @@ class Naming:
 
     `pack` is the number of samples to a shard. Where `is_packed`, outputs are named as in their archive.
     `type_of` names the file type of a path or extension, and raises UsageError if it knows none.
-    An output does not take over an extension that is `unwritten`.
+    An output does not take over an extension that is `unwritten`, nor a mask one that is `lossy`.
     """
 
     def __init__(
@@ -30,6 +30,7 @@ class Naming:
         type_of: Callable[[str], str],
         pack: int | None = None,
         unwritten: Container[str] = (),
+        lossy: Container[str] = (),
     ) -> None:
         if not location or "\0" in location:
             raise UsageError("-o needs the name of a folder or a file")
@@ -37,12 +38,11 @@ class Naming:
             raise UsageError("images are not written to standard output: give -o a folder or a file")
         own_extension = os.path.splitext(location)[1]
         self.location = location
-        self._type_of, self._unwritten = type_of, unwritten
-        self._is_writable = cache(partial(_is_writable_type, type_of))
-        self.is_file = self._is_writable(own_extension) and not os.path.isdir(location)
+        self._type_of, self._unwritten, self._lossy = type_of, unwritten, lossy
+        self.is_known = cache(partial(_is_writable_type, type_of))
+        self.is_file = self.is_known(own_extension) and not os.path.isdir(location)
         self.extension = None if format is None else "." + format.lower().removeprefix(".")
         self.name = name
-        self.is_renamed = name is not None
         is_archive = own_extension.lower() == ".tar" and not os.path.isdir(location)
         self.pack, self.is_packed = pack, is_archive or pack is not None
         if pack is not None and (is_archive or self.is_file):
@@ -54,7 +54,7 @@ class Naming:
                 raise UsageError(f"--format takes an extension, such as png; got {format}")
             type_of(self.extension)
         if name is not None:
-            _check_name(name, self._is_writable)
+            _check_name(name, self.is_known)
         if self.is_file:
             if self.extension is not None and type_of(self.extension) != type_of(location):
                 raise UsageError(f"--format {format} contradicts -o {location}")
@@ -70,53 +70,61 @@ class Naming:
             return None
         return f"-o {self.location} is taken as a folder: the only archive that is written is NAME.tar"
 
-    def outputs(self, groups: Sequence[Group], usual_extension: str | None) -> list[Outputs]:
-        """With no extension asked for and no usual one, each output keeps its input's."""
-        count = sum(len(group.names) for group in groups if not group.is_refused)
+    def outputs(
+        self, groups: Sequence[Group], usual_extension: str | None, is_lossless: bool = False
+    ) -> list[Outputs]:
+        """The outputs of lone files. With no extension asked for and no usual one, each keeps its input's."""
+        self.check_count(sum(len(group.names) for group in groups))
         if self.is_file:
-            if count > 1:
-                raise UsageError(
-                    f"-o {self.location} names one file, but there are {count} inputs: give a folder"
-                )
             folder, name = split(self.location)
             return [Outputs(group, folder, [name]) for group in groups]
-        if count == 1 and not self.is_packed:
-            self._refuse_unknown_type()
-        root = "" if self.is_packed else os.path.join(self.location, "")
-        extension = self.extension or usual_extension
-        # A refused member's name may lead anywhere, so its place in the column has one that is never used.
+        root, extension = (
+            "" if self.is_packed else os.path.join(self.location, ""),
+            self.extension or usual_extension,
+        )
         return [
-            Outputs(group, root, [_LAST_RESORT])
-            if group.is_refused
-            else Outputs(group, root + group.relative_folder, *self._names(group, extension))
+            Outputs(
+                group,
+                root + group.relative_folder,
+                *self._names(group, extension, is_lossless),
+                group.entries is not None,
+            )
             for group in groups
         ]
 
-    def _names(self, group: Group, extension: str | None) -> tuple[list[str], bool]:
+    def check_count(self, inputs: int) -> None:
+        if self.is_file and inputs > 1:
+            raise UsageError(
+                f"-o {self.location} names one file, but there are {inputs} inputs: give a folder"
+            )
+        if inputs == 1 and not (self.is_file or self.is_packed):
+            self._refuse_unknown_type()
+
+    def stem_for(self, stem: str, extension: str) -> str:
+        return stem if self.name is None else self.name.format(stem=stem, ext=extension[1:])
+
+    def kept(self, extension: str, is_lossless: bool = False) -> str:
+        """The input's extension, if the output can have it."""
+        is_unfit = extension.lower() in self._unwritten or (is_lossless and extension.lower() in self._lossy)
+        return extension if self.is_known(extension) and not is_unfit else _LAST_RESORT
+
+    def _names(self, group: Group, extension: str | None, is_lossless: bool) -> tuple[list[str], bool]:
         """The outputs' names, and whether they are known to be distinct."""
         names, own = group.relative_names, group.extension
         if own is not None:
             # One extension throughout, so only the stem varies.
-            ending, cut = extension or self._kept(own), -len(own)
-            lead, *tails = (self.name or "{stem}").format(stem="\0", ext=own[1:]).split("\0")
+            ending, cut = extension or self.kept(own, is_lossless), -len(own)
+            lead, *tails = self.stem_for("\0", own).split("\0")
             if len(tails) == 1:
                 tail = tails[0] + ending
                 if lead or tail != own:
                     names = [f"{lead}{name[:cut]}{tail}" for name in names]
                 return names, group.distinct
-        renamed = [self._rename(name, extension) for name in names]
+        renamed = [
+            self.stem_for(stem, own) + (extension or self.kept(own, is_lossless))
+            for stem, own in map(os.path.splitext, names)
+        ]
         return (names, group.distinct) if renamed == names else (renamed, False)
-
-    def _rename(self, name: str, extension: str | None) -> str:
-        stem, dot, ending = name.rpartition(".")
-        stem, own = (stem, dot + ending) if stem.strip(".") else (name, "")
-        if self.name is not None:
-            stem = self.name.format(stem=stem, ext=own[1:])
-        return stem + (extension or self._kept(own))
-
-    def _kept(self, extension: str) -> str:
-        is_kept = self._is_writable(extension) and extension.lower() not in self._unwritten
-        return extension if is_kept else _LAST_RESORT
 
     def _refuse_unknown_type(self) -> None:
         """With one input, `-o picture.xyz` is more likely a mistyped file name than a folder."""

@@ -63,7 +63,9 @@ class Entries:
         if not origins:
             return None
         tables = [part._table if isinstance(part, Entries) else new_table(part) for part in parts]
-        return cls(np.concatenate(tables), {key: each for part in origins.values() for key, each in part.items()})
+        return cls(
+            np.concatenate(tables), {key: each for part in origins.values() for key, each in part.items()}
+        )
 
     def __getitem__(self, index: int) -> Entry | None:
         return self._entry(*self._table[index].tolist())

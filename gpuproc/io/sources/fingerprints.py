@@ -4,6 +4,7 @@ import hashlib
 import os
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,17 +15,17 @@ from gpuproc.io.sources.source import Source
 
 def stamp_of(sources: Iterable[Source]) -> int:
     """A checksum of the sizes and the modification times. If it is unchanged, the bytes need not be read."""
-    facts: list[object] = []
+    numbers: list[object] = []
     for path, entry in sources:
         if entry is not None:
-            facts += entry.origin[1:], entry.offset, entry.size
+            numbers += entry.origin[1:], entry.offset, entry.size
             continue
         try:
             status = os.stat(path)
         except OSError:
             return -1
-        facts += status.st_size, status.st_mtime_ns
-    return zlib.crc32(repr(facts).encode())
+        numbers += status.st_size, status.st_mtime_ns
+    return zlib.crc32(repr(numbers).encode())
 
 
 def checksum_of(sources: Iterable[Source]) -> int:
@@ -39,6 +40,18 @@ def checksum_of(sources: Iterable[Source]) -> int:
     except InputError:
         return -1
     return crc
+
+
+def fingerprint_of(sources: tuple[Source, ...]) -> tuple[int, int]:
+    """The checksum and the stamp."""
+    stamp = stamp_of(sources)
+    return _last_checksum(sources, stamp), stamp
+
+
+@lru_cache(maxsize=1)
+def _last_checksum(sources: tuple[Source, ...], stamp: int) -> int:
+    """The frames of a file follow one another, and it is read once for them all."""
+    return checksum_of(sources)
 
 
 def digest_of_numbers(numbers: Array | list[int]) -> str:

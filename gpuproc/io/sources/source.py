@@ -53,7 +53,9 @@ def regular_status(descriptor: int) -> os.stat_result:
     """Raises InputError for a folder, a pipe or a device."""
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
-        raise InputError("it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file", kind="io")
+        raise InputError(
+            "it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file", kind="io"
+        )
     return status
 
 

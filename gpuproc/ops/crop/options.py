@@ -36,7 +36,9 @@ class CropOptions(Options):
         open_choices=True,
         syntax=Syntax(_place, f"{', '.join(PLACES)} or X,Y"),
     )
-    fill: Fill | None = fill_option("What lies outside the image: one value, or R,G,B. Default: 0, or a hole.")
+    fill: Fill | None = fill_option(
+        "What lies outside the image: one value, or R,G,B. Default: 0, or a hole."
+    )
     labels: bool = option(False, "Keep a palette image's ids and palette, not its colours.")
     calib: "Camera | None" = calib_option()
     cameras: tuple[int, int] | None = cameras_option()

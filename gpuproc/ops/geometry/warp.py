@@ -110,7 +110,9 @@ class Warp(Geometric):
         made = self._warped(lane, to_planes(lane, sources, self.encoding, misfits + 4), operands.values)
         jobs = records(_DIVIDE_JOB, count, made.descriptor, operands.values[:, -1], misfits)
         launch_pixelwise(lane, DIVIDE[made.spec.dtype], jobs, made.spec, holes.record)
-        return Queued([from_planes(lane, made, self.encoding)], (tally,), partial(misfit_findings, self.encoding, dtype))
+        return Queued(
+            [from_planes(lane, made, self.encoding)], (tally,), partial(misfit_findings, self.encoding, dtype)
+        )
 
     def _warped(self, lane: Lane, sources: Images, values: Array) -> Images:
         width, height = values[:, 10:12].astype(np.int64).T

@@ -1,12 +1,10 @@
 """How many frames each input holds, for a run that takes them all."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_FRAMES, MAX_SIDE
-from gpuproc.io.jobs import Job, Jobs
+from gpuproc.samples.table import Member
 
 # Nothing is decoded, so a first frame of any size and any number of bands will do.
 _COUNTING = ReadOptions(MAX_SIDE**2, frame=0, bands=(0,), mark_holes=False)
@@ -14,15 +12,17 @@ _COUNTING = ReadOptions(MAX_SIDE**2, frame=0, bands=(0,), mark_holes=False)
 _THREADS = 8
 
 
-def frame_counts(jobs: Jobs) -> list[int | None]:
+def count_frames(members: list[Member]) -> dict[Member, int | None]:
     """None for a file that cannot be counted. It then fails in its turn, with its cause."""
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(_count, jobs))
+        return dict(zip(members, pool.map(_count, members), strict=True))
 
 
-def _count(job: Job) -> int | None:
+def _count(member: Member) -> int | None:
     try:
-        frames = ImageFile.open(job.path, _COUNTING, job.member).header.frames
+        frames = ImageFile.open(member.path, _COUNTING, member.entry).header.frames
     except (InputError, MemoryError):
         return None
     return frames if frames <= MAX_FRAMES else None

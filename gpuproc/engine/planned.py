@@ -1,0 +1,116 @@
+"""A run that has been planned and checked. The command line and Python both start here."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpuproc.core.errors import FatalError, InputError, UsageError
+from gpuproc.engine.engine import Engine
+from gpuproc.engine.packing import Packer, open_packer
+from gpuproc.engine.plan.chain import Chain
+from gpuproc.engine.plan.planning import Destination, Paths, Selection, plan
+from gpuproc.engine.plan.preflight import refuse_if_all_fail, unpaired
+from gpuproc.engine.plan.recording import recipe_of
+from gpuproc.engine.plan.resuming import Resumption
+from gpuproc.engine.running import Follow, Notice, drain, open_engine, surveyed
+from gpuproc.engine.settings import Settings
+from gpuproc.io.output.folders import are_new, prepare_output_folders
+from gpuproc.io.output.writing import write_files
+from gpuproc.ops.step import Step
+from gpuproc.samples.packs import PackedSamples, take_shard
+
+if TYPE_CHECKING:
+    from gpuproc.engine.cluster.client import Cluster
+
+
+class PlannedRun:
+    """Making one writes nothing, and raises UsageError if the run cannot work.
+
+    `all_samples` are those of every shard, and `samples` this run's own. `unpaired` are the failures to
+    report after them. `steps` are replaced by the settled ones when the run is opened.
+    """
+
+    def __init__(
+        self,
+        inputs: Paths,
+        steps: Sequence[Step],
+        settings: Settings,
+        destination: Destination | None,
+        selection: Selection,
+        shard: tuple[int, int] | None = None,
+        also_read: Sequence[str] = (),
+        also_written: Sequence[str] = (),
+    ) -> None:
+        self.steps, self._destination, self._selection = steps, destination, selection
+        self.chain = chain = Chain(steps, settings.kind)
+        chain.check_limit(settings.max_pixels)
+        self.all_samples, self.passed_over, self._classes = plan(
+            inputs, chain, destination, selection, also_read, also_written
+        )
+        keeps_types = destination is not None and not (destination.extension or chain.made.extension)
+        self.settings = replace(settings, keeps_types=keeps_types)
+        refuse_if_all_fail(
+            self.all_samples, chain, self.settings, bool(selection.members or selection.classes)
+        )
+        self.samples = self.all_samples if shard is None else take_shard(self.all_samples, *shard)
+        self.unpaired = unpaired(chain, self.all_samples)
+        self._check_classes()
+        # A first pass over the inputs may yet change the steps, and so the recipe.
+        self._resumption = None if chain.needs_survey else self._checked_outputs()
+
+    @contextlib.contextmanager
+    def open(
+        self, cluster: str | None, notice: Notice, follow_survey: Follow = drain
+    ) -> Iterator["Engine | Cluster | Packer"]:
+        """Settle the steps, make the output folders ready, and start an engine for `samples`."""
+        samples, settings = self.samples, self.settings
+        self.steps = surveyed(self.steps, settings, self.all_samples, cluster, notice, follow_survey)
+        resumption = self._resumption or self._checked_outputs()
+        prepare_output_folders(samples.output_folders())
+        with contextlib.ExitStack() as stack:
+            engine: Engine | Cluster | Packer
+            if isinstance(samples, PackedSamples) and samples.packs and resumption:
+                stack.enter_context(resumption.recording())
+                opening = open_packer(
+                    self.steps, settings, samples, self.chain.suffixes, cluster, notice, resumption
+                )
+                engine = stack.enter_context(opening)
+            else:
+                settings = replace(settings, folders_are_new=are_new(samples.output_folders()))
+                engine = stack.enter_context(open_engine(self.steps, settings, samples, cluster, notice))
+                if resumption:
+                    stack.enter_context(resumption.recording())
+            self._write_classes()
+            yield engine
+
+    def _checked_outputs(self) -> Resumption | None:
+        if (naming := self._destination) is None:
+            return None
+        recipe = recipe_of(self.steps, self.settings, naming, self._selection)
+        return Resumption(
+            recipe, self.chain.suffixes, self.settings.existing, naming, self.samples, self.all_samples
+        )
+
+    def _check_classes(self) -> None:
+        if self._classes is None or self.settings.existing == "overwrite":
+            return
+        path, listing = self._classes
+        with contextlib.suppress(OSError):
+            if os.path.isfile(path) and Path(path).read_bytes() != listing:
+                raise UsageError(
+                    f"{path} names other classes, so the numbers would change: give --overwrite to make"
+                    " all the outputs again, or give another -o"
+                )
+
+    def _write_classes(self) -> None:
+        if self._classes is not None:
+            path, listing = self._classes
+            try:
+                write_files(
+                    [(path, [listing])], "overwrite" if self.settings.existing == "overwrite" else "skip"
+                )
+            except InputError as error:
+                raise FatalError(str(error)) from None

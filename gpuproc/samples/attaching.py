@@ -1,0 +1,124 @@
+"""Adding to each sample its frames, and the members that the user or a step asks for."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from gpuproc.core.errors import Cause, InputError
+from gpuproc.io.find.columns import Group, split
+from gpuproc.io.find.passed_over import PassedOver
+from gpuproc.io.find.places import Places
+from gpuproc.io.sources.source import Source
+from gpuproc.samples.classes import NO_CLASS, Classes
+from gpuproc.samples.gathering import Found
+from gpuproc.samples.needs import Need
+from gpuproc.samples.requests import MemberRequest
+from gpuproc.samples.table import Member, Role, main_of
+
+
+class Whole(NamedTuple):
+    """A sample before it has outputs. `own` were found among the inputs, and their names start with `key`."""
+
+    key: str
+    own: list[Member]
+    requested: list[tuple[MemberRequest, Member]]
+    needed: list[Member]
+    label: Member | None = None
+
+
+class Attacher:
+    """A member that is missing or doubled does not raise. It marks its sample, which fails in its turn."""
+
+    def __init__(
+        self,
+        requests: Sequence[MemberRequest],
+        needs: Sequence[Need],
+        classes: Classes | None,
+        groups: Sequence[Group],
+        places: Places,
+        passed_over: PassedOver,
+    ) -> None:
+        self._requests = [(each, Role(each.kind, is_shared=each.pairing.is_shared)) for each in requests]
+        self._needs: list[tuple[Callable[[str, str], Source], Role]] = [
+            (need.find, Role(need.kind, need=number, is_shared=need.is_shared))
+            for number, need in enumerate(needs)
+            if need.find
+        ]
+        self._classes, self._groups, self._places, self._passed_over = classes, groups, places, passed_over
+
+    def completed(self, found: Found) -> Whole:
+        key, own = found
+        main = main_of(own)
+        if main.refusal is not None or main.role.kind is not None:
+            return Whole(key, own, [], [])
+        try:
+            requested = [(request, self._requested(request, role, main)) for request, role in self._requests]
+            needed = [_member(find(main.path, main.relative), role) for find, role in self._needs]
+            return Whole(key, own, requested, needed, self._label(main))
+        except InputError as error:
+            refused = main._replace(role=main.role._replace(refusal=Cause.of(error)))
+            return Whole(key, [refused if member is main else member for member in own], [], [])
+
+    def _requested(self, request: MemberRequest, role: Role, main: Member) -> Member:
+        source = request.pairing.find(main.path, main.relative)
+        folder, name = split(source.path)
+        if request.pairing.field:
+            self._passed_over.count([name], -1)
+        elif name in self._inputs.get(self._places.place(folder), ()):
+            raise InputError(
+                f"{source.path} is both an input and its {request.kind.name}: pick the pictures with --include",
+                kind="mismatch",
+            )
+        return _member(source, role)
+
+    def _label(self, main: Member) -> Member | None:
+        if self._classes is None:
+            return None
+        if (role := self._classes.role_of(main.path)) is None:
+            raise NO_CLASS.error
+        return Member("", "", role=role)
+
+    @cached_property
+    def _inputs(self) -> dict[str, set[str]]:
+        names = defaultdict(set)
+        for group in self._groups:
+            names[self._places.place(group.folder)].update(group.names)
+        return names
+
+
+def outside_sources(groups: list[Group], requests: Sequence[MemberRequest], places: Places) -> list[Group]:
+    """The groups, less those inside a folder that holds other members. `-r` may have reached it."""
+    sources = tuple(places.place(each.pairing.location) + "/" for each in requests if each.pairing.is_folder)
+    if not sources:
+        return groups
+    return [group for group in groups if not (places.place(group.folder) + "/").startswith(sources)] or groups
+
+
+def by_frame(found: Found, count_of: Callable[[Member], int | None]) -> Iterator[Found]:
+    """A sample for each frame of a lone file. Where a file has labels, its frames stay with them."""
+    key, members = found
+    if len(members) == 1 and members[0].role.kind is None and (count := count_of(members[0])):
+        for frame in range(count):
+            member = _frame(members[0], frame, "_")
+            yield Found(_stem(split(member.relative)[1]) if key == _stem(members[0].name) else key, [member])
+        return
+    frames = []
+    for member in members:
+        count = count_of(member) if member.role.kind is None else None
+        frames += [_frame(member, frame, ".") for frame in range(count)] if count else [member]
+    yield Found(key, frames)
+
+
+def _frame(member: Member, frame: int, separator: str) -> Member:
+    stem, extension = os.path.splitext(member.relative)
+    return member._replace(relative=f"{stem}{separator}F{frame:04}{extension}", frame=frame)
+
+
+def _stem(name: str) -> str:
+    return os.path.splitext(name)[0]
+
+
+def _member(source: Source, role: Role) -> Member:
+    return Member(source.path, "", None, source.entry, None, role)

@@ -1,0 +1,108 @@
+"""The names of a sample's outputs. They all start with one key, by which readers find them together."""
+
+import os
+from collections.abc import Sequence
+
+from gpuproc.core.errors import UsageError
+from gpuproc.io.archives.contents import key_in_archive
+from gpuproc.io.find.columns import split
+from gpuproc.io.output.naming import Naming
+from gpuproc.samples import classes
+from gpuproc.samples.attaching import Whole
+from gpuproc.samples.kinds import MASK, PICTURE, UNKNOWN, Kind
+from gpuproc.samples.needs import Need
+from gpuproc.samples.requests import PICTURES_FOLDER, MemberRequest
+from gpuproc.samples.table import Member, main_of
+
+
+class SampleNaming:
+    """`made` is the kind of the chain's outputs. Naming a sample raises UsageError if its key is taken."""
+
+    def __init__(
+        self, naming: Naming, made: Kind, requests: Sequence[MemberRequest], needs: Sequence[Need]
+    ) -> None:
+        self._naming, self._made, self._needs = naming, made, needs
+        self._root = "" if naming.is_packed else os.path.join(naming.location, "")
+        has_folders = not naming.is_packed and any(request.folder for request in requests)
+        self._pictures = f"{self._root}{PICTURES_FOLDER}/" if has_folders else self._root
+        # A name such as '{stem}.small' adds to an image's field, and leaves the key as it is.
+        self._extends_field = (naming.name or "").startswith("{stem}.")
+        self._owners: dict[str, str] = {}
+
+    def named(self, whole: Whole) -> list[Member]:
+        naming, main = self._naming, main_of(whole.own)
+        if main.relative[:1] == "/":  # Its name in an archive was refused.
+            return whole.own
+        folder, name = split(main.relative)
+        key = whole.key if self._extends_field else naming.stem_for(whole.key, os.path.splitext(name)[1])
+        if naming.is_packed:
+            key = self._key_in_archive(key, whole, main)
+        start = self._pictures + folder + key
+        if naming.is_file:
+            members = [main._replace(output=naming.location)]
+            start = os.path.splitext(naming.location)[0]
+        else:
+            members = [each._replace(output=self._own(each, start, whole.key)) for each in whole.own]
+        for request, member in whole.requested:
+            members.append(member._replace(output=self._requested(request, member, main, key)))
+        for member in whole.needed:
+            assert member.role.need is not None
+            if (need := self._needs[member.role.need]).is_written:
+                beside = start if len(whole.own) > 1 else os.path.splitext(members[0].output or "")[0]
+                member = member._replace(output=f"{beside}{need.kind.extension}")
+            members.append(member)
+        if whole.label is not None:
+            members.append(whole.label._replace(output=start + classes.FIELD))
+        return members
+
+    def _key_in_archive(self, key: str, whole: Whole, main: Member) -> str:
+        """Readers of shards end a key at its first dot. A mere archive of lone files keeps their names."""
+        if self._naming.pack is None and len(whole.own) == 1 and not (whole.requested or whole.label):
+            return key
+        key, origin = key.replace(".", "_"), split(main.path)[0] + whole.key
+        if (
+            other := self._owners.setdefault(key_in_archive(split(main.relative)[0] + key), origin)
+        ) != origin:
+            if split(other)[1] != whole.key:
+                cure = "rename one" if "{stem}" in (self._naming.name or "{stem}") else "put {stem} in --name"
+            elif main.entry is None:
+                cure = "name a folder above both (with -r)"
+            else:
+                cure = "give each archive a run and an -o of its own"
+            raise UsageError(f"{other}.* and {origin}.* would both be packed as the sample {key}: {cure}")
+        return key
+
+    def _own(self, member: Member, start: str, key: str) -> str:
+        field, kind = member.name[len(key) :], member.role.kind
+        if kind is not None and not kind.is_image:
+            return start + field
+        words, extension = os.path.splitext("_" + field)
+        stem = start + words[1:]
+        if self._extends_field:
+            stem = self._naming.stem_for(stem, extension)
+        if kind is not None:
+            return stem + self._extension(kind, extension)
+        if asked := self._naming.extension or self._made.extension:
+            return stem + asked
+        if member.entry is not None and not self._naming.is_known(extension):
+            return stem + extension  # It was found by its content, and programs read it by this name.
+        return stem + self._extension(self._made, extension)
+
+    def _requested(self, request: MemberRequest, member: Member, main: Member, key: str) -> str:
+        folder, pairing = split(main.relative)[0], request.pairing
+        stem, extension = os.path.splitext(split(member.path)[1])
+        ending = self._extension(request.kind, extension) if request.kind.is_image else extension
+        if pairing.field:
+            words = member.path[-len(pairing.field) :].removesuffix(extension)
+            return f"{self._pictures}{folder}{key}{words}{ending}"
+        if self._naming.is_packed:
+            return f"{folder}{key}.{request.word}{ending}" if request.word else f"{folder}{key}{ending}"
+        if pairing.is_folder and main.frame is None:
+            key = self._naming.stem_for(stem, os.path.splitext(main.relative)[1])
+        return f"{self._root}{request.folder}/{folder}{key}{ending}"
+
+    def _extension(self, kind: Kind, own: str) -> str:
+        """--format is for pictures. It does not suit the masks and the depths that go with them."""
+        if kind.name == PICTURE and self._made.name in (UNKNOWN, PICTURE) and self._naming.extension:
+            return self._naming.extension
+        return self._naming.kept(own, is_lossless=kind.name == MASK)

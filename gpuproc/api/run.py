@@ -111,7 +111,7 @@ def run(
 def results_of(
     planned: PlannedRun, cluster: str | None = None, folder: str | None = None
 ) -> Generator[Result, None, None]:
-    """`folder` must still be the working folder when the run starts, since the outputs are made ready there."""
+    """`folder` must be the working folder when the run starts, since the outputs are made ready there."""
     said = set()
 
     def notice(message: str) -> None:

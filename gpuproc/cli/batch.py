@@ -169,7 +169,8 @@ def _check_output_options(chain: Chain, options: BatchOptions) -> None:
         or any(getattr(options, name) is not None for name in names)
     ):
         raise UsageError(
-            f"{chain.steps[-1].name} prints its results and writes no files: leave out -o and the options for it"
+            f"{chain.steps[-1].name} prints its results and writes no files:"
+            " leave out -o and the options for it"
         )
 
 

@@ -101,7 +101,8 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
             "members",
             metavar="KIND=SOURCE",
             multiple=True,
-            help="Another member of each sample, from a folder, an archive, a file, or a field such as .txt. Repeatable.",
+            help="Add a member to each sample, from a folder, an archive, a file, or a field such as .txt."
+            " Repeatable.",
         ),
         _option("--mask-fill", metavar="ID", type=int, help="The id of a mask's border. Default: 0."),
     ]

@@ -177,7 +177,7 @@ def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT
 
 
 def starts_like_an_image(start: bytes) -> bool:
-    """Judge a file by its first 32 bytes. Text may begin with "BM" or "P1", and an array may hold anything."""
+    """Judge a file by its first 32 bytes. Text may begin with "BM" or "P1", and NPY may hold anything."""
     if start.isascii() and "".join(start.decode().split()).isprintable():
         return False
     return any(format.matches(start) and format.name != "npy" for format in READABLE)

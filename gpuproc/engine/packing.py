@@ -64,7 +64,7 @@ def open_packer(
 
 
 class PackStatuses:
-    """What becomes of each sample. Archives that exist settle theirs at once; the other samples are `wanted`."""
+    """Each sample's status. Archives that exist settle theirs at once, and the others are `wanted`."""
 
     def __init__(self, samples: PackedSamples, suffixes: tuple[str, ...], existing: str) -> None:
         self.samples, self._suffixes = samples, suffixes

@@ -249,7 +249,7 @@ class Random(Step):
 
     @abstractmethod
     def drawn(self, position: int) -> Step:
-        """This step for the sample at that place in the run. It must fit the memory that this one declares."""
+        """This step for the sample at that place in the run. It must fit the memory of this one."""
 
     @abstractmethod
     def drawing_by(self, identify: Callable[[int], tuple[int, int, int]]) -> Step:

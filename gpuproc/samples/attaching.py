@@ -68,7 +68,8 @@ class Attacher:
             self._passed_over.count([name], -1)
         elif name in self._inputs.get(self._places.place(folder), ()):
             raise InputError(
-                f"{source.path} is both an input and its {request.kind.name}: pick the pictures with --include",
+                f"{source.path} is both an input and its {request.kind.name}:"
+                " pick the pictures with --include",
                 kind="mismatch",
             )
         return _member(source, role)

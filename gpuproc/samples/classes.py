@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gpuproc.core.errors import Cause, UsageError
 from gpuproc.samples.kinds import COPY, Kind
-from gpuproc.samples.table import Role
+from gpuproc.samples.table import Role, common_start
 
 FIELD = ".cls"
 FILE_NAME = "classes.txt"
@@ -27,7 +27,7 @@ class Classes:
             names = _subfolders(root, others)
         else:
             parts = [folder.split("/")[:-1] for folder in folders]
-            shared = os.path.commonprefix(parts)  # type: ignore[arg-type]
+            shared = common_start(parts)
             is_one_class = all(each == shared for each in parts)
             self._start = sum(len(part) + 1 for part in shared[: len(shared) - is_one_class])
             names = []

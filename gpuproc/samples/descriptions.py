@@ -6,7 +6,7 @@ Size = tuple[int, int]
 
 
 def with_size(data: bytes, sizes: tuple[Size, ...], made: Size) -> bytes:
-    """The same bytes, unless `width` and `height` are one of the picture's `sizes`, and it now has another."""
+    """The same bytes, unless `width` and `height` are one of the picture's former `sizes`."""
     if b'"width"' not in data and b'"\0w\0i' not in data:
         return data
     try:

@@ -14,7 +14,7 @@ _CALIBRATION, _CALIBRATION_START = ".yml", b"%YAML:1.0\n---\nimage_width: "
 
 
 def outputs_by_folder(samples: Samples, suffixes: tuple[str, ...]) -> list[Outputs]:
-    """Every file that the run may write, for the guards. A reserved name stands for the files that match it."""
+    """Every file that the run may write. A reserved name stands for the existing files that match it."""
     folders: dict[tuple[str, bool], tuple[list[str], list[str], list[str]]] = defaultdict(
         lambda: ([], [], [])
     )
@@ -44,8 +44,8 @@ def refuse_packed_twice(samples: Samples, suffixes: tuple[str, ...]) -> None:
             for name in paths:
                 if (first := writers.setdefault(name, member)) is not member:
                     raise UsageError(
-                        f"{first.path} and {member.path or 'its class'} would both be packed as {shown(name)}:"
-                        f" {_cure(first, member)}"
+                        f"{first.path} and {member.path or 'its class'} would both be packed as"
+                        f" {shown(name)}: {_cure(first, member)}"
                     )
 
 

@@ -4,7 +4,7 @@ import os
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import islice, repeat, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,10 +88,14 @@ def refusal_of(sample: Sample) -> str | None:
     return next(filter(None, (member.refusal for member in sample)), None)
 
 
+def common_start(lists: Sequence[list[str]]) -> list[str]:
+    return [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*lists, strict=False))]
+
+
 def shared_key(names: Sequence[str]) -> str:
     """The start that these names have in common, up to a dot."""
     stems = [os.path.splitext(name)[0].split(".") for name in names]
-    return ".".join(os.path.commonprefix(stems))  # type: ignore[arg-type]
+    return ".".join(common_start(stems))
 
 
 def sources_of(sample: Sample) -> tuple[Source, ...]:

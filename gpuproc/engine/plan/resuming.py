@@ -102,8 +102,8 @@ class Resumption:
         for _, outputs in planned if len(packed) < len(planned) else ():
             if not names.isdisjoint(outputs) and (missing := set(outputs) - names):
                 raise UsageError(
-                    f"{refusal} its sample {key_in_archive(min(missing))} lacks {min(missing)}, which this run"
-                    f" would pack with it: {_START_AGAIN}"
+                    f"{refusal} its sample {key_in_archive(min(missing))} lacks {min(missing)},"
+                    f" which this run would pack with it: {_START_AGAIN}"
                 )
         if record is None or _digest(stamp_of, packed) == saved_stamps(pack.path):
             return

@@ -93,7 +93,7 @@ class Route:
         return self.outputs[0].track.image.kind.tags.white if self.outputs else None
 
     def note_for(self, files: Sequence[ImageFile]) -> Note:
-        """Neighbours mostly have equal tags. They then get one object, of which a message carries one copy."""
+        """Neighbours mostly have equal tags. They then share one note, which is pickled once."""
         note = self.note
         if self.outputs and self.outputs[0].format:
             tags = files[0].header.tags if len(files) == 1 else [file.header.tags for file in files]
@@ -143,7 +143,8 @@ def written_as(
     check_holds(format, spec)
     if kind.name == MASK and format.is_always_lossy:
         raise InputError(
-            f"it is a mask, and {format.label} would change its ids: leave out --format, or give --kind picture"
+            f"it is a mask, and {format.label} would change its ids:"
+            " leave out --format, or give --kind picture"
         )
     options = (
         WriteOptions()

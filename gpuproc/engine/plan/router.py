@@ -53,7 +53,7 @@ class Router:
         self.decoded: dict[str, Array] = {}
 
     def open(self, sample: Sample, position: int) -> tuple[list[ImageFile], Route]:
-        """The sample's images, the main one first, and its route. Raises InputError if the headers rule it out."""
+        """The sample's images, the main one first, and its route. Raises InputError for unfit headers."""
         if len(sample) == 1 and sample[0].role.kind is None and not sample[0].role.may_be_copied:
             opened = [self._open_main(0, sample[0])]
             files = [opened[0].value]
@@ -77,10 +77,7 @@ class Router:
             if redraws or not self._chain.is_random:
                 self._routes[key] = route
         if route.kept and not all(files[each.file].copy() for each in route.kept):
-            if (route := self._routes.get(key := (key, "encoded"))) is None:
-                route = self._new_route(sample, opened, position, keeps=False)
-                if not self._chain.is_random:
-                    self._routes[key] = route
+            route = self._new_route(sample, opened, position, keeps=False)
         return files, route
 
     def _key_of(self, member: Member, opened: _Opened) -> tuple[Any, ...]:
@@ -172,7 +169,7 @@ class Router:
         return kind._replace(fill=self._settings.mask_fill) if kind.name == MASK else kind
 
     def _read_options(self, kind: Kind, is_other: bool, is_written: bool = False) -> ReadOptions:
-        """A palette is read as ids if it is a mask's, unless only its path says so and the chain wants colours."""
+        """A mask's palette is read as ids, unless it is only inferred and the chain makes colours."""
         if is_other:
             return member_options(self._chain, self._settings, kind, is_written)
         try:
@@ -323,17 +320,16 @@ def _fitted(
             turned = program.warped(track, Geometry.of(upright_to_stored(*stored, orientation)), upright)
             return turned._replace(image=ImageInfo.of(turned.image.spec, turned.image.kind))
         warnings.append(
-            f"it was turned upright, and its {track.image.kind.name} is taken to have been made on the upright"
-            " picture: if that was made on the stored one, give --no-orient"
+            f"it was turned upright, and its {track.image.kind.name} is taken to have been made on the"
+            " upright picture: if that was made on the stored one, give --no-orient"
         )
     if size == size_of(upright) or role.need is not None:
         return track
     if role.may_be_copied:
         return None
     raise InputError(
-        "{} is {} x {}, but the picture is {} x {}: give a member of its size, or --with copy= to leave it as it is".format(
-            member.path, *size, *size_of(upright)
-        ),
+        f"{member.path} is {spec.width} x {spec.height}, but the picture is {upright.width} x"
+        f" {upright.height}: give a member of its size, or --with copy= to leave it as it is",
         kind="mismatch",
     )
 
@@ -370,7 +366,7 @@ def _other_file(
     ):
         # Integers are as often a grey picture, so they are not remarked on one by one.
         (warnings if image.spec.dtype.kind == "f" else notices).append(
-            "values are kept as they are, but the new calibration is for disparities that were scaled with the"
-            " width: say what the input is with --kind disparity, depth or picture"
+            "values are kept as they are, but the new calibration is for disparities that were scaled with"
+            " the width: say what the input is with --kind disparity, depth or picture"
         )
     return target._replace(content=cameras.written(original, image))

@@ -24,7 +24,7 @@ def tags_of_output(given: Tags, track: Track, format: Format) -> tuple[Tags, lis
         # These stay true whatever a step does to the values.
         lasting = "geo", "resolution", "pixel_aspect", "exif", "xmp", "text"
         tags = tags._replace(**{name: getattr(given, name) for name in lasting})
-    # What the steps have added or moved is no loss: the value of --nodata, or pixels that are no longer square.
+    # What the steps have added or moved is no loss: a new no-data value, or pixels that are not square.
     inherited = Tags._make(None if old is None else new for old, new in zip(given, tags, strict=True))
     losses = [f"{format.label} outputs do not keep the {what}" for what in format.lost(inherited, image.spec)]
     if not keeps_place:

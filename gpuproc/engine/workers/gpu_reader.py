@@ -50,17 +50,14 @@ class GpuReader(Reader):
 
     def _take(self, index: int, sample: Sample, sources: list[ImageFile], route: Route) -> bool:
         if route.on_gpu is None:
-            route.on_gpu = [self._later(route, self._settings.codec == "cpu"), None]
-        later = route.on_gpu[0]
-        placed = None
-        if later.device_bytes + sources[0].header.spec.device_bytes <= self._budget:
-            if not (placed := self._place(index, sources, later, self._on_host)):
-                self._frugal(route, sources)
-                return False
-        if placed is None or placed[-1] > self._budget:
-            later = self._frugal(route, sources)
-            if not (placed := self._place(index, sources, later, True)):
-                return False
+            route.on_gpu = self._ways(route, sources)
+        later, frugal = route.on_gpu
+        placed = self._place(index, sources, later, self._on_host)
+        if placed and placed[-1] > self._budget:
+            later = frugal or self._later(route, on_host=True)
+            placed = self._place(index, sources, later, True)
+        if not placed:
+            return False
         keys, files, buffer, device = placed
         if not self._fits(buffer, device, 0, later.kept_bytes):
             return False
@@ -143,14 +140,17 @@ class GpuReader(Reader):
         rows = np.ndarray((spec.height, spec.row_bytes), np.uint8, self._region, offset, (spec.pitch, 1))
         rows[...] = pixels.reshape(spec.height, -1).view(np.uint8)
 
-    def _frugal(self, route: Route, sources: list[ImageFile]) -> _Later:
-        """The way through the host's codecs, which need no scratch memory. Raises if even that cannot fit."""
-        later = route.on_gpu[1] = route.on_gpu[1] or self._later(route, on_host=True)
+    def _ways(self, route: Route, sources: list[ImageFile]) -> tuple[_Later, _Later | None]:
+        """The usual way and, if that is too large, the one through the host's codecs."""
+        usual = self._later(route, on_host=self._settings.codec == "cpu")
         uploaded = [sources[0], *(source for source in sources[1:] if not self._already_there(source))]
-        least = sum(source.header.spec.device_bytes for source in uploaded) + later.device_bytes
-        if least > self._budget:
+        decoded = sum([source.header.spec.device_bytes for source in uploaded])
+        if decoded + usual.device_bytes <= self._budget:
+            return usual, None
+        frugal = self._later(route, on_host=True)
+        if (least := decoded + frugal.device_bytes) > self._budget:
             raise too_large(least, f"the budget is {self._budget >> 20:,} MiB; raise --memory")
-        return later
+        return usual, frugal
 
     def _later(self, route: Route, on_host: bool) -> _Later:
         stages, specs, outputs, kept = route.stages, route.specs, [], 0

@@ -169,7 +169,7 @@ class Tallies(NamedTuple):
 
 
 class PayloadRows(NamedTuple):
-    """One output of some samples. A row of `places` has a payload's offset and size, and its image's sides."""
+    """One output of some samples. A row of `places` has a payload's offset, size, width and height."""
 
     encoder: int
     channels: int
@@ -202,7 +202,7 @@ class Reply:
 
     Of a Read, `taken` samples were dealt with and `used` is what `working` of them need. `wanted` is the need
     of the next, if that stopped the worker. `kept` has the bytes that each taken file will keep.
-    `spooled` has the number, the piece and the fingerprint of each sample whose outputs are bound for an archive.
+    `spooled` has the number, the piece and the fingerprint of each sample that is bound for an archive.
     `whites` has the white of each image for the caller whose samples do not fill their type.
     """
 

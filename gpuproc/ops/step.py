@@ -4,7 +4,6 @@
 pixels, measure, make several outputs, draw random numbers, or need a first pass over the inputs.
 """
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -159,8 +158,8 @@ class Step(ABC):
 
     def _with(self, **state: Any) -> Self:
         """A changed copy. `dataclasses.replace` would check the options and read their files again."""
-        changed = copy.copy(self)
-        vars(changed).update(state)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **state)
         return changed
 
 

@@ -62,6 +62,8 @@ class Geometry(NamedTuple):
 
     def then(self, later: "Geometry", between: Spec, made: Spec) -> "Geometry":
         """This geometry, which makes the image `between`, followed by one that makes `made` of that."""
+        if self is IDENTITY and later is not IDENTITY:  # The first step of a chain.
+            return later
         xx, xy, _, yx, yy, _, kept = self
         if later.has_border(between, made):
             edges = self._bounds(-0.5, between.width - 0.5, -0.5, between.height - 0.5)
@@ -79,7 +81,7 @@ class Geometry(NamedTuple):
         )
 
     def transform(self) -> Matrix:
-        """The 3 x 3 matrix from old coordinates to new, with (0, 0) at the outer corner of the first pixel."""
+        """The 3 x 3 matrix from old coordinates to new. (0, 0) is the outer corner of the first pixel."""
         area = self.xx * self.yy - self.xy * self.yx
         xx, xy, yx, yy = self.yy / area, -self.xy / area, -self.yx / area, self.xx / area
         left, top = (each + 0.5 for each in self.position(-0.5, -0.5))
@@ -95,8 +97,12 @@ class Geometry(NamedTuple):
     def _bounds(
         self, left: float, right: float, top: float, bottom: float
     ) -> tuple[float, float, float, float]:
-        xs, ys = zip(*(self.position(x, y) for x in (left, right) for y in (top, bottom)), strict=True)
-        return min(xs), max(xs), min(ys), max(ys)
+        xx, xy, _, yx, yy, _, _ = self
+        x, y = self.position((left + right) / 2, (top + bottom) / 2)
+        half_width, half_height = (right - left) / 2, (bottom - top) / 2
+        across = abs(xx) * half_width + abs(xy) * half_height
+        down = abs(yx) * half_width + abs(yy) * half_height
+        return x - across, x + across, y - down, y + down
 
 
 IDENTITY = Geometry()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -6,10 +8,15 @@ from PIL import Image
 import gpuproc
 from gpuproc import Crop, InputError, PyrDown, Resize, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.engine.plan.chain import shortened
+from gpuproc.engine.plan.chain import Chain
 from gpuproc.ops.step import device_bytes
 from tests.ops.resizing import noise, windowed
 from tests.support import apply
+
+
+def shortened(steps):
+    return Chain(steps).steps
+
 
 # Of these, every version of Pillow resizes across first.
 PHOTOS = [(500, 375), (333, 500), (741, 497), (256, 256), (259, 256), (120, 90)]
@@ -94,7 +101,7 @@ def test_options_that_cannot_work(arguments, message):
     [
         Resize(shorter=30),
         Resize(factor=0.1, filter="lanczos"),
-        Resize((25, 25), "cover"),
+        Resize((25, 25), "stretch"),
         Resize(factor=1.5, labels=True, filter="mode"),
         Resize(longer=40, nodata=255),
     ],
@@ -106,7 +113,9 @@ def test_a_crop_joins_a_resize_and_gives_the_same(device, resize, crop):
     images = [noise(*size, 4) for size in [(70, 50), (21, 64), (200, 120)]]
     (joined,) = shortened([resize, crop])
     for image, outcome in zip(images, apply(joined, images, device), strict=True):
-        assert_array_equal(outcome.images[0], crop.cpu(resize.cpu(image).images[0]).images[0])
+        # A border of an image with a no-data value is made of holes.
+        alone = replace(crop, fill=resize.nodata) if crop.fill is None else crop
+        assert_array_equal(outcome.images[0], alone.cpu(resize.cpu(image).images[0]).images[0])
 
 
 def test_a_joined_step_takes_memory_only_for_what_it_keeps():
@@ -118,7 +127,8 @@ def test_a_joined_step_takes_memory_only_for_what_it_keeps():
 
 def test_what_is_not_joined():
     crop = Crop((4, 4))
-    for chain in [Resize((9, 9), "pad"), crop], [crop, Resize(factor=2)], [Resize(factor=2), PyrDown()]:
+    fits = [[Resize((9, 9), fit), crop] for fit in ("pad", "cover")]
+    for chain in *fits, [crop, Resize(factor=2)], [Resize(factor=2), PyrDown()]:
         assert shortened(chain) == tuple(chain)
     assert shortened([Resize(factor=2), crop, crop])[1:] == (crop,)
 

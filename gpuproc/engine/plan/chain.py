@@ -75,7 +75,7 @@ class Chain:
         return trace
 
     def _kind_by_steps(self) -> Kind:
-        """What a later step says of its input holds from the start, if the steps before it leave that true."""
+        """The inputs' kind, if a step states one and the steps before it would not change that kind."""
         kind = Kind()
         for at, step in enumerate(self._given):
             taken = step.takes(kind)

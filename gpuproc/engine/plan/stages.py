@@ -109,19 +109,19 @@ class Program:
     ) -> list[Branch]:
         main, *others = branch.tracks
         members = [
-            self._brought_to(main.image, member) if follows and isinstance(member, Track) else member
+            self._aligned_with(main.image, member) if follows and isinstance(member, Track) else member
             for follows, member in needed
         ]
         finding = None
         if isinstance(step, Measuring):
             finding = sum(isinstance(each, Measuring) for each in self._chain.steps[:position]), branch.suffix
-        if not (made := self._through(position, step, main, members, finding)):
+        if not (made := self._run_on_main(position, step, main, members, finding)):
             # The images go on unchanged, but what the step's options say about them holds from now on.
             return [branch._replace(tracks=[_after_measuring(step, track) for track in branch.tracks])]
-        columns, moves = [made], self._moves(step, main, made)
+        columns, moves = [made], self._moves(step, main, made) if others else []
         for track in others:
             if not (track.image.kind.is_follower or finding):
-                columns.append(self._through(position, step, track))
+                columns.append(self._run_on_main(position, step, track))
             elif moves and isinstance(step, Geometric) and step.handles(track.image):
                 columns.append(self._run(position, step, track))
             else:
@@ -132,7 +132,7 @@ class Program:
             for suffix, *tracks in zip(suffixes, *columns, strict=True)
         ]
 
-    def _through(
+    def _run_on_main(
         self,
         position: int,
         step: Step,
@@ -140,19 +140,22 @@ class Program:
         members: Sequence[Any] = (),
         finding: tuple[int, str] | None = None,
     ) -> list[Track]:
-        """A step on a member of the chain's own kind."""
-        track = track._replace(image=track.image.taken_as(step.takes(track.image.kind)))
+        """Run a step on a main member. Unlike a follower, it takes the kind that the step makes."""
+        if (taken := step.takes(track.image.kind)) is not track.image.kind:
+            track = track._replace(image=track.image.taken_as(taken))
         if isinstance(step, Geometric) and not step.handles(track.image):
             moves = self._geometry(step, track.image)
             made = [self.warped(track, geometry, spec) for geometry, spec in moves]
         else:
             made = self._run(position, step, track, members, finding)
-        kind = step.makes(track.image.kind)
+        kind = step.makes(taken)
         is_float = made and made[0].image.spec.dtype.kind == "f"
         has_no_encoding = kind.name in (UNKNOWN, DISPARITY) and kind.encoding is None
         if is_float and has_no_encoding and is_ambiguous(track.image.spec.dtype):
             kind = kind._replace(has_scale=False)  # A 16-bit map that became floats still needs its scale.
-        return [_with_kind(each, kind._replace(tags=each.image.kind.tags)) for each in made]
+        if made and made[0].image.kind.tags is not kind.tags:
+            kind = kind._replace(tags=made[0].image.kind.tags)
+        return [_with_kind(each, kind) for each in made]
 
     def _run(
         self,
@@ -172,7 +175,8 @@ class Program:
         launch = Launch(position, image.kind, (track.slot, *(each.slot for each in read)), finding)
         stage = Stage(launch, bound, drawn, source, outputs)
         self.stages.append(stage)
-        after = image._replace(kind=image.kind._replace(tags=bound.tags_after(image.kind.tags, source)))
+        tags = bound.tags_after(image.kind.tags, source)
+        after = image if tags == image.kind.tags else image._replace(kind=image.kind._replace(tags=tags))
         if isinstance(bound, Geometric) and isinstance(drawn, Geometric):
             bound.check_limit(self._max_pixels, source)
             moves = zip(drawn.geometry(source), outputs, strict=True)
@@ -198,7 +202,7 @@ class Program:
 
     @staticmethod
     def _moves(step: Step, before: Track, made: list[Track]) -> list[tuple[Geometry, Spec]]:
-        """How the step has moved the main member, for the others to follow. A cloud has no grid to follow."""
+        """How the step has moved the main member, for the others to follow. A cloud has no grid."""
         if not isinstance(step, Geometric) or made[0].image.spec.is_cloud:
             return []
         moves = []
@@ -212,13 +216,11 @@ class Program:
             moves.append((geometries[min(number, len(geometries) - 1)], track.image.spec))
         return moves
 
-    def _brought_to(self, main: ImageInfo, track: Track) -> Track:
-        """A member of the input's size is moved as the input was. One that has the new size is used as it is."""
+    def _aligned_with(self, main: ImageInfo, track: Track) -> Track:
+        """A member of the input's size is moved as the input was. One of the new size is used as it is."""
         size, original, now = (each.shape[:2] for each in (track.image.spec, main.original, main.spec))
         if main.has_moved and size == original:
-            if (
-                track.image.kind.name == MASK
-            ):  # A border is never selected, whatever the file's no-data value.
+            if track.image.kind.name == MASK:  # Its border is 0, whatever the file's no-data value.
                 track = _with_kind(track, track.image.kind._replace(fill=0))
             return self.warped(track, main.geometry, main.spec)
         if original != now and size != now:
@@ -231,7 +233,7 @@ class Program:
 
 
 def _with_kind(track: Track, kind: Kind) -> Track:
-    return track._replace(image=track.image._replace(kind=kind))
+    return track if kind is track.image.kind else track._replace(image=track.image._replace(kind=kind))
 
 
 def _after_measuring(step: Step, track: Track) -> Track:
@@ -240,6 +242,7 @@ def _after_measuring(step: Step, track: Track) -> Track:
 
 
 def _moved(image: ImageInfo, geometry: Geometry, made: Spec, step: Geometric) -> ImageInfo:
+    """The image after a step with this geometry. Raises InputError if its border cannot be marked."""
     kind, border, shrink = image.kind, image.border, image.shrink
     if made.is_cloud:
         return image._replace(spec=made)
@@ -254,4 +257,4 @@ def _moved(image: ImageInfo, geometry: Geometry, made: Spec, step: Geometric) ->
     moved = ImageInfo(
         made, kind, image.original, image.geometry.then(geometry, image.spec, made), shrink, border
     )
-    return moved.taken_as(kind)
+    return moved if border is None else moved.taken_as(kind)

@@ -1,4 +1,4 @@
-"""A window of an image on the CPU."""
+"""The CPU form of crop."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Windows of images on the GPU."""
+"""The CUDA form of crop."""
 
 from gpuproc.core.spec import Spec, ceil_div
 from gpuproc.cuda.kernel import Kernel

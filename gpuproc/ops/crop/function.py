@@ -21,7 +21,7 @@ def crop(
     max_pixels: int = MAX_PIXELS,
     device: str | None = None,
 ) -> Any:
-    """A copy of a window of `size`, which is (width, height). It lives where the image does.
+    """A copy of a window of `size`, which is (width, height). It is on the image's device.
 
     `at` is center (as torchvision's CenterCrop), top-left, top-right, bottom-left, bottom-right, or the
     window's corner (x, y). What lies outside the image is `fill`: 0, one value, or one for each channel.

@@ -65,9 +65,12 @@ class Resampling(Geometric):
             return kind
         if kind.name == DISPARITY:
             return kind._replace(encoding=kind.encoding or RAW)
-        if kind.name == UNKNOWN and self.blends:
-            kind = kind._replace(blended_by=self.name)
-        return super().makes(kind) if self._nodata_option is None else kind
+        if kind.name != UNKNOWN:
+            return kind
+        return kind._replace(
+            blended_by=self.name if self.blends else kind.blended_by,
+            scaled_by=self.name if self._nodata_option is None else kind.scaled_by,
+        )
 
     @property
     def blends(self) -> bool:

@@ -1,4 +1,4 @@
-"""How any member follows any geometry: each new pixel is the nearest old one.
+"""Make any member follow any geometry. Each new pixel is the nearest old one.
 
 So no id is blended, and no depth is made up between a near and a far surface. A disparity is a distance along
 a row, so its value is divided as the rows are shrunk.
@@ -89,10 +89,10 @@ class Warp(Geometric):
         made, misfits = np.empty((height, width, *source.shape[2:]), source.dtype), 0
         for top in range(0, height, _ROWS_AT_ONCE):
             x, y = np.arange(width), np.arange(top, min(top + _ROWS_AT_ONCE, height))[:, None]
-            columns, is_beside = _nearest(values[:5], x, y, source.shape[1])
-            rows, is_above_or_below = _nearest(values[5:10], x, y, source.shape[0])
+            columns, outside_x = _nearest(values[:5], x, y, source.shape[1])
+            rows, outside_y = _nearest(values[5:10], x, y, source.shape[0])
             part = source[rows, columns]
-            part[is_beside | is_above_or_below] = fill_pixel(self.fill, Spec.of(source))
+            part[outside_x | outside_y] = fill_pixel(self.fill, Spec.of(source))
             if holes:
                 exact = (part.astype(np.float64) - holes.offset) / values[-1] + holes.offset
                 part, lost = holes.settle(np.where(holes.valid(part), exact, np.nan), source.dtype)
@@ -127,7 +127,7 @@ class Warp(Geometric):
         return targets
 
     def _holes(self, dtype: np.dtype[Any]) -> Holes | None:
-        return holes_of(self.encoding, None, dtype)
+        return holes_of(self.encoding, None, dtype) if self.encoding else None
 
 
 def _nearest(line: tuple[float, ...], x: Array, y: Array, length: int) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Where the pixels of a result come from, for the steps that scale or cut."""
+"""Windows: which part of an image a step scales or cuts, and where it lies in the result."""
 
 from abc import abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,7 +15,7 @@ from gpuproc.samples.kinds import Fill
 
 
 class Axis(NamedTuple):
-    """One direction of a `Window`. In a batch the fields are columns.
+    """One direction of a `Window`. In a batch, each field is an array with a number for each image.
 
     The `length` source pixels from `start` on are scaled to `scaled` pixels, as if they were the whole image.
     Pixel i of the result's `size` is scaled pixel `offset + i` if `low <= i < high`, and else the fill.
@@ -34,18 +34,18 @@ class Axis(NamedTuple):
         return cls(start, length, scaled, 0, scaled, 0, scaled)
 
     def cut(self, corner: int, size: int) -> "Axis":
-        """`size` pixels of the result, from `corner` on."""
+        """The axis of `size` pixels of this one's result, starting at `corner`."""
         low, high = min(max(self.low - corner, 0), size), min(max(self.high - corner, 0), size)
         return Axis(self.start, self.length, self.scaled, self.offset + corner, size, low, high)
 
     def centred(self, size: int) -> "Axis":
-        """As torchvision's CenterCrop does it."""
+        """The middle `size` pixels, rounded as in torchvision's CenterCrop."""
         spare = self.size - size
         return self.cut(round(spare / 2) if spare >= 0 else -(-spare // 2), size)
 
     @property
-    def map(self) -> tuple[float, float]:
-        """(a, b) of `source = a result + b`."""
+    def scale_and_shift(self) -> tuple[float, float]:
+        """A pixel's position in the source is `scale * position + shift`."""
         ratio = self.length / self.scaled
         return ratio, self.start + self.offset * ratio + (ratio - 1) / 2
 
@@ -63,7 +63,7 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, operands: Operands) -> "Window":
-        """In columns, unless the operands are one image in plain numbers."""
+        """The windows of a batch, as arrays. A single image gets plain numbers, which are faster."""
         table, fields = operands.values.astype(np.int64), len(Axis._fields)
         columns = list(table.T) if isinstance(operands.images.ptr, np.ndarray) else table[0].tolist()
         return cls(Axis(*columns[:fields]), Axis(*columns[fields:-1]), columns[-1])
@@ -78,7 +78,7 @@ class Window(NamedTuple):
 
     @property
     def geometry(self) -> Geometry:
-        (xx, x0), (yy, y0) = self.x.map, self.y.map
+        (xx, x0), (yy, y0) = self.x.scale_and_shift, self.y.scale_and_shift
         if self.flip:
             xx, x0 = -xx, x0 + xx * (self.x.size - 1)
         return Geometry(xx=xx, x0=x0, yy=yy, y0=y0)
@@ -91,7 +91,7 @@ class Window(NamedTuple):
 
 
 class Cutting(Resampling):
-    """A step that only keeps a window. One that scales may take its work over, and compute less."""
+    """A step that only keeps a window. A resize before it can do its work too, and compute fewer pixels."""
 
     if TYPE_CHECKING:
 
@@ -100,7 +100,7 @@ class Cutting(Resampling):
 
     @abstractmethod
     def cut(self, window: Window) -> Window:
-        """What is left of a result after this step. Raises InputError if the step does not fit it."""
+        """The part of `window` that this step keeps. Raises InputError if that is not allowed."""
 
 
 def fill_pixel(fill: Fill | None, made: Spec) -> Array:
@@ -117,7 +117,7 @@ def fill_pixel(fill: Fill | None, made: Spec) -> Array:
 
 
 def fill_border(image: Array, window: Window, fill: Fill | None) -> Array:
-    """frame.py is the same on the GPU."""
+    """Fill the window's border in place. `frame.fill_borders` does this on the GPU."""
     if window.has_border:
         pixel, (left, right) = fill_pixel(fill, Spec.of(image)), window.inner_columns
         image[: window.y.low] = image[window.y.high :] = image[:, :left] = image[:, right:] = pixel
@@ -125,7 +125,7 @@ def fill_border(image: Array, window: Window, fill: Fill | None) -> Array:
 
 
 def check_pixels(option: str, width: int, height: int, max_pixels: int, source: Spec | None) -> None:
-    """For `Step.check_limit`."""
+    """Raise the error of `Geometric.check_limit` if this size is over the limit."""
     if width * height > max_pixels:
         why = f"{option} asks for {width} x {height} pixels, over the limit of {max_pixels:,} (--max-pixels)"
         raise UsageError(why) if source is None else InputError(why, kind="limit")

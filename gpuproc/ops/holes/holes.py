@@ -1,4 +1,4 @@
-"""Pixels with no value, for the steps that mix pixels: a disparity map's holes, or a no-data value."""
+"""Holes are pixels with no value. A disparity encoding or a no-data value marks them."""
 
 import math
 from functools import lru_cache
@@ -17,7 +17,8 @@ from gpuproc.stereo.encoding import Encoding, as_encoding
 class Holes(NamedTuple):
     """`Holes` of holes.cuh. Stored values from `low` to `high` are holes, and so are NaN and infinity.
 
-    `offset` is the stored value that means 0, and `least` to `greatest` can be stored.
+    `marker` is written for a hole. `offset` is the stored value that means 0. The type holds the values from
+    `least` to `greatest`.
     """
 
     low: float
@@ -35,9 +36,9 @@ class Holes(NamedTuple):
         return np.isfinite(values) & ((values < self.low) | (values > self.high))
 
     def settle(self, exact: Array, dtype: np.dtype[Any]) -> tuple[Array, int]:
-        """Pixels for float64 values with NaN holes, and how many did not fit and became holes.
+        """Round float64 values, with NaN for holes, to `dtype`. Also return how many did not fit.
 
-        A value that would be rounded to the marker moves by the least step.
+        Those become holes. A value that would be rounded to the marker becomes its nearest neighbour instead.
         """
         with np.errstate(all="ignore"):
             stored = exact.astype(dtype) if dtype.kind == "f" else np.rint(exact)
@@ -74,7 +75,7 @@ def holes_of(encoding: Encoding | str | None, nodata: float | None, dtype: np.dt
 def checked_channels(
     operation: str, source: Spec, encoding: Encoding | str | None, nodata: float | None
 ) -> int:
-    """The channels of the result. Raises InputError if the image cannot hold such content."""
+    """The result's number of channels. Raises InputError if the image does not suit the options."""
     if stored_as := as_encoding(encoding):
         stored_as.check(source)
         return 3 if stored_as.is_sintel else 1
@@ -90,7 +91,7 @@ def tagged_nodata(tags: Tags, dtype: np.dtype[Any]) -> float | None:
 
 
 def agreed_nodata(given: float | None, tags: Tags, dtype: np.dtype[Any]) -> float | None:
-    """The value of `--nodata`, or the file's own. Raises InputError if they are two finite values."""
+    """The value of `--nodata`, or the file's own. Raises InputError if both are finite and they differ."""
     own = tagged_nodata(tags, dtype)
     if given is None or own is None:
         return own if given is None else given
@@ -113,6 +114,7 @@ def tagged_encoding(given: Encoding | str | None, tags: Tags, source: Spec) -> E
 def tags_after_scaling(
     tags: Tags, source: Spec, blends: bool, nodata: float | None, encoding: Encoding | str | None
 ) -> Tags:
+    """The tags that are still true after a resize or a pyrdown with these options."""
     if stored_as := as_encoding(encoding):
         is_tagged = finite_nodata(tags, source) is not None
         return Tags(geo=tags.geo, nodata=stored_as.marker(source.dtype) if is_tagged else None)

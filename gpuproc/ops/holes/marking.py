@@ -1,4 +1,4 @@
-"""Making OpenCV's holes plain before a step mixes or scales them.
+"""Mark OpenCV's holes before a step blends or scales them.
 
 A float map with no encoding has holes at -1, if that is its only negative value. That rule no longer holds
 once the values have changed, so the engine runs this step first.

@@ -1,4 +1,4 @@
-// Disparity maps of three channels as planes of one stored value a pixel, and Sintel's planes as pixels again.
+// Converts disparity maps of three channels to planes of one value for each pixel, and Sintel's planes back.
 #include "ops/pixels/pixelwise.cuh"
 #include "stereo/disparity.cuh"
 

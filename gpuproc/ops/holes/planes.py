@@ -1,4 +1,4 @@
-"""Disparity maps of three channels as planes of one stored value a pixel, which is what kernels mix."""
+"""Convert disparity maps of three channels to planes of one value for each pixel, and back."""
 
 from dataclasses import replace
 from typing import Any
@@ -29,7 +29,7 @@ def plane_of(spec: Spec, encoding: Encoding) -> Spec:
 
 
 def to_planes(lane: Lane, sources: Images, encoding: Encoding, unequal: Column) -> Images:
-    """`unequal` has the address of each image's flag, unless the encoding is Sintel's."""
+    """`unequal` has the address of a flag for each image. It is set if channels differ that should not."""
     spec = sources.spec
     if spec.channels == 1:
         return sources
@@ -48,7 +48,7 @@ def from_planes(lane: Lane, planes: Images, encoding: Encoding | None) -> Images
 
 
 def from_plane(plane: Array, encoding: Encoding | None) -> Array:
-    """As `from_planes`, on the host. `Encoding.stored` is the way there."""
+    """As `from_planes`, on the host. It is the inverse of `Encoding.stored`."""
     if encoding is None or not encoding.is_sintel:
         return plane
     return np.stack([(plane >> shift).astype(np.uint8) for shift in (16, 8, 0)], axis=-1)

@@ -50,7 +50,7 @@ def run(step: PyrDown, image: Array) -> Outcome:
 
 
 def halve_valid(image: Array, holes: Holes, divisor: int, border: str, constant: float) -> Array:
-    """The weighted mean of the valid values, over `divisor`."""
+    """The weighted mean of the valid values, divided by `divisor`."""
     constant_counts = bool(holes.valid(np.array(constant)))
     with np.errstate(all="ignore"):
         stored = image.astype(np.float64)
@@ -66,7 +66,7 @@ def halve_valid(image: Array, holes: Holes, divisor: int, border: str, constant:
 def halve(image: Array, border: str, constant: float) -> Array:
     half = _halve(image, border, constant, 1 / 256)
     if image.dtype == np.float64 and not (finite := np.isfinite(half)).all():
-        # Dividing first cannot overflow, but it would lose denormals if it were the rule.
+        # Dividing first cannot overflow, but it loses denormals, so it is used only where needed.
         with np.errstate(invalid="ignore", under="ignore"):
             return np.where(finite, half, _halve(image / 256, border, constant / 256, 1.0))
     return half

@@ -25,12 +25,13 @@ def pyrdown(
     """Blur with the 5 x 5 binomial kernel and keep every second row and column, `levels` times.
 
     `image` has 1 to 4 channels of uint8, int8, uint16, int16, int32, float32 or float64. The result has the
-    same, with each side halved and rounded up, and lives where the image does. Integer results equal
+    same, with each side halved and rounded up, and is on the same device. Integer results equal
     OpenCV's `pyrDown`. `border` is reflect101, replicate, reflect, wrap or constant (`border_value`).
 
     With an `encoding` the result is a disparity map in that encoding: holes carry no weight, a pixel with no
     valid neighbour is a hole, and each level halves the values. Pixels of the value `nodata` are holes too,
-    but nothing is halved. Of `labels` the pixel at (2x, 2y) is kept. `premultiply` weights colours by alpha.
+    but nothing is halved. With `labels` the pixel at (2x, 2y) is kept. `premultiply` weights colours by
+    alpha.
 
     >>> import numpy as np, gpuproc
     >>> gpuproc.pyrdown(np.array([[10, 20, 30, 40, 50]], np.uint8))

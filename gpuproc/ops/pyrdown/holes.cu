@@ -33,7 +33,7 @@ struct NarrowMean {
     __device__ u32 term(const u32* words, int index) const {
         constexpr int PER_WORD = 4 / sizeof(T);
         const u32 value = T(words[index / PER_WORD] >> index % PER_WORD * 8 * sizeof(T)) + BIAS;
-        // The weight rides above the value, so that one sum across serves both.
+        // The weight is kept in the bits above the value, so that one sum adds both.
         return value - low < count ? 0 : value + (1 << 24);
     }
 
@@ -80,7 +80,7 @@ struct WideMean {
         const Sum sum = sums[index];
         if (!sum.weight) return T(holes.marker);
         const f64 parts = divisor * sum.weight, offsets = holes.offset * sum.weight;
-        u32 misfits = 0;  // A mean has none.
+        u32 misfits = 0;  // A mean always fits its type.
         if constexpr (sizeof(T) < 8) return holes.settle<T>((sum.total + offsets) / parts, misfits);
         else return holes.settle<T>(is_finite(sum.total.plain) ? sum.total.plain / parts : sum.total.scaled / (parts / 256), misfits);
     }

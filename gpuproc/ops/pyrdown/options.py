@@ -41,8 +41,8 @@ COMMAND = Command(
     """Blur and halve images: a Gaussian pyramid.
 
     The blur is the 5 x 5 binomial kernel of OpenCV's pyrDown. With --encoding or --scale a disparity map
-    stays one: holes are left out of the blur, and the values are halved with the image. --labels and
-    --nodata are for class ids, and for other data with holes.
+    stays one: holes are left out of the blur, and the values are halved with the image. Masks and depths
+    are not blurred: every second pixel is kept. --nodata is for other data with holes.
     """,
     examples=(
         "photos/ -r -o thumbs/ --levels 2",

@@ -1,4 +1,4 @@
-"""Images at another size on the CPU."""
+"""The CPU form of resize."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,7 +26,7 @@ PART_BYTES = 4 << 20
 
 
 class Taps(NamedTuple):
-    """For each pixel along an axis, (first, end, nearest) in the source and the weights from `first` on."""
+    """For each pixel along an axis: its source pixels (first, end, nearest), and their weights."""
 
     spans: Array
     weights: Array
@@ -74,7 +74,7 @@ def run(step: Resize, image: Array) -> Outcome:
 
 
 def taps_of(step: Resize, axis: Axis, is_fixed: bool) -> Taps:
-    """Those of the pixels from `axis.low` up to `axis.high`."""
+    """The taps of the pixels from `axis.low` up to `axis.high`."""
     count, most, name = axis.high - axis.low, step.taps(axis), step.chosen_filter
     taps = Taps(np.empty((count, 3), np.int64), np.zeros((count, most), np.int32 if is_fixed else np.float64))
     kept = axis.offset + axis.low, axis.offset + axis.high
@@ -112,7 +112,7 @@ def _blend(box: Array, made: Array, columns: Taps, rows: Taps, weighs_alpha: boo
 
 
 def _choose(step: Resize, box: Array, chosen: Array, columns: Taps, rows: Taps, holes: Holes | None) -> Array:
-    """Fill `chosen` with the nearest or commonest pixels. With `holes`, give float64 values, NaN at those."""
+    """Fill `chosen` with the nearest or commonest pixels. With `holes`, return float64 with NaN holes."""
     low, high = (holes.low, holes.high) if holes else (0, 0)
     height, width, channels = chosen.shape
     where = height, width, rows.spans, columns.spans, float(low), float(high)

@@ -1,4 +1,4 @@
-"""Images at another size on the GPU."""
+"""The CUDA form of resize."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -51,7 +51,11 @@ _NO_HOLES = Holes(0, 0, 0, 0, 0, 0)
 
 
 class _Plan(NamedTuple):
-    """What images take: `sizes` has the bytes of the spans and weights of x, of y, and of `between`."""
+    """Which kernels the images need, and how much memory.
+
+    `between` is the image between the two passes. `sizes` has the bytes of the spans and the weights of x,
+    of those of y, and of `between`.
+    """
 
     taps: tuple[Column, Column]
     weight_type: np.dtype[Any]
@@ -83,7 +87,7 @@ def _plan(step: Resize, source: Spec, window: Window) -> _Plan:
 
 
 def _reach(axis: Axis, pixels: Column, taps: Column) -> Column:
-    """The most source pixels under so many neighbouring pixels of the result."""
+    """The most source pixels that this many neighbouring pixels of the result are made from."""
     reach = (pixels - 1) * axis.length // axis.scaled + taps + 2
     return reach - (reach > axis.length) * (reach - axis.length)
 
@@ -152,7 +156,7 @@ def _upload_jobs(
     weighs_alpha: Column,
     white: int,
 ) -> Array:
-    """Gives each job's address."""
+    """Return the address of each image's job."""
     count, between = sources.count, plan.between
     addresses = [lane.allocate_each(sum(plan.sizes), count)[0]]
     for size in plan.sizes[:-1]:
@@ -175,7 +179,7 @@ def _upload_jobs(
 
 def _blend(lane: Lane, jobs: Array, made: Spec, plan: _Plan) -> None:
     is_fused, tiles = plan.is_fused, ceil_div(made.width, _THREADS) * ceil_div(made.height, _TILE_ROWS)
-    if is_fused is True and len(jobs) == 1:  # As below, but sooner.
+    if is_fused is True and len(jobs) == 1:  # A faster path for a single image.
         lane.launch_tiles(FUSED[made.channels], jobs, tiles, _THREADS, shared=plan.shared_bytes)
         return
     is_fused = np.atleast_1d(is_fused)

@@ -35,7 +35,7 @@ def resize(
     device: str | None = None,
     alpha: bool = False,
 ) -> Any:
-    """The image at another size. It keeps its type and channels, and lives where the image does.
+    """The image at another size. It keeps its type and channels, and is on the same device.
 
     Give `size` as (width, height), the `shorter` or `longer` side, or a `factor`. The image keeps its shape
     and lies inside `size`, unless `fit` is cover, pad (with `fill`) or stretch. `filter` is bicubic,

@@ -284,7 +284,7 @@ def make_mend(channels: int, weighs_alpha: bool) -> Callable[..., None]:
         column_weights: Any,
         column_taps: int,
     ) -> None:
-        """Make again each value that NaN or infinity has reached.
+        """Compute again each value whose taps include NaN or infinity.
 
         It is the nearest value if that is a hole, and else the mean of the finite taps. Negative weights are
         left out, because without their neighbours they could cancel the rest.

@@ -38,7 +38,9 @@ class ResizeOptions(Options):
     longer: int | None = option(None, "Or: the longer side.", metavar="N", minimum=1, maximum=MAX_SIDE)
     factor: float | None = option(None, "Or: multiply both sides by F.", metavar="F", positive=True)
     filter: str | None = option(
-        None, "Default: bicubic; bilinear with --nodata; nearest for labels and disparity.", choices=FILTERS
+        None,
+        "Default: bicubic; bilinear with --nodata; nearest for masks, depths and disparities.",
+        choices=FILTERS,
     )
     no_enlarge: bool = option(False, "Never make a side longer.")
     fill: Fill | None = fill_option(
@@ -58,8 +60,8 @@ COMMAND = Command(
     ResizeOptions,
     """Make images smaller or larger.
 
-    Give one of --size, --shorter, --longer and --factor. 8-bit results are Pillow's. Say what the pixels
-    are if they are no photograph: --labels, --nodata, or for disparity --encoding or --scale.
+    Give one of --size, --shorter, --longer and --factor. 8-bit results are Pillow's. If the images are
+    not pictures, say what they are with --kind, --nodata, or for disparities --encoding or --scale.
     """,
     examples=(
         "train/ -r --shorter 256 + crop --size 224x224 -o small/",

@@ -1,11 +1,11 @@
-"""From the options of resize and an image's size to the window that is made."""
+"""Compute the window that the options of resize give for an image's size."""
 
 import math
 
 from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.resize.options import ResizeOptions
 
-# Far past any limit, and yet a number that can be rounded and printed.
+# Larger factors are clamped, so that a size past the limits can still be rounded and printed.
 _GREATEST_FACTOR = 1e12
 
 

@@ -165,10 +165,20 @@ class Pairing:
         """The existing folders that may hold the members of the inputs in `folder`."""
         relative = _parts(relative_folder)
         absolute = _parts(os.path.abspath(folder))
+        folders = self._existing([relative, *paired_folders(absolute, len(relative), self.kind)])
+        if not folders and self._is_in_single_folder(folder.removesuffix(relative_folder).rstrip("/")):
+            return self._existing([relative[1:]])
+        return folders
+
+    def _is_in_single_folder(self, archive: str) -> bool:
+        """True for an archive of inputs whose files all lie below one folder. That name is then ignored."""
+        if self.catalog.archive(archive) is None:
+            return False
+        files, folders = self.catalog.names_in(archive + "/")
+        return len(folders) == 1 and not files
+
+    def _existing(self, candidates: list[Parts]) -> list[Folder]:
         location = _parts(os.path.abspath(self._index.root.path))
-        candidates = [relative, *paired_folders(absolute, len(relative), self.kind)]
-        if self._index.skips_top and relative:
-            candidates.append(relative[1:])  # Each of two archives may hold one folder, under another name.
         folders = {}
         for parts in candidates:
             # The location may already reach into the layout: `training/image_2` for `image_2`.

@@ -196,8 +196,18 @@ def test_a_data_set_pairs_inside_its_archive(layout, top):
 
 def test_two_archives_that_each_hold_one_folder():
     write_tar("masks.tar", {"masks/a/1.png": b"right", "masks/b/1.png": b"wrong"})
+    write_tar("photos.tar", {"photos/a/1.jpg": b"photo"})
     found = Pairing("masks.tar", "mask", "--mask").find("photos.tar/photos/a/1.jpg", "photos/a/1.jpg")
     assert found.read(10) == b"right"
+
+
+def test_the_only_folder_of_an_archive_does_not_serve_other_folders():
+    write_tar("masks.tar", {"a/1.png": b"mask"})
+    write_tar("photos.tar", {"a/1.jpg": b"photo", "b/1.jpg": b"photo"})
+    for photos in "photos", "photos.tar":
+        assert find("masks.tar", "mask", f"{photos}/a/1.jpg", "a/1.jpg") == "masks.tar/a/1.png"
+        with pytest.raises(InputError, match="no mask"):
+            find("masks.tar", "mask", f"{photos}/b/1.jpg", "b/1.jpg")
 
 
 def test_a_file_in_an_archive_is_not_its_own_member():

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import gpuproc
+from gpuproc.cuda.arrays import to_host
 from tests.cli.corpus import save
 from tests.cli.runner import run_cli, succeed
 
@@ -122,4 +123,4 @@ def test_python_hands_the_encoding_on(device):
     save("d.png", np.full((4, 4), 512, "u2"))
     steps = gpuproc.PyrDown(encoding="kitti"), gpuproc.Convert(to_encoding="raw")
     (result,) = gpuproc.run("d.png", steps, device=device)
-    assert set(result.images[0].flat) == {1}
+    assert set(to_host(result.images[0]).flat) == {1}

@@ -43,6 +43,7 @@ class Kind(NamedTuple):
     is_inferred: the user did not state this kind. It comes from the file's path or from a later step.
     is_follower: this member only follows another, so the options that are meant for that one do not apply.
     blended_by, scaled_by: the step that has mixed the values of an unknown image, or has scaled its width.
+    may_be_rescaled: a step may have scaled the values by numbers of the user's own.
     """
 
     name: str = UNKNOWN
@@ -55,6 +56,7 @@ class Kind(NamedTuple):
     is_follower: bool = False
     blended_by: str | None = None
     scaled_by: str | None = None
+    may_be_rescaled: bool = False
     unscaled: Unscaled | None = None
 
     @classmethod
@@ -150,9 +152,11 @@ class Kind(NamedTuple):
         else:
             raise UsageError(f"{step} needs disparities, and it is given {self.noun}")
         if self.blended_by and stated and not stated.survives_blending:
+            # The steps that scale take an encoding themselves.
+            itself = f"to {self.blended_by}, or " if self.blended_by == self.scaled_by else ""
             raise UsageError(
                 f"{self.blended_by} would blend the stored values, holes and all, before they are decoded:"
-                " give the encoding to the first step, or to a convert at the start of the chain"
+                f" give the encoding {itself}to a convert at the start of the chain"
             )
         if self.scaled_by and not only_shows and kind.unscaled is None:
             message = (
@@ -160,13 +164,14 @@ class Kind(NamedTuple):
                 f" disparities: give --encoding or --scale to {self.scaled_by} (--encoding raw for floats),"
                 " or --kind depth if they are depths"
             )
-            kind = kind._replace(unscaled=Unscaled(message, self.blended_by in (None, self.scaled_by)))
+            kind = kind._replace(unscaled=Unscaled(message, not self.may_be_rescaled))
         kind = kind._replace(blended_by=None)
         return kind.maybe_rescaled() if stated and stated.name is None and stated.scale != 1 else kind
 
     def maybe_rescaled(self) -> "Kind":
         """After a step with which the user may have made up for disparities that were not scaled."""
-        return self._replace(unscaled=self.unscaled and self.unscaled._replace(is_certain=False))
+        unscaled = self.unscaled and self.unscaled._replace(is_certain=False)
+        return self._replace(may_be_rescaled=True, unscaled=unscaled)
 
     @property
     def noun(self) -> str:

@@ -80,13 +80,21 @@ def test_a_chain_that_may_have_made_up_for_it_is_only_warned_of(chain, expected,
 
 def test_a_picture_over_the_maps_own_range_is_right_at_any_scale():
     np.save("ramp.npy", np.float32([np.arange(16)] * 8))
-    said("pyrdown ramp.npy --labels + convert --to-encoding kitti + colordisp --colormap gray -o out.npy", 0)
+    shrink = "resize ramp.npy --factor 0.5 --filter nearest"
+    said(f"{shrink} + convert --to-encoding kitti + colordisp --colormap gray -o out.npy", 0)
     assert_allclose(np.load("out.npy")[0, :, 0], np.linspace(0, 255, 8), atol=1)
 
 
 def test_depths_shrink_with_their_values_kept():
-    option = re.search("--nodata nan", said("pyrdown d.npy + convert --to-encoding kitti -o out", 2))[0]
-    assert centre(f"pyrdown d.npy {option} + convert --to-encoding kitti") == 20 * 256
+    option = re.search("--kind depth", said("pyrdown d.npy + convert --to-encoding kitti -o out", 2))[0]
+    for given in option, "--nodata nan":
+        assert centre(f"pyrdown d.npy {given} + convert --to-encoding kitti") == 20 * 256
+
+
+def test_depths_are_not_halved_with_the_width():
+    depths = f"reproject d.npy {CAMERA} --depth"
+    assert centre(f"{depths} + pyrdown --scale 1") == 10
+    assert centre(f"{depths} + convert --to-encoding kitti + pyrdown") == 10 * 256
 
 
 def test_the_same_in_python():
@@ -138,13 +146,6 @@ def test_what_is_right_with_unchanged_values_still_runs():
             1,
             "give --encoding kitti",
             f"reproject d.png {CAMERA} --depth --encoding kitti",
-            10,
-        ),
-        (
-            f"reproject d.npy {CAMERA} --depth + pyrdown --scale 1",
-            2,
-            "reproject --stride N",
-            f"reproject d.npy {CAMERA} --depth --stride 2",
             10,
         ),
         (

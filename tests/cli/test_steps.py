@@ -214,8 +214,6 @@ def test_an_encoding_is_handed_down_a_chain(steps, expected):
         ("pyrdown d.png + convert --encoding kitti", 2, "pyrdown would blend"),
         ("pyrdown d.png + convert + colordisp --scale 4 --invalid 0", 2, "pyrdown would blend"),
         ("pyrdown d.png + pyrdown --encoding sgbm", 2, "pyrdown would blend"),
-        ("reproject d.npy RIG --depth + pyrdown --scale 1", 2, "halve the depths"),
-        ("reproject d.npy RIG --depth + convert --to-encoding kitti + pyrdown", 2, "halve the depths"),
     ],
 )
 def test_a_chain_that_would_misread_its_values_is_refused(disparity, steps, status, cause):

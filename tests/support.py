@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuproc.codecs.gpu import FILE, SLACK
+from gpuproc.codecs.gpu import FILE, READ_PADDING
 from gpuproc.codecs.registry import read_header_of
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
@@ -109,7 +109,9 @@ def decode_on_gpu(lane, decoder, files, headers=None):
         except InputError:
             continue
         spec, images[index] = header.spec, lane.image(header.spec)
-        data, notes = (lane.upload(np.frombuffer(part, np.uint8)) for part in (data + b"\xff" * SLACK, notes))
+        data, notes = (
+            lane.upload(np.frombuffer(part, np.uint8)) for part in (data + b"\xff" * READ_PADDING, notes)
+        )
         shape = spec.pitch, spec.width, spec.height, spec.channels, spec.dtype.itemsize
         rows[index] = data.ptr, size, notes.ptr, images[index].ptr, *shape, numbers
     with separate_allocations(lane):

@@ -108,14 +108,15 @@ def test_cuda_is_started_before_anything_heavy_is_imported():
     code = (
         "from gpuproc.cli import main\nfrom gpuproc.cuda import probe\nimport os\n"
         "def warm_up(*_): report(); os._exit(0)\n"
-        "probe.warm_up = warm_up\nmain(['colordisp', 'in', '+', 'pyrdown', '-o', 'out'])\nsys.exit(1)"
+        "probe.warm_up, probe.has_driver = warm_up, lambda: True\n"
+        "main('colordisp in + pyrdown -o out --device cuda'.split())\nsys.exit(1)"
     )
     assert loaded_by(code) & HEAVY == set()
 
 
 def test_no_import_changes_the_environment_while_cuda_starts():
     code = (
-        "from gpuproc.cuda import probe\nprobe.warm_up('cuda', bool)\nchanges = []\n"
+        "from gpuproc.cuda import probe\nprobe.warm_up(0)\nchanges = []\n"
         "sys.addaudithook(lambda event, details: event.endswith('tenv') and changes.append(details))\n"
         "import gpuproc.cli.batch, gpuproc.engine.gpu.lanes\nassert not changes, changes"
     )

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ import click
 from gpuproc.cli.flags import given_to, parameter_for
 from gpuproc.cli.options import BatchOptions, input_argument, shared_options
 from gpuproc.cli.terminal import complain, emit, writing_stdout
+from gpuproc.core.errors import UsageError
 from gpuproc.core.options import Command
 
 if TYPE_CHECKING:
@@ -100,33 +101,36 @@ class StepCommand(OperationCommand):
                     formatter.write_dl(records, col_max=26)
 
 
-def _head_start(options: BatchOptions, folders: Sequence[str]) -> contextlib.AbstractContextManager[None]:
-    """Start what can go on beside the imports: listing tars, and CUDA or else the workers' own imports."""
-    from gpuproc.core import machine
-    from gpuproc.engine.early_start import exceeds_a_handful
+@contextlib.contextmanager
+def _head_start(options: BatchOptions, folders: Sequence[str]) -> Iterator[None]:
+    """Start what can run during the imports: the archive index, the fork server and CUDA."""
+    from gpuproc.cuda.probe import warm_up
+    from gpuproc.engine.workers.early_fork import fork_ahead
     from gpuproc.io.archives.early_index import index_early
 
     index_early(options.inputs)
-    if options.cluster is None and not options.dry_run:
-        _start_cuda_early(options)
-        if (
-            machine.may_fork()
-            and machine.usable_cores() > 1
-            and exceeds_a_handful(options.inputs, options.recursive)
-        ):
-            from gpuproc.engine.workers.early_fork import fork_ahead
-
-            return fork_ahead(f"{folder}.cpu" for folder in folders)
-    return contextlib.nullcontext()
+    if options.cluster is not None or options.dry_run:
+        yield
+        return
+    gpu = _gpu_to_start(options)
+    modules = [f"{folder}.cpu" for folder in folders] if gpu is None else []
+    with fork_ahead(modules, share_imports=gpu is None):
+        if gpu is not None:
+            warm_up(gpu)  # After the fork, because CUDA starts threads.
+        yield
 
 
-def _start_cuda_early(options: BatchOptions) -> None:
-    """CUDA then starts while NumPy is imported and the inputs are found."""
-    from gpuproc.cuda.probe import warm_up
+def _gpu_to_start(options: BatchOptions) -> int | None:
+    """Return the GPU's index if the run asks for CUDA, or looks large enough for it."""
+    from gpuproc.cuda.probe import has_driver, parse_device
     from gpuproc.engine.early_start import looks_large
 
-    is_likely = options.files_from is not None or options.memory is not None
-    warm_up(options.device, lambda: is_likely or looks_large(options.inputs, options.recursive))
+    with contextlib.suppress(UsageError):  # Reported later, with the other settings.
+        kind, index = parse_device(options.device)
+        is_likely = kind == "cuda" or options.files_from is not None or options.memory is not None
+        if kind != "cpu" and has_driver() and (is_likely or looks_large(options.inputs, options.recursive)):
+            return index or 0
+    return None
 
 
 def command_for(name: str, folder: str) -> OperationCommand:

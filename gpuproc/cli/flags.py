@@ -1,4 +1,4 @@
-"""From declared options to click's parameters."""
+"""Making click's parameters from declared options."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from gpuproc.core.options import REQUIRED, Option
 
 
 def parameter_for(option: Option) -> click.Parameter:
-    """Click is given no default, so that a command can tell which flags were given."""
+    """Make a parameter without a default, so that a command can tell which flags were given."""
     if option.positional:
         return click.Argument([option.name], type=_type_of(option), metavar=option.metavar)
     names = [*filter(None, [option.short]), option.flag]

@@ -13,7 +13,7 @@ from gpuproc.core.exports import operations
 
 
 class _Commands(Mapping[str, click.Command]):
-    """Each is made on first use, so that a run imports only the operations that it names."""
+    """The subcommands. Each is made on first use, so that a run imports only the operations it names."""
 
     def __getitem__(self, name: str) -> click.Command:
         return _command(name)

@@ -19,7 +19,7 @@ Example:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(as_json: bool) -> None:
-    """Check the GPU set-up, and say how to mend it.
+    """Check the GPU set-up, and say how to fix it.
 
     Looks for the driver, the GPUs, CuPy and NVRTC, and compiles and runs one kernel.
     """

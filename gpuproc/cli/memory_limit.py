@@ -2,7 +2,7 @@
 
 Under such a limit, any library can fail to load or to allocate. Some then raise an unrelated error, and some
 (OpenBLAS, LLVM) print a message and end the process. So the command runs in a child process, and its parent
-reports an ending that the command did not choose. Without a limit, nothing here is used.
+reports any unexpected exit. Without a limit, nothing here is used.
 """
 
 import contextlib
@@ -23,12 +23,12 @@ _STOPPING = signal.SIGINT, signal.SIGTERM
 _PIPE_BYTES = 1 << 16
 # Libraries exit with status 1, so the child has another number for the command's own status 1.
 STATUS_1 = 101
-# With less, the libraries only just load. Workers then die, and codecs take sound files for damaged ones.
-_LEAST = {"-v": (resource.RLIMIT_AS, 640 << 20), "-d": (resource.RLIMIT_DATA, 320 << 20)}
+# With less, the libraries only just load. Workers then die, and codecs report valid files as damaged.
+_MINIMUM = {"-v": (resource.RLIMIT_AS, 640 << 20), "-d": (resource.RLIMIT_DATA, 320 << 20)}
 
 
 def refuse_low_limits() -> None:
-    for flag, (kind, least) in _LEAST.items():
+    for flag, (kind, least) in _MINIMUM.items():
         if 0 <= (limit := resource.getrlimit(kind)[0]) < least:
             raise FatalError(
                 f"memory is limited to {limit >> 20:,} MiB by ulimit {flag}, which is too little for the"
@@ -41,7 +41,7 @@ def advice(limit: int) -> str:
 
 
 def continue_in_child(limit: int, statuses: Collection[int], failure: int) -> None:
-    """Return in a child. The parent exits as it does if that is one of `statuses`, or else as `failure`."""
+    """Fork, and return in the child. The parent exits with its status if in `statuses`, or `failure`."""
     reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     handlers = {number: signal.getsignal(number) for number in _STOPPING}
@@ -64,7 +64,7 @@ def continue_in_child(limit: int, statuses: Collection[int], failure: int) -> No
     if sys.__stderr__ is not None:
         sys.stderr = os.fdopen(os.dup(_STDERR), "w", 1, sys.__stderr__.encoding, "backslashreplace")
     os.dup2(writer, _STDERR)
-    # A thread that has died would be waited for without end.
+    # Otherwise the run would wait forever for a thread that has died.
     threading.excepthook = lambda failed: abandon(failed.exc_value)
     others = sys.unraisablehook
     sys.unraisablehook = lambda failed: (

@@ -18,13 +18,13 @@ from gpuproc.core.errors import FatalError, InputError, UsageError
 SOME_FAILED, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
 _COMPLETION_VARIABLE = "_GPUPROC_COMPLETE"
-# M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, each at the most to which glibc would raise it by itself.
+# M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, each at the highest value that glibc would choose by itself.
 _MALLOC_OPTIONS = {-1: 64 << 20, -3: 32 << 20}
-_MALLOC_MOST_ARENAS = -8
+_MALLOC_MAX_ARENAS = -8
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line and give its exit status."""
+    """Run a command line and return its exit status."""
     # Imported here, so that `console` can report a failure to load them.
     import click
 
@@ -66,11 +66,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def console() -> NoReturn:
     """Run as the whole process: handle signals, and exit without waiting for CUDA to be torn down."""
-    gc.disable()  # Until the engine has started: collecting while modules pile up frees nothing.
-    # Starting a BLAS thread a core slows NumPy's import, and nothing here would use them.
+    gc.disable()  # Until the engine has started: collecting during the imports frees nothing.
+    # Starting a BLAS thread for each core slows NumPy's import, and nothing here would use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _keep_freed_memory()
-    _hush_cupy_destructors()
+    _silence_cupy_destructors()
     for name in "stdout", "stderr":
         stream = getattr(sys, name)
         if stream is None:
@@ -105,7 +105,7 @@ def console() -> NoReturn:
     if limit and status == SOME_FAILED:
         status = memory_limit.STATUS_1
     if "distributed" in sys.modules:
-        sys.exit(status)  # Dask gives its semaphores back in exit handlers.
+        sys.exit(status)  # Dask releases its semaphores in exit handlers.
     os._exit(status)
 
 
@@ -115,18 +115,18 @@ def _prepare_for_limit(limit: int) -> None:
     # Address space that is only reserved counts against the limit too.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_MALLOC_MOST_ARENAS, min(1 + (limit >> 30), 64))  # Each reserves 64 MiB.
+        mallopt(_MALLOC_MAX_ARENAS, min(1 + (limit >> 30), 64))  # Each reserves 64 MiB.
     memory_limit.continue_in_child(limit, (0, USAGE, CANNOT_RUN, INTERRUPTED, PIPE_CLOSED), CANNOT_RUN)
 
 
 def _keep_freed_memory() -> None:
-    """Stop glibc from returning each file's buffers to the kernel, only to fault them in again."""
+    """Make glibc keep freed buffers, so that the next file causes no page faults."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for option, value in _MALLOC_OPTIONS.items():
             mallopt(option, value)
 
 
-def _hush_cupy_destructors() -> None:
+def _silence_cupy_destructors() -> None:
     """After a lost CUDA context every CuPy destructor raises. The run reports the loss once."""
 
     def from_cupy(kind: type[BaseException], trace: TracebackType | None) -> bool:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: an orderly stop, with a deadline. Outputs are whole even if it passes."""
+"""Ctrl-C and SIGTERM: an orderly stop, with a deadline. No output is left half written."""
 
 import os
 import select
@@ -14,7 +14,7 @@ received = threading.Event()
 
 
 def stop_on_signals(status: int) -> None:
-    """The first signal raises KeyboardInterrupt; a process still there at the deadline exits as `status`."""
+    """Raise KeyboardInterrupt on the first signal. Exit with `status` if the deadline then passes."""
     for number in _STOPPING:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
@@ -36,7 +36,7 @@ def _enforce_deadline(reader: int, status: int) -> None:
         pass
     time.sleep(_SECONDS_TO_STOP)
     try:
-        if select.select([], [_STDERR], [], 0)[1]:  # A stalled reader must not hold the exit up.
+        if select.select([], [_STDERR], [], 0)[1]:  # A stalled reader must not delay the exit.
             os.write(_STDERR, b"gpuproc: interrupted\n")
     finally:
         os._exit(status)

@@ -13,8 +13,8 @@ _UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with what a terminal would act on spelt as an escape."""
-    return text if text.isprintable() else "".join(map(_spelt, text))
+    """Return `text` on one line, with escapes for the characters that a terminal would act on."""
+    return text if text.isprintable() else "".join(map(_escaped, text))
 
 
 def emit(line: str) -> None:
@@ -55,7 +55,7 @@ def complain(message: str) -> None:
     say(f"gpuproc: {message}")
 
 
-def _spelt(character: str) -> str:
+def _escaped(character: str) -> str:
     if unicodedata.category(character) not in _UNSAFE_CATEGORIES:
         return character
     if "\udc80" <= character <= "\udcff":  # How Python carries a byte that is not UTF-8.

@@ -16,7 +16,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 
 # Kernels read whole words, so they may read this many bytes past a file's end.
-SLACK = 8
+READ_PADDING = 8
 # One file of a batch. `data`, `notes` and `target` are addresses on the GPU, each a multiple of 128.
 # `target` and the five fields after it are the upright image to fill.
 FILE = np.dtype(

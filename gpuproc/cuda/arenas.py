@@ -21,7 +21,7 @@ class Arenas:
         self._turn = threading.Lock()
 
     @contextmanager
-    def lend(self, nbytes: int) -> Iterator[Buffer]:
+    def reserve(self, nbytes: int) -> Iterator[Buffer]:
         """Wait for an arena, and yield it. Raise MemoryError if the GPU is full while none is in use."""
         with self._turn, self._returned:
             while (arena := self._find(nbytes)) is None:

@@ -1,12 +1,10 @@
 """Finding a usable GPU, or saying why there is none."""
 
-import contextlib
 import ctypes
 import importlib.util
 import os
 import re
 import threading
-from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -24,7 +22,7 @@ _opened: dict[int, int] = {}
 
 
 def parse_device(device: str | None, default: str = "auto") -> tuple[str, int | None]:
-    """("auto" | "cuda" | "cpu", the index if one is given), from the argument or else from GPUPROC_DEVICE."""
+    """Return "auto", "cuda" or "cpu", and the index if one is given. None reads GPUPROC_DEVICE."""
     name = (os.environ.get("GPUPROC_DEVICE") or default) if device is None else str(device)
     if not (match := re.fullmatch(r"cpu|(?:auto|cuda)(?::([0-9]{1,4}))?", name)):
         source = "GPUPROC_DEVICE" if device is None else "device"
@@ -37,7 +35,7 @@ def index_or_current(index: int | None) -> int:
 
 
 def pinned_device(device: str | None) -> str:
-    """The name with the calling thread's GPU filled in, if it has one, for use later or on another thread."""
+    """Add the index of the calling thread's GPU, if it has one, for use later or on another thread."""
     kind, index = parse_device(device)
     if kind != "cpu" and index is None:
         index = current_device()
@@ -45,7 +43,7 @@ def pinned_device(device: str | None) -> str:
 
 
 def choose_device(device: str | None, default: str = "auto") -> tuple["Gpu | None", str | None]:
-    """The GPU to use, or None and, where `auto` was asked for, the reason."""
+    """Return the GPU to use, or None. The second value says why `auto` found no usable GPU."""
     kind, index = parse_device(device, default)
     if kind == "cpu":
         return None, None
@@ -95,8 +93,8 @@ os.register_at_fork(after_in_child=open_gpu.cache_clear)
 
 
 def has_started() -> bool:
-    """Whether this process has paid for CUDA's start already."""
-    return bool(_opened)
+    """True if this process has started CUDA, or is starting it in the background."""
+    return bool(_opened or _warmed_up)
 
 
 def has_driver() -> bool:
@@ -110,21 +108,15 @@ def visible_gpus() -> int:
     return count.value
 
 
-def warm_up(device: str | None, is_worthwhile: Callable[[], bool]) -> None:
-    """Make this the process's GPU, and create its context while NumPy and CuPy are imported.
+def warm_up(index: int) -> None:
+    """Make this the process's GPU, and create its context while NumPy and CuPy are imported."""
 
-    `is_worthwhile` is asked under `auto`, since a context that goes unused delays the exit.
-    """
-
-    def create_context(index: int) -> None:
+    def create_context() -> None:
         handle, context, driver = ctypes.c_int(), ctypes.c_void_p(), _driver()
         if driver and not driver.cuInit(0) and not driver.cuDeviceGet(ctypes.byref(handle), index):
             driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), handle)
 
-    with contextlib.suppress(UsageError):
-        kind, index = parse_device(device)
-        if kind == "cuda" or (kind == "auto" and has_driver() and is_worthwhile()):
-            _warmed_up.add(index := index or 0)
-            # Else NumPy sets it as it is imported, and a `setenv` can crash the driver's `getenv`.
-            os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
-            threading.Thread(target=create_context, args=(index,), name="gpuproc-warm-up").start()
+    _warmed_up.add(index)
+    # Otherwise NumPy sets it as it is imported, and a `setenv` can crash the driver's `getenv`.
+    os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
+    threading.Thread(target=create_context, name="gpuproc-warm-up").start()

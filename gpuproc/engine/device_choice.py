@@ -1,29 +1,30 @@
-"""Whether the CPU would finish a run before the GPU has paid for its start, judged by a few headers."""
+"""Choosing the device for `auto` from a few headers, if CUDA has not been started."""
 
 import contextlib
 
 from gpuproc.codecs.costs import decoding_seconds, encoding_seconds
 from gpuproc.core.errors import Error
-from gpuproc.engine.early_start import CUDA_START_SECONDS, SECONDS_A_FILE
+from gpuproc.engine.early_start import CUDA_START_SECONDS, SECONDS_PER_FILE
 from gpuproc.engine.plan.router import Router
 from gpuproc.engine.workers.messages import WorkerSetup
 from gpuproc.engine.workers.starting import start_thread
 from gpuproc.samples.table import Sample, Samples
 
 _SAMPLED_FILES = 12
-# Storage this slow hides CUDA's start anyway.
-_MOST_SECONDS = 0.5
+# If the headers take longer than this to read, the time to start CUDA does not matter.
+_MAX_SECONDS = 0.5
 
 
-def is_sooner_on_cpu(setup: WorkerSetup, samples: Samples, cores: int) -> bool:
+def is_faster_on_cpu(setup: WorkerSetup, samples: Samples, cores: int) -> bool:
+    """True if the CPU would finish the run in the time that CUDA takes to start."""
     allowed = CUDA_START_SECONDS * cores
-    if len(samples) * SECONDS_A_FILE > allowed:
+    if len(samples) * SECONDS_PER_FILE > allowed:
         return False
     # On a thread, since a read may stall.
     sampled, seconds = _spread(len(samples)), list[float]()
     router = Router(*setup)
-    thread = start_thread("forecast", lambda: seconds.extend([_seconds(router, samples[i]) for i in sampled]))
-    thread.join(_MOST_SECONDS)
+    thread = start_thread("headers", lambda: seconds.extend([_seconds(router, samples[i]) for i in sampled]))
+    thread.join(_MAX_SECONDS)
     if len(seconds) < len(sampled):
         return False
     total = sum(seconds) * len(samples) / max(len(sampled), 1)
@@ -31,21 +32,20 @@ def is_sooner_on_cpu(setup: WorkerSetup, samples: Samples, cores: int) -> bool:
 
 
 def _spread(files: int) -> set[int]:
-    """Steps of the golden ratio, which no alternation of images and masks keeps time with."""
+    """Choose indices irregularly, by steps of the golden ratio, to avoid aliasing."""
     if files <= _SAMPLED_FILES:
         return set(range(files))
     return {int(turn * 0.618034 % 1 * files) for turn in range(_SAMPLED_FILES)}
 
 
 def _seconds(router: Router, sample: Sample) -> float:
-    with contextlib.suppress(Error, MemoryError):  # The file fails in its turn.
+    """Estimate a sample's time on one core. A frame counts for its share of the file's bytes."""
+    seconds = SECONDS_PER_FILE
+    with contextlib.suppress(Error, MemoryError):  # The run itself reports a bad file.
         sources, route = router.open(sample, 0)
-        return (
-            SECONDS_A_FILE
-            + sum(decoding_seconds(source.header, source.size) for source in sources)
-            + sum(stage.step.cpu_seconds(stage.source) for stage in route.stages)
-            + sum(
-                encoding_seconds(each.format, each.track.image.spec) for each in route.outputs if each.format
-            )
-        )
-    return SECONDS_A_FILE
+        for source in sources:
+            seconds += decoding_seconds(source.header, source.size // max(source.header.frames, 1))
+        seconds += sum(stage.step.cpu_seconds(stage.source) for stage in route.stages)
+        for output in route.outputs:
+            seconds += encoding_seconds(output.format, output.track.image.spec) if output.format else 0
+    return seconds

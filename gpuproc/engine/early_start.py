@@ -1,41 +1,34 @@
-"""A guess at a run's size from its files' bytes, made before NumPy is imported.
+"""An estimate of a run's size from the sizes of its files, made before NumPy is imported.
 
-It decides only whether CUDA or the workers start early. engine/device_choice.py chooses the device.
+If the run looks large, the command line starts CUDA at once and uses it. If not, device_choice.py decides.
 """
 
 import contextlib
 import glob
-import itertools
 import os
 from collections.abc import Iterable, Iterator
 
 from gpuproc.core.machine import usable_cores
 
-# So few files are done by threads, which start at once.
-HANDFUL = 16
-# The work for each core that the CPU finishes in the time that CUDA takes to start and to end.
+# The time that CUDA takes to start and to end. The CPU is faster if each core has less work than this.
 CUDA_START_SECONDS = 0.2
-SECONDS_A_FILE = 150e-6
-_SECONDS_A_BYTE = 20e-9
-# More files are not looked at one by one, so that a glance takes about a millisecond.
-_MOST_SIZED = 64
+SECONDS_PER_FILE = 150e-6
+_SECONDS_PER_BYTE = 20e-9
+# Only this many files have their size read, so that the estimate takes about a millisecond.
+_MAX_SIZED = 64
 
 
 def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
     allowed, sizes = CUDA_START_SECONDS * usable_cores(), list[int]()
-    seconds_a_file = 0.0
+    seconds_per_file = 0.0
     for count, path in enumerate(_files(inputs, recursive), 1):
-        if count <= _MOST_SIZED:
+        if count <= _MAX_SIZED:
             with contextlib.suppress(OSError, ValueError):
                 sizes.append(os.path.getsize(path))
-            seconds_a_file = SECONDS_A_FILE + _SECONDS_A_BYTE * sum(sizes) / count
-        if count * seconds_a_file > allowed:
+            seconds_per_file = SECONDS_PER_FILE + _SECONDS_PER_BYTE * sum(sizes) / count
+        if count * seconds_per_file > allowed:
             return True
     return False
-
-
-def exceeds_a_handful(inputs: Iterable[str], recursive: bool) -> bool:
-    return any(itertools.islice(_files(inputs, recursive), HANDFUL, None))
 
 
 def _files(inputs: Iterable[str], recursive: bool) -> Iterator[str]:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Self
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
-from gpuproc.engine.device_choice import is_sooner_on_cpu
-from gpuproc.engine.early_start import HANDFUL
+from gpuproc.engine.device_choice import is_faster_on_cpu
 from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.results import Results, Timings
-from gpuproc.engine.schedule.hangs import patience
+from gpuproc.engine.schedule.hangs import stall_timeout
 from gpuproc.engine.schedule.ordered_results import OrderedResults
 from gpuproc.engine.schedule.scheduler import Resources, Scheduler
 from gpuproc.engine.settings import Settings
+from gpuproc.engine.workers import early_fork
 from gpuproc.engine.workers.messages import RunConfig, WorkerSetup
 from gpuproc.engine.workers.pool import WorkerPool
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
@@ -28,22 +28,25 @@ from gpuproc.samples.table import Samples
 if TYPE_CHECKING:
     from gpuproc.engine.gpu.handover import HandOver
 
-MOST_DEFAULT_WORKERS = 64
-# Of the memory that the process may use, a default worker counts for so much.
-HOST_BYTES_A_WORKER = 256 << 20
+MAX_DEFAULT_WORKERS = 64
+# By default there is at most one worker for this much of the usable memory.
+HOST_BYTES_PER_WORKER = 256 << 20
 HOST_BYTES = 2 << 30
 KEPT_BYTES = 2 << 30
-BUFFER_BYTES_A_WORKER = 48 << 20
-MOST_BUFFER_BYTES = 768 << 20
+BUFFER_BYTES_PER_WORKER = 48 << 20
+MAX_BUFFER_BYTES = 768 << 20
+# From Python, up to this many samples are done by threads, because a new interpreter is slow to start.
+# On two busy cores, a run of one small file took 0.01 s with threads and 0.7 s with processes.
+MAX_THREADED_SAMPLES = 16
 _SAMPLED_FILES = 8
 
 
 class Engine:
-    """A context that keeps workers and memory for any number of runs, one at a time.
+    """A context that owns the workers and the memory for any number of runs, one at a time.
 
-    `expected` are the samples that it will get, if they are known. `fallback` says why the CPU was taken
-    where the choice was the engine's. `summaries` are those of the last run's measuring steps, and
-    `whites` has the white of each of its images, or 0 if the samples fill their type.
+    `expected` are the samples that it will get, if they are known. `fallback` says why `auto` found no GPU.
+    After a run, `summaries` has the summary of each measuring step, and `whites` has the white level of
+    each returned image, or 0 if its values use the whole range of their type.
     """
 
     def __init__(
@@ -87,7 +90,7 @@ class Engine:
         if os.getpid() != self._process:
             return  # A forked child has none of the threads, and the workers are its parent's.
         if _is_engine_thread():
-            # The garbage collector has found an abandoned run, and this thread may be one to wait for.
+            # The garbage collector has found an abandoned run, and this thread cannot wait for itself.
             threading.Thread(target=self.close, name="closing gpuproc").start()
             return
         self._end_run()
@@ -101,10 +104,10 @@ class Engine:
         ours: Collection[int] = (),
         hand_over: "HandOver | None" = None,
     ) -> Generator[Results, None, None]:
-        """Closing the generator stops the run. Under `fail_fast` it ends with the files already begun.
+        """Yield the results. Closing the generator stops the run.
 
-        `first` numbers the first sample in the summary. An earlier attempt may have written the samples in `ours`.
-        On the GPU, `hand_over` takes the images that are not written.
+        `first` is the first sample's index in a summary. The samples in `ours` may have outputs from an
+        earlier attempt. On the GPU, `hand_over` takes the images that are not written.
         """
         if not self._end_run():
             self._cleanup.close()
@@ -123,15 +126,15 @@ class Engine:
             lanes.hand_over = hand_over
             config = config._replace(shared=lanes.shared.for_run(self.stats))
         kept_budget = min(lanes.kept_budget if lanes else resources.host_budget // 2, KEPT_BYTES) or 1
-        ordered = OrderedResults(samples, self._setup, self.stats, kept_budget * keeps_images)
+        ordered = OrderedResults(samples, self._setup, self.stats, kept_budget if keeps_images else 0)
         self.summaries, self.whites = ordered.summaries, ordered.whites
         scheduler = self._running = Scheduler(resources, samples, config, ordered, ours)
         try:
             start_thread("scheduler", lambda: self._schedule(scheduler))
             while (results := ordered.ready.get()) is not None:
-                if trouble := resources.pool.trouble:
-                    resources.pool.trouble = None
-                    self._notice(trouble)
+                if warning := resources.pool.warning:
+                    resources.pool.warning = None
+                    self._notice(warning)
                 yield results
                 if os.getpid() != self._process or self._running is not scheduler:
                     raise UsageError(
@@ -146,12 +149,12 @@ class Engine:
             raise scheduler.error
 
     def stop(self) -> None:
-        """Have the run end with the files in hand, which it still reports."""
+        """End the run after the samples that have started. Their results are still yielded."""
         if self._running is not None:
             self._running.stop()
 
     def interrupt(self) -> None:
-        """From any thread: have a caller who waits for the run's next results find it ended."""
+        """End the results for a caller that waits for them. Any thread may call this."""
         if (scheduler := self._running) is not None:
             scheduler.ordered.ready.put(None)
 
@@ -164,15 +167,15 @@ class Engine:
         return self._setup.chain.ends_in_images and samples.outputs is None
 
     def _is_too_small_for_cuda(self) -> bool:
-        """Never where the caller gets the pixels or has set the GPU's options: those must not vary."""
+        """False if CUDA has started, or if the caller gets the pixels or has set a memory budget."""
         settings, samples = self._setup.settings, self._expected
         if samples is None or self._keeps_images(samples) or settings.memory:
             return False
         cores = min(settings.workers or default_workers(), machine.usable_cores())
-        return not probe.has_started() and is_sooner_on_cpu(self._setup, samples, cores)
+        return not probe.has_started() and is_faster_on_cpu(self._setup, samples, cores)
 
     def _end_run(self) -> bool:
-        """Whether the workers are fit for another."""
+        """Stop the current run. Return True if the workers can be used for another."""
         if (scheduler := self._running) is None:
             return True
         scheduler.stop()
@@ -184,15 +187,14 @@ class Engine:
     def _new_resources(self, on_gpu: bool) -> Resources:
         settings, expected, cleanup = self._setup.settings, self._expected, self._cleanup
         count = settings.workers or default_workers()
-        count = max(
-            1, min(count, machine.spare_descriptors() // 4, count if expected is None else len(expected))
-        )
-        in_processes = expected is None or len(expected) > HANDFUL or self._needs_own_folder(expected)
-        buffer_bytes = min(max(count, 4) * BUFFER_BYTES_A_WORKER, MOST_BUFFER_BYTES, self._memory // 8)
-        seconds = patience()
+        count = min(count, machine.spare_descriptors() // 4, count if expected is None else len(expected))
+        count = max(count, 1)
+        in_processes = expected is None or not self._suits_threads(expected)
+        buffer_bytes = min(max(count, 4) * BUFFER_BYTES_PER_WORKER, MAX_BUFFER_BYTES, self._memory // 8)
+        timeout = stall_timeout()
         try:
-            bell = os.eventfd(0)
-            cleanup.callback(os.close, bell)
+            wake_up = os.eventfd(0)
+            cleanup.callback(os.close, wake_up)
             pool = WorkerPool(self._setup, count, "cuda" if on_gpu else "cpu", in_processes)
         except OSError as error:
             raise FatalError(f"cannot start the workers: {error.strerror}") from error
@@ -202,45 +204,43 @@ class Engine:
         cleanup.callback(outbound.close)
         if on_gpu and in_processes and expected is not None:
             start_thread("buffer", lambda: _grow(inbound, outbound, expected))
-        return Resources(
-            self._setup, pool, inbound, outbound, bell, min(HOST_BYTES, self._memory // 2), seconds
-        )
+        host_budget = min(HOST_BYTES, self._memory // 2)
+        return Resources(settings.fail_fast, pool, inbound, outbound, wake_up, host_budget, timeout)
 
-    def _needs_own_folder(self, samples: Samples) -> bool:
-        """Threads would follow the caller's `os.chdir`."""
-        paths = (path for member in samples.members() for path in (member.path, member.output) if path)
-        spools = filter(None, [self._setup.settings.spool_folder])
-        return bool(self._setup.settings.folder) and not all(map(os.path.isabs, [*paths, *spools]))
+    def _suits_threads(self, samples: Samples) -> bool:
+        """True for a small run from Python, unless the caller's `os.chdir` could change its paths."""
+        if early_fork.has_forked or len(samples) > MAX_THREADED_SAMPLES:
+            return False
+        settings = self._setup.settings
+        paths = [path for member in samples.members() for path in (member.path, member.output)]
+        return not settings.folder or all(map(os.path.isabs, filter(None, [*paths, settings.spool_folder])))
 
     def _add_lanes(self) -> None:
         resources = self._resources
         if self.gpu is None:
             resources.host_budget = self._setup.settings.memory or resources.host_budget
         else:
-            from gpuproc.engine.gpu.lanes import (
-                Lanes,  # With the GPU's codecs, which the CPU need not wait for.
-            )
+            from gpuproc.engine.gpu.lanes import Lanes  # Slow to import, and not needed on the CPU.
 
             resources.lanes = Lanes(self.gpu, self._setup, resources.inbound, resources.outbound)
             self._cleanup.callback(resources.lanes.close)
-        # First, so that they end while the memory is given back.
+        # This runs first, so that the workers end while the memory is freed.
         self._cleanup.callback(resources.pool.dismiss)
 
 
 def default_workers() -> int:
-    return min(
-        machine.usable_cores(), MOST_DEFAULT_WORKERS, max(1, machine.usable_memory() // HOST_BYTES_A_WORKER)
-    )
+    by_memory = max(1, machine.usable_memory() // HOST_BYTES_PER_WORKER)
+    return min(machine.usable_cores(), MAX_DEFAULT_WORKERS, by_memory)
 
 
 def _grow(inbound: SharedBuffer, outbound: SharedBuffer, samples: Samples) -> None:
-    """Make the buffer that the run will probably need, in the time that CUDA takes to start."""
+    """Make the shared buffers that the run will probably need, while CUDA starts."""
     with contextlib.suppress(OSError, MemoryError):
         sampled = range(0, len(samples), len(samples) // _SAMPLED_FILES or 1)
         total = sum(samples.size_of(index) for index in sampled) * len(samples) // len(sampled)
         inbound.grow(total)
         if samples.outputs is not None:
-            outbound.grow(min(total // 4, MOST_BUFFER_BYTES // 3))
+            outbound.grow(min(total // 4, MAX_BUFFER_BYTES // 3))
 
 
 def _is_engine_thread() -> bool:

@@ -111,7 +111,7 @@ def test_no_image_is_handed_over_from_work_that_failed(emulated_gpu, file):
 
 
 def test_a_batch_that_is_cut_short_leaves_no_work_in_its_arena(emulated_gpu, monkeypatch, file):
-    events, lend = [], Arenas.lend
+    events, reserve = [], Arenas.reserve
 
     def run_out(lane):
         lane.stream.queue(lambda: events.append("work"))
@@ -119,11 +119,11 @@ def test_a_batch_that_is_cut_short_leaves_no_work_in_its_arena(emulated_gpu, mon
 
     @contextlib.contextmanager
     def watched(arenas, nbytes):
-        with lend(arenas, nbytes) as arena:
+        with reserve(arenas, nbytes) as arena:
             yield arena
             events.append("returned")
 
-    monkeypatch.setattr(Arenas, "lend", watched)
+    monkeypatch.setattr(Arenas, "reserve", watched)
     (result,) = gpuproc.run(file, Meddling(after_queueing=(run_out,)), device="cuda")
     assert result.status == "failed"
     assert events[:2] == ["work", "returned"]

@@ -5,12 +5,14 @@ import threading
 
 import numpy as np
 import pytest
+import tifffile
 
 import gpuproc
 from gpuproc.core import machine
 from gpuproc.cuda import probe
-from gpuproc.engine import device_choice as forecast, early_start as glance
+from gpuproc.engine import device_choice, early_start
 from gpuproc.engine.engine import Engine
+from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.plan.planning import Destination
 from gpuproc.engine.settings import Settings
 from tests.cli.runner import run_cli
@@ -20,8 +22,9 @@ from tests.support import plan
 @pytest.fixture(autouse=True)
 def two_cores_and_a_gpu(emulated_gpu, monkeypatch):
     monkeypatch.setattr(probe, "has_driver", lambda: True)
-    monkeypatch.setattr(probe, "_opened", set())
-    for module in machine, glance:
+    monkeypatch.setattr(probe, "_opened", {})
+    monkeypatch.setattr(probe, "_warmed_up", set())
+    for module in machine, early_start:
         monkeypatch.setattr(module, "usable_cores", lambda: 2)
 
 
@@ -36,8 +39,8 @@ def folder_of(path, files, side):
 
 def chosen(folder, step=None, writes=True, **settings):
     steps = [step or gpuproc.PyrDown()]
-    jobs = plan(folder, steps, Destination(f"{folder}-out") if writes else None)
-    with Engine(steps, Settings(**settings), jobs) as engine:
+    samples = plan(folder, Chain(steps), Destination(f"{folder}-out") if writes else None).samples
+    with Engine(steps, Settings(**settings), samples) as engine:
         return engine.device.split()[0]
 
 
@@ -55,8 +58,28 @@ def test_the_callers_wishes_keep_the_gpu(tmp_path, wish):
 
 
 def test_a_gpu_that_has_started_is_used(tmp_path):
-    probe._opened.add(0)
+    probe._opened[0] = os.getpid()
     assert chosen(folder_of(tmp_path / "in", 1, 8)) == "cuda:0"
+
+
+@pytest.mark.parametrize(("padding", "device"), [(0, "cpu"), (1 << 26, "cuda:0")])
+def test_a_command_uses_cuda_exactly_if_it_has_warmed_it_up(tmp_path, monkeypatch, padding, device):
+    """A large file that is no image makes the folder look large, though the headers would choose the CPU."""
+    monkeypatch.setattr(probe, "_driver", lambda: None)
+    folder = folder_of(tmp_path / "in", 1, 8)
+    with open(folder / "notes.txt", "wb") as file:
+        file.truncate(padding)
+    status, _, stderr = run_cli("pyrdown", folder, "-o", tmp_path / "out", "--device", "auto")
+    assert status == 0 and f"on {device} (" in stderr
+    assert bool(probe._warmed_up) == (device != "cpu")
+
+
+def test_a_frame_counts_for_its_share_of_the_file(tmp_path):
+    frames = np.random.default_rng(0).integers(0, 256, (200, 64, 64), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", frames, compression="zlib", photometric="minisblack")
+    line = "pyrdown", tmp_path / "a.tif", "--frame", "all", "-o", tmp_path / "out", "--device", "auto"
+    status, _, stderr = run_cli(*line)
+    assert status == 0 and stderr.strip().endswith("on cpu (quicker than starting CUDA)")
 
 
 def test_a_step_that_is_slow_to_start_on_the_cpu_takes_the_gpu(tmp_path):
@@ -65,7 +88,7 @@ def test_a_step_that_is_slow_to_start_on_the_cpu_takes_the_gpu(tmp_path):
 
 def test_a_header_that_stalls_does_not_hold_up_the_choice(tmp_path, monkeypatch):
     stall = threading.Event()
-    monkeypatch.setattr(forecast, "_seconds", lambda *_: stall.wait())
+    monkeypatch.setattr(device_choice, "_seconds", lambda *_: stall.wait())
     try:
         assert chosen(folder_of(tmp_path / "in", 1, 8)) == "cuda:0"
     finally:
@@ -81,11 +104,11 @@ def test_the_closing_line_says_why_and_bad_files_fail_in_their_turn(tmp_path):
     assert closing.endswith("on cpu (quicker than starting CUDA)")
 
 
-def test_a_glance_counts_what_the_run_would_read(tmp_path):
+def test_the_early_estimate_counts_what_the_run_would_read(tmp_path):
     (tmp_path / "deep").mkdir()
     (tmp_path / "small.png").write_bytes(bytes(1000))
     with open(tmp_path / "deep" / "large.png", "wb") as file:
         file.truncate(1 << 30)
-    assert not glance.looks_large([str(tmp_path), str(tmp_path / "missing")], recursive=False)
-    assert glance.looks_large([str(tmp_path)], recursive=True)
-    assert glance.looks_large([f"{tmp_path}/*/*.png"], recursive=False)
+    assert not early_start.looks_large([str(tmp_path), str(tmp_path / "missing")], recursive=False)
+    assert early_start.looks_large([str(tmp_path)], recursive=True)
+    assert early_start.looks_large([f"{tmp_path}/*/*.png"], recursive=False)

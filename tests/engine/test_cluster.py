@@ -23,7 +23,7 @@ import gpuproc
 from gpuproc.engine.cluster import client as cluster_module, local as local_cluster
 from gpuproc.engine.settings import Settings
 from tests.cli.archives import read_tar, samples, write_tar, write_zip
-from tests.cli.corpus import contents, fill, wait_for_outputs
+from tests.cli.corpus import contents, fill, noise, save, wait_for_outputs
 from tests.cli.runner import assert_all_end, environment, finish, records, run_cli, start_cli, succeed
 from tests.support import SAMPLE_DATA
 
@@ -34,6 +34,7 @@ psutil = pytest.importorskip("psutil")
 needs_cryptography = pytest.mark.skipif(not find_spec("cryptography"), reason="needs cryptography")
 
 CONVERT = "convert", "in", "--format", "png", "--json"
+DEADLY_WIDTH = 31
 
 
 @pytest.fixture(autouse=True)
@@ -71,11 +72,10 @@ def address(tmp_path_factory):
 class Deadly(gpuproc.Convert):
     """Kills its Dask worker at one input: each time, or once and after `finished` is on disk."""
 
-    victim: str = ""
     finished: str | None = None
 
-    def for_file(self, path, relative):
-        if relative == self.victim and not os.path.exists("killed"):
+    def bind(self, image, *members):
+        if image.spec.width == DEADLY_WIDTH and not os.path.exists("killed"):
             if self.finished is not None:
                 deadline = time.monotonic() + 5
                 while not os.path.exists(self.finished) and time.monotonic() < deadline:
@@ -83,7 +83,12 @@ class Deadly(gpuproc.Convert):
                 Path("killed").write_text(str(os.path.exists(self.finished)))
             psutil.Process().parent().parent().kill()
             time.sleep(60)
-        return self
+        return super().bind(image, *members)
+
+
+def make_deadly(path):
+    """A step is bound to each size once, so the input that kills has a width of its own."""
+    save(path, noise(1, (21, DEADLY_WIDTH, 3)))
 
 
 @dataclass(frozen=True)
@@ -137,9 +142,8 @@ def test_archives_are_read_and_packed_as_in_a_plain_run(address):
 
 
 def test_an_archive_outlives_a_worker(address):
-    results = gpuproc.run(
-        "in", Deadly(victim="0012.ppm", finished="in"), "out.tar", format="png", cluster=address
-    )
+    make_deadly("in/0012.ppm")
+    results = gpuproc.run("in", Deadly(finished="in"), "out.tar", format="png", cluster=address)
     assert [result.status for result in results] == ["ok"] * 40
     assert os.path.exists("killed") and list(read_tar("out.tar").items()) == sorted(plain_run().items())
 
@@ -184,10 +188,11 @@ def test_what_stops_a_worker_stops_the_run(address):
 
 
 def test_a_killed_workers_files_are_done_again_and_what_was_there_before_is_kept(address):
+    make_deadly("in/0013.ppm")
     expected = plain_run()
     os.mkdir("out")
     Path("out/0011.png").write_bytes(b"mine")
-    step = Deadly(victim="0013.ppm", finished="out/0010.png")
+    step = Deadly(finished="out/0010.png")
     results = list(gpuproc.run("in", step, "out", format="png", workers=2, cluster=address))
     assert Path("killed").read_text() == "True"
     assert [result.input for result in results] == [f"in/{name}" for name in sorted(os.listdir("in"))]
@@ -196,8 +201,9 @@ def test_a_killed_workers_files_are_done_again_and_what_was_there_before_is_kept
 
 
 def test_a_file_that_kills_every_worker_fails_alone(address):
+    make_deadly("in/0005.ppm")
     inputs = [f"in/{index:04}.ppm" for index in range(16)]
-    results = list(gpuproc.run(inputs, Deadly(victim="0005.ppm"), "out", format="png", cluster=address))
+    results = list(gpuproc.run(inputs, Deadly(), "out", format="png", cluster=address))
     (failed,) = [result for result in results if result.status != "ok"]
     assert (failed.input, failed.error_kind) == ("in/0005.ppm", "limit")
     assert "lack of memory" in failed.error

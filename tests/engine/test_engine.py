@@ -56,7 +56,7 @@ def run(paths, **settings):
 @pytest.fixture
 def in_threads(monkeypatch):
     """So that what a test patches holds in the workers too."""
-    monkeypatch.setattr(engine_module, "HANDFUL", 10**9)
+    monkeypatch.setattr(engine_module, "MAX_THREADED_SAMPLES", 10**9)
 
 
 def assert_halved(results):

@@ -17,16 +17,18 @@ import gpuproc
 from gpuproc.core import machine
 from gpuproc.engine import engine
 from gpuproc.ops.step import Findings
-from tests.cli.corpus import fill, read, save, wait_for_outputs
+from tests.cli.corpus import fill, noise, read, save, wait_for_outputs
 from tests.cli.runner import assert_all_end, environment, finish, records, run_cli, start_cli, usable
 
 FILES = 40
+# A step is bound to each size once, so the file at which it misbehaves has a width of its own.
+VICTIM_WIDTH = 31
 
 
 @pytest.fixture(autouse=True)
 def images(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return fill("in", FILES)
+    return fill("in", FILES) | {"0022.png": save("in/0022.png", noise(22, (21, VICTIM_WIDTH, 3)))}
 
 
 def misbehave(how):
@@ -54,15 +56,14 @@ def misbehave(how):
 
 @dataclass(frozen=True)
 class Faulty(gpuproc.PyrDown):
-    """Misbehaves when one file is opened."""
+    """Misbehaves when the header of 0022.png has been read."""
 
     how: str = ""
-    victim: str = "0022.png"
 
-    def for_file(self, path, relative):
-        if relative == self.victim:
+    def bind(self, image, *members):
+        if image.spec.width == VICTIM_WIDTH:
             misbehave(self.how)
-        return self
+        return super().bind(image, *members)
 
 
 def crash_if_marked(tally):
@@ -88,13 +89,13 @@ class Slow(gpuproc.PyrDown):
 
     freezes: bool = False
 
-    def cpu(self, image, companion=None):
+    def cpu(self, image, *members):
         if image.shape[1] == 2:
-            misbehave("freeze" * self.freezes)
+            misbehave("freeze" if self.freezes else "")
             deadline = time.monotonic() + 2.5
             while time.monotonic() < deadline:
                 pass
-        return super().cpu(image, companion)
+        return super().cpu(image, *members)
 
 
 def failures(step, **options):
@@ -135,7 +136,7 @@ def test_steps_may_take_any_time_while_they_compute(monkeypatch, freezes):
     assert list(failures(Slow(freezes=freezes), device="cpu")) == ["in/0022.png"] * freezes
 
 
-def test_a_patience_that_is_no_number_is_refused(monkeypatch):
+def test_a_stall_timeout_that_is_no_number_is_refused(monkeypatch):
     monkeypatch.setenv("GPUPROC_STALL_SECONDS", "soon")
     status, _, stderr = run_cli("minmax", "in", "--device", "cpu")
     assert status == 2 and "GPUPROC_STALL_SECONDS" in stderr
@@ -159,8 +160,10 @@ def test_without_an_interpreter_threads_do_the_work_and_it_is_said(monkeypatch, 
         assert failures(gpuproc.PyrDown(), device="cpu") == {}
 
 
-@pytest.mark.parametrize(("files", "processes"), [(engine.HANDFUL, 0), (engine.HANDFUL + 1, 3)])
-def test_a_handful_of_files_starts_no_process_and_none_outlives_a_run(files, processes):
+@pytest.mark.parametrize(
+    ("files", "processes"), [(engine.MAX_THREADED_SAMPLES, 0), (engine.MAX_THREADED_SAMPLES + 1, 3)]
+)
+def test_a_few_files_from_python_start_no_process_and_none_outlives_a_run(files, processes):
     before = set(psutil.Process().children(recursive=True))
     for _ in gpuproc.run(sorted(Path("in").iterdir())[:files], gpuproc.MinMax(), device="cpu", workers=2):
         started = set(psutil.Process().children(recursive=True)) - before
@@ -172,17 +175,17 @@ STALLED = """
 import sys, gpuproc, gpuproc.cli
 from tests.engine.test_workers import Faulty
 if sys.argv[1] == "python":
-    list(gpuproc.run(sys.argv[2:], Faulty(how="stall", victim="0002.png"), "out", device="cpu"))
+    list(gpuproc.run(sys.argv[2:], Faulty(how="stall"), "out", device="cpu"))
 else:
     from gpuproc.engine.engine import Engine
     start = Engine.__init__
-    Engine.__init__ = lambda engine, _, *rest: start(engine, [Faulty(how="stall", victim="0002.png")], *rest)
+    Engine.__init__ = lambda engine, _, *rest: start(engine, [Faulty(how="stall")], *rest)
     sys.argv[1:2] = "pyrdown", "--device", "cpu", "-o", "out"
     gpuproc.cli.console()
 """
 
 
-@pytest.mark.parametrize("inputs", ["in", "in/000[0-4].png"], ids=["processes", "threads"])
+@pytest.mark.parametrize("inputs", ["in", "in/002[0-4].png"], ids=["many", "few"])
 @pytest.mark.parametrize(
     ("front", "number", "status"),
     [
@@ -203,8 +206,30 @@ def test_a_read_that_never_ends_does_not_hold_up_a_signal(inputs, front, number,
     assert all((each.cmdline() == process.args) == (front == "shell") for each in family), "only it may fork"
     process.send_signal(number)
     assert finish(process, timeout=30)[0] == status
-    assert bool(family) == (inputs == "in")
+    assert bool(family) == (inputs == "in" or front == "shell")
     assert_all_end(family)
+
+
+CRASHING = """
+import gpuproc.cli
+from gpuproc.ops.pyrdown.step import PyrDown
+from tests.engine.test_workers import VICTIM_WIDTH, misbehave
+bind = PyrDown.bind
+def crashing(step, image, *members):
+    misbehave("crash" if image.spec.width == VICTIM_WIDTH else "")
+    return bind(step, image, *members)
+PyrDown.bind = crashing
+gpuproc.cli.console()
+"""
+
+
+def test_a_crash_in_a_small_command_fails_one_file():
+    line = "pyrdown in/0021.png in/0022.png in/0023.png -o out --device cpu"
+    command = [sys.executable, "-c", CRASHING, *line.split()]
+    done = subprocess.run(command, env=environment(), capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "in/0022.png: the worker that took this file died (Segmentation fault)" in done.stderr
+    assert sorted(os.listdir("out")) == ["0021.png", "0023.png"]
 
 
 def test_a_run_that_is_suspended_blames_no_worker():
@@ -222,7 +247,7 @@ def test_a_run_that_is_suspended_blames_no_worker():
     assert (status, len(records(stdout))) == (0, 400)
 
 
-def test_no_room_in_dev_shm_is_needed(images):
+def test_no_space_in_dev_shm_is_needed(images):
     script = 'mount -t tmpfs -o size=4k none /dev/shm && exec "$@"'
     wrapper = usable("unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh")
     code = "import gpuproc; print(sum(image.sum() for _, image in gpuproc.load('in', device='cpu')))"
@@ -247,7 +272,7 @@ def test_no_room_in_dev_shm_is_needed(images):
         ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64, None),
     ],
 )
-def test_a_containers_quotas_are_heeded(monkeypatch, groups, files, cores, memory):
+def test_a_containers_quotas_are_respected(monkeypatch, groups, files, cores, memory):
     for name, text in (files | {"own": groups}).items():
         Path("groups", name).parent.mkdir(parents=True, exist_ok=True)
         Path("groups", name).write_text(text + "\n")

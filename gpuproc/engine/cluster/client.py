@@ -8,6 +8,7 @@ import re
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -26,8 +27,8 @@ from gpuproc.samples.table import Samples, all_outputs_of
 # A GPU's codecs need hundreds of files in flight; on the CPU short tasks balance better.
 _GPU_TASK_FILES = range(1024, 4097)
 _CPU_TASK_FILES = range(1, 257)
-_TASKS_A_WORKER = 4
-_PARTS_OF_A_LOST_TASK = 8
+_TASKS_PER_WORKER = 4
+_PARTS_PER_LOST_TASK = 8
 _RETRIES = 2
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 2
@@ -40,9 +41,9 @@ class _Pending:
 
 
 class Cluster:
-    """Stands where an Engine does. `address` is a scheduler's, or "local" to start one.
+    """Has the interface of Engine. `address` is a scheduler's address, or "local" to start a cluster.
 
-    `notice` is told when the run is held up for want of workers.
+    `notice` is called when the run has to wait for workers.
     """
 
     def __init__(
@@ -100,27 +101,28 @@ class Cluster:
     @property
     def device(self) -> str:
         count = len(self._devices)
-        return f"{count} worker{'s' * (count != 1)}: {', '.join(sorted(set(self._devices.values())))}"
+        return f"{count} worker{'' if count == 1 else 's'}: {', '.join(sorted(set(self._devices.values())))}"
 
     def run(self, samples: Samples) -> Generator[Results, None, None]:
-        """Results in input order, with a few tasks a worker in flight."""
+        """Yield results in input order. A few tasks for each worker are submitted at a time."""
         pending: deque[_Pending] = deque()
-        going = self._event(_new_key())
+        wanted = self._event(_new_key())
         start, stopping = 0, False
         try:
             with _failures_as_fatal("the cluster failed"):
-                going.set()
+                wanted.set()
                 while pending or (start < len(samples) and not stopping):
                     workers = max(1, len(self._client.nthreads()))
-                    while start < len(samples) and not stopping and len(pending) < workers * _TASKS_A_WORKER:
+                    max_pending = workers * _TASKS_PER_WORKER
+                    while start < len(samples) and not stopping and len(pending) < max_pending:
                         end = start + self._task_size(len(samples), workers)
-                        pending.append(self._submit(self._task(samples.part(start, end), start, going.name)))
+                        pending.append(self._submit(self._task(samples.part(start, end), start, wanted.name)))
                         start = end
                     answer = self._next_answer(pending)
                     failed = any(FAILED in results.statuses for results in answer.results)
                     if failed and self._setup.settings.fail_fast:
                         stopping = True
-                        going.clear()
+                        wanted.clear()
                     yield from answer.results
                     if answer.error is not None:
                         raise answer.error
@@ -128,51 +130,43 @@ class Cluster:
                 prepare_output_folders(samples.output_folders())
         finally:
             with contextlib.suppress(Exception):
-                going.clear()
+                wanted.clear()
                 self._client.cancel([item.future for item in pending])
                 for item in pending:
                     self._event(item.task.key).clear()
 
     def _task_size(self, files: int, workers: int) -> int:
         sizes = self._task_files
-        balanced = min(max(files // (workers * _TASKS_A_WORKER), sizes[0]), sizes[-1])
+        balanced = min(max(files // (workers * _TASKS_PER_WORKER), sizes[0]), sizes[-1])
         return min(balanced, math.ceil(files / workers))
 
-    def _task(self, samples: Samples, first: int, going: str) -> Task:
+    def _task(self, samples: Samples, first: int, wanted: str) -> Task:
         existing, fresh = self._setup.settings.existing, []
         if existing != "overwrite" and samples.outputs is not None:
             suffixes, is_taken = self._chain.suffixes, any if existing == "fail" else all
-            numbered = enumerate(samples, first)
-            fresh = [
-                index
-                for index, sample in numbered
-                if not is_taken(map(os.path.lexists, all_outputs_of(sample, suffixes)))
-            ]
-        return Task(self._setup, _new_key(), going, samples, first, frozenset(fresh))
+            for index, sample in enumerate(samples, first):
+                if not is_taken(map(os.path.lexists, all_outputs_of(sample, suffixes))):
+                    fresh.append(index)
+        return Task(self._setup, _new_key(), wanted, samples, first, frozenset(fresh))
 
     def _submit(self, task: Task) -> _Pending:
         future = self._client.submit(cluster_worker.work, task, key=task.key, priority=task.deaths)
         return _Pending(task, future)
 
     def _next_answer(self, pending: deque[_Pending]) -> Answer:
-        """A task whose worker died is done again in parts, which corners a file that kills workers."""
+        """Wait for the first task. If its worker died, redo it in parts, to find the file at fault."""
         while (answer := self._answer(pending[0])).lost:
             task = pending.popleft().task
             if len(task.samples) == 1 and task.deaths >= _RETRIES:
                 details = {0: Details(KILLED)}
                 return Answer(results=[Results(task.samples, (), bytes([FAILED]), details)])
-            size = math.ceil(len(task.samples) / _PARTS_OF_A_LOST_TASK)
-            again = [
-                replace(
-                    task,
-                    key=_new_key(),
-                    samples=task.samples.part(start, start + size),
-                    first=task.first + start,
-                    deaths=task.deaths + 1,
-                )
-                for start in range(0, len(task.samples), size)
-            ]
-            pending.extendleft(reversed([self._submit(part) for part in again]))
+            size = math.ceil(len(task.samples) / _PARTS_PER_LOST_TASK)
+            parts = []
+            for start in range(0, len(task.samples), size):
+                samples, first = task.samples.part(start, start + size), task.first + start
+                part = replace(task, key=_new_key(), samples=samples, first=first, deaths=task.deaths + 1)
+                parts.append(self._submit(part))
+            pending.extendleft(reversed(parts))
         pending.popleft()
         return answer
 
@@ -182,10 +176,10 @@ class Cluster:
         except self._distributed.KilledWorker:
             if not item.task.samples:
                 raise
-            if not self._event(item.task.key).is_set():  # Dask also blames the tasks that only queued there.
+            if not self._event(item.task.key).is_set():  # The task was only queued on that worker.
                 return self._answer(self._submit(replace(item.task, key=_new_key())))
             answer = Answer(lost=True)
-        # Cancelled first: were its worker to die now, Dask would otherwise run the task again.
+        # Cancel first. Otherwise Dask would run the task again if its worker died now.
         item.future.cancel()
         self._event(item.task.key).clear()
         if answer.device:
@@ -222,8 +216,6 @@ def _new_key() -> str:
 
 @contextlib.contextmanager
 def _failures_as_fatal(context: str) -> Iterator[None]:
-    from concurrent.futures import CancelledError
-
     try:
         yield
     except Error:
@@ -235,7 +227,7 @@ def _failures_as_fatal(context: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _quiet_logs() -> Iterator[None]:
-    """Dask logs tracebacks for what it goes on to mend; what it cannot mend reaches us as an exception."""
+    """Hide the tracebacks that Dask logs for errors it recovers from. Other errors are raised."""
     names = "distributed", "distributed.client", "tornado.application", "tornado.general", "tornado.access"
     loggers = [logging.getLogger(name) for name in names]
     levels = [logger.level for logger in loggers]

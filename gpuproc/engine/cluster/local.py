@@ -17,15 +17,12 @@ from gpuproc.engine.engine import default_workers
 from gpuproc.engine.settings import Settings
 
 START_SECONDS = 120
-_CORES_A_CPU_WORKER = 8
+_CORES_PER_CPU_WORKER = 8
 _SET_BY_DASK = "__DASK_PARENT_PID", "PYTHONHASHSEED"
 
 
 def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[str, Any, Settings]:
-    """The scheduler's address, the credentials for it, and each worker's settings.
-
-    `resources` will stop the cluster.
-    """
+    """Return the scheduler's address, its credentials and the workers' settings. `resources` stops it."""
     import dask
     import distributed
 
@@ -40,20 +37,20 @@ def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[st
     config = {
         # A forked process could not use CUDA once this one has counted the GPUs.
         "distributed.worker.multiprocessing-method": "spawn",
-        # Else Dask gives up for good on a worker that is down again 15 s after it died.
+        # By default Dask never restarts a worker that is still down 15 s after it died.
         "distributed.deploy.lost-worker-timeout": "8760h",
-        # Dask's own GPU monitor keeps a worker from starting where NVML numbers the cards otherwise.
+        # Dask's own GPU monitor stops a worker from starting if NVML numbers the GPUs differently.
         "distributed.diagnostics.nvml": False,
         # Dask would put these into this process's environment, which is the caller's.
         "distributed.nanny.pre-spawn-environ": {},
-        # Dask always starts HTTP servers, which ask for no credentials. They are given no pages.
+        # Dask always starts HTTP servers, which ask for no credentials. So they serve no pages.
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
     }
-    resources.enter_context(_variables_undone())  # A worker may be started again.
+    resources.enter_context(_environment_restored())  # A worker may be started again.
     resources.enter_context(dask.config.set(config))
     folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="gpuproc-"))
-    with _children_deaf_to_ctrl_c():
+    with _sigint_blocked():
         cluster = distributed.LocalCluster(
             n_workers=0,
             threads_per_worker=1,
@@ -72,13 +69,13 @@ def start_local(settings: Settings, resources: contextlib.ExitStack) -> tuple[st
     for name, environment in enumerate(environments):
         options = cluster.new_spec["options"] | {"env": environment}
         cluster.worker_spec[name] = cluster.new_spec | {"options": options}
-    with _variables_undone():
+    with _environment_restored():
         _start_workers(cluster)
     return cluster.scheduler_address, security, settings
 
 
 def _start_workers(cluster: Any) -> None:
-    """Awaiting the cluster starts them and raises what stops one, which `scale` would only log."""
+    """Start the workers by awaiting the cluster. That raises their errors, which `scale` only logs."""
     try:
         cluster.sync(lambda: cluster, callback_timeout=START_SECONDS)
     except RuntimeError as error:
@@ -90,19 +87,19 @@ def _start_workers(cluster: Any) -> None:
 
 
 def _local_environments(device: str) -> list[dict[str, str]]:
-    """One a worker: each sees a GPU of its own, or else they share the cores."""
+    """Return each worker's environment. Each sees its own GPU, or else they share the cores."""
     if device.startswith("cuda:"):
         return [{}]
     if device != "cpu" and (count := visible_gpus()):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         names = visible.split(",")[:count] if visible else map(str, range(count))
         return [{"CUDA_VISIBLE_DEVICES": name.strip()} for name in names]
-    return [{} for _ in range(max(2, usable_cores() // _CORES_A_CPU_WORKER))]
+    return [{} for _ in range(max(2, usable_cores() // _CORES_PER_CPU_WORKER))]
 
 
 @contextlib.contextmanager
-def _variables_undone() -> Iterator[None]:
-    """Dask sets these in this process whenever it starts a worker, and no setting stops it."""
+def _environment_restored() -> Iterator[None]:
+    """Restore the variables that Dask sets in this process whenever it starts a worker."""
     before = {name: os.environ.get(name) for name in _SET_BY_DASK}
     try:
         yield
@@ -115,10 +112,10 @@ def _variables_undone() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _children_deaf_to_ctrl_c() -> Iterator[None]:
-    """Ctrl-C reaches every process of a terminal, and stopping the workers is this one's business.
+def _sigint_blocked() -> Iterator[None]:
+    """Keep Ctrl-C from the workers. It goes to every process of a terminal, but this one stops them.
 
-    Threads started in here inherit the signal mask, and so do the processes that they ever start.
+    Threads started in here inherit the signal mask, and so do the processes that they start.
     """
     resource_tracker.ensure_running()  # Starting it later would clear the mask.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

@@ -1,4 +1,4 @@
-"""What a Dask worker does: keep one engine warm, and put each task's files through it."""
+"""What a Dask worker does: keep one engine open, and run each task's samples through it."""
 
 import contextlib
 import os
@@ -29,15 +29,15 @@ class Setup:
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """Consecutive samples, numbered from `first`. `fresh` numbers those that were yet to be written.
+    """Consecutive samples, numbered from `first`. `fresh` has the indices of those that had no outputs yet.
 
-    `key` and `going` also name events on the scheduler: one is set by the first attempt at this task,
-    the other for as long as the client wants results. `deaths` counts the workers lost over these files.
+    `key` and `wanted` also name events on the scheduler. The first attempt at this task sets `key`, and
+    `wanted` is set while the client wants results. `deaths` counts the workers that died on these samples.
     """
 
     setup: Setup
     key: str
-    going: str
+    wanted: str
     samples: Samples = NO_SAMPLES
     first: int = 0
     fresh: frozenset[int] = frozenset()
@@ -46,7 +46,7 @@ class Task:
 
 @dataclass(slots=True)
 class Answer:
-    """`lost` says that an earlier attempt died with its worker, and that nothing was done this time."""
+    """A task's result. `lost` means that an earlier attempt's worker died, so nothing was done now."""
 
     worker: str = ""
     device: str = ""
@@ -59,7 +59,7 @@ class Answer:
 
 
 _busy = threading.Lock()
-_warm: dict[str, tuple[Engine, contextlib.ExitStack]] = {}
+_engines: dict[str, Engine] = {}
 
 
 def work(task: Task) -> Answer:
@@ -80,24 +80,24 @@ def work(task: Task) -> Answer:
 
 
 def release(key: str) -> None:
-    """Give a finished run's memory back. A task that is still at work will do so itself."""
+    """Free a finished run's memory. A task that is still running does this itself."""
     if _busy.acquire(blocking=False):
         try:
-            if key in _warm:
+            if key in _engines:
                 _close_engine()
         finally:
             _busy.release()
 
 
 def _run(task: Task, engine: Engine, answer: Answer) -> bool:
-    """Fill in the answer. False if the client stopped wanting it."""
-    if not _ask_scheduler("event_is_set", task.going):
+    """Fill in the answer. Return False if the client no longer wants it."""
+    if not _ask_scheduler("event_is_set", task.wanted):
         return False
     if _ask_scheduler("event_is_set", task.key):
         answer.lost = True
         return True
     _ask_scheduler("event_set", task.key)
-    # What an earlier attempt wrote is whole, and another run may count on it, so it stays.
+    # Keep the outputs of an earlier attempt: they are complete, and another run may rely on them.
     ours = [index - task.first for index in task.fresh] if task.deaths else []
     engine.stats = answer.stats
     checked = time.monotonic()
@@ -106,14 +106,14 @@ def _run(task: Task, engine: Engine, answer: Answer) -> bool:
             answer.results.append(results)
             if time.monotonic() - checked > _SECONDS_BETWEEN_STOP_CHECKS:
                 checked = time.monotonic()
-                if not _ask_scheduler("event_is_set", task.going):
+                if not _ask_scheduler("event_is_set", task.wanted):
                     engine.stop()
     answer.summaries = engine.summaries
-    return _ask_scheduler("event_is_set", task.going)
+    return _ask_scheduler("event_is_set", task.wanted)
 
 
 def _ask_scheduler(operation: str, event: str) -> bool:
-    """What `distributed.Event` does, less a client of its own, which prints tracebacks as a worker stops."""
+    """Do what `distributed.Event` does, but without a client, which prints tracebacks when it stops."""
     from distributed import get_worker
     from distributed.utils import sync
 
@@ -125,25 +125,19 @@ def _in_client_folder(task: Task) -> contextlib.AbstractContextManager[None]:
     if os.path.isdir(task.setup.folder):
         return contextlib.chdir(task.setup.folder)
     spools = task.setup.settings.spool_folder
-    if all(
-        os.path.isabs(path)
-        for each in task.samples.members()
-        for path in (each.path, spools or each.output)
-        if path
-    ):
+    paths = (path for each in task.samples.members() for path in (each.path, spools or each.output))
+    if all(map(os.path.isabs, filter(None, paths))):
         return contextlib.nullcontext()
     raise FatalError(f"a worker cannot see {task.setup.folder}: a cluster needs a shared file system")
 
 
 def _engine(setup: Setup) -> Engine:
-    if setup.key not in _warm:
+    if setup.key not in _engines:
         _close_engine()
-        resources = contextlib.ExitStack()
-        _warm[setup.key] = resources.enter_context(Engine(setup.steps, setup.settings)), resources
-    return _warm[setup.key][0]
+        _engines[setup.key] = Engine(setup.steps, setup.settings)
+    return _engines[setup.key]
 
 
 def _close_engine() -> None:
-    while _warm:
-        _, (_, resources) = _warm.popitem()
-        resources.close()
+    while _engines:
+        _engines.popitem()[1].close()

@@ -14,7 +14,7 @@ from gpuproc.core.spec import Array, Column, Spec, round_up
 from gpuproc.cuda.copying import Rows, copy_rows
 from gpuproc.cuda.tables import spread
 from gpuproc.engine.gpu.batch import Batch, Group
-from gpuproc.engine.workers.messages import MOST_FILES_AN_ORDER, PayloadRows, Region, Reply, RunConfig, Write
+from gpuproc.engine.workers.messages import MAX_FILES_PER_ORDER, PayloadRows, Region, Reply, RunConfig, Write
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 
 # Smaller files are packed on the GPU, so that many come down in one copy.
@@ -48,7 +48,7 @@ class Delivery:
     ) -> None:
         """Download the outputs, and `send` orders to write them. Failures go into `reply`."""
         # In a short run every worker gets a share.
-        most_files = min(MOST_FILES_AN_ORDER, math.ceil(config.files_a_worker / 2))
+        most_files = min(MAX_FILES_PER_ORDER, math.ceil(config.files_a_worker / 2))
         orders: list[Write] = []
         queued = 0
 

@@ -1,10 +1,10 @@
-"""The threads that own the GPU. Each gathers parcels into a batch, and takes that through to its outputs."""
+"""The threads that own the GPU. Each gathers parcels into a batch, and runs it to its outputs."""
 
 import contextlib
 import threading
 import time
 from collections import deque
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from gpuproc.codecs.gpu_registry import ENCODERS
 from gpuproc.core.errors import FatalError
@@ -17,33 +17,24 @@ from gpuproc.engine.gpu.delivery import Delivery
 from gpuproc.engine.gpu.handover import HandOver, hand_over, handover_stream
 from gpuproc.engine.gpu.shared_members import SharedMembers
 from gpuproc.engine.workers.gpu_reader import too_large
-from gpuproc.engine.workers.messages import Arrival, Region, Reply, RunConfig, WorkerSetup, Write
+from gpuproc.engine.workers.messages import Arrival, Region, Reply, RunConfig, WorkerSetup
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 from gpuproc.engine.workers.starting import start_thread
 
+if TYPE_CHECKING:
+    from gpuproc.engine.schedule.scheduler import Scheduler
+
 LANES = 6
-# More than this keeps no more of an H100 busy.
+# More memory than this does not make an H100 faster.
 USEFUL_BYTES = 10 << 30
-MOST_FILES_A_BATCH = 8192
-# How long a batch that has room waits for more parcels.
+MAX_FILES_PER_BATCH = 8192
+# How long a batch that is not full waits for more parcels.
 GATHERING_SECONDS = 0.03
 _DRIVER_BYTES = 512 << 20
 
 
-class Listener(Protocol):
-    """What lanes tell the scheduler, from their own threads."""
-
-    def wake(self) -> None: ...
-
-    def write(self, orders: list[Write]) -> None: ...
-
-    def redo(self, indices: list[int], on_host: bool) -> None: ...
-
-    def batch_ended(self, parcels: int, reply: Reply) -> None: ...
-
-
 class Lanes:
-    """It keeps streams and GPU memory from one run to the next."""
+    """Owns the lanes' threads, streams and GPU memory. The streams and memory are kept between runs."""
 
     def __init__(self, gpu: Gpu, setup: WorkerSetup, inbound: SharedBuffer, outbound: SharedBuffer) -> None:
         self._gpu, self._setup, self._inbound, self._outbound = gpu, setup, inbound, outbound
@@ -60,13 +51,13 @@ class Lanes:
         self._changed = threading.Condition()
         self._turn_to_gather = threading.Lock()
         self._is_open = self._expects_more = False
-        # What becomes of a batch whose images are for the caller, if not the usual.
+        # Replaces the default way to give a batch's images to the caller.
         self.hand_over: HandOver | None = None
         # Lowered whenever memory runs out.
-        self._most_lane_bytes = USEFUL_BYTES // LANES
+        self._max_lane_bytes = USEFUL_BYTES // LANES
 
-    def open(self, listener: Listener, config: RunConfig, files: int) -> None:
-        self._listener, self._config, self._files = listener, config, files
+    def open(self, scheduler: "Scheduler", config: RunConfig, files: int) -> None:
+        self._scheduler, self._config, self._files = scheduler, config, files
         self._is_open = True
         for _ in range(min(LANES, files)):
             self._threads.append(start_thread("lane", self._serve))
@@ -77,14 +68,14 @@ class Lanes:
             self._changed.notify()
 
     def expect(self, more: bool) -> None:
-        """Whether a batch should wait for more parcels."""
+        """Set whether a batch should wait for more parcels."""
         if more != self._expects_more:
             with self._changed:
                 self._expects_more = more
                 self._changed.notify()
 
     def stop(self) -> int:
-        """Begin no further batch. Gives the number of parcels that are dropped."""
+        """Start no more batches. Return the number of parcels that are dropped."""
         with self._changed:
             self._is_open = False
             dropped, self._waiting = self._waiting, deque()
@@ -99,7 +90,7 @@ class Lanes:
             self._threads.pop().join()
 
     def close(self) -> None:
-        # A lost context has taken its memory with it, and the run has said so.
+        # If the context was lost, its memory is gone and the run has reported the error.
         with contextlib.suppress(*self._gpu.errors), self._gpu.in_background():
             self._streams.clear()
             self._arenas.close()
@@ -109,7 +100,7 @@ class Lanes:
 
     @property
     def kept_budget(self) -> int:
-        """For the copies that wait for the caller, where there are such."""
+        """The memory for images that wait for the caller."""
         return self._usable * 2 // 3
 
     @property
@@ -117,13 +108,12 @@ class Lanes:
         return self.budget * 11 // 12  # A twelfth is for kernels and the driver's rounding.
 
     @property
-    def _room(self) -> int:
-        """For the arenas."""
-        return self._usable - self.kept_budget * self._config.keeps_images
+    def _arena_budget(self) -> int:
+        return self._usable - (self.kept_budget if self._config.keeps_images else 0)
 
     @property
     def lane_bytes(self) -> int:
-        return min(self._room // LANES, self._most_lane_bytes)
+        return min(self._arena_budget // LANES, self._max_lane_bytes)
 
     def _serve(self) -> None:
         while True:
@@ -137,10 +127,10 @@ class Lanes:
                 reply.error = error
             if not arrivals:
                 return
-            self._listener.batch_ended(len(arrivals), reply)
+            self._scheduler.batch_ended(len(arrivals), reply)
 
     def _take_batch(self, arrivals: list[Arrival], reply: Reply) -> None:
-        """Fills `arrivals` as it takes them, which it does unless the run is over."""
+        """Gather a batch and run it. Its parcels are added to `arrivals`, which stays empty at the end."""
         with contextlib.ExitStack() as stack:
             arena_bytes, unsent = 0, deque[Region]()
             stack.callback(self._give_back, unsent)
@@ -168,17 +158,17 @@ class Lanes:
                     raise
                 self._shrink(arrivals, arena_bytes, reply)
                 return
-            self._listener.redo(batch.rejected, on_host=True)
+            self._scheduler.redo(batch.rejected, on_host=True)
             if delivery is not None:
                 with reply.stats.timing("download"):
                     delivery.download(
-                        self._outbound, self._config, lambda: self._is_open, self._listener.write, reply
+                        self._outbound, self._config, lambda: self._is_open, self._scheduler.write, reply
                     )
 
     def _new_lane(self, stack: contextlib.ExitStack, arena_bytes: int) -> Lane:
         self._gpu.activate()
-        self._arenas.budget = self._room
-        arena = stack.enter_context(self._arenas.lend(arena_bytes))
+        self._arenas.budget = self._arena_budget
+        arena = stack.enter_context(self._arenas.reserve(arena_bytes))
         stream = self._streams.pop() if self._streams else self._gpu.new_stream()
         stack.callback(self._streams.append, stream)
         lane = Lane(self._gpu, stream, arena)
@@ -186,15 +176,15 @@ class Lanes:
         return lane
 
     def _arena_bytes(self, first: Arrival) -> int:
-        """Enough for a batch of files like these. Sizes are few, so that arenas are used again."""
-        likely = first.device_bytes * min(self._files, MOST_FILES_A_BATCH) // first.files
+        """Return the size for a batch of such files. It is rounded, so that arenas can be reused."""
+        likely = first.device_bytes * min(self._files, MAX_FILES_PER_BATCH) // first.files
         rounded = likely if self._files == 1 else 1 << likely.bit_length()
         return max(first.device_bytes, min(rounded, self.lane_bytes))
 
     def _gather(self, batch: Batch, arrivals: list[Arrival], unsent: deque[Region]) -> None:
         """Upload parcels as they come, so that the buffer stays small however large a batch is."""
         deadline, uploaded = time.monotonic() + GATHERING_SECONDS, 0
-        room, files = batch.lane.free_bytes - arrivals[0].device_bytes, arrivals[0].files
+        free, files = batch.lane.free_bytes - arrivals[0].device_bytes, arrivals[0].files
         while uploaded < len(arrivals):
             for arrival in arrivals[uploaded:]:
                 batch.upload(arrival.parcel, self._inbound.address(arrival.region, self._gpu), arrival.nbytes)
@@ -206,22 +196,22 @@ class Lanes:
                     lambda: self._waiting or not (self._expects_more and self._is_open),
                     deadline - time.monotonic(),
                 )
-                while self._waiting and self._waiting[0].device_bytes <= room and files < MOST_FILES_A_BATCH:
+                while self._waiting and self._waiting[0].device_bytes <= free and files < MAX_FILES_PER_BATCH:
                     arrivals.append(self._waiting.popleft())
                     unsent.append(arrivals[-1].region)
-                    room, files = room - arrivals[-1].device_bytes, files + arrivals[-1].files
+                    free, files = free - arrivals[-1].device_bytes, files + arrivals[-1].files
 
     def _give_back(self, regions: deque[Region]) -> None:
         while regions:
             self._inbound.give_back(regions.pop())
-        self._listener.wake()
+        self._scheduler.wake()
 
     def _shrink(self, arrivals: list[Arrival], arena_bytes: int, reply: Reply) -> None:
-        """GPU memory has run out: the files are read again for smaller batches, or one fails."""
+        """Handle a lack of GPU memory: read the files again for smaller batches, or fail a single one."""
         reply.stats.files.clear()
         indices = [index for arrival in arrivals for index in arrival.indices]
         if len(indices) == 1 and arena_bytes == arrivals[0].device_bytes:
             reply.fail(indices[0], too_large(arena_bytes, "the GPU does not have that much free"))
         else:
-            self._most_lane_bytes = min(self._most_lane_bytes, arena_bytes // 2)
-            self._listener.redo(indices, on_host=False)
+            self._max_lane_bytes = min(self._max_lane_bytes, arena_bytes // 2)
+            self._scheduler.redo(indices, on_host=False)

@@ -1,22 +1,22 @@
-"""The files that are yet to be read, and how many of them make a good order."""
+"""The samples that are still to be read, and how many of them to put in one order."""
 
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gpuproc.core.spec import ceil_div
-from gpuproc.engine.workers.messages import MOST_FILES_AN_ORDER, MemoryUse, Reply
+from gpuproc.engine.workers.messages import MAX_FILES_PER_ORDER, MemoryUse, Reply
 
-# Long enough to hide the owner's work for an order, and short enough to keep the workers level.
-SECONDS_AN_ORDER = 0.05
+# Long enough to hide the owner's cost per order, and short enough to balance the workers.
+SECONDS_PER_ORDER = 0.05
 _FIRST_COUNT = 8
-# A larger file asks for its own room, rather than have every order given as much.
-_MOST_TYPICAL_BYTES = 32 << 20
+# A larger file asks for its own memory, so that other orders do not get as much.
+_MAX_TYPICAL_BYTES = 32 << 20
 
 
 @dataclass(order=True, slots=True)
 class Span:
-    """Consecutive files. `wanted` is the need of the first, where a worker has told it."""
+    """Consecutive samples. `wanted` is the memory that the first one needs, if a worker has reported it."""
 
     start: int
     end: int
@@ -25,37 +25,37 @@ class Span:
 
 
 class Backlog:
+    """A heap of spans. It learns the typical time and memory of a sample from the workers' replies."""
+
     def __init__(self, files: int, workers: int) -> None:
-        self._spans = [Span(0, files)] * bool(files)
+        self._spans = [Span(0, files)] if files else []
         self._files, self._workers = files, workers
         self._typical = MemoryUse(64 << 10, 1, 0, 1)
-        self._seconds_a_file = SECONDS_AN_ORDER / _FIRST_COUNT
+        self._seconds_per_file = SECONDS_PER_ORDER / _FIRST_COUNT
 
     @property
     def first(self) -> Span | None:
         return self._spans[0] if self._spans else None
 
-    def propose(self, most: MemoryUse) -> tuple[int, MemoryUse]:
-        """How many files of the first span to order, and their allowance: `most`, unless one needs more."""
+    def propose(self, limit: MemoryUse) -> tuple[int, MemoryUse]:
+        """Return the next order's count and memory. That is within `limit`, unless one sample needs more."""
         span, typical = self._spans[0], self._typical
-        count = max(
-            1,
-            min(
-                span.end - span.start,
-                MOST_FILES_AN_ORDER,
-                ceil_div(self._files, 2 * self._workers),
-                int(SECONDS_AN_ORDER / self._seconds_a_file),
-                most.buffer // typical.buffer,
-                most.device // typical.device,
-                most.kept // typical.kept,
-            ),
+        count = min(
+            span.end - span.start,
+            MAX_FILES_PER_ORDER,
+            ceil_div(self._files, 2 * self._workers),
+            int(SECONDS_PER_ORDER / self._seconds_per_file),
+            limit.buffer // typical.buffer,
+            limit.device // typical.device,
+            limit.kept // typical.kept,
         )
-        # Room to spare costs nothing, since it is given back with the reply.
+        count = max(count, 1)
+        # Spare memory costs nothing, since it is given back with the reply.
         buffer, kept = (
             max(count * each * 9 // 8, (count * 9 // 8 + 8) * min(each, 1 << 20))
             for each in (typical.buffer, typical.kept)
         )
-        usual = MemoryUse(buffer, most.device, most.host, min(kept, most.kept))
+        usual = MemoryUse(buffer, limit.device, limit.host, min(kept, limit.kept))
         return count, MemoryUse(*map(max, usual, span.wanted))
 
     def take(self, count: int) -> Span:
@@ -80,7 +80,7 @@ class Backlog:
 
     def learn(self, reply: Reply) -> None:
         if reply.taken:
-            self._seconds_a_file = (self._seconds_a_file + reply.seconds / reply.taken) / 2
+            self._seconds_per_file = (self._seconds_per_file + reply.seconds / reply.taken) / 2
         if reply.working:
             latest = [total // reply.working for total in reply.used]
             mean = [(3 * old + new) // 4 for old, new in zip(self._typical, latest, strict=True)]
@@ -89,4 +89,4 @@ class Backlog:
         else:
             return
         buffer, device, _, kept = (max(each, 1) for each in mean)
-        self._typical = MemoryUse(min(buffer, _MOST_TYPICAL_BYTES), device, 0, kept)
+        self._typical = MemoryUse(min(buffer, _MAX_TYPICAL_BYTES), device, 0, kept)

@@ -1,6 +1,6 @@
 """One run, on one thread: it gives orders to idle workers, and passes their parcels to the lanes.
 
-Its work is for each order, never for each file. Other threads reach it only through `_post`.
+It works per order, never per file. Other threads reach it only through `_post`.
 """
 
 import os
@@ -11,6 +11,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, FatalError
@@ -18,16 +19,7 @@ from gpuproc.engine.results import FAILED
 from gpuproc.engine.schedule.backlog import Backlog, Span
 from gpuproc.engine.schedule.hangs import HangDetector
 from gpuproc.engine.schedule.ordered_results import OrderedResults
-from gpuproc.engine.workers.messages import (
-    Arrival,
-    MemoryUse,
-    Read,
-    Region,
-    Reply,
-    RunConfig,
-    WorkerSetup,
-    Write,
-)
+from gpuproc.engine.workers.messages import Arrival, MemoryUse, Read, Region, Reply, RunConfig, Write
 from gpuproc.engine.workers.pool import WorkerHandle, WorkerPool
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 from gpuproc.samples.table import Samples
@@ -35,40 +27,41 @@ from gpuproc.samples.table import Samples
 if TYPE_CHECKING:
     from gpuproc.engine.gpu.lanes import Lanes
 
-# How many files a run may be ahead of its caller, and how many if their images wait for it.
-MOST_FILES_AHEAD = 1 << 16
-MOST_IMAGES_AHEAD = 1 << 13
-BUFFER_BYTES_AN_ORDER = 26 << 20
+# The read-ahead limits: for results, and for results that hold images.
+MAX_FILES_AHEAD = 1 << 16
+MAX_IMAGES_AHEAD = 1 << 13
+BUFFER_BYTES_PER_ORDER = 26 << 20
 _UNLIMITED = 1 << 60
 _TICK_SECONDS = 0.1
-# How long a run that is stopped waits for the files in hand.
+# How long a stopped run waits for the samples that have started.
 _GRACE_SECONDS = 0.5
-_MOST_BLAMELESS_DEATHS = 3
+# For each worker, how many deaths in a row may happen outside any sample.
+_MAX_IDLE_DEATHS = 3
 _RETRIES_AFTER_KILL = 2
 
 
 @dataclass(slots=True)
 class Resources:
-    """What an engine keeps from run to run. `bell` is an eventfd, and `lanes` is None on the CPU."""
+    """What an engine keeps from run to run. `wake_up` is an eventfd, and `lanes` is None on the CPU."""
 
-    setup: WorkerSetup
+    fail_fast: bool
     pool: WorkerPool
     inbound: SharedBuffer
     outbound: SharedBuffer
-    bell: int
+    wake_up: int
     host_budget: int
-    patience: float
+    stall_timeout: float
     lanes: "Lanes | None" = None
 
 
 class _Assignment(NamedTuple):
     worker: WorkerHandle
     order: Read | Write
-    watch: HangDetector
+    detector: HangDetector
 
 
 class Scheduler:
-    """After `run`, `error` is what ended it early, and `is_clean` says that no worker is still busy."""
+    """One run. After it, `error` is what ended it early, and `is_clean` means that no worker is busy."""
 
     def __init__(
         self,
@@ -88,7 +81,7 @@ class Scheduler:
         self._idle: list[WorkerHandle] = []
         self._assignments: dict[int, _Assignment] = {}
         self._poll = select.poll()
-        self._parcels_in_lanes = self._reads = self._host_bytes = self._furthest = self._blameless_deaths = 0
+        self._parcels_in_lanes = self._reads = self._host_bytes = self._furthest = self._idle_deaths = 0
         self._deadline: float | None = None
         self._kills: Counter[int] = Counter()
         self._is_wanted = True
@@ -97,12 +90,12 @@ class Scheduler:
     # ---- For other threads
 
     def stop(self) -> None:
-        """The caller has left. It takes no lock, since the garbage collector may call it anywhere."""
+        """Stop the run. This takes no lock, because the garbage collector may call it anywhere."""
         self._is_wanted = False
         self.wake()
 
     def wake(self) -> None:
-        os.eventfd_write(self._resources.bell, 1)
+        os.eventfd_write(self._resources.wake_up, 1)
 
     def write(self, orders: list[Write]) -> None:
         self._post(partial(self._writes.extend, orders))
@@ -127,7 +120,7 @@ class Scheduler:
                     self._lanes.open(self, self._config, len(self._samples))
                 for worker in self._pool.start(lambda: self._is_wanted):
                     self._idle.append(worker)
-                    self._give_orders()
+                    self._send_orders()
                 self._loop()
             finally:
                 self._pool.heartbeat.limit = 0
@@ -136,31 +129,30 @@ class Scheduler:
                     self._lanes.join()
             self.is_clean = self.error is None and not (self._assignments or self._parcels_in_lanes)
         except OSError as error:
-            self.error = self.error or FatalError(
-                f"cannot run the workers: {error.strerror}; give a lower --workers"
-            )
+            message = f"cannot run the workers: {error.strerror}; give a lower --workers"
+            self.error = self.error or FatalError(message)
         except BaseException as error:
             self.error = self.error or error
         finally:
             self.ordered.close()
 
     def _loop(self) -> None:
-        self._poll.register(self._resources.bell, select.POLLIN)
+        self._poll.register(self._resources.wake_up, select.POLLIN)
         ticked = time.monotonic()
         while True:
             if not self._is_wanted:
                 self._halt()
             while self._posted:
                 self._posted.popleft()()
-            self._give_orders()
+            self._send_orders()
             self.ordered.publish()
             if not (self._assignments or self._writes or self._parcels_in_lanes or self._next_span()):
                 return
             for descriptor, _ in self._poll.poll(1000 * _TICK_SECONDS):
-                if descriptor == self._resources.bell:
+                if descriptor == self._resources.wake_up:
                     os.eventfd_read(descriptor)
                 else:
-                    self._hear(descriptor)
+                    self._receive(descriptor)
             now = time.monotonic()
             if self._deadline is not None and now > self._deadline and not self._is_wanted:
                 return
@@ -169,7 +161,7 @@ class Scheduler:
                 ticked = now
 
     def _halt(self) -> None:
-        """Begin nothing more, and drop what has not reached a worker."""
+        """Start no more samples, and drop what has not reached a worker."""
         if self._deadline is None:
             self._deadline = time.monotonic() + _GRACE_SECONDS
             self._pool.heartbeat.limit = 0
@@ -182,46 +174,46 @@ class Scheduler:
 
     # ---- Orders
 
-    def _give_orders(self) -> None:
-        """Writing goes first, since it frees memory."""
+    def _send_orders(self) -> None:
+        """Give orders to the idle workers. Writes go first, because they free memory."""
         while self._writes and (self._idle or self._deadline is not None):
             order = self._writes.popleft()
             if min(order.indices) < self._pool.heartbeat.limit:
-                self._give(order)
+                self._send(order)
             elif order.region is not None:
                 self._resources.outbound.give_back(order.region)
         is_held_back = False
         while self._idle and (span := self._next_span()):
-            count, allowance = self._backlog.propose(self._most_an_order())
-            if is_held_back := not self._is_in_reach(span, allowance):
+            count, allowance = self._backlog.propose(self._order_limit())
+            if is_held_back := not self._fits_read_ahead(span, allowance):
                 break
             if not self._order_read(count, allowance):
                 break
         if self._lanes is not None:
             self._lanes.expect(bool(self._reads or (self._next_span() and not is_held_back)))
 
-    def _most_an_order(self) -> MemoryUse:
+    def _order_limit(self) -> MemoryUse:
         workers, kept = self._pool.count, self.ordered.kept_budget
         device = _UNLIMITED if self._lanes is None else self._lanes.lane_bytes
         return MemoryUse(
-            BUFFER_BYTES_AN_ORDER,
+            BUFFER_BYTES_PER_ORDER,
             device,
             self._resources.host_budget // workers,
             kept // (4 * workers) if kept else _UNLIMITED,
         )
 
-    def _is_in_reach(self, span: Span, allowance: MemoryUse) -> bool:
-        """Whether the caller is near enough. The file that it waits for always is."""
+    def _fits_read_ahead(self, span: Span, allowance: MemoryUse) -> bool:
+        """True if this span fits the read-ahead limit. The span that the caller waits for always does."""
         ordered = self.ordered
         consumed = ordered.consumed
         if not ordered.kept_budget:
-            return span.start < consumed + MOST_FILES_AHEAD
+            return span.start < consumed + MAX_FILES_AHEAD
         held = int(ordered.kept[consumed : self._furthest].sum())
-        fits = span.start < consumed + MOST_IMAGES_AHEAD and held + allowance.kept <= ordered.kept_budget
+        fits = span.start < consumed + MAX_IMAGES_AHEAD and held + allowance.kept <= ordered.kept_budget
         return fits or span.start == consumed
 
     def _order_read(self, count: int, allowance: MemoryUse) -> bool:
-        """False if it must wait for memory."""
+        """Send a Read for the first span. Return False if it must wait for memory."""
         if self._reads and self._host_bytes + allowance.host > self._resources.host_budget:
             return False
         region = None
@@ -239,12 +231,12 @@ class Scheduler:
         self._host_bytes += allowance.host
         ours = frozenset(self._ours.intersection(range(span.start, span.end)) if self._ours else ())
         samples = self._samples.part(span.start, span.end)
-        self._give(Read(self._config, region, span.start, samples, allowance, span.on_host, ours))
+        self._send(Read(self._config, region, span.start, samples, allowance, span.on_host, ours))
         return True
 
-    def _give(self, order: Read | Write) -> None:
+    def _send(self, order: Read | Write) -> None:
         worker = self._idle.pop()
-        worker.give(order, self._buffer_of(order))
+        worker.send(order, self._buffer_of(order))
         descriptor = worker.channel.socket.fileno()
         self._assignments[descriptor] = _Assignment(worker, order, HangDetector(worker.status))
         self._poll.register(descriptor, select.POLLIN)
@@ -254,15 +246,15 @@ class Scheduler:
 
     # ---- Replies
 
-    def _hear(self, descriptor: int) -> None:
+    def _receive(self, descriptor: int) -> None:
         worker, order, _ = self._end_assignment(descriptor)
         try:
             reply, _ = worker.channel.receive()
         except OSError:
-            self._lose(worker, order, None)
+            self._recover(worker, order, None)
             return
         self._idle.append(worker)
-        self._blameless_deaths = 0
+        self._idle_deaths = 0
         region = self._accept_read(order, reply) if isinstance(order, Read) else order.region
         if region is not None:
             self._buffer_of(order).give_back(region)
@@ -278,7 +270,7 @@ class Scheduler:
         return assignment
 
     def _accept_read(self, order: Read, reply: Reply) -> Region | None:
-        """Gives the region, unless a parcel still needs it."""
+        """Handle the reply to a Read. Return the region to free, unless a parcel still needs it."""
         self._backlog.learn(reply)
         end = order.start + len(order.samples)
         self._backlog.put(Span(order.start + reply.taken, end, order.on_host, reply.wanted or MemoryUse()))
@@ -291,9 +283,8 @@ class Scheduler:
         elif reply.parcel is not None and self._deadline is None:
             region = self._resources.inbound.trim(order.region, reply.used.buffer)
             self._parcels_in_lanes += 1
-            self._lanes.add(
-                Arrival(reply.parcel, region, reply.used.buffer, reply.used.device, reply.working)
-            )
+            used = reply.used
+            self._lanes.add(Arrival(reply.parcel, region, used.buffer, used.device, reply.working))
             return None
         return order.region
 
@@ -303,10 +294,8 @@ class Scheduler:
 
     def _record(self, reply: Reply) -> None:
         self.ordered.record(reply)
-        if self._resources.setup.settings.fail_fast and FAILED in reply.statuses:
-            failed = (
-                index for index, status in zip(reply.indices, reply.statuses, strict=True) if status == FAILED
-            )
+        if self._resources.fail_fast and FAILED in reply.statuses:
+            failed = [index for at, index in enumerate(reply.indices) if reply.statuses[at] == FAILED]
             self._pool.heartbeat.limit = min(self._pool.heartbeat.limit, *failed)
         if reply.error is not None:
             self.error = self.error or reply.error
@@ -322,49 +311,43 @@ class Scheduler:
             self.ordered.kept[indices] = 0
         self._backlog.put_each(indices, on_host)
 
-    # ---- Workers that are lost
+    # ---- Workers that die or hang
 
     def _look_for_hangs(self, seconds: float) -> None:
-        for descriptor, (worker, order, watch) in list(self._assignments.items()):
-            if worker.server is not None and watch.has_hung(seconds, self._resources.patience):
+        for descriptor, (worker, order, detector) in list(self._assignments.items()):
+            if worker.server is not None and detector.has_hung(seconds, self._resources.stall_timeout):
                 self._end_assignment(descriptor)
-                self._lose(worker, order, watch.waited)
+                self._recover(worker, order, detector.waited)
 
-    def _lose(self, worker: WorkerHandle, order: Read | Write, hung_for: float | None) -> None:
-        """The file that it was at fails, and the others of its order are done again."""
-        ending = self._pool.end(worker)
-        is_read = isinstance(order, Read)
-        indices = (
-            list(range(order.start, order.start + len(order.samples)))
-            if isinstance(order, Read)
-            else order.indices
-        )
-        culprit = worker.status.doing[0]
-        self._ours.update(
-            index for index, written in zip(indices, worker.status.written, strict=False) if written
-        )
+    def _recover(self, worker: WorkerHandle, order: Read | Write, hung_for: float | None) -> None:
+        """Replace a dead or hung worker. Its current sample fails, and the rest of its order is redone."""
+        ending, current = self._pool.end(worker), worker.status.current[0]
+        if isinstance(order, Read):
+            indices, on_host = list(range(order.start, order.start + len(order.samples))), order.on_host
+        else:
+            indices, on_host = order.indices, False
+        self._ours.update(compress(indices, worker.status.written))
         if order.region is not None:
             buffer = self._buffer_of(order)
-            (buffer.abandon if is_read and hung_for else buffer.give_back)(order.region)
-        if culprit in indices and (hung_for or ending):
-            indices = [index for index in indices if index != culprit]
-            hang = f"no progress in {hung_for or 0:.0f} s; for slow storage, raise GPUPROC_STALL_SECONDS"
-            death = f"the worker that took this file died ({ending})"
+            (buffer.abandon if hung_for and isinstance(order, Read) else buffer.give_back)(order.region)
+        if current in indices and (hung_for or ending):
+            indices = [index for index in indices if index != current]
             if hung_for:
-                self._fail(culprit, Cause(hang, "io"))
+                message = f"no progress in {hung_for:.0f} s; for slow storage, raise GPUPROC_STALL_SECONDS"
+                self._fail(current, Cause(message, "io"))
             elif ending == signal.strsignal(signal.SIGKILL):
-                self._retry_alone(culprit)
+                self._retry_alone(current)
             else:
-                self._fail(culprit, Cause(death, "damaged"))
+                self._fail(current, Cause(f"the worker that took this file died ({ending})", "damaged"))
         else:
-            self._blameless_deaths += 1
-            if self._blameless_deaths > _MOST_BLAMELESS_DEATHS * self._pool.count:
+            self._idle_deaths += 1
+            if self._idle_deaths > _MAX_IDLE_DEATHS * self._pool.count:
                 raise FatalError(f"the workers keep dying ({ending or 'cause unknown'})")
-        self._read_again(indices, isinstance(order, Read) and order.on_host)
+        self._read_again(indices, on_host)
         self._idle += self._pool.replace(worker, lambda: self._is_wanted)
 
     def _retry_alone(self, index: int) -> None:
-        """A kill comes from outside, mostly for lack of memory, and says nothing about the file."""
+        """Retry with the whole host budget. SIGKILL usually means a lack of memory, and not a bad file."""
         self._kills[index] += 1
         if self._kills[index] > _RETRIES_AFTER_KILL:
             self._fail(index, KILLED)

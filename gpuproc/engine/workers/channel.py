@@ -11,25 +11,24 @@ _LENGTH_BYTES = 8
 
 
 class Channel:
+    """One end of a socket pair. Sending and receiving raise OSError if the other end is closed."""
+
     def __init__(self, end: socket.socket) -> None:
         end.settimeout(None)  # The caller may have set a default for all sockets.
         self.socket = end
 
     def send(self, message: object, descriptor: int | None = None) -> None:
-        """Raises OSError if the other side has gone."""
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         data = len(data).to_bytes(_LENGTH_BYTES) + data
-        rights = (
-            []
-            if descriptor is None
-            else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor]))]
-        )
+        rights = []
+        if descriptor is not None:
+            rights.append((socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor])))
         sent = self.socket.sendmsg([data], rights, socket.MSG_NOSIGNAL)
         if sent < len(data):
             self.socket.sendall(data[sent:], socket.MSG_NOSIGNAL)
 
     def receive(self) -> tuple[Any, int | None]:
-        """A message and its descriptor, which is the receiver's to close. Raises OSError likewise."""
+        """Return a message and its descriptor, which the caller must close."""
         length, rights, _, _ = self.socket.recvmsg(
             _LENGTH_BYTES, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC
         )
@@ -43,7 +42,7 @@ class Channel:
             raise
 
     def close(self) -> None:
-        """The other side hears of it even if a forked process still holds this end."""
+        """Shut the socket down, so that the other end sees it closed even if a forked child holds a copy."""
         with self.socket, contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
 
@@ -51,6 +50,6 @@ class Channel:
         data = b""
         while len(data) < size:
             if not (more := self.socket.recv(size - len(data), socket.MSG_WAITALL)):
-                raise ConnectionResetError("the other side has gone")
+                raise ConnectionResetError("the other end is closed")
             data += more
         return data

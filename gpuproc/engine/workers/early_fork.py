@@ -1,7 +1,7 @@
-"""Forking the server, which is quicker than starting an interpreter.
+"""Forking the fork server from the command line, which is quicker than starting a new interpreter.
 
-Imports are half of a small run. So a command forks before it imports NumPy, and the server loads the
-workers' code while the owner loads its own.
+Imports are half of a small run. So a command forks before it plans the run or starts CUDA, and the fork
+server imports the workers' code while the owner imports its own.
 """
 
 import contextlib
@@ -17,55 +17,65 @@ from gpuproc.core.forking import die_with, fork
 
 
 class Forked(NamedTuple):
-    process: int
+    """A forked fork server, with the owner's end of its socket."""
+
+    pid: int
     control: socket.socket
 
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)
 
-_waiting: list[Forked] = []
+    def wait(self) -> None:
+        with contextlib.suppress(ChildProcessError):  # Raised where SIGCHLD is ignored.
+            os.waitpid(self.pid, 0)
+
+
+# The fork server that waits for the first engine, which takes it from this list.
+waiting: list[Forked] = []
+# True if this process has forked one, which only the command line does.
+has_forked = False
 
 
 @contextlib.contextmanager
-def fork_ahead(modules: Iterable[str]) -> Iterator[None]:
-    """Have a server with these modules wait for the first engine. If none takes it, it is ended."""
-    if forked := _fork(modules):
-        _waiting.append(forked)
+def fork_ahead(modules: Iterable[str], share_imports: bool) -> Iterator[None]:
+    """Fork a fork server that imports `modules`, if forking is safe. End it if no engine takes it.
+
+    With `share_imports`, what both processes need is imported once, before the fork. That saves a third of
+    a small run's CPU time, but would delay the start of CUDA.
+    """
+    global has_forked
+    if machine.may_fork():
+        if share_imports:
+            import_module("gpuproc.engine.workers.fork_server")
+        with contextlib.suppress(OSError):
+            waiting.append(_fork(modules))
+            has_forked = True
     try:
         yield
     finally:
-        while _waiting:
-            process, control = _waiting.pop()
-            control.close()
-            with contextlib.suppress(ProcessLookupError, ChildProcessError):  # Where SIGCHLD is ignored.
-                os.kill(process, signal.SIGKILL)
-                os.waitpid(process, 0)
+        if waiting:
+            unused = waiting.pop()
+            unused.control.close()
+            unused.kill()
+            unused.wait()
 
 
-def forked_server() -> Forked | None:
-    """None where this process cannot fork."""
-    return _waiting.pop() if _waiting else _fork(())
-
-
-def _fork(modules: Iterable[str]) -> Forked | None:
-    if not machine.may_fork():
-        return None
+def _fork(modules: Iterable[str]) -> Forked:
     owner = os.getpid()
-    with contextlib.ExitStack() as ends:
-        try:
-            ours, theirs = map(ends.enter_context, socket.socketpair())
-            if child := fork():
-                return Forked(child, socket.socket(fileno=ours.detach()))
-        except OSError:
-            return None
-        try:
-            os.setpgid(0, 0)
-            die_with(owner)
-            os.dup2(theirs.fileno(), 0)
-            ends.close()
-            from gpuproc.engine.workers.fork_server import serve
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        if child := fork():
+            return Forked(child, socket.socket(fileno=ours.detach()))
+        os.dup2(theirs.fileno(), 0)
+    try:
+        os.setpgid(0, 0)
+        die_with(owner)
+        from gpuproc.engine.workers.fork_server import serve
 
-            for module in modules:
-                with contextlib.suppress(ImportError, OSError):  # Reported if the run turns out to need it.
-                    import_module(module)
-            serve(owner)
-        finally:
-            os._exit(1)
+        for module in modules:
+            with contextlib.suppress(ImportError, OSError):  # Reported later, if the run needs the module.
+                import_module(module)
+        serve(owner)
+    finally:
+        os._exit(1)

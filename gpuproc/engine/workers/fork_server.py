@@ -1,7 +1,7 @@
 """The process that forks the workers.
 
-The owner cannot fork them, since it starts CUDA or threads, and this one never imports the owner's
-`__main__`. Each process here is killed by the kernel when its parent dies.
+The owner of a run cannot fork them, because it starts CUDA and threads. This process never imports the
+owner's `__main__`. The kernel kills it when the owner dies, and kills the workers when it dies.
 """
 
 import contextlib
@@ -15,17 +15,17 @@ from typing import NoReturn
 
 from gpuproc.core.forking import die_with
 from gpuproc.engine.workers.channel import Channel
-from gpuproc.engine.workers.heartbeat import Heartbeat
+from gpuproc.engine.workers.heartbeat import Heartbeat, WorkerStatus
 from gpuproc.engine.workers.messages import WorkerSetup
 from gpuproc.engine.workers.worker import Worker, gpu_work
 from gpuproc.ops.step import preload
 
-# A process that is stuck in the kernel is not waited for any longer.
+# The longest wait for a killed worker, which may be stuck in the kernel.
 _SECONDS_TO_DIE = 0.3
 
 
 def serve(owner: int) -> NoReturn:
-    """Standard input is a socket, which brings the setup and then the requests of `ForkServer.ask`."""
+    """Read the setup from the socket on standard input, and then answer each `ForkServer.request`."""
     die_with(owner)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     control = Channel(socket.socket(fileno=0))
@@ -45,16 +45,16 @@ def serve(owner: int) -> NoReturn:
         gc.enable()
         control.send("ready")
         while True:
-            status, descriptor = control.receive()
+            number, descriptor = control.receive()
             if descriptor is None:
-                control.send(_end([workers.pop(status)]))
+                control.send(_kill([workers.pop(number)]))
                 continue
             with contextlib.suppress(OSError):
-                workers[status] = _fork(heartbeat, status, setup, descriptor)
+                workers[number] = _fork(heartbeat.status(number), setup, descriptor)
             os.close(descriptor)
-            control.send(status in workers)
+            control.send(number in workers)
     finally:
-        _end(list(workers.values()))
+        _kill(list(workers.values()))
         os._exit(0)
 
 
@@ -62,27 +62,27 @@ def _enter(folder: str) -> None:
     try:
         os.chdir(folder)
     except OSError:
-        # It is gone. Relative paths must now find nothing, and not the files of some other folder.
+        # The folder was deleted. Relative paths must find nothing, and not the files of another folder.
         import tempfile
 
         with tempfile.TemporaryDirectory() as empty:
             os.chdir(empty)
 
 
-def _fork(heartbeat: Heartbeat, status: int, setup: WorkerSetup, descriptor: int) -> int:
+def _fork(status: WorkerStatus, setup: WorkerSetup, descriptor: int) -> int:
     parent = os.getpid()
     if child := os.fork():
         return child
     try:
         die_with(parent)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        Worker(Channel(socket.socket(fileno=descriptor)), heartbeat.status(status), setup).serve()
+        Worker(Channel(socket.socket(fileno=descriptor)), status, setup).serve()
     finally:
         os._exit(1)
 
 
-def _end(children: list[int]) -> int | None:
-    """Kill them, and give the exit code of the last."""
+def _kill(children: list[int]) -> int | None:
+    """Kill these processes, and return the exit code of the last one."""
     for child in children:
         os.kill(child, signal.SIGKILL)
     code, deadline = None, time.monotonic() + _SECONDS_TO_DIE

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuproc.codecs.base import Format
-from gpuproc.codecs.gpu import SLACK, Description
+from gpuproc.codecs.gpu import READ_PADDING, Description
 from gpuproc.codecs.gpu_registry import DECODERS, ENCODERS
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
@@ -89,7 +89,7 @@ class GpuReader(Reader):
             if number is not None:
                 decoder = DECODERS[number]
                 start, size = decoder.extent(header, source.size)
-                notes = round_up(size + SLACK, PITCH_ALIGNMENT)
+                notes = round_up(size + READ_PADDING, PITCH_ALIGNMENT)
                 if notes + pitch * spec.height <= self._budget:
                     if not self._fits(buffer + notes, 0, 0, later.kept_bytes):
                         return None

@@ -21,7 +21,7 @@ from gpuproc.samples.table import Sample, Samples, main_of
 # What each stage found in a sample, with the `Launch.finding` of that stage.
 StageFindings = Sequence[tuple[tuple[int, str] | None, Findings]]
 
-MOST_FILES_AN_ORDER = 512
+MAX_FILES_PER_ORDER = 512
 
 
 class WorkerSetup(NamedTuple):

@@ -20,13 +20,13 @@ from gpuproc.engine.workers.messages import Read, WorkerSetup, Write
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 from gpuproc.engine.workers.starting import SECONDS_TO_END, ForkServer, start_thread
 
-# For a worker that is stopped in the middle of a message.
+# The longest wait, as a `timeval`, for a worker that stops in the middle of a message.
 _MESSAGE_TIMEOUT = struct.pack("ll", 30, 0)
 
 
 @dataclass(slots=True, eq=False)
 class WorkerHandle:
-    """A worker as the owner sees it. `server` is None for a thread."""
+    """The owner's handle on one worker. `server` is None for a thread."""
 
     number: int
     status: WorkerStatus
@@ -34,8 +34,8 @@ class WorkerHandle:
     server: ForkServer | None
     segments: set[int] = field(default_factory=set)
 
-    def give(self, order: Read | Write, buffer: SharedBuffer) -> None:
-        """A worker that has died is noticed when its reply is awaited."""
+    def send(self, order: Read | Write, buffer: SharedBuffer) -> None:
+        """Send an order. If the worker has died, that is noticed when its reply is read."""
         descriptor = None
         if order.region is not None and order.region.segment not in self.segments:
             descriptor = buffer[order.region].descriptor
@@ -47,18 +47,21 @@ class WorkerHandle:
 
 
 class WorkerPool:
-    """`form` is the one that the steps will probably need. `trouble` says why threads had to stand in."""
+    """Owns the workers and their fork server. `form` is the form of the steps to import: "cpu" or "cuda".
+
+    The workers are threads if processes are not wanted or cannot be used. `warning` then says why.
+    """
 
     def __init__(self, setup: WorkerSetup, count: int, form: str, in_processes: bool) -> None:
         self.count, self.workers = count, list[WorkerHandle]()
         self.heartbeat = Heartbeat.new(count)
-        self.trouble: str | None = None
+        self.warning: str | None = None
         self._setup, self._form = setup, form
         self._threads: list[threading.Thread] = []
         self._server = self._new_server() if in_processes else None
 
     def start(self, is_wanted: Callable[[], bool]) -> Iterator[WorkerHandle]:
-        """Each worker as it is ready. Where the system allows fewer processes than asked for, those do."""
+        """Yield each worker when it is ready. There are fewer than `count` if the system allows no more."""
         if self.workers or (self._server and not self._await_server(is_wanted)):
             yield from self.workers
             return
@@ -69,24 +72,24 @@ class WorkerPool:
                 self.workers.append(worker)
                 yield worker
             if not self.workers:
-                self._do_without_processes()
+                self._fall_back_to_threads()
         if not self.workers:
             for number in range(self.count):
                 self.workers.append(self._thread(number))
             yield from self.workers
 
     def end(self, worker: WorkerHandle) -> str | None:
-        """Make sure that a worker is dead. Says how it died, or None if that was not its own doing."""
+        """Kill a worker if it is alive. Return how it died, or None if it died with the fork server."""
         self.workers.remove(worker)
         worker.channel.close()
         if worker.server is None:
             raise FatalError("a worker's thread has ended")
-        if (code := worker.server.ask(worker.number, None)) is None:
+        if (code := worker.server.request(worker.number, None)) is None:
             return None
         return signal.strsignal(-code) if code < 0 else f"exit status {code}"
 
     def replace(self, worker: WorkerHandle, is_wanted: Callable[[], bool]) -> list[WorkerHandle]:
-        """A worker for the status of one that has ended, if one can be started."""
+        """Start a worker in place of one that has ended. Return an empty list if that fails."""
         if self._server and self._server.has_died:
             self._server.close()
             self._server = self._new_server()
@@ -98,7 +101,7 @@ class WorkerPool:
         return [new] if new else []
 
     def dismiss(self) -> None:
-        """Have the workers end, without waiting for them."""
+        """Tell the workers to end, and do not wait for them."""
         self.heartbeat.limit = 0
         if self._server:
             self._server.control.close()
@@ -121,10 +124,10 @@ class WorkerPool:
         try:
             return ForkServer(self._setup, self._form, self.heartbeat)
         except (pickle.PicklingError, AttributeError, TypeError):
-            return None  # A step of the caller's own that cannot leave this process.
+            return None  # The caller's own step cannot be pickled.
 
     def _await_server(self, is_wanted: Callable[[], bool]) -> bool:
-        """False if the run was stopped meanwhile."""
+        """Wait until the fork server is ready or has failed. Return False if the run is stopped first."""
         assert self._server is not None
         waiting = select.poll()
         waiting.register(self._server.control.socket, select.POLLIN)
@@ -135,24 +138,22 @@ class WorkerPool:
                 try:
                     self._server.is_ready = bool(self._server.control.receive())
                 except OSError:
-                    self._do_without_processes()
+                    self._fall_back_to_threads()
                     break
         return True
 
-    def _do_without_processes(self) -> None:
+    def _fall_back_to_threads(self) -> None:
         assert self._server is not None
         self._server.close()
         self._server = None
-        self.trouble = (
-            f"using threads, which is slower: worker processes do not start with {sys.executable!r}"
-        )
+        self.warning = f"using threads, which is slower: cannot start processes with {sys.executable!r}"
 
     def _fork(self, number: int) -> WorkerHandle | None:
         server = self._server
         assert server is not None
         ours, theirs = socket.socketpair()
         with theirs:
-            started = server.ask(number, theirs)
+            started = server.request(number, theirs)
         if not started:
             ours.close()
             return None

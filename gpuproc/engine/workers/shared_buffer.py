@@ -1,6 +1,6 @@
 """Memory that the owner of a run shares with its workers, and pins for the GPU.
 
-It is made of memfd segments, since /dev/shm is only 64 MB in a container. Only the owner workers out regions.
+It is made of memfd segments, since /dev/shm is only 64 MB in a container. Only the owner allocates regions.
 """
 
 import bisect
@@ -15,33 +15,40 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuproc.core.spec import Array, round_up
-from gpuproc.engine.workers.memory_file import memory_file
 from gpuproc.engine.workers.messages import Region
 
 if TYPE_CHECKING:
     from gpuproc.cuda.gpu import Gpu
 
 SEGMENT_BYTES = 128 << 20
-# A larger region is a segment of its own. Those in use take at most this together, unless there is only one.
-_MOST_OVERSIZE_BYTES = 1 << 30
+# A larger region gets a segment of its own. This limits their total size, unless only one is in use.
+_MAX_OVERSIZE_BYTES = 1 << 30
 _HUGE_PAGE = 2 << 20
-_MAP_FIXED, _MADV_POPULATE_WRITE, _MADV_COLLAPSE = 0x10, 23, 25
+_MFD_CLOEXEC, _MAP_FIXED, _MADV_POPULATE_WRITE, _MADV_COLLAPSE = 1, 0x10, 23, 25
 
-_libc = ctypes.CDLL(None)
+_libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long
 _libc.mmap.restype = ctypes.c_void_p
 _libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 _numbers = itertools.count()
 
 
+def memory_file(label: bytes) -> int:
+    """Do what `os.memfd_create` does, which conda's Python lacks."""
+    descriptor: int = _libc.memfd_create(label, _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return descriptor
+
+
 def map_segment(descriptor: int, populate: bool) -> Array:
-    """The whole file, at an address that suits huge pages. Raises MemoryError."""
+    """Map a whole file at an address that is aligned for huge pages. Raise MemoryError on failure."""
     nbytes = os.fstat(descriptor).st_size
     try:
-        room = np.frombuffer(mmap.mmap(-1, nbytes + _HUGE_PAGE, mmap.MAP_PRIVATE), np.uint8)
+        space = np.frombuffer(mmap.mmap(-1, nbytes + _HUGE_PAGE, mmap.MAP_PRIVATE), np.uint8)
     except OSError as error:
         raise MemoryError(error.strerror) from None
-    pages = room[-room.ctypes.data % _HUGE_PAGE :][:nbytes]
+    pages = space[-space.ctypes.data % _HUGE_PAGE :][:nbytes]
     flags = mmap.MAP_SHARED | _MAP_FIXED | mmap.MAP_POPULATE * populate
     address = pages.ctypes.data
     if _libc.mmap(address, nbytes, mmap.PROT_READ | mmap.PROT_WRITE, flags, descriptor, 0) != address:
@@ -50,6 +57,8 @@ def map_segment(descriptor: int, populate: bool) -> Array:
 
 
 class Segment:
+    """One memfd file, with its free ranges in `gaps`. It is kept for reuse if `lasts` is true."""
+
     def __init__(self, nbytes: int, lasts: bool) -> None:
         self.number, self.nbytes, self.lasts = next(_numbers), nbytes, lasts
         self.descriptor = memory_file(b"gpuproc-buffer")
@@ -60,7 +69,7 @@ class Segment:
             os.close(self.descriptor)
             raise
         self.ptr: int = self.pages.ctypes.data
-        # Huge pages are ten times as quick to make, pin, map and free. Before Linux 6.1 there are none.
+        # Huge pages are ten times faster to make, pin, map and free. They need Linux 6.1.
         self.pages[::_HUGE_PAGE] = 0
         if _libc.madvise(self.ptr, nbytes, _MADV_COLLAPSE):
             _libc.madvise(self.ptr, nbytes, _MADV_POPULATE_WRITE)
@@ -72,7 +81,7 @@ class Segment:
     def take(self, nbytes: int) -> Region | None:
         for position, (start, end) in enumerate(self.gaps):
             if end - start >= nbytes:
-                self.gaps[position : position + 1] = [(start + nbytes, end)] * (end - start > nbytes)
+                self.gaps[position : position + 1] = [(start + nbytes, end)] if end - start > nbytes else []
                 return Region(self.number, start, nbytes, self.lasts)
         return None
 
@@ -102,35 +111,35 @@ class Segment:
 
 
 class SharedBuffer:
-    """It grows as it is used, to about `most_bytes`."""
+    """Owns segments and allocates regions in them. It grows as it is used, to about `max_bytes`."""
 
-    def __init__(self, most_bytes: int) -> None:
-        self._most_bytes = most_bytes
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
         self._segments: dict[int, Segment] = {}
         self._retired: set[int] = set()
         self._is_closed = False
         self._changed, self._changes = threading.Condition(), 0
-        # Making a segment takes long, and regions go on being taken and given back meanwhile.
+        # A separate lock, so that regions can be taken and given back while a segment is made.
         self._growing = threading.Lock()
 
     def __getitem__(self, region: Region) -> Segment:
         return self._segments[region.segment]
 
     def address(self, region: Region, gpu: "Gpu") -> int:
-        """For a copy to or from the GPU."""
+        """Pin a region's segment, and return the region's address for a copy to or from the GPU."""
         self[region].pin(gpu)
         return self[region].ptr + region.offset
 
     def grow(self, nbytes: int) -> None:
-        """Make room for so much ahead of its use."""
+        """Grow to `nbytes` before the memory is needed."""
         while True:
             with self._growing:
-                if self._is_closed or self._held(lasting=True) >= min(nbytes, self._most_bytes):
+                if self._is_closed or self._held(lasting=True) >= min(nbytes, self._max_bytes):
                     return
                 self._add(min(nbytes, SEGMENT_BYTES), True, 0)
 
     def take(self, nbytes: int) -> Region | None:
-        """None if there is no room until a region is given back; MemoryError if there never will be."""
+        """Allocate a region. Return None if one must be given back first. Raise MemoryError if none fits."""
         nbytes = round_up(nbytes or 1, mmap.PAGESIZE)
         lasts = nbytes <= SEGMENT_BYTES
         if region := self._find(nbytes):
@@ -139,18 +148,15 @@ class SharedBuffer:
             if region := self._find(nbytes):
                 return region
             held = self._held(lasts)
-            if (
-                lasts
-                and held >= self._most_bytes
-                and any(each.nbytes >= nbytes for each in self._usable(True))
-            ):
+            fits_later = any(each.nbytes >= nbytes for each in self._usable(lasting=True))
+            if lasts and fits_later and held >= self._max_bytes:
                 return None
-            if not lasts and held and held + nbytes > _MOST_OVERSIZE_BYTES:
+            if not lasts and held and held + nbytes > _MAX_OVERSIZE_BYTES:
                 return None
             return self._add(min(2 * max(nbytes, held), SEGMENT_BYTES) if lasts else nbytes, lasts, nbytes)
 
     def wait_for(self, nbytes: int, is_wanted: Callable[[], bool]) -> Region | None:
-        """As `take`, but None only if `is_wanted` turns false, which `wake` has it look at again."""
+        """Wait for a region. Return None if `is_wanted` is false, which is checked after each `wake`."""
         while True:
             seen = self._changes
             if not is_wanted():
@@ -182,7 +188,7 @@ class SharedBuffer:
             self.wake()
 
     def abandon(self, region: Region) -> None:
-        """For a region that a stalled read may yet write to. Its segment is replaced."""
+        """Stop using a region's segment, because a stalled read may still write to the region."""
         self._retired.add(region.segment)
         self.wake()
 

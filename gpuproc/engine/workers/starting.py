@@ -1,9 +1,8 @@
-"""Starting the engine's threads, and the process that forks its workers."""
+"""Starting the engine's threads and its fork server."""
 
 import contextlib
 import os
 import pickle
-import signal
 import socket
 import subprocess
 import sys
@@ -12,13 +11,13 @@ from collections.abc import Callable
 
 from gpuproc.core.errors import FatalError
 from gpuproc.cuda.kernel import PACKAGE
+from gpuproc.engine.workers import early_fork
 from gpuproc.engine.workers.channel import Channel
-from gpuproc.engine.workers.early_fork import forked_server
 from gpuproc.engine.workers.heartbeat import Heartbeat
 from gpuproc.engine.workers.messages import WorkerSetup
 
 SECONDS_TO_END = 0.5
-# Argument 2 is the folder that holds this very package, and the rest is the owner's import path.
+# Argument 2 is the folder that holds this package. The later arguments are the owner's import path.
 _SERVER = (
     "import gc, sys; gc.disable(); sys.path[:] = sys.argv[2:]; import gpuproc; del sys.path[0];"
     " from gpuproc.engine.workers.fork_server import serve; serve(int(sys.argv[1]))"
@@ -27,7 +26,7 @@ _ENVIRONMENT = {
     # A process that forks must have no threads.
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
-    # Else each file's buffers go back to the kernel, and the next file faults them in again.
+    # Keep freed buffers in the process, so that the next file causes no page faults.
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
 }
@@ -43,29 +42,31 @@ def start_thread(name: str, work: Callable[[], object]) -> threading.Thread:
 
 
 class ForkServer:
-    """The owner's side of server.py."""
+    """The owner's handle on the process in fork_server.py.
+
+    It takes the one that the command line has forked, if there is one, or else starts a new interpreter.
+    """
 
     def __init__(self, setup: WorkerSetup, form: str, heartbeat: Heartbeat) -> None:
         pickled = pickle.dumps((setup, form))
-        forked = forked_server()
+        forked = early_fork.waiting.pop() if early_fork.waiting else None
         ours, theirs = (forked.control, None) if forked else socket.socketpair()
         self.control = Channel(ours)
         self.is_ready = self.has_died = False
-        self._forked = forked.process if forked else None
-        self._spawned: subprocess.Popen[bytes] | None = None
+        self._process: early_fork.Forked | subprocess.Popen[bytes] | None = forked
         self._started = threading.Event()
-        # The kernel kills the server when the thread that started it ends, so that thread outlives it.
-        self._keeper = start_thread("keeper", lambda: self._keep(theirs, pickled, heartbeat.descriptor))
+        # The kernel kills the process when the thread that started it ends, so it gets a thread of its own.
+        self._thread = start_thread("fork-server", lambda: self._run(theirs, pickled, heartbeat.descriptor))
         try:
             self._started.wait()
         except BaseException:
             self.close()
             raise
 
-    def ask(self, status: int, end: socket.socket | None) -> int | None:
-        """With a socket, start a worker and say whether it did. With None, end one and give its exit code."""
+    def request(self, number: int, end: socket.socket | None) -> int | None:
+        """With a socket, start a worker and return True if it started. With None, return its exit code."""
         try:
-            self.control.send(status, end.fileno() if end else None)
+            self.control.send(number, end.fileno() if end else None)
             return self.control.receive()[0]
         except OSError:
             self.has_died = True
@@ -73,28 +74,22 @@ class ForkServer:
 
     def close(self) -> None:
         self.control.close()
-        self._keeper.join(SECONDS_TO_END * self.is_ready)
-        if self._spawned is not None:
-            self._spawned.kill()
-        elif self._forked is not None and self._keeper.is_alive():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._forked, signal.SIGKILL)
-        self._keeper.join(SECONDS_TO_END)
+        self._thread.join(SECONDS_TO_END if self.is_ready else 0)
+        if self._process is not None and self._thread.is_alive():
+            self._process.kill()
+        self._thread.join(SECONDS_TO_END)
 
-    def _keep(self, end: socket.socket | None, setup: bytes, heartbeat: int) -> None:
+    def _run(self, end: socket.socket | None, setup: bytes, heartbeat: int) -> None:
         try:
             if end is not None:
                 with end:
-                    self._spawned = _spawn(end)
+                    self._process = _spawn(end)
         finally:
             self._started.set()
         with contextlib.suppress(OSError):
             self.control.send(setup, heartbeat)
-        if self._spawned is not None:
-            self._spawned.wait()
-        elif self._forked is not None:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(self._forked, 0)
+        if self._process is not None:
+            self._process.wait()
 
 
 def _spawn(end: socket.socket) -> "subprocess.Popen[bytes] | None":

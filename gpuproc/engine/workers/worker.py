@@ -34,7 +34,7 @@ class Worker:
 
     def serve(self) -> None:
         """Until the owner closes the channel."""
-        self._status.sit()
+        self._status.record_pid()
         with self._channel.socket, contextlib.suppress(OSError):
             while True:
                 self._channel.send(self._carry_out(*self._channel.receive()))

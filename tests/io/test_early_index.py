@@ -14,7 +14,7 @@ import pytest
 
 from gpuproc.core import machine
 from gpuproc.core.forking import in_child
-from gpuproc.io.archives import early_index as scout
+from gpuproc.io.archives import early_index
 from gpuproc.io.archives.tar_index import index_tar, scan_stretch, stretch_starts
 from tests.cli.archives import offsets, picture, pictures, write_tar, write_zip
 from tests.cli.runner import assert_all_end, environment, records, run_cli
@@ -77,13 +77,13 @@ def test_damage_is_told_alike(harm):
 
 
 @pytest.fixture
-def scouting(monkeypatch):
-    """Gives the archives that this process lists itself."""
+def listed_late(monkeypatch):
+    """Return the archives that this process lists itself."""
     from gpuproc.io.archives import contents as archives
 
     listed, real = [], archives._index
-    monkeypatch.setattr(scout, "LEAST_BYTES", 0)
-    monkeypatch.setattr(scout, "_reports", {})
+    monkeypatch.setattr(early_index, "LEAST_BYTES", 0)
+    monkeypatch.setattr(early_index, "_pending", {})
     monkeypatch.setattr(machine, "may_fork", lambda: True)
     monkeypatch.setattr(archives, "_index", lambda *given: listed.append(given[0].path) or real(*given))
     return listed
@@ -94,7 +94,7 @@ def inputs_of(*named):
     return [(each["input"], each["status"]) for each in records(stdout)]
 
 
-def test_a_command_takes_the_scouts_list(scouting):
+def test_a_command_takes_the_early_index(listed_late):
     names = [f"{number}.png" for number in range(5)]
     Path("shards").mkdir()
     for path in "a.tar", "shards/0.tar", "shards/1.tar":
@@ -105,23 +105,23 @@ def test_a_command_takes_the_scouts_list(scouting):
     assert inputs_of("a.tar", "shards/*.tar", "zip.tar", "picture.tar") == [
         (path, "ok") for path in [*inside, "zip.tar/z.png", "picture.tar"]
     ]
-    assert scouting == ["zip.tar", "picture.tar"]
+    assert listed_late == ["zip.tar", "picture.tar"]
 
 
-def test_a_tar_that_has_changed_since_is_listed_again(scouting, monkeypatch):
+def test_a_tar_that_has_changed_since_is_listed_again(listed_late, monkeypatch):
     write_tar("a.tar", pictures("old.png"))
-    scout.index_early(["a.tar"])
-    assert scout._reports[os.path.realpath("a.tar")]()
+    early_index.index_early(["a.tar"])
+    assert early_index._pending[os.path.realpath("a.tar")]()
     write_tar("a.tar", pictures("new.png"))
     os.utime("a.tar", (1, 1))
-    monkeypatch.setattr(scout, "index_early", lambda inputs: None)
+    monkeypatch.setattr(early_index, "index_early", lambda inputs: None)
     assert inputs_of("a.tar") == [("a.tar/new.png", "ok")]
 
 
 @pytest.mark.parametrize(
     "victim", ["gpuproc.io.archives.early_index.list_tars", "gpuproc.io.archives.tar_index.scan_stretch"]
 )
-def test_nothing_is_lost_with_a_process_that_dies(scouting, monkeypatch, victim):
+def test_nothing_is_lost_with_a_process_that_dies(listed_late, monkeypatch, victim):
     write_tar("a.tar", pictures("1.png", "2.png"))
     monkeypatch.setattr(victim, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     assert inputs_of("a.tar") == [("a.tar/1.png", "ok"), ("a.tar/2.png", "ok")]

@@ -238,14 +238,12 @@ def test_side_inputs_are_inputs():
 
 
 def test_shards_are_disjoint_complete_even_and_blind_to_the_rest():
-    members = lone_samples(Member(f"/mnt/{n:06}.png", f"{n:06}.png") for n in range(4000))
-    shards = [take_shard(members, index, 8) for index in range(8)]
-    assert sorted(member.path for shard in shards for member in shard) == [member.path for member in members]
+    samples = lone_samples(Member(f"/mnt/{n:06}.png", f"{n:06}.png") for n in range(4000))
+    shards = [take_shard(samples, index, 8) for index in range(8)]
+    assert sorted(path for shard in shards for path in shard.paths) == samples.paths
     assert all(400 < len(shard) < 600 for shard in shards)
-    moved = lone_samples(Member(f"/elsewhere/{relative}", relative) for relative in members.relatives[1::2])
-    assert {member.relative for member in take_shard(moved, 3, 8)} == {
-        member.relative for member in shards[3]
-    } & {member.relative for member in moved}
+    moved = lone_samples(Member(f"/elsewhere/{relative}", relative) for relative in samples.relatives[1::2])
+    assert set(take_shard(moved, 3, 8).relatives) == set(shards[3].relatives) & set(moved.relatives)
 
 
 def test_the_shard_hash_is_the_documented_one():
@@ -271,14 +269,14 @@ def test_a_big_endian_list():
 def test_every_part_of_a_plan_has_the_right_members():
     names = ["a.png", "b.png", "c/a.png", "c/b.png", "c/c.png", "d.png", "e/f/a.jpg", "g.png"]
     touch(*(f"in/{name}" for name in names))
-    expected = [Member(f"in/{name}", name, f"out/{name[:-3]}tif") for name in names]
-    members = plan("in", [PyrDown()], Destination("out", "tif"), recursive=True)
-    assert list(members) == [members[index] for index in range(8)] == expected
-    assert members[-1] == expected[-1]
-    assert members.relatives[::-3] == names[::-3]
+    expected = [(Member(f"in/{name}", name, f"out/{name[:-3]}tif"),) for name in names]
+    samples = plan("in", [PyrDown()], Destination("out", "tif"), recursive=True)
+    assert list(samples) == [samples[index] for index in range(8)] == expected
+    assert samples[-1] == expected[-1]
+    assert samples.relatives[::-3] == names[::-3]
     for start in range(10):
         for end in range(10):
-            assert list(pickle.loads(pickle.dumps(members.part(start, end)))) == expected[start:end]
+            assert list(pickle.loads(pickle.dumps(samples.part(start, end)))) == expected[start:end]
 
 
 def test_a_part_is_pickled_without_the_rest():

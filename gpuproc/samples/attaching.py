@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gpuproc.core.errors import Cause, InputError
-from gpuproc.io.find.columns import Group, split
+from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
 from gpuproc.io.sources.source import Source
@@ -36,7 +36,7 @@ class Attacher:
         requests: Sequence[MemberRequest],
         needs: Sequence[Need],
         classes: Classes | None,
-        groups: Sequence[Group],
+        groups: Sequence[InputGroup],
         places: Places,
         passed_over: PassedOver,
     ) -> None:
@@ -89,7 +89,9 @@ class Attacher:
         return names
 
 
-def outside_sources(groups: list[Group], requests: Sequence[MemberRequest], places: Places) -> list[Group]:
+def outside_sources(
+    groups: list[InputGroup], requests: Sequence[MemberRequest], places: Places
+) -> list[InputGroup]:
     """The groups, less those inside a folder that holds other members. `-r` may have reached it."""
     sources = tuple(places.place(each.pairing.location) + "/" for each in requests if each.pairing.is_folder)
     if not sources:

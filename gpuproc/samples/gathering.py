@@ -12,7 +12,7 @@ from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.io.find.catalog import Catalog
-from gpuproc.io.find.columns import Group
+from gpuproc.io.find.columns import InputGroup
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.samples.keys import Keys, are_lone, is_mask_field, measurement_in
 from gpuproc.samples.kinds import COPY, DESCRIPTION, MASK, Kind
@@ -54,7 +54,7 @@ class Gatherer:
     """`groups` are the files that the user chose. Other files of their samples are looked up in `catalog`."""
 
     def __init__(
-        self, groups: Sequence[Group], catalog: Catalog, rules: Rules, passed_over: PassedOver
+        self, groups: Sequence[InputGroup], catalog: Catalog, rules: Rules, passed_over: PassedOver
     ) -> None:
         self._groups, self._catalog, self._rules, self._passed_over = groups, catalog, rules, passed_over
         folders = {group.folder for group in groups if self._may_hold_samples(group)}
@@ -94,7 +94,7 @@ class Gatherer:
                 elif name == next(each for each in sample[1] if each in own):
                     yield from self._sorted_out(group, *sample, own)
 
-    def _may_hold_samples(self, group: Group) -> bool:
+    def _may_hold_samples(self, group: InputGroup) -> bool:
         return not group.is_refused and bool(
             group.entries is not None or self._rules.packs or self._rules.fields
         )
@@ -111,7 +111,7 @@ class Gatherer:
         samples = self._keys.samples_in(self._listings[folder], self._catalog.images_in(folder))
         return {name: (key, names) for key, names in samples.items() for name in names}
 
-    def _sorted_out(self, group: Group, key: str, names: list[str], chosen: set[str]) -> Iterator[Found]:
+    def _sorted_out(self, group: InputGroup, key: str, names: list[str], chosen: set[str]) -> Iterator[Found]:
         rules, in_archive, cut = self._rules, group.entries is not None, len(key)
         is_image = self._catalog.images_in(group.folder).__contains__
         if rules.fields:
@@ -156,7 +156,7 @@ class Gatherer:
 
     def _sample(
         self,
-        group: Group,
+        group: InputGroup,
         key: str,
         names: list[str],
         pictures: list[str],
@@ -178,7 +178,7 @@ class Gatherer:
         return Found(key, members)
 
     def _without_picture(
-        self, group: Group, key: str, names: list[str], images: list[str]
+        self, group: InputGroup, key: str, names: list[str], images: list[str]
     ) -> Iterator[Found]:
         for name in names:
             if name in images:
@@ -195,7 +195,7 @@ class Gatherer:
             else:
                 yield Found(key, [self._member(group, name, self._role(COPY, "", True)) for name in files])
 
-    def _why_ambiguous(self, group: Group, key: str, pictures: list[str]) -> Cause | None:
+    def _why_ambiguous(self, group: InputGroup, key: str, pictures: list[str]) -> Cause | None:
         fields = tuple(name[len(key) :] for name in pictures)
         kinds = [measurement_in(field) for field in fields]
         if not any(kinds):
@@ -208,22 +208,22 @@ class Gatherer:
                 return None
         return ambiguous(pictures, key)
 
-    def _sort_of(self, group: Group, name: str) -> Any:
+    def _sort_of(self, group: InputGroup, name: str) -> Any:
         with contextlib.suppress(InputError, MemoryError):  # The file fails in its turn.
             return sort_of(
                 ImageFile.open(group.folder + name, _ANY_HEADER, self._catalog.entry_of(group.folder, name))
             )
         return None
 
-    def _lone(self, group: Group, name: str, role: Role) -> Found:
+    def _lone(self, group: InputGroup, name: str, role: Role) -> Found:
         return Found(name.rpartition(".")[0] or name, [self._member(group, name, role)])
 
-    def _member(self, group: Group, name: str, role: Role) -> Member:
+    def _member(self, group: InputGroup, name: str, role: Role) -> Member:
         entry = None if group.entries is None else self._catalog.entry_of(group.folder, name)
         return Member(group.folder + name, group.relative_folder + name, None, entry, None, role)
 
 
-def _type_of(group: Group) -> str:
+def _type_of(group: InputGroup) -> str:
     return group.names[0].rpartition(".")[2]
 
 

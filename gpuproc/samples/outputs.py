@@ -6,14 +6,14 @@ from collections import defaultdict
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import finder, shown
-from gpuproc.io.find.columns import Group, Outputs, split
+from gpuproc.io.find.columns import InputGroup, OutputGroup, split
 from gpuproc.samples.table import Member, Samples, all_outputs_of, main_of, outputs_of
 
 # How the calibrations that we write are named, and how they begin.
 _CALIBRATION, _CALIBRATION_START = ".yml", b"%YAML:1.0\n---\nimage_width: "
 
 
-def outputs_by_folder(samples: Samples, suffixes: tuple[str, ...]) -> list[Outputs]:
+def outputs_by_folder(samples: Samples, suffixes: tuple[str, ...]) -> list[OutputGroup]:
     """Every file that the run may write. A reserved name stands for the existing files that match it."""
     folders: dict[tuple[str, bool], tuple[list[str], list[str], list[str]]] = defaultdict(
         lambda: ([], [], [])
@@ -29,7 +29,7 @@ def outputs_by_folder(samples: Samples, suffixes: tuple[str, ...]) -> list[Outpu
                 relatives.append(source.relative)
                 names.append(name)
     return [
-        Outputs(Group("", sources, "", relatives), folder, names, in_archive=in_archive)
+        OutputGroup(InputGroup("", sources, "", relatives), folder, names, in_archive=in_archive)
         for (folder, in_archive), (sources, relatives, names) in folders.items()
     ]
 

@@ -14,7 +14,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
 from gpuproc.engine.plan.chain import Chain
 from gpuproc.io.find.catalog import Catalog
-from gpuproc.io.find.columns import Group, Outputs, PathColumn
+from gpuproc.io.find.columns import InputGroup, OutputGroup, PathColumn
 from gpuproc.io.find.inputs import find_inputs
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
@@ -179,7 +179,7 @@ def _rules(chain: Chain, destination: Destination | None, selection: Selection) 
 
 
 def _classes(
-    arguments: list[str], groups: list[Group], destination: Destination | None, selection: Selection
+    arguments: list[str], groups: list[InputGroup], destination: Destination | None, selection: Selection
 ) -> labels.Classes | None:
     if not selection.classes or destination is None:
         return None
@@ -190,7 +190,7 @@ def _classes(
     return labels.Classes([group.folder for group in groups if not group.is_refused], root, others)
 
 
-def _lone_samples(groups: list[Group], outputs: list[Outputs]) -> Samples:
+def _lone_samples(groups: list[InputGroup], outputs: list[OutputGroup]) -> Samples:
     """Most runs are of lone files, and they are planned with no object for each."""
     return Samples(
         PathColumn((group.folder, group.names) for group in groups),

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuproc.io.archives.contents import Contents
 from gpuproc.io.find.catalog import Catalog
-from gpuproc.io.find.columns import Group, split
+from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.listing import common_extension
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.spelling import folds_apart
@@ -19,8 +19,8 @@ Wanted = Callable[[str], bool] | None
 
 
 def with_archives_opened(
-    groups: list[Group], catalog: Catalog, wanted: Wanted, takes_all: bool, passed_over: PassedOver
-) -> Iterator[Group]:
+    groups: list[InputGroup], catalog: Catalog, wanted: Wanted, takes_all: bool, passed_over: PassedOver
+) -> Iterator[InputGroup]:
     """Only images are taken from an archive, unless `takes_all` is set."""
     for group in groups:
         start = 0
@@ -55,12 +55,12 @@ def _chosen(
     return taken if wanted is None else [at for at in taken if wanted(names[at])]
 
 
-def _groups(contents: Contents, taken: Sequence[int]) -> list[Group]:
+def _groups(contents: Contents, taken: Sequence[int]) -> list[InputGroup]:
     """Damage and bad names are inputs too, so that each fails in its turn."""
     path, names, misnamed = contents.archive.path, contents.names, contents.misnamed
 
-    def refused(row: int, shown: str, relative: str) -> Group:
-        return Group(
+    def refused(row: int, shown: str, relative: str) -> InputGroup:
+        return InputGroup(
             "", [shown], "", [relative], frozenset(), entries=contents.entries.view([row]), is_refused=True
         )
 
@@ -80,7 +80,7 @@ def _groups(contents: Contents, taken: Sequence[int]) -> list[Group]:
     return [group for _, group in sorted(placed, key=lambda each: each[0])]
 
 
-def _by_folder(contents: Contents, positions: Sequence[int]) -> Iterator[tuple[float, Group]]:
+def _by_folder(contents: Contents, positions: Sequence[int]) -> Iterator[tuple[float, InputGroup]]:
     """A group for each run of files in one folder, with the position of its first."""
     names, text = contents.names, contents.text
     if len(positions) < len(names):
@@ -94,7 +94,7 @@ def _by_folder(contents: Contents, positions: Sequence[int]) -> Iterator[tuple[f
             entries = contents.entries.view(rows[start : start + len(own)])
             yield (
                 positions[start],
-                Group(f"{contents.archive.path}/{folder}", own, folder, own, *facts, entries),
+                InputGroup(f"{contents.archive.path}/{folder}", own, folder, own, *facts, entries),
             )
             start += len(own)
 

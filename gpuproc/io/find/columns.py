@@ -8,7 +8,7 @@ from typing import NamedTuple, overload
 from gpuproc.io.sources.entries import Entries
 
 
-class Group(NamedTuple):
+class InputGroup(NamedTuple):
     """Inputs that follow one another in one folder. A path is `folder + name`.
 
     A relative path is `relative_folder + relative_name`, and has no `..` and no root. The other fields
@@ -30,7 +30,7 @@ class Group(NamedTuple):
     # Whether this is a member that will fail unread, and so has no output.
     is_refused: bool = False
 
-    def keeping(self, indices: Sequence[int]) -> "Group":
+    def keeping(self, indices: Sequence[int]) -> "InputGroup":
         if len(indices) == len(self.names):
             return self
         names = [self.names[index] for index in indices]
@@ -41,10 +41,10 @@ class Group(NamedTuple):
         )
 
 
-class Outputs(NamedTuple):
-    """A group's outputs before suffixes are added. `distinct` means what it does in Group."""
+class OutputGroup(NamedTuple):
+    """A group's outputs before suffixes are added. `distinct` means what it does in InputGroup."""
 
-    inputs: Group
+    inputs: InputGroup
     folder: str
     names: list[str]
     distinct: bool = False

@@ -11,7 +11,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.io.archives.contents import is_archive_name
 from gpuproc.io.find.archived import Wanted, with_archives_opened
 from gpuproc.io.find.catalog import Catalog
-from gpuproc.io.find.columns import Group, split
+from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
 from gpuproc.io.find.walking import WILDCARD, Walker, any_of, confined, single
@@ -29,7 +29,7 @@ def find_inputs(
     output_folder: str | None = None,
     keep_repeats: bool = False,
     takes_all: bool = False,
-) -> list[Group]:
+) -> list[InputGroup]:
     """The inputs in the order given, each folder sorted. A folder gives the files with an image's extension.
 
     `listed` paths are never patterns. What is named but missing or unreadable is kept, so that it fails in
@@ -40,7 +40,7 @@ def find_inputs(
         raise UsageError("an input's path is empty or holds a NUL character")
     walker = Walker(catalog.extensions, recursive, output_folder, places, passed_over)
     included = _including(include)
-    groups: list[Group] = []
+    groups: list[InputGroup] = []
     missing: list[str] = []
     for argument in arguments:
         if os.path.isdir(argument):
@@ -63,8 +63,8 @@ def find_inputs(
     return groups
 
 
-def _grouped(listed: Sequence[str]) -> list[Group]:
-    groups: list[Group] = []
+def _grouped(listed: Sequence[str]) -> list[InputGroup]:
+    groups: list[InputGroup] = []
     relative_folder = cache(lambda folder: os.path.join(confined(folder), ""))
     current = None
     names: list[str] = []
@@ -77,17 +77,17 @@ def _grouped(listed: Sequence[str]) -> list[Group]:
             names.append(name)
         else:
             current, names = folder, [name]
-            groups.append(Group(folder, names, relative_folder(folder), names))
+            groups.append(InputGroup(folder, names, relative_folder(folder), names))
     return groups
 
 
-def _including(globs: Sequence[str]) -> Callable[[list[Group]], list[Group]]:
+def _including(globs: Sequence[str]) -> Callable[[list[InputGroup]], list[InputGroup]]:
     """The filter for --include. An archive passes, since it is its members that must match."""
     if not globs:
         return list
     by_name, by_path = _patterns(globs)
 
-    def narrowed(group: Group) -> Group:
+    def narrowed(group: InputGroup) -> InputGroup:
         folder, names = "/" + group.relative_folder, enumerate(group.relative_names)
         may_be_archive = group.extension is None
         return group.keeping(
@@ -117,7 +117,7 @@ def _patterns(globs: Sequence[str]) -> tuple[Callable[[str], object], Callable[[
     return any_of(names, re.IGNORECASE).match, any_of(ends, re.IGNORECASE).match if ends else None
 
 
-def _without_repeats(groups: list[Group], places: Places) -> list[Group]:
+def _without_repeats(groups: list[InputGroup], places: Places) -> list[InputGroup]:
     """Drop a file whose path came before, or that came before by another path with the same relative one.
 
     A link that gives a file another relative path is no repeat: the output is wanted there too.

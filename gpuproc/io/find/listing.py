@@ -11,7 +11,7 @@ class Listing(NamedTuple):
     """The names in one folder. All lists but `other_files` are sorted.
 
     `images` are the files with a readable extension, unless hidden. `links` holds the files and folders that
-    are symbolic links. `extension` and `distinct` describe the images, as in Group.
+    are symbolic links. `extension` and `distinct` describe the images, as in InputGroup.
     """
 
     images: list[str]

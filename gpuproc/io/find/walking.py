@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gpuproc.core.errors import UsageError
-from gpuproc.io.find.columns import Group, split
+from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.listing import Listing, list_folder
 from gpuproc.io.find.loops import Loops
 from gpuproc.io.find.passed_over import PassedOver
@@ -20,7 +20,7 @@ WILDCARD = re.compile(r"[*?[]")
 _MOST_PATHS_TO_A_LINK = 1000
 
 # A walk yields inputs, and the walks of its subfolders for `_flatten` to run.
-_Walk: TypeAlias = Iterator["Group | _Walk"]
+_Walk: TypeAlias = Iterator["InputGroup | _Walk"]
 
 
 class _Descent(NamedTuple):
@@ -58,10 +58,10 @@ class Walker:
         self._loops = Loops(self._children)
         self._followed: Counter[tuple[str, str]] = Counter()
 
-    def in_folder(self, folder: str) -> list[Group]:
+    def in_folder(self, folder: str) -> list[InputGroup]:
         return self._flatten(self._walk(self._start(folder), None))
 
-    def matching(self, glob: str) -> list[Group]:
+    def matching(self, glob: str) -> list[InputGroup]:
         """Find a glob's files, relative to its fixed part.
 
         A folder that exists is never taken as a pattern.
@@ -79,14 +79,14 @@ class Walker:
     def _start(self, folder: str) -> _Visit:
         return _Visit(os.path.join(folder, ""), "", frozenset([self._places.place(folder)]))
 
-    def _flatten(self, walk: _Walk) -> list[Group]:
+    def _flatten(self, walk: _Walk) -> list[InputGroup]:
         self._followed.clear()
         groups, stack = [], [walk]
         while stack:
             item = next(stack[-1], None)
             if item is None:
                 stack.pop()
-            elif not isinstance(item, Group):
+            elif not isinstance(item, InputGroup):
                 stack.append(item)
             elif item.names:
                 groups.append(item)
@@ -130,7 +130,7 @@ class Walker:
             ]
             if others:
                 names = sorted(group.names + others)
-                group = Group(visit.folder, names, visit.relative, names, listing.links)
+                group = InputGroup(visit.folder, names, visit.relative, names, listing.links)
         else:
             self._passed_over.add(
                 (self._places.place(visit.folder), part), _matches(part, listing.other_files)
@@ -196,21 +196,21 @@ def confined(path: str) -> str:
     return "/".join([part for part in os.path.normpath(path).split("/") if part not in ("", ".", "..")])
 
 
-def single(path: str, relative: str) -> Group:
+def single(path: str, relative: str) -> InputGroup:
     folder, name = split(path)
     relative_folder, relative_name = split(relative or "_")
-    return Group(folder, [name], relative_folder, [relative_name])
+    return InputGroup(folder, [name], relative_folder, [relative_name])
 
 
-def _unreadable(visit: _Visit) -> Group:
+def _unreadable(visit: _Visit) -> InputGroup:
     """Return the folder as an input, so that it is reported as a failure in input order."""
     path = visit.folder.rstrip("/") or visit.folder
     return single(path, visit.relative.rstrip("/") or os.path.basename(confined(path)))
 
 
-def _group(visit: _Visit, listing: Listing, names: list[str]) -> Group:
+def _group(visit: _Visit, listing: Listing, names: list[str]) -> InputGroup:
     details = listing.links, listing.extension, listing.distinct
-    return Group(visit.folder, names, visit.relative, names, *details)
+    return InputGroup(visit.folder, names, visit.relative, names, *details)
 
 
 def _matches(part: str, names: list[str]) -> list[str]:
@@ -218,7 +218,7 @@ def _matches(part: str, names: list[str]) -> list[str]:
     return [name for name in names if (match(name) or name == part) and (hidden_too or name[0] != ".")]
 
 
-def _in_order(group: Group, subfolders: list[tuple[str, _Walk]]) -> _Walk:
+def _in_order(group: InputGroup, subfolders: list[tuple[str, _Walk]]) -> _Walk:
     """The files, with each subfolder's walk at its name's place among them."""
     if not subfolders:
         yield group

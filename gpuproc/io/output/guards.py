@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
-from gpuproc.io.find.columns import Group, Outputs, split
+from gpuproc.io.find.columns import InputGroup, OutputGroup, split
 from gpuproc.io.find.places import MOST_LINKS, Places
 from gpuproc.io.find.spelling import fold, folding_in
 
@@ -28,9 +28,9 @@ class _Write(NamedTuple):
 
 
 def refuse_overwriting(
-    inputs: Sequence[Group],
+    inputs: Sequence[InputGroup],
     also_read: Iterable[str],
-    outputs: Sequence[Outputs],
+    outputs: Sequence[OutputGroup],
     suffixes: tuple[str, ...],
     also_written: Sequence[str],
     places: Places,
@@ -68,10 +68,10 @@ def refuse_overwriting(
 
 
 def refuse_collisions(
-    outputs: Sequence[Outputs], suffixes: tuple[str, ...], also_written: Sequence[str], places: Places
+    outputs: Sequence[OutputGroup], suffixes: tuple[str, ...], also_written: Sequence[str], places: Places
 ) -> None:
     """No two outputs may be one file, whether by name, through a link, or by the file system's folding."""
-    by_folder: dict[str, list[Outputs]] = defaultdict(list)
+    by_folder: dict[str, list[OutputGroup]] = defaultdict(list)
     extras: dict[str, list[_Write]] = defaultdict(list)
     folded_place = cache(lambda folder: fold(places.place(folder)))
     for each in outputs:
@@ -155,7 +155,7 @@ def _in(folder: str, names: Iterable[str]) -> Iterator[tuple[str, str]]:
     return ((folder, name) for name in names)
 
 
-def _writes(outputs: list[Outputs], suffixes: tuple[str, ...]) -> Iterator[_Write]:
+def _writes(outputs: list[OutputGroup], suffixes: tuple[str, ...]) -> Iterator[_Write]:
     for group, folder, names, _, in_archive in outputs:
         for source, relative, name in zip(group.names, group.relative_names, names, strict=True):
             for output in _suffixed([name], suffixes):

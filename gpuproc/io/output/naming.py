@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
 from gpuproc.io.archives.contents import is_archive_name
-from gpuproc.io.find.columns import Group, Outputs, split
+from gpuproc.io.find.columns import InputGroup, OutputGroup, split
 
 # The type to write when an input's extension names none.
 _LAST_RESORT = ".png"
@@ -71,19 +71,19 @@ class Naming:
         return f"-o {self.location} is taken as a folder: the only archive that is written is NAME.tar"
 
     def outputs(
-        self, groups: Sequence[Group], usual_extension: str | None, is_lossless: bool = False
-    ) -> list[Outputs]:
+        self, groups: Sequence[InputGroup], usual_extension: str | None, is_lossless: bool = False
+    ) -> list[OutputGroup]:
         """The outputs of lone files. With no extension asked for and no usual one, each keeps its input's."""
         self.check_count(sum(len(group.names) for group in groups))
         if self.is_file:
             folder, name = split(self.location)
-            return [Outputs(group, folder, [name]) for group in groups]
+            return [OutputGroup(group, folder, [name]) for group in groups]
         root, extension = (
             "" if self.is_packed else os.path.join(self.location, ""),
             self.extension or usual_extension,
         )
         return [
-            Outputs(
+            OutputGroup(
                 group,
                 root + group.relative_folder,
                 *self._names(group, extension, is_lossless),
@@ -108,7 +108,7 @@ class Naming:
         is_unfit = extension.lower() in self._unwritten or (is_lossless and extension.lower() in self._lossy)
         return extension if self.is_known(extension) and not is_unfit else _LAST_RESORT
 
-    def _names(self, group: Group, extension: str | None, is_lossless: bool) -> tuple[list[str], bool]:
+    def _names(self, group: InputGroup, extension: str | None, is_lossless: bool) -> tuple[list[str], bool]:
         """The outputs' names, and whether they are known to be distinct."""
         names, own = group.relative_names, group.extension
         if own is not None:

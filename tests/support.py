@@ -20,8 +20,8 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.plan import planning
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.settings import Settings
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Operands, Outcome, device_bytes
 from gpuproc.samples.table import Samples
 

@@ -1,6 +1,7 @@
 """The shape of the package: which way imports run, what starting costs, and what a new operation needs."""
 
 import ast
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -10,15 +11,14 @@ import pytest
 
 import gpuproc
 from gpuproc.core.exports import operations
-from gpuproc.ops.step import Outcome, Queued, Step
+from gpuproc.ops.step import Outcome, Queued, Splitting
 from tests.cli.corpus import fill, read, save
 from tests.cli.runner import environment
 from tests.support import ROOT
 
 # A room may import itself and those of a lower rank.
-RANKS = {
-    name: rank for rank, name in enumerate(["core", "cuda", "io", "stereo", "codecs", "ops", "engine", "cli"])
-}
+ROOMS = "core", "cuda", "io", "codecs", "stereo", "samples", "ops", "engine", "loader", "api", "cli"
+RANKS = {name: rank for rank, name in enumerate(ROOMS)}
 HEAVY = {"numpy", "cupy", "cuda", "numba", "imagecodecs", "imageio", "PIL", "tifffile", "yaml"}
 HEAVY |= {"tqdm", "matplotlib", "dask", "distributed"}
 
@@ -67,8 +67,17 @@ def test_imports_run_one_way(room):
 
 
 def test_the_engine_knows_no_operation_by_name():
+    shared = "gpuproc.ops.step.", "gpuproc.ops.chains."
     imports = [found for found in imports_of("engine") if found[1].startswith("gpuproc.ops.")]
-    assert [found for found in imports if not found[1].startswith("gpuproc.ops.step.")] == []
+    assert [found for found in imports if not found[1].startswith(shared)] == []
+
+
+def test_the_engine_names_no_operation_and_no_format_in_its_text():
+    plain_words = {"filter", "convert", "stats", "score"}  # Such as Python's `filter`.
+    names = (operations().keys() - plain_words) | {"jpe?g", "png", "tiff?", "npy", "ply", "pfm", "webp", "exr"}
+    pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
+    files = (ROOT / "gpuproc/engine").glob("**/*.py")
+    assert [(file.name, found) for file in files for found in pattern.findall(file.read_text("utf-8"))] == []
 
 
 def test_the_command_line_knows_no_operation_by_name():
@@ -134,19 +143,18 @@ def test_a_run_loads_only_what_it_uses(tmp_path):
 
 
 @dataclass(frozen=True)
-class Halves(Step):
+class Halves(Splitting):
     """The top and the bottom of an image: an operation that the package has never heard of."""
 
-    @property
-    def suffixes(self):
+    def suffixes(self, source):
         return "_top", "_bottom"
 
-    def outputs(self, source, companion=None):
+    def outputs(self, source):
         if source.height % 2:
             raise gpuproc.InputError("an odd height")
         return [replace(source, height=source.height // 2)] * 2
 
-    def cpu(self, image, companion=None):
+    def cpu(self, image):
         return Outcome(np.split(image, 2))
 
     def scratch_bytes(self, source):

@@ -10,13 +10,13 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import ceil_div
 from gpuproc.core.tensor_form import TensorForm
-from gpuproc.engine.plan.chain import Chain, as_steps
 from gpuproc.engine.plan.planning import Paths, Selection, plan
 from gpuproc.engine.settings import Settings
 from gpuproc.loader.epochs import Epochs, Minibatch
 from gpuproc.loader.numbering import numbered
 from gpuproc.loader.passes import Pass
 from gpuproc.loader.sampler import Sampler
+from gpuproc.ops.chains.chain import Chain, as_steps
 from gpuproc.ops.step import Step
 from gpuproc.samples.kinds import CLOUD
 

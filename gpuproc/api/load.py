@@ -7,11 +7,11 @@ from typing import Any, Literal
 from gpuproc.api.run import results_of
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_PIXELS
-from gpuproc.engine.plan.chain import Chain, as_steps
 from gpuproc.engine.plan.planning import Paths, Selection
 from gpuproc.engine.planned import PlannedRun
 from gpuproc.engine.settings import Settings
 from gpuproc.loader.passes import Pass, Turns, warn
+from gpuproc.ops.chains.chain import Chain, as_steps
 from gpuproc.ops.step import Step
 
 

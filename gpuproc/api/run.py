@@ -8,11 +8,11 @@ from typing import Literal
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS
-from gpuproc.engine.plan.chain import as_steps
 from gpuproc.engine.plan.planning import Destination, PathLike, Paths, Selection, seed_for
 from gpuproc.engine.planned import PlannedRun
 from gpuproc.engine.results import Result
 from gpuproc.engine.settings import Settings, working_folder
+from gpuproc.ops.chains.chain import as_steps
 from gpuproc.ops.step import Step
 from gpuproc.samples.requests import Members, member_requests
 

@@ -20,13 +20,13 @@ from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.core.names import finder
 from gpuproc.cuda import compiler
 from gpuproc.engine.packing import PackStatuses
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.plan.planning import Destination, Selection, seed_for
 from gpuproc.engine.planned import PlannedRun
 from gpuproc.engine.results import FAILED, OK, SKIPPED, Details, Result, results_of
 from gpuproc.engine.settings import Settings
 from gpuproc.io.find.lists import doubt_about, parse_list
 from gpuproc.io.output.writing import check_existing, write_files
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.interface.request import Request
 from gpuproc.ops.step import Step, Total
 from gpuproc.samples.packs import PackedSamples

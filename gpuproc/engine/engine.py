@@ -11,7 +11,6 @@ from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.cuda import probe
 from gpuproc.engine.device_choice import is_faster_on_cpu
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.results import Results, Timings
 from gpuproc.engine.schedule.hangs import stall_timeout
 from gpuproc.engine.schedule.ordered_results import OrderedResults
@@ -22,6 +21,7 @@ from gpuproc.engine.workers.messages import RunConfig, WorkerSetup
 from gpuproc.engine.workers.pool import WorkerPool
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 from gpuproc.engine.workers.starting import start_thread
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Step, Summary
 from gpuproc.samples.table import Samples
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuproc.core.errors import Cause
 from gpuproc.core.spec import Array
-from gpuproc.io.find.columns import folders_of
+from gpuproc.io.find.columns import PathColumn, folders_of
 from gpuproc.io.sources.entries import Archive, Entries, EntriesBuilder, Entry
 from gpuproc.io.sources.source import Source
 from gpuproc.samples.kinds import Kind
@@ -245,7 +245,7 @@ class Samples:
 
     def output_folders(self) -> set[str]:
         outputs: Any = self.outputs or ()
-        return folders_of(outputs if self.roles is None else list(filter(None, outputs)))
+        return folders_of(outputs if isinstance(outputs, PathColumn) else list(filter(None, outputs)))
 
     def size_of(self, index: int) -> int:
         """The bytes of a sample's main member. Raises OSError."""

@@ -127,7 +127,8 @@ def test_a_sample_with_a_bad_member_is_left_out_whole(device):
 def test_pictures_that_merely_share_a_name_do_not_fail_together():
     for number in range(40):
         save(f"in/cat.{number}.png")
-    assert "40 files are one sample" in run_cli(*COPY, "in", "-o", "shards", "--pack", "5")[2]
+    succeed(*COPY, "in", "-o", "shards", "--pack", "5")
+    assert list(map(len, shards("shards"))) == [5] * 8
     Path("in/cat.7.png").write_bytes(b"")
     assert run_cli(*COPY, "in", "-o", "a.tar")[0] == 1 and len(read_tar("a.tar")) == 39
 
@@ -141,7 +142,7 @@ def test_a_sample_that_a_cut_has_shortened_is_left_out(into):
 
 
 def test_a_label_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("gpuproc.io.archives.contents.MAX_CARRIED_BYTES", 100)
+    monkeypatch.setattr("gpuproc.engine.workers.writer.MAX_CARRIED_BYTES", 100)
     write_tar("in.tar", samples(2) | {"big.bin": bytes(101)})
     status, _, stderr = run_cli(*COPY, "in.tar", "-o", "out.tar")
     assert status == 1 and "in.tar/big.bin: it has 101 bytes" in stderr
@@ -247,22 +248,26 @@ def test_spools_go_as_they_are_packed():
 
 
 @pytest.mark.parametrize(
-    ("members", "options"),
+    ("options", "keys"),
     [
-        (samples(2), ["--name", "{stem}_half"]),
-        (samples(2), ["--levels", "2", "--all-levels"]),
-        (pictures("a.png", "a.jpg"), ["--format", "png"]),
+        (["--name", "{stem}_half"], ["s/000_half", "s/001_half"]),
+        (["--levels", "2", "--all-levels"], ["s/000_L1", "s/000_L2", "s/001_L1", "s/001_L2"]),
     ],
 )
-def test_the_advice_for_names_that_cannot_work(members, options):
-    write_tar("in.tar", members)
-    status, _, stderr = run_cli("pyrdown", "in.tar", "-o", "out.tar", *options)
+def test_labels_take_the_new_name_of_their_picture(options, keys):
+    write_tar("in.tar", samples(2))
+    succeed("pyrdown", "in.tar", "-o", "out.tar", *options)
+    fields = [name.removeprefix("s/000") for name in samples(1)]
+    assert list(read_tar("out.tar")) == [key + field for key in keys for field in fields]
+
+
+def test_the_advice_for_names_that_collide():
+    write_tar("in.tar", pictures("a.png", "a.jpg"))
+    command = "pyrdown", "in.tar", "-o", "out.tar", "--format", "png"
+    status, _, stderr = run_cli(*command)
     assert status == 2 and not os.path.exists("out.tar")
-    succeed("pyrdown", "in.tar", "-o", "out.tar", *options, "--name", re.findall("'(.*?)'", stderr)[-1])
-    with tarfile.open("out.tar") as archive:
-        assert {name.partition(".")[0] for name in archive.getnames()} == {
-            n.partition(".")[0] for n in members
-        }
+    succeed(*command, "--name", re.findall("'(.*?)'", stderr)[-1])
+    assert list(read_tar("out.tar")) == ["a_png.png", "a_jpg.png"]
 
 
 def test_pack_needs_a_folder():

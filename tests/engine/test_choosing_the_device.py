@@ -12,9 +12,9 @@ from gpuproc.core import machine
 from gpuproc.cuda import probe
 from gpuproc.engine import device_choice, early_start
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.plan.planning import Destination
 from gpuproc.engine.settings import Settings
+from gpuproc.ops.chains.chain import Chain
 from tests.cli.runner import run_cli
 from tests.support import plan
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from gpuproc.choices import ENCODINGS
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.engine.plan.chain import Chain
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.convert.step import Convert
 from gpuproc.samples.kinds import Kind
 from gpuproc.stereo.encoding import Encoding

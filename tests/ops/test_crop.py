@@ -8,7 +8,7 @@ from PIL import Image
 import gpuproc
 from gpuproc import Crop, InputError, PyrDown, Resize, UsageError
 from gpuproc.core.spec import Spec
-from gpuproc.engine.plan.chain import Chain
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import device_bytes
 from tests.ops.resizing import noise, windowed
 from tests.support import apply

@@ -17,10 +17,10 @@ from gpuproc.cuda.probe import parse_device
 from gpuproc.engine.cluster import worker as cluster_worker
 from gpuproc.engine.cluster.local import START_SECONDS, start_local
 from gpuproc.engine.cluster.worker import Answer, Setup, Task
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.results import FAILED, Details, Results, Timings
 from gpuproc.engine.settings import Settings
 from gpuproc.io.output.folders import prepare_output_folders
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Step
 from gpuproc.samples.table import Samples, all_outputs_of
 

@@ -10,9 +10,9 @@ from gpuproc.codecs.gpu_registry import DECODERS
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.results import Timings
 from gpuproc.engine.workers.messages import BatchKey, Parcel, ParcelRows, Tallies
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Operands
 
 

@@ -12,7 +12,6 @@ from gpuproc.codecs import READABLE_EXTENSIONS, format_for
 from gpuproc.codecs.registry import LOSSY_EXTENSIONS, UNWRITTEN_EXTENSIONS, starts_like_an_image
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, OutputGroup, PathColumn
 from gpuproc.io.find.inputs import find_inputs
@@ -21,6 +20,7 @@ from gpuproc.io.find.places import Places
 from gpuproc.io.output.guards import refuse_collisions, refuse_overwriting
 from gpuproc.io.output.naming import Naming
 from gpuproc.io.sources.entries import Entries
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.samples import classes as labels
 from gpuproc.samples.attaching import Attacher, by_frame, outside_sources
 from gpuproc.samples.frames import count_frames

@@ -1,10 +1,10 @@
 """Saying once, before any output, what would otherwise be said for every sample."""
 
 from gpuproc.core.errors import Cause, InputError, UsageError
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.plan.router import Router
 from gpuproc.engine.results import FAILED, Details, Results
 from gpuproc.engine.settings import Settings
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.samples.table import Samples, main_of
 
 

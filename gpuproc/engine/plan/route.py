@@ -9,9 +9,9 @@ from gpuproc.codecs.base import Format, WriteOptions
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
-from gpuproc.engine.plan.stages import Stage, Track
-from gpuproc.engine.plan.tags import tags_of_output
 from gpuproc.engine.settings import Settings
+from gpuproc.ops.chains.stages import Stage, Track
+from gpuproc.ops.chains.tags import tags_of_output
 from gpuproc.ops.step import Geometric, Random, Step
 from gpuproc.samples.geometry import Matrix
 from gpuproc.samples.kinds import MASK, PICTURE

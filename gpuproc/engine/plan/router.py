@@ -12,11 +12,11 @@ from gpuproc.codecs.orientation import upright_to_stored
 from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.core.spec import Array
 from gpuproc.core.tags import NO_TAGS
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.plan.route import Note, Output, Route, Target, is_unchanged, size_of, written_as
-from gpuproc.engine.plan.stages import Branch, Program, Track
 from gpuproc.engine.settings import Settings, working_folder
 from gpuproc.io.sources.source import Source
+from gpuproc.ops.chains.chain import Chain
+from gpuproc.ops.chains.stages import Branch, Program, Track
 from gpuproc.samples.gathering import ambiguous
 from gpuproc.samples.geometry import Geometry, Matrix
 from gpuproc.samples.images import ImageInfo
@@ -62,7 +62,7 @@ class Router:
             opened = list(self._open_members(sample))
             files = [each.value for each in opened if each.kind.is_image]
             key = tuple([self._key_of(sample[each.member], each) for each in opened])
-            key += (files and files[0].header.orientation, tuple([each.role for each in sample]))
+            key += (files[0].header.orientation if files else 1, tuple([each.role for each in sample]))
         # A lone image that is neither written nor reported on needs nothing new but its draws.
         redraws = (
             self._chain.is_random

@@ -10,11 +10,11 @@ import numpy as np
 from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.spec import Array, Spec
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.plan.route import Note
-from gpuproc.engine.plan.stages import Launch
 from gpuproc.engine.results import FAILED, OK, Details, Finding, Timings, measured_label
 from gpuproc.engine.settings import Settings
+from gpuproc.ops.chains.chain import Chain
+from gpuproc.ops.chains.stages import Launch
 from gpuproc.ops.step import Findings, Summary
 from gpuproc.samples.table import Sample, Samples, main_of
 

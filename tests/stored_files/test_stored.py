@@ -15,7 +15,7 @@ from scipy import ndimage
 import gpuproc
 from tests.cli.corpus import contents, read, save
 from tests.cli.runner import records, succeed
-from tests.released import scene
+from tests.stored_files import scene
 
 STORED = Path(__file__).parent / "stored"
 IMAGE = scene.ramp((7, 9), "u1")

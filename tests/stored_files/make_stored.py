@@ -2,7 +2,7 @@
 
 With gpuproc 1.0.0 (commit ca22cc2) unpacked in RELEASE, and from outside any checkout:
 
-    PYTHONPATH=RELEASE python CHECKOUT/tests/released/make_stored.py NEW_FOLDER
+    PYTHONPATH=RELEASE python CHECKOUT/tests/stored_files/make_stored.py NEW_FOLDER
 """
 
 import os

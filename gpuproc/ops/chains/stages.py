@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
-from gpuproc.engine.plan.chain import Chain
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.geometry.resampling import NO_HOLE_VALUE
 from gpuproc.ops.geometry.warp import Warp
 from gpuproc.ops.holes.marking import MarkHoles

@@ -1,4 +1,4 @@
-"""What the options of gpuproc 1.0.0 take, what they default to, and what the commands print."""
+"""What the options take, what they default to, and what the commands print."""
 
 import hashlib
 import json
@@ -73,7 +73,7 @@ BATCH_VALUES = [
         "{stem}.{ext} {stem}.png {other} {stem {} ../{stem}",
     ),
     (f"{PYRDOWN} --device", "auto cpu cuda cuda:0 cuda:7", "gpu 0 cuda: cuda:-1 cuda:x"),
-    (f"{PYRDOWN} --device auto --codec", "auto gpu cpu", "cuda"),
+    (f"{PYRDOWN} --device auto --codec", "auto cpu", "gpu cuda"),
     (f"{PYRDOWN} --workers", "1 1024", "0 1025 1.5"),
     (f"{PYRDOWN} --memory", "1M 1024K 1048576 1.5G 8g 512MB 512MiB 1T", "1023K 1048575 0.9M -1G 1P G"),
     (f"{PYRDOWN} --max-pixels", "1 99999999999", "0 1.5 1e6"),

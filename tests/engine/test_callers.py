@@ -1,4 +1,4 @@
-"""Programs that could call gpuproc 1.0.0, however they are started and whatever state they are in."""
+"""Programs that call gpuproc, however they are started and whatever state they are in."""
 
 import os
 import stat

@@ -2,7 +2,7 @@
 
 from gpuproc.codecs.base import Format
 from gpuproc.core.tags import Tags
-from gpuproc.engine.plan.stages import Track
+from gpuproc.ops.chains.stages import Track
 from gpuproc.ops.step import Geometric
 from gpuproc.samples.kinds import DATA, MASK
 

@@ -70,3 +70,11 @@ def public_data() -> Path:
     if not public_data_folder().is_dir():
         pytest.skip("set GPUPROC_TEST_DATA to a folder of the public data files")
     return public_data_folder()
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch, no_chosen_device):
+    """An empty working folder, with the CPU as the device unless a test names another."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GPUPROC_DEVICE", "cpu")
+    return tmp_path

@@ -74,7 +74,16 @@ def test_the_engine_knows_no_operation_by_name():
 
 def test_the_engine_names_no_operation_and_no_format_in_its_text():
     plain_words = {"filter", "convert", "stats", "score"}  # Such as Python's `filter`.
-    names = (operations().keys() - plain_words) | {"jpe?g", "png", "tiff?", "npy", "ply", "pfm", "webp", "exr"}
+    names = (operations().keys() - plain_words) | {
+        "jpe?g",
+        "png",
+        "tiff?",
+        "npy",
+        "ply",
+        "pfm",
+        "webp",
+        "exr",
+    }
     pattern = re.compile(rf"\b({'|'.join(names)})\b", re.IGNORECASE)
     files = (ROOT / "gpuproc/engine").glob("**/*.py")
     assert [(file.name, found) for file in files for found in pattern.findall(file.read_text("utf-8"))] == []

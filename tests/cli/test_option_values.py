@@ -16,6 +16,8 @@ from scipy import ndimage, stats
 from tests.cli.corpus import contents, fill, noise, read, save
 from tests.cli.runner import records, run_cli, succeed
 
+pytestmark = pytest.mark.usefixtures("here")
+
 DISPARITY = np.float32([[4, 8, 1, 16], [2, 5, 10, 20], [40, 1, 8, 4]])
 GRAY = noise(shape=(9, 12))
 PYRDOWN = "pyrdown a.png -o out"

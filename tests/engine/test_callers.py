@@ -14,6 +14,8 @@ import pytest
 from tests.cli.corpus import contents, fill, read
 from tests.cli.runner import ROOT, environment, finish
 
+pytestmark = pytest.mark.usefixtures("here")
+
 # Enough files for a run to start its workers.
 COUNT = 40
 ON_BOTH = pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.real_gpu)])

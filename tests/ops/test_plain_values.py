@@ -12,6 +12,8 @@ import gpuproc
 from gpuproc import ColorDisp, Convert, Encoding, Filter, MinMax, PyrDown, Reproject, Result
 from tests.cli.corpus import fill
 
+pytestmark = pytest.mark.usefixtures("here")
+
 Q = [[1, 0, 0, -1], [0, 1, 0, -0.5], [0, 0, 0, 100], [0, 0, 0.5, 0]]
 # For each class: arguments, a valid change and an invalid one.
 VALUES = {

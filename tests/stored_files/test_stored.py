@@ -17,6 +17,8 @@ from tests.cli.corpus import contents, read, save
 from tests.cli.runner import records, succeed
 from tests.stored_files import scene
 
+pytestmark = pytest.mark.usefixtures("here")
+
 STORED = Path(__file__).parent / "stored"
 IMAGE = scene.ramp((7, 9), "u1")
 

@@ -182,6 +182,6 @@ def kind_by_path(path: str) -> Kind | None:
     """What a data set's layout shows this file to be. `path` is absolute."""
     if (content := content_of(path)) is None:
         return None
-    if content.kind == DISPARITY and content.encoding is None:
+    if not content.has_scale:
         return Kind(DISPARITY, _SCALE_UNKNOWN, has_scale=False, is_inferred=True)
     return Kind.named(content.kind, content.encoding)._replace(is_inferred=True)

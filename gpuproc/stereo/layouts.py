@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 
 class Content(NamedTuple):
-    """The name of a file's kind, and its encoding if the data set has a fixed one."""
+    """The name of a file's kind, and its encoding if the data set has a fixed one.
+
+    Floats get no encoding. A matcher's results often have the same names, and their holes may be -1.
+    """
 
     kind: str
     encoding: str | None = None
+    has_scale: bool = True
 
 
 _MASK = Content("mask")
@@ -20,15 +24,16 @@ CONTENT_BY_FOLDER = {
     **dict.fromkeys(("obj_map", "SegmentationClass", "SegmentationClassAug", "SegmentationObject"), _MASK),
 }
 # Middlebury 2001 to 2006. The scale depends on the year and on the size.
-_BY_NAME = {f"disp{view}.{ending}": Content("disparity") for view in "1256" for ending in ("png", "pgm")}
+_OLD_MAP = Content("disparity", has_scale=False)
+_BY_NAME = {f"disp{view}.{ending}": _OLD_MAP for view in "1256" for ending in ("png", "pgm")}
 _BY_ENDING = {
-    r"disp[01](?:GT)?\.pfm": Content("disparity", "raw"),
+    r"disp[01](?:GT)?\.pfm": Content("disparity"),
     r"mask[01]nocc\.png": _MASK,
     r"[^/]*_\d{6}_disparity\.png": Content("disparity", "cityscapes"),
     r"[^/]*_gt(?:Fine|Coarse)_\w+Ids\.png": _MASK,
     r"disparities/[^/]+/frame_\d{4}\.png": Content("disparity", "sintel"),
     r"(?:occlusions|outofframe)/[^/]+/frame_\d{4}\.png": _MASK,
-    r"disparity/.*/(?:left|right)/\d+\.pfm": Content("disparity", "raw"),
+    r"disparity/.*/(?:left|right)/\d+\.pfm": Content("disparity"),
 }
 _PATTERNS = [(re.compile(rf"(?:.*/)?{pattern}"), content) for pattern, content in _BY_ENDING.items()]
 # The patterns are slow, so they are only tried on names that end or start like this.

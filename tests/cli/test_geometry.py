@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -136,7 +136,7 @@ def test_a_pictures_calibration_is_for_disparities_in_its_own_pixels():
 @pytest.mark.parametrize("step", ["pyrdown", "resize --factor 0.5 --filter box"])
 def test_a_map_that_was_shrunk_as_a_picture_is_remarked_on(step):
     stderr = do(f"{step} d.npy --calib calib.txt -o wrong")
-    advice = re.search(r"warning: values are kept.*(--encoding raw)", stderr)[1]
+    advice = re.search(r"warning: values are kept.*(--kind disparity)", stderr)[1]
     assert "values are kept" not in do(f"{step} d.npy {advice} --calib calib.txt -o out")
     assert_on_the_plane(opencv_points(np.load("out/d.npy"), "out/d.yml"))
     save("d.png", np.ones((128, 192), np.uint16))
@@ -208,7 +208,7 @@ def test_into_an_archive_and_out_of_one(rigs, device):
     assert "both be packed as 0.yml" in do("crop half.tar --size 9x9 --calib out -o parts.tar", 2)
     write_tar("labelled.tar", {"0.pfm": members["0.pfm"], "0.cls": b"7"})
     do("crop labelled.tar --size 9x9 --calib out -o parts.tar")
-    assert list(dict(read_tar("parts.tar"))) == ["0.pfm", "0.yml", "0.cls"]
+    assert list(dict(read_tar("parts.tar"))) == ["0.pfm", "0.cls", "0.yml"]
 
 
 def test_on_a_cluster(rigs):
@@ -266,12 +266,18 @@ def test_a_calibration_is_never_replaced():
     assert {path: path.read_bytes() for path in Path("set").iterdir()} == before
 
 
-@pytest.mark.parametrize("output", ["out", "out.tar"])
-def test_two_inputs_with_one_stem(output):
+def test_an_array_beside_a_packed_picture_is_copied_and_they_share_a_calibration():
     shutil.copy("left.png", "d.png")
-    line = f"crop d.npy d.png --size 9x9 --calib calib.txt -o {output}"
+    do("crop d.npy d.png --size 9x9 --calib calib.txt -o out.tar")
+    members = read_tar("out.tar")
+    assert sorted(members) == ["d.npy", "d.png", "d.yml"] and members["d.npy"] == Path("d.npy").read_bytes()
+
+
+def test_two_inputs_with_one_stem():
+    shutil.copy("left.png", "d.png")
+    line = "crop d.npy d.png --size 9x9 --calib calib.txt -o out"
     stderr = do(line, 2)
-    assert "d.yml" in stderr and not os.path.exists(output)
+    assert "d.yml" in stderr and not os.path.exists("out")
     advice = re.search("--name '.*'", stderr)[0]
     made = [
         name for each in records(succeed(*shlex.split(f"{line} {advice} --json"))) for name in each["outputs"]
@@ -298,16 +304,20 @@ def test_refusals(line, cause):
     assert not os.path.exists("out")
 
 
-@dataclass(frozen=True)
-class Drawn(gpuproc.Resize):
-    def for_position(self, position):
-        return replace(self, factor=1 / (2 + position))
-
-
-def test_a_step_that_differs_from_file_to_file_has_no_one_calibration():
-    for steps in [Drawn(factor=1, calib="calib.txt")], [Drawn(factor=1), gpuproc.Reproject("calib.txt")]:
-        with pytest.raises(gpuproc.UsageError, match="cannot follow drawn"):
-            gpuproc.run("d.npy", steps, "out")
+def test_a_calibration_follows_each_samples_own_draws(rigs, device):
+    flip = gpuproc.RandomFlip()
+    for result in gpuproc.run("maps", [flip, gpuproc.Crop((20, 20), calib="cameras")], "out", device=device):
+        assert result.status == "ok"
+    assert_all_on_the_plane("out")
+    list(
+        gpuproc.run(
+            "maps", [flip, gpuproc.Reproject("cameras", form="dense")], "points", format="npy", device=device
+        )
+    )
+    points = [np.load(f"points/{number}.npy") for number in range(20)]
+    for each in points:
+        assert_on_the_plane(each)
+    assert {bool(each[0, 0, 0] < each[0, -1, 0]) for each in points} == {False, True}
 
 
 def test_the_calibration_must_be_the_inputs():
@@ -385,11 +395,15 @@ def test_a_mask_follows(measure, device):
 )
 def test_a_border_gives_no_points(start, encoding):
     end = f"+ reproject {encoding} --calib calib.txt -o out.ply"
-    advice = re.search(r"--fill [^,]+", do(f"{start} {end}", 1))[0]
-    do(f"{start} {advice} {end} --color left.png")
-    points, _ = read_cloud("out.ply")
-    assert len(points) == 192 * 128
-    assert_allclose(points @ NORMAL, DISTANCE, rtol=1e-5)
+    advice = re.search(r"--fill [^,]+", do(f"{start} --fill 0 {end}", 1))[0]
+    # A crop is known to be of disparities, so its border is made of holes unasked.
+    for fill in [advice] if "--fit pad" in start else [advice, ""]:
+        do(f"{start} {fill} {end} --color left.png --overwrite")
+        points, _ = read_cloud("out.ply")
+        assert len(points) == 192 * 128
+        assert_allclose(points @ NORMAL, DISTANCE, rtol=1e-5)
+    if "--fit pad" in start:
+        assert advice in do(f"{start} {end} --overwrite", 1)
 
 
 def test_a_border_in_a_type_that_marks_no_holes():

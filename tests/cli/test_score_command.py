@@ -292,7 +292,6 @@ def test_only_the_view_that_was_predicted_is_wanted():
         ("--thresholds 1;2", "numbers with commas"),
         ("--truth-scale 4", "not both"),
         ("--mask absent", "--mask absent: no such file"),
-        ("+ pyrdown -o out", "must be the last step"),
     ],
 )
 def test_options_that_cannot_work(more, message):

@@ -211,3 +211,27 @@ def test_a_border_of_the_files_own_nodata_gives_no_points():
     tifffile.imwrite("map.tif", np.full((4, 4), 20, np.uint8), extratags=[(42113, "s", 0, "255")])
     do(f"crop map.tif --size 6x4 + reproject {CAMERA} -o out.ply")
     assert len(next(read_cloud("out.ply"))) == 16
+
+
+def test_each_view_in_an_archive_has_its_own_calibration_and_colours(device):
+    frames = {
+        f"{key}.{view}": Frame(2 * key + (view == "left")) for key in (0, 1) for view in ("left", "right")
+    }
+    for name, frame in frames.items():
+        save(f"maps/{name}.pfm", frame.stored())
+        save(f"cameras/{name}.txt", frame.rig.middlebury())
+        save(f"colors/{name}.png", frame.picture)
+    do(f"reproject {pack('maps')} --calib cameras --color colors -o out --device {device}")
+    for name, frame in frames.items():
+        frame.check_cloud(f"out/{name}.ply")
+
+
+def test_a_matchers_holes_are_known_under_a_data_sets_name(device):
+    save("Piano/disp0.pfm", np.float32([[20, -1]]))
+    save("truth.pfm", np.float32([[21, 21]]))
+    do(f"reproject Piano/disp0.pfm {CAMERA} --depth -o depth.npy --device {device}")
+    assert_array_equal(np.load("depth.npy"), [[10, np.nan]])
+    record, _ = records(do(f"score Piano/disp0.pfm --truth truth.pfm --json --device {device}"))
+    assert (record["density"], record["epe"]) == (50, 1)
+    do(f"crop Piano/disp0.pfm --size 2x1 -o same.npy --device {device}")
+    assert_array_equal(np.load("same.npy"), [[20, -1]])

@@ -2,27 +2,27 @@
 
 import pytest
 
-from gpuproc.stereo.layouts import content_of
+from gpuproc.stereo.layouts import Content, content_of
 
 SHOWN = {
-    "/kitti/training/disp_occ_0/000046_10.png": ("disparity", "kitti"),
-    "/kitti/training/disp_noc_1/./000046_10.png": ("disparity", "kitti"),
-    "disp_noc/000046_10.png": ("disparity", "kitti"),
-    "/kitti/training/obj_map/000046_10.png": ("mask", None),
-    "/trainingQ/Piano/disp0GT.pfm": ("disparity", "raw"),
-    "disp1.pfm": ("disparity", "raw"),
-    "/trainingQ/Piano/mask0nocc.png": ("mask", None),
-    "/disparity/train/ulm/ulm_000001_000019_disparity.png": ("disparity", "cityscapes"),
-    "/gtFine/train/ulm/ulm_000001_000019_gtFine_labelIds.png": ("mask", None),
-    "/sintel/training/disparities/alley_1/frame_0001.png": ("disparity", "sintel"),
-    "/sintel/training/occlusions/alley_1/frame_0001.png": ("mask", None),
-    "/things/disparity/TRAIN/A/0000/left/0006.pfm": ("disparity", "raw"),
-    "/VOC2012/SegmentationClass/2007_000032.png": ("mask", None),
-    "/VOC2012/SegmentationObject/2007_000032.png": ("mask", None),
-    "/Aloe/disp1.png": ("disparity", None),
-    "/Aloe/disp5.png": ("disparity", None),
-    "/cones/disp2.png": ("disparity", None),
-    "/venus/disp6.pgm": ("disparity", None),
+    "/kitti/training/disp_occ_0/000046_10.png": Content("disparity", "kitti"),
+    "/kitti/training/disp_noc_1/./000046_10.png": Content("disparity", "kitti"),
+    "disp_noc/000046_10.png": Content("disparity", "kitti"),
+    "/kitti/training/obj_map/000046_10.png": Content("mask"),
+    "/trainingQ/Piano/disp0GT.pfm": Content("disparity"),
+    "disp1.pfm": Content("disparity"),
+    "/trainingQ/Piano/mask0nocc.png": Content("mask"),
+    "/disparity/train/ulm/ulm_000001_000019_disparity.png": Content("disparity", "cityscapes"),
+    "/gtFine/train/ulm/ulm_000001_000019_gtFine_labelIds.png": Content("mask"),
+    "/sintel/training/disparities/alley_1/frame_0001.png": Content("disparity", "sintel"),
+    "/sintel/training/occlusions/alley_1/frame_0001.png": Content("mask"),
+    "/things/disparity/TRAIN/A/0000/left/0006.pfm": Content("disparity"),
+    "/VOC2012/SegmentationClass/2007_000032.png": Content("mask"),
+    "/VOC2012/SegmentationObject/2007_000032.png": Content("mask"),
+    "/Aloe/disp1.png": Content("disparity", has_scale=False),
+    "/Aloe/disp5.png": Content("disparity", has_scale=False),
+    "/cones/disp2.png": Content("disparity", has_scale=False),
+    "/venus/disp6.pgm": Content("disparity", has_scale=False),
 }
 PICTURES = [
     "/VOC2012/JPEGImages/2007_000032.jpg",

@@ -168,11 +168,12 @@ def _check(chain: Chain, destination: Destination | None, selection: Selection) 
 
 def _rules(chain: Chain, destination: Destination | None, selection: Selection) -> Rules:
     writes = destination is not None and not destination.is_file
+    pairs_each_image = any(need.find and not need.is_written for _, need in chain.needs)
     return Rules(
         fields=tuple(each.pairing.field for each in selection.members if each.pairing.field),
         writes=writes,
         packs=destination is not None and destination.is_packed,
-        keeps_views_together=writes and not (chain.measuring or chain.needs_survey),
+        keeps_views_together=writes and not (chain.measuring or chain.needs_survey or pairs_each_image),
         knows_kind=chain.kind.name != UNKNOWN,
         splits_types=destination is not None and "{ext}" in (destination.name or ""),
     )

@@ -104,7 +104,8 @@ def makes_images(step: Step) -> bool:
 
 def _trace(steps: Sequence[Step], kind: Kind) -> Trace:
     reads = False
-    guesses = kind.name == DISPARITY and kind.encoding is None
+    scales = any(isinstance(step, Geometric) and step.scales for step in steps)
+    guesses = kind.name == DISPARITY and kind.encoding is None and scales
     for at, step in enumerate(steps):
         if kind.name == CLOUD:
             raise UsageError(f"this {steps[at - 1].name} makes a point cloud, so it must be the last step")

@@ -126,7 +126,7 @@ def fill_for(image: ImageInfo, given: Fill | None) -> Fill | None:
     if given is not None and not kind.is_follower and not is_mask_among_others:
         return given
     own = tagged_nodata(kind.tags, dtype)
-    if kind.fill is None and (own is not None or kind.name not in (DEPTH, DISPARITY)):
+    if kind.fill is None and (own is not None or kind.name not in (DEPTH, DISPARITY, POINTS)):
         return own
     hole = kind._replace(tags=kind.tags._replace(nodata=own)).hole(image.spec)
     return None if isinstance(hole, float) and not math.isfinite(hole) and dtype.kind != "f" else hole

@@ -160,7 +160,7 @@ class Score(ScoreOptions, Decoding, Measuring):
         encoding = as_encoding(self.truth_encoding)
         by_layout = as_encoding(self._layout_encoding)
         if encoding is None and by_layout and (by_layout.is_sintel or is_ambiguous(truth.dtype)):
-            encoding = by_layout if by_layout.name != "raw" else None
+            encoding = by_layout
         if encoding is None and is_ambiguous(truth.dtype) and (encoding := self._data_set_encoding) is None:
             raise InputError(
                 "a 16-bit truth needs a scale: give --truth-encoding kitti (/256), cityscapes or sgbm (/16),"

@@ -11,7 +11,7 @@ from gpuproc.ops.score.options import KITTI, MIDDLEBURY, ScoreOptions
 from gpuproc.samples.kinds import CALIBRATION, DISPARITY, MASK, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import TRUTH, Pairing
-from gpuproc.stereo.layouts import Content, content_of
+from gpuproc.stereo.layouts import content_of
 
 NO_PREDICTION = "this truth has no prediction (--subset scores only those that have one)"
 # The truth, the truth without occlusions, and the mask of the foreground.
@@ -30,7 +30,7 @@ class Truths:
     def __init__(self, options: ScoreOptions) -> None:
         assert options.truth is not None
         self._benchmark, self._subset = options.benchmark, options.subset
-        self._has_scale = options.truth_encoding is not None
+        self._has_encoding = options.truth_encoding is not None
         self._needs_limits = options.benchmark == MIDDLEBURY and options.ndisp is None
         truths = Pairing(os.fspath(options.truth), TRUTH, "--truth")
         self._masks = None
@@ -62,7 +62,7 @@ class Truths:
 
     def _find_truth(self, path: str, relative: str) -> Source:
         truth = self._truths.find(path, relative)
-        if not self._has_scale and content_of(truth.path) == Content(DISPARITY, None):
+        if not self._has_encoding and (content := content_of(truth.path)) and not content.has_scale:
             raise InputError(
                 f"the scale of the truth {truth.path} is unknown: give --truth-scale with --truth-invalid 0,"
                 " such as --truth-scale 4 for Middlebury 2003 at quarter size"

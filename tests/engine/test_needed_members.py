@@ -1,14 +1,16 @@
-"""The images that go with an input: their decoders, and those that all inputs share."""
+"""The images that a step needs: their decoders, and those that all inputs share."""
 
 import numpy as np
 import pytest
 
 import gpuproc
 from gpuproc.codecs.image_file import ImageFile
-from gpuproc.samples.table import Member
+from gpuproc.engine.engine import Engine
+from gpuproc.engine.plan.chain import Chain
+from gpuproc.engine.plan.planning import Destination, plan
+from gpuproc.engine.settings import Settings
 from tests.ops.score_reference import as_kitti, assert_figures, random_pair, reference
 from tests.stereo.frames import read_cloud, save
-from tests.support import run_engine
 
 FILES = 12
 SHAPE = 9, 40
@@ -28,8 +30,11 @@ def maps():
 
 
 def run(steps, device, output=None, **settings):
-    jobs = [Member(f"maps/{n}.png", f"{n}.png", output and output.format(n)) for n in range(FILES)]
-    return run_engine(steps, jobs, device=device, workers=1, **settings)
+    """The results, and the count of files by codec."""
+    inputs = [f"maps/{number}.png" for number in range(FILES)]
+    samples = plan(inputs, Chain(steps), output and Destination(output)).samples
+    with Engine(steps, Settings(device=device, workers=1, **settings), samples) as engine:
+        return [result for results in engine.run(samples) for result in results], engine.stats.files
 
 
 def decoded(counts):
@@ -73,10 +78,10 @@ def test_a_shared_mask_of_a_measurement(maps, device, name):
 def test_a_shared_colour_image(maps, device):
     save("left.tif", picture := np.random.default_rng(0).integers(0, 256, (*SHAPE, 3), np.uint8))
     step = gpuproc.Reproject(gpuproc.Rig(100, 1), encoding="kitti", color="left.tif")
-    _, counts = run([step], device, "{}.ply")
+    _, counts = run([step], device, "out")
     assert sorted(decoded(counts).values()) == [1, FILES]
     for number, disparities in enumerate(maps):
-        _, colors = read_cloud(f"{number}.ply")
+        _, colors = read_cloud(f"out/{number}.ply")
         np.testing.assert_array_equal(colors, picture[~np.isnan(disparities)])
 
 

@@ -12,7 +12,7 @@ from gpuproc.samples.attaching import Whole
 from gpuproc.samples.kinds import MASK, PICTURE, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.requests import PICTURES_FOLDER, MemberRequest
-from gpuproc.samples.table import Member, main_of
+from gpuproc.samples.table import Member, main_of, refusal_of
 
 
 class SampleNaming:
@@ -31,7 +31,7 @@ class SampleNaming:
 
     def named(self, whole: Whole) -> list[Member]:
         naming, main = self._naming, main_of(whole.own)
-        if main.relative[:1] == "/":  # Its name in an archive was refused.
+        if refusal_of(whole.own):  # Its name may lead anywhere.
             return whole.own
         folder, name = split(main.relative)
         key = whole.key if self._extends_field else naming.stem_for(whole.key, os.path.splitext(name)[1])

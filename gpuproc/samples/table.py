@@ -83,7 +83,7 @@ def main_of(sample: Sequence[Member]) -> Member:
     )
 
 
-def refusal_of(sample: Sample) -> str | None:
+def refusal_of(sample: Sequence[Member]) -> str | None:
     """Why the sample will fail, if the plan already knows."""
     return next(filter(None, (member.refusal for member in sample)), None)
 

@@ -110,7 +110,11 @@ class Router:
             role = member.role
             is_needed = role.need is not None and role.need < len(self._chain.needs)
             if not (
-                member is main or is_needed or member.output or (self._keeps_images and role.need is None)
+                member is main
+                or is_needed
+                or member.output
+                or member.refusal
+                or (self._keeps_images and role.need is None)
             ):
                 continue
             try:

@@ -320,6 +320,17 @@ def test_a_calibration_follows_each_samples_own_draws(rigs, device):
     assert {bool(each[0, 0, 0] < each[0, -1, 0]) for each in points} == {False, True}
 
 
+def test_a_calibration_follows_each_samples_own_box(rigs, device):
+    steps = [gpuproc.RandomResizedCrop(16, scale=(0.3, 1), encoding="raw"), gpuproc.RandomFlip()]
+    results = list(
+        gpuproc.run("maps", [*steps, gpuproc.Crop((16, 16), calib="cameras")], "out", device=device)
+    )
+    assert len(results) == 20
+    for disparities, calibration in (result.outputs for result in results):
+        # The nearest pixel is up to half a pixel of the plane's slope away.
+        assert_on_the_plane(opencv_points(cv2.imread(disparities, -1), calibration), 4e-3)
+
+
 def test_the_calibration_must_be_the_inputs():
     do(f"pyrdown d.npy {RAW} --calib calib.txt -o half")
     assert "calibration is for 96 x 64" in do(f"pyrdown d.npy {RAW} + reproject --calib half -o out", 1)

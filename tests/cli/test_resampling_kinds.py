@@ -46,7 +46,7 @@ def test_a_filter_leaves_the_holes_of_depths_out(device):
     assert "negative weights" in do(f"{line} --filter lanczos", 2)
     assert "both 0 and 3000 mark holes" in do(f"{line} --nodata 3000", 1)
     do(f"{line} --filter box --scale 1000 --invalid=3000.0")
-    assert read("out.png").tolist() == [[0, 0]]
+    assert read("out.png").tolist() == [[3000, 0]]
 
 
 def test_depths_that_reproject_makes_keep_their_pixels(device):
@@ -181,7 +181,7 @@ def test_a_mask_for_measuring_follows_the_draws(device, is_joined):
     results = list(gpuproc.run("in", [*steps, gpuproc.MinMax(mask="mask.png")], device=device))
     counts = set()
     for result in results:
-        (channel,) = result.value
+        (channel,) = result.channels
         assert (channel.min, channel.max) == (200, 200)
         counts.add(channel.count)
     assert len(counts) > 10

@@ -111,7 +111,6 @@ def test_holes_are_not_blended_before_they_are_decoded():
 def test_depths_are_not_scaled():
     np.save("d.npy", np.full((4, 4), 2, np.float32))
     line = words("reproject d.npy --focal 10 --baseline 1 --depth + resize --factor 2 -o z.npy")
-    status, _, errors = run_cli(*line, "--encoding", "raw")
-    assert status == 2 and "give --filter nearest instead" in errors
-    succeed(*line, "--filter", "nearest")
-    assert_array_equal(np.load("z.npy"), np.full((8, 8), 5))
+    for options in "", "--encoding raw", "--filter nearest", "--filter bilinear":
+        succeed(*line, *words(options), "--overwrite")
+        assert_array_equal(np.load("z.npy"), np.full((8, 8), 5))

@@ -136,7 +136,7 @@ def test_levels_repeat_the_rounding(device):
     for _ in range(8):
         expected.append(cv2.pyrDown(expected[-1]))
     op = PyrDown(levels=8, all_levels=True)
-    assert op.suffixes[:2] == ("_L1", "_L2")
+    assert op.suffixes(None)[:2] == ("_L1", "_L2")
     for level, wanted in zip(apply(op, [image], device)[0].images, expected[1:], strict=True):
         np.testing.assert_array_equal(level, wanted)
     np.testing.assert_array_equal(halves(PyrDown(levels=3), [image], device)[0], expected[3])

@@ -71,7 +71,8 @@ class Router:
         )
         if (route := self._routes.get(key)) is None:
             route = self._new_route(sample, opened, position, keeps=True)
-            route.redraws = redraws
+            # A warp holds the geometry of this sample's draws, which the next sample must not get.
+            route.redraws = redraws = redraws and not any(stage.launch.is_warp for stage in route.stages)
             if len(self._routes) >= _REMEMBERED_ROUTES:
                 self._routes.clear()
             if redraws or not self._chain.is_random:

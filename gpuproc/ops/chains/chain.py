@@ -78,7 +78,7 @@ class Chain:
         """The inputs' kind, if a step states one and the steps before it would not change that kind."""
         kind = Kind()
         for at, step in enumerate(self._given):
-            taken = step.takes(kind)
+            taken = step.takes(kind._replace(scaled_by=None))  # `trace` checks the steps before it.
             if taken.name in (MASK, DISPARITY) and kind.name == UNKNOWN:
                 stated = Kind(taken.name, taken.encoding, is_inferred=taken.name == DISPARITY)
                 is_scaled = any(isinstance(each, Geometric) and each.scales for each in self._given[:at])

@@ -43,6 +43,10 @@ class Launch(NamedTuple):
     inputs: tuple[int, ...]
     finding: tuple[int, str] | None = None
 
+    @property
+    def is_warp(self) -> bool:
+        return self.position == _WARP
+
     def bound(self, chain: Chain, source: Spec) -> Step:
         image = ImageInfo.of(Spec(1, 1, source.channels, source.dtype), self.kind)
         return (*chain.steps, *_OWN_STEPS)[self.position].bind(image)

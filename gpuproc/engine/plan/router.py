@@ -47,6 +47,7 @@ class Router:
         self._infers = chain.kind.name in (UNKNOWN, DISPARITY) and chain.kind.encoding is None
         self._folder = os.path.join(settings.folder or working_folder(), "")
         self._options = lru_cache(None)(self._read_options)
+        self._guesses_holes = lru_cache(256)(self._has_unmarked_holes)
         self._usual_options = self._options(self._kind, False)
         self._may_keep = settings.quality is None and settings.subsampling is None
         self.shared: dict[str, ImageFile] = {}
@@ -215,7 +216,7 @@ class Router:
         branches = program.follow(tracks, needed) if tracks else [Branch("", [])]
         return self._ending(sample, images, program, branches, needed, warnings, keeps)
 
-    def _guesses_holes(self, kind: Kind) -> bool:
+    def _has_unmarked_holes(self, kind: Kind) -> bool:
         if kind.is_follower:
             return kind.name == DISPARITY and kind.encoding is None and self._chain.scales
         return self._chain.trace(kind).guesses_holes

@@ -9,7 +9,9 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from gpuproc.core.exports import operations
 from gpuproc.cuda import probe
@@ -83,7 +85,21 @@ def test_the_python_runs(page, run):
     run("python", "-c", program)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_segmentation_recipe_is_one_command(run, tmp_path):
+    page = (ROOT / "docs/prepare.md").read_text(encoding="utf-8")
+    section = page.partition("## Segmentation\n")[2].partition("\n## ")[0]
+    ((command,),) = [code.splitlines() for kind, code in BLOCK.findall(section) if kind == "sh"]
+    work, ids = tmp_path / "work", np.uint8([[0, 20, 7, 20], [7, 0, 20, 0]])
+    for name in "images/street.jpg", "masks/street.png":
+        (work / name).parent.mkdir()
+        Image.fromarray(ids).save(work / name)
+    run(*shlex.split(command), GPUPROC_DEVICE="cpu")
+    expected = np.pad(ids.repeat(128, 0).repeat(128, 1), ((128, 128), (0, 0)), constant_values=255)
+    np.testing.assert_array_equal(Image.open(work / "train/masks/street.png"), expected)
+    assert Image.open(work / "train/images/street.jpg").size == (512, 512)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_resolve(page):
     def prose(path):
         return BLOCK.sub("", path.read_text(encoding="utf-8"))

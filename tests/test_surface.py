@@ -21,7 +21,7 @@ SIGNATURES = {
     "resize": "image, size=None, fit='inside', *, shorter=None, longer=None, factor=None, filter=None,"
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None,"
     " max_pixels=268435456, device=None, alpha=False",
-    "crop": "image, size, at='center', *, fill=None, max_pixels=268435456, device=None",
+    "crop": "image, size, at='center', *, fill=None, encoding=None, max_pixels=268435456, device=None",
     "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None, mask_value=None",
     "stats": "image, mask=None, *, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
     " device=None",
@@ -40,17 +40,19 @@ SIGNATURES = {
     "summarize": "step, results",
     "Rig": "focal, baseline, cx=None, cy=None, doffs=0.0",
     "imread": "path, *, max_pixels=268435456, frame=None, bands=None, orient=True, strict=False",
-    "imwrite": "path, image, *, quality=95, subsampling='420'",
+    "imwrite": "path, image, *, quality=None, subsampling='420'",
     "load_calibration": "path, cameras=None",
-    "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=95,"
-    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling='420', pack=None,"
-    f" {READING}",
-    "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}, {READING}",
+    "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=None,"
+    f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling=None, pack=None,"
+    f" {READING}, keep_metadata=False, keep_gps=False, kind=None, members=None, mask_fill=0, classes=None,"
+    " shuffle=False, seed=None",
+    "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}, {READING},"
+    " kind=None",
     "batches": "paths, steps=(), batch_size=256, mean=None, std=None, dtype='float32', layout='nchw',"
     " shuffle=False, seed=0, *, epoch=0, rank=0, world_size=1, drop_last=False, on_error='raise',"
-    f" recursive=False, include=(), {RESOURCES}, {READING}",
+    f" recursive=False, include=(), {RESOURCES}, {READING}, kind=None",
     "RandomResizedCrop": "size, scale=(0.08, 1.0), ratio=(0.75, 1.3333333333333333), filter='bilinear',"
-    " labels=False",
+    " labels=False, encoding=None",
     "RandomFlip": "p=0.5",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None, labels=False,"
     " nodata=None, premultiply=False" + CAMERA,
@@ -58,7 +60,7 @@ SIGNATURES = {
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None"
     + CAMERA
     + ", alpha=False",
-    "Crop": "size, at='center', fill=None, labels=False" + CAMERA,
+    "Crop": "size, at='center', fill=None, labels=False" + CAMERA + ", encoding=None",
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None, mask_value=None",
     "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
     " labels=False",
@@ -74,7 +76,7 @@ SIGNATURES = {
     "Score": "truth, encoding=None, truth_encoding=None, mask=None, mask_value=None, benchmark=None,"
     " thresholds=None, ndisp=None, subset=False, pictures=False",
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=(),"
-    " error_kind=None, frame=None",
+    " error_kind=None, frame=None, findings=(), transforms=()",
     "Encoding": "scale=1.0, invalid=None",
     "Calibration": "q, size=None, description='Q as given'",
     "DeviceImage": "width=0, height=0, channels=1, dtype=<class 'numpy.uint8'>, *, device=None",
@@ -84,8 +86,12 @@ ERRORS = {"Error": Exception, "InputError": ValueError, "UsageError": ValueError
 BATCH = (
     " -r --recursive --include --files-from -0 --null --device --workers --memory --codec --max-pixels"
     " --shard --cluster --dry-run --fail-fast --json -q --quiet --stats --frame --bands --no-orient --strict"
+    " --kind --with --mask-fill"
 )
-WRITING = BATCH + " -o --output --format --quality --subsampling --name --pack --overwrite --skip-existing"
+WRITING = BATCH + (
+    " -o --output --format --quality --subsampling --name --pack --overwrite --skip-existing"
+    " --keep-metadata --keep-gps --shuffle --seed --classes"
+)
 DISPARITY = " --encoding --scale --invalid"
 CALIB = " --calib --cameras --doffs"
 FLAGS = {
@@ -95,7 +101,7 @@ FLAGS = {
     + WRITING,
     "resize": "--size --fit --shorter --longer --factor --filter --no-enlarge --fill --no-alpha --labels"
     " --nodata --alpha" + CALIB + DISPARITY + WRITING,
-    "crop": "--size --at --fill --labels" + CALIB + WRITING,
+    "crop": "--size --at --fill --labels" + CALIB + DISPARITY + WRITING,
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
     "stats": "--mask --mask-value --ignore --histogram --range --labels --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"
@@ -119,7 +125,8 @@ CHOICES = {
     "REDUCTIONS": "max max-abs argmax",
     "FILTER_KINDS": "gaussian dog gabor hmax diff-of-gaussians hmax-s1",
     "NORMALIZATIONS": "sum l2 zero-mean-l2",
-    "CODECS": "auto gpu cpu",
+    "CODECS": "auto cpu",
+    "KINDS": "picture mask depth disparity data",
     "SUBSAMPLINGS": "420 444",
     "EXISTING": "fail overwrite skip",
 }

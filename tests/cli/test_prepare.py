@@ -4,7 +4,6 @@ import io
 import json
 import re
 import shlex
-import subprocess
 import tarfile
 from pathlib import Path
 
@@ -37,9 +36,7 @@ def follow(device):
         printed = ""
         for line in lines_of(section, "sh"):
             program, *arguments = shlex.split(line)
-            if program != "gpuproc":
-                subprocess.run(line, shell=True, check=True)
-                continue
+            assert program == "gpuproc"
             status, stdout, stderr = run_cli(*arguments, "--device", device)
             assert status == 0 and "warning" not in stderr, stderr
             printed += stdout
@@ -95,11 +92,13 @@ def test_shards(follow):
     expected = prepared()
     printed = follow("Shards")
     with tarfile.open("shards/shard-000000.tar") as shard:
-        found = {member.name: np.array(Image.open(shard.extractfile(member))) for member in shard}
-    order = dict.fromkeys(name.partition(".")[0] for name in Path("order.txt").read_text().split())
-    assert list(dict.fromkeys(name.partition("_")[0] for name in found)) == list(order)
+        found = {member.name: shard.extractfile(member).read() for member in shard}
+    classes = sorted(path.name for path in Path("scraped").iterdir() if path.is_dir())
+    assert Path("shards/classes.txt").read_text().split() == classes
+    assert len(found) == 2 * len(expected) and list(found)[::2] != sorted(expected)
     for name, pixels in expected.items():
-        np.testing.assert_array_equal(found[f"scraped/{name}"], pixels, name)
+        np.testing.assert_array_equal(Image.open(io.BytesIO(found[name])), pixels, name)
+        assert classes[int(found[name.replace(".jpg", ".cls")])] == name.partition("/")[0]
     assert_normalises(printed, expected.values())
 
 
@@ -108,7 +107,7 @@ def test_segmentation(follow):
     Path("images").mkdir(), Path("masks").mkdir()
     Image.fromarray(np.dstack([12 * ids] * 3)).save("images/street.jpg", quality=95)
     Image.fromarray(ids).save("masks/street.png")
-    printed = follow("Segmentation")
+    follow("Segmentation")
 
     # 301 x 150 becomes 512 x 255.
     mask, image = (
@@ -121,10 +120,13 @@ def test_segmentation(follow):
     padded.paste(Image.open("images/street.jpg").resize((512, 255), Image.Resampling.BICUBIC), (0, 128))
     np.testing.assert_array_equal(image, through_jpeg(padded))
     assert np.mean(abs(image[128:383, :, 1] - 12.0 * inside) < 42) > 0.995
-    shares = [line.split() for line in printed.splitlines()[-3:]]
-    assert shares == [
-        [str(id), str((inside == id).sum()), f"{(inside == id).mean():.3%}"] for id in (0, 7, 18)
-    ]
+
+
+def test_class_frequencies(follow):
+    Path("masks").mkdir()
+    Image.fromarray(np.uint8([[0, 7, 7, 255, 18]])).save("masks/street.png")
+    shares = [line.split() for line in follow("Class frequencies").splitlines()[-3:]]
+    assert shares == [["0", "1", "25.000%"], ["7", "2", "50.000%"], ["18", "1", "25.000%"]]
 
 
 def test_16_bit_images(follow):

@@ -14,7 +14,6 @@ from gpuproc.engine import device_choice, early_start
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.plan.planning import Destination
 from gpuproc.engine.settings import Settings
-from gpuproc.ops.chains.chain import Chain
 from tests.cli.runner import run_cli
 from tests.support import plan
 
@@ -39,7 +38,7 @@ def folder_of(path, files, side):
 
 def chosen(folder, step=None, writes=True, **settings):
     steps = [step or gpuproc.PyrDown()]
-    samples = plan(folder, Chain(steps), Destination(f"{folder}-out") if writes else None).samples
+    samples = plan(folder, steps, Destination(f"{folder}-out") if writes else None)
     with Engine(steps, Settings(**settings), samples) as engine:
         return engine.device.split()[0]
 
@@ -82,8 +81,9 @@ def test_a_frame_counts_for_its_share_of_the_file(tmp_path):
     assert status == 0 and stderr.strip().endswith("on cpu (quicker than starting CUDA)")
 
 
-def test_a_step_that_is_slow_to_start_on_the_cpu_takes_the_gpu(tmp_path):
-    assert chosen(folder_of(tmp_path / "in", 1, 8), gpuproc.Filter(np.ones((3, 3)))) == "cuda:0"
+def test_a_step_that_is_slow_on_the_cpu_takes_the_gpu(tmp_path):
+    folder, kernel = folder_of(tmp_path / "in", 3, 1000), np.random.default_rng(0).random((31, 31))
+    assert (chosen(folder), chosen(folder, gpuproc.Filter(kernel))) == ("cpu", "cuda:0")
 
 
 def test_a_header_that_stalls_does_not_hold_up_the_choice(tmp_path, monkeypatch):

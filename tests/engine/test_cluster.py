@@ -92,7 +92,7 @@ def make_deadly(path):
 
 
 @dataclass(frozen=True)
-class Telltale(gpuproc.Convert):
+class Telltale(gpuproc.PyrDown):
     @property
     def notice(self):
         return os.environ["CUDA_VISIBLE_DEVICES"]

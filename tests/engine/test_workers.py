@@ -165,17 +165,19 @@ def test_without_an_interpreter_threads_do_the_work_and_it_is_said(monkeypatch, 
 )
 def test_a_few_files_from_python_start_no_process_and_none_outlives_a_run(files, processes):
     before = set(psutil.Process().children(recursive=True))
-    for _ in gpuproc.run(sorted(Path("in").iterdir())[:files], gpuproc.MinMax(), device="cpu", workers=2):
+    paths = sorted(Path("in").absolute().iterdir())[:files]
+    for _ in gpuproc.run(paths, gpuproc.MinMax(), device="cpu", workers=2):
         started = set(psutil.Process().children(recursive=True)) - before
     assert len(started) == processes
     assert not any(process.is_running() for process in started)
 
 
 STALLED = """
-import sys, gpuproc, gpuproc.cli
+import os, sys, gpuproc, gpuproc.cli
 from tests.engine.test_workers import Faulty
 if sys.argv[1] == "python":
-    list(gpuproc.run(sys.argv[2:], Faulty(how="stall"), "out", device="cpu"))
+    inputs, output = map(os.path.abspath, (sys.argv[2], "out"))
+    list(gpuproc.run(inputs, Faulty(how="stall"), output, device="cpu"))
 else:
     from gpuproc.engine.engine import Engine
     start = Engine.__init__

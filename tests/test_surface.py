@@ -44,7 +44,7 @@ SIGNATURES = {
     "load_calibration": "path, cameras=None",
     "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=None,"
     f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling=None, pack=None,"
-    f" {READING}, keep_metadata=False, keep_gps=False, kind=None, members=None, mask_fill=0, classes=None,"
+    f" {READING}, keep_metadata=False, keep_gps=False, kind=None, members=None, mask_fill=None, classes=None,"
     " shuffle=False, seed=None",
     "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}, {READING},"
     " kind=None",

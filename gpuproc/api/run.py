@@ -46,7 +46,7 @@ def run(
     keep_gps: bool = False,
     kind: str | None = None,
     members: Members | None = None,
-    mask_fill: int = 0,
+    mask_fill: int | None = None,
     classes: str | None = None,
     shuffle: bool = False,
     seed: int | None = None,

@@ -26,7 +26,7 @@ class BatchOptions:
     strict: bool = False
     kind: str | None = None
     members: tuple[str, ...] = ()
-    mask_fill: int = 0
+    mask_fill: int | None = None
     classes: str | None = None
     shuffle: bool = False
     seed: int | None = None
@@ -104,7 +104,12 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
             help="Add a member to each sample, from a folder, an archive, a file, or a field such as .txt."
             " Repeatable.",
         ),
-        _option("--mask-fill", metavar="ID", type=int, help="The id of a mask's border. Default: 0."),
+        _option(
+            "--mask-fill",
+            metavar="ID",
+            type=int,
+            help="The id of a mask's border. Default: its no-data value, or 0.",
+        ),
     ]
     outputs = [
         _option(

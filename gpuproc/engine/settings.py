@@ -39,7 +39,7 @@ class Settings:
     keep_metadata: bool = False
     keep_gps: bool = False
     kind: str | None = None
-    mask_fill: int = 0
+    mask_fill: int | None = None
     reports_transforms: bool = False
     folder: str = ""
     keeps_types: bool = False
@@ -68,7 +68,7 @@ class Settings:
             raise UsageError("--keep-gps needs --keep-metadata")
         if self.kind not in (None, *KINDS):
             raise UsageError(f"kind is one of {', '.join(KINDS)}; got {self.kind!r}")
-        if not isinstance(self.mask_fill, Integral):
+        if not isinstance(self.mask_fill, Integral | None):
             raise UsageError(f"mask_fill is a whole number; got {self.mask_fill!r}")
         for name, choices in ("existing", EXISTING), ("codec", CODECS):
             if getattr(self, name) not in choices:

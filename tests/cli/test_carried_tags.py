@@ -66,13 +66,12 @@ def test_labels_keep_their_ids_and_palette(device, extension, steps, expected):
     np.testing.assert_array_equal(made, expected)
 
 
-def test_ids_are_never_blended_and_the_advice_works():
+def test_labels_on_one_step_keep_the_ids_through_the_chain():
     save_labels("in.png")
     arguments = "crop", "in.png", "--labels", "--size", "32x24", "-o", "out.png", "+", "pyrdown"
-    status, _, stderr = run_cli(*arguments)
-    assert status == 1 and "give --labels to every step" in stderr
-    succeed(*arguments, "--labels")
-    np.testing.assert_array_equal(Image.open("out.png"), IDS[::2, ::2])
+    for last in ["--overwrite"], ["--overwrite", "--labels"]:
+        succeed(*arguments, *last)
+        np.testing.assert_array_equal(Image.open("out.png"), IDS[::2, ::2])
 
 
 def test_without_labels_a_palette_gives_colours(device):

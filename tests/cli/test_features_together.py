@@ -81,14 +81,14 @@ def test_the_legend_lies_beside_an_archive_of_error_pictures(device, output, arc
 
 
 @pytest.mark.parametrize("command", ["convert", "resize --factor 1"])
-@pytest.mark.parametrize("extension", ["jpg", "bmp"])
-def test_the_advice_of_a_format_mends_the_whole_folder(device, command, extension):
+@pytest.mark.parametrize(("extension", "refused"), [("jpg", 4), ("bmp", 3)])
+def test_the_advice_of_a_format_mends_the_whole_folder(device, command, extension, refused):
     pictures = scrape()
     line = f"{command} scraped -r --name {{stem}}_{{ext}} --format {extension} --overwrite -o out"
     line += f" --device {device}"
     errors = run_cli(*line.split())[2]
     (advice,) = set(found := re.findall(r"cannot hold .* add this step: (.*)", errors))
-    assert len(found) == 4
+    assert len(found) == refused
     succeed(*line.split(), *advice.split())
     for name, picture in pictures.items():
         picture.save(f"expected.{extension}", quality=95)

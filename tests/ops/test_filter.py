@@ -191,7 +191,7 @@ def bank():
 
 def test_a_bank_gives_one_named_response_a_kernel(device, bank):
     op, images = Filter(bank), [noise((20, 131), "u2"), noise((9, 7), "f8")]
-    assert op.suffixes == ("_k0", "_k1", "_k2")
+    assert op.suffixes(None) == ("_k0", "_k1", "_k2")
     for image, outcome in zip(images, apply(op, images, device), strict=True):
         for kernel, response in zip(bank.values(), outcome.images, strict=True):
             assert_correlation(response, image, kernel)

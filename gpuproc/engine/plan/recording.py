@@ -36,7 +36,7 @@ def recipe_of(steps: Sequence[Step], settings: Settings, naming: Naming, selecti
         "keep_metadata": settings.keep_metadata or None,
         "keep_gps": settings.keep_gps or None,
         "kind": settings.kind,
-        "mask_fill": settings.mask_fill or None,
+        "mask_fill": settings.mask_fill,
         "with": sorted(
             f"{each.text}={each.pairing.field or _file(each.pairing.location)}" for each in selection.members
         )

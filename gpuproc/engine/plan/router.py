@@ -165,7 +165,7 @@ class Router:
                 file = ImageFile.open(member.path, self._options(kind, True, is_written), member.entry)
             except InputError as error:
                 if "--frame" in str(error) or "--bands" in str(error):
-                    raise InputError(f"{error}, in a run of its own", kind=error.kind) from None
+                    raise InputError(f"{error}, in a gpuproc convert of its own", kind=error.kind) from None
                 raise
             if member.role.is_shared:
                 self.shared[member.path] = file

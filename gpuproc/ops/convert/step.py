@@ -106,7 +106,11 @@ class Convert(ConvertOptions, Decoding):
             step = self._with(_keep="ids", _last_channel="unspecified")
         else:
             nodata = None if tags.nodata is None else as_element(tags.nodata, source.dtype)
-            step = self._with(_last_channel=tags.last_channel, _white=tags.white, _nodata=nodata)
+            # --background says that the second of two channels is alpha.
+            is_alpha = self.background and source.channels == 2 and tags.last_channel == "unspecified"
+            step = self._with(
+                _last_channel="alpha" if is_alpha else tags.last_channel, _white=tags.white, _nodata=nodata
+            )
             if (
                 self.type
                 and kind.name in (DEPTH, DISPARITY)

@@ -79,6 +79,7 @@ class Gatherer:
         """Each sample comes where its first chosen file is."""
         self._keys = Keys(self._listings.values(), self._catalog.is_image_name, self._rules.fields)
         chosen: dict[str, set[str]] = defaultdict(set)
+        first: dict[tuple[str, str], str] = {}
         for group in self._groups:
             if group.folder in self._listings:
                 chosen[group.folder].update(group.names)
@@ -91,7 +92,7 @@ class Gatherer:
                 if (sample := samples.get(name)) is None:
                     member = Member(group.folder + name, group.relative_folder + relative, None, entry)
                     yield Found(relative.rpartition(".")[0] or relative, [member])
-                elif name == next(each for each in sample[1] if each in own):
+                elif len(sample[1]) == 1 or first.setdefault((group.folder, sample[0]), name) == name:
                     yield from self._sorted_out(group, *sample, own)
 
     def _may_hold_samples(self, group: InputGroup) -> bool:

@@ -78,15 +78,15 @@ class Chain:
         """The inputs' kind, if a step states one and the steps before it would not change that kind."""
         kind = Kind()
         for at, step in enumerate(self._given):
-            taken = step.takes(kind._replace(scaled_by=None))  # `trace` checks the steps before it.
-            if taken.name in (MASK, DISPARITY) and kind.name == UNKNOWN:
+            taken = step.takes(Kind())
+            if taken.name in (MASK, DISPARITY):
                 stated = Kind(taken.name, taken.encoding, is_inferred=taken.name == DISPARITY)
                 is_scaled = any(isinstance(each, Geometric) and each.scales for each in self._given[:at])
                 is_intact = taken.name == MASK or (at > 0 and not (kind.blended_by or is_scaled))
                 with contextlib.suppress(UsageError):
                     if is_intact and _trace(self._given[:at], stated).made[:2] == stated[:2]:
                         return stated
-            if (kind := step.makes(taken)).name != UNKNOWN:
+            if (kind := step.makes(step.takes(kind))).name != UNKNOWN:
                 break
         return Kind()
 

@@ -68,8 +68,9 @@ class Operands:
 class Queued:
     """The work that a step has queued on a lane: a table of images for each output, and what it counts.
 
-    Each of `tallies` has one record for each image. `findings` takes an image's records as bytes, and is
-    pickled to run in a worker. It raises InputError as `Outcome.findings` does.
+    `tallies` are tables of counts on the device, with one record for each image. `findings` takes an
+    image's records as bytes, and is pickled to run in a worker.
+    It raises InputError as `Outcome.findings` does.
     """
 
     images: list[Images]
@@ -120,18 +121,19 @@ class Step(ABC):
     def bind(self, image: ImageInfo, *members: Any) -> "Step":
         """This step, set up for that image. It returns UNCHANGED if it has nothing to do.
 
-        `members` has an ImageInfo or a loaded value for each of `needs` that is paired. Images of one kind,
-        type and number of channels share a launch on the GPU, where the step is bound with no members and no
-        true size. So whatever else differs between them must reach `cuda` through `values`.
+        `members` has an ImageInfo or a loaded value for each of `needs` that has a `find`. On the GPU, one
+        launch takes all the images of one kind, type and number of channels. For that launch the step is
+        bound again, to a 1 x 1 image and no members. So whatever depends on an image's size or members must
+        reach `cuda` through `values`.
         """
         return self
 
     @abstractmethod
     def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
-        """The shape and type of each image that it makes. A cloud's width is the most that it can be."""
+        """The shape and type of each image that it makes. A point cloud is one row, of its most points."""
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
-        """What is still true of the values. Tags about position and size are moved by the engine."""
+        """Which of the file's tags, such as its no-data value, still hold. The engine moves its position."""
         return Tags()
 
     def values(self, source: Spec) -> tuple[float, ...]:
@@ -178,7 +180,7 @@ class Geometric(Step):
     the engine takes the nearest pixel by the geometry, and keeps their values true.
     """
 
-    # Whether it changes the scale, so that disparities would have to change too.
+    # Whether it enlarges or shrinks the image, so that disparities would have to change too.
     scales = False
     # False if its options leave every pixel in its place.
     moves_pixels = True

@@ -10,7 +10,7 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_CALIBRATION_BYTES
 from gpuproc.io.sources.source import Source
 from gpuproc.samples.images import ImageInfo
-from gpuproc.samples.kinds import CALIBRATION, Kind
+from gpuproc.samples.kinds import CALIBRATION, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import Pairing
 from gpuproc.stereo.calibration import Calibration, Rig, load_calibration
@@ -87,6 +87,13 @@ class Cameras:
         return catalog.source_at(path).read(MAX_CALIBRATION_BYTES) if catalog.is_file(path) else None
 
 
+def read_calibration(source: Source) -> Calibration | Rig:
+    """The calibration in a file that `--with` has paired. Raises InputError."""
+    if source.entry is None:
+        return load_calibration(source.path)
+    return parse_calibration(source.read(MAX_CALIBRATION_BYTES), source.path, None, lambda _: None)
+
+
 def camera_of_original(camera: Calibration | Rig, image: ImageInfo) -> Calibration:
     """The calibration of the image that the chain started from."""
     original = image.original
@@ -98,8 +105,16 @@ def followed(original: Calibration, image: ImageInfo, shrink: float) -> Calibrat
     return original.for_pixels(image.geometry.with_disparity(shrink), (image.spec.width, image.spec.height))
 
 
-def written(original: Calibration, image: ImageInfo) -> bytes:
+def written(camera: Calibration | Rig, image: ImageInfo, warnings: list[str], notices: list[str]) -> bytes:
     """The file to write beside this output. It is for disparities measured in the output's pixels."""
+    original, kind = camera_of_original(camera, image), image.kind
+    notices.append(f"calibration: {original.description}")
+    if kind.scaled_by and kind.name == UNKNOWN and image.spec.channels == 1 and image.geometry.shrink != 1:
+        # Integers are as often a grey picture, so they are not remarked on one by one.
+        (warnings if image.spec.dtype.kind == "f" else notices).append(
+            "values are kept as they are, but the new calibration is for disparities that were scaled with"
+            " the width: say what the input is with --kind disparity, depth or picture"
+        )
     if original.size not in (None, size := (image.original.width, image.original.height)):
         raise InputError(
             "the image is {} x {} but the calibration is for {} x {}:".format(*size, *original.size or ())

@@ -2,7 +2,7 @@
 
 import json
 
-Size = tuple[int, int]
+Size = tuple[int, ...]
 
 
 def with_size(data: bytes, sizes: tuple[Size, ...], made: Size) -> bytes:

@@ -70,7 +70,7 @@ class Kind(NamedTuple):
         return self.name not in FILES
 
     @property
-    def is_picked(self) -> bool:
+    def takes_nearest(self) -> bool:
         """True if a step that moves pixels takes the nearest one by default: a mean would be false."""
         return self.name in (MASK, DEPTH, DISPARITY, POINTS)
 

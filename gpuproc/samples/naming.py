@@ -9,7 +9,7 @@ from gpuproc.io.find.columns import split
 from gpuproc.io.output.naming import Naming
 from gpuproc.samples import classes
 from gpuproc.samples.attaching import Whole
-from gpuproc.samples.kinds import MASK, PICTURE, UNKNOWN, Kind
+from gpuproc.samples.kinds import CALIBRATION, MASK, PICTURE, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.requests import PICTURES_FOLDER, MemberRequest
 from gpuproc.samples.table import Member, main_of, refusal_of
@@ -92,12 +92,13 @@ class SampleNaming:
         folder, pairing = split(main.relative)[0], request.pairing
         stem, extension = os.path.splitext(split(member.path)[1])
         ending = self._extension(request.kind, extension) if request.kind.is_image else extension
+        ending = request.kind.extension or ending
         if pairing.field:
             words = member.path[-len(pairing.field) :].removesuffix(extension)
             return f"{self._pictures}{folder}{key}{words}{ending}"
         if self._naming.is_packed:
             return f"{folder}{key}.{request.word}{ending}" if request.word else f"{folder}{key}{ending}"
-        if pairing.is_folder and main.frame is None:
+        if pairing.is_folder and main.frame is None and request.kind.name != CALIBRATION:
             key = self._naming.stem_for(stem, os.path.splitext(main.relative)[1])
         return f"{self._root}{request.folder}/{folder}{key}{ending}"
 

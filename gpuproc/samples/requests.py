@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gpuproc.choices import ENCODINGS, KINDS
 from gpuproc.core.errors import UsageError
 from gpuproc.io.archives.contents import without_archive_ending
-from gpuproc.samples.kinds import COPY, DEPTH, DISPARITY, MASK, PICTURE, Kind
+from gpuproc.samples.kinds import CALIBRATION, COPY, DEPTH, DISPARITY, MASK, Kind
 from gpuproc.samples.pairing import Pairing
 from gpuproc.stereo.encoding import Encoding
 
@@ -20,8 +20,8 @@ Members = Mapping[str, Any] | Iterable[tuple[str, Any]]
 class MemberRequest(NamedTuple):
     """`folder` is where in the output folder its files go, and `word` names its field in an archive.
 
-    `text` is the kind as the user gave it.
-    A source that is itself a field has neither, and is written beside its picture.
+    A source that is itself a field has neither, and is written beside its picture. `text` is the kind as
+    the user gave it.
     """
 
     kind: Kind
@@ -58,10 +58,12 @@ def member_requests(members: Members | None) -> list[MemberRequest]:
 def parse_kind(text: str) -> Kind:
     """Such as "mask", "disparity:kitti" or "depth:5000"."""
     name, colon, stored = text.strip().lower().partition(":")
-    if name not in (*KINDS, COPY):
-        raise UsageError(f"unknown kind {name!r} in --with: choose from {', '.join(KINDS)}, {COPY}")
+    if name not in (*KINDS, CALIBRATION, COPY):
+        raise UsageError(
+            f"unknown kind {name!r} in --with: choose from {', '.join(KINDS)}, {CALIBRATION}, {COPY}"
+        )
     if not colon:
-        return Kind.named(name)
+        return Kind(name, extension=".yml") if name == CALIBRATION else Kind.named(name)
     if name not in (DEPTH, DISPARITY):
         raise UsageError(f"--with {text}: only depth and disparity take an encoding or a scale")
     if stored in ENCODINGS:
@@ -86,16 +88,20 @@ def _with_names(requests: list[MemberRequest]) -> list[MemberRequest]:
                 raise UsageError(
                     f"two sources of {kind} would both be written to {name}/: rename one, or link to it"
                 )
-            # A field that is named after its kind is recognised when the archive is read again.
-            is_telling = kind in (MASK, DEPTH, DISPARITY) and kinds[kind] == 1
-            word = kind if is_telling else "" if kind == COPY and kinds[kind] == 1 else name.replace(".", "_")
             folder = name if uses[name] == 1 else kind
-            request = request._replace(
-                folder=folder,
-                word=f"{kind}_{word}" if kind != PICTURE and kind != COPY and not is_telling else word,
-            )
+            request = request._replace(folder=folder, word=_word(kind, name, is_only=kinds[kind] == 1))
         named.append(request)
     return named
+
+
+def _word(kind: str, name: str, is_only: bool) -> str:
+    """A field that is named after its kind is recognised when the archive is read again."""
+    own = name.replace(".", "_")
+    if kind == COPY and is_only:
+        return ""
+    if kind in (MASK, DEPTH, DISPARITY, CALIBRATION):
+        return kind if is_only else f"{kind}_{own}"
+    return own
 
 
 def _own_name(pairing: Pairing) -> str:

@@ -23,7 +23,7 @@ from gpuproc.core.errors import FatalError, UsageError
 from gpuproc.engine import engine as engine_module
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.gpu import delivery
-from gpuproc.engine.plan.route import Router
+from gpuproc.engine.plan.router import Router
 from gpuproc.engine.settings import Settings
 from gpuproc.engine.workers import shared_buffer as slab
 from gpuproc.io.output import writing

@@ -57,12 +57,12 @@ def test_the_other_members_and_the_calibration_follow_it(python, tmp_path, devic
         save(tmp_path / folder / "a.png", image)
     line = (
         "trim pictures --with mask=masks --with disparity:kitti=maps --rows 3"
-        f" + resize --factor 1 --calib calib.txt -o out --device {device}"
+        f" --with calibration=calib.txt -o out --device {device}"
     )
     python("-m", "tests.emulator" if is_emulated else "gpuproc", *line.split())
     for folder, image in zip(("images", "masks", "maps"), members, strict=True):
         assert np.array_equal(read(tmp_path / "out" / folder / "a.png"), image[3:])
-    written = gpuproc.load_calibration(tmp_path / "out/images/a.yml")
+    written = gpuproc.load_calibration(tmp_path / "out/calib/a.yml")
     np.testing.assert_allclose(written.matrix, replace(rig, cy=4.25).q(), atol=1e-12)
 
 

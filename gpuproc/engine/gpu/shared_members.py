@@ -9,7 +9,7 @@ import numpy as np
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.cuda.gpu import Buffer, Gpu
-from gpuproc.engine.plan.router import member_options
+from gpuproc.engine.plan.opening import member_options
 from gpuproc.engine.results import Timings
 from gpuproc.engine.workers.messages import SharedMember, WorkerSetup
 

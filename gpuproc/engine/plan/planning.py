@@ -25,7 +25,7 @@ from gpuproc.samples import classes as labels
 from gpuproc.samples.attaching import Attacher, by_frame, outside_sources
 from gpuproc.samples.frames import count_frames
 from gpuproc.samples.gathering import Found, Gatherer, Rules
-from gpuproc.samples.kinds import CLOUD, MASK, UNKNOWN
+from gpuproc.samples.kinds import CALIBRATION, CLOUD, MASK, UNKNOWN
 from gpuproc.samples.naming import SampleNaming
 from gpuproc.samples.outputs import outputs_by_folder, refuse_packed_twice
 from gpuproc.samples.packs import packed, shuffled
@@ -151,6 +151,10 @@ def _check(chain: Chain, destination: Destination | None, selection: Selection) 
                 f"--calib of {chain.steps[at].name} writes a file beside each image, and this run writes no"
                 " image: leave it out there"
             )
+    if (destination is None or chain.made.name == CLOUD) and any(
+        each.kind.name == CALIBRATION for each in selection.members
+    ):
+        raise UsageError("--with calibration= writes a file for each image, and this run writes no image")
     if selection.seed is not None and not (destination and destination.is_packed):
         raise UsageError("--shuffle mixes the samples of archives: give --pack, or -o NAME.tar")
     if selection.classes and destination is None:

@@ -4,17 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gpuproc.codecs import check_holds, format_for
 from gpuproc.codecs.base import Format, WriteOptions
 from gpuproc.codecs.image_file import ImageFile
-from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Spec
-from gpuproc.engine.settings import Settings
 from gpuproc.ops.chains.stages import Stage, Track
 from gpuproc.ops.chains.tags import tags_of_output
-from gpuproc.ops.step import Geometric, Random, Step
+from gpuproc.ops.step import Random, Step
 from gpuproc.samples.geometry import Matrix
-from gpuproc.samples.kinds import MASK, PICTURE
 
 
 class Output(NamedTuple):
@@ -45,7 +41,7 @@ class Target(NamedTuple):
     extension: str = ""
     options: WriteOptions | None = None
     content: bytes | None = None
-    sizes: tuple[tuple[int, int], ...] = ()
+    sizes: tuple[tuple[int, ...], ...] = ()
     kept: tuple[int, Any] | None = None
 
 
@@ -127,50 +123,3 @@ class Route:
 def _in_order(targets: list[Target]) -> tuple[Target, ...]:
     """In an archive, the files of one suffix must follow one another."""
     return tuple(sorted(targets, key=lambda target: (target.branch, target.member)))
-
-
-def written_as(
-    track: Track, extension: str, content: Format | None, settings: Settings
-) -> tuple[Format, WriteOptions, str | None]:
-    """The output's format and options, and a warning if its name lies.
-
-    `content` is the input's format, if the output has this extension only because the input has.
-    """
-    spec, kind, warning = track.image.spec, track.image.kind, None
-    format = _named_format(extension) or content or format_for(extension)
-    if content and not format.holds(spec) and content.holds(spec):
-        format, warning = content, f"it is a {content.label} file named {extension}, and so is its output"
-    check_holds(format, spec)
-    if kind.name == MASK and format.is_always_lossy:
-        raise InputError(
-            f"it is a mask, and {format.label} would change its ids:"
-            " leave out --format, or give --kind picture"
-        )
-    options = (
-        WriteOptions()
-        if kind.name == MASK or (kind.is_follower and kind.name != PICTURE)
-        else settings.write_options
-    )
-    return format, options._replace(tags=kind.tags), warning
-
-
-def _named_format(extension: str) -> Format | None:
-    try:
-        return format_for(extension)
-    except ValueError:
-        return None
-
-
-def is_unchanged(track: Track) -> bool:
-    """Whether the image still has the pixels that it was read with."""
-    return not track.image.has_moved and all(_only_moves(stage) for stage in track.history)
-
-
-def _only_moves(stage: Stage) -> bool:
-    if not isinstance(stage.drawn, Geometric) or stage.outputs != [stage.source]:
-        return False
-    return not stage.launch.kind.encoding and stage.drawn.geometry(stage.source)[0].is_identity
-
-
-def size_of(spec: Spec) -> tuple[int, int]:
-    return spec.width, spec.height

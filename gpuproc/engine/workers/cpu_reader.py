@@ -7,8 +7,8 @@ import numpy as np
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Bytes, ceil_div, round_up
+from gpuproc.engine.plan.opening import blame
 from gpuproc.engine.plan.route import Route, Target
-from gpuproc.engine.plan.router import blame
 from gpuproc.engine.workers.heartbeat import COMPUTING
 from gpuproc.engine.workers.messages import SharedImage
 from gpuproc.engine.workers.reader import Reader

@@ -14,8 +14,8 @@ from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Spec, ceil_div, round_up
 from gpuproc.engine.gpu.delivery import packing_bytes
+from gpuproc.engine.plan.opening import blame
 from gpuproc.engine.plan.route import Note, Route
-from gpuproc.engine.plan.router import blame
 from gpuproc.engine.workers.messages import BatchKey, ImageKey, OutputKey, Parcel, ParcelNotes, ParcelRows
 from gpuproc.engine.workers.reader import Reader
 from gpuproc.ops.step import device_bytes

@@ -8,8 +8,8 @@ from gpuproc.codecs.registry import starts_like_an_image
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_CARRIED_BYTES
 from gpuproc.core.spec import Bytes
+from gpuproc.engine.plan.opening import blame
 from gpuproc.engine.plan.route import Note, Target
-from gpuproc.engine.plan.router import blame
 from gpuproc.engine.settings import Settings
 from gpuproc.engine.workers.messages import Reply
 from gpuproc.io.output.writing import write_files
@@ -55,7 +55,7 @@ def _outputs(
             if file.version != target.kept[1] or (pieces := file.copy() or ()) == ():
                 raise changed()
         else:
-            pieces = [_copied(sample, target) if target.content is None else target.content]
+            pieces = [target.content or sample[target.member].role.content or _copied(sample, target)]
         yield paths[target.member][target.branch], pieces
 
 

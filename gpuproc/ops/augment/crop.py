@@ -81,8 +81,8 @@ class RandomResizedCrop(RandomStep, Resampling):
 
     def bind(self, image: ImageInfo, *members: Any) -> Self:
         kind = image.kind
-        resize = (self._resize._with(filter=None) if kind.is_picked else self._resize).bind(image)
-        if kind.is_follower and not kind.is_picked:
+        resize = (self._resize._with(filter=None) if kind.takes_nearest else self._resize).bind(image)
+        if kind.is_follower and not kind.takes_nearest:
             resize = resize._with(filter=RandomResizedCrop.filter)
         return self._with(_resize=resize)
 

@@ -35,7 +35,7 @@ class Chain:
         self._given = tuple(steps)
         _check_counts(steps)
         self.kind = Kind.named(kind) if kind else self._kind_by_steps()
-        self.made, self.reads_disparities, _ = self.trace(self.kind)
+        self.made, self.reads_disparities, self._guesses_holes = self.trace(self.kind)
         self.steps = _joined(steps)
         self.needs: list[tuple[int, Need]] = [
             (at, need) for at, step in enumerate(self.steps) for need in step.needs
@@ -66,6 +66,12 @@ class Chain:
         for step in self._given:
             if isinstance(step, Geometric):
                 step.check_limit(max_pixels)
+
+    def guesses_holes(self, kind: Kind) -> bool:
+        """Whether the holes of a map with no encoding have to be marked before the first step."""
+        if kind.is_follower:
+            return kind.name == DISPARITY and kind.encoding is None and self.scales
+        return self._guesses_holes if kind == self.kind else self.trace(kind).guesses_holes
 
     def trace(self, kind: Kind) -> Trace:
         """Raises UsageError if the chain cannot work on this kind."""

@@ -61,6 +61,12 @@ class Stage(NamedTuple):
     source: Spec
     outputs: list[Spec]
 
+    @property
+    def leaves_pixels(self) -> bool:
+        if not isinstance(self.drawn, Geometric) or self.outputs != [self.source]:
+            return False
+        return not self.launch.kind.encoding and self.drawn.geometry(self.source)[0].is_identity
+
 
 class Track(NamedTuple):
     """One member's image on its way through the chain. `history` has the stages that have changed it."""
@@ -69,6 +75,11 @@ class Track(NamedTuple):
     slot: int
     image: ImageInfo
     history: tuple[Stage, ...] = ()
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the image still has the pixels that it was read with."""
+        return not self.image.has_moved and all(stage.leaves_pixels for stage in self.history)
 
 
 class Branch(NamedTuple):

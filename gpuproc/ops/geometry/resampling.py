@@ -40,7 +40,7 @@ class Resampling(Geometric):
             raise UsageError(f"--{'doffs' if cameras is None else 'cameras'} needs --calib")
 
     def handles(self, image: ImageInfo) -> bool:
-        return not image.kind.is_picked or image.spec.dtype in ELEMENT_TYPES
+        return not image.kind.takes_nearest or image.spec.dtype in ELEMENT_TYPES
 
     def takes(self, kind: Kind) -> Kind:
         if self.labels:

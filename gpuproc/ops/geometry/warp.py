@@ -50,7 +50,10 @@ class Warp(Geometric):
         kind, encoding = image.kind, None
         if kind.name == DISPARITY:
             if self.mapping.xy or self.mapping.yx:
-                raise InputError("a disparity is a distance along a row, so its map cannot be turned")
+                raise InputError(
+                    "a disparity is a distance along a row, so its map cannot be turned: use depths",
+                    kind="mismatch",
+                )
             encoding = disparity_encoding(image)
         return self._with(fill=fill_for(image, None), encoding=encoding)
 

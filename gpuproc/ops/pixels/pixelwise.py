@@ -19,7 +19,7 @@ def launch_pixelwise(lane: Lane, kernel: Instance, jobs: Array, made: Spec, *arg
 
 
 def map_pixels(lane: Lane, kernel: Instance, sources: Images, targets: Images, *arguments: Any) -> Images:
-    """Run a kernel of `PixelwiseJob`s, and return the targets."""
+    """Run a kernel of `PixelwiseJob`s over every pixel of the targets, and return the targets."""
     jobs = records(_JOB, sources.count, sources.descriptor, targets.descriptor)
     launch_pixelwise(lane, kernel, jobs, targets.spec, *arguments)
     return targets

@@ -46,7 +46,7 @@ class PyrDown(PyrDownOptions, Resampling, Splitting):
 
     def bind(self, image: ImageInfo, *members: Any) -> Self:
         kind, tags, options = image.kind, image.kind.tags, self._options_for(image)
-        has_alpha = not kind.is_picked and tags.last_channel in ("alpha", "unknown")
+        has_alpha = not kind.takes_nearest and tags.last_channel in ("alpha", "unknown")
         weighs = has_alpha and self.weighs_alpha(image.spec.channels)
         if weighs and options["nodata"] is not None:
             raise InputError(

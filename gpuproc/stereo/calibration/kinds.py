@@ -1,5 +1,6 @@
 """The kinds of calibration file, each recognised by the names it holds."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -152,7 +153,9 @@ def _from_q(q: Sequence[float], size: Size = None) -> Calibration:
     if not any(q[2::4]):
         raise InputError("Q makes no use of the disparity: its third column is zero")
     check_not_transposed(q)
-    description = f"Q, baseline {abs(q[0] / q[14]):g} {_UNKNOWN_UNIT}" if q[14] else "Q as given"
+    description = (
+        f"Q, baseline {abs(math.hypot(q[0], q[1]) / q[14]):g} {_UNKNOWN_UNIT}" if q[14] else "Q as given"
+    )
     return Calibration(tuple(q), size, description)
 
 

@@ -8,6 +8,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.ops.pixels.pixelwise import map_pixels
 from gpuproc.ops.step import Operands, Queued
 
+# The path starts in `gpuproc/`. A kernel is indexed by its template arguments, and this one has none.
 KERNEL = Kernel("ops/trim/trim.cu", "trim")
 
 

@@ -3,7 +3,7 @@
 
 __global__ void __launch_bounds__(PIXELWISE_THREADS)
     trim(const __grid_constant__ Batch<PixelwiseJob> batch, s32 first_row, s32 pixel_bytes) {
-    u32 tile;
+    u32 tile;  // `find` gives this block's image, and sets `tile` to its part of that image.
     const PixelwiseJob job = batch.find(tile);
     for_each_pixel(tile, job.target.width, job.target.height, [&](s64 x, s32 y) {
         for (s64 i = x * pixel_bytes; i < (x + 1) * pixel_bytes; ++i)

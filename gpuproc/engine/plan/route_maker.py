@@ -1,0 +1,120 @@
+"""Working out a route from a sample's headers."""
+
+import os
+from typing import Any
+
+from gpuproc.codecs import check_holds, format_for
+from gpuproc.codecs.base import WriteOptions
+from gpuproc.codecs.registry import is_known_extension
+from gpuproc.core.errors import InputError
+from gpuproc.engine.plan.opening import Opened
+from gpuproc.engine.plan.route import Note, Output, Route, Target
+from gpuproc.engine.settings import Settings
+from gpuproc.ops.chains.chain import Chain
+from gpuproc.ops.chains.stages import Branch, Program, Track
+from gpuproc.samples.fitting import onto_grid
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.kinds import CALIBRATION, DESCRIPTION, MASK, PICTURE
+from gpuproc.samples.table import Sample
+
+
+class RouteMaker:
+    """For one sample. Its methods raise InputError if the headers do not suit the chain or the outputs."""
+
+    def __init__(
+        self, chain: Chain, settings: Settings, sample: Sample, opened: list[Opened], position: int
+    ) -> None:
+        self._chain, self._settings, self._sample = chain, settings, sample
+        self._images = [each for each in opened if each.kind.is_image]
+        self._values = {each.member: each.value for each in opened if not each.kind.is_image}
+        self._program = Program(chain, len(self._images), position, settings.max_pixels)
+        self._warnings: list[str] = []
+        self._notices: list[str] = []
+
+    def route(self, keeps_images: bool, may_keep: bool) -> Route:
+        """`may_keep` allows an image that no step changes to keep its coded pixels."""
+        branches, stages = self._branches(), self._program.stages
+        self._notices += [notice for stage in stages if (notice := stage.step.notice)]
+        outputs, kept, targets = list[Output](), list[Output](), list[Target]()
+        files = {each.member: at for at, each in enumerate(self._images)}
+        for branch, (_, tracks) in enumerate(branches):
+            for track in tracks:
+                output = Output(track, files[track.member], branch)
+                if self._sample[track.member].output is not None:
+                    output = self._with_format(output)
+                    (kept if may_keep and self._can_be_kept(output) else outputs).append(output)
+                elif keeps_images:
+                    outputs.append(output)
+            for number, member in enumerate(self._sample):
+                if member.output and all(track.member != number for track in tracks):
+                    target = Target(number, branch)
+                    targets.append(self._following(target, tracks[0].image) if tracks else target)
+        mains = [tracks[0].image for _, tracks in branches if tracks]
+        if mains and mains[0].kind.unscaled:
+            self._warnings.append(mains[0].kind.unscaled.message)
+        reported = mains if self._settings.reports_transforms and self._chain.moves_pixels else []
+        transforms = tuple([image.geometry.transform() for image in reported])
+        suffixes = tuple([branch.suffix for branch in branches])
+        remarks = tuple(dict.fromkeys(self._warnings)), tuple(dict.fromkeys(self._notices))
+        note = Note(tuple(targets), suffixes, *remarks, transforms, suffixes != self._chain.suffixes)
+        return Route(stages, outputs, note, tuple(kept))
+
+    def _branches(self) -> list[Branch]:
+        """Take the images through the chain. A sample with no image keeps its names."""
+        program, needs, tracks = self._program, self._chain.needs, []
+        values = {self._sample[number].role.need: value for number, value in self._values.items()}
+        needed: list[Any] = [values.get(need) for need in range(len(needs))]
+        for slot, (number, kind, file) in enumerate(self._images):
+            need, header = self._sample[number].role.need, file.header
+            tagged = kind._replace(tags=kind.with_tags(header.tags.of_values()))
+            track = Track(number, slot, ImageInfo.of(header.spec, tagged))
+            if slot and (need is None or needs[need][1].follows):
+                main = self._images[0].value
+                if (geometry := onto_grid(self._sample[number], file, main, self._warnings)) is None:
+                    continue
+                if not geometry.is_identity:
+                    track = program.warped(track, geometry, main.header.spec)
+                    track = track._replace(image=ImageInfo.of(track.image.spec, track.image.kind))
+            if need is not None:
+                needed[need] = track
+            else:
+                tracks.append(program.with_holes_marked(track) if self._chain.guesses_holes(kind) else track)
+        return program.follow(tracks, needed) if tracks else [Branch("", [])]
+
+    def _with_format(self, output: Output) -> Output:
+        member, (spec, kind, *_) = self._sample[output.track.member], output.track.image
+        own, extension = (
+            self._images[output.file].value.header.format,
+            os.path.splitext(member.output or "")[1],
+        )
+        format = format_for(extension) if is_known_extension(extension) else own
+        is_inherited = (self._settings.keeps_types or kind.is_follower) and member.path.endswith(extension)
+        if is_inherited and not format.holds(spec) and own.holds(spec):
+            format = own
+            self._warnings.append(f"it is a {own.label} file named {extension}, and so is its output")
+        check_holds(format, spec)
+        if kind.name == MASK and format.is_always_lossy:
+            advice = "leave out --format, or give --kind picture"
+            raise InputError(f"it is a mask, and {format.label} would change its ids: {advice}")
+        is_exact = kind.name == MASK or (kind.is_follower and kind.name != PICTURE)
+        options = WriteOptions() if is_exact else self._settings.write_options
+        return Output(*output[:3], format, options._replace(tags=kind.tags))
+
+    def _can_be_kept(self, output: Output) -> bool:
+        own = self._images[output.file].value.header.format
+        return own.is_always_lossy and output.format is own and output.track.is_unchanged
+
+    def _following(self, target: Target, image: ImageInfo) -> Target:
+        """How a member that is not an image follows the main one."""
+        kind = self._sample[target.member].role.kind
+        if kind and kind.name == DESCRIPTION and not image.spec.is_cloud:
+            before, after = image.original.shape[1::-1], image.spec.shape[1::-1]
+            is_turned = self._images[0].value.header.orientation >= 5
+            return target._replace(sizes=(before, before[::-1] if is_turned else before, after))
+        if kind and kind.name == CALIBRATION:
+            from gpuproc.samples.cameras import written
+
+            return target._replace(
+                content=written(self._values[target.member], image, self._warnings, self._notices)
+            )
+        return target

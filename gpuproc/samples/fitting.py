@@ -1,0 +1,58 @@
+"""Opening an image that goes with a sample's main one, and checking that it fits."""
+
+import os
+
+from gpuproc.codecs.base import ReadOptions
+from gpuproc.codecs.image_file import ImageFile
+from gpuproc.codecs.orientation import upright_to_stored
+from gpuproc.core.errors import InputError
+from gpuproc.samples.gathering import ambiguous
+from gpuproc.samples.geometry import IDENTITY, Geometry
+from gpuproc.samples.table import Member, shared_key
+
+
+def open_member(member: Member, options: ReadOptions) -> ImageFile:
+    """--frame and --bands choose from the main image, so they are no advice for another member."""
+    try:
+        return ImageFile.open(member.path, options, member.entry)
+    except InputError as error:
+        if "--frame" in str(error) or "--bands" in str(error):
+            raise InputError(f"{error}, in a gpuproc convert of its own", kind=error.kind) from None
+        raise
+
+
+def onto_grid(member: Member, file: ImageFile, main: ImageFile, warnings: list[str]) -> Geometry | None:
+    """The geometry that puts this member on the main image, which was turned upright when it was read.
+
+    None if the member is to be copied instead. Raises InputError if it does not fit.
+    """
+    role, spec, upright, orientation = (
+        member.role,
+        file.header.spec,
+        main.header.spec,
+        main.header.orientation,
+    )
+    if role.kind is None:
+        sorts = {(each.format, each.spec.channels, each.spec.dtype) for each in (file.header, main.header)}
+        if len(sorts) > 1:
+            names = [os.path.basename(each.path) for each in (main, file)]
+            raise ambiguous(names, shared_key(names)).error
+        return IDENTITY
+    size, wanted = (spec.width, spec.height), (upright.width, upright.height)
+    stored = wanted[::-1] if orientation >= 5 else wanted
+    if orientation != 1 and file.header.orientation == 1 and size == stored:
+        if stored != wanted:
+            return Geometry.of(upright_to_stored(*stored, orientation))
+        warnings.append(
+            f"it was turned upright, and its {role.kind.name} is taken to have been made on the"
+            " upright picture: if that was made on the stored one, give --no-orient"
+        )
+    if size == wanted or role.need is not None:
+        return IDENTITY
+    if role.may_be_copied:
+        return None
+    raise InputError(
+        f"{member.path} is {spec.width} x {spec.height}, but the picture is {upright.width} x"
+        f" {upright.height}: give a member of its size, or --with copy= to leave it as it is",
+        kind="mismatch",
+    )

@@ -39,7 +39,7 @@ class CropOptions(Options):
     fill: Fill | None = fill_option(
         "What lies outside the image: one value, or R,G,B. Default: 0, or a hole."
     )
-    labels: bool = option(False, "Keep a palette image's ids and palette, not its colours.")
+    labels: bool = option(False, "The pixels are class ids, as with --kind mask.")
     calib: "Camera | None" = calib_option()
     cameras: tuple[int, int] | None = cameras_option()
     doffs: float | None = doffs_option()

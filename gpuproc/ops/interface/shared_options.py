@@ -69,7 +69,7 @@ def border_value_option() -> Any:
 
 
 def labels_option() -> Any:
-    return option(False, "The pixels are class ids: none are blended, so no new id appears.")
+    return option(False, "The pixels are class ids, as with --kind mask.")
 
 
 def nodata_option() -> Any:

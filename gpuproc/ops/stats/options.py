@@ -33,7 +33,7 @@ class StatsOptions(Options):
         "What the bins cover, both ends included. Default: all that the type holds; 0:1 for floats."
     )
     encoding: "Encoding | str | None" = encoding_option()
-    labels: bool = option(False, "Measure a palette image's ids, not its colours.")
+    labels: bool = option(False, "The pixels are class ids, as with --kind mask.")
 
 
 @dataclass

@@ -56,7 +56,8 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         if self.color is not None:
             colors = Pairing(os.fspath(self.color), PICTURE, "--color")
             needs.append(Need(Kind(PICTURE), colors.find, colors.is_shared))
-        vars(self).update(_camera=cameras.shared, needs=tuple(needs), moves_pixels=self.stride > 1)
+        moves_pixels = self.stride > 1 and self.form != "cloud"  # A cloud has no grid of pixels.
+        vars(self).update(_camera=cameras.shared, needs=tuple(needs), moves_pixels=moves_pixels)
 
     def _check_limits(self) -> None:
         if self.min_depth is not None and self.max_depth is not None and self.min_depth > self.max_depth:

@@ -7,13 +7,13 @@ import signal
 import subprocess
 import sys
 import threading
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpuproc
+from gpuproc.engine.plan.router import Router
 from tests.cli.corpus import contents, fill, noise, read, save, wait_for_outputs
 from tests.cli.runner import environment, finish, kill, records, run_cli, start_cli, succeed, usable
 
@@ -226,31 +226,26 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("extension", [".png", ".ppm", ".tif"])
-def test_an_input_that_changes_after_its_header_is_read_is_never_misread(device, extension):
-    pending = {}
+def test_an_input_that_changes_after_its_header_is_read_is_never_misread(device, extension, monkeypatch):
+    pending, open_sample = {}, Router.open
 
-    @dataclass(frozen=True)
-    class Meddling(gpuproc.Convert):
-        """Asked what it makes of a header, it changes the file."""
+    def open_and_change(router, sample, position):
+        opened = open_sample(router, sample, position)
+        if change := pending.pop(path := os.path.relpath(sample[0].path), None):
+            change(path)
+        return opened
 
-        path: str = ""
-
-        def for_file(self, path, relative):
-            return Meddling(path=path)
-
-        def outputs(self, source, companion=None):
-            if change := pending.pop(self.path, None):
-                change(self.path)
-            return super().outputs(source, companion)
-
+    # A few files with absolute paths are done by threads, which see the patch.
+    monkeypatch.setattr(Router, "open", open_and_change)
     original = noise(1, (48, 64, 3))
     for name, change in CHANGES.items():
         save(f"in/{name}{extension}", original)
         pending[f"in/{name}{extension}"] = change
     save(f"in/still{extension}", original)
-    results = list(gpuproc.run("in", Meddling(), "out", format="png", device=device))
+    inputs, output = map(os.path.abspath, ("in", "out"))
+    results = list(gpuproc.run(inputs, gpuproc.Convert(), output, format="png", device=device))
     assert not pending
-    assert [result.status for result in results if "still" in result.input] == ["ok"]
+    assert [result.status for result in results if "in/still" in result.input] == ["ok"]
     for result in results:
         if result.status == "ok":
             assert np.array_equal(read(result.outputs[0]), original)

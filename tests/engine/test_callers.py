@@ -14,8 +14,6 @@ import pytest
 from tests.cli.corpus import contents, fill, read
 from tests.cli.runner import ROOT, environment, finish
 
-pytestmark = pytest.mark.usefixtures("here")
-
 # Enough files for a run to start its workers.
 COUNT = 40
 ON_BOTH = pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.real_gpu)])
@@ -50,7 +48,7 @@ def work():
 
 
 @pytest.fixture(autouse=True)
-def images():
+def images(here):
     images = fill("in", COUNT, (4, 6, 3))
     np.save("pixels.npy", np.stack(list(images.values()))[..., ::-1])
     return images

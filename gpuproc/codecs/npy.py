@@ -119,7 +119,7 @@ def _image_sides(shape: tuple[int, ...]) -> tuple[int, ...]:
         raise unsupported(
             f"the array's shape is {shape}, and channels must come last; save np.moveaxis(array, -3, -1)"
         )
-    if len(sides) not in (2, 3) or 0 in sides[2:]:
+    if len(sides) not in (2, 3) or 0 in sides:
         raise unsupported(
             f"the array's shape is {shape}; an image is (height, width) or (height, width, channels)"
         )

@@ -49,7 +49,7 @@ def open_packer(
     resumption: Resumption,
 ) -> Iterator["Packer"]:
     outcomes = PackStatuses(samples, suffixes, settings.existing)
-    folder = hidden_name(os.path.dirname(samples.packs[0].path))
+    folder = hidden_name(os.path.dirname(os.path.join(settings.folder, samples.packs[0].path)))
     with contextlib.ExitStack() as stack:
         if len(outcomes.wanted):
             with _failing_as_fatal(samples.packs[0].path):
@@ -178,7 +178,7 @@ class Packer:
 
         outcomes, done = self._outcomes, pack.start
         with _failing_as_fatal(pack.path):
-            file = GrowingFile(pack.path)
+            file = GrowingFile(self._place_of(pack))
         record = Record(self._resumption.recipe, self._resumption.listing, digest_of_numbers([]))
         fingerprints = []
         with contextlib.closing(file):
@@ -215,7 +215,7 @@ class Packer:
                 outcomes.fail(packed, Cause(why, "limit"))
                 return
         # An old archive is replaced even by an empty one, or its samples would pass for this run's.
-        if packed or (existing == "overwrite" and os.path.isfile(pack.path)):
+        if packed or (existing == "overwrite" and os.path.isfile(self._place_of(pack))):
             try:
                 with _failing_as_fatal(pack.path):
                     if packed:
@@ -223,9 +223,13 @@ class Packer:
                     # Python's tarfile rejects a record that no member follows.
                     file.write_at_start(header if packed else bytes(len(header)))
                     file.publish(existing)
-                save_stamps(pack.path, stamps)
+                save_stamps(self._place_of(pack), stamps)
             except InputError as error:
                 outcomes.fail(packed, error)
+
+    def _place_of(self, pack: Pack) -> str:
+        """The caller may change the working folder between two results."""
+        return os.path.join(self._settings.folder, pack.path)
 
     def _receive(self, run: Iterator[Results]) -> bool:
         if (results := next(run, None)) is None:

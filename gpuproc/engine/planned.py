@@ -89,7 +89,9 @@ class PlannedRun:
     def _checked_outputs(self) -> Resumption | None:
         if (naming := self._destination) is None:
             return None
-        recipe = recipe_of(self.steps, self.settings, naming, self._selection)
+        recipe = recipe_of(
+            self.steps, self.settings, naming, self._selection, self._classes[1] if self._classes else None
+        )
         return Resumption(
             recipe, self.chain.suffixes, self.settings.existing, naming, self.samples, self.all_samples
         )

@@ -80,7 +80,7 @@ class Details(NamedTuple):
     findings: tuple[Finding, ...] = ()
     images: tuple[Any, ...] = ()
     transforms: tuple[Matrix, ...] = ()
-    suffixes: tuple[str, ...] = ()
+    suffixes: tuple[str, ...] | None = None
 
 
 _NO_DETAILS = Details()
@@ -124,8 +124,9 @@ def results_of(
     """One for each member that is an input. The main one has the details, and the other members' outputs."""
     error, warnings, notices, findings, images, transforms, settled = details
     main, name = main_of(sample), _STATUSES[status]
-    outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, settled or suffixes)
-    if not settled and is_open(suffixes):
+    suffixes = suffixes if settled is None else settled
+    outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, suffixes)
+    if is_open(suffixes):
         outputs = [tuple(finder()(paths)) for paths in outputs]
     channels, own = findings[-1].value if findings else None, outputs[0]
     if len(sample) > 1:

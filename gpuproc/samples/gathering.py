@@ -14,7 +14,14 @@ from gpuproc.core.limits import MAX_SIDE
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup
 from gpuproc.io.find.passed_over import PassedOver
-from gpuproc.samples.keys import Keys, are_lone, is_mask_field, measurement_in
+from gpuproc.samples.keys import (
+    Keys,
+    are_lone,
+    is_mask_field,
+    is_picture_field,
+    may_have_maps,
+    measurement_in,
+)
 from gpuproc.samples.kinds import COPY, DESCRIPTION, MASK, Kind
 from gpuproc.samples.table import MAIN, Member, Role
 
@@ -23,6 +30,11 @@ _LABELS = ".txt", ".json", ".cls"
 # An array beside a picture is rarely a picture itself.
 _ARRAY = ".npy"
 _ANY_HEADER = ReadOptions(MAX_SIDE**2, frame=0, palette_ids=True, mark_holes=False)
+_PARTED = Cause(
+    "its sample has several pictures, which are measured one by one and could be packed apart:"
+    " write one archive with no --pack or --shuffle, and pack that in a second run",
+    "mismatch",
+)
 
 
 class Rules(NamedTuple):
@@ -31,6 +43,7 @@ class Rules(NamedTuple):
     fields: those that the user has named, in lower case. They are no inputs, and are paired afterwards.
     writes, packs: there are outputs, and they go into archives.
     keeps_views_together: several pictures of one key are one sample. Otherwise each is a sample.
+    deals_out: samples are dealt into shards or shuffled, so the pictures of one key could be parted.
     knows_kind: the user has said what the inputs are, so pictures that differ are not ambiguous.
     splits_types: the outputs' names tell a.jpg from a.png, so those are two samples.
     """
@@ -39,6 +52,7 @@ class Rules(NamedTuple):
     writes: bool = False
     packs: bool = False
     keeps_views_together: bool = True
+    deals_out: bool = False
     knows_kind: bool = False
     splits_types: bool = False
 
@@ -96,9 +110,11 @@ class Gatherer:
                     yield from self._sorted_out(group, *sample, own)
 
     def _may_hold_samples(self, group: InputGroup) -> bool:
-        return not group.is_refused and bool(
-            group.entries is not None or self._rules.packs or self._rules.fields
-        )
+        if group.is_refused:
+            return False
+        if group.entries is not None or self._rules.packs or self._rules.fields:
+            return True
+        return not self._rules.knows_kind and may_have_maps(group.names)
 
     def _are_lone(self, names: Sequence[str]) -> bool:
         if not are_lone(names):
@@ -115,12 +131,11 @@ class Gatherer:
     def _sorted_out(self, group: InputGroup, key: str, names: list[str], chosen: set[str]) -> Iterator[Found]:
         rules, in_archive, cut = self._rules, group.entries is not None, len(key)
         is_image = self._catalog.images_in(group.folder).__contains__
-        if rules.fields:
-            named = [name for name in names if name[cut:].lower() in rules.fields]
+        if named := [name for name in names if name[cut:].lower() in rules.fields]:
             names = [name for name in names if name not in named]
             self._passed_over.count([name for name in named if name in chosen], 1)
         if not (in_archive or rules.packs):
-            yield from (self._lone(group, name, MAIN) for name in names if name in chosen)
+            yield from self._in_plain_folder(group, key, [name for name in names if name in chosen])
             return
         images = list(filter(is_image, names))
         masks = [name for name in images if is_mask_field(name[cut:])]
@@ -143,17 +158,33 @@ class Gatherer:
             others = [name for name in others if name in masks or name.lower().endswith((*_LABELS, _ARRAY))]
         self._passed_over.count([name for name in others if not (name in chosen or is_image(name))], -1)
         main = MAIN._replace(may_be_copied=rules.packs) if pictures[0].lower().endswith(_ARRAY) else MAIN
-        if len(views) == 1 and (measurement := measurement_in(views[0][cut:])):
-            main = main._replace(inferred=Kind.named(measurement)._replace(is_inferred=True))
+        if len(views) == 1:
+            main = main._replace(inferred=_kind_of(views[0][cut:]))
         is_split = rules.splits_types and len({name.rpartition(".")[0] for name in pictures}) == 1
         if len(pictures) > 1 and not is_split and (refusal := self._why_ambiguous(group, key, pictures)):
             main = main._replace(refusal=refusal)
+        elif len(pictures) > 1 and not (is_split or rules.keeps_views_together) and rules.deals_out:
+            main = main._replace(refusal=_PARTED)
         elif is_split or not rules.keeps_views_together:
             pictures, apart = pictures[:1], pictures[1:]
             yield self._sample(group, key, names, pictures, main, others, masks, chosen)
             yield from (Found(key, [self._member(group, name, MAIN)]) for name in apart)
             return
+        if len(pictures) == 1 and not in_archive:
+            # `a.small.jpg` and `a.small.txt` have no field but their extensions.
+            stem = pictures[0].rpartition(".")[0]
+            key = stem if stem and all(name.startswith(f"{stem}.") for name in others + named) else key
         yield self._sample(group, key, names, pictures, main, others, masks, chosen)
+
+    def _in_plain_folder(self, group: InputGroup, key: str, names: list[str]) -> Iterator[Found]:
+        """Only the chosen files count. A mask follows its one picture, and the others are each a sample."""
+        rules, kinds = self._rules, {name: _kind_of(name[len(key) :]) for name in names}
+        masks = [name for name, kind in kinds.items() if kind and kind.name == MASK]
+        pictures = [name for name, kind in kinds.items() if kind is None]
+        if masks and len(pictures) == 1 and rules.keeps_views_together and not rules.knows_kind:
+            yield self._sample(group, key, names, pictures, MAIN, masks, masks, set(names))
+            names = [name for name in names if name not in masks + pictures]
+        yield from (self._lone(group, name, MAIN._replace(inferred=kinds[name])) for name in names)
 
     def _sample(
         self,
@@ -174,8 +205,6 @@ class Gatherer:
                 ending = name[name.rfind(".") :].lower()
                 role = self._role(MASK if name in masks else COPY, ending, in_archive or name in chosen)
                 members.append(self._member(group, name, role))
-        if len(members) == 1 and not in_archive:
-            key = pictures[0].rpartition(".")[0] or key
         return Found(key, members)
 
     def _without_picture(
@@ -184,10 +213,9 @@ class Gatherer:
         for name in names:
             if name in images:
                 field = name[len(key) :]
-                kind = MASK if is_mask_field(field) else measurement_in(field)
-                inferred = Kind.named(kind)._replace(is_inferred=True) if kind else None
                 role = MAIN._replace(
-                    inferred=inferred, may_be_copied=self._rules.packs and field.lower().endswith(_ARRAY)
+                    inferred=_kind_of(field),
+                    may_be_copied=self._rules.packs and field.lower().endswith(_ARRAY),
                 )
                 yield Found(key, [self._member(group, name, role)])
         if files := [name for name in names if name not in images]:
@@ -224,6 +252,11 @@ class Gatherer:
         return Member(group.folder + name, group.relative_folder + name, None, entry, None, role)
 
 
+def _kind_of(field: str) -> Kind | None:
+    kind = MASK if is_mask_field(field) else measurement_in(field)
+    return Kind.named(kind)._replace(is_inferred=True) if kind else None
+
+
 def _type_of(group: InputGroup) -> str:
     return group.names[0].rpartition(".")[2]
 
@@ -247,8 +280,9 @@ def ambiguous(names: Sequence[str], key: str) -> Cause:
 
 
 def _first_array(arrays: list[str], key: str) -> list[str]:
-    """Where a sample has only arrays, the one with no field of its own is the picture."""
-    return [name for name in arrays if name.lower() == key.lower() + _ARRAY] or arrays
+    """Where a sample has only arrays, the picture has no field of its own, or one such as `image`."""
+    plain = [name for name in arrays if name.lower() == key.lower() + _ARRAY]
+    return plain or [name for name in arrays if is_picture_field(name[len(key) :])] or arrays
 
 
 def _role(kind: str, ending: str, is_input: bool) -> Role:

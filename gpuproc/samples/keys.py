@@ -11,10 +11,14 @@ from collections.abc import Callable, Container, Iterable, Sequence
 
 # A field is named like a mask if one of its words is one of these.
 _MASK = re.compile(
-    r"(?:^|[._-])(?:sem|inst|pan)?(?:seg[a-z]*|masks?|labels?(?:ids)?)\d*(?:[._-]|$)", re.IGNORECASE
+    r"(?:^|[._-])(?:sem|inst|pan)?(?:seg(?:ment(?:ation|ed)?|m)?|(?:seg)?(?:mask|label))"
+    r"(?:map|id)?s?\d*(?:[._-]|$)",
+    re.IGNORECASE,
 )
 _MEASUREMENT = re.compile(r"(?:^|[._-])(depth|disp)(?:s|arity)?\d*(?:[._-]|$)", re.IGNORECASE)
-_VIEW = re.compile(r"left|right|rgb|image|img|input|output|source|target", re.IGNORECASE)
+_PICTURE = re.compile(r"left|right|rgb|image|img", re.IGNORECASE)
+_VIEW = re.compile(rf"{_PICTURE.pattern}|input|output|source|target", re.IGNORECASE)
+_MAP_FIELD = r"\.[^.\0]*(?:seg|mask|label|depth|disp)[^.\0]*\."
 # A word that so few of the pictures have is more likely part of their names, as `copy` or `v2` may be.
 _LEAST_SHARE = 0.1
 _MOST_NUMBERED_VIEWS = 32
@@ -24,10 +28,20 @@ def is_mask_field(field: str) -> bool:
     return bool(_MASK.search(_words(field)))
 
 
+def is_picture_field(field: str) -> bool:
+    return bool(_PICTURE.fullmatch(_words(field)[1:]))
+
+
 def measurement_in(field: str) -> str | None:
     """ "depth" or "disparity", if the field is named like one."""
     found = _MEASUREMENT.search(_words(field))
     return found and ("depth" if found[1].lower() == "depth" else "disparity")
+
+
+def may_have_maps(names: Sequence[str]) -> bool:
+    """A quick test for a field that may be a mask, a depth map or a disparity map."""
+    text = "\0".join(names)
+    return text.count(".") != len(names) and bool(re.search(_MAP_FIELD, text.lower()))
 
 
 def are_lone(names: Sequence[str]) -> bool:
@@ -45,12 +59,14 @@ class Keys:
         self, listings: Iterable[Sequence[str]], is_image: Callable[[str], bool], fields: Sequence[str]
     ) -> None:
         words: Counter[str] = Counter()
-        stems = 0
+        stems, is_key = 0, False
         for names in listings:
             split = {name.rpartition(".")[0] for name in names if is_image(name)}
-            stems += len({stem.rpartition(".")[0] or stem for stem in split})
+            stems += len(starts := {stem.rpartition(".")[0] or stem for stem in split})
+            is_key |= len(starts) == 1 and _is_key(*starts, names)
             words.update(stem.rpartition(".")[2] for stem in split if "." in stem)
-        least = 1 if stems == 1 else max(2, _LEAST_SHARE * stems)
+        # Nothing can recur in a set of one sample.
+        least = 1 if stems == 1 and is_key else max(2, _LEAST_SHARE * stems)
         self._recurring = {word for word, count in words.items() if count >= least and word[:1].isalpha()}
         self._named = {word for field in fields for word in _words(field.lower()).split(".")}
 
@@ -92,6 +108,12 @@ def _with_numbered_views(samples: dict[str, list[str]], image_keys: set[str]) ->
         if len(own) <= _MOST_NUMBERED_VIEWS and all(len(samples[each]) == 1 for each in own):
             samples[key] += [samples.pop(each)[0] for each in own]
     return samples
+
+
+def _is_key(start: str, names: Sequence[str]) -> bool:
+    """Whether the names look like one sample, and not like `trip.beach.jpg` and `trip.park.jpg`."""
+    stems = [name.rpartition(".")[0] for name in names]
+    return start.isdigit() or start in stems or any(_is_field_word(stem[len(start) + 1 :]) for stem in stems)
 
 
 def _is_field_word(word: str) -> bool:

@@ -132,7 +132,7 @@ def _keeps_type(member: Member) -> bool:
 
 
 def _could_be(kind: Kind, header: Header) -> bool:
-    if kind.name == MASK or kind.encoding is None:
+    if kind.name == MASK or kind.encoding is None or header.format.is_always_lossy:
         return not header.format.is_always_lossy
     try:
         kind.encoding.check(header.spec)

@@ -178,6 +178,7 @@ def _rules(chain: Chain, destination: Destination | None, selection: Selection) 
         writes=writes,
         packs=destination is not None and destination.is_packed,
         keeps_views_together=writes and not (chain.measuring or chain.needs_survey or pairs_each_image),
+        deals_out=selection.seed is not None or bool(destination and destination.pack),
         knows_kind=chain.kind.name != UNKNOWN,
         splits_types=destination is not None and "{ext}" in (destination.name or ""),
     )

@@ -25,7 +25,8 @@ def refuse_if_all_fail(samples: Samples, chain: Chain, settings: Settings, is_pa
             router.open(sample, position)
             return
         except (InputError, MemoryError) as error:
-            if Cause.of(error).kind != "mismatch":
+            kind = Cause.of(error).kind
+            if kind != "mismatch" and not (kind == "unsupported" and is_paired and len(samples) > 1):
                 return
             first = first or f"{main_of(sample).label}: {error}"
     raise UsageError(

@@ -22,7 +22,9 @@ _PATH_TYPES = "PathLike", "Camera"
 _MOST_VALUE_CHARACTERS = 80
 
 
-def recipe_of(steps: Sequence[Step], settings: Settings, naming: Naming, selection: Selection) -> Recipe:
+def recipe_of(
+    steps: Sequence[Step], settings: Settings, naming: Naming, selection: Selection, classes: bytes | None
+) -> Recipe:
     """Only what changes the outputs counts: not the device, the workers or the choice of inputs."""
     options = {
         "format": None if naming.is_file else naming.extension and naming.extension[1:],
@@ -41,7 +43,7 @@ def recipe_of(steps: Sequence[Step], settings: Settings, naming: Naming, selecti
             f"{each.text}={each.pairing.field or _file(each.pairing.location)}" for each in selection.members
         )
         or None,
-        "classes": "folders" if selection.classes else None,
+        "classes": classes and f"folders {_digest(classes)}",
         "seed": selection.seed,
     }
     return {

@@ -14,7 +14,7 @@ from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.chains.stages import Branch, Program, Track
 from gpuproc.samples.fitting import onto_grid
 from gpuproc.samples.images import ImageInfo
-from gpuproc.samples.kinds import CALIBRATION, DESCRIPTION, MASK, PICTURE
+from gpuproc.samples.kinds import CALIBRATION, DESCRIPTION, MASK, PICTURE, UNKNOWN
 from gpuproc.samples.table import Sample
 
 
@@ -68,7 +68,8 @@ class RouteMaker:
             need, header = self._sample[number].role.need, file.header
             tagged = kind._replace(tags=kind.with_tags(header.tags.of_values()))
             track = Track(number, slot, ImageInfo.of(header.spec, tagged))
-            if slot and (need is None or needs[need][1].follows):
+            is_stated = self._sample[number].role.kind is None and self._chain.kind.name != UNKNOWN
+            if slot and not is_stated and (need is None or needs[need][1].follows):
                 main = self._images[0].value
                 if (geometry := onto_grid(self._sample[number], file, main, self._warnings)) is None:
                     continue

@@ -240,7 +240,7 @@ class Reply:
             if place is not None:
                 findings.append(Finding(*place, value))
         if images or warnings or findings or note.notices or note.transforms or note.settles_suffixes:
-            suffixes = note.suffixes if note.settles_suffixes else ()
+            suffixes = note.suffixes if note.settles_suffixes else None
             warnings = tuple(dict.fromkeys(warnings))
             self.details[index] = Details(
                 None, warnings, note.notices, tuple(findings), images, note.transforms, suffixes

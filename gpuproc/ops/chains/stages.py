@@ -131,6 +131,8 @@ class Program:
         if isinstance(step, Measuring):
             finding = sum(isinstance(each, Measuring) for each in self._chain.steps[:position]), branch.suffix
         if not (made := self._run_on_main(position, step, main, members, finding)):
+            if finding is None:
+                return []
             # The images go on unchanged, but what the step's options say about them holds from now on.
             return [branch._replace(tracks=[_after_measuring(step, track) for track in branch.tracks])]
         columns, moves = [made], self._moves(step, main, made) if others else []

@@ -1,9 +1,9 @@
 """Finding each input's own mask, truth, picture or calibration."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from gpuproc.codecs import READABLE_EXTENSIONS
@@ -83,8 +83,7 @@ class Pairing:
         if self.is_shared:
             return self.catalog.source_at(self.location)
         search = self._search_beside(path) if self.field else self._search(path, relative)
-        # Only a file of the input's type can be the input. This test saves two system calls for most files.
-        files = [file for file in search.files if not (file[-3:] == path[-3:] and _is_same_file(file, path))]
+        files = [file for file in search.files if not self._is_same_file(file, path)]
         if len(files) > 1:
             files = list(filter(self._could_be_member, files)) or files
         if len(files) == 1:
@@ -100,7 +99,7 @@ class Pairing:
         raise InputError(f"no {noun}: looked for {names} in {folders}", kind="mismatch")
 
     def guess(self, path: str, relative: str) -> str | None:
-        """As `find` in a folder, but None for its errors, and with no system call where one file matches."""
+        """As `find` in a folder, but None for its errors. The input itself may be the answer."""
         with suppress(InputError):
             files = self._search(path, relative).files
             return files[0] if len(files) == 1 else self.find(path, relative).path
@@ -189,6 +188,17 @@ class Pairing:
                     folders[found.path] = found
         return list(folders.values())
 
+    @cached_property
+    def _real_folder(self) -> Callable[[str], str]:
+        return cache(os.path.realpath)
+
+    def _is_same_file(self, first: str, second: str) -> bool:
+        """By name and real folder, so that a run makes no system call for each file."""
+        folder, slash, name = first.rpartition("/")
+        other_folder, other_slash, other_name = second.rpartition("/")
+        real = self._real_folder
+        return name == other_name and real(folder + slash) == real(other_folder + other_slash)
+
     def _could_be_member(self, file: str) -> bool:
         """False for a broken link, and for an array that is too large to be a calibration."""
         if not self.catalog.is_file(file):
@@ -214,12 +224,3 @@ def _folder_and_stem(path: str) -> tuple[str, str]:
 
 def _parts(path: str) -> Parts:
     return tuple(part for part in path.split("/") if part not in ("", "."))
-
-
-def _is_same_file(first: str, second: str) -> bool:
-    try:
-        return first == second or os.path.samefile(first, second)
-    except NotADirectoryError:  # One of them lies in an archive.
-        return os.path.abspath(first) == os.path.abspath(second)
-    except OSError:
-        return False

@@ -153,6 +153,13 @@ def test_an_input_is_not_its_own_member():
         find("maps", "mask", "maps/a.png", "a.png")
 
 
+def test_an_input_is_not_its_own_member_through_a_linked_folder():
+    touch("maps/a.png")
+    os.symlink("maps", "link")
+    with pytest.raises(InputError, match="no mask but the input itself"):
+        find("link", "mask", "maps/a.png", "a.png")
+
+
 def test_the_right_view_does_not_get_the_left_views_calibration():
     touch("Piano/calib.txt")
     with pytest.raises(InputError, match="no calibration"):

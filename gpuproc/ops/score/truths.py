@@ -33,6 +33,7 @@ class Truths:
         self._has_encoding = options.truth_encoding is not None
         self._needs_limits = options.benchmark == MIDDLEBURY and options.ndisp is None
         truths = Pairing(os.fspath(options.truth), TRUTH, "--truth")
+        self._last: tuple[str, str, Source] | None = None
         self._masks = None
         if options.mask is not None:
             self._masks = Pairing(os.fspath(options.mask), MASK, "--mask", truths.catalog)
@@ -60,8 +61,14 @@ class Truths:
             needs.append(Need(Kind(CALIBRATION), self._find_calibration, load=middlebury.read_limits))
         return tuple(needs)
 
+    def _truth_of(self, path: str, relative: str) -> Source:
+        """The needs of one sample are found one after another, so the last truth is remembered."""
+        if self._last is None or self._last[:2] != (path, relative):
+            self._last = path, relative, self._truths.find(path, relative)
+        return self._last[2]
+
     def _find_truth(self, path: str, relative: str) -> Source:
-        truth = self._truths.find(path, relative)
+        truth = self._truth_of(path, relative)
         if not self._has_encoding and (content := content_of(truth.path)) and not content.has_scale:
             raise InputError(
                 f"the scale of the truth {truth.path} is unknown: give --truth-scale with --truth-invalid 0,"
@@ -72,21 +79,21 @@ class Truths:
     def _find_mask(self, path: str, relative: str) -> Source:
         assert self._masks is not None
         if self._masks.is_folder and self._truths.is_folder:  # A data set names its masks after its truths.
-            path = self._truths.find(path, relative).path
+            path = self._truth_of(path, relative).path
             relative = path[len(self._truths.root) :]
         return self._masks.find(path, relative)
 
     def _find_in_kitti(self, sibling: str, path: str, relative: str) -> Source:
-        folder, name = os.path.split(self._truths.find(path, relative).path)
+        folder, name = os.path.split(self._truth_of(path, relative).path)
         return self._truths.catalog.source_at(os.path.join(_parent(folder), sibling, name))
 
     def _find_middlebury_mask(self, path: str, relative: str) -> Source:
-        folder, name = os.path.split(self._truths.find(path, relative).path)
+        folder, name = os.path.split(self._truth_of(path, relative).path)
         view = 1 if name.startswith("disp1") else 0
         return self._truths.catalog.source_at(os.path.join(folder, f"mask{view}nocc.png"))
 
     def _find_calibration(self, path: str, relative: str) -> Source:
-        return middlebury.find_calibration(self._truths.catalog, path, self._truths.find(path, relative).path)
+        return middlebury.find_calibration(self._truths.catalog, path, self._truth_of(path, relative).path)
 
     def _without_prediction(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
         """Raises UsageError if a truth would count twice."""

@@ -6,9 +6,9 @@ import pytest
 import gpuproc
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.plan.chain import Chain
 from gpuproc.engine.plan.planning import Destination, plan
 from gpuproc.engine.settings import Settings
+from gpuproc.ops.chains.chain import Chain
 from tests.ops.score_reference import as_kitti, assert_figures, random_pair, reference
 from tests.stereo.frames import read_cloud, save
 

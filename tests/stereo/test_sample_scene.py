@@ -16,8 +16,8 @@ SCENE = json.loads((STEREO / "scene.json").read_text())
 
 
 def cloud_of(name, folder, device, *options):
-    companions = "--calib", STEREO / "calib.txt", "--color", STEREO / "left.png"
-    arguments = STEREO / name, *companions, *options, "--device", device, "-o", folder / "cloud.ply"
+    members = "--calib", STEREO / "calib.txt", "--color", STEREO / "left.png"
+    arguments = STEREO / name, *members, *options, "--device", device, "-o", folder / "cloud.ply"
     status, _, stderr = run_cli("reproject", *arguments)
     assert status == 0, stderr
     assert stderr.count("baseline 160 mm") == 1

@@ -26,7 +26,7 @@ from gpuproc.engine.results import (
 from gpuproc.engine.running import Notice, drain, open_engine
 from gpuproc.engine.settings import Settings
 from gpuproc.io.output.hidden import hidden_name, remove_folder
-from gpuproc.io.output.writing import GrowingFile, check_existing
+from gpuproc.io.output.writing import StagedFile, check_existing
 from gpuproc.io.sources.fingerprints import digest_of_numbers
 from gpuproc.ops.step import Step, Summary
 from gpuproc.samples.packs import Pack, PackedSamples
@@ -178,7 +178,7 @@ class Packer:
 
         outcomes, done = self._outcomes, pack.start
         with _failing_as_fatal(pack.path):
-            file = GrowingFile(self._place_of(pack))
+            file = StagedFile(self._place_of(pack))
         record = Record(self._resumption.recipe, self._resumption.listing, digest_of_numbers([]))
         fingerprints = []
         with contextlib.closing(file):
@@ -200,7 +200,7 @@ class Packer:
             self._publish(pack, file, record._replace(inputs=checksums).header(), stamps)
         return True
 
-    def _publish(self, pack: Pack, file: GrowingFile, header: bytes, stamps: str) -> None:
+    def _publish(self, pack: Pack, file: StagedFile, header: bytes, stamps: str) -> None:
         from gpuproc.io.output.archive_record import save_stamps
         from gpuproc.io.output.spool import END_OF_ARCHIVE
 
@@ -243,7 +243,7 @@ class Packer:
         self._pieces = np.concatenate([self._pieces, pieces])
         return True
 
-    def _copy(self, start: int, end: int, file: GrowingFile) -> Array:
+    def _copy(self, start: int, end: int, file: StagedFile) -> Array:
         """Gives the checksum and the stamp of each input that is packed."""
         pieces, self._pieces = self._pieces[: end - start], self._pieces[end - start :]
         is_packed = self._outcomes.statuses[start:end] == OK

@@ -1,11 +1,12 @@
-"""The files of one tar or zip, with their names made plain and checked."""
+"""The files of one tar or zip, with their names normalised and checked."""
 
+import contextlib
+import itertools
 import os
 import re
 import shlex
-import stat
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -14,19 +15,23 @@ from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.limits import MAX_MEMBER_NAME
 from gpuproc.io.archives.early_index import early_index_of
 from gpuproc.io.sources.entries import ORIGIN, Archive, Entries, Index, new_table
+from gpuproc.io.sources.source import open_regular
 
-ENDINGS = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
+_ENDINGS = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
+ARCHIVE_ENDING = r"\.(?i:" + "|".join(re.escape(ending[1:]) for ending in _ENDINGS) + ")"
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
-# Among names joined by NULs, these show a name that is not plain.
+# If the names, joined by NULs, hold none of these, then no name needs to be checked.
 _ODD_MARKS = "\0/", "\0.", "/.", "//", "/\0", "\0\0", ":/"
+# Each origin gets a number of its own, so that the entries of several archives can be joined.
+_origin_numbers = itertools.count(1)
 
 
 def is_archive_name(name: str) -> bool:
-    return name.lower().endswith(ENDINGS)
+    return name.lower().endswith(_ENDINGS)
 
 
 def without_archive_ending(path: str) -> str:
-    return next((path[: -len(ending)] for ending in ENDINGS if path.lower().endswith(ending)), path)
+    return next((path[: -len(ending)] for ending in _ENDINGS if path.lower().endswith(ending)), path)
 
 
 def key_in_archive(path: str) -> str:
@@ -36,28 +41,23 @@ def key_in_archive(path: str) -> str:
 
 
 class Contents:
-    """`names` are in the archive's own order, and `entries` has a row for each.
+    """The members of one archive: `names` in the archive's order, and a row of `entries` for each.
 
-    The other fields hold positions among the names. `misnamed` files belong to no folder and no sample.
-    `losses` describe the damage before a position. `text` is all the names, each between NULs.
-    `numbers` gives each origin a number that no other archive of the run uses.
+    `refusals` and `losses` are as in Index, and each loss has a further row. `hidden` and `misnamed` hold
+    positions in `names`. A misnamed member is refused, and belongs to no folder and no sample.
     """
 
-    def __init__(self, archive: Archive, index: Index, numbers: Iterator[int]) -> None:
-        self.archive, self.names, self.refusals, self.losses = (
-            archive,
-            index.names,
-            index.refusals,
-            index.losses,
-        )
+    def __init__(self, archive: Archive, index: Index) -> None:
+        self.archive = archive
+        self.names, table, self.refusals, self.losses = index
         self.misnamed, self.hidden = set[int](), set[int]()
         self._tidy_names()
         self._refuse_beside_losses()
-        table = np.concatenate([index.table, new_table(len(self.losses))])
-        table[:, ORIGIN] = number = next(numbers)
+        table = np.concatenate([table, new_table(len(self.losses))])
+        table[:, ORIGIN] = number = next(_origin_numbers)
         origins: dict[int, Archive | str] = {number: archive}
         for row, why in (*self.refusals.items(), *enumerate(self.losses.values(), len(self.names))):
-            table[row, ORIGIN] = number = next(numbers)
+            table[row, ORIGIN] = number = next(_origin_numbers)
             origins[number] = why
         self.entries = Entries(table, origins)
 
@@ -66,7 +66,7 @@ class Contents:
         """For each folder, which is empty or ends in a slash, the position of each of its files."""
         folders: dict[str, dict[str, int]] = defaultdict(dict)
         left_out = self.hidden | self.misnamed
-        if "/" not in self.text and not left_out:
+        if not left_out and "/" not in "".join(self.names):
             return {"": dict(zip(self.names, range(len(self.names)), strict=True))}
         for at, path in enumerate(self.names):
             if at not in left_out:
@@ -91,8 +91,6 @@ class Contents:
         marks = [mark for mark in _ODD_MARKS if "/" in text or "/" not in mark]
         if any(mark in text for mark in marks) or max(map(len, self.names), default=0) > MAX_MEMBER_NAME:
             self.names = [self._checked(at, name) for at, name in enumerate(self.names)]
-            text = "\0".join(["", *self.names, ""])
-        self.text = text
         if len(set(self.names)) < len(self.names):
             last = {name: at for at, name in enumerate(self.names)}
             for at, name in enumerate(self.names):
@@ -123,7 +121,7 @@ class Contents:
             self.refusals[at] = why
 
     def _refuse_beside_losses(self) -> None:
-        """A sample next to damage must not pass for whole if it has fewer members than is usual here."""
+        """Refuse a sample next to damage if it has fewer members than most samples of the archive."""
         if not (self.losses and self.names):
             return
         sizes = Counter(map(key_in_archive, self.names))
@@ -136,31 +134,24 @@ class Contents:
                 self.refusals.setdefault(at, why)
 
 
-def open_archive(path: str, is_image: Callable[[bytes], bool], numbers: Iterator[int]) -> Contents | None:
-    """None if it is to be taken as any other file, which includes failing as one.
+def open_archive(path: str, is_image: Callable[[bytes], bool]) -> Contents | None:
+    """List an archive. Return None if the path is to be read as an ordinary input, and may fail as one.
 
-    `is_image` tells from a file's first bytes that it only has an archive's name.
+    `is_image` tells from the first bytes whether the file is an image with an archive's name.
     """
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except OSError:
-        return None
-    archive = Archive(path, 0, 0)
-    try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        archive, start = Archive(path, status.st_size, status.st_mtime_ns), os.pread(descriptor, 512, 0)
-        index = early_index_of(archive) or _index(archive, descriptor, start)
-    except InputError as error:
-        if is_image(start[:32]):
-            return None
-        index = _lost(Cause.of(error))
-    except OSError as error:
-        index = _lost(Cause(f"cannot list its members: {error.strerror}", "io"))
-    finally:
-        os.close(descriptor)
-    return Contents(archive, index, numbers)
+    with contextlib.suppress(InputError), open_regular(path) as (descriptor, status):
+        archive = Archive(path, status.st_size, status.st_mtime_ns)
+        try:
+            start = os.pread(descriptor, 512, 0)
+            index = early_index_of(archive) or _index(archive, descriptor, start)
+        except InputError as error:
+            if is_image(start[:32]):
+                return None
+            index = _lost(Cause.of(error))
+        except OSError as error:
+            index = _lost(Cause(f"cannot list its members: {error.strerror}", "io"))
+        return Contents(archive, index)
+    return None
 
 
 def _index(archive: Archive, descriptor: int, start: bytes) -> Index:

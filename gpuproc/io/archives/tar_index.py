@@ -1,7 +1,7 @@
 """List a tar's files.
 
-`tarfile` takes some 30 microseconds a member, which a GPU would wait for. So runs of ordinary headers are
-read unchecked, and then checked together with NumPy. Any other header is left to `tarfile`.
+`tarfile` takes some 30 microseconds for each member, which is too slow for a GPU. So ordinary headers
+are read unchecked, and then checked together with NumPy. Any other header is left to `tarfile`.
 
 What follows a member depends only on the offset at which it ends. So stretches of the file can be scanned in
 parallel, from guessed starts. A stretch is used only if the scan from the archive's start arrives exactly
@@ -13,7 +13,7 @@ import os
 import re
 import tarfile
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,15 +39,23 @@ _SEARCH_BYTES = 1 << 20
 _HAS_FILE_RECORD = re.compile(rb" (?:path=|size=|GNU\.sparse)").search
 
 
-class Stretch(NamedTuple):
-    """A run of files with no damage between them, and the offset after the last."""
+@dataclass
+class Stretch:
+    """Consecutive files of a tar. `links` has the targets of hard links, and `end` the next offset."""
 
-    names: list[str]
-    offsets: list[int]
-    sizes: list[int]
-    refusals: dict[int, str]
-    links: dict[int, str]
-    end: int
+    names: list[str] = field(default_factory=list)
+    offsets: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    refusals: dict[int, str] = field(default_factory=dict)
+    links: dict[int, str] = field(default_factory=dict)
+    end: int = 0
+
+    def extend(self, other: "Stretch") -> None:
+        self.refusals |= {len(self.names) + row: why for row, why in other.refusals.items()}
+        self.links |= {len(self.names) + row: target for row, target in other.links.items()}
+        self.names += other.names
+        self.offsets += other.offsets
+        self.sizes += other.sizes
 
 
 def index_tar(descriptor: int, size: int, known: Mapping[int, Stretch] = {}) -> Index:
@@ -70,11 +78,7 @@ class _Scan:
 
     def __init__(self, descriptor: int, size: int) -> None:
         self._descriptor, self._size = descriptor, size
-        self._names: list[str] = []
-        self._offsets: list[int] = []
-        self._sizes: list[int] = []
-        self._refusals: dict[int, str] = {}
-        self._links: dict[int, str] = {}
+        self._found = Stretch()
         self._losses: dict[int, str] = {}
         # Where the current tar starts, in a file of several that `cat` has joined.
         self._origin = 0
@@ -83,9 +87,7 @@ class _Scan:
         at: int | None = 0
         while at is not None and at + BLOCK <= self._size:
             if (stretch := known.get(at)) and stretch.end > at:
-                self._refusals |= {len(self._names) + row: why for row, why in stretch.refusals.items()}
-                self._links |= {len(self._names) + row: target for row, target in stretch.links.items()}
-                self._add_decoded(stretch.names, stretch.offsets, stretch.sizes)
+                self._found.extend(stretch)
                 at = stretch.end
                 continue
             stop = min((start for start in known if start > at), default=self._size)
@@ -93,14 +95,14 @@ class _Scan:
                 at = self._skip_gap(at)
         if at is not None:
             self._note_cut()
-        table = new_table(len(self._names))
-        table[:, OFFSET], table[:, SIZE] = self._offsets, self._sizes
-        index = Index(self._names, table, self._refusals, self._losses)
-        return follow_hard_links(index, self._links) if self._links else index
+        table = new_table(len(self._found.names))
+        table[:, OFFSET], table[:, SIZE] = self._found.offsets, self._found.sizes
+        index = Index(self._found.names, table, self._found.refusals, self._losses)
+        return follow_hard_links(index, self._found.links) if self._found.links else index
 
     def stretch(self, start: int, stop: int) -> Stretch:
-        end = self._take_until(start, stop)
-        return Stretch(self._names, self._offsets, self._sizes, self._refusals, self._links, end)
+        self._found.end = self._take_until(start, stop)
+        return self._found
 
     def likely_start(self, near: int) -> int:
         """Return the end of a member near this offset, or 0.
@@ -114,12 +116,12 @@ class _Scan:
         """Add the members that begin before `stop` or a gap, and return the offset after the last."""
         hops = 16
         while at < stop and at + BLOCK <= self._size:
-            before = len(self._names)
+            before = len(self._found.names)
             if (end := self._take_ordinary(at, hops, stop)) == at and not (end := self._take_other(at)):
                 break
             at = end
             # Reads past a header that fails its check are wasted, so their number grows only with success.
-            hops = min(4 * (len(self._names) - before) + 4, _MOST_HOPS)
+            hops = min(4 * (len(self._found.names) - before) + 4, _MOST_HOPS)
         return at
 
     def _take_ordinary(self, at: int, hops: int, stop: int) -> int:
@@ -151,10 +153,7 @@ class _Scan:
     def _hop(
         self, at: int, hops: int, stop: int
     ) -> tuple[list[bytes], list[int], list[int], dict[int, bytes]]:
-        """Read up to `hops` headers unchecked.
-
-        Return them, their data's offsets and sizes, and long names.
-        """
+        """Read up to `hops` headers unchecked. Return them, the data's offsets and sizes, and long names."""
         blocks, offsets, sizes, long_names = [], [], [], dict[int, bytes]()
         pread, descriptor, window = os.pread, self._descriptor, b""
         try:
@@ -193,12 +192,7 @@ class _Scan:
         decoded = os.fsdecode(b"\0".join(names)).split("\0")
         if len(decoded) != len(names):  # A name ends at its first NUL.
             decoded = [os.fsdecode(name.partition(b"\0")[0]) for name in names]
-        self._add_decoded(decoded, offsets, sizes)
-
-    def _add_decoded(self, names: list[str], offsets: list[int], sizes: list[int]) -> None:
-        self._names += names
-        self._offsets += offsets
-        self._sizes += sizes
+        self._found.extend(Stretch(decoded, offsets, sizes))
 
     def _take_other(self, at: int) -> int:
         """Add one member with `tarfile`, and return the offset after it, or 0 if there is none here."""
@@ -216,9 +210,9 @@ class _Scan:
         if member.isdir() or member.type[0] in (_LABEL, _LISTED_FOLDER):
             return end
         if member.islnk():
-            self._links[len(self._names)] = member.linkname
+            self._found.links[len(self._found.names)] = member.linkname
         elif refusal := _refusal_of(member):
-            self._refusals[len(self._names)] = refusal
+            self._found.refusals[len(self._found.names)] = refusal
         name, header = os.fsencode(member.name), os.pread(self._descriptor, BLOCK, member.offset_data - BLOCK)
         # `tarfile` takes the times in the header of an incremental GNU tar for a folder's name.
         if header.startswith(b"ustar ", _MAGIC) and (times := header[_PREFIX].partition(b"\0")[0]):
@@ -228,10 +222,7 @@ class _Scan:
         return end
 
     def _skip_unrelated_header(self, at: int) -> int:
-        """Skip an extended header that describes no file.
-
-        Return the offset after it, or 0 if there is none.
-        """
+        """Return the offset after an extended header that describes no file, or 0 if there is none here."""
         if os.pread(self._descriptor, 1, at + _TYPE) not in (tarfile.XGLTYPE, tarfile.XHDTYPE):
             return 0
         kind, end = self._kind_and_end(at)
@@ -287,24 +278,24 @@ class _Scan:
         return None, is_blank
 
     def _note_cut(self) -> None:
-        last, where = len(self._names) - 1, self._after()
+        last, where = len(self._found.names) - 1, self._after()
         if self._size < BLOCK:
             raise InputError(
                 f"it has only {self._size} bytes, so it is cut short or is not a tar archive", kind="damaged"
             )
-        if last >= 0 and (present := self._size - self._offsets[last]) < self._sizes[last]:
-            why = f"the archive ends after {present:,} of its {self._sizes[last]:,} bytes"
-            self._refusals[last] = Cause(why, "damaged")
-            where = f", inside {self._names[last]}"
+        if last >= 0 and (present := self._size - self._found.offsets[last]) < self._found.sizes[last]:
+            why = f"the archive ends after {present:,} of its {self._found.sizes[last]:,} bytes"
+            self._found.refusals[last] = Cause(why, "damaged")
+            where = f", inside {self._found.names[last]}"
         self._note_loss(f"the archive is cut short at byte {self._size:,}{where}: any later members are lost")
 
     def _note_loss(self, loss: str) -> None:
-        earlier = self._losses.get(len(self._names))
+        earlier = self._losses.get(len(self._found.names))
         both = loss if earlier is None else earlier.partition("; ")[0] + "; " + loss
-        self._losses[len(self._names)] = Cause(both, "damaged")
+        self._losses[len(self._found.names)] = Cause(both, "damaged")
 
     def _after(self) -> str:
-        return f", after {self._names[-1]}" if self._names else ""
+        return f", after {self._found.names[-1]}" if self._found.names else ""
 
 
 class _LimitedReader(io.BufferedReader):
@@ -322,14 +313,14 @@ def _padded(size: int) -> int:
 
 def _are_valid(headers: Array) -> Array:
     """True for each header that has the right checksum, and a size of at most 11 digits."""
-    field = headers[:, _CHECKSUM]
+    checksum = headers[:, _CHECKSUM]
     stated = np.zeros(len(headers), np.int64)
-    for digits in (field - ord("0")).T:
+    for digits in (checksum - ord("0")).T:
         stated = np.where(digits < 8, stated * 8 + digits, stated)
     # In halves, because 256 bytes add up within 16 bits, which is quicker.
     total = headers.reshape(-1, 2, BLOCK // 2).sum(axis=2, dtype=np.uint16).sum(axis=1, dtype=np.int64)
-    actual = total - field.sum(axis=1, dtype=np.int64) + 8 * ord(" ")
-    is_number = ((field - ord("0") < 8) | _is_padding(field)).all(axis=1)
+    actual = total - checksum.sum(axis=1, dtype=np.int64) + 8 * ord(" ")
+    is_number = ((checksum - ord("0") < 8) | _is_padding(checksum)).all(axis=1)
     return is_number & (stated == actual) & _is_padding(headers[:, _SIZE_END])
 
 

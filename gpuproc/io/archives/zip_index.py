@@ -7,12 +7,12 @@ import zlib
 
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.io.archives.tar_index import LINK
-from gpuproc.io.sources.entries import DEFLATED, NAME_CRC, OFFSET, STORED, Index, new_table
+from gpuproc.io.sources.entries import DEFLATED, OFFSET, STORED, Index, new_table
 
 _METHODS = {zipfile.ZIP_STORED: STORED, zipfile.ZIP_DEFLATED: DEFLATED}
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _MADE_ON_UNIX = 3
-# Deflate packs no more than this into a byte.
+# The highest compression ratio that deflate can reach.
 _MOST_RATIO = 1032
 
 
@@ -43,7 +43,7 @@ def index_zip(descriptor: int, size: int) -> Index:
         names.append(name)
     table = new_table(len(rows))
     if rows:
-        table[:, OFFSET : NAME_CRC + 1] = rows
+        table[:, OFFSET:] = rows
     return Index(names, table, refusals, {})
 
 

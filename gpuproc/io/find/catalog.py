@@ -1,29 +1,29 @@
 """The files of folders and of the folders inside archives, behind one interface."""
 
 import contextlib
-import itertools
 import os
 import re
 from collections.abc import Callable, Container
 from functools import lru_cache
 
 from gpuproc.core.errors import InputError
-from gpuproc.io.archives.contents import Contents, is_archive_name, open_archive
+from gpuproc.io.archives.contents import ARCHIVE_ENDING, Contents, is_archive_name, open_archive
+from gpuproc.io.find.columns import extension_of, split
 from gpuproc.io.find.listing import list_folder
 from gpuproc.io.sources.entries import Entry
 from gpuproc.io.sources.entry_file import EntryFile
 from gpuproc.io.sources.source import Source
 
-_ARCHIVE_END = re.compile(r"\.(?i:tar|zip|t[bgx]z2?|tar\.\w+)(?=/)")
 # Files with these extensions are not opened to see whether they are images.
 _NOT_IMAGES = frozenset({".txt", ".json", ".cls", ".xml", ".csv", ".yml", ".yaml", ".npz", ".pth", ".pyd"})
 _START_BYTES = 32
 
 
 class Catalog:
-    """A folder is empty or ends in a slash, such as `train/` or `train.tar/cats/`. Hidden files are left out.
+    """Lists folders on disk and in archives, without their hidden files. Each archive is read once.
 
-    An archive is listed once. `extensions` are those of images, and `is_image` judges a file's first bytes.
+    A folder's path is empty or ends in a slash, such as `train/` or `train.tar/cats/`. `extensions` are those
+    of images, and `is_image` recognises an image by its first bytes.
     """
 
     def __init__(
@@ -31,7 +31,6 @@ class Catalog:
     ) -> None:
         self.extensions, self._is_image = extensions, is_image
         self._archives: dict[str, Contents | None] = {}
-        self._numbers = itertools.count(1)
         self._inside = lru_cache(1024)(self._find_archive)
         self._listing = lru_cache(64)(lambda folder: list_folder(folder, extensions))
         self.images_in = lru_cache(256)(self._images_in)
@@ -42,9 +41,7 @@ class Catalog:
 
     def archive(self, path: str) -> Contents | None:
         if path not in self._archives:
-            self._archives[path] = (
-                open_archive(path, self._is_image, self._numbers) if is_archive_name(path) else None
-            )
+            self._archives[path] = open_archive(path, self._is_image) if is_archive_name(path) else None
         return self._archives[path]
 
     def is_folder(self, path: str) -> bool:
@@ -78,19 +75,18 @@ class Catalog:
         return Entry("there is no such file in the archive") if at is None else contents.entries[at]
 
     def source_at(self, path: str) -> Source:
-        cut = path.rfind("/") + 1
-        return Source(path, self.entry_of(path[:cut], path[cut:]))
+        return Source(path, self.entry_of(*split(path)))
 
     def is_file(self, path: str) -> bool:
         entry = self.source_at(path).entry
         return os.path.isfile(path) if entry is None else entry.refusal is None
 
     def is_image_name(self, name: str) -> bool:
-        return name[name.rfind(".") :].lower() in self.extensions
+        return extension_of(name) in self.extensions
 
     def holds_image(self, name: str, contents: Contents, at: int) -> bool:
         """A file of an archive is an image by its extension, or else by its first bytes."""
-        ending = name[name.rfind(".") :].lower()
+        ending = extension_of(name)
         if ending in self.extensions or ending in _NOT_IMAGES:
             return ending in self.extensions
         entry = contents.entries[at]
@@ -102,12 +98,13 @@ class Catalog:
     def _images_in(self, folder: str) -> set[str]:
         if (inside := self._inside(folder)) is None:
             return set(filter(self.is_image_name, self.files_in(folder)))
-        files = inside[0].folders.get(inside[1], {})
-        return {name for name, at in files.items() if self.holds_image(name, inside[0], at)}
+        contents, inner = inside
+        files = contents.folders.get(inner, {})
+        return {name for name, at in files.items() if self.holds_image(name, contents, at)}
 
     def _find_archive(self, folder: str) -> tuple[Contents, str] | None:
         """The archive that this folder lies in, and the folder's path inside it."""
-        for match in _ARCHIVE_END.finditer(folder):
+        for match in re.finditer(ARCHIVE_ENDING + "(?=/)", folder):
             if contents := self.archive(folder[: match.end()]):
                 return contents, folder[match.end() + 1 :]
         return None

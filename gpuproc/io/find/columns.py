@@ -1,4 +1,4 @@
-"""Paths stored as a folder and its names, so that a plan's columns share one string a file."""
+"""Paths stored as a folder and a list of names, so that a plan needs only one string for each file."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ class InputGroup(NamedTuple):
     """Inputs that follow one another in one folder. A path is `folder + name`.
 
     A relative path is `relative_folder + relative_name`, and has no `..` and no root. The other fields
-    record what a folder's listing showed, so that checks can be skipped.
+    record what the folder's listing showed, so that checks can be skipped.
     """
 
     folder: str
@@ -25,9 +25,9 @@ class InputGroup(NamedTuple):
     extension: str | None = None
     # Whether the names are known to differ by more than letter case and Unicode form.
     distinct: bool = False
-    # Where the files lie, if they are in an archive.
+    # Where the bytes of the files are, if they are in an archive.
     entries: Entries | None = None
-    # Whether this is a member that will fail unread, and so has no output.
+    # True for an archive's damage or misnamed member. It is reported as a failure, and has no output.
     is_refused: bool = False
 
     def keeping(self, indices: Sequence[int]) -> "InputGroup":
@@ -37,12 +37,12 @@ class InputGroup(NamedTuple):
         shared = self.names is self.relative_names
         relatives = names if shared else [self.relative_names[index] for index in indices]
         return self._replace(
-            names=names, relative_names=relatives, entries=self.entries and self.entries.view(indices)
+            names=names, relative_names=relatives, entries=self.entries and self.entries.take(indices)
         )
 
 
 class OutputGroup(NamedTuple):
-    """A group's outputs before suffixes are added. `distinct` means what it does in InputGroup."""
+    """The names of a group's outputs, before suffixes are added. `distinct` is as in InputGroup."""
 
     inputs: InputGroup
     folder: str
@@ -91,6 +91,11 @@ def split(path: str) -> tuple[str, str]:
     """The folder with its final slash, if any, and the name."""
     cut = path.rfind("/") + 1
     return path[:cut], path[cut:]
+
+
+def extension_of(name: str) -> str:
+    """The part from the last dot on, in lower case. It is empty if there is no dot."""
+    return name[name.rfind(".") :].lower() if "." in name else ""
 
 
 def folders_of(paths: Sequence[str]) -> set[str]:

@@ -4,12 +4,12 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
 from gpuproc.io.archives.contents import is_archive_name
-from gpuproc.io.find.archived import Wanted, with_archives_opened
+from gpuproc.io.find.archived import Included, with_archives_opened
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.passed_over import PassedOver
@@ -30,33 +30,32 @@ def find_inputs(
     keep_repeats: bool = False,
     takes_all: bool = False,
 ) -> list[InputGroup]:
-    """The inputs in the order given, each folder sorted. A folder gives the files with an image's extension.
+    """Return the inputs in the order given. A folder gives its images, sorted by name.
 
-    `listed` paths are never patterns. What is named but missing or unreadable is kept, so that it fails in
-    its turn and is accounted for. An archive that is named gives its images, or with `takes_all` all its
-    files, in its own order.
+    `listed` paths are never patterns. A named file that is missing or unreadable is kept, so that it is
+    reported as a failure. A named archive gives its images, or with `takes_all` all its files, in its order.
     """
     if any("\0" in path or not path for path in (*arguments, *listed)):
         raise UsageError("an input's path is empty or holds a NUL character")
     walker = Walker(catalog.extensions, recursive, output_folder, places, passed_over)
-    included = _including(include)
+    included = _matcher(include) if include else None
     groups: list[InputGroup] = []
     missing: list[str] = []
     for argument in arguments:
         if os.path.isdir(argument):
-            groups += included(walker.in_folder(argument))
+            groups += _narrowed(walker.in_folder(argument), included)
         elif os.path.lexists(argument):
-            groups += included([single(argument, os.path.basename(argument))])
-        elif matches := included(walker.matching(argument)):
+            groups += _narrowed([single(argument, os.path.basename(argument))], included)
+        elif matches := _narrowed(walker.matching(argument), included):
             groups += _without_repeats(matches, places)
         else:
             missing.append(argument)
             groups.append(single(argument, os.path.basename(confined(argument))))
-    groups += included(_grouped(listed))
+    groups += _narrowed(_grouped(listed), included)
     absent = set(missing)
     if not keep_repeats and (len(arguments) > 1 or listed):
         groups = _without_repeats(groups, places)
-    groups = list(with_archives_opened(groups, catalog, _wanted_member(include), takes_all, passed_over))
+    groups = list(with_archives_opened(groups, catalog, included, takes_all, passed_over))
     if all(len(group.names) == 1 and group.folder + group.names[0] in absent for group in groups):
         why = _why_none([*arguments, *catalog.archive_paths], missing, recursive, include)
         raise UsageError(f"no input found: {why}{_archives_hint(arguments, passed_over)}")
@@ -81,40 +80,29 @@ def _grouped(listed: Sequence[str]) -> list[InputGroup]:
     return groups
 
 
-def _including(globs: Sequence[str]) -> Callable[[list[InputGroup]], list[InputGroup]]:
-    """The filter for --include. An archive passes, since it is its members that must match."""
-    if not globs:
-        return list
-    by_name, by_path = _patterns(globs)
-
-    def narrowed(group: InputGroup) -> InputGroup:
-        folder, names = "/" + group.relative_folder, enumerate(group.relative_names)
-        may_be_archive = group.extension is None
-        return group.keeping(
-            [
-                at
-                for at, name in names
-                if by_name(name)
-                or (by_path and by_path(folder + name))
-                or (may_be_archive and is_archive_name(name))
-            ]
-        )
-
-    return lambda groups: [group for group in map(narrowed, groups) if group.names]
-
-
-def _wanted_member(globs: Sequence[str]) -> Wanted:
-    if not globs:
-        return None
-    by_name, by_path = _patterns(globs)
-    return lambda name: bool(by_name(split(name)[1]) or (by_path and by_path("/" + name)))
-
-
-def _patterns(globs: Sequence[str]) -> tuple[Callable[[str], object], Callable[[str], object] | None]:
-    """What matches a name, and what matches the end of a path, in any letter case."""
+def _matcher(globs: Sequence[str]) -> Included:
+    """A glob matches a file's name, or if it has a slash, the end of its path. Letter case is ignored."""
     ends = ["*/" + glob.removeprefix("./").removeprefix("**/") for glob in globs if "/" in glob]
-    names = [glob for glob in globs if "/" not in glob]
-    return any_of(names, re.IGNORECASE).match, any_of(ends, re.IGNORECASE).match if ends else None
+    by_name = any_of([glob for glob in globs if "/" not in glob], re.IGNORECASE).match
+    by_path = any_of(ends, re.IGNORECASE).match
+    return lambda folder, name: by_name(name) or (ends and by_path(f"/{folder}{name}"))
+
+
+def _narrowed(groups: list[InputGroup], included: Included) -> list[InputGroup]:
+    """Apply --include. An archive is always kept, because it is its members that must match."""
+    if included is None:
+        return groups
+    kept = []
+    for group in groups:
+        folder, may_be_archive = group.relative_folder, group.extension is None
+        indices = [
+            at
+            for at, name in enumerate(group.relative_names)
+            if included(folder, name) or (may_be_archive and is_archive_name(name))
+        ]
+        if indices:
+            kept.append(group.keeping(indices))
+    return kept
 
 
 def _without_repeats(groups: list[InputGroup], places: Places) -> list[InputGroup]:
@@ -128,7 +116,7 @@ def _without_repeats(groups: list[InputGroup], places: Places) -> list[InputGrou
     seen: dict[tuple[str, ...], set[str]] = {key: set() for key in uses}
     kept = []
     for group, (path_key, place_key) in zip(groups, keys, strict=True):
-        # A listing names no file twice.
+        # A folder's listing has no repeats within itself.
         if group.links is None or uses[path_key] > 1 or uses[place_key] > 1:
             by_path, by_place, indices = seen[path_key], seen[place_key], []
             for index, name in enumerate(group.names):

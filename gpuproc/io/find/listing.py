@@ -1,4 +1,4 @@
-"""One folder's entries, sorted into images and subfolders with few steps for each."""
+"""List one folder's images, other files and subfolders, with little work for each entry."""
 
 import os
 from collections.abc import Container
@@ -37,27 +37,31 @@ def list_folder(folder: str, extensions: Container[str]) -> Listing:
                     (folders if is_folder else files).append(entry.name)
             elif entry.is_dir():
                 folders.append(entry.name)
-    # Most folders hold one type of image, which a few scans of the joined names can show.
-    text = "\0".join(files) + "\0"
-    extension = common_extension(files, text)
     others: list[str] = []
-    if extension is None or extension.lower() not in extensions or text[0] == "." or "\0." in text:
+    # Most folders hold one type of image. Then the names need not be examined one by one.
+    extension = common_extension(files)
+    if extension is None or extension.lower() not in extensions or has_hidden(files):
         everything, files = files, []
         for name in everything:
             is_image = name[0] != "." and name[name.rfind(".") :].lower() in extensions
             (files if is_image else others).append(name)
-        text = "\0".join(files) + "\0"
-        extension = common_extension(files, text)
+        extension = common_extension(files)
+    distinct = folds_apart(files)
     files.sort()
-    return Listing(files, others, sorted(folders), frozenset(links), extension, folds_apart(text))
+    return Listing(files, others, sorted(folders), frozenset(links), extension, distinct)
 
 
-def common_extension(names: list[str], text: str) -> str | None:
-    """The extension that all the names have, if there is one. In `text` each is followed by a NUL."""
+def common_extension(names: list[str]) -> str | None:
+    """Return the extension that all the names have, if there is one."""
     if not names or "." not in names[0]:
         return None
     extension = names[0][names[0].rfind(".") :]
-    return extension if "/" not in extension and text.count(extension + "\0") == len(names) else None
+    count = ("\0".join(names) + "\0").count(extension + "\0")
+    return extension if "/" not in extension and count == len(names) else None
+
+
+def has_hidden(names: list[str]) -> bool:
+    return "\0." in "\0" + "\0".join(names)
 
 
 def _leads_to_folder(link: os.DirEntry[str]) -> bool | None:

@@ -1,4 +1,4 @@
-"""The paths in a --files-from list, as find, a spreadsheet or a person wrote them."""
+"""Read the paths in a --files-from list. It may come from `find`, a spreadsheet or a text editor."""
 
 import os
 import re

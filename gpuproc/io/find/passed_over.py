@@ -2,13 +2,14 @@
 
 from collections import Counter
 
-from gpuproc.io.find.listing import common_extension
+from gpuproc.io.find.columns import extension_of
+from gpuproc.io.find.listing import common_extension, has_hidden
 
 _MOST_KINDS_SHOWN = 6
 
 
 class PassedOver:
-    """It keeps the lists that a scan has made anyway, and counts only when asked."""
+    """The files that are not inputs. It keeps their names, and counts them only when asked."""
 
     def __init__(self) -> None:
         self._names: dict[object, list[str]] = {}
@@ -20,15 +21,14 @@ class PassedOver:
             self._names[place] = names
 
     def count(self, names: list[str], change: int) -> None:
-        """Files that turn out not to be inputs count 1, and those that are taken after all count -1."""
+        """Correct the counts: by 1 for files that are dropped later, and by -1 for those taken later."""
         for name in names:
             self._changes[_kind(name)] += change
 
     def counts(self) -> Counter[str]:
         counts = self._changes.copy()
         for names in self._names.values():
-            text = "\0".join(names) + "\0"
-            if text[0] != "." and "\0." not in text and (extension := common_extension(names, text)):
+            if not has_hidden(names) and (extension := common_extension(names)):
                 counts[extension.lower()] += len(names)
             else:
                 counts.update(map(_kind, names))
@@ -43,5 +43,4 @@ class PassedOver:
 
 
 def _kind(name: str) -> str:
-    dot = name.rfind(".")
-    return "hidden" if name[0] == "." else name[dot:].lower() if dot > 0 else "with no extension"
+    return "hidden" if name[0] == "." else extension_of(name) or "with no extension"

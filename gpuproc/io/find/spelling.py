@@ -13,8 +13,9 @@ def fold(text: str) -> str:
     return text.lower() if text.isascii() else _decompose(_fold_case(_decompose(text)))
 
 
-def folds_apart(text: str) -> bool:
-    """True if no letter occurs in both cases, so that `fold` keeps the names in this text distinct."""
+def folds_apart(names: list[str]) -> bool:
+    """True if no letter occurs in both cases, so that `fold` keeps these names distinct."""
+    text = "".join(names)
     return text.isascii() and not any(
         letter in text and letter.lower() in text for letter in string.ascii_uppercase
     )

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gpuproc.core.errors import UsageError
-from gpuproc.io.find.columns import InputGroup, split
+from gpuproc.io.find.columns import InputGroup, extension_of, split
 from gpuproc.io.find.listing import Listing, list_folder
 from gpuproc.io.find.loops import Loops
 from gpuproc.io.find.passed_over import PassedOver
@@ -107,7 +107,7 @@ class Walker:
         part, rest = parts[0], parts[1:]
         if part == "**":
             descent = descent or _Descent(self._places.place(visit.folder), {})
-            # A part that picks folders by name may pick a link that the descent passes over.
+            # A part that picks folders by name may pick a link that `**` skips.
             yield self._expand(visit, rest, descent if rest[0] in ("*", "**") else None)
             rest = parts
         listing = self._list(visit.folder)
@@ -126,7 +126,7 @@ class Walker:
             others = [
                 name
                 for name in _matches(part, listing.other_files)
-                if names_a_type or name[name.rfind(".") :].lower() in self._extensions
+                if names_a_type or extension_of(name) in self._extensions
             ]
             if others:
                 names = sorted(group.names + others)

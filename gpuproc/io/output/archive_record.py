@@ -1,7 +1,7 @@
-"""What an output archive says about how it was made.
+"""Record in an output archive how it was made.
 
-The record is the comment of a pax global header at the archive's start. Readers of tars pass over it, so it
-is no member of any sample.
+The record is the comment of a pax global header at the archive's start. Readers of tars ignore it, so it
+does not become a member of a sample.
 """
 
 import contextlib
@@ -15,10 +15,12 @@ from gpuproc.core.errors import InputError
 from gpuproc.io.archives.pax import pax_comment
 from gpuproc.io.archives.tar_index import index_tar
 from gpuproc.io.output.recipes import Recipe, as_json
+from gpuproc.io.sources.source import open_regular
 
 _VERSION = 1
 _SHARD_NAME = re.compile(r"shard-(\d{6,})\.tar")
-# It only saves reading the inputs again. It is kept outside the archive, whose bytes depend on no dates.
+# A digest of the inputs' sizes and dates, which saves reading them again. It is an extended attribute, so
+# that the archive's bytes do not depend on dates.
 _STAMPS = "user.gpuproc.stamps"
 
 
@@ -36,9 +38,8 @@ class Record(NamedTuple):
 
 def record_in(path: str) -> Record | None:
     """None for an archive of an earlier release or of another program, and for one that cannot be read."""
-    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-        with open(path, "rb", opener=_without_waiting) as file:
-            stored = json.loads(pax_comment(file.fileno()) or "")
+    with contextlib.suppress(InputError, ValueError, LookupError, TypeError), open_regular(path) as (file, _):
+        stored = json.loads(pax_comment(file) or "")
         return Record(*(stored[name] for name in Record._fields))
     return None
 
@@ -46,14 +47,12 @@ def record_in(path: str) -> Record | None:
 def names_in(path: str) -> set[str]:
     """The members of a whole tar. Raises InputError for any other file."""
     try:
-        with open(path, "rb", opener=_without_waiting) as file:
-            index = index_tar(file.fileno(), os.fstat(file.fileno()).st_size)
-        if not index.losses:
-            return set(index.names)
-    except OSError as error:
-        raise InputError(f"{path} exists, and cannot be read: {error.strerror}", kind="io") from None
-    except InputError:
-        pass
+        with open_regular(path) as (descriptor, status), contextlib.suppress(InputError):
+            index = index_tar(descriptor, status.st_size)
+            if not index.losses:
+                return set(index.names)
+    except InputError as error:
+        raise InputError(f"{path} exists, and cannot be read: {error}", kind="io") from None
     raise InputError(f"{path} exists, but is not a whole tar archive; remove it and run again", kind="exists")
 
 
@@ -73,7 +72,3 @@ def saved_stamps(path: str) -> str | None:
     with contextlib.suppress(OSError, ValueError):
         return os.getxattr(path, _STAMPS).decode()
     return None
-
-
-def _without_waiting(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_NONBLOCK)

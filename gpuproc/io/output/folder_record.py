@@ -1,7 +1,7 @@
-"""Which recipe made the files of an output folder.
+"""Record which recipe made the files of an output folder.
 
 The record is an extended attribute, because a hidden file would break scripts that list the folder. It
-holds each recipe with the time at which it took over, so a file's modification time says which one made it.
+holds each recipe with the time of its first use, so a file's modification time says which one made it.
 That stays true when a run is killed, covers only some of the files, or is one of several shards.
 """
 
@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
 from gpuproc.io.output.recipes import Recipe, as_json, difference
+from gpuproc.io.output.writing import split_existing
 
 ATTRIBUTE = "user.gpuproc.recipes"
 _VERSION = 1
@@ -24,8 +25,8 @@ _TICK_SECONDS = 0.011
 _FORGOTTEN: Recipe = {"steps": [["an earlier command", {}]], "options": {}}
 
 
-class _Entry(NamedTuple):
-    """`recipe` made the files that are newer than `since`, in nanoseconds, and older than the next entry."""
+class _Period(NamedTuple):
+    """`recipe` made the files that are newer than `since`, in nanoseconds, until the next period starts."""
 
     since: int
     recipe: Recipe
@@ -37,23 +38,23 @@ def check_folder(location: str, recipe: Recipe, outputs: Iterable[str], existing
     Returns False if the run can write nothing, because all its outputs exist. `location` is the folder, or
     the one output file. Files that are older than any record, as from earlier releases, suit every recipe.
     """
-    entries = _read(location)
-    if existing == "overwrite" or all(entry.recipe == recipe for entry in entries):
+    periods = _read(location)
+    if existing == "overwrite" or all(period.recipe == recipe for period in periods):
         return True
     is_complete, foreign = True, None
     for path in outputs:
-        if (maker := _maker(path, entries)) not in (None, recipe):
+        if (maker := _maker(path, periods)) not in (None, recipe):
             foreign = foreign or (path, maker)
         is_complete = is_complete and os.path.lexists(path)
     if is_complete and existing == "fail":
         return False
-    if foreign is None and existing == "skip" and all(entry.recipe != recipe for entry in entries):
+    if foreign is None and existing == "skip" and all(period.recipe != recipe for period in periods):
         # Another --name asks for a second set of outputs. Any other change is probably a mistake.
         name = recipe["options"].get("name")
-        for entry in entries:
-            if entry.recipe["options"].get("name") == name:
+        for period in periods:
+            if period.recipe["options"].get("name") == name:
                 raise UsageError(
-                    f"{location} cannot be resumed, as it was made by {difference(entry.recipe, recipe)}:"
+                    f"{location} cannot be resumed, as it was made by {difference(period.recipe, recipe)}:"
                     " repeat that command, or give another -o"
                 )
     if foreign is not None:
@@ -67,23 +68,19 @@ def check_folder(location: str, recipe: Recipe, outputs: Iterable[str], existing
 @contextlib.contextmanager
 def recording_folder(folder: str, recipe: Recipe) -> Iterator[None]:
     """Record the recipe before any output is written. A folder made for this is removed if it stays empty."""
-    made, path = [], os.path.abspath(folder)
-    while not os.path.lexists(path):
-        made.append(path)
-        path = os.path.dirname(path)
-    entries = _read(folder)
+    _, made = split_existing(os.path.abspath(folder))
+    periods = _read(folder)
     # Where there are no extended attributes, the folder resumes unchecked.
     with contextlib.suppress(OSError):
-        if not entries or entries[-1].recipe != recipe:
+        if not periods or periods[-1].recipe != recipe:
             os.makedirs(folder, exist_ok=True)
             since = 0
             if _holds_files(folder):
-                os.setxattr(folder, ATTRIBUTE, _encoded(entries))
-                since = os.stat(
-                    folder
-                ).st_ctime_ns  # The clock that dates the outputs, which may be a server's.
+                os.setxattr(folder, ATTRIBUTE, _encoded(periods))
+                # This is the clock that dates the outputs, which may be a server's.
+                since = os.stat(folder).st_ctime_ns
                 time.sleep(_TICK_SECONDS)
-            os.setxattr(folder, ATTRIBUTE, _encoded([*entries, _Entry(since, recipe)]))
+            os.setxattr(folder, ATTRIBUTE, _encoded([*periods, _Period(since, recipe)]))
     try:
         yield
     finally:
@@ -101,7 +98,7 @@ def recording_file(path: str, recipe: Recipe) -> Iterator[None]:
     finally:
         if _identity(path) != before:
             with contextlib.suppress(OSError):
-                os.setxattr(path, ATTRIBUTE, _encoded([_Entry(0, recipe)]))
+                os.setxattr(path, ATTRIBUTE, _encoded([_Period(0, recipe)]))
 
 
 def _identity(path: str) -> tuple[int, int] | None:
@@ -112,20 +109,20 @@ def _identity(path: str) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def _maker(path: str, entries: list[_Entry]) -> Recipe | None:
+def _maker(path: str, periods: list[_Period]) -> Recipe | None:
     if (identity := _identity(path)) is None:
         return None
-    return next((entry.recipe for entry in reversed(entries) if entry.since < identity[1]), None)
+    return next((period.recipe for period in reversed(periods) if period.since < identity[1]), None)
 
 
-def _read(location: str) -> list[_Entry]:
+def _read(location: str) -> list[_Period]:
     """Empty if there is no record, or if the files that it described have been removed."""
     try:
         record = json.loads(os.getxattr(location, ATTRIBUTE))
-        entries = [_Entry(*entry) for entry in record["recipes"]]
+        periods = [_Period(*period) for period in record["recipes"]]
     except (OSError, ValueError, LookupError, TypeError):
         return []
-    return entries if os.path.isfile(location) or _holds_files(location) else []
+    return periods if os.path.isfile(location) or _holds_files(location) else []
 
 
 def _holds_files(folder: str) -> bool:
@@ -140,8 +137,8 @@ def _holds_files(folder: str) -> bool:
     return False
 
 
-def _encoded(entries: list[_Entry]) -> bytes:
+def _encoded(periods: list[_Period]) -> bytes:
     """A long history loses its oldest recipes. Their files still count as made by another."""
-    while len(data := as_json({"version": _VERSION, "recipes": entries})) > _MOST_BYTES and len(entries) > 2:
-        entries = [_Entry(entries[0].since, _FORGOTTEN), *entries[2:]]
+    while len(data := as_json({"version": _VERSION, "recipes": periods})) > _MOST_BYTES and len(periods) > 2:
+        periods = [_Period(periods[0].since, _FORGOTTEN), *periods[2:]]
     return data.encode()

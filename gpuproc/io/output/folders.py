@@ -1,4 +1,4 @@
-"""Readying the output folders before a run."""
+"""Check and clean the output folders before a run."""
 
 import contextlib
 import os
@@ -7,39 +7,32 @@ from functools import cache
 
 from gpuproc.core.errors import FatalError
 from gpuproc.io.output.hidden import sweep
-from gpuproc.io.output.writing import check_file_system
+from gpuproc.io.output.writing import check_file_system, split_existing
 
 
 def prepare_output_folders(output_folders: Iterable[str]) -> None:
-    """Remove what killed runs left. Raises FatalError once, where otherwise every file would fail."""
+    """Remove what killed runs left. Raise FatalError if no output could be written."""
     folders = sorted(output_folders)
     if not folders:
         return
     why_unwritable = cache(_why_unwritable)
-    nearest = [_nearest_existing(folder) for folder in folders]
+    nearest = [split_existing(folder)[0] for folder in folders]
     if all(map(why_unwritable, nearest)):
         raise FatalError(f"cannot write to {folders[0] or '.'}: {why_unwritable(nearest[0])}")
-    one_a_device: dict[int, str] = {}
+    by_device: dict[int, str] = {}
     for folder in dict.fromkeys(nearest):
         with contextlib.suppress(OSError):
             device = os.stat(folder).st_dev
-            if device not in one_a_device and not why_unwritable(folder):
-                one_a_device[device] = folder
+            if device not in by_device and not why_unwritable(folder):
+                by_device[device] = folder
     for folder in folders:
         sweep(folder)
-    for folder in one_a_device.values():
+    for folder in by_device.values():
         check_file_system(folder)
 
 
 def are_new(folders: Iterable[str]) -> bool:
     return not any(os.path.lexists(folder or ".") for folder in folders)
-
-
-def _nearest_existing(folder: str) -> str:
-    folder = folder.rstrip(os.sep) or folder
-    while folder != os.path.dirname(folder) and not os.path.lexists(folder):
-        folder = os.path.dirname(folder)
-    return folder or "."
 
 
 def _why_unwritable(folder: str) -> str | None:

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
@@ -35,25 +35,25 @@ def refuse_overwriting(
     also_written: Sequence[str],
     places: Places,
 ) -> None:
-    """Writing replaces a name in a folder, so no output may be a name that an input is reached by."""
+    """Raise UsageError if an output has the name of an input, or of a link that leads to an input."""
     written: dict[str, list[Iterable[tuple[str, str]]]] = defaultdict(list)
     for each in outputs:
-        written[places.place(each.folder)].append(_in(each.folder, _suffixed(each.names, suffixes)))
+        written[places.place(each.folder)].append(zip(repeat(each.folder), _suffixed(each.names, suffixes)))
     for folder, name in map(split, also_written):
         written[places.place(folder)].append([(folder, name)])
     # Only an output that exists can be an input, so a run into new folders stops here.
     if not any(map(_has_entries, written)):
         return
     read: dict[str, dict[str, list[tuple[str, str]]]] = defaultdict(dict)
-    unsure = [also_read]
+    may_be_links = [also_read]
     for group in inputs:
         if (place := places.place(group.folder)) in written:
             for name in group.names:
                 read[place].setdefault(fold(name), []).append((name, group.folder + name))
         if group.links is None or group.links:
             links = [name for name in group.names if group.links is None or name in group.links]
-            unsure.append(map(group.folder.__add__, links))
-    for path in chain.from_iterable(unsure):
+            may_be_links.append(map(group.folder.__add__, links))
+    for path in chain.from_iterable(may_be_links):
         for folder, name in _names_on_the_way(path):
             if (place := places.place(folder)) in written:
                 read[place].setdefault(fold(name), []).append((name, path))
@@ -70,7 +70,7 @@ def refuse_overwriting(
 def refuse_collisions(
     outputs: Sequence[OutputGroup], suffixes: tuple[str, ...], also_written: Sequence[str], places: Places
 ) -> None:
-    """No two outputs may be one file, whether by name, through a link, or by the file system's folding."""
+    """Raise UsageError if two outputs are one file: by name, through a link, or because case is ignored."""
     by_folder: dict[str, list[OutputGroup]] = defaultdict(list)
     extras: dict[str, list[_Write]] = defaultdict(list)
     folded_place = cache(lambda folder: fold(places.place(folder)))
@@ -78,7 +78,7 @@ def refuse_collisions(
         by_folder[folded_place(each.folder)].append(each)
     for folder, name in map(split, also_written):
         extras[folded_place(folder)].append(_Write(folder, name))
-    ambiguous = _can_meet(suffixes)
+    ambiguous = _can_collide(suffixes)
     folding = cache(folding_in)
     for key in by_folder | extras:
         together = by_folder[key]
@@ -90,20 +90,20 @@ def refuse_collisions(
             names += _suffixed(each.names, compared)
         if len(set(fold("\0".join(names)).split("\0"))) < len(names):
             shown = suffixes if compared is suffixes else suffixes[:1]
-            _refuse_twins([*_writes(together, shown), *extras[key]], places, folding)
+            _refuse_same_file([*_writes(together, shown), *extras[key]], places, folding)
 
 
-def _refuse_twins(
+def _refuse_same_file(
     writes: list[_Write], places: Places, folding: Callable[[str], Callable[[str], str]]
 ) -> None:
-    """Of outputs whose names fold alike, refuse those that their file system does take for one."""
-    twins: dict[str, list[_Write]] = defaultdict(list)
+    """Check the outputs whose names are equal under `fold`, and refuse any that really are one file."""
+    by_fold: dict[str, list[_Write]] = defaultdict(list)
     for write in writes:
-        twins[fold(write.name)].append(write)
-    for alike in twins.values():
+        by_fold[fold(write.name)].append(write)
+    for alike in by_fold.values():
         if len(alike) == 1:
             continue
-        # Exact names first, because finding how a file system folds takes a write.
+        # Exact names first, because testing how a file system compares names needs a write.
         for exact in True, False:
             first: dict[tuple[str, str], _Write] = {}
             for write in alike:
@@ -138,8 +138,8 @@ def _describe(first: _Write, second: _Write, exact: bool) -> str:
     return f"{clash}: put {{stem}} in --name"
 
 
-def _can_meet(suffixes: tuple[str, ...]) -> bool:
-    """Whether different stems or suffixes can give one name, which takes a suffix that ends in another."""
+def _can_collide(suffixes: tuple[str, ...]) -> bool:
+    """True if one suffix ends in another, so that different stems can give the same name."""
     folded = set(map(fold, suffixes))
     tails = (suffix[start:] for suffix in folded for start in range(1, len(suffix) + 1))
     return len(folded) < len(suffixes) or not folded.isdisjoint(tails)
@@ -149,10 +149,6 @@ def _suffixed(names: list[str], suffixes: tuple[str, ...]) -> Iterable[str]:
     if suffixes == ("",):
         return names
     return (stem + suffix + ending for stem, ending in map(os.path.splitext, names) for suffix in suffixes)
-
-
-def _in(folder: str, names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    return ((folder, name) for name in names)
 
 
 def _writes(outputs: list[OutputGroup], suffixes: tuple[str, ...]) -> Iterator[_Write]:

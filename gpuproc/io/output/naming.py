@@ -11,15 +11,15 @@ from gpuproc.io.archives.contents import is_archive_name
 from gpuproc.io.find.columns import InputGroup, OutputGroup, split
 
 # The type to write when an input's extension names none.
-_LAST_RESORT = ".png"
+_DEFAULT_EXTENSION = ".png"
 
 
 class Naming:
-    """One file, or a folder or archives that mirror the inputs. `extension` is the type asked for, if any.
+    """Names a run's outputs: one file, a folder that mirrors the inputs, or the members of archives.
 
-    `pack` is the number of samples to a shard. Where `is_packed`, outputs are named as in their archive.
-    `type_of` names the file type of a path or extension, and raises UsageError if it knows none.
-    An output does not take over an extension that is `unwritten`, nor a mask one that is `lossy`.
+    `extension` is the type asked for, if any, and `pack` the number of samples in a shard. `type_of` names
+    the file type of a path or extension, or raises UsageError. An output keeps its input's extension, unless
+    that is in `unwritten`, or the output is a mask and it is in `lossy`.
     """
 
     def __init__(
@@ -28,9 +28,9 @@ class Naming:
         format: str | None,
         name: str | None,
         type_of: Callable[[str], str],
-        pack: int | None = None,
-        unwritten: Container[str] = (),
-        lossy: Container[str] = (),
+        pack: int | None,
+        unwritten: Container[str],
+        lossy: Container[str],
     ) -> None:
         if not location or "\0" in location:
             raise UsageError("-o needs the name of a folder or a file")
@@ -78,19 +78,16 @@ class Naming:
         if self.is_file:
             folder, name = split(self.location)
             return [OutputGroup(group, folder, [name]) for group in groups]
-        root, extension = (
-            "" if self.is_packed else os.path.join(self.location, ""),
-            self.extension or usual_extension,
-        )
-        return [
-            OutputGroup(
-                group,
+        root = "" if self.is_packed else os.path.join(self.location, "")
+        extension = self.extension or usual_extension
+        outputs = []
+        for group in groups:
+            folder, (names, distinct) = (
                 root + group.relative_folder,
-                *self._names(group, extension, is_lossless),
-                group.entries is not None,
+                self._names(group, extension, is_lossless),
             )
-            for group in groups
-        ]
+            outputs.append(OutputGroup(group, folder, names, distinct, group.entries is not None))
+        return outputs
 
     def check_count(self, inputs: int) -> None:
         if self.is_file and inputs > 1:
@@ -106,7 +103,7 @@ class Naming:
     def kept(self, extension: str, is_lossless: bool = False) -> str:
         """The input's extension, if the output can have it."""
         is_unfit = extension.lower() in self._unwritten or (is_lossless and extension.lower() in self._lossy)
-        return extension if self.is_known(extension) and not is_unfit else _LAST_RESORT
+        return extension if self.is_known(extension) and not is_unfit else _DEFAULT_EXTENSION
 
     def _names(self, group: InputGroup, extension: str | None, is_lossless: bool) -> tuple[list[str], bool]:
         """The outputs' names, and whether they are known to be distinct."""

@@ -7,24 +7,23 @@ pieces into it, many to a system call, and removes each spool once all of it is 
 
 import os
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from gpuproc.core.errors import FatalError
 from gpuproc.core.spec import Array, Bytes
 from gpuproc.io.output.hidden import remove
-from gpuproc.io.output.writing import write_pieces
+from gpuproc.io.output.writing import MOST_PIECES_A_CALL, write_pieces
 
 END_OF_ARCHIVE = bytes(2 * tarfile.BLOCKSIZE)
 # Every member is dated 2000-01-01, so that equal runs give equal bytes. GNU tar warns of a time of 0.
 _MEMBER_TIME = 946_684_800
 _BUFFER_BYTES = 4 << 20
-_MOST_PIECES_A_CALL = 1024
 
 
 def new_spool() -> int:
-    """A number that no other worker has, on any machine."""
+    """Return a random number for a spool, so that workers on different machines get different ones."""
     return int.from_bytes(os.urandom(8)) >> 1
 
 
@@ -94,7 +93,7 @@ class Spools:
             os.close(descriptor)
 
 
-def _runs(parts: Array) -> Iterator[Array]:
+def _runs(parts: Array) -> list[Array]:
     """Split into runs that are consecutive in one spool.
 
     `parts` has a column for each part: its spool, its offset there, and its start and end in the buffer.
@@ -102,8 +101,8 @@ def _runs(parts: Array) -> Iterator[Array]:
     parts = parts[:, np.lexsort(parts[1::-1])]
     spools, offsets, starts, ends = parts
     is_apart = (np.diff(spools) != 0) | (np.diff(offsets) != (ends - starts)[:-1])
-    is_apart[_MOST_PIECES_A_CALL - 1 :: _MOST_PIECES_A_CALL] = True
-    return iter(np.split(parts, np.flatnonzero(is_apart) + 1, axis=1))
+    is_apart[MOST_PIECES_A_CALL - 1 :: MOST_PIECES_A_CALL] = True
+    return np.split(parts, np.flatnonzero(is_apart) + 1, axis=1)
 
 
 def _path(folder: str, spool: int) -> str:

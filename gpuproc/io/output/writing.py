@@ -12,7 +12,7 @@ import stat
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from gpuproc.core.errors import Error, FatalError, InputError
+from gpuproc.core.errors import FatalError, InputError
 from gpuproc.core.spec import Bytes
 from gpuproc.io.output.hidden import hidden_name, remove
 from gpuproc.io.output.permissions import copy_permissions
@@ -24,11 +24,12 @@ _NOT_IMPLEMENTED = {errno.EOPNOTSUPP, errno.ENOSYS}
 _NO_UNNAMED_FILES = _NOT_IMPLEMENTED | {errno.EISDIR, errno.EINVAL, errno.EXDEV, errno.EPERM}
 # Some SMB and FUSE mounts answer a link with EACCES or EIO.
 _NO_LINKS = _NO_UNNAMED_FILES | {errno.EACCES, errno.EIO}
-_MOST_PIECES_A_CALL = 1024
+MOST_PIECES_A_CALL = 1024
+_CLOSED = -1
 # An unnamed file holds a descriptor, so an input's further outputs are staged under hidden names.
 _MOST_UNNAMED = 8
 
-# Each process learns these for itself, at the cost of one failed call a folder.
+# Each process learns these for itself, at the cost of one failed call for each folder.
 _folders_without_unnamed_files: set[str] = set()
 _folders_without_links: set[str] = set()
 
@@ -61,89 +62,126 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> 
     A failure in staging leaves nothing. A failure in naming leaves the names already given, because another
     run may have counted on them.
     """
-    # Each is a path, its folder, and an unnamed file's descriptor or a hidden file's path.
-    staged: list[tuple[str, str, int | str]] = []
-    path, named = "", 0
+    staged: list[StagedFile] = []
+    path = ""
     try:
         for path, pieces in files:
-            folder = path[: path.rfind("/") + 1] or "."
-            descriptor = _open_unnamed(folder) if len(staged) < _MOST_UNNAMED else None
-            if descriptor is None:
-                staged.append((path, folder, _write_hidden(folder, pieces)))
-            else:
-                staged.append((path, folder, descriptor))
-                write_pieces(descriptor, pieces)
+            staged.append(file := StagedFile(path, may_be_unnamed=len(staged) < _MOST_UNNAMED))
+            file.write_all(pieces)
         # Linking the first name tests it. Check the later names before that, so a conflict leaves nothing.
-        for path, _, _ in staged[1:]:
-            check_existing((path,), existing)
+        for file in staged[1:]:
+            check_existing((path := file.path,), existing)
             if existing == "overwrite" and os.path.isdir(path) and not os.path.islink(path):
                 raise _is_a_folder(path)
-        for path, folder, file in staged:
-            if isinstance(file, int):
-                _publish_unnamed(file, folder, path, existing)
-            else:
-                _publish_hidden(file, folder, path, existing)
-            named += 1
+        for file in staged:
+            path = file.path
+            file.publish(existing)
     except OSError as error:
-        raise _explain(error, path) from error
+        message = f"cannot write {path}: {error.strerror or error}"
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise (FatalError(message) if is_full else InputError(message, kind="io")) from error
     finally:
-        for _, _, file in staged:
-            if isinstance(file, int):
-                os.close(file)
-            elif named <= 0:
-                remove(file)
-            named -= 1
+        for file in staged:
+            file.close()
 
 
-class GrowingFile:
-    """One output that is staged piece by piece. It owns the staged file: `close` discards it if unpublished.
+class StagedFile:
+    """An output that does not have its name yet. `close` discards it, unless it has been published.
 
     Its methods raise OSError, and `publish` raises InputError if the name is taken.
     """
 
-    def __init__(self, path: str) -> None:
-        self._path, self._folder = path, path[: path.rfind("/") + 1] or "."
+    def __init__(self, path: str, may_be_unnamed: bool = True) -> None:
+        self.path, self._folder = path, path[: path.rfind("/") + 1] or "."
         self._hidden: str | None = None
-        self._descriptor = _open_unnamed(self._folder)
-        if self._descriptor is None:
-            self._hidden = _write_hidden(self._folder, ())
-            self._descriptor = os.open(self._hidden, os.O_WRONLY)
+        self._descriptor = _open_unnamed(self._folder) if may_be_unnamed else _CLOSED
+        if self._descriptor == _CLOSED:
+            self._open_hidden()
 
     def write(self, piece: Bytes) -> None:
-        assert self._descriptor is not None
         write_pieces(self._descriptor, (piece,))
 
+    def write_all(self, pieces: Iterable[Bytes]) -> None:
+        """Write the rest of the file. Nothing can be written after this."""
+        write_pieces(self._descriptor, pieces)
+        if self._hidden is not None:
+            descriptor, self._descriptor = self._descriptor, _CLOSED
+            os.close(descriptor)  # A network file system may report a full disk only here.
+
     def write_at_start(self, data: bytes) -> None:
-        """Replace the first bytes. Nothing is to be written after this."""
-        assert self._descriptor is not None
+        """Replace the first bytes. Nothing can be written after this."""
         os.lseek(self._descriptor, 0, os.SEEK_SET)
-        self.write(data)
+        self.write_all((data,))
 
     def publish(self, existing: str) -> None:
-        assert self._descriptor is not None
-        if self._hidden is None:
-            _publish_unnamed(self._descriptor, self._folder, self._path, existing)
-            return
-        descriptor, self._descriptor = self._descriptor, None
-        os.close(descriptor)  # A network file system may report a full disk only here.
-        _publish_hidden(self._hidden, self._folder, self._path, existing)
+        """Give the file its name. Call it after `write_all` or `write_at_start`."""
+        if self._take_name(existing):
+            self._hidden = None
+        elif existing == "overwrite":
+            assert self._hidden is not None
+            copy_permissions(self.path, self._hidden)
+            os.replace(self._hidden, self.path)
+            self._hidden = None
+        elif not check_existing((self.path,), existing):
+            raise _already_there(self.path)
 
     def close(self) -> None:
-        if self._descriptor is not None:
+        if self._descriptor != _CLOSED:
             with contextlib.suppress(OSError):
                 os.close(self._descriptor)
         if self._hidden is not None:
             remove(self._hidden)
+
+    def _open_hidden(self) -> None:
+        hidden = hidden_name(self._folder)
+        self._descriptor, self._hidden = _create(hidden, self._folder, _NEW_FILE), hidden
+
+    def _take_name(self, existing: str) -> bool:
+        """Return False if another file has the name. To overwrite that file, this one gets a hidden name."""
+        if self._hidden is None:
+            try:
+                return self._link_unnamed(existing)
+            except OSError as error:
+                if error.errno not in _NO_LINKS and error.errno != errno.ENOENT:  # ENOENT: no /proc
+                    raise
+            self._copy_to_hidden()
+        assert self._hidden is not None
+        try:
+            return _move_unless_taken(self._hidden, self._folder, self.path)
+        except OSError as error:
+            if error.errno in _NOT_IMPLEMENTED:
+                raise FatalError(_cannot_move(self._folder)) from error
+            raise
+
+    def _link_unnamed(self, existing: str) -> bool:
+        try:
+            _name(self._descriptor, self.path)
+        except FileExistsError:
+            if existing == "overwrite":
+                _name(self._descriptor, hidden := hidden_name(self._folder))
+                self._hidden = hidden
+            return False
+        return True
+
+    def _copy_to_hidden(self) -> None:
+        """This is for a file system that makes unnamed files, but cannot link them."""
+        _folders_without_unnamed_files.add(self._folder)
+        with open(self._descriptor, "rb") as unnamed:
+            self._descriptor = _CLOSED
+            unnamed.seek(0)
+            self._open_hidden()
+            self.write_all(iter(partial(unnamed.read, 1 << 20), b""))
 
 
 def check_file_system(folder: str) -> None:
     """Raise FatalError if no file can be moved into place in this existing folder."""
     # Any other trouble is left for each file to report.
     with contextlib.suppress(OSError):
-        if (descriptor := _open_unnamed(folder)) is not None:
+        if (descriptor := _open_unnamed(folder)) != _CLOSED:
             os.close(descriptor)
             return
-        first, second = _write_hidden(folder, ()), hidden_name(folder)
+        first, second = hidden_name(folder), hidden_name(folder)
+        os.close(os.open(first, _NEW_FILE, 0o666))
         try:
             _move_unless_taken(first, folder, second)
         except OSError as error:
@@ -155,44 +193,42 @@ def check_file_system(folder: str) -> None:
             remove(second)
 
 
-def _open_unnamed(folder: str) -> int | None:
-    if not _UNNAMED or folder in _folders_without_unnamed_files:
-        return None
-    try:
+def _open_unnamed(folder: str) -> int:
+    """Return _CLOSED if the file system has no unnamed files."""
+    if _UNNAMED and folder not in _folders_without_unnamed_files:
         try:
-            return os.open(folder, _UNNAMED_FILE, 0o666)
-        except FileNotFoundError:
-            _make_folders(folder)
-            return os.open(folder, _UNNAMED_FILE, 0o666)
-    except OSError as error:
-        if error.errno not in _NO_UNNAMED_FILES:
-            raise
-    _folders_without_unnamed_files.add(folder)
-    return None
+            return _create(folder, folder, _UNNAMED_FILE)
+        except OSError as error:
+            if error.errno not in _NO_UNNAMED_FILES:
+                raise
+        _folders_without_unnamed_files.add(folder)
+    return _CLOSED
 
 
-def _write_hidden(folder: str, pieces: Iterable[Bytes]) -> str:
-    hidden = hidden_name(folder)
+def _create(path: str, folder: str, flags: int) -> int:
     try:
-        descriptor = os.open(hidden, _NEW_FILE, 0o666)
+        return os.open(path, flags, 0o666)
     except FileNotFoundError:
-        _make_folders(folder)
-        descriptor = os.open(hidden, _NEW_FILE, 0o666)
-    try:
-        try:
-            write_pieces(descriptor, pieces)
-        finally:
-            os.close(descriptor)  # A network file system may report a full disk only here.
-    except BaseException:
-        remove(hidden)
-        raise
-    return hidden
+        # `os.makedirs` recurses, and so fails on a deep tree.
+        for missing in reversed(split_existing(folder)[1]):
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(missing)
+        return os.open(path, flags, 0o666)
+
+
+def split_existing(folder: str) -> tuple[str, list[str]]:
+    """Return the nearest path that exists, and the missing folders from this one up to it."""
+    folder, missing = folder.rstrip("/") or folder, []
+    while folder != os.path.dirname(folder) and not os.path.lexists(folder):
+        missing.append(folder)
+        folder = os.path.dirname(folder)
+    return folder or ".", missing
 
 
 def write_pieces(descriptor: int, pieces: Iterable[Bytes]) -> None:
     done = 0
     if isinstance(pieces, (list, tuple)) and len(pieces) > 1:
-        done = os.writev(descriptor, pieces[:_MOST_PIECES_A_CALL])
+        done = os.writev(descriptor, pieces[:MOST_PIECES_A_CALL])
     for piece in pieces:
         view = memoryview(piece)
         while done < view.nbytes:
@@ -200,61 +236,9 @@ def write_pieces(descriptor: int, pieces: Iterable[Bytes]) -> None:
         done -= view.nbytes
 
 
-def _make_folders(folder: str) -> None:
-    """As `os.makedirs`, which recurses and so fails on a deep tree."""
-    missing = [folder.rstrip("/")]
-    while (parent := os.path.dirname(missing[-1])) and not os.path.lexists(parent):
-        missing.append(parent)
-    for path in reversed(missing):
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(path)
-
-
-def _publish_unnamed(descriptor: int, folder: str, path: str, existing: str) -> None:
-    try:
-        try:
-            _name(descriptor, path)
-            return
-        except FileExistsError:
-            if existing != "overwrite":
-                _accept_existing(path, existing)
-                return
-        hidden = hidden_name(folder)
-        _name(descriptor, hidden)
-        publish = partial(_replace, hidden, path)
-    except OSError as error:
-        if error.errno not in _NO_LINKS and error.errno != errno.ENOENT:  # ENOENT: no /proc
-            raise
-        _folders_without_unnamed_files.add(folder)
-        os.lseek(descriptor, 0, os.SEEK_SET)
-        hidden = _write_hidden(folder, iter(partial(os.read, descriptor, 1 << 20), b""))
-        publish = partial(_publish_hidden, hidden, folder, path, existing)
-    try:
-        publish()
-    except BaseException:
-        remove(hidden)
-        raise
-
-
 def _name(descriptor: int, path: str) -> None:
     # Python follows the link only when `src_dir_fd` is given. The path is absolute, so its value is unused.
     os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor, follow_symlinks=True)
-
-
-def _publish_hidden(hidden: str, folder: str, path: str, existing: str) -> None:
-    """Give a hidden file its final name. The hidden name is gone afterwards, unless this raises."""
-    try:
-        if _move_unless_taken(hidden, folder, path):
-            return
-    except OSError as error:
-        if error.errno in _NOT_IMPLEMENTED:
-            raise FatalError(_cannot_move(folder)) from error
-        raise
-    if existing == "overwrite":
-        _replace(hidden, path)
-    else:
-        _accept_existing(path, existing)
-        remove(hidden)
 
 
 def _move_unless_taken(hidden: str, folder: str, path: str) -> bool:
@@ -276,17 +260,6 @@ def _move_unless_taken(hidden: str, folder: str, path: str) -> bool:
     return True
 
 
-def _replace(hidden: str, path: str) -> None:
-    copy_permissions(path, hidden)
-    os.replace(hidden, path)
-
-
-def _accept_existing(path: str, existing: str) -> None:
-    """Raise InputError unless the file that already has this name may be kept as the output."""
-    if not check_existing((path,), existing):
-        raise _already_there(path)
-
-
 def _already_there(path: str) -> InputError:
     return InputError(
         f"{path} exists; give --overwrite to replace it or --skip-existing to keep it", kind="exists"
@@ -302,9 +275,3 @@ def _cannot_move(folder: str) -> str:
         f"cannot write to {folder}: its file system can neither link nor rename, so a killed run would"
         " leave partial files; write to a local folder and copy that"
     )
-
-
-def _explain(error: OSError, path: str) -> Error:
-    message = f"cannot write {path}: {error.strerror or error}"
-    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return FatalError(message) if is_full else InputError(message, kind="io")

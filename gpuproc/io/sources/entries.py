@@ -1,4 +1,4 @@
-"""Where files lie in their archives, as a table of numbers."""
+"""The positions of files in their archives, stored as a table of numbers."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -58,14 +58,13 @@ class Entries:
 
     @classmethod
     def joined(cls, parts: Sequence["Entries | int"]) -> "Entries | None":
-        """A number stands for so many files that are in no archive. The parts number their origins alike."""
-        origins = {id(part._origins): part._origins for part in parts if isinstance(part, Entries)}
-        if not origins:
+        """Concatenate the parts. An int stands for that many files that are in no archive."""
+        known = [part for part in parts if isinstance(part, Entries)]
+        if not known:
             return None
         tables = [part._table if isinstance(part, Entries) else new_table(part) for part in parts]
-        return cls(
-            np.concatenate(tables), {key: each for part in origins.values() for key, each in part.items()}
-        )
+        origins = {number: origin for part in known for number, origin in part._origins.items()}
+        return cls(np.concatenate(tables), origins)
 
     def __getitem__(self, index: int) -> Entry | None:
         return self._entry(*self._table[index].tolist())
@@ -73,11 +72,8 @@ class Entries:
     def __iter__(self) -> Iterator[Entry | None]:
         return (self._entry(*row.tolist()) for row in self._table)
 
-    def view(self, rows: slice | Sequence[int] | Array) -> "Entries":
-        return Entries(self._table[rows], self._origins)
-
     def take(self, rows: slice | Sequence[int] | Array) -> "Entries":
-        """Some rows with only their own origins, so that they pickle without the rest."""
+        """Return these rows, with only the origins that they use, so that their pickle is small."""
         table = self._table[rows]
         return Entries(table, {each: self._origins[each] for each in set(table[:, ORIGIN].tolist()) if each})
 
@@ -94,29 +90,23 @@ class EntriesBuilder:
     """Collects entries one by one, without keeping an object for each."""
 
     def __init__(self) -> None:
-        self._numbers = array("q")
+        self._count = 0
+        # Only the files that are in archives are stored: their positions, and their rows end to end.
+        self._positions, self._rows = array("q"), array("q")
         self._origins: dict[Archive | str, int] = {}
-        self._plain = 0
 
     def append(self, entry: Entry | None) -> None:
-        if entry is None:
-            self._plain += 1
-            return
-        self._catch_up()
-        self._numbers.append(self._origins.setdefault(entry.origin, len(self._origins) + 1))
-        self._numbers.extend(entry[1:])
+        if entry is not None:
+            self._positions.append(self._count)
+            self._rows.extend((self._origins.setdefault(entry.origin, len(self._origins) + 1), *entry[1:]))
+        self._count += 1
 
     def finished(self) -> Entries | None:
         if not self._origins:
             return None
-        self._catch_up()
-        table = np.array(self._numbers, np.int64).reshape(-1, len(COLUMNS))
+        table = new_table(self._count)
+        table[self._positions] = np.reshape(self._rows, (-1, len(COLUMNS)))
         return Entries(table, {number: origin for origin, number in self._origins.items()})
-
-    def _catch_up(self) -> None:
-        if self._plain:
-            self._numbers.extend([0] * (len(COLUMNS) * self._plain))
-            self._plain = 0
 
 
 def new_table(rows: int) -> Array:

@@ -1,4 +1,4 @@
-"""Reading one member where it lies in its archive."""
+"""Read one member of an archive without unpacking it."""
 
 import os
 import struct
@@ -10,7 +10,6 @@ from gpuproc.io.sources.entries import BARE, DEFLATED, Entry
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _PIECE_BYTES = 1 << 20
-_CHANGED = "the archive changed while it was being read"
 _PAST_THE_END = "it runs past the archive's end"
 
 
@@ -42,10 +41,10 @@ class EntryFile:
             os.close(self._descriptor)
         # Inode numbers differ between the machines of a cluster.
         if (now.st_size, now.st_mtime_ns) != (self._archive.size, self._archive.modified):
-            raise InputError(_CHANGED, kind="io") from None
+            raise InputError("the archive changed while it was being read", kind="io") from None
 
     def read(self, offset: int, size: int) -> bytes:
-        """A part, which no checksum has vouched for."""
+        """Read a part of the member. A zip's checksum is not checked."""
         size = min(size, self._member.size - offset)
         if size <= 0 or offset < 0:
             return b""
@@ -107,7 +106,7 @@ class EntryFile:
             self._inflater = zlib.decompressobj(-zlib.MAX_WBITS)
 
     def _inflate(self, size: int) -> bytes:
-        """Never more than `size` bytes, whatever the stream holds."""
+        """Inflate the next `size` bytes and no more, whatever the stream holds."""
         pieces, end = [], self._inflated + size
         while self._inflated < end:
             if not (packed := self._inflater.unconsumed_tail):

@@ -1,4 +1,4 @@
-"""Telling whether the inputs of an archive are still those that were packed into it."""
+"""Checksums that show whether the inputs have changed since they were packed into an archive."""
 
 import hashlib
 import os
@@ -50,7 +50,7 @@ def fingerprint_of(sources: tuple[Source, ...]) -> tuple[int, int]:
 
 @lru_cache(maxsize=1)
 def _last_checksum(sources: tuple[Source, ...], stamp: int) -> int:
-    """The frames of a file follow one another, and it is read once for them all."""
+    """Cached, so that a file is read once for all its frames."""
     return checksum_of(sources)
 
 

@@ -1,5 +1,6 @@
 """Something that gives bytes: a file, or a file inside an archive."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Iterator
@@ -9,13 +10,11 @@ from gpuproc.core.errors import InputError
 from gpuproc.io.sources.entries import Entry
 from gpuproc.io.sources.entry_file import EntryFile
 
-# Without O_NONBLOCK, opening a FIFO waits for a writer.
-READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK
 _PIECE_BYTES = 4 << 20
 
 
 class Source(NamedTuple):
-    """`path` leads through an archive as through a folder, and `entry` then says where the bytes lie."""
+    """A file. In an archive its path is like `train.tar/cats/0.jpg`, and `entry` says where its bytes are."""
 
     path: str
     entry: Entry | None = None
@@ -33,30 +32,35 @@ class Source(NamedTuple):
             with EntryFile(self.entry) as file:
                 yield from (file.read(at, _PIECE_BYTES) for at in range(0, self.entry.size, _PIECE_BYTES))
             return
-        try:
-            descriptor = os.open(self.path, READ_FLAGS)
-            try:
-                left = regular_status(descriptor).st_size
-                _check_size(left, most_bytes)
-                while left and (piece := os.read(descriptor, min(left, _PIECE_BYTES))):
-                    left -= len(piece)
-                    yield piece
-            finally:
-                os.close(descriptor)
-        except OSError as error:
-            raise InputError(error.strerror or str(error), kind="io") from None
+        with open_regular(self.path) as (descriptor, status):
+            left = status.st_size
+            _check_size(left, most_bytes)
+            while left and (piece := os.read(descriptor, min(left, _PIECE_BYTES))):
+                left -= len(piece)
+                yield piece
         if left:
             raise InputError("the file changed while it was being read", kind="io")
 
 
-def regular_status(descriptor: int) -> os.stat_result:
-    """Raises InputError for a folder, a pipe or a device."""
-    status = os.fstat(descriptor)
-    if not stat.S_ISREG(status.st_mode):
-        raise InputError(
-            "it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file", kind="io"
-        )
-    return status
+@contextlib.contextmanager
+def open_regular(path: str) -> Iterator[tuple[int, os.stat_result]]:
+    """Open a file to read, and give its descriptor and status.
+
+    Raise InputError for a folder, a pipe or a device, and in place of any OSError in the context.
+    """
+    try:
+        # Without O_NONBLOCK, opening a FIFO waits for a writer.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                why = "it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+                raise InputError(why, kind="io")
+            yield descriptor, status
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise InputError(error.strerror or str(error), kind="io") from None
 
 
 def _check_size(size: int, most_bytes: int | None) -> None:

@@ -1,4 +1,4 @@
-"""Telling the zeros that end a tar from zeros that have replaced its members.
+"""Tell the zeros that end a tar from zeros that have replaced its members.
 
 A tar ends in two blank blocks, and is then padded to a whole record. The size of a record is not stored.
 So zeros count as an ending only if they fill up a record of a size that people choose.

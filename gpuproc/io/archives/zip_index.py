@@ -1,4 +1,4 @@
-"""Listing a zip's files."""
+"""List a zip's files."""
 
 import contextlib
 import stat

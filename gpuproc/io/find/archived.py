@@ -13,8 +13,8 @@ from gpuproc.io.find.listing import common_extension
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.spelling import folds_apart
 
-# Tells from a relative folder and a name whether --include takes the file. None takes every file.
-Included = Callable[[str, str], object] | None
+# The test for --include. It takes a relative path with a slash in front. None takes every file.
+Included = Callable[[str], object] | None
 
 
 def with_archives_opened(
@@ -46,13 +46,13 @@ def _chosen(
             if at in hidden:
                 continue
             is_image = at in contents.refusals or catalog.holds_image(name, contents, at)
-            if is_image or (takes_all and (included is None or included(*split(name)))):
+            if is_image or (takes_all and (included is None or included("/" + name))):
                 taken.append(at)
             else:
                 others.append(name)
     # A file in a hidden folder is counted as hidden.
     passed_over.add(contents.archive, ["." if "/." in "/" + name else split(name)[1] for name in others])
-    return taken if included is None else [at for at in taken if included(*split(names[at]))]
+    return taken if included is None else [at for at in taken if included("/" + names[at])]
 
 
 def _groups(contents: Contents, taken: Sequence[int]) -> Iterator[InputGroup]:

@@ -1,5 +1,6 @@
-"""Finding inputs: files, folders, globs and lists, each with the relative path that its output mirrors."""
+"""Find the inputs in files, folders, globs and lists. Each gets a relative path, which its output keeps."""
 
+import fnmatch
 import os
 import re
 import shlex
@@ -14,7 +15,7 @@ from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
-from gpuproc.io.find.walking import WILDCARD, Walker, any_of, confined, single
+from gpuproc.io.find.walking import WILDCARD, Walker, confined, single
 
 
 def find_inputs(
@@ -82,10 +83,13 @@ def _grouped(listed: Sequence[str]) -> list[InputGroup]:
 
 def _matcher(globs: Sequence[str]) -> Included:
     """A glob matches a file's name, or if it has a slash, the end of its path. Letter case is ignored."""
-    ends = ["*/" + glob.removeprefix("./").removeprefix("**/") for glob in globs if "/" in glob]
-    by_name = any_of([glob for glob in globs if "/" not in glob], re.IGNORECASE).match
-    by_path = any_of(ends, re.IGNORECASE).match
-    return lambda folder, name: by_name(name) or (ends and by_path(f"/{folder}{name}"))
+    patterns = [
+        fnmatch.translate("*/" + glob.removeprefix("./").removeprefix("**/"))
+        if "/" in glob
+        else "(?>.*/)" + fnmatch.translate(glob)  # This skips to the last slash, and never goes back.
+        for glob in globs
+    ]
+    return re.compile("|".join(patterns), re.IGNORECASE | re.DOTALL).match
 
 
 def _narrowed(groups: list[InputGroup], included: Included) -> list[InputGroup]:
@@ -94,11 +98,11 @@ def _narrowed(groups: list[InputGroup], included: Included) -> list[InputGroup]:
         return groups
     kept = []
     for group in groups:
-        folder, may_be_archive = group.relative_folder, group.extension is None
+        folder, may_be_archive = "/" + group.relative_folder, group.extension is None
         indices = [
             at
             for at, name in enumerate(group.relative_names)
-            if included(folder, name) or (may_be_archive and is_archive_name(name))
+            if included(folder + name) or (may_be_archive and is_archive_name(name))
         ]
         if indices:
             kept.append(group.keeping(indices))

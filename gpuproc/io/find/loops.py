@@ -1,4 +1,4 @@
-"""Finding the folders that lead to one another through links."""
+"""Find the folders that lead to one another through links."""
 
 from collections.abc import Callable, Iterable
 

@@ -1,4 +1,4 @@
-"""Counting, by extension, the files that were found and not taken."""
+"""Count, by extension, the files that were found but are not inputs."""
 
 from collections import Counter
 

@@ -1,11 +1,11 @@
-"""Walking folders and globs to any depth."""
+"""Find the files in folders and globs, to any depth."""
 
 import fnmatch
 import os
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from typing import NamedTuple, TypeAlias
 
 from gpuproc.core.errors import UsageError
@@ -62,10 +62,7 @@ class Walker:
         return self._flatten(self._walk(self._start(folder), None))
 
     def matching(self, glob: str) -> list[InputGroup]:
-        """Find a glob's files, relative to its fixed part.
-
-        A folder that exists is never taken as a pattern.
-        """
+        """Find a glob's files, relative to its fixed part. A folder that exists is never a pattern."""
         base, parts = glob.rstrip("/"), list[str]()
         while base and not os.path.isdir(base) and base != os.path.dirname(base):
             base, last = os.path.split(base)
@@ -187,10 +184,6 @@ class Walker:
         return self._listings[place]
 
 
-def any_of(globs: Sequence[str], flags: int = 0) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", flags)
-
-
 def confined(path: str) -> str:
     """The path without its root and its leading `..`, as tar stores it. It may be empty."""
     return "/".join([part for part in os.path.normpath(path).split("/") if part not in ("", ".", "..")])
@@ -214,7 +207,7 @@ def _group(visit: _Visit, listing: Listing, names: list[str]) -> InputGroup:
 
 
 def _matches(part: str, names: list[str]) -> list[str]:
-    match, hidden_too = any_of([part]).match, part[0] == "."
+    match, hidden_too = re.compile(fnmatch.translate(part)).match, part[0] == "."
     return [name for name in names if (match(name) or name == part) and (hidden_too or name[0] != ".")]
 
 

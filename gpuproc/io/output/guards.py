@@ -1,4 +1,4 @@
-"""Refusing a run that would replace an input, or write two outputs to one file."""
+"""Refuse a run that would replace an input, or write two outputs to one file."""
 
 import os
 from collections import defaultdict

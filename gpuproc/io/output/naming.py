@@ -1,4 +1,4 @@
-"""Naming outputs: what -o, --format and --name make of an input's relative path."""
+"""Name each output from -o, --format, --name and its input's relative path."""
 
 import os
 import re

@@ -127,8 +127,10 @@ class StagedFile:
 
     def close(self) -> None:
         if self._descriptor != _CLOSED:
-            with contextlib.suppress(OSError):
+            try:  # noqa: SIM105 (`suppress` takes a microsecond for each output)
                 os.close(self._descriptor)
+            except OSError:
+                pass
         if self._hidden is not None:
             remove(self._hidden)
 

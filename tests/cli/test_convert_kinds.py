@@ -1,5 +1,6 @@
 """convert keeps what each kind of image means."""
 
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -124,3 +125,14 @@ def test_python_hands_the_encoding_on(device):
     steps = gpuproc.PyrDown(encoding="kitti"), gpuproc.Convert(to_encoding="raw")
     (result,) = gpuproc.run("d.png", steps, device=device)
     assert set(to_host(result.images[0]).flat) == {1}
+
+
+def test_packing_is_enough_to_do():
+    image = save("in/a.png")
+    Path("in/a.txt").write_text("a caption")
+    status, _, stderr = run_cli("convert", "in", "-o", "out")
+    assert status == 2 and "say what to convert to" in stderr
+    succeed("convert", "in", "--pack", 10, "-o", "shards")
+    with tarfile.open("shards/shard-000000.tar") as shard:
+        assert shard.extractfile("a.txt").read() == b"a caption"
+        assert_array_equal(Image.open(shard.extractfile("a.png")), image[..., ::-1])

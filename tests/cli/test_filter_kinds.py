@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuproc
 from tests.cli.corpus import noise, read, save
-from tests.cli.runner import run_cli, succeed
+from tests.cli.runner import records, run_cli, succeed
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -78,3 +78,13 @@ def test_the_holes_of_depths_are_not_taken_for_values(device):
     assert_array_equal(np.load("floats.npy"), [[30, 30, np.nan, np.nan, np.nan]])
     succeed(*command, "--keep-type", "-o", "kept.png")
     assert read("kept.png").tolist() == [[30, 30, 0, 0, 0]]
+
+
+def test_the_responses_of_a_bank_are_summarized_under_their_files_format():
+    save("a[1].png", np.uint8([[1, 3]]))
+    np.savez("gains.npz", **{"gain=0.5": [[0.5]], "gain=2": [[2]]})
+    lines = records(
+        succeed("filter", "a[1].png", "--kernel", "gains.npz", "+", "stats", "--summary", "--json")
+    )
+    summary = lines[-1]["summary"]
+    assert (summary["formats"], summary["channels"][0]["mean"]) == ({"png": 2}, 2.5)

@@ -8,7 +8,8 @@ from gpuproc.ops.interface.request import Place, Request
 
 
 def request(place: Place, **fields: Any) -> Request:
-    is_told = place.is_selective or any(value is not None for value in fields.values())
+    packs = place.destination is not None and place.destination.is_packed
+    is_told = packs or place.is_selective or any(value is not None for value in fields.values())
     if place.is_last and place.extension is None and not is_told:
         raise UsageError(
             "say what to convert to: --format EXT, -o FILE.EXT, --channels, --type or --to-encoding NAME"

@@ -6,6 +6,7 @@ whatever order its parts are merged.
 
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from typing import Any, NamedTuple, Self
 from gpuproc.core.spec import Array
 
 COLORS = {1: "gray", 2: "gray+alpha", 3: "rgb", 4: "rgba"}
+# Such as `[2]` or `[sigma=1.5]`, after the path of a file that gives several images.
+_IMAGE_LABELS = re.compile(r"(\[[^\[\]]*\])+$")
 
 
 class Bins(NamedTuple):
@@ -143,6 +146,8 @@ class BatchStats:
         name = f"{finding.type} up to {finding.white}" if finding.white else finding.type
         self._pool(name, finding.bins, finding.white).include(finding.channels, 1)
         self.sizes[finding.width, finding.height] += 1
+        if path.endswith("]"):
+            path = _IMAGE_LABELS.sub("", path)
         self.formats[os.path.splitext(path)[1][1:].lower() or "none"] += 1
 
     def merge(self, other: Self) -> None:

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -71,7 +71,7 @@ class Result:
 class Details(NamedTuple):
     """What there is to say about a sample beyond its status. Most have none.
 
-    `suffixes` are set where the header has settled them.
+    `transforms` are by member. `suffixes` are set where the header has settled them.
     """
 
     error: Cause | None = None
@@ -79,11 +79,13 @@ class Details(NamedTuple):
     notices: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     images: tuple[Any, ...] = ()
-    transforms: tuple[Matrix, ...] = ()
+    transforms: dict[int, tuple[Matrix, ...]] | None = None
     suffixes: tuple[str, ...] | None = None
 
 
 _NO_DETAILS = Details()
+# A Result's fields from `warnings` to `images`.
+_NOTHING_SAID: tuple[tuple[str, ...], tuple[str, ...], Any, tuple[Any, ...]] = (), (), None, ()
 
 
 @dataclass(slots=True)
@@ -123,51 +125,25 @@ def results_of(
 ) -> list[Result]:
     """One for each member that is an input. The main one has the details, and the other members' outputs."""
     error, warnings, notices, findings, images, transforms, settled = details
-    main, name = main_of(sample), _STATUSES[status]
-    suffixes = suffixes if settled is None else settled
-    outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, suffixes)
-    if is_open(suffixes):
+    main, name, results = main_of(sample), _STATUSES[status], []
+    outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, settled or suffixes)
+    if not settled and is_open(suffixes):
         outputs = [tuple(finder()(paths)) for paths in outputs]
-    channels, own = findings[-1].value if findings else None, outputs[0]
-    if len(sample) > 1:
-        extra = [
-            path
-            for each, paths in zip(sample, outputs, strict=True)
-            if not each.role.is_input
-            for path in paths
-        ]
-        own = (*outputs[sample.index(main)], *extra)
-    text, kind = (str(error), error.kind) if error else (None, None)
-    result = Result(
-        main.path,
-        name,
-        own,
-        text,
-        warnings,
-        notices,
-        channels,
-        images,
-        kind,
-        main.frame,
-        findings,
-        transforms,
-    )
-    if len(sample) == 1:
-        return [result]
-    if error and error.kind != "exists":
-        text = f"left out with its sample, since {main.label} failed"
-    other = Result(
-        "",
-        name,
-        error=text,
-        error_kind=kind and "mismatch" if kind != "exists" else kind,
-        transforms=transforms,
-    )
-    return [
-        result if member is main else replace(other, input=member.path, outputs=paths, frame=member.frame)
-        for member, paths in zip(sample, outputs, strict=True)
-        if member.role.is_input
-    ]
+    for number, (member, paths) in enumerate(zip(sample, outputs, strict=True)):
+        cause, said = error, _NOTHING_SAID
+        if member is main:
+            paths += tuple(
+                [path for at, each in enumerate(sample) if not each.role.is_input for path in outputs[at]]
+            )
+            said = warnings, notices, findings[-1].value if findings else None, images
+        elif not member.role.is_input:
+            continue
+        elif error and error.kind != "exists":
+            cause = Cause(f"left out with its sample, since {main.label} failed", "mismatch")
+        text, kind = (str(cause), cause.kind) if cause else (None, None)
+        more = findings if member is main else (), transforms.get(number, ()) if transforms else ()
+        results.append(Result(member.path, name, paths, text, *said, kind, member.frame, *more))
+    return results
 
 
 @dataclass(slots=True)

@@ -9,17 +9,25 @@ from gpuproc.io.find.columns import split
 from gpuproc.io.output.naming import Naming
 from gpuproc.samples import classes
 from gpuproc.samples.attaching import Whole
-from gpuproc.samples.kinds import CALIBRATION, MASK, PICTURE, UNKNOWN, Kind
+from gpuproc.samples.kinds import CALIBRATION, MASK, PICTURE, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.requests import PICTURES_FOLDER, MemberRequest
 from gpuproc.samples.table import Member, main_of, refusal_of
 
 
 class SampleNaming:
-    """`made` is the kind of the chain's outputs. Naming a sample raises UsageError if its key is taken."""
+    """`made` is the kind of the chain's outputs. `takes_pictures` says that other pictures become that too.
+
+    Naming a sample raises UsageError if its key is taken.
+    """
 
     def __init__(
-        self, naming: Naming, made: Kind, requests: Sequence[MemberRequest], needs: Sequence[Need]
+        self,
+        naming: Naming,
+        made: Kind,
+        requests: Sequence[MemberRequest],
+        needs: Sequence[Need],
+        takes_pictures: bool,
     ) -> None:
         self._naming, self._made, self._needs = naming, made, needs
         self._root = "" if naming.is_packed else os.path.join(naming.location, "")
@@ -27,6 +35,7 @@ class SampleNaming:
         self._pictures = f"{self._root}{PICTURES_FOLDER}/" if has_folders else self._root
         # A name such as '{stem}.small' adds to an image's field, and leaves the key as it is.
         self._extends_field = (naming.name or "").startswith("{stem}.")
+        self._of_pictures = (naming.extension or made.extension) if takes_pictures else None
         self._owners: dict[str, str] = {}
 
     def named(self, whole: Whole) -> list[Member]:
@@ -104,6 +113,6 @@ class SampleNaming:
 
     def _extension(self, kind: Kind, own: str) -> str:
         """--format is for pictures. It does not suit the masks and the depths that go with them."""
-        if kind.name == PICTURE and self._made.name in (UNKNOWN, PICTURE) and self._naming.extension:
-            return self._naming.extension
+        if kind.name == PICTURE and self._of_pictures:
+            return self._of_pictures
         return self._naming.kept(own, is_lossless=kind.name == MASK)

@@ -12,7 +12,7 @@ from gpuproc.engine.settings import Settings, working_folder
 from gpuproc.io.sources.source import Source
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.samples.fitting import open_member
-from gpuproc.samples.kinds import CALIBRATION, DISPARITY, MASK, UNKNOWN, Kind, kind_by_path
+from gpuproc.samples.kinds import CALIBRATION, DISPARITY, MASK, PICTURE, UNKNOWN, Kind, kind_by_path
 from gpuproc.samples.table import Member, Sample, main_of
 
 
@@ -40,12 +40,14 @@ class Opener:
         """The main member comes first. Copies, and members that nothing would use, are not opened."""
         if len(sample) == 1 and sample[0].role.kind is None and not sample[0].role.may_be_copied:
             return [self._open_main(0, sample[0])]
-        main, opened = main_of(sample), []
+        main, opened = main_of(sample), list[Opened]()
         for number, member in sorted(enumerate(sample), key=lambda each: each[1] is not main):
             try:
                 if member.refusal is not None:
                     raise Cause.of(member.refusal).error
-                if (member is main or self._is_used(member)) and (found := self._open(number, member)):
+                if (member is main or self._is_used(member)) and (
+                    found := self._open(number, member, opened)
+                ):
                     opened.append(found)
             except InputError as error:
                 if not (error.kind == "unsupported" and member.role.may_be_copied and _keeps_type(member)):
@@ -57,10 +59,17 @@ class Opener:
             return bool(member.output or self._keeps_images)
         return member.role.need < len(self._chain.needs)  # A first pass runs only the start of the chain.
 
-    def _open(self, number: int, member: Member) -> Opened | None:
+    def _open(self, number: int, member: Member, earlier: list[Opened]) -> Opened | None:
         kind, need = member.role.kind, member.role.need
         if kind is None:
             return self._open_main(number, member)
+        if (
+            kind.name == PICTURE
+            and need is None
+            and self._chain.takes_pictures
+            and earlier[0].kind is self.kind
+        ):
+            return Opened(number, kind, open_member(member, replace(self._usual_options, frame=None)))
         if kind.is_image:
             return self._open_other(number, member, kind)
         if need is not None and (load := self._chain.needs[need][1].load):

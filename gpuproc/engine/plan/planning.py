@@ -225,7 +225,9 @@ def _samples(
         return Samples.of(
             [*own, *(member for _, member in more), *needed] for _, own, more, needed, _ in wholes
         )
-    naming = SampleNaming(destination, chain.made, selection.members, [need for _, need in chain.needs])
+    naming = SampleNaming(
+        destination, chain.made, selection.members, [need for _, need in chain.needs], chain.takes_pictures
+    )
     samples = Samples.of(map(naming.named, wholes))
     destination.check_count(len(samples) - int(samples.refused().sum()) if samples.entries else len(samples))
     return samples if samples.outputs else replace(samples, outputs=[None] * len(samples.paths))

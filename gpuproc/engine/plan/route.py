@@ -52,7 +52,7 @@ class Note(NamedTuple):
     suffixes: tuple[str, ...] = ("",)
     warnings: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
-    transforms: tuple[Matrix, ...] = ()
+    transforms: dict[int, tuple[Matrix, ...]] | None = None
     settles_suffixes: bool = False
     keeps_pixels: bool = False
 

@@ -13,6 +13,7 @@ from gpuproc.engine.settings import Settings
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.chains.stages import Branch, Program, Track
 from gpuproc.samples.fitting import onto_grid
+from gpuproc.samples.geometry import Matrix
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import CALIBRATION, DESCRIPTION, MASK, PICTURE, UNKNOWN
 from gpuproc.samples.table import Sample
@@ -49,14 +50,15 @@ class RouteMaker:
                 if member.output and all(track.member != number for track in tracks):
                     target = Target(number, branch)
                     targets.append(self._following(target, tracks[0].image) if tracks else target)
-        mains = [tracks[0].image for _, tracks in branches if tracks]
-        if mains and mains[0].kind.unscaled:
-            self._warnings.append(mains[0].kind.unscaled.message)
-        reported = mains if self._settings.reports_transforms and self._chain.moves_pixels else []
-        transforms = tuple([image.geometry.transform() for image in reported])
+        if branches[0].tracks and (unscaled := branches[0].tracks[0].image.kind.unscaled):
+            self._warnings.append(unscaled.message)
+        transforms: dict[int, tuple[Matrix, ...]] = {}
+        for _, tracks in branches if self._settings.reports_transforms and self._chain.moves_pixels else ():
+            for number, _, image, _ in tracks:
+                transforms[number] = (*transforms.get(number, ()), image.geometry.transform())
         suffixes = tuple([branch.suffix for branch in branches])
         remarks = tuple(dict.fromkeys(self._warnings)), tuple(dict.fromkeys(self._notices))
-        note = Note(tuple(targets), suffixes, *remarks, transforms, suffixes != self._chain.suffixes)
+        note = Note(tuple(targets), suffixes, *remarks, transforms or None, suffixes != self._chain.suffixes)
         return Route(stages, outputs, note, tuple(kept))
 
     def _branches(self) -> list[Branch]:

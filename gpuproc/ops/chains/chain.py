@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
 from gpuproc.ops.step import Geometric, Measuring, Random, Splitting, Step, Surveying
-from gpuproc.samples.kinds import CLOUD, DISPARITY, MASK, UNKNOWN, Kind
+from gpuproc.samples.kinds import CLOUD, DISPARITY, MASK, PICTURE, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 
 
@@ -61,6 +61,11 @@ class Chain:
     @property
     def makes_one_image(self) -> bool:
         return self.ends_in_images and len(self.suffixes) == 1 and not is_open(self.suffixes)
+
+    @property
+    def takes_pictures(self) -> bool:
+        """Whether a sample's second picture goes through every step, as another view of the same scene."""
+        return self.kind.name in (UNKNOWN, PICTURE) and not self.reads_disparities
 
     def check_limit(self, max_pixels: int) -> None:
         for step in self._given:

@@ -63,7 +63,7 @@ class Keys:
         for names in listings:
             split = {name.rpartition(".")[0] for name in names if is_image(name)}
             stems += len(starts := {stem.rpartition(".")[0] or stem for stem in split})
-            is_key |= len(starts) == 1 and _is_key(*starts, names)
+            is_key |= len(starts) == 1 and _is_key(min(starts), names)
             words.update(stem.rpartition(".")[2] for stem in split if "." in stem)
         # Nothing can recur in a set of one sample.
         least = 1 if stems == 1 and is_key else max(2, _LEAST_SHARE * stems)

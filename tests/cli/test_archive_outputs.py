@@ -2,8 +2,6 @@
 
 import errno
 import os
-import re
-import tarfile
 from pathlib import Path
 
 import cv2
@@ -261,12 +259,11 @@ def test_labels_take_the_new_name_of_their_picture(options, keys):
     assert list(read_tar("out.tar")) == [key + field for key in keys for field in fields]
 
 
-def test_the_advice_for_names_that_collide():
+def test_a_name_with_the_extension_makes_two_samples_of_one_stem():
     write_tar("in.tar", pictures("a.png", "a.jpg"))
     command = "pyrdown", "in.tar", "-o", "out.tar", "--format", "png"
-    status, _, stderr = run_cli(*command)
-    assert status == 2 and not os.path.exists("out.tar")
-    succeed(*command, "--name", re.findall("'(.*?)'", stderr)[-1])
+    assert run_cli(*command)[0] == 2 and not os.path.exists("out.tar")
+    succeed(*command, "--name", "{stem}_{ext}")
     assert list(read_tar("out.tar")) == ["a_png.png", "a_jpg.png"]
 
 

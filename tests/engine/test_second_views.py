@@ -14,13 +14,13 @@ pytestmark = pytest.mark.usefixtures("here")
 
 
 def test_both_views_go_through_every_step_with_the_same_options(device):
-    views = {"images": noise(0, (12, 16, 3)), "right": noise(1, (12, 16, 3))}
-    save("left/a.png", views["images"])
-    save("right/a.png", views["right"])
+    views = {"images": "left/a.png", "right": "right/a.png"}
+    for seed, path in enumerate(views.values()):
+        save(path, noise(seed, (12, 16, 3)))
     line = "resize left --with picture=right --size 8x6 --filter box -o out + convert --channels gray"
     succeed(*line.split(), "--device", device)
-    for folder, view in views.items():
-        expected = Image.fromarray(view).resize((8, 6), Image.Resampling.BOX).convert("L")
+    for folder, path in views.items():
+        expected = Image.open(path).resize((8, 6), Image.Resampling.BOX).convert("L")
         np.testing.assert_allclose(read(f"out/{folder}/a.png"), expected, atol=1)
 
 

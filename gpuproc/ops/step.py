@@ -146,7 +146,7 @@ class Step(ABC):
 
     def scratch_bytes(self, source: Spec) -> int:
         """The most device memory that `cuda` takes for this image, beyond its outputs and 4 KiB."""
-        measure = getattr(form_of(self, "cuda"), "scratch_bytes", None)
+        measure = self._folder and getattr(form_of(self, "cuda"), "scratch_bytes", None)
         return measure(self, source) if measure else 0
 
     # ---- The work

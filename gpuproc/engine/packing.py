@@ -11,7 +11,6 @@ import numpy as np
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, Error, FatalError, InputError
 from gpuproc.core.spec import Array
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.plan.resuming import Resumption, outputs_in
 from gpuproc.engine.results import (
     FAILED,
     OK,
@@ -27,8 +26,9 @@ from gpuproc.engine.running import Notice, drain, open_engine
 from gpuproc.engine.settings import Settings
 from gpuproc.io.output.hidden import hidden_name, remove_folder
 from gpuproc.io.output.writing import StagedFile, check_existing
-from gpuproc.io.sources.fingerprints import digest_of_numbers
 from gpuproc.ops.step import Step, Summary
+from gpuproc.resume.fingerprints import digest_of_numbers
+from gpuproc.resume.resumption import Resumption, outputs_in
 from gpuproc.samples.packs import Pack, PackedSamples
 from gpuproc.samples.table import Samples, main_of, refusal_of
 
@@ -104,7 +104,7 @@ class PackStatuses:
 
     def _skip(self, pack: Pack) -> None:
         """An archive's name does not say what it holds, so that is looked at."""
-        from gpuproc.io.output.archive_record import names_in
+        from gpuproc.resume.archive_record import names_in
 
         present = names_in(pack.path)
         self.statuses[pack.start : pack.end] = SKIPPED
@@ -174,7 +174,7 @@ class Packer:
 
     def _fill(self, pack: Pack, run: Iterator[Results]) -> Generator[Results, None, bool]:
         """Write the archive as its results come. False if the run ends first."""
-        from gpuproc.io.output.archive_record import Record
+        from gpuproc.resume.archive_record import Record
 
         outcomes, done = self._outcomes, pack.start
         with _failing_as_fatal(pack.path):
@@ -201,8 +201,8 @@ class Packer:
         return True
 
     def _publish(self, pack: Pack, file: StagedFile, header: bytes, stamps: str) -> None:
-        from gpuproc.io.output.archive_record import save_stamps
         from gpuproc.io.output.spool import END_OF_ARCHIVE
+        from gpuproc.resume.archive_record import save_stamps
 
         outcomes, existing = self._outcomes, self._settings.existing
         statuses = outcomes.statuses[pack.start : pack.end]

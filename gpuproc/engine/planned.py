@@ -12,14 +12,14 @@ from gpuproc.engine.engine import Engine
 from gpuproc.engine.packing import Packer, open_packer
 from gpuproc.engine.plan.planning import Destination, Paths, Selection, plan
 from gpuproc.engine.plan.preflight import refuse_if_all_fail, unpaired
-from gpuproc.engine.plan.recording import recipe_of
-from gpuproc.engine.plan.resuming import Resumption
 from gpuproc.engine.running import Follow, Notice, drain, open_engine, surveyed
 from gpuproc.engine.settings import Settings
 from gpuproc.io.output.folders import are_new, prepare_output_folders
 from gpuproc.io.output.writing import write_files
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Step
+from gpuproc.resume.describing import recipe_of
+from gpuproc.resume.resumption import Resumption
 from gpuproc.samples.packs import PackedSamples, take_shard
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from gpuproc.engine.plan.route import Note, Target
 from gpuproc.engine.settings import Settings
 from gpuproc.engine.workers.messages import Reply
 from gpuproc.io.output.writing import write_files
-from gpuproc.io.sources.fingerprints import fingerprint_of
 from gpuproc.io.sources.source import Source
+from gpuproc.resume.fingerprints import fingerprint_of
 from gpuproc.samples.descriptions import with_size
 from gpuproc.samples.table import Sample, main_of, outputs_of, sources_of
 

@@ -9,10 +9,10 @@ from gpuproc.core.errors import FatalError, InputError, UsageError
 from gpuproc.core.names import finder
 from gpuproc.io.archives.contents import key_in_archive
 from gpuproc.io.find.columns import split
-from gpuproc.io.output.folder_record import check_folder, recording_file, recording_folder
 from gpuproc.io.output.naming import Naming
-from gpuproc.io.output.recipes import Recipe, difference
-from gpuproc.io.sources.fingerprints import checksum_of, digest_of_names, digest_of_numbers, stamp_of
+from gpuproc.resume.fingerprints import checksum_of, digest_of_names, digest_of_numbers, stamp_of
+from gpuproc.resume.folder_record import check_folder, recording_file, recording_folder
+from gpuproc.resume.recipes import Recipe, difference
 from gpuproc.samples.outputs import refuse_stale_calibrations
 from gpuproc.samples.packs import Pack, PackedSamples, shard_path
 from gpuproc.samples.table import Sample, Samples, all_outputs_of, sources_of
@@ -63,7 +63,7 @@ class Resumption:
             raise FatalError(why)
 
     def _check_archives(self, samples: PackedSamples) -> None:
-        from gpuproc.io.output.archive_record import shards_in
+        from gpuproc.resume.archive_record import shards_in
 
         assert isinstance(self._all_samples, PackedSamples)
         if self._naming.pack is not None:
@@ -86,7 +86,7 @@ class Resumption:
             raise UsageError(why)
 
     def _check_archive(self, pack: Pack, samples: Samples) -> None:
-        from gpuproc.io.output.archive_record import names_in, record_in, saved_stamps
+        from gpuproc.resume.archive_record import names_in, record_in, saved_stamps
 
         names, record = names_in(pack.path), record_in(pack.path)
         refusal = f"{pack.path} cannot be resumed, because"
@@ -118,7 +118,7 @@ class Resumption:
             or self._samples is self._all_samples
         ):
             return None
-        from gpuproc.io.output.archive_record import record_in
+        from gpuproc.resume.archive_record import record_in
 
         for path, _, _ in self._all_samples.packs:
             if (record := record_in(path)) is None or os.stat(path).st_mtime_ns < since:

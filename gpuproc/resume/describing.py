@@ -1,4 +1,4 @@
-"""Describing a run's steps and settings as a recipe."""
+"""Describing a run's steps and options as a recipe."""
 
 import hashlib
 import math
@@ -10,42 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.engine.plan.planning import Selection
-from gpuproc.engine.settings import Settings
 from gpuproc.io.archives.contents import is_archive_name
-from gpuproc.io.output.naming import Naming
-from gpuproc.io.output.recipes import Recipe, as_json
 from gpuproc.ops.step import Step
+from gpuproc.resume.recipes import Recipe, as_json
 
 # Declared types of the options that may name a file.
 _PATH_TYPES = "PathLike", "Camera"
 _MOST_VALUE_CHARACTERS = 80
 
 
-def recipe_of(
-    steps: Sequence[Step], settings: Settings, naming: Naming, selection: Selection, classes: bytes | None
-) -> Recipe:
-    """Only what changes the outputs counts: not the device, the workers or the choice of inputs."""
-    options = {
-        "format": None if naming.is_file else naming.extension and naming.extension[1:],
-        "name": naming.name,
-        "pack": naming.pack,
-        "quality": settings.quality,
-        "subsampling": settings.subsampling,
-        "frame": settings.frame,
-        "bands": settings.bands,
-        "no_orient": not settings.orient or None,
-        "keep_metadata": settings.keep_metadata or None,
-        "keep_gps": settings.keep_gps or None,
-        "kind": settings.kind,
-        "mask_fill": settings.mask_fill,
-        "with": sorted(
-            f"{each.text}={each.pairing.field or _file(each.pairing.location)}" for each in selection.members
-        )
-        or None,
-        "classes": classes and f"folders {_digest(classes)}",
-        "seed": selection.seed,
-    }
+def recipe_of(steps: Sequence[Step], options: dict[str, Any]) -> Recipe:
+    """`options` are the run's, by the names of their flags. None stands for a default."""
     return {
         "steps": [[step.name, _options_of(step)] for step in steps],
         "options": {name: _plain(value) for name, value in options.items() if value is not None},
@@ -59,7 +34,7 @@ def _options_of(step: Any) -> dict[str, Any]:
             continue
         value = getattr(step, field.name)
         if isinstance(value, str | os.PathLike) and any(kind in str(field.type) for kind in _PATH_TYPES):
-            options[field.name] = _file(os.fspath(value))
+            options[field.name] = described_file(os.fspath(value))
         elif (plain := _plain(value)) != (MISSING if field.default is MISSING else _plain(field.default)):
             text = as_json(plain)
             options[field.name] = plain if len(text) <= _MOST_VALUE_CHARACTERS else _digest(text.encode())
@@ -82,7 +57,7 @@ def _plain(value: Any) -> Any:
     return list(map(_plain, value)) if isinstance(value, Iterable) else type(value).__name__
 
 
-def _file(path: str) -> str:
+def described_file(path: str) -> str:
     """No whole path is stored: data sets are moved between runs, and shards are published."""
     if not os.path.isfile(path) or is_archive_name(path):
         return os.path.basename(os.path.abspath(path)) + "/"

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from gpuproc.core.errors import InputError
 from gpuproc.io.archives.pax import pax_comment
 from gpuproc.io.archives.tar_index import index_tar
-from gpuproc.io.output.recipes import Recipe, as_json
 from gpuproc.io.sources.source import open_regular
+from gpuproc.resume.recipes import Recipe, as_json
 
 _VERSION = 1
 _SHARD_NAME = re.compile(r"shard-(\d{6,})\.tar")

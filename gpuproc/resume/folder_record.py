@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
-from gpuproc.io.output.recipes import Recipe, as_json, difference
 from gpuproc.io.output.writing import split_existing
+from gpuproc.resume.recipes import Recipe, as_json, difference
 
 ATTRIBUTE = "user.gpuproc.recipes"
 _VERSION = 1

@@ -17,7 +17,7 @@ from tests.cli.runner import environment
 from tests.support import ROOT
 
 # A room may import itself and those of a lower rank.
-ROOMS = "core", "cuda", "io", "codecs", "stereo", "samples", "ops", "engine", "loader", "api", "cli"
+ROOMS = "core", "cuda", "io", "codecs", "stereo", "samples", "ops", "resume", "engine", "loader", "api", "cli"
 RANKS = {name: rank for rank, name in enumerate(ROOMS)}
 HEAVY = {"numpy", "cupy", "cuda", "numba", "imagecodecs", "imageio", "PIL", "tifffile", "yaml"}
 HEAVY |= {"tqdm", "matplotlib", "dask", "distributed"}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpuproc.core.errors import FatalError, InputError, UsageError
 from gpuproc.engine.engine import Engine
@@ -18,7 +18,7 @@ from gpuproc.io.output.folders import are_new, prepare_output_folders
 from gpuproc.io.output.writing import write_files
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Step
-from gpuproc.resume.describing import recipe_of
+from gpuproc.resume.describing import described_bytes, described_file, recipe_of
 from gpuproc.resume.resumption import Resumption
 from gpuproc.samples.packs import PackedSamples, take_shard
 
@@ -90,7 +90,10 @@ class PlannedRun:
         if (naming := self._destination) is None:
             return None
         recipe = recipe_of(
-            self.steps, self.settings, naming, self._selection, self._classes[1] if self._classes else None
+            self.steps,
+            _recorded_options(
+                self.settings, naming, self._selection, self._classes[1] if self._classes else None
+            ),
         )
         return Resumption(
             recipe, self.chain.suffixes, self.settings.existing, naming, self.samples, self.all_samples
@@ -116,3 +119,30 @@ class PlannedRun:
                 )
             except InputError as error:
                 raise FatalError(str(error)) from None
+
+
+def _recorded_options(
+    settings: Settings, naming: Destination, selection: Selection, classes: bytes | None
+) -> dict[str, Any]:
+    """Only what changes the outputs counts: not the device, the workers or the choice of inputs."""
+    return {
+        "format": None if naming.is_file else naming.extension and naming.extension[1:],
+        "name": naming.name,
+        "pack": naming.pack,
+        "quality": settings.quality,
+        "subsampling": settings.subsampling,
+        "frame": settings.frame,
+        "bands": settings.bands,
+        "no_orient": not settings.orient or None,
+        "keep_metadata": settings.keep_metadata or None,
+        "keep_gps": settings.keep_gps or None,
+        "kind": settings.kind,
+        "mask_fill": settings.mask_fill,
+        "with": sorted(
+            f"{each.text}={each.pairing.field or described_file(each.pairing.location)}"
+            for each in selection.members
+        )
+        or None,
+        "classes": classes and f"folders {described_bytes(classes)}",
+        "seed": selection.seed,
+    }

@@ -37,7 +37,9 @@ def _options_of(step: Any) -> dict[str, Any]:
             options[field.name] = described_file(os.fspath(value))
         elif (plain := _plain(value)) != (MISSING if field.default is MISSING else _plain(field.default)):
             text = as_json(plain)
-            options[field.name] = plain if len(text) <= _MOST_VALUE_CHARACTERS else _digest(text.encode())
+            options[field.name] = (
+                plain if len(text) <= _MOST_VALUE_CHARACTERS else described_bytes(text.encode())
+            )
     return options
 
 
@@ -49,7 +51,7 @@ def _plain(value: Any) -> Any:
         number = float(value)
         return str(number) if not math.isfinite(number) else int(number) if number.is_integer() else number
     if isinstance(value, np.ndarray):
-        return _digest(repr(value.shape).encode() + np.asarray(value, np.float64).tobytes())
+        return described_bytes(repr(value.shape).encode() + np.asarray(value, np.float64).tobytes())
     if isinstance(value, Mapping):
         return [[name, _plain(each)] for name, each in value.items()]
     if is_dataclass(value):
@@ -65,5 +67,5 @@ def described_file(path: str) -> str:
         return f"(contents {hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"
 
 
-def _digest(data: bytes) -> str:
+def described_bytes(data: bytes) -> str:
     return f"(contents {hashlib.sha256(data).hexdigest()[:12]})"

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpuproc
-from gpuproc.io.output import folder_record
+from gpuproc.resume import folder_record
 from tests.cli.archives import picture, read_tar, write_tar
 from tests.cli.corpus import contents, fill, noise, read, save
 from tests.cli.runner import records, run_cli, succeed

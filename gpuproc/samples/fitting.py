@@ -6,8 +6,8 @@ from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.codecs.orientation import upright_to_stored
 from gpuproc.core.errors import InputError
-from gpuproc.samples.gathering import ambiguous
 from gpuproc.samples.geometry import IDENTITY, Geometry
+from gpuproc.samples.sorts import Sort, ambiguous
 from gpuproc.samples.table import Member, shared_key
 
 
@@ -33,10 +33,9 @@ def onto_grid(member: Member, file: ImageFile, main: ImageFile, warnings: list[s
         main.header.orientation,
     )
     if role.kind is None:
-        sorts = {(each.format, each.spec.channels, each.spec.dtype) for each in (file.header, main.header)}
-        if len(sorts) > 1:
-            names = [os.path.basename(each.path) for each in (main, file)]
-            raise ambiguous(names, shared_key(names)).error
+        if Sort.of(file.header) != Sort.of(main.header):
+            sorts = {os.path.basename(each.path): Sort.of(each.header) for each in (main, file)}
+            raise ambiguous(sorts, shared_key(list(sorts))).error
         return IDENTITY
     size, wanted = (spec.width, spec.height), (upright.width, upright.height)
     stored = wanted[::-1] if orientation >= 5 else wanted

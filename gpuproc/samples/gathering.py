@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.image_file import ImageFile
@@ -23,6 +23,7 @@ from gpuproc.samples.keys import (
     measurement_in,
 )
 from gpuproc.samples.kinds import COPY, DESCRIPTION, MASK, Kind
+from gpuproc.samples.sorts import Sort, ambiguous
 from gpuproc.samples.table import MAIN, Member, Role
 
 # In a folder that is being packed, these go along with their picture unasked.
@@ -226,22 +227,20 @@ class Gatherer:
 
     def _why_ambiguous(self, group: InputGroup, key: str, pictures: list[str]) -> Cause | None:
         fields = tuple(name[len(key) :] for name in pictures)
-        kinds = [measurement_in(field) for field in fields]
-        if not any(kinds):
-            if self._rules.knows_kind or fields in self._alike:
-                return None
-            if len(sorts := {self._sort_of(group, name) for name in pictures} - {None}) <= 1 and not any(
-                sort[-1] for sort in sorts
-            ):
-                self._alike.add(fields)
-                return None
-        return ambiguous(pictures, key)
+        has_map = any(map(measurement_in, fields))
+        if not has_map and (self._rules.knows_kind or fields in self._alike):
+            return None
+        sorts = {name: self._sort_of(group, name) for name in pictures}
+        known = set(filter(None, sorts.values()))
+        if has_map or len(known) > 1 or any(sort.has_palette for sort in known):
+            return ambiguous(sorts, key)
+        self._alike.add(fields)
+        return None
 
-    def _sort_of(self, group: InputGroup, name: str) -> Any:
+    def _sort_of(self, group: InputGroup, name: str) -> Sort | None:
         with contextlib.suppress(InputError, MemoryError):  # The file fails in its turn.
-            return sort_of(
-                ImageFile.open(group.folder + name, _ANY_HEADER, self._catalog.entry_of(group.folder, name))
-            )
+            entry = self._catalog.entry_of(group.folder, name)
+            return Sort.of(ImageFile.open(group.folder + name, _ANY_HEADER, entry).header)
         return None
 
     def _lone(self, group: InputGroup, name: str, role: Role) -> Found:
@@ -259,24 +258,6 @@ def _kind_of(field: str) -> Kind | None:
 
 def _type_of(group: InputGroup) -> str:
     return group.names[0].rpartition(".")[2]
-
-
-def sort_of(file: ImageFile) -> tuple[Any, ...]:
-    """What several pictures of one sample must share. The last item says that it has a palette."""
-    header = file.header
-    return header.format.name, header.spec.channels, header.spec.dtype, header.tags.palette is not None
-
-
-def ambiguous(names: Sequence[str], key: str) -> Cause:
-    """The picture is taken to be the one that is no measurement, and is a JPEG or has the shortest field."""
-    fields = [name[len(key) :] for name in names]
-    fields.sort(key=lambda field: (bool(measurement_in(field)), ".jp" not in field.lower(), len(field)))
-    options = " ".join(f"--with {measurement_in(field) or MASK}={field}" for field in fields[1:])
-    return Cause(
-        f"its sample has images of different sorts ({', '.join(names)}), so say what they are: {options}"
-        " (the kinds are picture, mask, depth, disparity, data and copy)",
-        "mismatch",
-    )
 
 
 def _first_array(arrays: list[str], key: str) -> list[str]:

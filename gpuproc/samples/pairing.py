@@ -134,7 +134,7 @@ class Pairing:
         if (folders := self._folders.get((folder, ""))) is None:
             folders = self._folders[folder, ""] = [self._index.listed(folder)]
         key = stem
-        while key not in folders[0].files and "." in key:
+        while folders[0].files.get(key, [path]) == [path] and "." in key:
             key = key.rpartition(".")[0]
         return _Search(folders[0].files.get(key, []), folders, [stem])
 

@@ -211,6 +211,24 @@ def test_unlike_images_are_refused_with_the_option_that_settles_it(source, pictu
     assert np.array_equal(decoded(made[f"1.{field}"]), halved(values))
 
 
+@pytest.mark.parametrize(
+    ("others", "advice"),
+    [
+        ({"gt.png": mask()}, "--with mask=.gt.png"),
+        ({"png": palette_png(mask())}, "--with mask=.png"),
+        ({"depth.png": depth(), "ir.jpg": mask()}, "--with depth=.depth.png --with picture=.ir.jpg"),
+    ],
+    ids=["grey", "palette", "two"],
+)
+def test_the_advice_never_makes_a_mask_of_a_view(source, others, advice):
+    fields = {"left.png": photo(), "right.png": photo()} | others
+    write(source, {f"{key}.{field}": data for key in "01" for field, data in fields.items()})
+    assert advised(refused(f"{HALVE} {source} -o out.tar")) == advice
+    do(f"{HALVE} {source} {advice} -o out.tar")
+    made = read("out.tar")
+    assert len(made) == 2 * len(fields) and made["0.left.png"] == made["0.right.png"]
+
+
 def test_one_ambiguous_sample_fails_whole():
     write("in.tar", {"0.jpg": photo(), "0.txt": "a", "1.jpg": photo(), "1.png": mask(), "1.txt": "b"})
     assert "--with mask=.png" in failed(f"{HALVE} in.tar -o out.tar")

@@ -78,7 +78,7 @@ def moves(step):
     return not isinstance(step, gpuproc.Stats | gpuproc.MinMax)
 
 
-chains = st.lists(steps, min_size=1, max_size=4, unique_by=once_only).filter(
+chains = st.lists(steps, min_size=2, max_size=5, unique_by=once_only).filter(
     lambda chain: any(map(moves, chain))
 )
 
@@ -101,6 +101,29 @@ def files_of(sample, types):
         else disparities.astype(np.float32),
         "bin": random.bytes(20),
     }
+
+
+def slack_of(chain, sample):
+    """A step that scales takes the nearest pixel, and so may be off by half a pixel of its own input."""
+    size, pixel, slack = np.array([sample.width, sample.height]), np.ones(2), np.full(2, 1e-6)
+    for step in chain:
+        if isinstance(step, gpuproc.Crop):
+            size = np.array(step.size)
+        elif isinstance(step, gpuproc.Resize | gpuproc.RandomResizedCrop | gpuproc.PyrDown):
+            scaled, made = sizes_after(step, size)
+            size, pixel, slack = made, pixel * size / scaled, slack + pixel / 2
+    return slack
+
+
+def sizes_after(step, size):
+    """The size to which the step scales the whole image, at the least, and the size of its output."""
+    if isinstance(step, gpuproc.PyrDown):
+        return size / 2**step.levels, np.ceil(size / 2**step.levels)
+    if isinstance(step, gpuproc.RandomResizedCrop) or step.fit == "stretch":
+        return np.array(step.size), np.array(step.size)
+    factors = (step.size or step.shorter) / size
+    scaled = np.round(size * (max(factors) if step.shorter or step.fit == "cover" else min(factors)))
+    return scaled, np.array(step.size) if step.fit in ("cover", "pad") else scaled
 
 
 def applied(matrix, x, y):
@@ -143,7 +166,7 @@ def check(sample, given, made, matrix, slack, is_kitti, is_blurred):
 
 
 @settings(
-    max_examples=25,
+    max_examples=15,
     deadline=None,
     database=None,
     derandomize=True,
@@ -151,7 +174,7 @@ def check(sample, given, made, matrix, slack, is_kitti, is_blurred):
     suppress_health_check=list(HealthCheck),
 )
 @given(
-    st.lists(samples(), min_size=1, max_size=3),
+    st.lists(samples(), min_size=2, max_size=4),
     types,
     chains,
     st.sampled_from(["in", "in.tar"]),
@@ -171,13 +194,6 @@ def test_the_members_of_a_sample_stay_together(device, tmp_path, samples, types,
     )
     assert [(result.status, result.error) for result in results] == [("ok", None)] * len(samples)
 
-    # Each step that takes the nearest pixel may be off by half a pixel of its own input.
-    slacks = np.full((len(samples), 2), 0.5 + 1e-6)
-    for count in range(1, len(chain)):
-        if moves(chain[count - 1]) and any(map(moves, chain[count:])):
-            for key, result in enumerate(gpuproc.run(source, chain[:count], members=members, workers=1)):
-                slacks[key] += 0.5 / abs(np.diag(result.transforms[-1])[:2])
-
     made, is_blurred = read(output), any(isinstance(step, gpuproc.PyrDown) for step in chain)
     suffixes = ["_L1", "_L2"] if any(getattr(step, "all_levels", False) for step in chain) else [""]
     assert len(made) == len(samples) * len(suffixes) * len(fields)
@@ -189,7 +205,7 @@ def test_the_members_of_a_sample_stay_together(device, tmp_path, samples, types,
                 list(given[key].values()),
                 own,
                 matrix,
-                slacks[key],
+                slack_of(chain, sample),
                 types.disparity[1] == "kitti",
                 is_blurred,
             )

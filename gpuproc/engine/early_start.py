@@ -21,7 +21,7 @@ _MAX_SIZED = 64
 def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
     allowed, sizes = CUDA_START_SECONDS * usable_cores(), list[int]()
     seconds_per_file = 0.0
-    for count, path in enumerate(_files(inputs, recursive), 1):
+    for count, path in enumerate(input_files(inputs, recursive), 1):
         if count <= _MAX_SIZED:
             with contextlib.suppress(OSError, ValueError):
                 sizes.append(os.path.getsize(path))
@@ -31,7 +31,8 @@ def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
     return False
 
 
-def _files(inputs: Iterable[str], recursive: bool) -> Iterator[str]:
+def input_files(inputs: Iterable[str], recursive: bool) -> Iterator[str]:
+    """Yield the files of all types that the inputs name, without the planner's checks."""
     folders = []
     for path in inputs:
         if os.path.isdir(path):

@@ -208,7 +208,7 @@ class Engine:
         return Resources(settings.fail_fast, pool, inbound, outbound, wake_up, host_budget, timeout)
 
     def _suits_threads(self, samples: Samples) -> bool:
-        """True for a small run from Python, unless the caller's `os.chdir` could change its paths."""
+        """True for a small run that has forked no server, unless `os.chdir` could change its paths."""
         if early_fork.has_forked or len(samples) > MAX_THREADED_SAMPLES:
             return False
         settings = self._setup.settings

@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.cli.archives import pictures, write_tar
 from tests.cli.corpus import fill, read
 from tests.cli.runner import environment
 
-# Prints, as the command exits, which of three modules were loaded at each fork, and the children that it leaves.
+# Prints, as the command exits, which of three modules were loaded at each fork, and the children left.
 WATCHED = """
 import json, os, sys, psutil
 from gpuproc.cli import console
@@ -52,6 +53,13 @@ def test_it_is_forked_after_the_shared_imports(files):
     assert watched("pyrdown in -o out") == [0, [["numpy"]], 0]
     for name, image in images.items():
         np.testing.assert_array_equal(read(f"out/{name}"), cv2.pyrDown(image))
+
+
+def test_one_image_needs_none_but_one_archive_does():
+    fill("in", 1)
+    write_tar("a.tar", pictures("1.png", "2.png"))
+    assert watched("pyrdown in -o out") == [0, [], 0]
+    assert watched("pyrdown a.tar -o unpacked") == [0, [["numpy"]], 0]
 
 
 def test_it_is_forked_before_any_heavy_import_where_cuda_is_started():

@@ -147,7 +147,7 @@ def test_a_boolean_npy_is_zeros_and_ones():
         (written_by(np.save, np.zeros((2, 2), "c8")), "holds complex"),
         (written_by(np.save, np.zeros(5)), r"shape is \(5,\)"),
         (written_by(np.save, np.zeros((3, 8, 8))), r"shape is \(3, 8, 8\)"),
-        (written_by(np.save, np.zeros((0, 8))), "8 x 0"),
+        (written_by(np.save, np.zeros((0, 8))), r"shape is \(0, 8\)"),
         (written_by(np.save, FLOATS) * 2, "several images"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

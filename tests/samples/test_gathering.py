@@ -326,3 +326,10 @@ def test_only_labels_go_along_unasked():
     assert sorted(read(f"shards/{shard}")) == ["a.cls", "a.jpg", "a.json", "a.txt"]
     do(f"{HALVE} in -o plain")
     assert list(read("plain")) == ["a.jpg"]
+
+
+def test_a_format_that_gives_two_members_one_name_is_refused():
+    write("in", {"a.jpg": photo(), "a.png": mask()})
+    assert "another --format" in refused(f"{HALVE} in --with mask=.png --format png -o out")
+    do(f"{HALVE} in --with mask=.png --format tif -o out")
+    assert list(read("out")) == ["a.png", "a.tif"]

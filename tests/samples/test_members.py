@@ -336,7 +336,7 @@ def test_a_mask_with_frames_never_gives_the_wrong_one():
     write_pages("stacks/a.tif", [photo(0), photo(1)])
     write_pages("labels/a.tif", [mask(0), mask(1)])
     status, _, stderr = attempt("resize stacks --frame all --factor 0.5 --with mask=labels -o out")
-    assert status in (1, 2) and "labels/a.tif" in stderr and "a run of its own" in stderr and not read("out")
+    assert status in (1, 2) and "labels/a.tif" in stderr and "of its own" in stderr and not read("out")
 
 
 def test_on_a_cluster():

@@ -50,7 +50,7 @@ class RouteMaker:
                 if member.output and all(track.member != number for track in tracks):
                     target = Target(number, branch)
                     targets.append(self._following(target, tracks[0].image) if tracks else target)
-        if branches[0].tracks and (unscaled := branches[0].tracks[0].image.kind.unscaled):
+        if branches and branches[0].tracks and (unscaled := branches[0].tracks[0].image.kind.unscaled):
             self._warnings.append(unscaled.message)
         transforms: dict[int, tuple[Matrix, ...]] = {}
         for _, tracks in branches if self._settings.reports_transforms and self._chain.moves_pixels else ():

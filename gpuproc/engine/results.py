@@ -126,8 +126,9 @@ def results_of(
     """One for each member that is an input. The main one has the details, and the other members' outputs."""
     error, warnings, notices, findings, images, transforms, settled = details
     main, name, results = main_of(sample), _STATUSES[status], []
-    outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, settled or suffixes)
-    if not settled and is_open(suffixes):
+    suffixes = suffixes if settled is None else settled
+    outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, suffixes)
+    if is_open(suffixes):
         outputs = [tuple(finder()(paths)) for paths in outputs]
     for number, (member, paths) in enumerate(zip(sample, outputs, strict=True)):
         cause, said = error, _NOTHING_SAID

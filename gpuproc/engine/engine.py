@@ -36,7 +36,7 @@ KEPT_BYTES = 2 << 30
 BUFFER_BYTES_PER_WORKER = 48 << 20
 MAX_BUFFER_BYTES = 768 << 20
 # From Python, up to this many samples are done by threads, because a new interpreter is slow to start.
-# On two busy cores, a run of one small file took 0.01 s with threads and 0.7 s with processes.
+# On two busy cores, a run of one small file took 0.01 s with threads and 0.37 s with processes.
 MAX_THREADED_SAMPLES = 16
 _SAMPLED_FILES = 8
 

@@ -3,14 +3,16 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
-from gpuproc.core.errors import UsageError
+from gpuproc.core.errors import Error, UsageError
 from gpuproc.core.limits import MAX_PIXELS
+from gpuproc.engine.engine import MAX_THREADED_SAMPLES
 from gpuproc.engine.plan.planning import Destination, PathLike, Paths, Selection, seed_for
 from gpuproc.engine.planned import PlannedRun
-from gpuproc.engine.results import Result
+from gpuproc.engine.results import Result, Results
 from gpuproc.engine.settings import Settings, working_folder
 from gpuproc.ops.chains.chain import as_steps
 from gpuproc.ops.step import Step
@@ -123,7 +125,22 @@ def results_of(
         raise UsageError(
             f"this run was planned in {folder}, and the working folder has changed: give absolute paths"
         )
+    # A few files are done at once by threads, before the caller can change the folder that those follow.
+    is_short = len(planned.samples) <= MAX_THREADED_SAMPLES and planned.settings.folder == working_folder()
+    if is_short := is_short and (planned.samples.outputs is not None or not planned.chain.ends_in_images):
+        planned.settings = replace(planned.settings, folder="")
     with planned.open(cluster, notice) as engine, contextlib.closing(engine.run(planned.samples)) as run:
-        for results in run:
+        for results in _finished(run) if is_short else run:
             yield from results
     yield from planned.unpaired
+
+
+def _finished(run: Iterator[Results]) -> Iterator[Results]:
+    """The same results and the same error, once the run has ended."""
+    done: list[Results] = []
+    try:
+        done.extend(run)
+    except Error:
+        yield from done
+        raise
+    yield from done

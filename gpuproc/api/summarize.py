@@ -9,7 +9,7 @@ from gpuproc.ops.step import Measuring, Step, Total
 
 
 def summarize(step: Step, results: Iterable[Any]) -> Any:
-    """Reduce the Results of a run that ends in `step` to what its command prints under --summary.
+    """Reduce the Results of a run with `step` to what its command prints under --summary.
 
     For `MinMax` that has `files` and `channels`, and each channel has `min`, `min_loc`, `min_input`, the
     same for `max`, and `count`. A tie goes to the earlier result. Files that failed are left out.
@@ -28,9 +28,13 @@ def summarize(step: Step, results: Iterable[Any]) -> Any:
             if isinstance(summary, Total):
                 raise InputError(f"{result.label}: {result.error or 'it was skipped'}")
             continue
-        if result.channels is None:
-            raise UsageError(f"{result.label} was not measured: the run must end in {type(step).__name__}")
-        last = [each for each in result.findings if each.step == result.findings[-1].step]
-        for _, suffix, value in last or [(0, "", result.channels)]:
+        own = [each for each in result.findings if each.name == step.name]
+        if not own and (result.findings or result.channels is None):
+            raise UsageError(
+                f"{result.label} was not measured: the run's steps must include {type(step).__name__}"
+            )
+        # Of two steps with one name, the later counts.
+        last = [each[2:] for each in own if each.step == own[-1].step]
+        for suffix, value in last or [("", result.channels)]:
             summary.add(index, measured_label(result.label, suffix), value)
     return summary

@@ -1,6 +1,5 @@
 """The options that every batch command shares. In a chain they may stand on any step."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import click
@@ -9,11 +8,12 @@ from gpuproc.choices import CODECS, KINDS, SUBSAMPLINGS
 from gpuproc.cli.values import BANDS, DEVICE, FRAME, PATH, SHARD, SIZE
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
+from gpuproc.core.records import record
 
 _GIVEN = "gpuproc.shared_options"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class BatchOptions:
     inputs: tuple[str, ...] = ()
     recursive: bool = False

@@ -33,7 +33,7 @@ class Tables:
             self._print(number, list(table.heading()))
 
     def add(self, result: Result) -> None:
-        for number, suffix, value in result.findings:
+        for number, _, suffix, value in result.findings:
             if table := self._tables.get(number):
                 self._print(number, list(table.lines(measured_label(result.label, suffix), value)))
 
@@ -41,8 +41,8 @@ class Tables:
         if not self._is_listed:
             return self._tables[0].fields(result.channels) if self._tables else {}
         findings = [
-            {"step": self._requests[number].step.name, "suffix": suffix, **self._tables[number].fields(value)}
-            for number, suffix, value in result.findings
+            {"step": name, "suffix": suffix, **self._tables[number].fields(value)}
+            for number, name, suffix, value in result.findings
             if number in self._tables
         ]
         return {"findings": findings}

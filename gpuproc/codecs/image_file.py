@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from gpuproc.codecs.base import Header, ReadOptions
 from gpuproc.codecs.reading import FileView, changed
 from gpuproc.codecs.registry import decode, decode_unchanged, read_header, read_header_of
 from gpuproc.core.errors import InputError
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Bytes
 from gpuproc.io.sources.entries import BARE, DEFLATED, Entry
 from gpuproc.io.sources.entry_file import EntryFile
@@ -57,7 +58,7 @@ class _FrameIndexes:
 _INDEXES = _FrameIndexes()
 
 
-@dataclass(slots=True)
+@record
 class ImageFile:
     path: str
     size: int

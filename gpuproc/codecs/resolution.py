@@ -3,7 +3,6 @@
 import math
 import struct
 from contextlib import suppress
-from fractions import Fraction
 from functools import lru_cache
 
 from gpuproc.codecs.orientation import directory_entries, upright_to_stored
@@ -62,5 +61,7 @@ def shape_numbers(tags: Tags, most: int) -> tuple[int, int]:
     aspect = tags.resolution[1] / tags.resolution[0] if tags.resolution else tags.pixel_aspect or 1
     if math.isclose(aspect, 1, rel_tol=_TOLERANCE):
         return 1, 1
+    from fractions import Fraction  # It takes 3 ms, and is rarely needed.
+
     ratio = Fraction(max(min(aspect, 1 / aspect), 1 / most)).limit_denominator(most)
     return (ratio.denominator, ratio.numerator) if aspect < 1 else (ratio.numerator, ratio.denominator)

@@ -1,10 +1,10 @@
 """Batches as tables: C structs as NumPy records, and images as columns."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Column, Spec
 from gpuproc.cuda.gpu import Buffer
 
@@ -49,7 +49,7 @@ def spaced(buffer: Buffer, count: int) -> Column:
     return buffer.ptr if count == 1 else buffer.ptr + buffer.nbytes // count * np.arange(count)
 
 
-@dataclass(slots=True)
+@record
 class Images:
     """Images of one element type and channel count in device memory, which is valid while `owner` lives."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuproc.core.errors import Cause, ErrorKind
 from gpuproc.core.names import finder, is_open
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array
 from gpuproc.samples.geometry import Matrix
 from gpuproc.samples.table import Sample, Samples, main_of, outputs_of
@@ -26,6 +27,7 @@ class Finding(NamedTuple):
     """What a step measured. `step` counts the measuring steps, and `suffix` says which of several images."""
 
     step: int
+    name: str
     suffix: str
     value: Any
 
@@ -88,7 +90,7 @@ _NO_DETAILS = Details()
 _NOTHING_SAID: tuple[tuple[str, ...], tuple[str, ...], Any, tuple[Any, ...]] = (), (), None, ()
 
 
-@dataclass(slots=True)
+@record
 class Results:
     """What became of consecutive samples, as columns. `details` are by position among `samples`.
 
@@ -147,7 +149,7 @@ def results_of(
     return results
 
 
-@dataclass(slots=True)
+@record
 class Timings:
     """Seconds by stage, summed over lanes and workers, and the number of files by codec."""
 

@@ -6,7 +6,6 @@ pixels, measure, make several outputs, draw random numbers, or need a first pass
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -14,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.gpu import Buffer
@@ -35,7 +35,7 @@ class Findings(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(slots=True)
+@record
 class Outcome:
     """What a step made of one image.
 
@@ -47,7 +47,7 @@ class Outcome:
     findings: Callable[[], Findings] = Findings
 
 
-@dataclass(slots=True)
+@record
 class Operands:
     """A step's input on the GPU: many images of one type, in any mix of sizes.
 
@@ -64,7 +64,7 @@ class Operands:
         return self.members[0] if self.members else None
 
 
-@dataclass(slots=True)
+@record
 class Queued:
     """The work that a step has queued on a lane: a table of images for each output, and what it counts.
 

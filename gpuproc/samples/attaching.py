@@ -27,6 +27,10 @@ class Whole(NamedTuple):
     needed: list[Member]
     label: Member | None = None
 
+    @property
+    def members(self) -> list[Member]:
+        return [*self.own, *(member for _, member in self.requested), *self.needed]
+
 
 class Attacher:
     """A member that is missing or doubled does not raise. It marks its sample, which fails in its turn."""
@@ -87,16 +91,6 @@ class Attacher:
         for group in self._groups:
             names[self._places.place(group.folder)].update(group.names)
         return names
-
-
-def outside_sources(
-    groups: list[InputGroup], requests: Sequence[MemberRequest], places: Places
-) -> list[InputGroup]:
-    """The groups, less those inside a folder that holds other members. `-r` may have reached it."""
-    sources = tuple(places.place(each.pairing.location) + "/" for each in requests if each.pairing.is_folder)
-    if not sources:
-        return groups
-    return [group for group in groups if not (places.place(group.folder) + "/").startswith(sources)] or groups
 
 
 def by_frame(found: Found, count_of: Callable[[Member], int | None]) -> Iterator[Found]:

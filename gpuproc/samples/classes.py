@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 
 from gpuproc.core.errors import Cause, UsageError
+from gpuproc.io.output.naming import Naming
 from gpuproc.samples.kinds import COPY, Kind
 from gpuproc.samples.table import Role, common_start
 
@@ -41,9 +42,12 @@ class Classes:
             name: Role(Kind(COPY), content=b"%d" % number) for number, name in enumerate(self.names)
         }
 
-    @property
-    def listing(self) -> bytes:
-        return b"".join(os.fsencode(name) + b"\n" for name in self.names)
+    def file_for(self, naming: Naming) -> tuple[str, bytes]:
+        """The path and the content of the list of classes. It lies beside the outputs."""
+        folder = (
+            os.path.dirname(naming.location) if naming.is_packed and naming.pack is None else naming.location
+        )
+        return os.path.join(folder, FILE_NAME), b"".join(os.fsencode(name) + b"\n" for name in self.names)
 
     def role_of(self, path: str) -> Role | None:
         """That of the member which holds this input's class."""

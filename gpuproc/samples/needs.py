@@ -1,14 +1,13 @@
 """The members that a step asks for, such as a mask to measure under, or a calibration."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuproc.io.sources.source import Source
 from gpuproc.samples.kinds import Kind
 
 
-@dataclass(frozen=True, slots=True)
-class Need:
+class Need(NamedTuple):
     """The plan gives each sample this member, or fails the sample. An image is passed to the step's forms.
 
     find: takes an input's path and relative path, and gives its member or raises InputError. It is None if

@@ -3,12 +3,13 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuproc.core.errors import UsageError
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array
 from gpuproc.io.find.columns import folders_of
 from gpuproc.samples.table import Sample, Samples, shared_key
@@ -22,7 +23,7 @@ class Pack(NamedTuple):
     end: int
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class PackedSamples(Samples):
     """Samples whose outputs are names in archives: numbered shards if `is_sharded`, or else one archive."""
 

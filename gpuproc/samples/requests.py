@@ -2,15 +2,19 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpuproc.choices import ENCODINGS, KINDS
 from gpuproc.core.errors import UsageError
 from gpuproc.io.archives.contents import without_archive_ending
+from gpuproc.io.find.columns import InputGroup
+from gpuproc.io.find.places import Places
 from gpuproc.samples.kinds import CALIBRATION, COPY, DEPTH, DISPARITY, MASK, Kind
-from gpuproc.samples.pairing import Pairing
 from gpuproc.stereo.encoding import Encoding
+
+if TYPE_CHECKING:
+    from gpuproc.samples.pairing import Pairing
 
 PICTURES_FOLDER = "images"
 
@@ -25,7 +29,7 @@ class MemberRequest(NamedTuple):
     """
 
     kind: Kind
-    pairing: Pairing
+    pairing: "Pairing"
     text: str
     folder: str | None = None
     word: str | None = None
@@ -33,6 +37,10 @@ class MemberRequest(NamedTuple):
 
 def member_requests(members: Members | None) -> list[MemberRequest]:
     """Raises UsageError for a kind or a source that cannot work."""
+    if not members:
+        return []
+    from gpuproc.samples.pairing import Pairing
+
     requests: list[MemberRequest] = []
     try:
         pairs = [
@@ -53,6 +61,16 @@ def member_requests(members: Members | None) -> list[MemberRequest]:
                 raise UsageError(f"--with names {pairing.location} twice")
             requests.append(MemberRequest(kind, pairing, text.strip().lower()))
     return _with_names(requests)
+
+
+def outside_sources(
+    groups: list[InputGroup], requests: Sequence[MemberRequest], places: Places
+) -> list[InputGroup]:
+    """The groups, less those inside a folder that holds other members. `-r` may have reached it."""
+    sources = tuple(places.place(each.pairing.location) + "/" for each in requests if each.pairing.is_folder)
+    if not sources:
+        return groups
+    return [group for group in groups if not (places.place(group.folder) + "/").startswith(sources)] or groups
 
 
 def parse_kind(text: str) -> Kind:
@@ -104,6 +122,6 @@ def _word(kind: str, name: str, is_only: bool) -> str:
     return own
 
 
-def _own_name(pairing: Pairing) -> str:
+def _own_name(pairing: "Pairing") -> str:
     name = os.path.basename(os.path.abspath(pairing.location))
     return without_archive_ending(name) if pairing.is_folder else os.path.splitext(name)[0]

@@ -3,13 +3,13 @@
 import os
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice, repeat, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuproc.core.errors import Cause
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array
 from gpuproc.io.find.columns import PathColumn, folders_of
 from gpuproc.io.sources.entries import Archive, Entries, EntriesBuilder, Entry
@@ -124,7 +124,7 @@ def all_outputs_of(sample: Sample, suffixes: tuple[str, ...]) -> list[str]:
     return [path for paths in outputs_of(sample, suffixes) for path in paths]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Samples:
     """Each column has a row for each member, and is None where it would hold only the default.
 

@@ -35,7 +35,6 @@ _BY_ENDING = {
     r"(?:occlusions|outofframe)/[^/]+/frame_\d{4}\.png": _MASK,
     r"disparity/.*/(?:left|right)/\d+\.pfm": Content("disparity"),
 }
-_PATTERNS = [(re.compile(rf"(?:.*/)?{pattern}"), content) for pattern, content in _BY_ENDING.items()]
 # The patterns are slow, so they are only tried on names that end or start like this.
 _LIKELY_ENDS = ".pfm", "nocc.png", "_disparity.png", "Ids.png"
 _SINTEL_START = "frame_"
@@ -47,8 +46,8 @@ def content_of(path: str) -> Content | None:
         return None
     folder, _, name = path.rpartition("/")
     if name.endswith(_LIKELY_ENDS) or name.startswith(_SINTEL_START):
-        for pattern, content in _PATTERNS:
-            if pattern.fullmatch(path):
+        for pattern, content in _BY_ENDING.items():
+            if re.fullmatch(f"(?:.*/)?{pattern}", path):
                 return content
     above, _, parent = folder.rpartition("/")
     if parent in (".", ""):  # As in `gpuproc pyrdown .`

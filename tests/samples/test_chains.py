@@ -14,6 +14,8 @@ from gpuproc.core.names import NUMBER
 from gpuproc.cuda.rearrange import View, rearrange
 from gpuproc.ops.step import Geometric, Outcome, Queued, Splitting
 from gpuproc.samples.geometry import Geometry
+from tests.cli.corpus import save
+from tests.cli.runner import run_cli, succeed
 from tests.samples.data_sets import (
     attempt,
     decoded,
@@ -296,3 +298,18 @@ def test_a_damaged_jpeg_still_fails(on_both, line, output):
     write("in", {"cut.jpg": whole[:-200], "ended.jpg": whole[:-200] + b"\xff\xd9", "whole.jpg": whole})
     stderr = failed(f"{line.format('in')} -o {output}")
     assert "cut.jpg" in stderr and "ended.jpg" in stderr and list(read(output)) == ["whole.jpg"]
+
+
+def test_summarize_finds_its_step_anywhere_in_the_chain():
+    steps = gpuproc.MinMax(), gpuproc.PyrDown(), gpuproc.Stats()
+    save("only/a.png", GREY)
+    summary = gpuproc.summarize(steps[0], gpuproc.run("only", steps))
+    assert (summary.channels[0].max, summary.channels[0].count) == (GREY.max(), GREY.size)
+
+
+def test_a_mask_to_write_is_not_mistaken_for_a_mask_to_measure_under():
+    save("only/a.png", GREY)
+    save("under/a.png", (GREY > 100).astype("u1"))
+    status, _, stderr = run_cli("minmax", "only", "--with", "mask=under")
+    assert status == 2 and "give --mask" in stderr
+    assert f"{(GREY > 100).sum()} pixels" in succeed("minmax", "only", "--mask", "under")

@@ -3,7 +3,6 @@
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from gpuproc.codecs.base import ReadAt
 from gpuproc.codecs.color import fitting_profile
@@ -12,6 +11,7 @@ from gpuproc.codecs.orientation import directory_entries, exif_orientation
 from gpuproc.codecs.reading import BLOCK, damaged, over_limit, unsupported
 from gpuproc.codecs.resolution import CENTIMETRE, INCH, stated, stated_in_exif
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
+from gpuproc.core.records import record
 from gpuproc.core.tags import NO_TAGS, Tags
 
 SOI, EOI, SOS, APP0, APP1, APP2, APP14, COM = 0xD8, 0xD9, 0xDA, 0xE0, 0xE1, 0xE2, 0xEE, 0xFE
@@ -36,7 +36,7 @@ _PICTURE_COUNT_TAG, _PICTURE_LIST_TAG, _MULTI_FRAME_CLASS = 0xB001, 0xB002, 2
 _TRUNCATED = "the JPEG is truncated before its pixels"
 
 
-@dataclass(slots=True)
+@record
 class Info:
     """What the segments before the first scan say. The size is as stored, before orientation."""
 

@@ -3,7 +3,6 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from gpuproc.codecs.reading import damaged, over_limit, unsupported
 from gpuproc.codecs.resolution import shape_numbers, stated, turned, whole_numbers
 from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
+from gpuproc.core.records import record
 from gpuproc.core.spec import Bytes, Spec
 from gpuproc.core.tags import NO_TAGS, Palette, Tags
 
@@ -44,7 +44,7 @@ _CRC_OF_A_CHECKED_MESSAGE, _CRC_RESTART = 0x2144DF1C, (0xDEBB20E3 ^ 0x9226F562).
 _TRUNCATED = "the PNG is truncated"
 
 
-@dataclass(slots=True)
+@record
 class Info:
     """What the chunks before the first IDAT say. The size is as stored, before orientation.
 

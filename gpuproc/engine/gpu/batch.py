@@ -1,12 +1,13 @@
 """One batch on one lane: its parcels are uploaded, decoded and put through the steps, all as tables."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from gpuproc.codecs.gpu import FILE, targets_of
 from gpuproc.codecs.gpu_registry import DECODERS
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
@@ -16,7 +17,7 @@ from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Operands
 
 
-@dataclass(slots=True)
+@record
 class Group:
     """The samples of one key. `parcels` has each one's parcel, by its position in the batch."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from gpuproc.codecs import format_for
 from gpuproc.codecs.gpu import Encoder, Payloads
 from gpuproc.core.errors import NO_MEMORY
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Column, Spec, round_up
 from gpuproc.cuda.copying import Rows, copy_rows
 from gpuproc.cuda.tables import spread
@@ -142,7 +142,7 @@ class Delivery:
         return Write(config, region, group.indices[rows].tolist(), notes, outputs, tallies)
 
 
-@dataclass(slots=True)
+@record
 class _Encoded:
     """A group's payloads. `sizes` and `offsets` have a row for each file and a column for each output."""
 

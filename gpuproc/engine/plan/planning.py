@@ -3,8 +3,6 @@
 import itertools
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral
 from typing import NamedTuple
 
@@ -12,6 +10,7 @@ from gpuproc.codecs import READABLE_EXTENSIONS, format_for
 from gpuproc.codecs.registry import LOSSY_EXTENSIONS, UNWRITTEN_EXTENSIONS, starts_like_an_image
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
+from gpuproc.core.records import record
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, OutputGroup, PathColumn
 from gpuproc.io.find.inputs import find_inputs
@@ -21,15 +20,11 @@ from gpuproc.io.output.guards import refuse_collisions, refuse_overwriting
 from gpuproc.io.output.naming import Naming
 from gpuproc.io.sources.entries import Entries
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.samples import classes as labels
-from gpuproc.samples.attaching import Attacher, by_frame, outside_sources
-from gpuproc.samples.frames import count_frames
-from gpuproc.samples.gathering import Found, Gatherer, Rules
+from gpuproc.samples.gathering import Gatherer, Rules
 from gpuproc.samples.kinds import CALIBRATION, CLOUD, MASK, UNKNOWN
-from gpuproc.samples.naming import SampleNaming
 from gpuproc.samples.outputs import outputs_by_folder, refuse_packed_twice
 from gpuproc.samples.packs import packed, shuffled
-from gpuproc.samples.requests import MemberRequest
+from gpuproc.samples.requests import MemberRequest, outside_sources
 from gpuproc.samples.table import Samples
 
 PathLike = str | os.PathLike[str]
@@ -48,7 +43,7 @@ class Destination(Naming):
         super().__init__(location, format, name, type_of, pack, UNWRITTEN_EXTENSIONS, LOSSY_EXTENSIONS)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Selection:
     """Which files are inputs, what goes with each, and in what order. `seed` is None for no shuffling."""
 
@@ -81,8 +76,8 @@ class Plan(NamedTuple):
 def plan(
     inputs: Paths,
     chain: Chain,
-    destination: Destination | None = None,
-    selection: Selection = Selection(),
+    destination: Destination | None,
+    selection: Selection,
     also_read: Sequence[str] = (),
     also_written: Sequence[str] = (),
 ) -> Plan:
@@ -108,30 +103,26 @@ def plan(
     )
     groups = outside_sources(groups, selection.members, places)
     gatherer = Gatherer(groups, catalog, _rules(chain, destination, selection), passed_over)
-    classes, needs = _classes(arguments, groups, destination, selection), [need for _, need in chain.needs]
-    asks_for_more = selection.members or classes or selection.all_frames or any(need.find for need in needs)
-    if gatherer.finds_only_lone_files and not (asks_for_more or is_open(chain.suffixes)):
+    needs, listing = [need for _, need in chain.needs], None
+    asks_for_more = selection.members or selection.classes or selection.all_frames or is_open(chain.suffixes)
+    if gatherer.finds_only_lone_files and not (asks_for_more or any(need.find for need in needs)):
         outputs = (
-            []
-            if destination is None
-            else destination.outputs(groups, chain.made.extension, chain.made.name == MASK)
+            destination.outputs(groups, chain.made.extension, chain.made.name == MASK) if destination else []
         )
         samples, suffixes = _lone_samples(groups, outputs), chain.suffixes
     else:
-        attacher = Attacher(selection.members, needs, classes, groups, places, passed_over)
-        samples = _samples(gatherer, attacher, chain, destination, selection)
+        from gpuproc.engine.plan.assembling import assembled  # Most runs need not wait for its imports.
+
+        samples, listing = assembled(
+            gatherer, groups, arguments, chain, destination, selection, places, passed_over
+        )
         outputs, suffixes = [] if is_packed else outputs_by_folder(samples, chain.suffixes), ("",)
+        also_written = [*also_written, listing[0]] if listing else also_written
     if destination is not None and is_packed:
         refuse_packed_twice(samples, chain.suffixes)
         samples = samples if selection.seed is None else shuffled(samples, selection.seed)
         samples = packed(samples, destination.location, destination.pack)
         outputs, also_written = [], [*also_written, *(pack.path for pack in samples.packs)]
-    listing = None
-    if classes is not None and destination is not None:
-        is_one_archive = is_packed and destination.pack is None
-        folder = os.path.dirname(destination.location) if is_one_archive else destination.location
-        listing = os.path.join(folder, labels.FILE_NAME), classes.listing
-        also_written = [*also_written, listing[0]]
     if outputs or also_written:
         read = itertools.chain(
             also_read, catalog.archive_paths, samples.other_files(), *(need.files for need in needs)
@@ -155,6 +146,12 @@ def _check(chain: Chain, destination: Destination | None, selection: Selection) 
         each.kind.name == CALIBRATION for each in selection.members
     ):
         raise UsageError("--with calibration= writes a file for each image, and this run writes no image")
+    if not (chain.makes_images or chain.ends_in_images) and any(
+        not each.pairing.field for each in selection.members
+    ):
+        raise UsageError(
+            "--with adds members to the outputs, and this run has none; to measure under a mask, give --mask"
+        )
     if selection.seed is not None and not (destination and destination.is_packed):
         raise UsageError("--shuffle mixes the samples of archives: give --pack, or -o NAME.tar")
     if selection.classes and destination is None:
@@ -184,18 +181,6 @@ def _rules(chain: Chain, destination: Destination | None, selection: Selection) 
     )
 
 
-def _classes(
-    arguments: list[str], groups: list[InputGroup], destination: Destination | None, selection: Selection
-) -> labels.Classes | None:
-    if not selection.classes or destination is None:
-        return None
-    root = (
-        arguments[0] if len(arguments) == 1 and not selection.listed and os.path.isdir(arguments[0]) else None
-    )
-    others = [destination.location, *(each.pairing.location for each in selection.members)]
-    return labels.Classes([group.folder for group in groups if not group.is_refused], root, others)
-
-
 def _lone_samples(groups: list[InputGroup], outputs: list[OutputGroup]) -> Samples:
     """Most runs are of lone files, and they are planned with no object for each."""
     return Samples(
@@ -204,30 +189,3 @@ def _lone_samples(groups: list[InputGroup], outputs: list[OutputGroup]) -> Sampl
         PathColumn((each.folder, each.names) for each in outputs) if outputs else None,
         Entries.joined([group.entries or len(group.names) for group in groups]),
     )
-
-
-def _samples(
-    gatherer: Gatherer,
-    attacher: Attacher,
-    chain: Chain,
-    destination: Destination | None,
-    selection: Selection,
-) -> Samples:
-    found: Iterable[Found] = gatherer
-    if selection.all_frames:
-        found = list(found)
-        counts = count_frames(
-            [member for each in found for member in each.members if member.role.kind is None]
-        )
-        found = itertools.chain.from_iterable(map(partial(by_frame, count_of=counts.get), found))
-    wholes = map(attacher.completed, found)
-    if destination is None:
-        return Samples.of(
-            [*own, *(member for _, member in more), *needed] for _, own, more, needed, _ in wholes
-        )
-    naming = SampleNaming(
-        destination, chain.made, selection.members, [need for _, need in chain.needs], chain.takes_pictures
-    )
-    samples = Samples.of(map(naming.named, wholes))
-    destination.check_count(len(samples) - int(samples.refused().sum()) if samples.entries else len(samples))
-    return samples if samples.outputs else replace(samples, outputs=[None] * len(samples.paths))

@@ -1,11 +1,11 @@
 """All that a sample's headers settle: the stages that it goes through, and the files that are made of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpuproc.codecs.base import Format, WriteOptions
 from gpuproc.codecs.image_file import ImageFile
+from gpuproc.core.records import record
 from gpuproc.core.spec import Spec
 from gpuproc.ops.chains.stages import Stage, Track
 from gpuproc.ops.chains.tags import tags_of_output
@@ -57,7 +57,7 @@ class Note(NamedTuple):
     keeps_pixels: bool = False
 
 
-@dataclass(slots=True)
+@record
 class Route:
     """Samples with equal headers share one. `note` has the targets that are not images.
 

@@ -1,9 +1,10 @@
 """Telling a worker that hangs from one that is slow."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from gpuproc.core.errors import UsageError
+from gpuproc.core.records import record
 from gpuproc.engine.workers.heartbeat import COMPUTING, WorkerStatus
 
 _TIMEOUT_VARIABLE = "GPUPROC_STALL_SECONDS"
@@ -22,7 +23,7 @@ def stall_timeout() -> float:
     raise UsageError(f"{_TIMEOUT_VARIABLE} is a number of seconds above 0; got {text!r}")
 
 
-@dataclass(slots=True)
+@record
 class HangDetector:
     """Watches one order. The caller gives the time that has passed, so that suspension is not counted."""
 

@@ -9,12 +9,12 @@ import signal
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, FatalError
+from gpuproc.core.records import record
 from gpuproc.engine.results import FAILED
 from gpuproc.engine.schedule.backlog import Backlog, Span
 from gpuproc.engine.schedule.hangs import HangDetector
@@ -40,7 +40,7 @@ _MAX_IDLE_DEATHS = 3
 _RETRIES_AFTER_KILL = 2
 
 
-@dataclass(slots=True)
+@record
 class Resources:
     """What an engine keeps from run to run. `wake_up` is an eventfd, and `lanes` is None on the CPU."""
 

@@ -61,6 +61,15 @@ def fork_ahead(modules: Iterable[str], share_imports: bool) -> Iterator[None]:
             unused.wait()
 
 
+def take() -> Forked | None:
+    """The fork server that waits. A command's second pass forks another, which halves a small run's time."""
+    if waiting:
+        return waiting.pop()
+    with contextlib.suppress(OSError):
+        return _fork(()) if has_forked and machine.may_fork() else None
+    return None
+
+
 def _fork(modules: Iterable[str]) -> Forked:
     owner = os.getpid()
     ours, theirs = socket.socketpair()

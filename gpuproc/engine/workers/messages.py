@@ -2,24 +2,25 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import Cause, InputError
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Spec
 from gpuproc.engine.plan.route import Note
 from gpuproc.engine.results import FAILED, OK, Details, Finding, Timings, measured_label
 from gpuproc.engine.settings import Settings
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.ops.chains.stages import Launch
+from gpuproc.ops.chains.stages import FindingKey, Launch
 from gpuproc.ops.step import Findings, Summary
 from gpuproc.samples.table import Sample, Samples, main_of
 
 # What each stage found in a sample, with the `Launch.finding` of that stage.
-StageFindings = Sequence[tuple[tuple[int, str] | None, Findings]]
+StageFindings = Sequence[tuple[FindingKey | None, Findings]]
 
 MAX_FILES_PER_ORDER = 512
 
@@ -159,7 +160,7 @@ class Tallies(NamedTuple):
 
     findings: Callable[..., Findings]
     tables: list[Array]
-    finding: tuple[int, str] | None = None
+    finding: FindingKey | None = None
 
     def rows(self, selection: slice) -> "Tallies":
         return self._replace(tables=[table[selection] for table in self.tables])
@@ -196,7 +197,7 @@ class SharedImage(NamedTuple):
     dtype: Any
 
 
-@dataclass(slots=True)
+@record
 class Reply:
     """`indices`, `statuses` and `details` tell of the files that are finished.
 
@@ -250,7 +251,7 @@ class Reply:
         for place, findings in found if self.summaries else ():
             if place is not None:
                 self.summaries[place[0]].add(
-                    position, measured_label(main_of(sample).label, place[1]), findings.value
+                    position, measured_label(main_of(sample).label, place[2]), findings.value
                 )
 
     def fetch_images(self, region: Array) -> None:

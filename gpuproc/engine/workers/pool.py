@@ -11,9 +11,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from gpuproc.core.errors import FatalError
+from gpuproc.core.records import record
 from gpuproc.engine.workers.channel import Channel
 from gpuproc.engine.workers.heartbeat import Heartbeat, WorkerStatus
 from gpuproc.engine.workers.messages import Read, WorkerSetup, Write
@@ -24,7 +25,7 @@ from gpuproc.engine.workers.starting import SECONDS_TO_END, ForkServer, start_th
 _MESSAGE_TIMEOUT = struct.pack("ll", 30, 0)
 
 
-@dataclass(slots=True, eq=False)
+@record
 class WorkerHandle:
     """The owner's handle on one worker. `server` is None for a thread."""
 

@@ -49,7 +49,7 @@ class ForkServer:
 
     def __init__(self, setup: WorkerSetup, form: str, heartbeat: Heartbeat) -> None:
         pickled = pickle.dumps((setup, form))
-        forked = early_fork.waiting.pop() if early_fork.waiting else None
+        forked = early_fork.take()
         ours, theirs = (forked.control, None) if forked else socket.socketpair()
         self.control = Channel(ours)
         self.is_ready = self.has_died = False

@@ -126,7 +126,10 @@ def _describe(first: _Write, second: _Write, exact: bool) -> str:
     if first.folder != second.folder:
         return f"{clash}, which is also {second.path}: remove the link between them, or choose another -o"
     if first.source == second.source:
-        return f"two members of {first.source} would be written to {first.path}: give another --format, or rename one"
+        return (
+            f"two members of {first.source} would be written to {first.path}: give another"
+            " --format, or rename one"
+        )
     if first.relative == second.relative:
         if first.in_archive or second.in_archive:
             return f"{clash}: give each archive a run and an -o of its own"

@@ -31,17 +31,20 @@ _NO_HOLE_VALUE_OR_FILL = (
 )
 
 
+# Where a finding belongs: its step's number among those that measure, its name, and the image's suffix.
+FindingKey = tuple[int, str, str]
+
+
 class Launch(NamedTuple):
     """What the stages of all the samples that share a launch on the GPU have in common.
 
-    `position` is the step's in the chain, and `inputs` are slots. `finding` is set for a measuring step: its
-    number among those, and the suffix of the image that it measures.
+    `position` is the step's in the chain, and `inputs` are slots. `finding` is set for a measuring step.
     """
 
     position: int
     kind: Kind
     inputs: tuple[int, ...]
-    finding: tuple[int, str] | None = None
+    finding: FindingKey | None = None
 
     @property
     def is_warp(self) -> bool:
@@ -129,7 +132,8 @@ class Program:
         ]
         finding = None
         if isinstance(step, Measuring):
-            finding = sum(isinstance(each, Measuring) for each in self._chain.steps[:position]), branch.suffix
+            number = sum(isinstance(each, Measuring) for each in self._chain.steps[:position])
+            finding = number, step.name, branch.suffix
         if not (made := self._run_on_main(position, step, main, members, finding)):
             if finding is None:
                 return []
@@ -155,7 +159,7 @@ class Program:
         step: Step,
         track: Track,
         members: Sequence[Any] = (),
-        finding: tuple[int, str] | None = None,
+        finding: FindingKey | None = None,
     ) -> list[Track]:
         """Run a step on a main member. Unlike a follower, it takes the kind that the step makes."""
         if (taken := step.takes(track.image.kind)) is not track.image.kind:
@@ -180,7 +184,7 @@ class Program:
         step: Step,
         track: Track,
         members: Sequence[Any] = (),
-        finding: tuple[int, str] | None = None,
+        finding: FindingKey | None = None,
     ) -> list[Track]:
         image, source = track.image, track.image.spec
         bound = step.bind(image, *(each.image if isinstance(each, Track) else each for each in members))

@@ -6,9 +6,9 @@ reads no images has `run(notice, **arguments)` instead, which yields the lines t
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+from gpuproc.core.records import record
 from gpuproc.core.spec import Array
 from gpuproc.io.output.naming import Naming
 from gpuproc.ops.step import Step
@@ -49,7 +49,7 @@ class Figure(Protocol):
         """`step` has had its survey. InputError fails the figure, and the run goes on."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Request:
     """A step, and what else its command asks of the run."""
 
@@ -59,7 +59,7 @@ class Request:
     figure: Figure | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Place:
     """A step's place in its chain. Only the last has an `extension`, if the user named the output's type.
 

@@ -1,0 +1,54 @@
+"""Planning samples one by one: their frames, their other members, and the names of their outputs."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gpuproc.io.find.columns import InputGroup
+from gpuproc.io.find.passed_over import PassedOver
+from gpuproc.io.find.places import Places
+from gpuproc.io.output.naming import Naming
+from gpuproc.ops.chains.chain import Chain
+from gpuproc.samples.attaching import Attacher, by_frame
+from gpuproc.samples.classes import Classes
+from gpuproc.samples.frames import count_frames
+from gpuproc.samples.gathering import Found
+from gpuproc.samples.naming import SampleNaming
+from gpuproc.samples.table import Samples
+
+if TYPE_CHECKING:
+    from gpuproc.engine.plan.planning import Selection
+
+
+def assembled(
+    found: Iterable[Found],
+    groups: list[InputGroup],
+    arguments: list[str],
+    chain: Chain,
+    destination: Naming | None,
+    selection: "Selection",
+    places: Places,
+    passed_over: PassedOver,
+) -> tuple[Samples, tuple[str, bytes] | None]:
+    """The samples, and the path and the content of the file that names their classes."""
+    classes, listing, needs = None, None, [need for _, need in chain.needs]
+    if selection.classes and destination is not None:
+        is_one_folder = len(arguments) == 1 and not selection.listed and os.path.isdir(arguments[0])
+        others = [destination.location, *(each.pairing.location for each in selection.members)]
+        folders = [group.folder for group in groups if not group.is_refused]
+        classes = Classes(folders, arguments[0] if is_one_folder else None, others)
+        listing = classes.file_for(destination)
+    if selection.all_frames:
+        found = list(found)
+        counts = count_frames(
+            [member for each in found for member in each.members if member.role.kind is None]
+        )
+        found = [frame for each in found for frame in by_frame(each, counts.get)]
+    wholes = map(Attacher(selection.members, needs, classes, groups, places, passed_over).completed, found)
+    if destination is None:
+        return Samples.of(whole.members for whole in wholes), None
+    naming = SampleNaming(destination, chain.made, selection.members, needs, chain.takes_pictures)
+    samples = Samples.of(map(naming.named, wholes))
+    destination.check_count(len(samples) - int(samples.refused().sum()) if samples.entries else len(samples))
+    return samples if samples.outputs else replace(samples, outputs=[None] * len(samples.paths)), listing

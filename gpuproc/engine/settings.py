@@ -70,6 +70,8 @@ class Settings:
             raise UsageError(f"kind is one of {', '.join(KINDS)}; got {self.kind!r}")
         if not isinstance(self.mask_fill, Integral | None):
             raise UsageError(f"mask_fill is a whole number; got {self.mask_fill!r}")
+        if self.mask_fill is not None:
+            object.__setattr__(self, "mask_fill", int(self.mask_fill))
         for name, choices in ("existing", EXISTING), ("codec", CODECS):
             if getattr(self, name) not in choices:
                 raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")

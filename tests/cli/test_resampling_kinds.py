@@ -96,7 +96,7 @@ def test_a_corner_that_leaves_a_map_still_needs_a_fill():
 
 @pytest.mark.parametrize("dtype", ["u1", "i8", "?"])
 @pytest.mark.parametrize("fit", ["--size 12x10 --fit pad", "--factor 0.5 + crop --size 12x10"])
-def test_followers_ignore_the_filter_and_the_fill(device, dtype, fit):
+def test_only_pictures_take_the_filter_and_the_fill(device, dtype, fit):
     left, right = save("left/a.png", noise(0, (16, 24, 3))), save("right/a.png", noise(1, (16, 24, 3)))
     save("maps/a.png", DEPTHS)
     os.mkdir("masks")
@@ -105,7 +105,7 @@ def test_followers_ignore_the_filter_and_the_fill(device, dtype, fit):
     do(f"resize left {members} --filter lanczos {fit} --fill 1,1,1 -o out --device {device}")
     for found, inner, fill in [
         (read("out/images/a.png"), by_pillow(left, (12, 8), "lanczos"), 1),
-        (read("out/right/a.png"), by_pillow(right, (12, 8), "bicubic"), 0),
+        (read("out/right/a.png"), by_pillow(right, (12, 8), "lanczos"), 1),
         (np.load("out/masks/a.npy"), IDS.astype(dtype)[1::2, 1::2], 0),
         (read("out/maps/a.png"), DEPTHS[1::2, 1::2] // 2, 0),
     ]:

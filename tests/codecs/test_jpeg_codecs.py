@@ -16,7 +16,7 @@ def convert(folder, extension):
         Member(str(path), path.name, f"{folder}/out/{path.stem}{extension}")
         for path in sorted(folder.iterdir())
     ]
-    return run_engine([gpuproc.Convert()], jobs, device="cuda")
+    return run_engine([gpuproc.Convert()], jobs, device="cuda", quality=95)
 
 
 def assert_exact(results):

@@ -3,7 +3,6 @@
 import gc
 import re
 import threading
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ from PIL import Image
 import gpuproc
 from gpuproc.engine import engine
 from gpuproc.loader import image_buffer as shelf
-from gpuproc.ops.step import Outcome, Queued, Step
 from tests.cli.archives import write_tar, write_zip
 from tests.cli.corpus import noise
 from tests.test_imports import loaded_by
@@ -125,13 +123,13 @@ def test_each_loop_is_the_next_epoch_and_any_can_be_had_again(tmp_path):
 
 
 def test_epochs_share_one_engine_which_ends_with_the_loader(tmp_path, device, monkeypatch):
-    plants, new_plant = [], engine.Engine._new_plant
-    monkeypatch.setattr(engine.Engine, "_new_plant", lambda *a, **k: plants.append(1) or new_plant(*a, **k))
+    made, make = [], engine.Engine._new_resources
+    monkeypatch.setattr(engine.Engine, "_new_resources", lambda *a, **k: made.append(1) or make(*a, **k))
     before = set(threading.enumerate())
     loader = gpuproc.batches(write(tmp_path, 20), batch_size=8, device=device, workers=2)
     assert [flat(loader) for _ in range(3)] == [list(range(20))] * 3
-    assert len(plants) == 1
-    started = [each for each in set(threading.enumerate()) - before if each.name == "gpuproc-keeper"]
+    assert len(made) == 1
+    started = [each for each in set(threading.enumerate()) - before if each.name == "gpuproc-fork-server"]
     assert started
     del loader
     assert not any(thread.is_alive() for thread in started)
@@ -281,29 +279,13 @@ def test_a_file_that_a_step_refuses_by_its_pixels_is_skipped(tmp_path, device):
         assert flat(loader) == [1]
 
 
-@dataclass(frozen=True)
-class Wary(Step):
-    def caution(self, path):
-        return "an odd name" if path.endswith("1.png") else None
-
-    def outputs(self, source, companion=None):
-        return [source]
-
-    def cpu(self, image, companion=None):
-        return Outcome([image])
-
-    def scratch_bytes(self, source):
-        return 0
-
-    def cuda(self, lane, operands):
-        return Queued([operands.images])
-
-
-def test_cautions_are_passed_on(tmp_path, device):
+def test_the_warnings_of_a_file_are_passed_on(tmp_path, device):
     paths = write(tmp_path, 3)
+    data = Path(paths[1]).read_bytes()
+    Path(paths[1]).write_bytes(data[:-12])  # All but the chunk that ends a PNG.
     with pytest.warns(RuntimeWarning) as said:
-        assert flat(gpuproc.batches(paths, Wary(), device=device)) == [0, 1, 2]
-    assert [str(each.message) for each in said] == [f"{paths[1]}: an odd name"]
+        assert flat(gpuproc.batches(paths, device=device)) == [0, 1, 2]
+    assert [str(each.message).partition(": ")[0] for each in said] == [str(paths[1])]
 
 
 @pytest.mark.parametrize(

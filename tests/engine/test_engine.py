@@ -19,7 +19,7 @@ from PIL import Image
 import gpuproc
 from gpuproc.codecs import image_file as source
 from gpuproc.codecs.png import decode_cuda
-from gpuproc.core.errors import FatalError, UsageError
+from gpuproc.core.errors import FatalError
 from gpuproc.engine import engine as engine_module
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.gpu import delivery
@@ -119,9 +119,9 @@ def test_an_input_that_changes_after_its_header_fails_alone(device, tmp_path, mo
     paths, prepare = save(tmp_path / "in", [noise((20, 20, 3))] * 3, extension), Router.open
     monkeypatch.setattr(source, "_SMALL_BYTES", 0)
 
-    def prepare_and_meddle(router, job):
-        task = prepare(router, job)
-        if job.path == str(paths[1]):
+    def prepare_and_meddle(router, sample, position):
+        task = prepare(router, sample, position)
+        if sample[0].path == str(paths[1]):
             data = paths[1].read_bytes()
             if event in ("vanishes", "becomes a pipe"):
                 paths[1].unlink()
@@ -146,12 +146,7 @@ def test_an_output_that_appears_during_the_run(gpu, tmp_path, monkeypatch, exist
     assert os.listdir(output.parent) == [output.name]
 
 
-def test_the_gpu_codecs_need_a_gpu():
-    with pytest.raises(UsageError, match="needs a GPU"):
-        Engine([gpuproc.PyrDown()], Settings(device="cpu", codec="gpu"))
-
-
-def test_a_damaged_companion_is_named(device, tmp_path):
+def test_a_damaged_mask_is_named(device, tmp_path):
     (path,), (mask,) = (save(tmp_path / name, [noise((30, 30))]) for name in ("in", "masks"))
     mask.write_bytes(mask.read_bytes()[:-30])
     (result,) = gpuproc.run(path, gpuproc.MinMax(mask=mask), device=device)

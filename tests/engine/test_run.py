@@ -74,7 +74,7 @@ def test_leaving_the_loop_leaves_no_thread(images, device):
         ({"steps": "pyrdown"}, "steps are operations"),
         ({"steps": gpuproc.pyrdown}, "steps are operations"),
         ({"steps": gpuproc.PyrDown}, "steps are operations"),
-        ({"steps": gpuproc.MinMax()}, "only measures"),
+        ({"steps": gpuproc.MinMax()}, "only measure"),
         ({"steps": [gpuproc.PyrDown(), gpuproc.ColorDisp(encoding="kitti")]}, "holes and all"),
         ({"steps": [gpuproc.PyrDown(), gpuproc.MinMax(encoding="kitti")], "output": None}, "holes and all"),
         ({"output": None, "format": "png"}, "need an output"),

@@ -313,3 +313,11 @@ def test_a_mask_to_write_is_not_mistaken_for_a_mask_to_measure_under():
     status, _, stderr = run_cli("minmax", "only", "--with", "mask=under")
     assert status == 2 and "give --mask" in stderr
     assert f"{(GREY > 100).sum()} pixels" in succeed("minmax", "only", "--mask", "under")
+
+
+def test_a_mask_fill_that_does_not_fit_is_named():
+    save("only/a.png", GREY)
+    save("under/a.png", (GREY > 100).astype("u1"))
+    line = "resize only --with mask=under --size 99x9 --fit pad --mask-fill 300 -o padded"
+    status, _, stderr = run_cli(*line.split())
+    assert status == 2 and "--mask-fill 300 does not fit a mask of uint8" in stderr

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.ops.holes.holes import agreed_nodata, tagged_encoding, tagged_nodata
-from gpuproc.ops.pixels.elements import ELEMENT_TYPES
+from gpuproc.ops.pixels.elements import ELEMENT_TYPES, as_element
 from gpuproc.ops.step import Geometric
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DEPTH, DISPARITY, MASK, POINTS, UNKNOWN, Fill, Kind
@@ -125,6 +125,13 @@ def fill_for(image: ImageInfo, given: Fill | None) -> Fill | None:
     is_mask_among_others = kind.name == MASK and kind.is_inferred and bool(kind.fill)
     if given is not None and not kind.is_follower and not is_mask_among_others:
         return given
+    if (
+        kind.name == MASK
+        and isinstance(kind.fill, int)
+        and kind.fill not in (0, 1)
+        and (dtype.kind == "b" or as_element(kind.fill, dtype) is None)
+    ):
+        raise InputError(f"--mask-fill {kind.fill} does not fit a mask of {dtype.name}", kind="mismatch")
     own = tagged_nodata(kind.tags, dtype)
     if kind.fill is None and (own is not None or kind.name not in (DEPTH, DISPARITY, POINTS)):
         return own

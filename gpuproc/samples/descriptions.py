@@ -13,9 +13,11 @@ def with_size(data: bytes, sizes: tuple[Size, ...], made: Size) -> bytes:
         fields = json.loads(data)
     except (ValueError, RecursionError):
         return data
-    if not isinstance(fields, dict) or (stated := (fields.get("width"), fields.get("height"))) == made:
+    if not isinstance(fields, dict):
         return data
-    if stated not in sizes:
+    stated = fields.get("width"), fields.get("height")
+    spelled = str if isinstance(stated[0], str) else int  # Converters from CSV write "60".
+    if stated == tuple(map(spelled, made)) or all(stated != tuple(map(spelled, size)) for size in sizes):
         return data
-    fields["width"], fields["height"] = made
+    fields["width"], fields["height"] = map(spelled, made)
     return json.dumps(fields).encode()

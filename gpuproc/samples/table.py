@@ -200,11 +200,11 @@ class Samples:
             flags += [role.refusal is not None for role in self.roles]
         return self._summed(flags if self.entries is None else flags + self.entries.refused) > 0
 
-    def other_files(self) -> set[str]:
+    def other_files(self) -> Iterator[str]:
         """The files and the archives that hold the members which are no inputs."""
         others = (each for each in self.members() if not each.role.is_input) if self.roles else ()
         origins = (each.path if each.entry is None else each.entry.origin for each in others)
-        return {origin.path if isinstance(origin, Archive) else origin for origin in origins} - {""}
+        yield from {origin.path if isinstance(origin, Archive) else origin for origin in origins} - {""}
 
     def part(self, start: int, end: int) -> "Samples":
         """It pickles without the rest."""

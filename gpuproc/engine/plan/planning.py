@@ -22,6 +22,7 @@ from gpuproc.io.sources.entries import Entries
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.samples.gathering import Gatherer, Rules
 from gpuproc.samples.kinds import CALIBRATION, CLOUD, MASK, UNKNOWN
+from gpuproc.samples.mirrored import mirrored_samples
 from gpuproc.samples.outputs import outputs_by_folder, refuse_packed_twice
 from gpuproc.samples.packs import packed, shuffled
 from gpuproc.samples.requests import MemberRequest, outside_sources
@@ -104,12 +105,23 @@ def plan(
     groups = outside_sources(groups, selection.members, places)
     gatherer = Gatherer(groups, catalog, _rules(chain, destination, selection), passed_over)
     needs, listing = [need for _, need in chain.needs], None
-    asks_for_more = selection.members or selection.classes or selection.all_frames or is_open(chain.suffixes)
-    if gatherer.finds_only_lone_files and not (asks_for_more or any(need.find for need in needs)):
-        outputs = (
-            destination.outputs(groups, chain.made.extension, chain.made.name == MASK) if destination else []
-        )
-        samples, suffixes = _lone_samples(groups, outputs), chain.suffixes
+    asks_for_more = (
+        selection.classes
+        or selection.all_frames
+        or is_open(chain.suffixes)
+        or any(need.find for need in needs)
+    )
+    is_plain, suffixes = gatherer.finds_only_lone_files and not asks_for_more, chain.suffixes
+    if is_plain and not selection.members:
+        is_lossless = chain.made.name == MASK
+        outputs = destination.outputs(groups, chain.made.extension, is_lossless) if destination else []
+        samples = _lone_samples(groups, outputs)
+    elif (
+        is_plain
+        and destination
+        and (found := mirrored_samples(groups, selection.members, destination, chain.made, places))
+    ):
+        samples, outputs = found
     else:
         from gpuproc.engine.plan.assembling import assembled  # Most runs need not wait for its imports.
 

@@ -78,15 +78,18 @@ class Naming:
         if self.is_file:
             folder, name = split(self.location)
             return [OutputGroup(group, folder, [name]) for group in groups]
-        root = "" if self.is_packed else os.path.join(self.location, "")
-        extension = self.extension or usual_extension
+        return self.outputs_in("", groups, self.extension or usual_extension, is_lossless)
+
+    def outputs_in(
+        self, subfolder: str, groups: Sequence[InputGroup], extension: str | None, is_lossless: bool
+    ) -> list[OutputGroup]:
+        root = "" if self.is_packed else os.path.join(self.location, subfolder, "")
         outputs = []
         for group in groups:
-            folder, (names, distinct) = (
-                root + group.relative_folder,
-                self._names(group, extension, is_lossless),
+            names, distinct = self._names(group, extension, is_lossless)
+            outputs.append(
+                OutputGroup(group, root + group.relative_folder, names, distinct, group.entries is not None)
             )
-            outputs.append(OutputGroup(group, folder, names, distinct, group.entries is not None))
         return outputs
 
     def check_count(self, inputs: int) -> None:

@@ -1,6 +1,7 @@
 """All that a sample's headers settle: the stages that it goes through, and the files that are made of it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gpuproc.codecs.base import Format, WriteOptions
@@ -89,7 +90,7 @@ class Route:
         return self.outputs[0].track.image.kind.tags.white if self.outputs else None
 
     def note_for(self, files: Sequence[ImageFile]) -> Note:
-        """Neighbours mostly have equal tags. They then share one note, which is pickled once."""
+        """The note with these files' own tags and warnings. Neighbours mostly have equal tags."""
         note = self.note
         if self.outputs and self.outputs[0].format:
             tags = files[0].header.tags if len(files) == 1 else [file.header.tags for file in files]
@@ -117,7 +118,14 @@ class Route:
                 Target(track.member, branch, number, format.extensions[0], options._replace(tags=tags))
             )
             notices.update(dict.fromkeys(losses))
-        return self.note._replace(targets=_in_order(targets), notices=tuple(notices))
+        note = self.note._replace(targets=_in_order(targets), notices=tuple(notices))
+        return note if note.transforms else _interned(note)
+
+
+@lru_cache(256)
+def _interned(note: Note) -> Note:
+    """Images of different sizes mostly have equal notes. As one object, those are pickled once."""
+    return note
 
 
 def _in_order(targets: list[Target]) -> tuple[Target, ...]:

@@ -1,7 +1,7 @@
 """What an input's tags become on the way to an output."""
 
 from gpuproc.codecs.base import Format
-from gpuproc.core.tags import Tags
+from gpuproc.core.tags import NO_TAGS, Tags
 from gpuproc.ops.chains.stages import Track
 from gpuproc.ops.step import Geometric
 from gpuproc.samples.kinds import DATA, MASK
@@ -10,6 +10,8 @@ from gpuproc.samples.kinds import DATA, MASK
 def tags_of_output(given: Tags, track: Track, format: Format) -> tuple[Tags, list[str]]:
     """The tags to write, and notices of what the format cannot hold."""
     image, keeps_place = track.image, True
+    if given == NO_TAGS == image.kind.tags and image.spec.channels % 2:
+        return NO_TAGS, []  # Most photographs. Two or four channels could lose their alpha.
     tags = given = image.kind.with_tags(given) if image.kind.name == DATA else given
     for _, step, _, source, outputs in track.history:
         before, tags = tags, step.tags_after(tags, source)

@@ -16,6 +16,7 @@ from gpuproc.engine.results import Result, Results
 from gpuproc.engine.settings import Settings, working_folder
 from gpuproc.ops.chains.chain import as_steps
 from gpuproc.ops.step import Step
+from gpuproc.samples.packs import PackedSamples
 from gpuproc.samples.requests import Members, member_requests
 
 
@@ -126,9 +127,15 @@ def results_of(
             f"this run was planned in {folder}, and the working folder has changed: give absolute paths"
         )
     # A few files are done at once by threads, before the caller can change the folder that those follow.
-    is_short = len(planned.samples) <= MAX_THREADED_SAMPLES and planned.settings.folder == working_folder()
-    if is_short := is_short and (planned.samples.outputs is not None or not planned.chain.ends_in_images):
-        planned.settings = replace(planned.settings, folder="")
+    samples, settings = planned.samples, planned.settings
+    waits_for_caller = isinstance(samples, PackedSamples) or (
+        samples.outputs is None and planned.chain.ends_in_images
+    )
+    is_short = (
+        len(samples) <= MAX_THREADED_SAMPLES and settings.folder == working_folder() and not waits_for_caller
+    )
+    if is_short:
+        planned.settings = replace(settings, folder="")
     with planned.open(cluster, notice) as engine, contextlib.closing(engine.run(planned.samples)) as run:
         for results in _finished(run) if is_short else run:
             yield from results

@@ -71,7 +71,7 @@ def test_a_summary_leaves_out_failures_and_merges_shards(device):
 def test_only_findings_can_be_summarized():
     with pytest.raises(gpuproc.UsageError, match="a step that measures"):
         gpuproc.summarize(gpuproc.PyrDown(), [])
-    with pytest.raises(gpuproc.UsageError, match="must end in MinMax"):
+    with pytest.raises(gpuproc.UsageError, match="must include MinMax"):
         gpuproc.summarize(gpuproc.MinMax(), list(gpuproc.run("in", gpuproc.Convert())))
 
 

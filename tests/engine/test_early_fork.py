@@ -74,5 +74,5 @@ def test_one_that_no_engine_takes_is_ended():
 
 def test_a_survey_takes_it_and_the_run_gets_another():
     fill("in", 17, shape=(8, 8))
-    assert watched("colordisp in --range batch -o out") == [0, [["numpy"]], 0]
+    assert watched("colordisp in --range batch -o out") == [0, [["numpy"], ["numpy", "gpuproc.cli.batch"]], 0]
     assert len(list(Path("out").iterdir())) == 17

@@ -6,11 +6,11 @@ import pytest
 import gpuproc
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.engine.engine import Engine
-from gpuproc.engine.plan.planning import Destination, plan
+from gpuproc.engine.plan.planning import Destination
 from gpuproc.engine.settings import Settings
-from gpuproc.ops.chains.chain import Chain
 from tests.ops.score_reference import as_kitti, assert_figures, random_pair, reference
 from tests.stereo.frames import read_cloud, save
+from tests.support import plan
 
 FILES = 12
 SHAPE = 9, 40
@@ -32,7 +32,7 @@ def maps():
 def run(steps, device, output=None, **settings):
     """The results, and the count of files by codec."""
     inputs = [f"maps/{number}.png" for number in range(FILES)]
-    samples = plan(inputs, Chain(steps), output and Destination(output)).samples
+    samples = plan(inputs, steps, output and Destination(output))
     with Engine(steps, Settings(device=device, workers=1, **settings), samples) as engine:
         return [result for results in engine.run(samples) for result in results], engine.stats.files
 

@@ -119,7 +119,7 @@ class Route:
             )
             notices.update(dict.fromkeys(losses))
         note = self.note._replace(targets=_in_order(targets), notices=tuple(notices))
-        return note if note.transforms else _interned(note)
+        return note if note.transforms else _interned(note)  # type: ignore[arg-type]
 
 
 @lru_cache(256)

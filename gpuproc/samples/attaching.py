@@ -53,12 +53,14 @@ class Attacher:
         self._classes, self._groups, self._places, self._passed_over = classes, groups, places, passed_over
 
     def completed(self, found: Found) -> Whole:
-        key, own = found
+        key, own, is_beside_picture = found
         main = main_of(own)
         if main.refusal is not None or main.role.kind is not None:
             return Whole(key, own, [], [])
         try:
             requested = [(request, self._requested(request, role, main)) for request, role in self._requests]
+            if is_beside_picture:
+                requested = [(each, member) for each, member in requested if _is_own(each, member, key)]
             needed = [_member(find(main.path, main.relative), role) for find, role in self._needs]
             return Whole(key, own, requested, needed, self._label(main))
         except InputError as error:
@@ -95,7 +97,7 @@ class Attacher:
 
 def by_frame(found: Found, count_of: Callable[[Member], int | None]) -> Iterator[Found]:
     """A sample for each frame of a lone file. Where a file has labels, its frames stay with them."""
-    key, members = found
+    key, members, _ = found
     if len(members) == 1 and members[0].role.kind is None and (count := count_of(members[0])):
         for frame in range(count):
             member = _frame(members[0], frame, "_")
@@ -106,6 +108,11 @@ def by_frame(found: Found, count_of: Callable[[Member], int | None]) -> Iterator
         count = count_of(member) if member.role.kind is None else None
         frames += [_frame(member, frame, ".") for frame in range(count)] if count else [member]
     yield Found(key, frames)
+
+
+def _is_own(request: MemberRequest, member: Member, key: str) -> bool:
+    """False for a field that was found under a shorter key, as `7.txt` is for `7.depth.png`."""
+    return not request.pairing.field or split(member.path)[1].startswith(f"{key}.")
 
 
 def _frame(member: Member, frame: int, separator: str) -> Member:

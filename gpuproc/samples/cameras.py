@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import replace
 
 from numpy.typing import ArrayLike
@@ -92,6 +93,16 @@ def read_calibration(source: Source) -> Calibration | Rig:
     if source.entry is None:
         return load_calibration(source.path)
     return parse_calibration(source.read(MAX_CALIBRATION_BYTES), source.path, None, lambda _: None)
+
+
+def calibration_if_ours(source: Source) -> Calibration | None:
+    """The calibration in a file that gpuproc wrote. None for any other file, which must not be rewritten."""
+    with suppress(InputError):
+        data = source.read(MAX_CALIBRATION_BYTES)
+        if data.startswith(b"%YAML"):
+            calibration = parse_calibration(data, source.path, None, lambda _: None)
+            return calibration if as_opencv_yaml(calibration) == data else None
+    return None
 
 
 def camera_of_original(camera: Calibration | Rig, image: ImageInfo) -> Calibration:

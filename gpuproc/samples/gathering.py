@@ -22,7 +22,7 @@ from gpuproc.samples.keys import (
     may_have_maps,
     measurement_in,
 )
-from gpuproc.samples.kinds import COPY, DESCRIPTION, MASK, Kind
+from gpuproc.samples.kinds import CALIBRATION, COPY, DESCRIPTION, MASK, Kind
 from gpuproc.samples.sorts import Sort, ambiguous
 from gpuproc.samples.table import MAIN, Member, Role
 
@@ -59,10 +59,14 @@ class Rules(NamedTuple):
 
 
 class Found(NamedTuple):
-    """A sample before it has outputs. Each member's name starts with `key`."""
+    """A sample before it has outputs. Each member's name starts with `key`.
+
+    `is_beside_picture` marks a map such as `7.depth.png`. The fields of `7.jpg` are not its members too.
+    """
 
     key: str
     members: list[Member]
+    is_beside_picture: bool = False
 
 
 class Gatherer:
@@ -166,7 +170,11 @@ class Gatherer:
             main = main._replace(refusal=refusal)
         elif len(pictures) > 1 and not (is_split or rules.keeps_views_together) and rules.deals_out:
             main = main._replace(refusal=_PARTED)
-        elif is_split or not rules.keeps_views_together:
+        elif is_split:
+            for name in pictures:  # Each gets a key of its own, and so needs its own labels.
+                yield self._sample(group, key, names, [name], main, others, masks, chosen)
+            return
+        elif not rules.keeps_views_together:
             pictures, apart = pictures[:1], pictures[1:]
             yield self._sample(group, key, names, pictures, main, others, masks, chosen)
             yield from (Found(key, [self._member(group, name, MAIN)]) for name in apart)
@@ -185,7 +193,9 @@ class Gatherer:
         if masks and len(pictures) == 1 and rules.keeps_views_together and not rules.knows_kind:
             yield self._sample(group, key, names, pictures, MAIN, masks, masks, set(names))
             names = [name for name in names if name not in masks + pictures]
-        yield from (self._lone(group, name, MAIN._replace(inferred=kinds[name])) for name in names)
+        for name in names:
+            found = self._lone(group, name, MAIN._replace(inferred=kinds[name]))
+            yield found._replace(is_beside_picture=True) if pictures and kinds[name] else found
 
     def _sample(
         self,
@@ -269,4 +279,5 @@ def _first_array(arrays: list[str], key: str) -> list[str]:
 def _role(kind: str, ending: str, is_input: bool) -> Role:
     if kind == MASK:
         return Role(Kind(MASK, is_inferred=True), is_input=is_input, may_be_copied=ending == _ARRAY)
-    return Role(Kind(DESCRIPTION if ending == ".json" else COPY, is_inferred=True), is_input=is_input)
+    kind = {".json": DESCRIPTION, ".yml": CALIBRATION}.get(ending, COPY)
+    return Role(Kind(kind, is_inferred=True), is_input=is_input)

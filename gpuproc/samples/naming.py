@@ -61,6 +61,8 @@ class SampleNaming:
                 member = member._replace(output=f"{beside}{need.kind.extension}")
             members.append(member)
         if whole.label is not None:
+            if any(member.output == start + classes.FIELD for member in members):
+                raise UsageError(f"{main.path} has a {classes.FIELD} file already: leave --classes out")
             members.append(whole.label._replace(output=start + classes.FIELD))
         return members
 

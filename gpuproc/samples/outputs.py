@@ -44,14 +44,12 @@ def refuse_packed_twice(samples: Samples, suffixes: tuple[str, ...]) -> None:
             for name in paths:
                 if (first := writers.setdefault(name, member)) is not member:
                     raise UsageError(
-                        f"{first.path} and {member.path or 'its class'} would both be packed as"
+                        f"{first.path} and {member.path} would both be packed as"
                         f" {shown(name)}: {_cure(first, member)}"
                     )
 
 
 def _cure(first: Member, second: Member) -> str:
-    if not second.path:
-        return "leave --classes out"
     if not (first.role.is_input and second.role.is_input):
         return "rename one"
     if first.relative == second.relative:

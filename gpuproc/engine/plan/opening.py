@@ -75,9 +75,11 @@ class Opener:
         if need is not None and (load := self._chain.needs[need][1].load):
             return Opened(number, kind, load(Source(member.path, member.entry)))
         if kind.name == CALIBRATION:
-            from gpuproc.samples.cameras import read_calibration
+            from gpuproc.samples.cameras import calibration_if_ours, read_calibration
 
-            return Opened(number, kind, read_calibration(Source(member.path, member.entry)))
+            read = calibration_if_ours if kind.is_inferred else read_calibration
+            if (calibration := read(Source(member.path, member.entry))) is not None:
+                return Opened(number, kind, calibration)
         return None
 
     def _open_main(self, number: int, member: Member) -> Opened:

@@ -114,7 +114,7 @@ class RouteMaker:
             before, after = image.original.shape[1::-1], image.spec.shape[1::-1]
             is_turned = self._images[0].value.header.orientation >= 5
             return target._replace(sizes=(before, before[::-1] if is_turned else before, after))
-        if kind and kind.name == CALIBRATION:
+        if kind and kind.name == CALIBRATION and target.member in self._values and not image.spec.is_cloud:
             from gpuproc.samples.cameras import written
 
             return target._replace(

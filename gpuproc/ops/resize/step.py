@@ -94,6 +94,8 @@ class Resize(ResizeOptions, Resampling):
 
     def bind(self, image: ImageInfo, *members: Any) -> Self:
         kind, tags = image.kind, image.kind.tags
+        if self.fill is not None and kind.name == MASK and not super().handles(image):
+            raise InputError(f"--fill is not for a mask of {image.spec.dtype.name}: give --mask-fill instead")
         filter = None if kind.is_follower or self._filter_problem(kind) else self.filter
         options = self._options_for(image, has_filter=filter not in (None, "nearest"))
         nodata = options["nodata"]

@@ -256,8 +256,7 @@ class Samples:
         return column if self.starts is None or not len(self) else np.add.reduceat(column, self.starts[:-1])
 
     def _member(self, row: int) -> Member:
-        output, entry, frame = (
-            each[row] if each else None for each in (self.outputs, self.entries, self.frames)
-        )
+        output, frame = self.outputs and self.outputs[row], self.frames and self.frames[row]
+        entry = self.entries and self.entries[row]
         role = self.roles[row] if self.roles else MAIN
         return Member(self.paths[row], self.relatives[row], output, entry, frame, role)  # type: ignore[arg-type]

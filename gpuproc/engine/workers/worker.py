@@ -45,7 +45,7 @@ class Worker:
         try:
             region = self._mapped(order.region, descriptor)
             if order.config != self._config:
-                self._config, self._router = order.config, Router(*setup, order.config.keeps_images)
+                self._begin_run(order.config)
             if isinstance(order, Write):
                 _, finish = gpu_work()
                 with reply.stats.timing("write"):
@@ -58,6 +58,14 @@ class Worker:
         self._status.begin(NO_FILE)
         reply.seconds = time.perf_counter() - started
         return reply
+
+    def _begin_run(self, config: RunConfig) -> None:
+        """Routes stay valid for a loader's next epoch or a cluster's next task. Shared files may not."""
+        last, self._config = self._config, config
+        if last is None or last._replace(first=config.first, files_a_worker=config.files_a_worker) != config:
+            self._router = Router(*self._setup, config.keeps_images)
+        self._router.shared.clear()
+        self._router.decoded.clear()
 
     def _mapped(self, region: Region | None, descriptor: int | None) -> memoryview:
         """A segment's descriptor comes with the first order that uses it."""

@@ -62,11 +62,15 @@ class Contents:
         self.entries = Entries(table, origins)
 
     @cached_property
+    def is_flat(self) -> bool:
+        return not (self.hidden or self.misnamed or "/" in "".join(self.names))
+
+    @cached_property
     def folders(self) -> dict[str, dict[str, int]]:
         """For each folder, which is empty or ends in a slash, the position of each of its files."""
         folders: dict[str, dict[str, int]] = defaultdict(dict)
         left_out = self.hidden | self.misnamed
-        if not left_out and "/" not in "".join(self.names):
+        if self.is_flat:
             return {"": dict(zip(self.names, range(len(self.names)), strict=True))}
         for at, path in enumerate(self.names):
             if at not in left_out:

@@ -65,6 +65,8 @@ class Catalog:
             others = sorted(name for name in listing.other_files if name[0] != ".")
             return listing.images + others, listing.folders
         contents, inner = inside
+        if contents.is_flat:  # Most shards. They are listed with no table of names.
+            return [] if inner else contents.names, []
         return list(contents.folders.get(inner, ())), contents.subfolders.get(inner, [])
 
     def entry_of(self, folder: str, name: str) -> Entry | None:

@@ -75,7 +75,8 @@ class Entries:
     def take(self, rows: slice | Sequence[int] | Array) -> "Entries":
         """Return these rows, with only the origins that they use, so that their pickle is small."""
         table = self._table[rows]
-        return Entries(table, {each: self._origins[each] for each in set(table[:, ORIGIN].tolist()) if each})
+        used = self._origins if len(self._origins) == 1 else set(table[:, ORIGIN].tolist())
+        return Entries(table, {each: self._origins[each] for each in used if each})
 
     @property
     def refused(self) -> Array:

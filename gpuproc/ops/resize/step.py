@@ -118,8 +118,12 @@ class Resize(ResizeOptions, Resampling):
         """The part of the input that is read, and its place in the result. Both forms follow this."""
         if self._window is not None:
             return self._window
-        window = fitted(self, source.width, source.height)
-        return window if self._crop is None else self._crop.cut(window)
+        # Binding asks five times in a row, for each new size of image.
+        key, last = (source.width, source.height, id(self._crop)), vars(self).get("_last_window")
+        if last is None or last[0] != key:
+            window = fitted(self, source.width, source.height)
+            last = vars(self)["_last_window"] = key, window if self._crop is None else self._crop.cut(window)
+        return last[1]
 
     def geometry(self, source: Spec) -> list[Geometry]:
         return [self.window(source).geometry]

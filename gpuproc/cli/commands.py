@@ -141,8 +141,10 @@ def _gpu_to_start(options: BatchOptions) -> int | None:
 
     with contextlib.suppress(UsageError):  # Reported later, with the other settings.
         kind, index = parse_device(options.device)
-        is_likely = kind == "cuda" or options.files_from is not None or options.memory is not None
-        if kind != "cpu" and has_driver() and (is_likely or looks_large(options.inputs, options.recursive)):
+        if kind == "cuda":  # The driver is then loaded by the thread that warms CUDA up, beside the imports.
+            return index or 0
+        is_likely = options.files_from is not None or options.memory is not None
+        if kind == "auto" and has_driver() and (is_likely or looks_large(options.inputs, options.recursive)):
             return index or 0
     return None
 

@@ -1,6 +1,6 @@
 """All that a sample's headers settle: the stages that it goes through, and the files that are made of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -118,14 +118,15 @@ class Route:
                 Target(track.member, branch, number, format.extensions[0], options._replace(tags=tags))
             )
             notices.update(dict.fromkeys(losses))
-        note = self.note._replace(targets=_in_order(targets), notices=tuple(notices))
-        return note if note.transforms else _interned(note)  # type: ignore[arg-type]
+        return interned(self.note._replace(targets=_in_order(targets), notices=tuple(notices)))
 
 
-@lru_cache(256)
-def _interned(note: Note) -> Note:
+_first_equal: Callable[[Any], Any] = lru_cache(256)(lambda note: note)
+
+
+def interned(note: Note) -> Note:
     """Images of different sizes mostly have equal notes. As one object, those are pickled once."""
-    return note
+    return note if note.transforms else _first_equal(note)
 
 
 def _in_order(targets: list[Target]) -> tuple[Target, ...]:

@@ -8,7 +8,7 @@ from gpuproc.codecs.base import WriteOptions
 from gpuproc.codecs.registry import is_known_extension
 from gpuproc.core.errors import InputError
 from gpuproc.engine.plan.opening import Opened
-from gpuproc.engine.plan.route import Note, Output, Route, Target
+from gpuproc.engine.plan.route import Note, Output, Route, Target, interned
 from gpuproc.engine.settings import Settings
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.chains.stages import Branch, Program, Track
@@ -59,7 +59,7 @@ class RouteMaker:
         suffixes = tuple([branch.suffix for branch in branches])
         remarks = tuple(dict.fromkeys(self._warnings)), tuple(dict.fromkeys(self._notices))
         note = Note(tuple(targets), suffixes, *remarks, transforms or None, suffixes != self._chain.suffixes)
-        return Route(stages, outputs, note, tuple(kept))
+        return Route(stages, outputs, interned(note), tuple(kept))
 
     def _branches(self) -> list[Branch]:
         """Take the images through the chain. A sample with no image keeps its names."""

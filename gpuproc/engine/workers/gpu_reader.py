@@ -177,8 +177,10 @@ class GpuReader(Reader):
             indices, files, values, _ = zip(*rows, strict=True)
             columns = [np.array(column, np.float64) for column in zip(*values, strict=True)]
             tables[key] = ParcelRows(np.array(indices), np.array(files, np.int64), columns)
+        # The owner reads the notes of images that are for the caller, and needs no paths for that.
         order = self._order
-        notes = ParcelNotes(order.start, order.samples.part(0, self._reply.taken), self._notes, order.ours)
+        samples = order.samples.part(0, 0 if order.config.keeps_images else self._reply.taken)
+        notes = ParcelNotes(order.start, samples, self._notes, order.ours)
         return Parcel(tables, pickle.dumps(notes))
 
 

@@ -74,5 +74,8 @@ def test_one_that_no_engine_takes_is_ended():
 
 def test_a_survey_takes_it_and_the_run_gets_another():
     fill("in", 17, shape=(8, 8))
-    assert watched("colordisp in --range batch -o out") == [0, [["numpy"], ["numpy", "gpuproc.cli.batch"]], 0]
+    status, (first, *later), children = watched("colordisp in --range batch -o out")
+    assert (status, first, children) == (0, ["numpy"], 0)
+    # If a thread of the first pass has not quite ended, forking is unsafe, and an interpreter is started.
+    assert later in ([], [["numpy", "gpuproc.cli.batch"]])
     assert len(list(Path("out").iterdir())) == 17

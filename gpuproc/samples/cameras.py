@@ -4,11 +4,14 @@ import math
 import os
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from numpy.typing import ArrayLike
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_CALIBRATION_BYTES
+from gpuproc.io.find.catalog import Catalog
+from gpuproc.io.sources.entries import Archive
 from gpuproc.io.sources.source import Source
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import CALIBRATION, UNKNOWN, Kind
@@ -74,25 +77,32 @@ class Cameras:
         return calibration
 
     def _parse(self, source: Source) -> Calibration:
-        if source.entry is None:
-            return load_calibration(source.path, self._cameras)
-        try:
-            data = source.read(MAX_CALIBRATION_BYTES)
-        except InputError as error:
-            raise error.about(f"calibration {source.path}") from None
-        return parse_calibration(data, source.path, self._cameras, self._read_if_file)
-
-    def _read_if_file(self, path: str) -> bytes | None:
         assert self._pairing is not None
-        catalog = self._pairing.catalog
-        return catalog.source_at(path).read(MAX_CALIBRATION_BYTES) if catalog.is_file(path) else None
+        return read_calibration(source, self._cameras, self._pairing.catalog)
 
 
-def read_calibration(source: Source) -> Calibration | Rig:
-    """The calibration in a file that `--with` has paired. Raises InputError."""
+def read_calibration(
+    source: Source, cameras: tuple[int, int] | None = None, catalog: Catalog | None = None
+) -> Calibration:
+    """Raises InputError. In an archive, `catalog` finds the other file of a ROS pair."""
     if source.entry is None:
-        return load_calibration(source.path)
-    return parse_calibration(source.read(MAX_CALIBRATION_BYTES), source.path, None, lambda _: None)
+        return load_calibration(source.path, cameras)
+    files = catalog or _catalog_for(source.entry.origin)
+
+    def read_if_file(path: str) -> bytes | None:
+        return files.source_at(path).read(MAX_CALIBRATION_BYTES) if files.is_file(path) else None
+
+    try:
+        data = source.read(MAX_CALIBRATION_BYTES)
+    except InputError as error:
+        raise error.about(f"calibration {source.path}") from None
+    return parse_calibration(data, source.path, cameras, read_if_file)
+
+
+@lru_cache(maxsize=1)
+def _catalog_for(archive: Archive | str) -> Catalog:
+    """So that an archive is listed at most once, and again if it has changed."""
+    return Catalog()
 
 
 def calibration_if_ours(source: Source) -> Calibration | None:

@@ -248,6 +248,9 @@ class Splitting(Step):
 class Random(Step):
     """A step that draws random numbers for each sample. All the members of a sample get the same draws."""
 
+    # Whether the size of its output depends on the draws.
+    draws_size = False
+
     @abstractmethod
     def drawn(self, position: int) -> Step:
         """This step for the sample at that place in the run. It must fit the memory of this one."""

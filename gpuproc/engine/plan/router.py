@@ -10,6 +10,7 @@ from gpuproc.engine.plan.route import Route
 from gpuproc.engine.plan.route_maker import RouteMaker
 from gpuproc.engine.settings import Settings
 from gpuproc.ops.chains.chain import Chain
+from gpuproc.ops.step import Random
 from gpuproc.samples.table import Member, Sample
 
 _REMEMBERED_ROUTES = 4096
@@ -55,7 +56,10 @@ class Router:
         if self._chain.is_random and len(sample) == 1:
             # Random draws differ for each sample. The route can be shared if nothing else depends on them.
             depends = sample[0].output or self._chain.needs or self._settings.reports_transforms
-            route.redraws = not (depends or any(stage.launch.is_warp for stage in route.stages))
+            route.redraws = not depends and not any(
+                stage.launch.is_warp or (isinstance(stage.step, Random) and stage.step.draws_size)
+                for stage in route.stages
+            )
         return route
 
     def _key_of(self, member: Member, opened: Opened) -> tuple[Any, ...]:

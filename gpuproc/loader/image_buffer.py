@@ -12,8 +12,8 @@ from gpuproc.cuda.copying import Rows, copy_rows
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.stacking import stack
-from gpuproc.cuda.tables import spread
-from gpuproc.engine.gpu.batch import Batch, Group
+from gpuproc.cuda.tables import Images, spread
+from gpuproc.engine.gpu.batch import Batch
 from gpuproc.engine.gpu.handover import handover_stream
 from gpuproc.engine.plan.route import Note
 from gpuproc.engine.results import OK, Results
@@ -42,14 +42,14 @@ class ImageBuffer:
             return
         with batch.stats.timing("hand over"):
             try:
-                for group in batch.groups:
-                    _copy(batch.lane, group, rows)
+                for _, samples, numbers, images in batch.outputs:
+                    if len(firsts := np.flatnonzero(numbers == 0)):
+                        _copy(batch.lane, images[firsts], batch.indices[samples[firsts]], rows)
             finally:
                 batch.lane.wait()
             notes = (pickle.loads(parcel.notes).notes for parcel in batch.parcels)
             warned = {index: note for each in notes for index, note in each.items() if note.warnings}
-            for group in batch.groups:
-                _report(group, warned, reply)
+            _report(batch, warned, reply)
 
     def take(self, results: Results, whites: Array) -> Array:
         """The rows of the run's next results. Those of files that failed mean nothing."""
@@ -86,10 +86,10 @@ def stacked(rows: Array, form: TensorForm, gpu: Gpu | None) -> Any:
         return stack(Lane(gpu, handover_stream(gpu)), rows["ptr"], whites, spec, form)
 
 
-def _copy(lane: Lane, group: Group, rows: Array) -> None:
+def _copy(lane: Lane, images: Images, indices: Array, rows: Array) -> None:
     """Queue the images' move out of the lane's arena, and fill in their rows."""
-    gpu, home, order = lane.gpu, handover_stream(lane.gpu), group.indices.argsort()
-    images, places = group.images[0][order], group.indices[order]
+    gpu, home, order = lane.gpu, handover_stream(lane.gpu), indices.argsort()
+    images, places = images[order], indices[order]
     spec, count = images.spec, images.count
     sizes = round_up(spread(spec.nbytes, count), PITCH_ALIGNMENT)
     starts = sizes.cumsum() - sizes
@@ -104,16 +104,16 @@ def _copy(lane: Lane, group: Group, rows: Array) -> None:
     copy_rows(lane, count, Rows.of(images), targets, spec.row_bytes)
 
 
-def _report(group: Group, warned: dict[int, Note], reply: Reply) -> None:
+def _report(batch: Batch, warned: dict[int, Note], reply: Reply) -> None:
     """Only a sample with a warning or an error is looked at."""
-    indices = group.indices.tolist()
+    indices = batch.indices.tolist()
     said: dict[int, list[tuple[None, Findings]]] = {index: [] for index in warned.keys() & indices}
     errors: dict[int, InputError] = {}
-    for tallies in group.tallies:
+    for tallies in batch.tallies:
         # Nearly all files have the same counts, so each distinct record is read once.
         _, firsts, kinds = np.unique(np.hstack(tallies.tables), True, True, axis=0)
         for kind, first in enumerate(firsts.tolist()):
-            alike = group.indices[kinds.ravel() == kind].tolist()
+            alike = batch.indices[tallies.samples[kinds.ravel() == kind]].tolist()
             try:
                 findings = tallies.findings_of(first)
             except InputError as error:

@@ -1,45 +1,44 @@
 """One batch on one lane: its parcels are uploaded, decoded and put through the steps, all as tables."""
 
 from collections import defaultdict
-from dataclasses import field
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from gpuproc.codecs.gpu import FILE, targets_of
 from gpuproc.codecs.gpu_registry import DECODERS
-from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
+from gpuproc.engine.gpu.parcel import LaunchKey, OutputKey, Parcel, PixelType, SourceKey, Table, Tallies
 from gpuproc.engine.results import Timings
-from gpuproc.engine.workers.messages import BatchKey, Parcel, ParcelRows, Tallies
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Operands
 
+Key = TypeVar("Key")
 
-@record
-class Group:
-    """The samples of one key. `parcels` has each one's parcel, by its position in the batch."""
 
-    key: BatchKey
-    indices: Array
-    parcels: Array
-    sources: list[Array]
-    values: list[Array]
-    images: list[Images] = field(default_factory=list)
-    tallies: list[Tallies] = field(default_factory=list)
+class Outputs(NamedTuple):
+    """The outputs of one key. `samples` and `numbers` are as in a Table."""
 
-    def keep(self, rows: Array) -> None:
-        self.indices, self.parcels = self.indices[rows], self.parcels[rows]
-        self.sources = [files[rows] for files in self.sources]
-        self.values = [values[rows] for values in self.values]
+    key: OutputKey
+    samples: Array
+    numbers: Array
+    images: Images
 
 
 class Batch:
+    """After `compute`, `indices` number the samples in the run, and `parcel_numbers` say where each came in.
+
+    The samples in `rejected` were not decoded, and are in none of the other fields.
+    """
+
     def __init__(self, lane: Lane, stats: Timings) -> None:
         self.lane, self.stats = lane, stats
         self.parcels: list[Parcel] = []
-        self.groups: list[Group] = []
+        self.outputs: list[Outputs] = []
+        self.tallies: list[Tallies] = []
         self.rejected: list[int] = []
         self._origins: list[int] = []
 
@@ -51,77 +50,85 @@ class Batch:
         self._origins.append(memory.ptr)
 
     def compute(self, chain: Chain) -> None:
-        """Leaves the outputs in `groups`, and the samples that were not decoded in `rejected`."""
+        parcels = self.parcels
+        self.indices = np.concatenate([parcel.indices for parcel in parcels])
+        self.parcel_numbers = np.repeat(np.arange(len(parcels)), [len(parcel.indices) for parcel in parcels])
+        # The address, pitch, width and height of each slot's image.
+        self._slots = np.zeros((4, sum(parcel.slots for parcel in parcels)), np.int64)
+        self._is_rejected = np.zeros(len(self.indices), bool)
         with self.stats.timing("decode"):
-            self._join_tables()
-            self._decode()
+            self._decode(self._joined(parcel.sources for parcel in parcels))
         with self.stats.timing("steps"):
-            for group in self.groups:
-                self._run_steps(group, chain)
+            launches = self._joined(parcel.launches for parcel in parcels)
+            for key in sorted(launches, key=lambda key: key.rank):
+                self._launch(key, launches[key], chain)
+        for output, table in self._joined(parcel.outputs for parcel in parcels).items():
+            images = self._images(table.slots[:, 0], (output.channels, output.dtype))
+            self.outputs.append(Outputs(output, table.samples, table.numbers, images))
 
-    def _join_tables(self) -> None:
-        by_key: dict[BatchKey, list[tuple[int, ParcelRows]]] = defaultdict(list)
-        for position, parcel in enumerate(self.parcels):
-            for key, table in parcel.tables.items():
-                by_key[key].append((position, table))
-        for key, found in by_key.items():
-            positions, tables = zip(*found, strict=True)
-            parcels = np.repeat(positions, [len(table.indices) for table in tables])
-            indices, files, values = zip(*tables, strict=True)
-            sources = [column.copy() for column in np.concatenate(files).view(FILE).T]
-            origins = np.array(self._origins)[parcels]
-            for source, source_key in zip(sources, key.sources, strict=True):
-                if source_key.is_shared:
-                    continue
-                source["data"] += origins
-                source["notes"] += origins
-                if source_key.decoder is None:
-                    source["target"] = source["data"]
-                else:
-                    source["target"] = self.lane.allocate_each(
-                        source["pitch"] * source["height"], len(source)
-                    )[0]
-            joined = [np.concatenate(each) for each in zip(*values, strict=True)]
-            self.groups.append(Group(key, np.concatenate(indices), parcels, sources, joined))
+    def _joined(self, of_parcels: Iterable[dict[Key, Table]]) -> dict[Key, Table]:
+        """One table for each key, without the rejected samples."""
+        parts: dict[Key, list[Table]] = defaultdict(list)
+        samples = slots = 0
+        for parcel, tables in zip(self.parcels, of_parcels, strict=True):
+            for key, table in tables.items():
+                parts[key].append(table._replace(samples=table.samples + samples, slots=table.slots + slots))
+            samples, slots = samples + len(parcel.indices), slots + parcel.slots
+        joined = {key: Table.joined(tables) for key, tables in parts.items()}
+        if not self.rejected:
+            return joined
+        is_kept, kept = ~self._is_rejected, {}
+        renumbered = is_kept.cumsum() - 1
+        for key, table in joined.items():
+            if (rows := is_kept[table.samples]).any():
+                kept[key] = table._replace(samples=renumbered[table.samples]).take(rows)
+        return kept
 
-    def _decode(self) -> None:
+    def _decode(self, sources: dict[SourceKey, Table]) -> None:
         """Each decoder gets all its files at once, since a file takes long but only one block of threads."""
-        rejected = [np.zeros(len(group.indices), bool) for group in self.groups]
         waiting: dict[int, list[tuple[Array, Array]]] = defaultdict(list)
-        for group, flags in zip(self.groups, rejected, strict=True):
-            for source_key, files in zip(group.key.sources, group.sources, strict=True):
-                if source_key.decoder is not None:
-                    waiting[source_key.decoder].append((files, flags))
+        for key, table in sources.items():
+            files = self._placed(key, table)
+            self._slots[:, table.slots[:, 0]] = targets_of(files)
+            if key.decoder is not None:
+                waiting[key.decoder].append((files, table.samples))
         for number, parts in waiting.items():
+            files, samples = map(np.concatenate, zip(*parts, strict=True))
             with self.lane.scratch():
-                verdicts = DECODERS[number].decode(self.lane, np.concatenate([files for files, _ in parts]))
-            for _, flags in parts:
-                flags |= verdicts[: len(flags)]
-                verdicts = verdicts[len(flags) :]
-        for group, flags in zip(self.groups, rejected, strict=True):
-            if flags.any():
-                self.rejected += group.indices[flags].tolist()
-                group.keep(~flags)
-            for source_key in group.key.sources:
-                where = "cpu" if source_key.decoder is None else "gpu"
-                if not source_key.is_shared:
-                    self.stats.files[f"decode {source_key.format} {where}"] += len(group.indices)
-        self.groups = [group for group in self.groups if len(group.indices)]
+                self._is_rejected[samples[DECODERS[number].decode(self.lane, files)]] = True
+        is_kept = ~self._is_rejected
+        self.rejected = self.indices[self._is_rejected].tolist()
+        self.indices, self.parcel_numbers = self.indices[is_kept], self.parcel_numbers[is_kept]
+        for key, table in sources.items():
+            if not key.is_shared:
+                where = "cpu" if key.decoder is None else "gpu"
+                self.stats.files[f"decode {key.format} {where}"] += int(is_kept[table.samples].sum())
 
-    def _run_steps(self, group: Group, chain: Chain) -> None:
-        count, slots = len(group.indices), []
-        for source_key, files in zip(group.key.sources, group.sources, strict=True):
-            ptr, pitch, width, height = targets_of(files)
-            slots.append(
-                Images(count, Spec(width, height, source_key.channels, source_key.dtype), ptr, pitch)
-            )
-        for (launch, _), values in zip(group.key.launches, group.values, strict=True):
-            images, *members = (slots[slot] for slot in launch.inputs)
-            queued = launch.bound(chain, images.spec).cuda(
-                self.lane, Operands(images, values, tuple(members))
-            )
-            slots += queued.images
-            if queued.tallies:
-                tables = [self.lane.download(tally, np.uint8).reshape(count, -1) for tally in queued.tallies]
-                group.tallies.append(Tallies(queued.findings, tables, launch.finding))
-        group.images = [slots[output.slot] for output in group.key.outputs]
+    def _placed(self, key: SourceKey, table: Table) -> Array:
+        """The table's FILEs, with the addresses of their bytes and of their images."""
+        files = table.values.view(FILE)[:, 0].copy()
+        if not key.is_shared:
+            origins = np.array(self._origins)[self.parcel_numbers[table.samples]]
+            files["data"] += origins
+            files["notes"] += origins
+            if key.decoder is None:
+                files["target"] = files["data"]
+            else:
+                files["target"] = self.lane.allocate_each(files["pitch"] * files["height"], len(files))[0]
+        return files
+
+    def _launch(self, key: LaunchKey, table: Table, chain: Chain) -> None:
+        slots, read = table.slots.T, len(key.inputs)
+        images, *members = map(self._images, slots[:read], key.inputs)
+        step = key.launch.bound(chain, images.spec)
+        queued = step.cuda(self.lane, Operands(images, table.values, tuple(members)))
+        for filled, made in zip(slots[read:], queued.images, strict=True):
+            for row, column in zip(self._slots, made.descriptor, strict=True):
+                row[filled] = column
+        if queued.tallies:
+            tables = [self.lane.download(each, np.uint8).reshape(images.count, -1) for each in queued.tallies]
+            self.tallies.append(Tallies(queued.findings, tables, table.samples, table.numbers))
+
+    def _images(self, slots: Array, type: PixelType) -> Images:
+        ptr, pitch, width, height = self._slots.take(slots, axis=1)
+        return Images(len(slots), Spec(width, height, *type), ptr, pitch)

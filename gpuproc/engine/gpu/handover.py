@@ -13,6 +13,7 @@ from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.gpu.batch import Batch
+from gpuproc.engine.gpu.parcel import TallyReader
 from gpuproc.engine.workers.messages import Reply, read_notes
 
 HandOver = Callable[[Batch, Reply], None]
@@ -26,17 +27,20 @@ def handover_stream(gpu: Gpu) -> Stream:
 
 def hand_over(batch: Batch, reply: Reply) -> None:
     with batch.stats.timing("hand over"):
-        copies = [[_copies(batch.lane, images) for images in group.images] for group in batch.groups]
+        images: list[dict[int, DeviceImage]] = [{} for _ in batch.indices]
+        for _, samples, numbers, table in batch.outputs:
+            copies = _copies(batch.lane, table)
+            for sample, number, copy in zip(samples.tolist(), numbers.tolist(), copies, strict=True):
+                images[sample][number] = copy
         batch.lane.wait()
-        parcels = read_notes(parcel.notes for parcel in batch.parcels)
-        for group, outputs in zip(batch.groups, copies, strict=True):
-            for row, (index, *images) in enumerate(zip(group.indices.tolist(), *outputs, strict=True)):
-                try:
-                    findings = [(tallies.finding, tallies.findings_of(row)) for tallies in group.tallies]
-                except InputError as error:
-                    reply.fail(index, error)
-                else:
-                    reply.succeed(index, parcels[index].notes[index], findings, tuple(images))
+        parcels, tallies = read_notes(parcel.notes for parcel in batch.parcels), TallyReader(batch.tallies)
+        for row, (index, own) in enumerate(zip(batch.indices.tolist(), images, strict=True)):
+            try:
+                findings = tallies.findings(row, parcels[index].keys.get(index, ()))
+            except InputError as error:
+                reply.fail(index, error)
+            else:
+                reply.succeed(index, parcels[index].notes[index], findings, tuple(map(own.get, sorted(own))))
 
 
 def _copies(lane: Lane, images: Images) -> list[DeviceImage]:

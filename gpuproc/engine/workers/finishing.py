@@ -7,6 +7,7 @@ from gpuproc.codecs import format_for
 from gpuproc.codecs.gpu_registry import ENCODERS
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Bytes, Spec
+from gpuproc.engine.gpu.parcel import TallyReader
 from gpuproc.engine.plan.route import Target
 from gpuproc.engine.plan.router import Router
 from gpuproc.engine.settings import Settings
@@ -20,12 +21,13 @@ _format_for = lru_cache(None)(format_for)
 def finish(
     order: Write, region: memoryview, settings: Settings, router: Router, status: WorkerStatus, reply: Reply
 ) -> None:
-    parcels, places = read_notes(order.notes), [each.places.tolist() for each in order.outputs]
+    parcels, tallies = read_notes(order.notes), TallyReader(order.tallies)
+    firsts, payloads = order.firsts.tolist(), order.payloads.tolist()
 
     def framed(target: Target) -> Sequence[Bytes]:
         assert target.image is not None and target.options is not None
-        encoder, channels, dtype, _ = order.outputs[target.image]
-        offset, size, width, height = places[target.image][row]
+        key, offset, size, width, height = payloads[firsts[row] + target.image]
+        channels, dtype, _, encoder, _ = order.keys[key]
         payload, spec = region[offset : offset + size], Spec(width, height, channels, dtype)
         return ENCODERS[encoder].frame(payload, spec, _format_for(target.extension), target.options)
 
@@ -33,10 +35,10 @@ def finish(
     for row, index in enumerate(order.indices):
         if index >= limit or not status.begin(index, len(region)):
             continue
-        start, samples, notes, ours = parcels[index]
+        start, samples, notes, keys, ours = parcels[index]
         sample, note, position = samples[index - start], notes[index], order.config.first + index
         try:
-            findings = [(tallies.finding, tallies.findings_of(row)) for tallies in order.tallies]
+            findings = tallies.findings(row, keys.get(index, ()))
             if note.targets:
                 files = router.open(sample, position)[0] if note.keeps_pixels else ()
                 status.written[row] = True

@@ -14,10 +14,12 @@ from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Spec, ceil_div, round_up
 from gpuproc.engine.gpu.delivery import packing_bytes
+from gpuproc.engine.gpu.parcel import Alike, OutputKey, Parcel, Program, SourceKey, parcel_of
 from gpuproc.engine.plan.opening import blame
 from gpuproc.engine.plan.route import Note, Route
-from gpuproc.engine.workers.messages import BatchKey, ImageKey, OutputKey, Parcel, ParcelNotes, ParcelRows
+from gpuproc.engine.workers.messages import ParcelNotes
 from gpuproc.engine.workers.reader import Reader
+from gpuproc.ops.chains.stages import FindingKey
 from gpuproc.ops.step import device_bytes
 from gpuproc.samples.table import Sample
 
@@ -26,10 +28,11 @@ _NOTHING = Description()
 
 
 class _Later(NamedTuple):
-    """What a route takes once its files are decoded. `program` is the end of their BatchKey."""
+    """What a route takes once its files are decoded. `values` are those of all its stages, end to end."""
 
-    program: tuple[Any, ...]
-    values: tuple[tuple[float, ...], ...]
+    program: Program
+    values: tuple[float, ...]
+    finding_keys: tuple[FindingKey | None, ...]
     device_bytes: int
     kept_bytes: int
 
@@ -43,6 +46,7 @@ class GpuReader(Reader):
         # A program is slow to hash, so the rows go by its identity. Each row keeps its program alive.
         self._rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._notes: dict[int, Note] = {}
+        self._finding_keys: dict[int, tuple[FindingKey | None, ...]] = {}
         with self._reply.stats.timing("read"):
             super().run()
             if self._rows:
@@ -64,10 +68,12 @@ class GpuReader(Reader):
         values = later.values
         if route.redraws:
             steps = route.steps_at(self._order.config.first + index)
-            values = tuple(
-                [step.values(stage.source) for step, stage in zip(steps, route.stages, strict=True)]
-            )
+            values = ()
+            for step, stage in zip(steps, route.stages, strict=True):
+                values += step.values(stage.source)
         self._notes[index] = route.note_for(sources)
+        if later.finding_keys:
+            self._finding_keys[index] = later.finding_keys
         self._rows[keys, id(later.program)].append((index, files, values, later.program))
         self._count(index, route, buffer, device, later.kept_bytes)
         return True
@@ -115,18 +121,18 @@ class GpuReader(Reader):
                     self._region[offset + notes : offset + notes + len(description.notes)] = description.notes
                 images += pitch * spec.height
                 scratch += decoder.scratch_bytes(header, source.size, description) + _CODEC_SLACK
-            keys += ((number, header.format.name, spec.channels, spec.dtype),)
+            keys += ((number, header.format.name, spec.channels, spec.dtype, False),)
             shape = pitch, spec.width, spec.height, spec.channels, spec.dtype.itemsize
             files += (offset, size, offset + notes, 0, *shape, *description.numbers)
         return keys, files, buffer, buffer + images + max(scratch, later.device_bytes)
 
-    def _already_there(self, source: ImageFile) -> tuple[ImageKey, tuple[int, ...]] | None:
+    def _already_there(self, source: ImageFile) -> tuple[SourceKey, tuple[int, ...]] | None:
         """The key and the FILE of a shared image that is on the GPU already."""
         spec = source.header.spec
         if not self._shared or (ptr := self._shared.get((source.path, spec))) is None:
             return None
         shape = spec.pitch, spec.width, spec.height, spec.channels, spec.dtype.itemsize
-        key = ImageKey(None, source.header.format.name, spec.channels, spec.dtype, is_shared=True)
+        key = SourceKey(None, source.header.format.name, spec.channels, spec.dtype, is_shared=True)
         return key, (0, 0, 0, ptr, *shape, *_NOTHING.numbers)
 
     def _decode(self, index: int, source: ImageFile, sources: list[ImageFile], offset: int) -> None:
@@ -153,39 +159,41 @@ class GpuReader(Reader):
         return usual, frugal
 
     def _later(self, route: Route, on_host: bool) -> _Later:
-        stages, specs, outputs, kept = route.stages, route.specs, [], 0
+        stages, specs, kept = route.stages, route.specs, 0
+        outputs = list[tuple[int, OutputKey]]()
         total = sum([device_bytes(stage.step, stage.source, stage.outputs) for stage in stages])
         for (track, _, _, format, options), spec in zip(route.outputs, specs, strict=True):
             if format is None:
-                outputs.append(OutputKey(track.slot))
+                outputs.append((track.slot, OutputKey(spec.channels, spec.dtype)))
                 kept += spec.device_bytes
                 continue
             encoder = len(ENCODERS) - 1 if on_host else _encoder_for(format, spec)
-            outputs.append(OutputKey(track.slot, format.extensions[0], encoder, options))
-            total += ENCODERS[encoder].scratch_bytes(format, spec) + _CODEC_SLACK
-        if specs and not kept:
-            total += int(packing_bytes(specs))
-        program = _interned((tuple([(stage.launch, len(stage.outputs)) for stage in stages]), tuple(outputs)))
-        return _Later(program, tuple([stage.drawn.values(stage.source) for stage in stages]), total, kept)
+            key = OutputKey(spec.channels, spec.dtype, format.extensions[0], encoder, options)
+            outputs.append((track.slot, key))
+            total += ENCODERS[encoder].scratch_bytes(format, spec) + _CODEC_SLACK + packing_bytes(spec)
+        values, launches = list[float](), []
+        for stage in stages:
+            values += (own := stage.drawn.values(stage.source))
+            types = tuple([(spec.channels, spec.dtype) for spec in stage.outputs])
+            launches.append((stage.launch, types, len(own)))
+        keys = tuple([stage.launch.finding for stage in stages])
+        program = _interned(Program(tuple(launches), tuple(outputs)))
+        return _Later(program, tuple(values), keys if any(keys) else (), total, kept)
 
     def _parcel(self) -> Parcel:
-        by_key: dict[BatchKey, list[tuple[Any, ...]]] = defaultdict(list)
+        groups = []
         for (sources, _), rows in self._rows.items():
-            by_key[BatchKey(tuple(ImageKey(*each) for each in sources), *rows[0][-1])] += rows
-        tables = {}
-        for key, rows in by_key.items():
-            indices, files, values, _ = zip(*rows, strict=True)
-            columns = [np.array(column, np.float64) for column in zip(*values, strict=True)]
-            tables[key] = ParcelRows(np.array(indices), np.array(files, np.int64), columns)
+            indices, files, values, programs = zip(*rows, strict=True)
+            groups.append(Alike(sources, programs[0], indices, files, values))
         # The owner reads the notes of images that are for the caller, and needs no paths for that.
         order = self._order
         samples = order.samples.part(0, 0 if order.config.keeps_images else self._reply.taken)
-        notes = ParcelNotes(order.start, samples, self._notes, order.ours)
-        return Parcel(tables, pickle.dumps(notes))
+        notes = ParcelNotes(order.start, samples, self._notes, self._finding_keys, order.ours)
+        return parcel_of(groups, pickle.dumps(notes))
 
 
 @lru_cache(256)
-def _interned(program: tuple[Any, ...]) -> tuple[Any, ...]:
+def _interned(program: Program) -> Program:
     return program
 
 

@@ -1,26 +1,23 @@
 """What the owner of a run and its workers say to each other: an order, and then its reply."""
 
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuproc.codecs.base import WriteOptions
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Spec
+from gpuproc.engine.gpu.parcel import OutputKey, Parcel, StageFindings, Tallies
 from gpuproc.engine.plan.route import Note
 from gpuproc.engine.results import FAILED, OK, Details, Finding, Timings, measured_label
 from gpuproc.engine.settings import Settings
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.ops.chains.stages import FindingKey, Launch
-from gpuproc.ops.step import Findings, Summary
+from gpuproc.ops.chains.stages import FindingKey
+from gpuproc.ops.step import Summary
 from gpuproc.samples.table import Sample, Samples, main_of
-
-# What each stage found in a sample, with the `Launch.finding` of that stage.
-StageFindings = Sequence[tuple[FindingKey | None, Findings]]
 
 MAX_FILES_PER_ORDER = 512
 
@@ -88,57 +85,17 @@ class Read(NamedTuple):
     ours: frozenset[int]
 
 
-class ImageKey(NamedTuple):
-    """`decoder` is a position in DECODERS, or None where the host has decoded the file."""
-
-    decoder: int | None
-    format: str
-    channels: int
-    dtype: Any
-    is_shared: bool = False
-
-
-class OutputKey(NamedTuple):
-    """An output's slot, and if it is written its type, its position in ENCODERS and its options."""
-
-    slot: int
-    extension: str | None = None
-    encoder: int = 0
-    options: WriteOptions | None = None
-
-
-class BatchKey(NamedTuple):
-    """What the samples that go through the same kernels share. Each launch has its number of outputs."""
-
-    sources: tuple[ImageKey, ...]
-    launches: tuple[tuple[Launch, int], ...]
-    outputs: tuple[OutputKey, ...]
-
-
-class ParcelRows(NamedTuple):
-    """A row for each sample of one key: its number, a FILE for each source, and each stage's values."""
-
-    indices: Array
-    files: Array
-    values: list[Array]
-
-
-class Parcel(NamedTuple):
-    """The samples that one Read put into its region. Addresses in its tables are from the region's start.
-
-    `notes` is a pickled ParcelNotes, which the owner only passes on.
-    """
-
-    tables: dict[BatchKey, ParcelRows]
-    notes: bytes
-
-
 class ParcelNotes(NamedTuple):
-    """What a worker needs to finish a parcel's samples. The fields but `notes` are those of its Read."""
+    """What a worker needs to finish a parcel's samples.
+
+    `notes` has each sample's, and `keys` the `Launch.finding` of its stages if any measures. The other
+    fields are those of the Read.
+    """
 
     start: int
     samples: Samples
     notes: dict[int, Note]
+    keys: dict[int, tuple[FindingKey | None, ...]]
     ours: frozenset[int]
 
 
@@ -155,37 +112,20 @@ def existing_for(is_ours: bool, settings: Settings) -> str:
     return "skip" if is_ours and settings.existing == "fail" else settings.existing
 
 
-class Tallies(NamedTuple):
-    """What one step counted on the GPU, as a row of bytes for each file, and how to read it."""
-
-    findings: Callable[..., Findings]
-    tables: list[Array]
-    finding: FindingKey | None = None
-
-    def rows(self, selection: slice) -> "Tallies":
-        return self._replace(tables=[table[selection] for table in self.tables])
-
-    def findings_of(self, row: int) -> Findings:
-        return self.findings(*(table[row].tobytes() for table in self.tables))
-
-
-class PayloadRows(NamedTuple):
-    """One output of some samples. A row of `places` has a payload's offset, size, width and height."""
-
-    encoder: int
-    channels: int
-    dtype: Any
-    places: Array
-
-
 class Write(NamedTuple):
-    """Finish files that have been through the GPU. `notes` are those of their parcels."""
+    """Finish samples that have been through the GPU. `notes` are those of their parcels.
+
+    `payloads` has a row for each of their outputs: its position in `keys`, its offset and size in the region,
+    its width and its height. `firsts` has the first row of each sample.
+    """
 
     config: RunConfig
     region: Region | None
     indices: list[int]
     notes: list[bytes]
-    outputs: list[PayloadRows]
+    keys: list[OutputKey]
+    firsts: Array
+    payloads: Array
     tallies: list[Tallies]
 
 
@@ -274,4 +214,4 @@ class Arrival(NamedTuple):
 
     @property
     def indices(self) -> list[int]:
-        return [index for table in self.parcel.tables.values() for index in table.indices.tolist()]
+        return self.parcel.indices.tolist()

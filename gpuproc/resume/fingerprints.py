@@ -18,7 +18,7 @@ def stamp_of(sources: Iterable[Source]) -> int:
     numbers: list[object] = []
     for path, entry in sources:
         if entry is not None:
-            numbers += entry.origin[1:], entry.offset, entry.size
+            numbers += entry.origin[1:3], entry.offset, entry.size
             continue
         try:
             status = os.stat(path)

@@ -49,7 +49,7 @@ class Contents:
 
     def __init__(self, archive: Archive, index: Index) -> None:
         self.archive = archive
-        self.names, table, self.refusals, self.losses = index
+        self.names, table, self.refusals, self.losses, _ = index
         self.misnamed, self.hidden = set[int](), set[int]()
         self._tidy_names()
         self._refuse_beside_losses()

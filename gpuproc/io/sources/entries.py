@@ -2,28 +2,66 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuproc.core.spec import Array
 
-# How an entry is stored: bare as in a tar, or behind a zip's local header.
-BARE, STORED, DEFLATED = range(3)
-# The columns of a table, which are Entry's fields.
+# How an entry is stored: bare as in a tar, behind a zip's local header, in a compressed tar, in a cell of a
+# Parquet file, or in memory.
+BARE, STORED, DEFLATED, STREAMED, CELL, HELD = range(6)
+# The columns of a table, which are Entry's first fields.
 ORIGIN, OFFSET, SIZE, METHOD, PACKED_SIZE, CRC, NAME_CRC = COLUMNS = range(7)
 
 
+class Stream(NamedTuple):
+    """A compressed tar, and where it lies in its file. `program` is the name of its compressor."""
+
+    program: str
+    start: int
+    end: int
+
+
+class Chunk(NamedTuple):
+    """The cells of one field in one row group of a Parquet file.
+
+    form: how a cell becomes bytes: "bytes", "text", "json", or "object" for several columns as one JSON.
+    leaves: the numbers of the field's columns in the file's flattened schema.
+    first: the number of the group's first row in the file.
+    nbytes: the uncompressed size.
+    pages: the start, the end and the highest definition level, if the cells can be read in place.
+    """
+
+    form: str
+    leaves: tuple[int, ...]
+    group: int
+    first: int
+    rows: int
+    nbytes: int
+    pages: tuple[int, int, int] | None = None
+
+
 class Archive(NamedTuple):
-    """An archive as it was when its files were listed."""
+    """An archive as it was when its files were listed. `part` is set if a file is not read from it alone."""
 
     path: str
     size: int
     modified: int
+    part: Stream | Chunk | None = None
+
+    @property
+    def needs_order(self) -> bool:
+        """True if reading one file means reading many of its neighbours."""
+        part = self.part
+        return isinstance(part, Stream) or (part is not None and part.form == "bytes" and not part.pages)
 
 
 class Entry(NamedTuple):
-    """One file of an archive. `origin` is the archive, or the reason why the file cannot be read."""
+    """One file of an archive. `origin` is the archive, or the reason why the file cannot be read.
+
+    A CELL's `offset` is its row in the group, and its `size` is an estimate. Only a HELD entry has `data`.
+    """
 
     origin: Archive | str
     offset: int = 0
@@ -32,6 +70,7 @@ class Entry(NamedTuple):
     packed_size: int = 0
     crc: int = 0
     name_crc: int = 0
+    data: bytes | None = None
 
     @property
     def refusal(self) -> str | None:
@@ -42,19 +81,21 @@ class Index(NamedTuple):
     """An archive's files in its own order, with a row of `table` each.
 
     `refusals` say, by position, why a file cannot be read. `losses` describe the damage before a position.
+    The table's first column is a position in `parts`.
     """
 
     names: list[str]
     table: Array
     refusals: dict[int, str]
     losses: dict[int, str]
+    parts: Sequence[Stream | Chunk | None] = (None,)
 
 
 class Entries:
     """A row for each file. `origins` gives the meaning of the first column; 0 is a file in no archive."""
 
     def __init__(self, table: Array, origins: dict[int, Archive | str]) -> None:
-        self._table, self._origins = table, origins
+        self.table, self.origins = table, origins
 
     @classmethod
     def joined(cls, parts: Sequence["Entries | int"]) -> "Entries | None":
@@ -62,29 +103,33 @@ class Entries:
         known = [part for part in parts if isinstance(part, Entries)]
         if not known:
             return None
-        tables = [part._table if isinstance(part, Entries) else new_table(part) for part in parts]
-        origins = {number: origin for part in known for number, origin in part._origins.items()}
+        tables = [part.table if isinstance(part, Entries) else new_table(part) for part in parts]
+        origins = {number: origin for part in known for number, origin in part.origins.items()}
         return cls(np.concatenate(tables), origins)
 
     def __getitem__(self, index: int) -> Entry | None:
-        return self._entry(*self._table[index].tolist())
+        return self._entry(*self.table[index].tolist())
 
     def __iter__(self) -> Iterator[Entry | None]:
-        return (self._entry(*row.tolist()) for row in self._table)
+        return (self._entry(*row.tolist()) for row in self.table)
 
     def take(self, rows: slice | Sequence[int] | Array) -> "Entries":
         """Return these rows, with only the origins that they use, so that their pickle is small."""
-        table = self._table[rows]
-        used = self._origins if len(self._origins) == 1 else set(table[:, ORIGIN].tolist())
-        return Entries(table, {each: self._origins[each] for each in used if each})
+        table = self.table[rows]
+        used = self.origins if len(self.origins) == 1 else set(table[:, ORIGIN].tolist())
+        return Entries(table, {each: self.origins[each] for each in used if each})
 
     @property
     def refused(self) -> Array:
-        refusals = [number for number, origin in self._origins.items() if isinstance(origin, str)]
-        return np.isin(self._table[:, ORIGIN], refusals)
+        refusals = [number for number, origin in self.origins.items() if isinstance(origin, str)]
+        return np.isin(self.table[:, ORIGIN], refusals)
 
-    def _entry(self, origin: int, *numbers: int) -> Entry | None:
-        return Entry(self._origins[origin], *numbers) if origin else None
+    @property
+    def needs_order(self) -> bool:
+        return any(isinstance(origin, Archive) and origin.needs_order for origin in self.origins.values())
+
+    def _entry(self, origin: int, *numbers: Any) -> Entry | None:
+        return Entry(self.origins[origin], *numbers) if origin else None
 
 
 class EntriesBuilder:
@@ -99,7 +144,7 @@ class EntriesBuilder:
     def append(self, entry: Entry | None) -> None:
         if entry is not None:
             self._positions.append(self._count)
-            self._rows.extend((self._origins.setdefault(entry.origin, len(self._origins) + 1), *entry[1:]))
+            self._rows.extend((self._origins.setdefault(entry.origin, len(self._origins) + 1), *entry[1:-1]))
         self._count += 1
 
     def finished(self) -> Entries | None:

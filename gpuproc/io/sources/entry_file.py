@@ -6,48 +6,58 @@ import zlib
 from typing import Self
 
 from gpuproc.core.errors import Cause, InputError
-from gpuproc.io.sources.entries import BARE, DEFLATED, Entry
+from gpuproc.io.sources.entries import BARE, CELL, DEFLATED, HELD, STORED, STREAMED, Archive, Entry
+from gpuproc.io.sources.open_archives import opened
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _PIECE_BYTES = 1 << 20
 _PAST_THE_END = "it runs past the archive's end"
 
 
+def located(member: Entry) -> Entry:
+    """Return an entry that has its true size, and can be read in any order. Raises InputError.
+
+    A member of a compressed tar is read into memory, and so is a Parquet cell that is not stored as it is.
+    """
+    if member.method == CELL and isinstance(member.origin, Archive):
+        from gpuproc.io.sources.cells import located_cell
+
+        return located_cell(member.origin, member.offset)
+    if member.method == STREAMED and isinstance(member.origin, Archive):
+        from gpuproc.io.sources.streams import read_member
+
+        return member._replace(method=HELD, data=read_member(member.origin, member.offset, member.size))
+    return member
+
+
 class EntryFile:
     """A context in which the member can be read. Every failure is an InputError."""
 
     def __init__(self, member: Entry) -> None:
+        member = located(member)
         if isinstance(member.origin, str):
             raise Cause.of(member.origin).error
         self._member, self._archive = member, member.origin
-        self._start = member.offset
+        self._start, self.size = member.offset, member.size
         self._rewind()
 
     def __enter__(self) -> Self:
-        try:
-            self._descriptor = os.open(self._archive.path, os.O_RDONLY | os.O_NONBLOCK)
-        except OSError as error:
-            raise InputError(error.strerror or str(error), kind="io") from None
+        if self._member.data is None:
+            self._file = opened(self._archive)
+            self._descriptor = self._file.descriptor
         return self
 
     def __exit__(self, kind: object, failure: BaseException | None, trace: object) -> None:
-        try:
-            if isinstance(failure, OSError):
-                raise failure
-            now = os.fstat(self._descriptor)
-        except OSError as error:
-            raise InputError(error.strerror or str(error), kind="io") from None
-        finally:
-            os.close(self._descriptor)
-        # Inode numbers differ between the machines of a cluster.
-        if (now.st_size, now.st_mtime_ns) != (self._archive.size, self._archive.modified):
-            raise InputError("the archive changed while it was being read", kind="io") from None
+        if self._member.data is None:
+            self._file.__exit__(kind, failure, trace)
 
     def read(self, offset: int, size: int) -> bytes:
         """Read a part of the member. A zip's checksum is not checked."""
         size = min(size, self._member.size - offset)
         if size <= 0 or offset < 0:
             return b""
+        if self._member.data is not None:
+            return self._member.data[offset : offset + size]
         if self._member.method != BARE and self._start == self._member.offset:
             self._pass_local_header()
         if self._member.method != DEFLATED:
@@ -60,12 +70,15 @@ class EntryFile:
 
     def read_all(self) -> bytes:
         data = self.read(0, self._member.size)
-        if self._member.method != BARE:
+        if self._member.method in (STORED, DEFLATED):
             self._check(zlib.crc32(data))
         return data
 
     def read_into(self, target: memoryview, offset: int) -> None:
         """A zip's member is read whole even for a part of it, so that its checksum is checked."""
+        if self._member.data is not None:
+            target[:] = memoryview(self._member.data)[offset : offset + len(target)]
+            return
         if self._member.method == BARE:
             done, at = 0, self._start + offset
             while done < len(target):

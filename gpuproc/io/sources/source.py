@@ -24,13 +24,13 @@ class Source(NamedTuple):
         if self.entry is None:
             return b"".join(self.pieces(most_bytes))
         with EntryFile(self.entry) as file:
-            _check_size(self.entry.size, most_bytes)
+            _check_size(file.size, most_bytes)
             return file.read_all()
 
     def pieces(self, most_bytes: int | None = None) -> Iterator[bytes]:
         if self.entry is not None:
             with EntryFile(self.entry) as file:
-                yield from (file.read(at, _PIECE_BYTES) for at in range(0, self.entry.size, _PIECE_BYTES))
+                yield from (file.read(at, _PIECE_BYTES) for at in range(0, file.size, _PIECE_BYTES))
             return
         with open_regular(self.path) as (descriptor, status):
             left = status.st_size

@@ -22,6 +22,8 @@ SIGNATURES = {
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None,"
     " max_pixels=268435456, device=None, alpha=False",
     "crop": "image, size, at='center', *, fill=None, encoding=None, max_pixels=268435456, device=None",
+    "tile": "image, size, overlap=0, edge='shift', *, fill=None, encoding=None, max_pixels=268435456,"
+    " device=None",
     "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None, mask_value=None",
     "stats": "image, mask=None, *, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
     " device=None",
@@ -61,6 +63,9 @@ SIGNATURES = {
     + CAMERA
     + ", alpha=False",
     "Crop": "size, at='center', fill=None, labels=False" + CAMERA + ", encoding=None",
+    "Tile": "size, overlap=0, edge='shift', skip_empty=False, fill=None, labels=False"
+    + CAMERA
+    + ", encoding=None",
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None, mask_value=None",
     "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
     " labels=False",
@@ -102,6 +107,7 @@ FLAGS = {
     "resize": "--size --fit --shorter --longer --factor --filter --no-enlarge --fill --no-alpha --labels"
     " --nodata --alpha" + CALIB + DISPARITY + WRITING,
     "crop": "--size --at --fill --labels" + CALIB + DISPARITY + WRITING,
+    "tile": "--size --overlap --edge --skip-empty --fill --labels" + CALIB + DISPARITY + WRITING,
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
     "stats": "--mask --mask-value --ignore --histogram --range --labels --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"

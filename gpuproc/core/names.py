@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
-# Stands for any whole number. No file's name holds a NUL.
+# Stands for any whole number, and follows no digit. No file's name holds a NUL.
 NUMBER = "\0"
-_DIGITS = re.compile("[0-9\0]+")
 
 
 def is_open(names: Iterable[str]) -> bool:
@@ -27,17 +26,24 @@ def finder(names_in: Callable[[str], Iterable[str]] | None = None) -> Callable[[
     """
 
     @cache
-    def by_outline(folder: str) -> dict[str, list[str]]:
-        found = defaultdict(list)
+    def listed(folder: str) -> list[str]:
         with suppress(OSError):
-            for name in names_in(folder) if names_in else os.listdir(folder or "."):
-                found[_DIGITS.sub("#", name)].append(name)
+            return list(names_in(folder) if names_in else os.listdir(folder or "."))
+        return []
+
+    @cache
+    def by_start(folder: str, ending: str) -> dict[str, list[str]]:
+        """The names with such an ending, by what comes before its first number."""
+        found, numbers = defaultdict(list), "[0-9]+".join(map(re.escape, ending.split(NUMBER)))
+        pattern = re.compile(f"(?s)(.*)(?<![0-9])[0-9]+{numbers}")
+        for name in listed(folder):
+            if match := pattern.fullmatch(name):
+                found[match[1]].append(name)
         return found
 
     def matching(reserved: str) -> list[str]:
         cut = reserved.rfind("/") + 1
-        folder, pattern = reserved[:cut], "[0-9]+".join(map(re.escape, reserved[cut:].split(NUMBER)))
-        alike = by_outline(folder).get(_DIGITS.sub("#", reserved[cut:]), ())
-        return [folder + name for name in alike if re.fullmatch(pattern, name)] or [shown(reserved)]
+        folder, (start, _, ending) = reserved[:cut], reserved[cut:].partition(NUMBER)
+        return [folder + name for name in by_start(folder, ending).get(start, ())] or [shown(reserved)]
 
     return lambda paths: [each for path in paths for each in (matching(path) if NUMBER in path else (path,))]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpuproc.core.errors import FatalError, InputError, UsageError
+from gpuproc.core.names import is_open
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.packing import Packer, open_packer
 from gpuproc.engine.plan.planning import Destination, Paths, Selection, plan
@@ -89,6 +90,10 @@ class PlannedRun:
     def _checked_outputs(self) -> Resumption | None:
         if (naming := self._destination) is None:
             return None
+        if self.settings.existing == "overwrite" and is_open(self.chain.suffixes) and not naming.is_packed:
+            from gpuproc.engine.plan.stale import refuse_stale_outputs
+
+            refuse_stale_outputs(self.all_samples, Chain(self.steps, self.settings.kind), self.settings)
         recipe = recipe_of(
             self.steps,
             _recorded_options(

@@ -15,10 +15,10 @@ from gpuproc.cuda.stacking import stack
 from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.gpu.batch import Batch
 from gpuproc.engine.gpu.handover import handover_stream
+from gpuproc.engine.gpu.parcel import StageFindings
 from gpuproc.engine.plan.route import Note
 from gpuproc.engine.results import OK, Results
 from gpuproc.engine.workers.messages import Reply
-from gpuproc.ops.step import Findings
 
 # `spec` is the width, height, channels and type code. `owner` keeps the pixels alive, and on the CPU is them.
 ROW = np.dtype([("index", "i8"), ("spec", "i8", (4,)), ("white", "u8"), ("ptr", "i8"), ("owner", "O")])
@@ -107,7 +107,7 @@ def _copy(lane: Lane, images: Images, indices: Array, rows: Array) -> None:
 def _report(batch: Batch, warned: dict[int, Note], reply: Reply) -> None:
     """Only a sample with a warning or an error is looked at."""
     indices = batch.indices.tolist()
-    said: dict[int, list[tuple[None, Findings]]] = {index: [] for index in warned.keys() & indices}
+    said: dict[int, StageFindings] = {index: [] for index in warned.keys() & indices}
     errors: dict[int, InputError] = {}
     for tallies in batch.tallies:
         # Nearly all files have the same counts, so each distinct record is read once.

@@ -20,7 +20,7 @@ from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 from gpuproc.samples.geometry import Geometry
-from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.images import ImageInfo, Window
 from gpuproc.samples.kinds import DATA, PICTURE, UNKNOWN, Fill, Kind
 from gpuproc.samples.needs import Need
 
@@ -242,6 +242,37 @@ class Splitting(Step):
 
         With no `source` it gives the names to reserve. There `core.names.NUMBER` stands for any number, if
         only the header tells how many outputs there are.
+        """
+
+
+class Part(NamedTuple):
+    """One output of a `Tiling` step, and the step that makes it. Beyond `inner` pixels it is border."""
+
+    suffix: str
+    step: Geometric
+    inner: tuple[int, int]
+
+
+class Tiling(Splitting):
+    """A step whose outputs are each cut from a part of the image, so a large image can be read by windows.
+
+    The engine runs its parts in its place. They all get the launch of its `bind`.
+    """
+
+    @property
+    @abstractmethod
+    def skips_empty(self) -> bool:
+        """Whether the outputs with no content are left out."""
+
+    @abstractmethod
+    def parts(self, source: Spec, window: Window | None = None) -> list[Part]:
+        """All the outputs, or those of one of its windows. Their steps then get only that window."""
+
+    @abstractmethod
+    def windows(self, source: Spec, piece: tuple[int, int], most_pixels: int, most_wide: int) -> list[Window]:
+        """Each part lies in one of these. The file is decoded in pieces of that width and height.
+
+        A window has about `most_pixels`, or up to `most_wide` where that saves decoding a piece again.
         """
 
 

@@ -34,8 +34,8 @@ class Batch:
     The samples in `rejected` were not decoded, and are in none of the other fields.
     """
 
-    def __init__(self, lane: Lane, stats: Timings) -> None:
-        self.lane, self.stats = lane, stats
+    def __init__(self, lane: Lane, chain: Chain, stats: Timings) -> None:
+        self.lane, self.chain, self.stats = lane, chain, stats
         self.parcels: list[Parcel] = []
         self.outputs: list[Outputs] = []
         self.tallies: list[Tallies] = []
@@ -49,7 +49,7 @@ class Batch:
         self.parcels.append(parcel)
         self._origins.append(memory.ptr)
 
-    def compute(self, chain: Chain) -> None:
+    def compute(self) -> None:
         parcels = self.parcels
         self.indices = np.concatenate([parcel.indices for parcel in parcels])
         self.parcel_numbers = np.repeat(np.arange(len(parcels)), [len(parcel.indices) for parcel in parcels])
@@ -61,7 +61,7 @@ class Batch:
         with self.stats.timing("steps"):
             launches = self._joined(parcel.launches for parcel in parcels)
             for key in sorted(launches, key=lambda key: key.rank):
-                self._launch(key, launches[key], chain)
+                self._launch(key, launches[key])
         for output, table in self._joined(parcel.outputs for parcel in parcels).items():
             images = self._images(table.slots[:, 0], (output.channels, output.dtype))
             self.outputs.append(Outputs(output, table.samples, table.numbers, images))
@@ -117,10 +117,10 @@ class Batch:
                 files["target"] = self.lane.allocate_each(files["pitch"] * files["height"], len(files))[0]
         return files
 
-    def _launch(self, key: LaunchKey, table: Table, chain: Chain) -> None:
+    def _launch(self, key: LaunchKey, table: Table) -> None:
         slots, read = table.slots.T, len(key.inputs)
         images, *members = map(self._images, slots[:read], key.inputs)
-        step = key.launch.bound(chain, images.spec)
+        step = key.launch.bound(self.chain, images.spec)
         queued = step.cuda(self.lane, Operands(images, table.values, tuple(members)))
         for filled, made in zip(slots[read:], queued.images, strict=True):
             for row, column in zip(self._slots, made.descriptor, strict=True):

@@ -14,6 +14,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.gpu.batch import Batch
 from gpuproc.engine.gpu.parcel import TallyReader
+from gpuproc.engine.workers.empty import without_empty
 from gpuproc.engine.workers.messages import Reply, read_notes
 
 HandOver = Callable[[Batch, Reply], None]
@@ -39,8 +40,9 @@ def hand_over(batch: Batch, reply: Reply) -> None:
                 findings = tallies.findings(row, parcels[index].keys.get(index, ()))
             except InputError as error:
                 reply.fail(index, error)
-            else:
-                reply.succeed(index, parcels[index].notes[index], findings, tuple(map(own.get, sorted(own))))
+                continue
+            made = parcels[index].notes[index], findings, tuple(map(own.get, sorted(own)))
+            reply.succeed(index, *(without_empty(*made) if batch.chain.skips_empty else made))
 
 
 def _copies(lane: Lane, images: Images) -> list[DeviceImage]:

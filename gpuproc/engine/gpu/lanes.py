@@ -144,10 +144,10 @@ class Lanes:
                     unsent.append(arrivals[0].region)
                     arena_bytes = self._arena_bytes(arrivals[0])
                     lane = self._new_lane(stack, arena_bytes)
-                    batch = Batch(lane, reply.stats)
+                    batch = Batch(lane, self._setup.chain, reply.stats)
                     with reply.stats.timing("gather and upload"):
                         self._gather(batch, arrivals, unsent)
-                batch.compute(self._setup.chain)
+                batch.compute()
                 delivery = None
                 if self._config.keeps_images:
                     (self.hand_over or hand_over)(batch, reply)

@@ -1,7 +1,7 @@
 """The samples of one Read as tables, so that the owner does no work for each sample.
 
 Every image of a parcel has a numbered slot. There is one table for each decoder, each launch of a step and
-each encoder, and it has a row for each image that goes through it. So all the tiles of an image share one
+each encoder, and it has a row for each image that goes through it. So the many parts of an image share one
 launch, and so do samples that have only some of their steps in common.
 """
 
@@ -21,7 +21,7 @@ from gpuproc.ops.step import Findings
 # The number of channels and the element type.
 PixelType = tuple[int, Any]
 # What each stage found in a sample, with the `Launch.finding` of that stage.
-StageFindings = Sequence[tuple[FindingKey | None, Findings]]
+StageFindings = list[tuple[FindingKey | None, Findings]]
 
 _FILE_COLUMNS = FILE.itemsize // 8
 
@@ -136,7 +136,7 @@ class TallyReader:
     def findings(self, sample: int, keys: Sequence[FindingKey | None]) -> StageFindings:
         """`keys` are by stage, and empty if nothing is measured. Raises InputError for unusable pixels."""
         if sample not in self._rows:
-            return ()
+            return []
         return [
             (keys[stage] if keys else None, tallies.findings_of(row))
             for stage, (tallies, row) in sorted(self._rows[sample].items())
@@ -166,7 +166,7 @@ def parcel_of(groups: Iterable[Alike], notes: bytes) -> Parcel:
                 size = count * len(numbers)
                 table = Table(
                     np.repeat(rows + len(indices), len(numbers)),
-                    np.tile(numbers, count),
+                    numbers[None].repeat(count, 0).ravel(),
                     (starts + own).reshape(size, -1),
                     matrix.take(columns, axis=1).reshape(size, -1),
                 )

@@ -56,6 +56,19 @@ class Note(NamedTuple):
     transforms: dict[int, tuple[Matrix, ...]] | None = None
     settles_suffixes: bool = False
     keeps_pixels: bool = False
+    occupied: tuple[bool, ...] | None = None
+
+    def of_branches(self, kept: list[int]) -> "Note":
+        """The note of a sample that has only these of its branches."""
+        places = {branch: place for place, branch in enumerate(kept)}
+        targets = [
+            each._replace(branch=places[each.branch]) for each in self.targets if each.branch in places
+        ]
+        transforms = {
+            member: tuple(own[at] for at in kept) for member, own in (self.transforms or {}).items()
+        }
+        suffixes = tuple(self.suffixes[branch] for branch in kept)
+        return self._replace(targets=tuple(targets), suffixes=suffixes, transforms=transforms, occupied=None)
 
 
 @record

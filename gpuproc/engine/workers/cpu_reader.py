@@ -7,8 +7,10 @@ import numpy as np
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Bytes, ceil_div, round_up
+from gpuproc.engine.gpu.parcel import StageFindings
 from gpuproc.engine.plan.opening import blame
 from gpuproc.engine.plan.route import Route, Target
+from gpuproc.engine.workers.empty import check_none_stays, without_empty
 from gpuproc.engine.workers.heartbeat import COMPUTING
 from gpuproc.engine.workers.messages import SharedImage
 from gpuproc.engine.workers.reader import Reader
@@ -28,7 +30,7 @@ class CpuReader(Reader):
         status, reply, position = self._status, self._reply, self._order.config.first + index
         status.begin(index, host)
         slots = [self._decode(file, files[0]) for file in files]
-        findings = []
+        findings: StageFindings = []
         status.begin(index, COMPUTING)
         with reply.stats.timing("steps"):
             for stage, step in zip(route.stages, route.steps_at(position), strict=True):
@@ -47,10 +49,14 @@ class CpuReader(Reader):
             reply.stats.files[f"encode {format.name} cpu"] += 1
             return format.encoded(images[target.image], target.options)
 
+        given = tuple(images) if kept else ()
+        if self._chain.skips_empty:
+            planned, (note, findings, given) = note, without_empty(note, findings, given)
+            check_none_stays(sample, planned, note, self._settings)
         if note.targets:
             with reply.stats.timing("encode and write"):
                 self._write(index, sample, note, encode, files)
-        reply.succeed(index, note, findings, self._share(images) if kept else ())
+        reply.succeed(index, note, findings, self._share(given))
         reply.summarize(position, sample, findings)
         self._count(index, route, kept, 0, kept)
         return True
@@ -85,7 +91,7 @@ class CpuReader(Reader):
             router.decoded[file.path] = image
         return image
 
-    def _share(self, images: list[Array]) -> tuple[SharedImage, ...]:
+    def _share(self, images: Sequence[Array]) -> tuple[SharedImage, ...]:
         """Leave the images in the order's region, for the caller."""
         shared, offset = [], self._buffer_bytes
         for image in images:

@@ -10,17 +10,18 @@ from gpuproc.core.spec import Bytes, Spec
 from gpuproc.engine.gpu.parcel import TallyReader
 from gpuproc.engine.plan.route import Target
 from gpuproc.engine.plan.router import Router
-from gpuproc.engine.settings import Settings
+from gpuproc.engine.workers.empty import check_none_stays, without_empty
 from gpuproc.engine.workers.heartbeat import WorkerStatus
-from gpuproc.engine.workers.messages import Reply, Write, existing_for, read_notes
+from gpuproc.engine.workers.messages import Reply, WorkerSetup, Write, existing_for, read_notes
 from gpuproc.engine.workers.writer import write_sample
 
 _format_for = lru_cache(None)(format_for)
 
 
 def finish(
-    order: Write, region: memoryview, settings: Settings, router: Router, status: WorkerStatus, reply: Reply
+    order: Write, region: memoryview, setup: WorkerSetup, router: Router, status: WorkerStatus, reply: Reply
 ) -> None:
+    chain, settings = setup
     parcels, tallies = read_notes(order.notes), TallyReader(order.tallies)
     firsts, payloads = order.firsts.tolist(), order.payloads.tolist()
 
@@ -39,6 +40,9 @@ def finish(
         sample, note, position = samples[index - start], notes[index], order.config.first + index
         try:
             findings = tallies.findings(row, keys.get(index, ()))
+            if chain.skips_empty:
+                note, findings, _ = without_empty(note, findings)
+                check_none_stays(sample, notes[index], note, settings)
             if note.targets:
                 files = router.open(sample, position)[0] if note.keeps_pixels else ()
                 status.written[row] = True

@@ -172,7 +172,7 @@ class Reply:
         self.details[index] = Details(Cause.of(cause))
 
     def succeed(
-        self, index: int, note: Note, found: StageFindings = (), images: tuple[Any, ...] = ()
+        self, index: int, note: Note, found: StageFindings | tuple[()] = (), images: tuple[Any, ...] = ()
     ) -> None:
         self.finish(index, OK)
         warnings, findings = note.warnings, []

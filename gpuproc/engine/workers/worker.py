@@ -49,7 +49,7 @@ class Worker:
             if isinstance(order, Write):
                 _, finish = gpu_work()
                 with reply.stats.timing("write"):
-                    finish(order, region, setup.settings, self._router, self._status, reply)
+                    finish(order, region, setup, self._router, self._status, reply)
             else:
                 reader = CpuReader if order.config.gpu_budget is None else gpu_work()[0]
                 reader(order, region, setup, self._router, self._status, reply).run()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
-from gpuproc.ops.step import Geometric, Measuring, Random, Splitting, Step, Surveying
+from gpuproc.ops.step import Geometric, Measuring, Random, Splitting, Step, Surveying, Tiling
 from gpuproc.samples.kinds import CLOUD, DISPARITY, MASK, PICTURE, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 
@@ -44,6 +44,7 @@ class Chain:
         self.is_random = any(isinstance(step, Random) for step in steps)
         self.moves_pixels = any(isinstance(step, Geometric) and step.moves_pixels for step in steps)
         self.scales = any(isinstance(step, Geometric) and step.scales for step in steps)
+        self.skips_empty = any(isinstance(step, Tiling) and step.skips_empty for step in steps)
         self.needs_survey = any(isinstance(step, Surveying) and step.survey() for step in steps)
         reserved = [step.suffixes(None) for step in steps if isinstance(step, Splitting)]
         self.suffixes = tuple(map("".join, product(*reserved)))

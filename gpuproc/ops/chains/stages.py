@@ -14,16 +14,17 @@ from gpuproc.core.spec import Spec
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.geometry.resampling import NO_HOLE_VALUE
 from gpuproc.ops.geometry.warp import Warp
+from gpuproc.ops.holes.content import FindContent
 from gpuproc.ops.holes.marking import MarkHoles
-from gpuproc.ops.step import UNCHANGED, Geometric, Measuring, Random, Splitting, Step
+from gpuproc.ops.step import UNCHANGED, Geometric, Measuring, Random, Splitting, Step, Tiling
 from gpuproc.samples.geometry import Geometry
-from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.images import ImageInfo, Window
 from gpuproc.samples.kinds import DISPARITY, MASK, UNKNOWN, Kind
 from gpuproc.stereo.encoding import is_ambiguous
 
 # The engine's own steps come after the chain's, at these positions.
-_OWN_STEPS = Warp(), MarkHoles()
-_WARP, _MARK_HOLES = -2, -1
+_OWN_STEPS = FindContent(), Warp(), MarkHoles()
+_FIND_CONTENT, _WARP, _MARK_HOLES = -3, -2, -1
 _ANY_TYPE = np.dtype(np.uint8)
 _NO_HOLE_VALUE_OR_FILL = (
     "its disparities have no value for a hole, so the border would be taken for disparities: first rewrite"
@@ -33,6 +34,8 @@ _NO_HOLE_VALUE_OR_FILL = (
 
 # Where a finding belongs: its step's number among those that measure, its name, and the image's suffix.
 FindingKey = tuple[int, str, str]
+# In the place of that number, for what --skip-empty asks of a picture and of a mask.
+HAS_VALUES, HAS_OBJECTS = -1, -2
 
 
 class Launch(NamedTuple):
@@ -98,6 +101,14 @@ class Program:
     def __init__(self, chain: Chain, slots: int, position: int, max_pixels: int) -> None:
         self.stages: list[Stage] = []
         self._chain, self._slots, self._position, self._max_pixels = chain, slots, position, max_pixels
+        self._window: Window | None = None
+
+    def from_window(self, track: Track, window: Window, whole: Spec) -> Track:
+        """The track of an image of which only this window is read. Its history starts with that cut."""
+        self._window, image = window, track.image
+        cut = Warp(Geometry(x0=window.x, y0=window.y), window[2:])
+        stage = Stage(Launch(_WARP, image.kind, ()), cut, cut, whole, [image.spec])
+        return track._replace(image=ImageInfo(image.spec, image.kind, whole, cut.mapping), history=(stage,))
 
     def with_holes_marked(self, track: Track) -> Track:
         spec, tags = track.image.spec, track.image.kind.tags
@@ -119,7 +130,22 @@ class Program:
                 for (at, need), member in zip(self._chain.needs, needed, strict=True)
                 if at == position and member is not None and not need.is_written
             ]
-            branches = [made for branch in branches for made in self._advance(position, step, branch, own)]
+            advance = self._cut if isinstance(step, Tiling) else self._advance
+            branches = [made for branch in branches for made in advance(position, step, branch, own)]
+        return branches
+
+    def _cut(self, position: int, step: Step, branch: Branch, needed: list[tuple[bool, Any]]) -> list[Branch]:
+        assert isinstance(step, Tiling)
+        image, window = branch.tracks[0].image, None if position else self._window
+        branches = []
+        for suffix, part, inner in step.parts(image.original if window else image.spec, window):
+            (made,) = self._advance(position, part, Branch(branch.suffix + suffix, branch.tracks), needed)
+            branches.append(made)
+            for number, track in enumerate(made.tracks) if step.skips_empty else ():
+                is_mask = track.image.kind.name == MASK
+                if is_mask or not number:
+                    finding = HAS_OBJECTS if is_mask else HAS_VALUES, step.name, made.suffix
+                    self._run(_FIND_CONTENT, FindContent(inner), track, (), finding)
         return branches
 
     def _advance(

@@ -1,0 +1,1 @@
+"""Cut images into tiles of one size."""

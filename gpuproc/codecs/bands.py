@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gpuproc.codecs.base import Header, ReadOptions
-from gpuproc.codecs.reading import over_limit, unsupported
+from gpuproc.codecs.reading import unsupported
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array
 from gpuproc.core.tags import array_tags
@@ -18,11 +18,6 @@ def picked_header(whole: Header, options: ReadOptions) -> Header:
     if max(bands) >= spec.channels:
         has = f"the bands are 0 to {spec.channels - 1}" if spec.channels > 1 else "the file has only band 0"
         raise InputError(f"there is no band {max(bands)}: {has}", kind="mismatch")
-    if spec.pixels * spec.channels > 4 * options.max_pixels:
-        raise over_limit(
-            f"the header says {spec}, over the limit of {options.max_pixels:,} pixels of 4 channels "
-            "(--max-pixels)"
-        )
     if bands == tuple(range(spec.channels)):
         return whole
     colors = (0, 1, 2) if spec.channels >= 3 else (0,)

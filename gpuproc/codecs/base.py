@@ -18,6 +18,8 @@ from gpuproc.core.tags import NO_TAGS, Tags
 ReadAt = Callable[[int, int], bytes]
 # Receives a warning about a fault in a file whose pixels are all present.
 Warn = Callable[[str], None]
+# A rectangle of pixels: x, y, width and height.
+Window = tuple[int, int, int, int]
 
 _LOSSES = {
     "icc_profile": "ICC profile",
@@ -48,6 +50,7 @@ class ReadOptions:
     `metadata` reads EXIF, XMP and text into the tags, and `gps` keeps the positions in them.
     `srgb` converts the pixels through the file's profile.
     `mark_holes` sets every hole of a TIFF, such as those of its mask, to the no-data value of the tags.
+    `window` is the part of the upright image to read. The tags still describe the whole image.
     `frame_index` comes from an earlier header of the same file.
     """
 
@@ -61,6 +64,7 @@ class ReadOptions:
     gps: bool = False
     srgb: bool = False
     mark_holes: bool = True
+    window: Window | None = None
     frame_index: Any = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -91,6 +95,18 @@ class RawLayout:
     big_endian: bool = False
 
 
+class Pieces(NamedTuple):
+    """How a file can be read in parts: the whole upright image, and the upright size of one part.
+
+    `host_bytes` is the memory that reading a window takes, beside that for the window's own pixels.
+    """
+
+    spec: Spec
+    width: int
+    height: int
+    host_bytes: int
+
+
 class Header(NamedTuple):
     """The description of an image file, read without decoding its pixels.
 
@@ -99,7 +115,8 @@ class Header(NamedTuple):
     palette, tRNS or interlacing, and an 8-bit Huffman JPEG in grey or YCbCr.
     `samplings` has a JPEG's sampling factors, a byte for each component.
     `segments` is set for a TIFF whose strips or tiles hold those pixels in a form that the GPU takes.
-    `whole` is set when bands are picked, and is the header of all the channels.
+    `whole` is set when the decoded pixels are then picked, converted or sliced, and describes them before.
+    `pieces` is set when the format itself reads only the window, which `spec` then describes.
     `parsed` is for the format's own `decode`, which then need not read the header again.
     `frame_index` tells the format where all the frames lie. A format that gives one also decodes a FileView.
     """
@@ -118,6 +135,7 @@ class Header(NamedTuple):
     whole: "Header | None" = None
     parsed: Any = None
     frame_index: Any = None
+    pieces: Pieces | None = None
 
 
 class Decoded(NamedTuple):

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.codecs.base import Header, ReadOptions
+from gpuproc.codecs import windows
+from gpuproc.codecs.base import Header, Pieces, ReadOptions
 from gpuproc.codecs.reading import FileView, changed
 from gpuproc.codecs.registry import decode, decode_unchanged, read_header, read_header_of
 from gpuproc.core.errors import InputError
@@ -29,6 +30,8 @@ _INFLATION_BYTES, _INFLATION_FACTOR = 64 << 20, 16
 # frames of recent files lie. A zip's member cannot be read in parts, so the last is kept, up to this size.
 _KEPT_MEMBER_BYTES = 256 << 20
 _MOST_INDEXED_FRAMES = 1 << 20
+# Remembering a file takes about as much memory as this many frames do.
+_FILE_AS_FRAMES = 32
 
 
 class _FrameIndexes:
@@ -37,16 +40,17 @@ class _FrameIndexes:
         self._frames = 0
 
     def recall(self, origin: os.stat_result | Entry, options: ReadOptions) -> ReadOptions:
-        index = self._known.get(self.key(origin))
+        index = self._known.get((self.key(origin), options.frame is None))
         return options if index is None else replace(options, frame_index=index)
 
     def remember(self, origin: os.stat_result | Entry, header: Header, options: ReadOptions) -> None:
         header = header.whole or header
-        if header.frames > 1 and header.frame_index is not None and options.frame_index is None:
+        is_reopened = header.frames > 1 or header.pieces is not None
+        if is_reopened and header.frame_index is not None and options.frame_index is None:
             if self._frames > _MOST_INDEXED_FRAMES:
                 self._known, self._frames = {}, 0
-            self._known[self.key(origin)] = header.frame_index
-            self._frames += header.frames
+            self._known[self.key(origin), options.frame is None] = header.frame_index
+            self._frames += header.frames + _FILE_AS_FRAMES
 
     @staticmethod
     def key(origin: os.stat_result | Entry) -> tuple[Any, ...]:
@@ -72,7 +76,7 @@ class ImageFile:
     @classmethod
     def open(cls, path: str, options: ReadOptions, member: Entry | None = None) -> "ImageFile":
         source = cls._open_file(path, options) if member is None else cls._open_member(path, options, member)
-        if options.frame is not None:
+        if options.frame is not None or options.window:
             _INDEXES.remember(source._origin, source.header, source._options)
         return source
 
@@ -87,7 +91,7 @@ class ImageFile:
                         "it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file", kind="io"
                     )
                 size = status.st_size
-                if options.frame is not None:
+                if options.frame is not None or options.window:
                     options = _INDEXES.recall(status, options)
                 if size > _SMALL_BYTES or options.frame_index is not None:
                     header = read_header(lambda offset, some: os.pread(file, some, offset), size, options)
@@ -105,7 +109,13 @@ class ImageFile:
 
     @classmethod
     def _open_member(cls, path: str, options: ReadOptions, member: Entry) -> "ImageFile":
-        if options.frame is not None:
+        if options.window and member.method != BARE:
+            # A zip's member cannot be read in parts, so the limits hold for the whole image.
+            whole = cls._open_member(path, replace(options, window=None), member)
+            header = windows.sliced_header(whole.header, options.window)
+            options = replace(whole._options, window=options.window)
+            return cls(path, member.size, header, member, whole._data, options)
+        if options.frame is not None or options.window:
             options = _INDEXES.recall(member, options)
         with EntryFile(member) as file:
             if options.frame_index is None:
@@ -127,8 +137,18 @@ class ImageFile:
     @property
     def host_bytes(self) -> int:
         """About the most memory that `decode` takes."""
-        pixels = (self.header.whole or self.header).spec.nbytes
+        stored = self.header.whole or self.header
+        pixels = stored.spec.nbytes
+        if stored.pieces:
+            return stored.pieces.host_bytes + 3 * pixels
         return 2 * (min(self.size, 2 * pixels) if self._is_read_in_parts else self.size) + 3 * pixels
+
+    @property
+    def tile_advice(self) -> str:
+        """The end of a message that refuses this file for its size. It is empty if `tile` would not help."""
+        if isinstance(self._origin, Entry) and self._origin.method != BARE:
+            return ""
+        return windows.tile_advice(self.header.format, self._read, self.size, self._options)
 
     @property
     def _is_read_in_parts(self) -> bool:
@@ -147,7 +167,7 @@ class ImageFile:
 
     def copy(self) -> Sequence[Bytes] | None:
         """The file with its coded pixels as they are, or None if it has to be encoded again."""
-        if self._copy is None and not self.warnings and self.header.frames == 1:
+        if self._copy is None and not self.warnings and self.header.frames == 1 and not self._options.window:
             data = self._data or self._read(0, self.size)
             self._copy = self.header.format.copied(data, self.header, self._options)
         return self._copy
@@ -188,6 +208,24 @@ class ImageFile:
         self.read_into(data)
         image, self._decoded_warnings = decode(data, self.header, self._options)
         return image
+
+
+def pieces_of(path: str, options: ReadOptions, member: Entry | None = None) -> Pieces | None:
+    """Return the whole image's spec and the size of the parts in which it can be read, from its header.
+
+    The limit on pixels holds only for one part. None means that the file has to be read whole, or is
+    refused for its size. Raise InputError if the file is bad.
+    """
+    if member is not None and member.method != BARE:
+        return None
+    try:
+        header = ImageFile.open(path, windows.probing(options), member).header
+    except InputError as error:
+        if error.kind == "limit":
+            return None
+        raise
+    pieces = (header.whole or header).pieces
+    return pieces and pieces._replace(spec=replace(pieces.spec, channels=header.spec.channels))
 
 
 @lru_cache(maxsize=1)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuproc.codecs import bands, metadata, srgb
+from gpuproc.codecs import bands, metadata, srgb, windows
 from gpuproc.codecs.avif import Avif
 from gpuproc.codecs.base import DEFAULT_READING, Decoded, Format, Header, ReadAt, ReadOptions
 from gpuproc.codecs.csv import Csv
@@ -120,8 +120,8 @@ def _checked_header(start: bytes, read: ReadAt, file_size: int, options: ReadOpt
         raise error(f"the header says {width} x {height} pixels; a side must be 1 to {MAX_SIDE:,}")
     if width * height > options.max_pixels:
         raise over_limit(
-            f"the header says {width} x {height} pixels, over the limit of {options.max_pixels:,} "
-            "(--max-pixels)"
+            f"{_size_source(header)} {width} x {height} pixels, over the limit of {options.max_pixels:,} "
+            f"(--max-pixels){windows.tile_advice(format, read, file_size, options)}"
         )
     if header.raw is not None and file_size < header.raw.offset + spec.nbytes:
         raise damaged(
@@ -139,8 +139,17 @@ def _checked_header(start: bytes, read: ReadAt, file_size: int, options: ReadOpt
     shown = srgb.converted_header(header) if options.srgb and not options.palette_ids else header
     if options.bands or spec.channels > 4:
         picked = bands.picked_header(shown, options)
-        return picked if picked is shown else picked._replace(whole=header)
-    return shown
+        if spec.pixels * spec.channels > 4 * options.max_pixels:
+            raise over_limit(
+                f"{_size_source(header)} {spec}, over the limit of {options.max_pixels:,} pixels of "
+                f"4 channels (--max-pixels){windows.tile_advice(format, read, file_size, options)}"
+            )
+        shown = picked if picked is shown else picked._replace(whole=header)
+    return windows.sliced_header(shown, options.window) if options.window and not header.pieces else shown
+
+
+def _size_source(header: Header) -> str:
+    return "the window is" if header.pieces else "the header says"
 
 
 def decode(data: Bytes, header: Header, options: ReadOptions = DEFAULT_READING) -> Decoded:
@@ -164,13 +173,16 @@ def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT
         if image.shape != spec.shape or image.dtype != spec.dtype:
             raise damaged(f"the header says {spec}, but the pixels are {image.dtype} of shape {image.shape}")
         if header.whole:
+            if options.window and not whole.pieces:
+                image = windows.sliced(image, options.window)
             if options.srgb and not options.palette_ids:
                 image = srgb.converted(image, whole.tags)
             if options.bands:
                 image = bands.picked(image, options)
         image = np.require(image, requirements=("C", "W", "A"))
     except MemoryError:
-        raise over_limit(f"not enough memory to decode {spec}") from None
+        advice = windows.tile_advice(header.format, from_memory(data), len(data), options)
+        raise over_limit(f"not enough memory to decode {spec}{advice}") from None
     if warnings and options.strict:
         raise _refused(warnings[0])
     return Decoded(image, tuple(dict.fromkeys(warnings)) if warnings else ())

@@ -6,6 +6,7 @@ reading.
 """
 
 import math
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,16 +75,26 @@ def usual_marker(page: Any, dtype: np.dtype[Any]) -> float | None:
     return 0 if page.compression in _JPEG else None
 
 
-def unused_marker(image: Array, holes: Array) -> int:
+def unused_marker(parts: Callable[[], Iterable[tuple[Array, Array]]], dtype: np.dtype[Any]) -> int | None:
     """Choose a value that no valid sample has: the type's least, or else one of its greatest.
 
-    If all of those are in use, return the least.
+    `parts` gives the pixels and the holes of each part of the image. If all of those values are in use,
+    return the least. If there is no hole, return None.
     """
-    limits, valid = np.iinfo(image.dtype), ~np.broadcast_to(holes, image.shape)
-    if not (valid & (image == limits.min)).any():
-        return limits.min
-    used = set(np.unique(image[valid & (image > limits.max - 255)]).tolist())
-    return next((each for each in range(limits.max, limits.max - 255, -1) if each not in used), limits.min)
+    limits, has_holes, has_least = np.iinfo(dtype), False, False
+    for image, holes in parts():
+        has_holes = has_holes or bool(holes.any())
+        has_least = has_least or bool(((image == limits.min) & ~holes).any())
+        if has_holes and has_least:
+            break
+    else:
+        return limits.min if has_holes else None
+    unused = set(range(limits.max - 254, limits.max + 1))
+    for image, holes in parts():
+        unused -= set(np.unique(image[(image > limits.max - 255) & ~holes]).tolist())
+        if not unused:
+            break
+    return max(unused, default=limits.min)
 
 
 def mark(image: Array, holes: Array, marking: Marking, page: Any, warn: Warn) -> None:

@@ -25,11 +25,15 @@ _NEEDED = frozenset(
 
 
 class Index(NamedTuple):
-    """The offsets of the full-size pages, and of their masks by frame. `ends_well`: no link is broken."""
+    """The offsets of the full-size pages, and of their masks by frame. `ends_well`: no link is broken.
+
+    `markers` keeps the no-data values that were chosen from all the pixels, for the page's other windows.
+    """
 
     offsets: list[int]
     masks: dict[int, int]
     ends_well: bool
+    markers: dict[tuple[int, bool], int | None]
 
 
 class Page(NamedTuple):
@@ -53,7 +57,7 @@ def chosen_page(
             return True
         return not ends_well and _BAD_LINK.search(message) is not None
 
-    offsets, masks, ends_well = index = index or _index(read, file_size)
+    offsets, masks, ends_well, _ = index = index or _index(read, file_size)
     if not offsets:
         if ends_well:
             raise unsupported("the TIFF has only thumbnails, as a camera's raw file does; develop it first")
@@ -72,7 +76,7 @@ def chosen_page(
         if page.imagedepth != 1 or (len(offsets) == 1 and _is_stack(tiff, page)):
             raise unsupported("the TIFF holds several pages in one block; save it with a page for each first")
         mask = None
-        if options.mark_holes and frame in masks:
+        if (options.mark_holes or options.window) and frame in masks:
             tiff.filehandle.seek(masks[frame])
             mask = tifffile.TiffPage(tiff, 1)
         yield Page(page, mask if mask is not None and _fits(mask, page) else None, index, read)
@@ -104,8 +108,8 @@ def _index(read: ReadAt, file_size: int) -> Index:
             seen.add(offset)
             (offset,) = link.unpack(read(end, link.size))
     except struct.error:
-        return Index(offsets, masks, False)
-    return Index(offsets, masks, offset == 0 and bool(seen))
+        return Index(offsets, masks, False, {})
+    return Index(offsets, masks, offset == 0 and bool(seen), {})
 
 
 def _starting_at(read: ReadAt, directory: int) -> ReadAt:

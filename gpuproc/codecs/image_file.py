@@ -16,8 +16,8 @@ from gpuproc.codecs.registry import decode, decode_unchanged, read_header, read_
 from gpuproc.core.errors import InputError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Bytes
-from gpuproc.io.sources.entries import BARE, DEFLATED, Entry
-from gpuproc.io.sources.entry_file import EntryFile
+from gpuproc.io.sources.entries import BARE, CELL, DEFLATED, Entry
+from gpuproc.io.sources.entry_file import EntryFile, located
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READ = os.O_RDONLY | os.O_NONBLOCK
@@ -55,7 +55,7 @@ class _FrameIndexes:
     @staticmethod
     def key(origin: os.stat_result | Entry) -> tuple[Any, ...]:
         if isinstance(origin, Entry):
-            return origin
+            return origin._replace(data=None)
         return origin.st_dev, origin.st_ino, origin.st_size, origin.st_mtime_ns, origin.st_ctime_ns
 
 
@@ -109,8 +109,9 @@ class ImageFile:
 
     @classmethod
     def _open_member(cls, path: str, options: ReadOptions, member: Entry) -> "ImageFile":
+        member = located(member)
         if options.window and member.method != BARE:
-            # A zip's member cannot be read in parts, so the limits hold for the whole image.
+            # Such a member cannot be read in parts, so the limits hold for the whole image.
             whole = cls._open_member(path, replace(options, window=None), member)
             header = windows.sliced_header(whole.header, options.window)
             options = replace(whole._options, window=options.window)
@@ -118,7 +119,9 @@ class ImageFile:
         if options.frame is not None or options.window:
             options = _INDEXES.recall(member, options)
         with EntryFile(member) as file:
-            if options.frame_index is None:
+            if member.data is not None:
+                data: bytes | None = member.data
+            elif options.frame_index is None:
                 data = file.read_all() if member.size <= _SMALL_BYTES else None
             else:
                 is_kept = member.method != BARE and member.size <= _KEPT_MEMBER_BYTES
@@ -216,7 +219,7 @@ def pieces_of(path: str, options: ReadOptions, member: Entry | None = None) -> P
     The limit on pixels holds only for one part. None means that the file has to be read whole, or is
     refused for its size. Raise InputError if the file is bad.
     """
-    if member is not None and member.method != BARE:
+    if member is not None and member.method not in (BARE, CELL):
         return None
     try:
         header = ImageFile.open(path, windows.probing(options), member).header

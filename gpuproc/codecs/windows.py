@@ -6,7 +6,7 @@ from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Window
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
 
-TILE_ADVICE = "; `gpuproc tile` can read it in parts and cut it up, unless it is in a zip"
+TILE_ADVICE = "; `gpuproc tile` can read it in parts and cut it up, from a folder or an uncompressed tar"
 
 
 def window_spec(whole: Spec, window: Window) -> Spec:

@@ -30,6 +30,7 @@ from gpuproc.ops.pyrdown.function import PyrDown as PyrDown, pyrdown as pyrdown
 from gpuproc.ops.resize.function import Resize as Resize, resize as resize
 from gpuproc.ops.crop.function import Crop as Crop, crop as crop
 from gpuproc.ops.tile.function import Tile as Tile, tile as tile
+from gpuproc.ops.rotate.function import Rotate as Rotate, rotate as rotate
 from gpuproc.ops.minmax.function import MinMax as MinMax, minmax as minmax
 from gpuproc.ops.stats.function import Stats as Stats, stats as stats
 from gpuproc.ops.reproject.function import Reproject as Reproject, reproject as reproject

@@ -20,7 +20,9 @@ SIGNATURES = {
     " labels=False, nodata=None, premultiply=False",
     "resize": "image, size=None, fit='inside', *, shorter=None, longer=None, factor=None, filter=None,"
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None,"
-    " max_pixels=268435456, device=None, alpha=False",
+    " max_pixels=268435456, device=None, alpha=False, multiple_of=None",
+    "rotate": "image, degrees=None, flip=None, expand=False, *, filter=None, fill=None, no_alpha=False,"
+    " alpha=False, labels=False, nodata=None, max_pixels=268435456, device=None",
     "crop": "image, size, at='center', *, fill=None, encoding=None, max_pixels=268435456, device=None",
     "tile": "image, size, overlap=0, edge='shift', *, fill=None, encoding=None, max_pixels=268435456,"
     " device=None",
@@ -61,7 +63,9 @@ SIGNATURES = {
     "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"
     " no_enlarge=False, fill=None, no_alpha=False, labels=False, nodata=None, encoding=None"
     + CAMERA
-    + ", alpha=False",
+    + ", alpha=False, multiple_of=None",
+    "Rotate": "degrees=None, flip=None, expand=False, filter=None, fill=None, no_alpha=False, alpha=False,"
+    " labels=False, nodata=None, encoding=None" + CAMERA,
     "Crop": "size, at='center', fill=None, labels=False" + CAMERA + ", encoding=None",
     "Tile": "size, overlap=0, edge='shift', skip_empty=False, fill=None, labels=False"
     + CAMERA
@@ -105,7 +109,11 @@ FLAGS = {
     + DISPARITY
     + WRITING,
     "resize": "--size --fit --shorter --longer --factor --filter --no-enlarge --fill --no-alpha --labels"
-    " --nodata --alpha" + CALIB + DISPARITY + WRITING,
+    " --nodata --alpha --multiple-of" + CALIB + DISPARITY + WRITING,
+    "rotate": "--degrees --flip --expand --filter --fill --no-alpha --alpha --labels --nodata"
+    + CALIB
+    + DISPARITY
+    + WRITING,
     "crop": "--size --at --fill --labels" + CALIB + DISPARITY + WRITING,
     "tile": "--size --overlap --edge --skip-empty --fill --labels" + CALIB + DISPARITY + WRITING,
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,

@@ -1,9 +1,12 @@
 """What a file says about its pixels beyond their values: how to show them, and where on earth they lie."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+
+from gpuproc.core.errors import InputError
 
 # The meaning of the last of 2 or 4 channels. "unknown" is the fourth of a plain array: it is written as
 # alpha, with its values unchanged.
@@ -12,6 +15,8 @@ LastChannel = Literal["alpha", "premultiplied", "unspecified", "unknown"]
 Affine = tuple[tuple[float, float, float], tuple[float, float, float]]
 
 _RASTER_TYPE_KEY, _PIXEL_IS_POINT = 1025, 2
+# The cosine of the angle between a pixel's sides. Rounding a resized image's size skews it a little.
+_MOST_SKEW = 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,8 +96,20 @@ class Geo(NamedTuple):
         )
 
 
+def is_oblique(affine: Affine) -> bool:
+    """True unless the new axes lie along the old ones, apart from rounding."""
+    (xx, xy, _), (yx, yy, _) = affine
+    straight, crossed = abs(xx) + abs(yy), abs(xy) + abs(yx)
+    return min(straight, crossed) > 1e-12 * max(straight, crossed)
+
+
 def _rpc_mapped(rpc: tuple[float, ...], affine: Affine) -> tuple[float, ...]:
     """A row or column is `offset + scale * numerator / denominator`, with pixel centres at whole numbers."""
+    if is_oblique(affine):
+        raise InputError(
+            "its position is a satellite's RPC model, which can only follow flips and quarter turns",
+            kind="mismatch",
+        )
     (xx, xy, x0), (yx, yy, y0) = affine
 
     def axis(at: int, polynomials: int, step: float, start: float) -> tuple[float, ...]:
@@ -101,7 +118,7 @@ def _rpc_mapped(rpc: tuple[float, ...], affine: Affine) -> tuple[float, ...]:
         return (rpc[at] - start) / step, rpc[at + 5] / abs(step), *numerator, *denominator
 
     row, column = axis(2, 12, yx + yy, y0), axis(3, 52, xx + xy, x0)
-    if not xx:
+    if abs(xx) < abs(yx):
         row, column = column, row
     return *rpc[:2], row[0], column[0], *rpc[4:7], row[1], column[1], *rpc[9:12], *row[2:], *column[2:]
 
@@ -155,19 +172,41 @@ class Tags(NamedTuple):
         return self.mapped(((ax, 0, bx), (0, ay, by)))
 
     def mapped(self, affine: Affine) -> "Tags":
-        """After pixels are shifted, scaled, mirrored or transposed, as by an orientation."""
+        """After pixels are shifted, scaled, mirrored or turned. Raises InputError if no tag can be true."""
         if not self.has_geometry:
             return self
         (xx, xy, _), (yx, yy, _) = affine
-        width, height = abs(xx + yx), abs(xy + yy)
+        geo = self.geo and self.geo.mapped(affine)
+        if is_oblique(affine):
+            return self._obliquely_mapped(affine)._replace(geo=geo)
+        width, height, keeps_axes = abs(xx + yx), abs(xy + yy), abs(xx) > abs(yx)
         resolution, aspect = self.resolution, self.pixel_aspect
         if resolution:
-            across, down = resolution if xx else resolution[::-1]
+            across, down = resolution if keeps_axes else resolution[::-1]
             resolution = across / width, down / height
         if aspect:
-            aspect = (aspect if xx else 1 / aspect) * width / height
-        geo = self.geo and self.geo.mapped(affine)
+            aspect = (aspect if keeps_axes else 1 / aspect) * width / height
         return self._replace(geo=geo, resolution=resolution, pixel_aspect=aspect)
+
+    def _obliquely_mapped(self, affine: Affine) -> "Tags":
+        """The new size and shape of a pixel. It has neither if its sides are no longer at right angles."""
+        resolution = self.resolution
+        aspect = resolution[1] / resolution[0] if resolution else self.pixel_aspect or 1
+        (xx, xy, _), (yx, yy, _) = affine
+        # A new pixel's two sides, in heights of an old pixel.
+        width, height = math.hypot(aspect * xx, yx), math.hypot(aspect * xy, yy)
+        if abs(aspect * xx * aspect * xy + yx * yy) <= _MOST_SKEW * width * height:
+            return self._replace(
+                resolution=resolution and (resolution[1] / width, resolution[1] / height),
+                pixel_aspect=self.pixel_aspect and width / height,
+            )
+        if abs(aspect - 1) > _MOST_SKEW:
+            raise InputError(
+                f"its pixels are {aspect:.4g} times as wide as they are high, so turning them by this angle"
+                " would skew the picture: first make them square with resize --size WxH --fit stretch",
+                kind="mismatch",
+            )
+        return self._replace(resolution=None, pixel_aspect=None)  # The steps have skewed it on purpose.
 
     def without_geometry(self) -> "Tags":
         return self._replace(geo=None, resolution=None, pixel_aspect=None)

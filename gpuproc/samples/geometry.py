@@ -9,6 +9,12 @@ from gpuproc.core.spec import Spec
 from gpuproc.core.tags import Affine
 
 Matrix = tuple[tuple[float, float, float], ...]
+# Left, right, top and bottom.
+Edges = tuple[float, float, float, float]
+
+_ALL: Edges = -math.inf, math.inf, -math.inf, math.inf
+# A rectangle of no area, outside every image.
+_NOTHING: Edges = -1.0, -1.0, -1.0, -1.0
 
 
 class Geometry(NamedTuple):
@@ -19,6 +25,8 @@ class Geometry(NamedTuple):
 
     A new pixel whose position is outside the old image belongs to the border. After several steps the old
     image may also have been cut: `kept` holds the left, right, top and bottom edge of the part that is left.
+    After a turn by another angle than a multiple of 90 degrees, that part is no such rectangle, and `kept`
+    only encloses it. To find it exactly, follow the steps' geometries one by one.
 
     >>> Geometry(y0=2)  # Drops the first two rows.
     >>> Geometry(xx=-1, x0=639)  # Mirrors an image that is 640 pixels wide.
@@ -30,7 +38,7 @@ class Geometry(NamedTuple):
     yx: float = 0
     yy: float = 1
     y0: float = 0
-    kept: tuple[float, float, float, float] = (-math.inf, math.inf, -math.inf, math.inf)
+    kept: Edges = _ALL
 
     @classmethod
     def of(cls, affine: Affine) -> Self:
@@ -46,18 +54,24 @@ class Geometry(NamedTuple):
 
     @property
     def shrink(self) -> float:
-        """How many old pixels one step along a new row covers. Disparities are divided by this."""
-        return math.hypot(self.xx, self.yx)
+        """How many pixels of an old row make a distance of one new pixel. Disparities are divided by this."""
+        if not self.yx:
+            return abs(self.xx)
+        return abs(self.xx * self.yy - self.xy * self.yx) / math.hypot(self.yx, self.yy)
 
     def position(self, x: float, y: float) -> tuple[float, float]:
         return self.xx * x + self.xy * y + self.x0, self.yx * x + self.yy * y + self.y0
 
-    def bounds(self, made: Spec) -> tuple[float, float, float, float]:
+    def bounds(self, made: Spec) -> Edges:
         """The left, right, top and bottom of the old positions of all the pixels of `made`."""
         return self._bounds(0, made.width - 1, 0, made.height - 1)
 
     def has_border(self, source: Spec, made: Spec) -> bool:
         left, right, top, bottom = self.bounds(made)
+        if self.kept is not _ALL:
+            low_x, high_x, low_y, high_y = self.kept
+            if left < low_x or right > high_x or top < low_y or bottom > high_y:
+                return True
         return min(left, top) < -0.5 or right > source.width - 0.5 or bottom > source.height - 0.5
 
     def then(self, later: "Geometry", between: Spec, made: Spec) -> "Geometry":
@@ -66,13 +80,9 @@ class Geometry(NamedTuple):
             return later
         xx, xy, _, yx, yy, _, kept = self
         if later.has_border(between, made):
-            edges = self._bounds(-0.5, between.width - 0.5, -0.5, between.height - 0.5)
-            kept = (
-                max(kept[0], edges[0]),
-                min(kept[1], edges[1]),
-                max(kept[2], edges[2]),
-                min(kept[3], edges[3]),
-            )
+            there = _overlap(later.kept, (-0.5, between.width - 0.5, -0.5, between.height - 0.5))
+            is_empty = there[0] > there[1] or there[2] > there[3]
+            kept = _NOTHING if is_empty else _overlap(kept, self._bounds(*there))
         x0, y0 = self.position(later.x0, later.y0)
         return Geometry(
             *(xx * later.xx + xy * later.yx, xx * later.xy + xy * later.yy, x0),
@@ -94,9 +104,7 @@ class Geometry(NamedTuple):
             [[self.xx, self.xy, 0, self.x0], [self.yx, self.yy, 0, self.y0], [0, 0, shrink, 0], [0, 0, 0, 1]]
         )
 
-    def _bounds(
-        self, left: float, right: float, top: float, bottom: float
-    ) -> tuple[float, float, float, float]:
+    def _bounds(self, left: float, right: float, top: float, bottom: float) -> Edges:
         xx, xy, _, yx, yy, _, _ = self
         x, y = self.position((left + right) / 2, (top + bottom) / 2)
         half_width, half_height = (right - left) / 2, (bottom - top) / 2
@@ -106,3 +114,7 @@ class Geometry(NamedTuple):
 
 
 IDENTITY = Geometry()
+
+
+def _overlap(one: Edges, other: Edges) -> Edges:
+    return max(one[0], other[0]), min(one[1], other[1]), max(one[2], other[2]), min(one[3], other[3])

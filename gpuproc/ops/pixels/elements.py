@@ -47,6 +47,11 @@ def opaque_value(dtype: np.dtype[Any], white: int | None) -> int:
     return white or loop_range(dtype)[2]
 
 
+def array_has_alpha(image: Any) -> bool:
+    """Whether a caller's array is taken to have alpha. Types go by name, as PyTorch's are not NumPy's."""
+    return tuple(image.shape)[2:] == (4,) and str(image.dtype).endswith(("uint8", "uint16"))
+
+
 def as_range(value: Any, noun: str) -> tuple[float, float]:
     try:
         low, high = map(float, () if isinstance(value, str) else value)

@@ -10,6 +10,7 @@ from gpuproc.cuda.arrays import on_device, to_host
 from gpuproc.ops.holes.disparity import channels_must_agree
 from gpuproc.ops.interface import dispatch
 from gpuproc.ops.interface.shared_options import Fill
+from gpuproc.ops.pixels.elements import array_has_alpha
 from gpuproc.ops.resize.step import Resize
 from gpuproc.stereo.encoding import Encoding, as_encoding
 
@@ -34,6 +35,7 @@ def resize(
     max_pixels: int = MAX_PIXELS,
     device: str | None = None,
     alpha: bool = False,
+    multiple_of: int | None = None,
 ) -> Any:
     """The image at another size. It keeps its type and channels, and is on the same device.
 
@@ -42,6 +44,9 @@ def resize(
     bilinear, box, lanczos, nearest or mode. For uint8 the result is that of Pillow's `Image.resize`.
     The last of 4 channels of uint8 or uint16 is alpha and weights the others, unless `no_alpha`. In any
     other array of 2 or 4 channels it is data, unless `alpha`.
+
+    `multiple_of` rounds each side to a multiple of that number. If it is given alone, nothing is resampled:
+    the last rows and columns are cut off.
 
     NaN and infinity are holes: they stay where `nearest` puts them, and carry no weight elsewhere.
 
@@ -53,8 +58,7 @@ def resize(
     array([[11, 95, 52]], dtype=uint8)
     """
     image = image if on_device(image) else to_host(image)
-    is_rgba = tuple(image.shape)[2:] == (4,) and str(image.dtype).endswith(("uint8", "uint16"))
-    no_alpha = no_alpha or not (alpha or is_rgba)
+    no_alpha = no_alpha or not (alpha or array_has_alpha(image))
     step = Resize(
         size,
         fit,
@@ -69,6 +73,7 @@ def resize(
         nodata,
         encoding,
         alpha=alpha,
+        multiple_of=multiple_of,
     )
     step.check_limit(max_pixels)
     # Only the sides matter here, and PyTorch's types are not NumPy's.

@@ -54,18 +54,27 @@ class ResizeOptions(Options):
     cameras: tuple[int, int] | None = cameras_option()
     doffs: float | None = doffs_option()
     alpha: bool = option(False, "The last of 2 or 4 channels is alpha, even if the file does not say so.")
+    multiple_of: int | None = option(
+        None,
+        "Make each side a multiple of N. Given alone, it cuts off the last rows and columns.",
+        metavar="N",
+        minimum=1,
+        maximum=MAX_SIDE,
+    )
 
 
 COMMAND = Command(
     ResizeOptions,
     """Make images smaller or larger.
 
-    Give one of --size, --shorter, --longer and --factor. 8-bit results are Pillow's. If the images are
-    not pictures, say what they are with --kind, --nodata, or for disparities --encoding or --scale.
+    Give one of --size, --shorter, --longer and --factor, or --multiple-of alone. 8-bit results are Pillow's.
+    If the images are not pictures, say what they are with --kind, --nodata, or for disparities --encoding
+    or --scale.
     """,
     examples=(
         "train/ -r --shorter 256 + crop --size 224x224 -o small/",
         "photos/ --size 640x640 --fit pad --fill 114 -o boxed/",
         "masks/ --labels --factor 0.5 -o half/",
+        "photos/ --longer 640 --multiple-of 32 --fit pad -o boxed/",
     ),
 )

@@ -32,7 +32,10 @@ _SIZE_OPTIONS = ("size", "shorter", "longer", "factor")
 
 @dataclass(frozen=True)
 class Resize(ResizeOptions, Resampling):
-    """Scale to fit `size`, which is (width, height), to a `shorter` or `longer` side, or by a `factor`."""
+    """Scale to fit `size`, which is (width, height), to a `shorter` or `longer` side, or by a `factor`.
+
+    `multiple_of` makes each side a multiple of that number.
+    """
 
     # The value of opaque alpha, if it is below the greatest value of the type.
     _white = None
@@ -46,10 +49,13 @@ class Resize(ResizeOptions, Resampling):
             object.__setattr__(self, "size", checked_pair("size", self.size))
         object.__setattr__(self, "fill", checked_fill(self.fill))
         super().__post_init__()
-        if sum(getattr(self, name) is not None for name in _SIZE_OPTIONS) != 1:
+        sizes = sum(getattr(self, name) is not None for name in _SIZE_OPTIONS)
+        if sizes > 1 or not (sizes or self.multiple_of):
             raise UsageError("give one of --size, --shorter, --longer and --factor")
-        if self.fit != "inside" and self.size is None:
-            raise UsageError("--fit needs --size")
+        if self.fit != "inside" and self.size is None and not self.multiple_of:
+            raise UsageError("--fit needs --size or --multiple-of")
+        if self.size and self.multiple_of and min(self.size) < self.multiple_of:
+            raise UsageError(f"a side of --size is shorter than --multiple-of {self.multiple_of}")
         check_at_most_one(alpha=self.alpha, **{"no-alpha": self.no_alpha})
         is_disparity = as_encoding(self.encoding) is not None
         check_at_most_one(labels=self.labels, nodata=self.nodata is not None, encoding=is_disparity)
@@ -57,7 +63,10 @@ class Resize(ResizeOptions, Resampling):
             raise UsageError(f"--filter {self.filter} would blend the ids of --labels: use nearest or mode")
         if (is_disparity or self.nodata is not None) and self.filter in _OVERSHOOTING:
             raise UsageError(self._overshoot_message("a disparity map" if is_disparity else "--nodata"))
-        vars(self)["scales"] = self.factor != 1
+        is_stretched = bool(self.multiple_of) and self.fit in (
+            ("inside", "stretch") if sizes else ("stretch",)
+        )
+        vars(self)["scales"] = is_stretched or (sizes > 0 and self.factor != 1)
         self._open_calibration(self.calib, self.cameras, self.doffs)
 
     @property
@@ -79,9 +88,9 @@ class Resize(ResizeOptions, Resampling):
         return kind
 
     def joined(self, later: Step) -> Step | None:
-        # With pad there may be two fills. With cover the crop may add a border where the input has pixels,
-        # which one geometry cannot describe.
-        if type(self) is not Resize or self._crop is not None or self.fit in ("pad", "cover"):
+        # With pad there may be two fills. After cover or another cut, the crop may add a border where the
+        # input has pixels, which one geometry cannot describe.
+        if type(self) is not Resize or self._crop or self.fit in ("pad", "cover") or self.multiple_of:
             return None
         if not isinstance(later, Cutting) or later.encoding is not None or (later.labels and not self.labels):
             return None
@@ -202,4 +211,4 @@ class Resize(ResizeOptions, Resampling):
 
     @property
     def _size_flag(self) -> str:
-        return next(f"--{name}" for name in _SIZE_OPTIONS if getattr(self, name) is not None)
+        return next((f"--{name}" for name in _SIZE_OPTIONS if getattr(self, name)), "--multiple-of")

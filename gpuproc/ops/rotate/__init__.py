@@ -1,0 +1,1 @@
+"""Images turned by any angle, or mirrored."""

@@ -85,7 +85,7 @@ SIGNATURES = {
     "Score": "truth, encoding=None, truth_encoding=None, mask=None, mask_value=None, benchmark=None,"
     " thresholds=None, ndisp=None, subset=False, pictures=False",
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=(),"
-    " error_kind=None, frame=None, findings=(), transforms=()",
+    " error_kind=None, frame=None, findings=(), transforms=(), window=None",
     "Encoding": "scale=1.0, invalid=None",
     "Calibration": "q, size=None, description='Q as given'",
     "DeviceImage": "width=0, height=0, channels=1, dtype=<class 'numpy.uint8'>, *, device=None",

@@ -137,6 +137,8 @@ def json_record(result: Result) -> dict[str, Any]:
         record["error_kind"] = result.error_kind
     if result.frame is not None:
         record["frame"] = result.frame
+    if result.window is not None:
+        record["window"] = result.window
     if result.transform is not None:
         record["transform"] = result.transform
     elif result.transforms:

@@ -6,7 +6,12 @@ from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Window
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array, Spec
 
-TILE_ADVICE = "; `gpuproc tile` can read it in parts and cut it up, from a folder or an uncompressed tar"
+TILE_ADVICE = "; `gpuproc tile`, as the first step, can read it in parts from a folder or a plain tar"
+
+
+def may_have_pieces(path: str) -> bool:
+    """False for the names of the commonest other formats, whose headers then need not be read."""
+    return not path.lower().endswith((".jpg", ".jpeg", ".png", ".webp"))
 
 
 def window_spec(whole: Spec, window: Window) -> Spec:

@@ -1,7 +1,7 @@
 """An image's shape and type: all that planning needs, known from a header before any pixel is read."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,13 @@ def round_up(size: Column, multiple: Column) -> Column:
 
 def ceil_div(size: Column, part: Column) -> Column:
     return -(-size // part)
+
+
+class Rectangle(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
 
 
 @dataclass(frozen=True, slots=True)

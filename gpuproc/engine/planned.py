@@ -49,7 +49,7 @@ class PlannedRun:
         self.chain = chain = Chain(steps, settings.kind)
         chain.check_limit(settings.max_pixels)
         self.all_samples, self.passed_over, self._classes = plan(
-            inputs, chain, destination, selection, also_read, also_written
+            inputs, chain, destination, replace(selection, settings=settings), also_read, also_written
         )
         keeps_types = destination is not None and not (destination.extension or chain.made.extension)
         self.settings = replace(settings, keeps_types=keeps_types)

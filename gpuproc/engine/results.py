@@ -12,7 +12,7 @@ import numpy as np
 from gpuproc.core.errors import Cause, ErrorKind
 from gpuproc.core.names import finder, is_open
 from gpuproc.core.records import record
-from gpuproc.core.spec import Array
+from gpuproc.core.spec import Array, Rectangle
 from gpuproc.samples.geometry import Matrix
 from gpuproc.samples.table import Sample, Samples, main_of, outputs_of
 
@@ -44,7 +44,8 @@ class Result:
     `channels` is the value of the last of `findings`. `images` holds the pixels when nothing is written.
     `notices` name choices made for the user, and repeat from file to file. `error_kind` is an
     InputError's `kind`. `frame` is given where a run takes all the frames of each file. `transforms` has the
-    3 x 3 matrix from the input's coordinates to those of each output, if the steps move pixels.
+    3 x 3 matrix from the input's coordinates to those of each output, if the steps move pixels. An image that
+    is read by windows has a result for each `window`.
     """
 
     input: str
@@ -59,6 +60,7 @@ class Result:
     frame: int | None = None
     findings: tuple[Finding, ...] = field(default=(), compare=False, repr=False)
     transforms: tuple[Matrix, ...] = field(default=(), compare=False, repr=False)
+    window: Rectangle | None = field(default=None, repr=False)
 
     @property
     def label(self) -> str:
@@ -145,7 +147,8 @@ def results_of(
             cause = Cause(f"left out with its sample, since {main.label} failed", "mismatch")
         text, kind = (str(cause), cause.kind) if cause else (None, None)
         more = findings if member is main else (), transforms.get(number, ()) if transforms else ()
-        results.append(Result(member.path, name, paths, text, *said, kind, member.frame, *more))
+        window = member.role.window and member.role.window[0]
+        results.append(Result(member.path, name, paths, text, *said, kind, member.frame, *more, window))
     return results
 
 

@@ -14,13 +14,13 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 import numpy as np
 
 from gpuproc.core.records import record
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Rectangle, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 from gpuproc.samples.geometry import Geometry
-from gpuproc.samples.images import ImageInfo, Window
+from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DATA, PICTURE, UNKNOWN, Fill, Kind
 from gpuproc.samples.needs import Need
 
@@ -265,11 +265,13 @@ class Tiling(Splitting):
         """Whether the outputs with no content are left out."""
 
     @abstractmethod
-    def parts(self, source: Spec, window: Window | None = None) -> list[Part]:
+    def parts(self, source: Spec, window: Rectangle | None = None) -> list[Part]:
         """All the outputs, or those of one of its windows. Their steps then get only that window."""
 
     @abstractmethod
-    def windows(self, source: Spec, piece: tuple[int, int], most_pixels: int, most_wide: int) -> list[Window]:
+    def windows(
+        self, source: Spec, piece: tuple[int, int], most_pixels: int, most_wide: int
+    ) -> list[Rectangle]:
         """Each part lies in one of these. The file is decoded in pieces of that width and height.
 
         A window has about `most_pixels`, or up to `most_wide` where that saves decoding a piece again.

@@ -1,11 +1,13 @@
 """Opening an image that goes with a sample's main one, and checking that it fits."""
 
 import os
+from dataclasses import replace
 
 from gpuproc.codecs.base import ReadOptions
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.codecs.orientation import upright_to_stored
 from gpuproc.core.errors import InputError
+from gpuproc.core.spec import Spec
 from gpuproc.samples.geometry import IDENTITY, Geometry
 from gpuproc.samples.sorts import Sort, ambiguous
 from gpuproc.samples.table import Member, shared_key
@@ -13,6 +15,8 @@ from gpuproc.samples.table import Member, shared_key
 
 def open_member(member: Member, options: ReadOptions) -> ImageFile:
     """--frame and --bands choose from the main image, so they are no advice for another member."""
+    if member.role.window:
+        options = replace(options, window=member.role.window[0])
     try:
         return ImageFile.open(member.path, options, member.entry)
     except InputError as error:
@@ -50,7 +54,11 @@ def onto_grid(member: Member, file: ImageFile, main: ImageFile, warnings: list[s
         return IDENTITY
     if role.may_be_copied:
         return None
-    raise InputError(
+    raise other_size(member, spec, upright)
+
+
+def other_size(member: Member, spec: Spec, upright: Spec) -> InputError:
+    return InputError(
         f"{member.path} is {spec.width} x {spec.height}, but the picture is {upright.width} x"
         f" {upright.height}: give a member of its size, or --with copy= to leave it as it is",
         kind="mismatch",

@@ -10,15 +10,6 @@ from gpuproc.samples.kinds import DISPARITY, Fill, Kind
 from gpuproc.stereo.encoding import RAW
 
 
-class Window(NamedTuple):
-    """The part of a large image that is read at once."""
-
-    x: int
-    y: int
-    width: int
-    height: int
-
-
 class ImageInfo(NamedTuple):
     """What a step is bound to.
 

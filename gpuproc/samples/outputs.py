@@ -3,11 +3,12 @@
 import contextlib
 import os
 from collections import defaultdict
+from itertools import filterfalse
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import finder, shown
 from gpuproc.io.find.columns import InputGroup, OutputGroup, split
-from gpuproc.samples.table import Member, Samples, all_outputs_of, main_of, outputs_of
+from gpuproc.samples.table import Member, Samples, all_outputs_of, main_of, outputs_of, repeats_names
 
 # How the calibrations that we write are named, and how they begin.
 _CALIBRATION, _CALIBRATION_START = ".yml", b"%YAML:1.0\n---\nimage_width: "
@@ -19,7 +20,7 @@ def outputs_by_folder(samples: Samples, suffixes: tuple[str, ...]) -> list[Outpu
         lambda: ([], [], [])
     )
     existing = finder()
-    for sample in samples if samples.outputs else ():
+    for sample in filterfalse(repeats_names, samples if samples.outputs else ()):
         main = main_of(sample)
         for member, paths in zip(sample, outputs_of(sample, suffixes), strict=True):
             source = member if member.role.is_input else main
@@ -39,7 +40,7 @@ def refuse_packed_twice(samples: Samples, suffixes: tuple[str, ...]) -> None:
     if suffixes == ("",) and len(set(names)) == len(names):
         return
     writers: dict[str, Member] = {}
-    for sample in samples:
+    for sample in filterfalse(repeats_names, samples):
         for member, paths in zip(sample, outputs_of(sample, suffixes), strict=True):
             for name in paths:
                 if (first := writers.setdefault(name, member)) is not member:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuproc.core.errors import Cause
 from gpuproc.core.records import record
-from gpuproc.core.spec import Array
+from gpuproc.core.spec import Array, Rectangle
 from gpuproc.io.find.columns import PathColumn, folders_of
 from gpuproc.io.sources.entries import Archive, Entries, EntriesBuilder, Entry
 from gpuproc.io.sources.source import Source
@@ -28,6 +28,7 @@ class Role(NamedTuple):
     content: the bytes of a member that is made up and not read, such as a class.
     may_be_copied: if it turns out not to be an image that fits, it is copied.
     refusal: why the sample will fail, if the plan already knows.
+    window: the part of a large image that this sample takes, and the width and the height of the whole.
     """
 
     kind: Kind | None = None
@@ -38,6 +39,7 @@ class Role(NamedTuple):
     content: bytes | None = None
     may_be_copied: bool = False
     refusal: Cause | None = None
+    window: tuple[Rectangle, tuple[int, int]] | None = None
 
 
 MAIN = Role(is_input=True)
@@ -86,6 +88,12 @@ def main_of(sample: Sequence[Member]) -> Member:
 def refusal_of(sample: Sequence[Member]) -> str | None:
     """Why the sample will fail, if the plan already knows."""
     return next(filter(None, (member.refusal for member in sample)), None)
+
+
+def repeats_names(sample: Sequence[Member]) -> bool:
+    """True for the windows of a large image after its first, which all reserve the same names."""
+    window = main_of(sample).role.window
+    return window is not None and window[0][:2] != (0, 0)
 
 
 def common_start(lists: Sequence[list[str]]) -> list[str]:

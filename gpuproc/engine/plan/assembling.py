@@ -10,6 +10,7 @@ from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
 from gpuproc.io.output.naming import Naming
 from gpuproc.ops.chains.chain import Chain
+from gpuproc.ops.step import Tiling
 from gpuproc.samples.attaching import Attacher, by_frame
 from gpuproc.samples.classes import Classes
 from gpuproc.samples.frames import count_frames
@@ -47,8 +48,17 @@ def assembled(
         found = [frame for each in found for frame in by_frame(each, counts.get)]
     wholes = map(Attacher(selection.members, needs, classes, groups, places, passed_over).completed, found)
     if destination is None:
-        return Samples.of(whole.members for whole in wholes), None
+        return _by_windows(Samples.of(whole.members for whole in wholes), chain, selection), None
     naming = SampleNaming(destination, chain.made, selection.members, needs, chain.takes_pictures)
     samples = Samples.of(map(naming.named, wholes))
     destination.check_count(len(samples) - int(samples.refused().sum()) if samples.entries else len(samples))
+    samples = _by_windows(samples, chain, selection)
     return samples if samples.outputs else replace(samples, outputs=[None] * len(samples.paths)), listing
+
+
+def _by_windows(samples: Samples, chain: Chain, selection: "Selection") -> Samples:
+    if not (chain.steps and isinstance(first := chain.steps[0], Tiling) and selection.settings):
+        return samples
+    from gpuproc.engine.plan.windows import by_windows
+
+    return by_windows(samples, first, selection.settings)

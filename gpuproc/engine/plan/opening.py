@@ -91,6 +91,8 @@ class Opener:
             shown = role.inferred or kind_by_path(path if path[0] == "/" else self._folder + path)
             if shown and (kind.name == UNKNOWN or shown.name == DISPARITY):
                 options = self._main_options(kind := self._with_fill(shown))
+        if role.window:
+            options = replace(options, window=role.window[0])
         file = ImageFile.open(path, options if frame is None else replace(options, frame=frame), entry)
         if kind is not self.kind and not _could_be(kind, file.header):
             kind = self.kind  # Such as the coloured preview of a map, in a folder of the same name.
@@ -102,7 +104,7 @@ class Opener:
                 shown = kind_by_path(os.path.abspath(member.path))
                 kind = shown if shown and shown.name == DISPARITY else kind
             kind = self._with_fill(kind)
-        if (file := self.shared.get(member.path)) is None:
+        if member.role.window or (file := self.shared.get(member.path)) is None:
             file = open_member(member, self._other_options(kind, is_written))
             if member.role.is_shared:
                 self.shared[member.path] = file

@@ -11,6 +11,7 @@ from gpuproc.codecs.registry import LOSSY_EXTENSIONS, UNWRITTEN_EXTENSIONS, star
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
 from gpuproc.core.records import record
+from gpuproc.engine.settings import Settings
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, OutputGroup, PathColumn
 from gpuproc.io.find.inputs import find_inputs
@@ -56,6 +57,8 @@ class Selection:
     members: Sequence[MemberRequest] = ()
     classes: bool = False
     seed: int | None = None
+    # How the files will be read, for a plan that needs their headers.
+    settings: Settings | None = None
 
 
 def seed_for(shuffle: bool, seed: int | None) -> int | None:

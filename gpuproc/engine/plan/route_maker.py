@@ -78,6 +78,8 @@ class RouteMaker:
                 if not geometry.is_identity:
                     track = program.warped(track, geometry, main.header.spec)
                     track = track._replace(image=ImageInfo.of(track.image.spec, track.image.kind))
+            if window := self._sample[number].role.window:
+                track = program.from_window(track, *window)
             if need is not None:
                 needed[need] = track
             else:

@@ -11,9 +11,9 @@ from gpuproc.engine.plan.route_maker import RouteMaker
 from gpuproc.engine.settings import Settings
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Random
-from gpuproc.samples.table import Member, Sample
+from gpuproc.samples.table import Member, Sample, main_of
 
-_REMEMBERED_ROUTES = 4096
+_REMEMBERED_STAGES = 16384
 
 
 class Router:
@@ -26,6 +26,7 @@ class Router:
         self._chain, self._settings, self._keeps_images = chain, settings, keeps_images
         self._opener = Opener(chain, settings, keeps_images)
         self._routes: dict[tuple[Any, ...], Route] = {}
+        self._stages = 0
         self._may_keep = settings.quality is None and settings.subsampling is None
         self.shared, self.decoded = self._opener.shared, dict[str, Array]()
 
@@ -39,10 +40,13 @@ class Router:
             key = tuple([self._key_of(sample[each.member], each) for each in opened])
             key += tuple([(each.role.kind, each.role.need, each.output is None) for each in sample])
             key += tuple([file.header.orientation for file in files])
+        if sample[0].role.window or (len(sample) > 1 and main_of(sample).role.window):
+            return files, self._new_route(sample, opened, position, may_keep=False)
         if (route := self._routes.get(key)) is None:
             route = self._new_route(sample, opened, position, self._may_keep)
-            if len(self._routes) >= _REMEMBERED_ROUTES:
-                self._routes.clear()
+            self._stages += len(route.stages) + 1
+            if self._stages > _REMEMBERED_STAGES:
+                self._routes, self._stages = {}, 0
             if route.redraws or not self._chain.is_random:
                 self._routes[key] = route
         if route.kept and not all(files[each.file].copy() for each in route.kept):

@@ -74,7 +74,10 @@ class CpuReader(Reader):
             why = f"there are only {present >> 20:,} MiB"
         else:
             return most
-        raise InputError(f"it needs {ceil_div(most, 1 << 20):,} MiB of memory, and {why}", kind="limit")
+        raise InputError(
+            f"it needs {ceil_div(most, 1 << 20):,} MiB of memory, and {why}{files[0].tile_advice}",
+            kind="limit",
+        )
 
     def _decode(self, file: ImageFile, main: ImageFile) -> Array:
         router = self._router

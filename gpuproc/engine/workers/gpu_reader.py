@@ -155,7 +155,9 @@ class GpuReader(Reader):
             return usual, None
         frugal = self._later(route, on_host=True)
         if (least := decoded + frugal.device_bytes) > self._budget:
-            raise too_large(least, f"the budget is {self._budget >> 20:,} MiB; raise --memory")
+            raise too_large(
+                least, f"the budget is {self._budget >> 20:,} MiB; raise --memory{sources[0].tile_advice}"
+            )
         return usual, frugal
 
     def _later(self, route: Route, on_host: bool) -> _Later:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Spec
+from gpuproc.core.spec import Rectangle, Spec
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.geometry.resampling import NO_HOLE_VALUE
 from gpuproc.ops.geometry.warp import Warp
@@ -18,7 +18,7 @@ from gpuproc.ops.holes.content import FindContent
 from gpuproc.ops.holes.marking import MarkHoles
 from gpuproc.ops.step import UNCHANGED, Geometric, Measuring, Random, Splitting, Step, Tiling
 from gpuproc.samples.geometry import Geometry
-from gpuproc.samples.images import ImageInfo, Window
+from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DISPARITY, MASK, UNKNOWN, Kind
 from gpuproc.stereo.encoding import is_ambiguous
 
@@ -101,11 +101,12 @@ class Program:
     def __init__(self, chain: Chain, slots: int, position: int, max_pixels: int) -> None:
         self.stages: list[Stage] = []
         self._chain, self._slots, self._position, self._max_pixels = chain, slots, position, max_pixels
-        self._window: Window | None = None
+        self._window: Rectangle | None = None
 
-    def from_window(self, track: Track, window: Window, whole: Spec) -> Track:
+    def from_window(self, track: Track, window: Rectangle, size: tuple[int, int]) -> Track:
         """The track of an image of which only this window is read. Its history starts with that cut."""
         self._window, image = window, track.image
+        whole = Spec(*size, image.spec.channels, image.spec.dtype)
         cut = Warp(Geometry(x0=window.x, y0=window.y), window[2:])
         stage = Stage(Launch(_WARP, image.kind, ()), cut, cut, whole, [image.spec])
         return track._replace(image=ImageInfo(image.spec, image.kind, whole, cut.mapping), history=(stage,))

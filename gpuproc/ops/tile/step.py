@@ -6,14 +6,14 @@ from typing import Any
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.names import NUMBER
-from gpuproc.core.spec import Spec
+from gpuproc.core.spec import Rectangle, Spec
 from gpuproc.ops.crop.step import Crop
 from gpuproc.ops.geometry.resampling import Resampling
 from gpuproc.ops.interface.shared_options import checked_fill, checked_pair
 from gpuproc.ops.step import Part, Step, Tiling
 from gpuproc.ops.tile.options import TileOptions
 from gpuproc.samples.geometry import Geometry
-from gpuproc.samples.images import ImageInfo, Window
+from gpuproc.samples.images import ImageInfo
 
 # Of an image that is read whole, and of one that is read by windows.
 MAX_TILES, MAX_TILES_BY_WINDOWS = 1 << 16, 1 << 22
@@ -86,7 +86,7 @@ class Tile(TileOptions, Resampling, Tiling):
     def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
         self._crop.check_limit(max_pixels, source)
 
-    def parts(self, source: Spec, window: Window | None = None) -> list[Part]:
+    def parts(self, source: Spec, window: Rectangle | None = None) -> list[Part]:
         columns, rows = self.corners(source, MAX_TILES_BY_WINDOWS if window else MAX_TILES)
         left, top, width, height = window or (0, 0, source.width, source.height)
         across = _inside(columns, self.size[0], source.width, left, width)
@@ -97,7 +97,9 @@ class Tile(TileOptions, Resampling, Tiling):
             for x, inner_width in across
         ]
 
-    def windows(self, source: Spec, piece: tuple[int, int], most_pixels: int, most_wide: int) -> list[Window]:
+    def windows(
+        self, source: Spec, piece: tuple[int, int], most_pixels: int, most_wide: int
+    ) -> list[Rectangle]:
         columns, rows = self.corners(source, MAX_TILES_BY_WINDOWS)
         width, height = self.size
         # A strip is decoded whole, so a window takes as much of its width as it may.
@@ -106,7 +108,7 @@ class Tile(TileOptions, Resampling, Tiling):
         across = self._runs(columns, width, source.width, wide, _MOST_TILES_OF_A_WINDOW)
         most_rows = _MOST_TILES_OF_A_WINDOW * len(across) // len(columns)
         down = self._runs(rows, height, source.height, most_pixels // across[0][1], most_rows)
-        return [Window(x, y, wide, tall) for y, tall in down for x, wide in across]
+        return [Rectangle(x, y, wide, tall) for y, tall in down for x, wide in across]
 
     def _runs(self, starts: list[int], side: int, length: int, span: int, most: int) -> list[tuple[int, int]]:
         """The start and the length of each run of neighbours that fits in `span`. A run has at least one."""

@@ -94,7 +94,7 @@ class Step(ABC):
 
     def __init_subclass__(cls) -> None:
         folder, _, module = cls.__module__.rpartition(".")
-        if module == "step" and cls.__module__ != __name__:
+        if module == "step" and cls.__module__ != __name__ and "_folder" not in vars(cls):
             cls._folder = folder
 
     @property

@@ -8,7 +8,7 @@ import rasterio
 import tifffile
 
 from tests.ops.test_tile import on_both, put_back, tiles_in, write_geotiff  # noqa: F401
-from tests.samples.data_sets import do, failed, mask, photo, read, refused, reported, write
+from tests.samples.data_sets import attempt, do, failed, mask, photo, read, refused, reported, write
 
 IMAGE = photo(0, (150, 200, 3))
 LAYOUTS = {"tiled": {"tile": (32, 32)}, "stripped": {"rowsperstrip": 7}}
@@ -97,3 +97,9 @@ def test_a_small_memory_budget_is_kept_by_windows():
     do("tile a.tif --size 128x128 --format ppm --memory 8M -o out")
     tiles = {corner: tile[..., ::-1] for corner, tile in tiles_in("out", r"a_(\d+)_(\d+)\.ppm").items()}
     assert np.array_equal(put_back(tiles, image), image)
+
+
+def test_worker_processes_share_the_windows():
+    write_tiff("a.tif", IMAGE)
+    status, _, stderr = attempt("tile a.tif --size 20x20 --max-pixels 4000 -o out")
+    assert status == 0 and "using threads" not in stderr and len(read("out")) == 80

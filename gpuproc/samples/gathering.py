@@ -47,6 +47,7 @@ class Rules(NamedTuple):
     deals_out: samples are dealt into shards or shuffled, so the pictures of one key could be parted.
     knows_kind: the user has said what the inputs are, so pictures that differ are not ambiguous.
     splits_types: the outputs' names tell a.jpg from a.png, so those are two samples.
+    moves_pixels: the steps change the geometry, so the annotations beside a picture have to follow it.
     """
 
     fields: tuple[str, ...] = ()
@@ -56,6 +57,7 @@ class Rules(NamedTuple):
     deals_out: bool = False
     knows_kind: bool = False
     splits_types: bool = False
+    moves_pixels: bool = False
 
 
 class Found(NamedTuple):

@@ -15,6 +15,11 @@ from gpuproc.cuda.image import DeviceImage as DeviceImage
 from gpuproc.engine.results import Result as Result
 from gpuproc.ops.augment.crop import RandomResizedCrop as RandomResizedCrop
 from gpuproc.ops.augment.flip import RandomFlip as RandomFlip
+from gpuproc.ops.chains.compound import (
+    RandomApply as RandomApply,
+    RandomChoice as RandomChoice,
+    Views as Views,
+)
 from gpuproc.stereo.calibration import (
     Calibration as Calibration,
     Rig as Rig,

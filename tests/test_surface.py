@@ -58,6 +58,9 @@ SIGNATURES = {
     "RandomResizedCrop": "size, scale=(0.08, 1.0), ratio=(0.75, 1.3333333333333333), filter='bilinear',"
     " labels=False, encoding=None",
     "RandomFlip": "p=0.5",
+    "RandomApply": "transforms, p=0.5",
+    "RandomChoice": "transforms, p=None",
+    "Views": "views",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None, labels=False,"
     " nodata=None, premultiply=False" + CAMERA,
     "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"

@@ -283,6 +283,7 @@ class Random(Step):
 
     # Whether the size of its output depends on the draws.
     draws_size = False
+    occurrence = 0
 
     @abstractmethod
     def drawn(self, position: int) -> Step:
@@ -291,6 +292,29 @@ class Random(Step):
     @abstractmethod
     def drawing_by(self, identify: Callable[[int], tuple[int, int, int]]) -> Step:
         """This step, told how a position in a run gives the seed, the epoch and the sample's index."""
+
+    def numbered(self, occurrence: int) -> Step:
+        """This step, told how many of its type come before it, so that its draws differ from theirs."""
+        return self._with(occurrence=occurrence)
+
+
+class Compound(Random):
+    """A step that stands for other steps. The engine runs those in its place."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> tuple[tuple[Step, ...], ...]:
+        """Its lists of steps."""
+
+    @abstractmethod
+    def taken(self, position: int) -> tuple[tuple[str, int | None], ...]:
+        """For each output of the sample at that place, its suffix and the part that makes it, if any does."""
+
+    def drawn(self, position: int) -> Step:
+        return self
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        return [source]
 
 
 class Surveying(Step):

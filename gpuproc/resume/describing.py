@@ -54,6 +54,8 @@ def _plain(value: Any) -> Any:
         return described_bytes(repr(value.shape).encode() + np.asarray(value, np.float64).tobytes())
     if isinstance(value, Mapping):
         return [[name, _plain(each)] for name, each in value.items()]
+    if isinstance(value, Step):
+        return [value.name, _options_of(value)]
     if is_dataclass(value):
         return getattr(value, "name", None) or _options_of(value)
     return list(map(_plain, value)) if isinstance(value, Iterable) else type(value).__name__

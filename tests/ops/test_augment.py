@@ -150,7 +150,6 @@ def test_masks_stay_aligned_with_their_images(tmp_path):
         (lambda: RandomResizedCrop(8, ratio=(2, 1)), r"ratio is \(least, greatest\)"),
         (lambda: RandomResizedCrop(8, filter="cubic"), "unknown filter"),
         (lambda: RandomFlip(50), "p is a probability"),
-        (lambda: gpuproc.load(".", [RandomFlip(), RandomFlip()]), "give RandomFlip once"),
     ],
 )
 def test_options_that_cannot_work(make, message):

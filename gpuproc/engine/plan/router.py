@@ -40,6 +40,8 @@ class Router:
             key = tuple([self._key_of(sample[each.member], each) for each in opened])
             key += tuple([(each.role.kind, each.role.need, each.output is None) for each in sample])
             key += tuple([file.header.orientation for file in files])
+        for step in self._chain.compounds:
+            key += step.taken(position)
         if sample[0].role.window or (len(sample) > 1 and main_of(sample).role.window):
             return files, self._new_route(sample, opened, position, may_keep=False)
         if (route := self._routes.get(key)) is None:

@@ -1,4 +1,4 @@
-"""Random numbers that depend only on the seed, the epoch, the sample's index and the type of step."""
+"""Random numbers that depend only on the seed, the epoch, the sample's index and the step."""
 
 from collections.abc import Callable
 from hashlib import shake_128
@@ -32,5 +32,8 @@ class RandomStep(Random):
     def draws(self, position: int) -> tuple[int, ...]:
         """They come from a hash, which starts faster than a generator and is the same in every version."""
         identity = (0, 0, position) if self._identify is None else self._identify(position)
-        layout = self._layout
-        return layout.unpack(shake_128(self._name + _IDENTITY.pack(*identity)).digest(layout.size))
+        layout, name = (
+            self._layout,
+            b"%s %d" % (self._name, self.occurrence) if self.occurrence else self._name,
+        )
+        return layout.unpack(shake_128(name + _IDENTITY.pack(*identity)).digest(layout.size))

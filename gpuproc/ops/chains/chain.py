@@ -1,13 +1,14 @@
 """A sequence of steps, checked by handing a kind down through them."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
-from gpuproc.ops.step import Geometric, Measuring, Random, Splitting, Step, Surveying, Tiling
+from gpuproc.ops.step import Compound, Geometric, Measuring, Random, Splitting, Step, Surveying, Tiling
 from gpuproc.samples.kinds import CLOUD, DISPARITY, MASK, PICTURE, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 
@@ -24,19 +25,31 @@ class Trace(NamedTuple):
     guesses_holes: bool = False
 
 
+class Node(NamedTuple):
+    """A step's position in `Chain.steps`. A compound step also has the nodes of each of its parts."""
+
+    position: int
+    parts: tuple[list["Node"], ...] = ()
+
+
 class Chain:
     """Making one raises UsageError if the steps cannot work together.
 
     `kind` is that of the inputs, and `made` that of the outputs. In `steps`, neighbours are joined where they
-    know how. `needs` has each step's position with each of its needs. `suffixes` are the names to reserve.
+    know how, and a compound step is followed by its own. `outline` says how they nest. `needs` has each
+    step's position with each of its needs. `suffixes` are the names to reserve.
     """
 
     def __init__(self, steps: Sequence[Step], kind: str | None = None) -> None:
-        self._given = tuple(steps)
-        _check_counts(steps)
+        nested, self._given = steps, tuple(_flattened(steps))
+        steps = self._given
+        if sum(need.is_written for step in steps for need in step.needs) > 1:
+            raise UsageError("give --calib to one step only: it follows the pixels through them all")
         self.kind = Kind.named(kind) if kind else self._kind_by_steps()
         self.made, self.reads_disparities, self._guesses_holes = self.trace(self.kind)
-        self.steps = _joined(steps)
+        self.steps: list[Step] = []
+        self.outline = self._laid_out(nested, Counter())
+        self.compounds = [step for step in self.steps if isinstance(step, Compound)]
         self.needs: list[tuple[int, Need]] = [
             (at, need) for at, step in enumerate(self.steps) for need in step.needs
         ]
@@ -86,6 +99,21 @@ class Chain:
             raise UsageError(trace.made.unscaled.message)
         return trace
 
+    def _laid_out(self, steps: Sequence[Step], seen: Counter[type]) -> list[Node]:
+        """Add these steps to the chain's. `seen` counts the earlier ones of each type."""
+        nodes: list[Node] = []
+        for step in steps:
+            seen[kind := type(step)] += 1
+            if isinstance(step, Random) and seen[kind] > 1:
+                step = step.numbered(seen[kind] - 1)
+            if nodes and not nodes[-1].parts and (both := self.steps[-1].joined(step)) is not None:
+                self.steps[-1] = both
+                continue
+            position, parts = len(self.steps), step.parts if isinstance(step, Compound) else ()
+            self.steps.append(step)
+            nodes.append(Node(position, tuple(self._laid_out(part, seen) for part in parts)))
+        return nodes
+
     def _kind_by_steps(self) -> Kind:
         """The inputs' kind, if a step states one and the steps before it would not change that kind."""
         kind = Kind()
@@ -129,20 +157,8 @@ def _trace(steps: Sequence[Step], kind: Kind) -> Trace:
     return Trace(kind, reads or kind.name == DISPARITY, guesses)
 
 
-def _check_counts(steps: Sequence[Step]) -> None:
-    if sum(need.is_written for step in steps for need in step.needs) > 1:
-        raise UsageError("give --calib to one step only: it follows the pixels through them all")
-    drawing = [type(step).__name__ for step in steps if isinstance(step, Random)]
-    for name in drawing:
-        if drawing.count(name) > 1:
-            raise UsageError(f"give {name} once: a second would draw the same numbers")
-
-
-def _joined(steps: Sequence[Step]) -> tuple[Step, ...]:
-    chain: list[Step] = []
+def _flattened(steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
-        if chain and (both := chain[-1].joined(step)) is not None:
-            chain[-1] = both
-        else:
-            chain.append(step)
-    return tuple(chain)
+        yield step
+        for part in step.parts if isinstance(step, Compound) else ():
+            yield from _flattened(part)

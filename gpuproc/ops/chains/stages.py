@@ -11,12 +11,12 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Rectangle, Spec
-from gpuproc.ops.chains.chain import Chain
+from gpuproc.ops.chains.chain import Chain, Node
 from gpuproc.ops.geometry.resampling import NO_HOLE_VALUE
 from gpuproc.ops.geometry.warp import Warp
 from gpuproc.ops.holes.content import FindContent
 from gpuproc.ops.holes.marking import MarkHoles
-from gpuproc.ops.step import UNCHANGED, Geometric, Measuring, Random, Splitting, Step, Tiling
+from gpuproc.ops.step import UNCHANGED, Compound, Geometric, Measuring, Random, Splitting, Step, Tiling
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DISPARITY, MASK, UNKNOWN, Kind
@@ -124,8 +124,20 @@ class Program:
 
     def follow(self, tracks: list[Track], needed: Sequence[Any]) -> list[Branch]:
         """Take the tracks through the whole chain. `needed` has a Track, a value or None for each need."""
-        branches = [Branch("", tracks)]
-        for position, step in enumerate(self._chain.steps):
+        return self._follow(self._chain.outline, [Branch("", tracks)], needed)
+
+    def _follow(self, nodes: list[Node], branches: list[Branch], needed: Sequence[Any]) -> list[Branch]:
+        for position, parts in nodes:
+            if isinstance(step := self._chain.steps[position], Compound):
+                branches = [
+                    made
+                    for before, tracks in branches
+                    for suffix, part in step.taken(self._position)
+                    for made in self._follow(
+                        [] if part is None else parts[part], [Branch(before + suffix, tracks)], needed
+                    )
+                ]
+                continue
             own = [
                 (need.follows, member)
                 for (at, need), member in zip(self._chain.needs, needed, strict=True)

@@ -184,6 +184,8 @@ class Geometric(Step):
     scales = False
     # False if its options leave every pixel in its place.
     moves_pixels = True
+    # True if it may change the values too, even where its geometry is the identity.
+    changes_values = False
 
     @abstractmethod
     def geometry(self, source: Spec) -> list[Geometry]:

@@ -142,6 +142,8 @@ def test_two_channels_of_data_keep_their_values_with_a_notice():
     [
         "crop in.png --size 20x12 + rotate --degrees 90 + crop --size 30x30",
         "crop in.png --size 20x12 + rotate --degrees 30 --expand",
+        "rotate in.png --degrees 30 + crop --size 70x70",
+        "rotate in.png --degrees 40 + crop --size 16x16 + rotate --degrees -40 --expand",
     ],
 )
 def test_a_mask_of_the_inputs_size_selects_no_border_pixel(device, steps):

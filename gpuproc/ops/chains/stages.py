@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Rectangle, Spec
+from gpuproc.core.tags import is_oblique
 from gpuproc.ops.chains.chain import Chain, Node
 from gpuproc.ops.geometry.resampling import NO_HOLE_VALUE
 from gpuproc.ops.geometry.warp import Warp
@@ -71,7 +72,8 @@ class Stage(NamedTuple):
     def leaves_pixels(self) -> bool:
         if not isinstance(self.drawn, Geometric) or self.outputs != [self.source]:
             return False
-        return not self.launch.kind.encoding and self.drawn.geometry(self.source)[0].is_identity
+        changes_values = self.drawn.changes_values or self.launch.kind.encoding
+        return not changes_values and self.drawn.geometry(self.source)[0].is_identity
 
 
 class Track(NamedTuple):
@@ -86,6 +88,16 @@ class Track(NamedTuple):
     def is_unchanged(self) -> bool:
         """Whether the image still has the pixels that it was read with."""
         return not self.image.has_moved and all(stage.leaves_pixels for stage in self.history)
+
+    @property
+    def moves(self) -> list[tuple[Geometry, Spec]]:
+        """The geometry of each step that has moved the image, with the image that it made."""
+        results = [*(stage.source for stage in self.history), self.image.spec][1:]
+        return [
+            (stage.drawn.geometry(stage.source)[stage.outputs.index(made)], made)
+            for stage, made in zip(self.history, results, strict=True)
+            if isinstance(stage.drawn, Geometric)
+        ]
 
 
 class Branch(NamedTuple):
@@ -166,7 +178,7 @@ class Program:
     ) -> list[Branch]:
         main, *others = branch.tracks
         members = [
-            self._aligned_with(main.image, member) if follows and isinstance(member, Track) else member
+            self._aligned_with(main, member) if follows and isinstance(member, Track) else member
             for follows, member in needed
         ]
         finding = None
@@ -276,13 +288,20 @@ class Program:
             moves.append((geometries[min(number, len(geometries) - 1)], track.image.spec))
         return moves
 
-    def _aligned_with(self, main: ImageInfo, track: Track) -> Track:
+    def _aligned_with(self, leader: Track, track: Track) -> Track:
         """A member of the input's size is moved as the input was. One of the new size is used as it is."""
+        main = leader.image
         size, original, now = (each.shape[:2] for each in (track.image.spec, main.original, main.spec))
         if main.has_moved and size == original:
             if track.image.kind.name == MASK:  # Its border is 0, whatever the file's no-data value.
                 track = _with_kind(track, track.image.kind._replace(fill=0))
-            return self.warped(track, main.geometry, main.spec)
+            moves = leader.moves
+            # One geometry cannot say which corners a turn has cut off, so then each step is followed.
+            if not any(is_oblique(geometry.affine) for geometry, _ in moves):
+                moves = [(main.geometry, main.spec)]
+            for move in moves:
+                track = self.warped(track, *move)
+            return track
         if original != now and size != now:
             raise InputError(
                 f"its mask or colour image is {size[1]} x {size[0]}, but it is {original[1]} x {original[0]},"

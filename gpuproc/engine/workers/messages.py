@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Iterable
 from dataclasses import field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Spec
 from gpuproc.engine.gpu.parcel import OutputKey, Parcel, StageFindings, Tallies
-from gpuproc.engine.plan.route import Note
+from gpuproc.engine.plan.route import Note, Route
 from gpuproc.engine.results import FAILED, OK, Details, Finding, Timings, measured_label
 from gpuproc.engine.settings import Settings
 from gpuproc.ops.chains.chain import Chain
@@ -40,6 +40,22 @@ class SharedMember(NamedTuple):
     ptr: int
 
 
+class Describer(Protocol):
+    """What a loader has the workers find out about each sample, such as its label and its boxes.
+
+    It is pickled with each order, so it is small. Equal ones must compare equal.
+    """
+
+    def prepared(self, sample: Sample) -> Sample:
+        """The members that go through the steps. Raises InputError."""
+
+    def record(self, sample: Sample, route: Route, position: int) -> Any:
+        """What there is to say about one sample. An InputError fails the sample."""
+
+    def packed(self, records: dict[int, Any]) -> Any:
+        """An order's records, by their samples' numbers, in a form that is quick to send."""
+
+
 class RunConfig(NamedTuple):
     """Settled for one run. `gpu_budget` is None on the CPU. `first` numbers its first file in a summary."""
 
@@ -49,6 +65,7 @@ class RunConfig(NamedTuple):
     keeps_images: bool
     first: int
     shared: tuple[SharedMember, ...] = ()
+    describer: Describer | None = None
 
 
 class MemoryUse(NamedTuple):
@@ -145,6 +162,7 @@ class Reply:
     of the next, if that stopped the worker. `kept` has the bytes that each taken file will keep.
     `spooled` has the number, the piece and the fingerprint of each sample that is bound for an archive.
     `whites` has the white of each image for the caller whose samples do not fill their type.
+    `records` is what the run's Describer has packed.
     """
 
     indices: list[int] = field(default_factory=list)
@@ -160,6 +178,7 @@ class Reply:
     wanted: MemoryUse | None = None
     kept: dict[int, int] = field(default_factory=dict)
     whites: dict[int, int] = field(default_factory=dict)
+    records: Any = None
     parcel: Parcel | None = None
     spooled: list[tuple[int, ...]] = field(default_factory=list)
 

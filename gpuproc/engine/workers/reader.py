@@ -39,12 +39,17 @@ class Reader(ABC):
             settings.folders_are_new and settings.existing == "fail"
         )
         looks_first = looks and not is_open(suffixes)
+        describer, records = order.config.describer, {}
         for index, sample in enumerate(order.samples, order.start):
             if not self._status.begin(index):
                 break
             try:
                 if not (looks_first and self._is_skipped(index, sample, suffixes)):
-                    files, route = self._router.open(sample, order.config.first + index)
+                    whole, position = sample, order.config.first + index
+                    sample = describer.prepared(whole) if describer else whole
+                    files, route = self._router.open(sample, position)
+                    if describer:
+                        records[index] = describer.record(whole, route, position)
                     if looks and not looks_first and self._is_skipped(index, sample, route.note.suffixes):
                         reply.details[index] = Details(suffixes=route.note.suffixes)
                     elif not files:
@@ -57,6 +62,8 @@ class Reader(ABC):
                     reply.taken += 1
                     break
             reply.taken += 1
+        if describer and records:
+            reply.records = describer.packed(records)
         reply.used = MemoryUse(self._buffer_bytes, self._device_bytes, 0, self._kept_bytes)
 
     @abstractmethod

@@ -48,7 +48,8 @@ SIGNATURES = {
     "load_calibration": "path, cameras=None",
     "run": "inputs, steps, output=None, *, recursive=False, include=(), format=None, name=None, quality=None,"
     f" existing='fail', fail_fast=False, {RESOURCES}, shard=None, cluster=None, subsampling=None, pack=None,"
-    f" {READING}, keep_metadata=False, keep_gps=False, kind=None, members=None, mask_fill=None, classes=None,"
+    f" {READING}, keep_metadata=False, keep_gps=False, kind=None, members=None, mask_fill=None,"
+    " min_visible=0.1, classes=None,"
     " shuffle=False, seed=None",
     "load": f"inputs, steps=(), *, recursive=False, include=(), skip_bad=False, {RESOURCES}, {READING},"
     " kind=None",
@@ -98,7 +99,7 @@ ERRORS = {"Error": Exception, "InputError": ValueError, "UsageError": ValueError
 BATCH = (
     " -r --recursive --include --files-from -0 --null --device --workers --memory --codec --max-pixels"
     " --shard --cluster --dry-run --fail-fast --json -q --quiet --stats --frame --bands --no-orient --strict"
-    " --kind --with --mask-fill"
+    " --kind --with --mask-fill --min-visible"
 )
 WRITING = BATCH + (
     " -o --output --format --quality --subsampling --name --pack --overwrite --skip-existing"

@@ -16,6 +16,7 @@ from gpuproc.engine.results import Result, Results
 from gpuproc.engine.settings import Settings, working_folder
 from gpuproc.ops.chains.chain import as_steps
 from gpuproc.ops.step import Step
+from gpuproc.samples.annotations import MIN_VISIBLE
 from gpuproc.samples.packs import PackedSamples
 from gpuproc.samples.requests import Members, member_requests
 
@@ -50,6 +51,7 @@ def run(
     kind: str | None = None,
     members: Members | None = None,
     mask_fill: int | None = None,
+    min_visible: float = MIN_VISIBLE,
     classes: str | None = None,
     shuffle: bool = False,
     seed: int | None = None,
@@ -62,7 +64,9 @@ def run(
     of so many samples; an archive's results come once it is whole.
 
     `members` is --with, as in {"mask": "masks/", "copy": [".txt", ".json"]}. With no output, the images of
-    those members follow the picture in `Result.images`.
+    those members follow the picture in `Result.images`. {"boxes": "annotations.json"} names annotations, and
+    an object that keeps less than `min_visible` of its area is left out. A COCO file is written when the
+    loop ends.
 
     A run that cannot work raises UsageError at once; the work is done as the results are asked for, and
     leaving the loop stops it and frees its memory. A bad file is a Result whose status is "failed".
@@ -82,6 +86,7 @@ def run(
         keep_gps=keep_gps,
         kind=kind,
         mask_fill=mask_fill,
+        min_visible=min_visible,
         reports_transforms=True,
     )
     if classes not in (None, "folders"):

@@ -136,6 +136,7 @@ def _settings(options: BatchOptions) -> Settings:
         keep_gps=options.keep_gps,
         kind=options.kind,
         mask_fill=options.mask_fill,
+        min_visible=options.min_visible,
         reports_transforms=options.json,
     )
 

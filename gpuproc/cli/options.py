@@ -9,6 +9,7 @@ from gpuproc.cli.values import BANDS, DEVICE, FRAME, PATH, SHARD, SIZE
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 from gpuproc.core.records import record
+from gpuproc.samples.annotations import MIN_VISIBLE
 
 _GIVEN = "gpuproc.shared_options"
 
@@ -27,6 +28,7 @@ class BatchOptions:
     kind: str | None = None
     members: tuple[str, ...] = ()
     mask_fill: int | None = None
+    min_visible: float = MIN_VISIBLE
     classes: str | None = None
     shuffle: bool = False
     seed: int | None = None
@@ -109,6 +111,12 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
             metavar="ID",
             type=int,
             help="The id of a mask's border. Default: its no-data value, or 0.",
+        ),
+        _option(
+            "--min-visible",
+            metavar="SHARE",
+            type=float,
+            help=f"Leave out an object of the boxes that keeps less of its area. Default: {MIN_VISIBLE}.",
         ),
     ]
     outputs = [

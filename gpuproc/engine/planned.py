@@ -21,10 +21,12 @@ from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Step
 from gpuproc.resume.describing import described_bytes, described_file, recipe_of
 from gpuproc.resume.resumption import Resumption
+from gpuproc.samples.annotations import MIN_VISIBLE
 from gpuproc.samples.packs import PackedSamples, take_shard
 
 if TYPE_CHECKING:
     from gpuproc.engine.cluster.client import Cluster
+    from gpuproc.engine.coco_files import CocoFiles, CocoRun
 
 
 class PlannedRun:
@@ -48,11 +50,22 @@ class PlannedRun:
         self.steps, self._destination, self._selection = steps, destination, selection
         self.chain = chain = Chain(steps, settings.kind)
         chain.check_limit(settings.max_pixels)
+        sets = [each for each in selection.members if each.coco]
+        self._coco: CocoFiles | None = None
+        if sets and destination is not None and not destination.is_packed:
+            from gpuproc.engine import coco_files
+
+            has_several = selection.all_frames or len(chain.suffixes) > 1 or is_open(chain.suffixes)
+            self._coco = coco_files.CocoFiles(sets, destination, settings.folder, has_several)
+            also_written = [
+                *also_written,
+                *(os.path.join(destination.location, each.coco_name) for each in sets),
+            ]
         self.all_samples, self.passed_over, self._classes = plan(
             inputs, chain, destination, replace(selection, settings=settings), also_read, also_written
         )
         keeps_types = destination is not None and not (destination.extension or chain.made.extension)
-        self.settings = replace(settings, keeps_types=keeps_types)
+        self.settings = replace(settings, keeps_types=keeps_types, writes_coco=self._coco is not None)
         refuse_if_all_fail(
             self.all_samples, chain, self.settings, bool(selection.members or selection.classes)
         )
@@ -65,14 +78,14 @@ class PlannedRun:
     @contextlib.contextmanager
     def open(
         self, cluster: str | None, notice: Notice, follow_survey: Follow = drain
-    ) -> Iterator["Engine | Cluster | Packer"]:
+    ) -> Iterator["Engine | Cluster | Packer | CocoRun"]:
         """Settle the steps, make the output folders ready, and start an engine for `samples`."""
         samples, settings = self.samples, self.settings
         self.steps = surveyed(self.steps, settings, self.all_samples, cluster, notice, follow_survey)
         resumption = self._resumption or self._checked_outputs()
         prepare_output_folders(samples.output_folders())
         with contextlib.ExitStack() as stack:
-            engine: Engine | Cluster | Packer
+            engine: Engine | Cluster | Packer | CocoRun
             if isinstance(samples, PackedSamples) and samples.packs and resumption:
                 stack.enter_context(resumption.recording())
                 opening = open_packer(
@@ -84,6 +97,10 @@ class PlannedRun:
                 engine = stack.enter_context(open_engine(self.steps, settings, samples, cluster, notice))
                 if resumption:
                     stack.enter_context(resumption.recording())
+                if resumption and self._coco:
+                    from gpuproc.engine import coco_files
+
+                    engine = coco_files.CocoRun(engine, self._coco, resumption.recipe, self.chain.is_random)
             self._write_classes()
             yield engine
 
@@ -100,9 +117,12 @@ class PlannedRun:
                 self.settings, naming, self._selection, self._classes[1] if self._classes else None
             ),
         )
-        return Resumption(
+        resumption = Resumption(
             recipe, self.chain.suffixes, self.settings.existing, naming, self.samples, self.all_samples
         )
+        if self._coco and self.settings.existing != "overwrite":
+            self._coco.check(recipe)
+        return resumption
 
     def _check_classes(self) -> None:
         if self._classes is None or self.settings.existing == "overwrite":
@@ -143,6 +163,7 @@ def _recorded_options(
         "keep_gps": settings.keep_gps or None,
         "kind": settings.kind,
         "mask_fill": settings.mask_fill,
+        "min_visible": None if settings.min_visible == MIN_VISIBLE else settings.min_visible,
         "with": sorted(
             f"{each.text}={each.pairing.field or described_file(each.pairing.location)}"
             for each in selection.members

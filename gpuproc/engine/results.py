@@ -72,6 +72,16 @@ class Result:
         return self.transforms[0] if len(self.transforms) == 1 else None
 
 
+class CocoLines(NamedTuple):
+    """What one output adds to the COCO file that is made of `source`. The rest is a `coco.Entry`."""
+
+    branch: int
+    source: str
+    name: str
+    image: str
+    annotations: str
+
+
 class Details(NamedTuple):
     """What there is to say about a sample beyond its status. Most have none.
 
@@ -85,6 +95,7 @@ class Details(NamedTuple):
     images: tuple[Any, ...] = ()
     transforms: dict[int, tuple[Matrix, ...]] | None = None
     suffixes: tuple[str, ...] | None = None
+    coco: tuple[CocoLines, ...] = ()
 
 
 _NO_DETAILS = Details()
@@ -128,7 +139,7 @@ def results_of(
     sample: Sample, suffixes: tuple[str, ...], status: int, details: Details = _NO_DETAILS
 ) -> list[Result]:
     """One for each member that is an input. The main one has the details, and the other members' outputs."""
-    error, warnings, notices, findings, images, transforms, settled = details
+    error, warnings, notices, findings, images, transforms, settled, _ = details
     main, name, results = main_of(sample), _STATUSES[status], []
     suffixes = suffixes if settled is None else settled
     outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, suffixes)

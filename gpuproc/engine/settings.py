@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Literal
 
 from gpuproc.choices import CODECS, EXISTING, KINDS
@@ -11,6 +11,7 @@ from gpuproc.codecs.base import ReadOptions, WriteOptions, subsampling_named
 from gpuproc.core.errors import UsageError
 from gpuproc.core.limits import MAX_PIXELS, MAX_WORKERS
 from gpuproc.cuda.probe import parse_device, pinned_device
+from gpuproc.samples.annotations import MIN_VISIBLE
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,8 @@ class Settings:
 
     `keeps_types` says that nobody has asked for a file type, so that each output has its input's.
     `folders_are_new` says that no output folder was there when the run began. Relative paths start
-    in `folder`, or if that is empty in the working folder of the moment.
+    in `folder`, or if that is empty in the working folder of the moment. `writes_coco` says that the run
+    writes a COCO file for the whole set, which also lists the outputs that exist already.
     """
 
     device: str | None = None
@@ -40,7 +42,9 @@ class Settings:
     keep_gps: bool = False
     kind: str | None = None
     mask_fill: int | None = None
+    min_visible: float = MIN_VISIBLE
     reports_transforms: bool = False
+    writes_coco: bool = False
     folder: str = ""
     keeps_types: bool = False
     folders_are_new: bool = False
@@ -72,6 +76,11 @@ class Settings:
             raise UsageError(f"mask_fill is a whole number; got {self.mask_fill!r}")
         if self.mask_fill is not None:
             object.__setattr__(self, "mask_fill", int(self.mask_fill))
+        if not (isinstance(self.min_visible, Real) and 0 <= float(self.min_visible) <= 1):
+            raise UsageError(
+                f"min_visible is a share of an object's area, from 0 to 1; got {self.min_visible!r}"
+            )
+        object.__setattr__(self, "min_visible", float(self.min_visible))
         for name, choices in ("existing", EXISTING), ("codec", CODECS):
             if getattr(self, name) not in choices:
                 raise UsageError(f"{name} is one of {', '.join(choices)}; got {getattr(self, name)!r}")

@@ -2,20 +2,25 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from gpuproc.core.errors import Cause, InputError
+from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
 from gpuproc.io.sources.source import Source
+from gpuproc.samples.annotations import YOLO
 from gpuproc.samples.classes import NO_CLASS, Classes
 from gpuproc.samples.gathering import Found
+from gpuproc.samples.kinds import BOXES
 from gpuproc.samples.needs import Need
 from gpuproc.samples.requests import MemberRequest
 from gpuproc.samples.table import Member, Role, main_of
+
+# If so many pictures all lack a YOLO file, the source is more likely wrong than all of them empty.
+_MOST_UNLABELLED = 10
 
 
 class Whole(NamedTuple):
@@ -50,15 +55,32 @@ class Attacher:
             for number, need in enumerate(needs)
             if need.find
         ]
+        # For each source of boxes, how many pictures have had no file and how many have had one.
+        self._labelled: dict[str, list[int]] = defaultdict(lambda: [0, 0])
         self._classes, self._groups, self._places, self._passed_over = classes, groups, places, passed_over
 
-    def completed(self, found: Found) -> Whole:
+    def completed(self, samples: Iterable[Found]) -> Iterator[Whole]:
+        """After the last, it raises UsageError for a source of boxes that fits no picture."""
+        yield from map(self._completed, samples)
+        for request, _ in self._requests:
+            if request.coco:
+                request.coco.forget_objects()
+            absent, present = self._labelled[request.pairing.location]
+            if absent >= _MOST_UNLABELLED and not present:
+                raise UsageError(
+                    f"{request.pairing.flag}{request.pairing.location} has a file for none of the {absent:,}"
+                    " pictures: name the folder of their labels, or leave it out if they have no objects"
+                )
+
+    def _completed(self, found: Found) -> Whole:
         key, own, is_beside_picture = found
         main = main_of(own)
         if main.refusal is not None or main.role.kind is not None:
             return Whole(key, own, [], [])
         try:
-            requested = [(request, self._requested(request, role, main)) for request, role in self._requests]
+            requested = [
+                (request, self._requested(request, role, main, key)) for request, role in self._requests
+            ]
             if is_beside_picture:
                 requested = [(each, member) for each, member in requested if _is_own(each, member, key)]
             needed = [_member(find(main.path, main.relative), role) for find, role in self._needs]
@@ -67,8 +89,22 @@ class Attacher:
             refused = main._replace(role=main.role._replace(refusal=Cause.of(error)))
             return Whole(key, [refused if member is main else member for member in own], [], [])
 
-    def _requested(self, request: MemberRequest, role: Role, main: Member) -> Member:
-        source = request.pairing.find(main.path, main.relative)
+    def _requested(self, request: MemberRequest, role: Role, main: Member, key: str) -> Member:
+        if request.coco:
+            return Member(request.coco.path, "", role=role._replace(content=request.coco.part_for(main.path)))
+        if request.kind.name != BOXES:
+            source = request.pairing.find(main.path, main.relative)
+        else:
+            found = request.pairing.find_boxes(main.path, main.relative)
+            # `a.2.jpg` must not take the boxes of `a.jpg` when it has none of its own.
+            if found and not _is_own(request, _member(found, role), key):
+                if not found.path.lower().endswith(YOLO):
+                    raise InputError(f"no boxes: looked for {key}{request.pairing.field}", kind="mismatch")
+                found = None
+            self._labelled[request.pairing.location][found is not None] += 1
+            if found is None:
+                return Member("", "", role=role._replace(content=b""))
+            source = found
         folder, name = split(source.path)
         if request.pairing.field:
             self._passed_over.count([name], -1)

@@ -12,8 +12,10 @@ from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.io.find.catalog import Catalog
-from gpuproc.io.find.columns import InputGroup
+from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.passed_over import PassedOver
+from gpuproc.io.find.places import Places
+from gpuproc.samples.annotations import COCO, EXTENSIONS, VOC, YOLO
 from gpuproc.samples.keys import (
     Keys,
     are_lone,
@@ -22,9 +24,9 @@ from gpuproc.samples.keys import (
     may_have_maps,
     measurement_in,
 )
-from gpuproc.samples.kinds import CALIBRATION, COPY, DESCRIPTION, MASK, Kind
+from gpuproc.samples.kinds import BOXES, CALIBRATION, COPY, DESCRIPTION, MASK, Kind
 from gpuproc.samples.sorts import Sort, ambiguous
-from gpuproc.samples.table import MAIN, Member, Role
+from gpuproc.samples.table import MAIN, Member, Role, main_of
 
 # In a folder that is being packed, these go along with their picture unasked.
 _LABELS = ".txt", ".json", ".cls"
@@ -85,6 +87,7 @@ class Gatherer:
         self._alike: set[tuple[str, ...]] = set()
         self._samples_in = lru_cache(256)(self._list_samples)
         self._role = lru_cache(None)(_role)
+        self._sidecars = self._find_sidecars()
 
     @property
     def finds_only_lone_files(self) -> bool:
@@ -92,12 +95,15 @@ class Gatherer:
         if any(group.is_refused or (group.entries and group.entries.refused.any()) for group in self._groups):
             return False
         # In a shard, a.jpg from one folder and a.png from another would pass for one sample.
-        return not self._listings and not (
+        return not (self._listings or self._sidecars) and not (
             self._rules.packs and len({_type_of(each) for each in self._groups}) > 1
         )
 
     def __iter__(self) -> Iterator[Found]:
         """Each sample comes where its first chosen file is."""
+        return map(self._with_sidecars, self._found()) if self._sidecars else self._found()
+
+    def _found(self) -> Iterator[Found]:
         self._keys = Keys(self._listings.values(), self._catalog.is_image_name, self._rules.fields)
         chosen: dict[str, set[str]] = defaultdict(set)
         first: dict[tuple[str, str], str] = {}
@@ -115,6 +121,38 @@ class Gatherer:
                     yield Found(relative.rpartition(".")[0] or relative, [member])
                 elif len(sample[1]) == 1 or first.setdefault((group.folder, sample[0]), name) == name:
                     yield from self._sorted_out(group, *sample, own)
+
+    def _find_sidecars(self) -> dict[str, list[str]]:
+        """The annotations beside pictures on disk, by the picture's path less its extension."""
+        rules, found, places = self._rules, dict[str, list[str]](), Places()
+        is_moved = rules.moves_pixels and not self._passed_over.counts().keys().isdisjoint(EXTENSIONS)
+        for group in self._groups if rules.writes and (rules.packs or is_moved) else ():
+            if group.entries is not None or group.is_refused:
+                continue
+            if rules.packs:  # The other two types are packed whatever they hold.
+                others = [name for name in self._listings.get(group.folder, ()) if name.lower().endswith(VOC)]
+            else:
+                others = self._passed_over.names_at(places.place(group.folder))
+            if others:
+                from gpuproc.samples.sidecars import sidecars_of
+
+                for stem, names in sidecars_of(group, others, rules.fields).items():
+                    found[group.folder + stem] = names
+        return found
+
+    def _with_sidecars(self, found: Found) -> Found:
+        main = main_of(found.members)
+        if main.role.kind is not None or not (
+            names := self._sidecars.pop(main.path.rpartition(".")[0], None)
+        ):
+            return found
+        self._passed_over.count(names, -1)
+        members = list(found.members)
+        for name in names:
+            ending = name[name.rfind(".") :]
+            path, relative = split(main.path)[0] + name, main.relative.rpartition(".")[0] + ending
+            members.append(Member(path, relative, role=self._role(COPY, ending.lower(), False)))
+        return found._replace(members=members)
 
     def _may_hold_samples(self, group: InputGroup) -> bool:
         if group.is_refused:
@@ -235,7 +273,9 @@ class Gatherer:
             if group.entries is None:
                 yield from (self._lone(group, name, MAIN) for name in files)  # Named, and so read by content.
             else:
-                yield Found(key, [self._member(group, name, self._role(COPY, "", True)) for name in files])
+                endings = (name[name.rfind(".") :].lower() for name in files)
+                roles = (self._role(COPY, each if each in EXTENSIONS else "", True) for each in endings)
+                yield Found(key, [self._member(group, *each) for each in zip(files, roles, strict=True)])
 
     def _why_ambiguous(self, group: InputGroup, key: str, pictures: list[str]) -> Cause | None:
         fields = tuple(name[len(key) :] for name in pictures)
@@ -281,5 +321,5 @@ def _first_array(arrays: list[str], key: str) -> list[str]:
 def _role(kind: str, ending: str, is_input: bool) -> Role:
     if kind == MASK:
         return Role(Kind(MASK, is_inferred=True), is_input=is_input, may_be_copied=ending == _ARRAY)
-    kind = {".json": DESCRIPTION, ".yml": CALIBRATION}.get(ending, COPY)
+    kind = {COCO: DESCRIPTION, YOLO: BOXES, VOC: BOXES, ".yml": CALIBRATION}.get(ending, COPY)
     return Role(Kind(kind, is_inferred=True), is_input=is_input)

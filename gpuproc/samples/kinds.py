@@ -15,8 +15,11 @@ PICTURE, MASK, DEPTH, DISPARITY, DATA = "picture", "mask", "depth", "disparity",
 # What steps make of disparities: X, Y and Z for every pixel, or a list of the valid points.
 POINTS, CLOUD = "points", "cloud"
 # Members that are not images. A description is JSON that may state its picture's size.
-COPY, DESCRIPTION, CALIBRATION = "copy", "description", "calibration"
-FILES = frozenset({COPY, DESCRIPTION, CALIBRATION})
+# If boxes or a description are only inferred, their content shows whether they are an annotation.
+COPY, DESCRIPTION, CALIBRATION, BOXES = "copy", "description", "calibration", "boxes"
+FILES = frozenset({COPY, DESCRIPTION, CALIBRATION, BOXES})
+# What the long rows of YOLO text may hold.
+POLYGONS, ORIENTED, KEYPOINTS = FORMS = "polygons", "oriented", "keypoints"
 
 # One value for every channel, or one for each.
 Fill = float | tuple[float, ...]
@@ -44,6 +47,7 @@ class Kind(NamedTuple):
     is_follower: this member only follows another, so the options that are meant for that one do not apply.
     blended_by, scaled_by: the step that has mixed the values of an unknown image, or has scaled its width.
     may_be_rescaled: a step may have scaled the values by numbers of the user's own.
+    form: for boxes, one of FORMS if the user has said which.
     """
 
     name: str = UNKNOWN
@@ -58,6 +62,7 @@ class Kind(NamedTuple):
     scaled_by: str | None = None
     may_be_rescaled: bool = False
     unscaled: Unscaled | None = None
+    form: str | None = None
 
     @classmethod
     def named(cls, name: str, encoding: Encoding | str | None = None) -> Self:

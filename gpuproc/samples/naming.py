@@ -8,8 +8,9 @@ from gpuproc.io.archives.contents import key_in_archive
 from gpuproc.io.find.columns import split
 from gpuproc.io.output.naming import Naming
 from gpuproc.samples import classes
+from gpuproc.samples.annotations import YOLO
 from gpuproc.samples.attaching import Whole
-from gpuproc.samples.kinds import CALIBRATION, MASK, PICTURE, Kind
+from gpuproc.samples.kinds import BOXES, CALIBRATION, MASK, PICTURE, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.requests import PICTURES_FOLDER, MemberRequest
 from gpuproc.samples.table import Member, main_of, refusal_of
@@ -51,7 +52,7 @@ class SampleNaming:
             members = [main._replace(output=naming.location)]
             start = os.path.splitext(naming.location)[0]
         else:
-            members = [each._replace(output=self._own(each, start, whole.key)) for each in whole.own]
+            members = [each._replace(output=self._own(each, main, start, whole.key)) for each in whole.own]
         for request, member in whole.requested:
             members.append(member._replace(output=self._requested(request, member, main, key)))
         for member in whole.needed:
@@ -83,10 +84,11 @@ class SampleNaming:
             raise UsageError(f"{other}.* and {origin}.* would both be packed as the sample {key}: {cure}")
         return key
 
-    def _own(self, member: Member, start: str, key: str) -> str:
+    def _own(self, member: Member, main: Member, start: str, key: str) -> str:
         field, kind = member.name[len(key) :], member.role.kind
         if kind is not None and not kind.is_image:
-            return start + field
+            is_sidecar = not (member.role.is_input or self._naming.is_packed)
+            return self._stem_beside(start, main) + field if is_sidecar else start + field
         words, extension = os.path.splitext("_" + field)
         stem = start + words[1:]
         if self._extends_field:
@@ -99,19 +101,31 @@ class SampleNaming:
             return stem + extension  # It was found by its content, and programs read it by this name.
         return stem + self._extension(self._made, extension)
 
-    def _requested(self, request: MemberRequest, member: Member, main: Member, key: str) -> str:
+    def _requested(self, request: MemberRequest, member: Member, main: Member, key: str) -> str | None:
+        """None for a sample's part of a COCO file, which is written once for all of them."""
         folder, pairing = split(main.relative)[0], request.pairing
-        stem, extension = os.path.splitext(split(member.path)[1])
+        if request.coco and not self._naming.is_packed:
+            return None
+        # A YOLO file that is absent is written empty, so that no older one can stay in its place.
+        path = member.path or os.path.splitext(main.relative)[0] + (pairing.field or YOLO)
+        stem, extension = os.path.splitext(split(path)[1])
         ending = self._extension(request.kind, extension) if request.kind.is_image else extension
         ending = request.kind.extension or ending
         if pairing.field:
-            words = member.path[-len(pairing.field) :].removesuffix(extension)
+            words = path[-len(pairing.field) :].removesuffix(extension)
+            if request.kind.name == BOXES and not self._naming.is_packed:
+                key = self._stem_beside(key, main)
             return f"{self._pictures}{folder}{key}{words}{ending}"
         if self._naming.is_packed:
             return f"{folder}{key}.{request.word}{ending}" if request.word else f"{folder}{key}{ending}"
         if pairing.is_folder and main.frame is None and request.kind.name != CALIBRATION:
             key = self._naming.stem_for(stem, os.path.splitext(main.relative)[1])
         return f"{self._root}{request.folder}/{folder}{key}{ending}"
+
+    def _stem_beside(self, start: str, main: Member) -> str:
+        """Programs find an annotation by its picture's whole stem, also where --name adds a dot to that."""
+        extension = os.path.splitext(main.relative)[1]
+        return self._naming.stem_for(start, extension) if self._extends_field else start
 
     def _extension(self, kind: Kind, own: str) -> str:
         """--format is for pictures. It does not suit the masks and the depths that go with them."""

@@ -10,8 +10,9 @@ from gpuproc.codecs import READABLE_EXTENSIONS
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.sources.source import Source
+from gpuproc.samples.annotations import EXTENSIONS, YOLO
 from gpuproc.samples.folder_index import Folder, FolderIndex
-from gpuproc.samples.kinds import CALIBRATION, COPY, DISPARITY, PICTURE
+from gpuproc.samples.kinds import BOXES, CALIBRATION, COPY, DISPARITY, PICTURE
 from gpuproc.stereo.paired_names import Parts, family_of, paired_folders, paired_stems, scene_truth
 
 # Disparities that a prediction is scored against. They have a layout of their own.
@@ -20,7 +21,14 @@ TRUTH = "truth"
 _EXTENSIONS = {
     CALIBRATION: frozenset({".txt", ".json", ".yml", ".yaml", ".xml", ".csv", ".dat", ".npy", ".cam"}),
     PICTURE: READABLE_EXTENSIONS - {".pfm", ".exr", ".pbm"},
+    BOXES: frozenset(EXTENSIONS),
 }
+# Lists that labelling tools keep among the annotations.
+_NOT_BOXES = frozenset(
+    {"classes.txt", "_classes.txt", "predefined_classes.txt", "labelmap.txt", "notes.json"}
+)
+# The folders of pictures in YOLO's and VOC's layouts, and the folders beside them that hold the boxes.
+_BOXES_BESIDE = {"images": ("labels", "annotations"), "JPEGImages": ("Annotations", "labels")}
 _MOST_MATRIX_BYTES = 1024
 _NOUNS = {PICTURE: "colour image", DISPARITY: "disparity map", COPY: "file to copy"}
 
@@ -98,6 +106,14 @@ class Pairing:
         folders = folders or os.path.join(self.location, os.path.dirname(relative))
         raise InputError(f"no {noun}: looked for {names} in {folders}", kind="mismatch")
 
+    def find_boxes(self, path: str, relative: str) -> Source | None:
+        """As `find`, but None where YOLO text has no file for the picture, which then has no objects."""
+        if not self.is_shared:
+            search = self._search_beside(path) if self.field else self._search(path, relative)
+            if not search.files and self._holds_yolo:
+                return None
+        return self.find(path, relative)
+
     def guess(self, path: str, relative: str) -> str | None:
         """As `find` in a folder, but None for its errors. The input itself may be the answer."""
         with suppress(InputError):
@@ -112,6 +128,14 @@ class Pairing:
                 yield from ((file, family_of(file, folder.files)) for file in files)
 
     @cached_property
+    def _holds_yolo(self) -> bool:
+        """False if most of the annotations are of a format in which every picture has a file."""
+        if self.field:
+            return self.field.endswith(YOLO)
+        files = [file for folder in self._index.walk() for each in folder.files.values() for file in each]
+        return 2 * sum(file.lower().endswith(YOLO) for file in files) > len(files) or not files
+
+    @cached_property
     def _index(self) -> FolderIndex:
         return FolderIndex(self.location, self.catalog, self._stem_of, self.flag)
 
@@ -121,6 +145,8 @@ class Pairing:
         return {}
 
     def _stem_of(self, name: str) -> str | None:
+        if self.kind == BOXES and name.lower() in _NOT_BOXES:
+            return None
         if self.field:
             return name[: -len(self.field)] if name.lower().endswith(self.field) else None
         stem, dot, extension = name.rpartition(".")
@@ -164,7 +190,15 @@ class Pairing:
         """The existing folders that may hold the members of the inputs in `folder`."""
         relative = _parts(relative_folder)
         absolute = _parts(os.path.abspath(folder))
-        folders = self._existing([relative, *paired_folders(absolute, len(relative), self.kind)])
+        candidates = [relative, *paired_folders(absolute, len(relative), self.kind)]
+        if self.kind == BOXES:
+            candidates += [
+                (*parts[:at], other, *parts[at + 1 :])
+                for parts in candidates
+                for at, name in enumerate(parts)
+                for other in _BOXES_BESIDE.get(name, ())
+            ]
+        folders = self._existing(candidates)
         if not folders and self._is_in_single_folder(folder.removesuffix(relative_folder).rstrip("/")):
             return self._existing([relative[1:]])
         return folders

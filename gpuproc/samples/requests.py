@@ -10,10 +10,12 @@ from gpuproc.core.errors import UsageError
 from gpuproc.io.archives.contents import without_archive_ending
 from gpuproc.io.find.columns import InputGroup
 from gpuproc.io.find.places import Places
-from gpuproc.samples.kinds import CALIBRATION, COPY, DEPTH, DISPARITY, MASK, Kind
+from gpuproc.samples.annotations import COCO, EXTENSIONS
+from gpuproc.samples.kinds import BOXES, CALIBRATION, COPY, DEPTH, DISPARITY, FORMS, MASK, Kind
 from gpuproc.stereo.encoding import Encoding
 
 if TYPE_CHECKING:
+    from gpuproc.samples.annotations.coco_set import CocoSet
     from gpuproc.samples.pairing import Pairing
 
 PICTURES_FOLDER = "images"
@@ -25,7 +27,7 @@ class MemberRequest(NamedTuple):
     """`folder` is where in the output folder its files go, and `word` names its field in an archive.
 
     A source that is itself a field has neither, and is written beside its picture. `text` is the kind as
-    the user gave it.
+    the user gave it. `coco` is set if the source is the COCO file of a whole set.
     """
 
     kind: Kind
@@ -33,6 +35,12 @@ class MemberRequest(NamedTuple):
     text: str
     folder: str | None = None
     word: str | None = None
+    coco: "CocoSet | None" = None
+
+    @property
+    def coco_name(self) -> str:
+        """The name of the COCO file in the output folder."""
+        return f"{self.folder}.json" if self.folder == BOXES else os.path.basename(self.pairing.location)
 
 
 def member_requests(members: Members | None) -> list[MemberRequest]:
@@ -57,9 +65,12 @@ def member_requests(members: Members | None) -> list[MemberRequest]:
             if not isinstance(source, str | os.PathLike) or not os.fspath(source):
                 raise UsageError(f"--with {text}= needs a folder, an archive, a file or a field such as .txt")
             pairing = Pairing(os.fspath(source), kind.name, f"--with {text}=")
+            if kind.name == BOXES and pairing.field and not pairing.field.endswith(EXTENSIONS):
+                raise UsageError(f"--with {text}={source}: a field of boxes ends in .txt, .xml or .json")
             if any(pairing.location == each.pairing.location for each in requests):
                 raise UsageError(f"--with names {pairing.location} twice")
-            requests.append(MemberRequest(kind, pairing, text.strip().lower()))
+            coco = _coco_set(pairing) if kind.name == BOXES and pairing.is_shared else None
+            requests.append(MemberRequest(kind, pairing, text.strip().lower(), coco=coco))
     return _with_names(requests)
 
 
@@ -76,12 +87,16 @@ def outside_sources(
 def parse_kind(text: str) -> Kind:
     """Such as "mask", "disparity:kitti" or "depth:5000"."""
     name, colon, stored = text.strip().lower().partition(":")
-    if name not in (*KINDS, CALIBRATION, COPY):
+    if name not in (*KINDS, BOXES, CALIBRATION, COPY):
         raise UsageError(
-            f"unknown kind {name!r} in --with: choose from {', '.join(KINDS)}, {CALIBRATION}, {COPY}"
+            f"unknown kind {name!r} in --with: choose from {', '.join(KINDS)}, {BOXES}, {CALIBRATION}, {COPY}"
         )
     if not colon:
         return Kind(name, extension=".yml") if name == CALIBRATION else Kind.named(name)
+    if name == BOXES:
+        if stored not in FORMS:
+            raise UsageError(f"--with {text}: after the colon comes one of {', '.join(FORMS)}")
+        return Kind(BOXES, form=stored)
     if name not in (DEPTH, DISPARITY):
         raise UsageError(f"--with {text}: only depth and disparity take an encoding or a scale")
     if stored in ENCODINGS:
@@ -93,6 +108,19 @@ def parse_kind(text: str) -> Kind:
             f"--with {text}: after the colon comes a scale, or one of {', '.join(ENCODINGS)}"
         ) from None
     return Kind.named(name, Encoding(scale))
+
+
+def _coco_set(pairing: "Pairing") -> "CocoSet | None":
+    """None for a file of YOLO text or VOC XML, which is then that of every sample."""
+    from gpuproc.samples.annotations.coco_set import CocoSet
+
+    extension = os.path.splitext(pairing.location)[1].lower()
+    if extension not in EXTENSIONS:
+        raise UsageError(
+            f"{pairing.flag}{pairing.location}: give a COCO file that ends in .json, a folder or an archive"
+            " of annotations, or one of the fields .txt, .xml and .json"
+        )
+    return CocoSet(pairing.find("", "")) if extension == COCO else None
 
 
 def _with_names(requests: list[MemberRequest]) -> list[MemberRequest]:
@@ -117,7 +145,7 @@ def _word(kind: str, name: str, is_only: bool) -> str:
     own = name.replace(".", "_")
     if kind == COPY and is_only:
         return ""
-    if kind in (MASK, DEPTH, DISPARITY, CALIBRATION):
+    if kind in (MASK, DEPTH, DISPARITY, CALIBRATION, BOXES):
         return kind if is_only else f"{kind}_{own}"
     return own
 

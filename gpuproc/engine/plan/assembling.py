@@ -46,7 +46,10 @@ def assembled(
             [member for each in found for member in each.members if member.role.kind is None]
         )
         found = [frame for each in found for frame in by_frame(each, counts.get)]
-    wholes = map(Attacher(selection.members, needs, classes, groups, places, passed_over).completed, found)
+    if sets := {each.coco.path for each in selection.members if each.coco}:
+        # In an archive, the COCO file is among the inputs too.
+        found = (each for each in found if each.members[0].path not in sets)
+    wholes = Attacher(selection.members, needs, classes, groups, places, passed_over).completed(found)
     if destination is None:
         return _by_windows(Samples.of(whole.members for whole in wholes), chain, selection), None
     naming = SampleNaming(destination, chain.made, selection.members, needs, chain.takes_pictures)

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpuproc.codecs.base import Format, WriteOptions
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.records import record
 from gpuproc.core.spec import Spec
+from gpuproc.engine.results import CocoLines
 from gpuproc.ops.chains.stages import Stage, Track
 from gpuproc.ops.chains.tags import tags_of_output
 from gpuproc.ops.step import Random, Step
 from gpuproc.samples.geometry import Matrix
+
+if TYPE_CHECKING:
+    from gpuproc.samples.annotations.placement import Placement
 
 
 class Output(NamedTuple):
@@ -31,7 +35,7 @@ class Target(NamedTuple):
     """One file to write, for a member and a suffix. It has one of these, or else it is a plain copy.
 
     image: the position among the route's outputs of the image to encode, as `extension` with `options`.
-    content: bytes that the headers have settled.
+    content: bytes that are settled already.
     sizes: the sizes that a description may state for the input, and then the output's.
     kept: the position and the version of an image file whose coded pixels are kept.
     """
@@ -47,7 +51,11 @@ class Target(NamedTuple):
 
 
 class Note(NamedTuple):
-    """What it takes to write and report a sample once its pixels are ready. Many samples share one."""
+    """What it takes to write and report a sample once its pixels are ready. Many samples share one.
+
+    If it has a `placement`, `workers/boxes.py` makes the sample's own note of it. That has the annotations'
+    content, `coco`, and `occupied`, which says for each branch whether any object is left in it.
+    """
 
     targets: tuple[Target, ...] = ()
     suffixes: tuple[str, ...] = ("",)
@@ -57,6 +65,8 @@ class Note(NamedTuple):
     settles_suffixes: bool = False
     keeps_pixels: bool = False
     occupied: tuple[bool, ...] | None = None
+    placement: "Placement | None" = None
+    coco: tuple[CocoLines, ...] = ()
 
     def of_branches(self, kept: list[int]) -> "Note":
         """The note of a sample that has only these of its branches."""
@@ -68,7 +78,9 @@ class Note(NamedTuple):
             member: tuple(own[at] for at in kept) for member, own in (self.transforms or {}).items()
         }
         suffixes = tuple(self.suffixes[branch] for branch in kept)
-        return self._replace(targets=tuple(targets), suffixes=suffixes, transforms=transforms, occupied=None)
+        coco = tuple(each._replace(branch=places[each.branch]) for each in self.coco if each.branch in places)
+        note = self._replace(targets=tuple(targets), suffixes=suffixes, transforms=transforms, coco=coco)
+        return note._replace(occupied=None)
 
 
 @record
@@ -139,7 +151,7 @@ _first_equal: Callable[[Any], Any] = lru_cache(256)(lambda note: note)
 
 def interned(note: Note) -> Note:
     """Images of different sizes mostly have equal notes. As one object, those are pickled once."""
-    return note if note.transforms else _first_equal(note)
+    return note if note.transforms or note.placement else _first_equal(note)
 
 
 def _in_order(targets: list[Target]) -> tuple[Target, ...]:

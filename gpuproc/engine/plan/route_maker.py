@@ -15,7 +15,7 @@ from gpuproc.ops.chains.stages import Branch, Program, Track
 from gpuproc.samples.fitting import onto_grid
 from gpuproc.samples.geometry import Matrix
 from gpuproc.samples.images import ImageInfo
-from gpuproc.samples.kinds import CALIBRATION, DESCRIPTION, MASK, PICTURE, UNKNOWN
+from gpuproc.samples.kinds import BOXES, CALIBRATION, DESCRIPTION, MASK, PICTURE, UNKNOWN
 from gpuproc.samples.table import Sample
 
 
@@ -59,7 +59,17 @@ class RouteMaker:
         suffixes = tuple([branch.suffix for branch in branches])
         remarks = tuple(dict.fromkeys(self._warnings)), tuple(dict.fromkeys(self._notices))
         note = Note(tuple(targets), suffixes, *remarks, transforms or None, suffixes != self._chain.suffixes)
+        if len(self._sample) > len(self._images) and branches and (boxes := self._possible_boxes()):
+            from gpuproc.engine.plan.placing import placement_of
+
+            files_read = [each.value for each in self._images]
+            placement = placement_of(self._chain, self._sample, boxes, files_read, branches, stages)
+            note = note._replace(placement=placement)
         return Route(stages, outputs, interned(note), tuple(kept))
+
+    def _possible_boxes(self) -> list[int]:
+        kinds = (each.role.kind for each in self._sample)
+        return [number for number, kind in enumerate(kinds) if kind and kind.name in (BOXES, DESCRIPTION)]
 
     def _branches(self) -> list[Branch]:
         """Take the images through the chain. A sample with no image keeps its names."""

@@ -21,6 +21,13 @@ from gpuproc.samples.table import Sample, main_of, outputs_of, sources_of
 Encode = Callable[[Target], Sequence[Bytes]]
 
 
+def own_note(sample: Sample, note: Note, settings: Settings) -> Note:
+    """For a note that has a `placement`: the note with this sample's annotations, moved."""
+    from gpuproc.engine.workers.boxes import with_boxes
+
+    return with_boxes(sample, note, settings)
+
+
 def write_sample(
     index: int,
     sample: Sample,
@@ -55,12 +62,15 @@ def _outputs(
             if file.version != target.kept[1] or (pieces := file.copy() or ()) == ():
                 raise changed()
         else:
-            pieces = [target.content or sample[target.member].role.content or _copied(sample, target)]
+            data = read_member(sample, target.member) if target.content is None else target.content
+            pieces = [with_size(data, target.sizes[:-1], target.sizes[-1]) if target.sizes else data]
         yield paths[target.member][target.branch], pieces
 
 
-def _copied(sample: Sample, target: Target) -> bytes:
-    member = sample[target.member]
+def read_member(sample: Sample, number: int) -> bytes:
+    """The bytes of a member that is not an image. Raises InputError."""
+    if (member := sample[number]).role.content is not None:
+        return member.role.content
     try:
         if member.entry and member.entry.size > MAX_CARRIED_BYTES:
             raise InputError(
@@ -76,4 +86,4 @@ def _copied(sample: Sample, target: Target) -> bytes:
             )
     except InputError as error:
         raise blame(error, member.path, main_of(sample).path) from None
-    return with_size(data, target.sizes[:-1], target.sizes[-1]) if target.sizes else data
+    return data

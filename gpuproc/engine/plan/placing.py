@@ -1,0 +1,95 @@
+"""Where a sample's annotations go: the moves of its picture, taken from the stages of its route."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuproc.codecs.image_file import ImageFile
+from gpuproc.core.errors import InputError
+from gpuproc.core.limits import MAX_PIXELS
+from gpuproc.core.spec import Spec
+from gpuproc.ops.chains.chain import Chain
+from gpuproc.ops.chains.stages import Branch, Program, Stage, Track
+from gpuproc.ops.step import Geometric
+from gpuproc.samples.annotations.placement import Grid, Move, Moves, Placement
+from gpuproc.samples.geometry import IDENTITY
+from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.table import Sample
+
+# A wide and a tall picture, to try a chain on.
+_TRIALS = Spec(1600, 1000, 3, np.dtype(np.uint8)), Spec(1000, 1600, 3, np.dtype(np.uint8))
+
+
+def placement_of(
+    chain: Chain,
+    sample: Sample,
+    members: list[int],
+    files: Sequence[ImageFile],
+    branches: Sequence[Branch],
+    stages: Sequence[Stage],
+) -> Placement | None:
+    """`members` are those that may be annotations. None if none of them has to be looked at."""
+    if not branches[0].tracks:
+        if not chain.moves_pixels:
+            return None
+        return Placement(tuple(members), None, (), _only_scales(chain))
+    tracks = [branch.tracks[0] for branch in branches]
+    asked = [number for number in members if (kind := sample[number].role.kind) and not kind.is_inferred]
+    if tracks[0].image.spec.is_cloud:
+        if asked:
+            raise InputError("boxes cannot follow a point cloud: leave --with boxes out", kind="mismatch")
+        return None
+    main, original = sample[tracks[0].member], tracks[0].image.original
+    grid = Grid(original.width, original.height, files[0].header.orientation)
+    moves = _moves_of(tracks, stages, len(files))
+    is_renamed = main.output and not main.path.endswith(os.path.splitext(main.output)[1])
+    members = members if any(moves) or grid.orientation != 1 or is_renamed else asked
+    return Placement(tuple(members), grid, moves) if members else None
+
+
+def _moves_of(tracks: Sequence[Track], stages: Sequence[Stage], images: int) -> tuple[Moves, ...]:
+    """The moves that lead to each track. `stages` are the whole program, for a sample with so many images."""
+    firsts = {}
+    for stage in stages:
+        firsts[id(stage)] = images
+        images += len(stage.outputs)
+    # All the tiles of a picture share the stages before the cut.
+    known: dict[int, list[Move | None]] = {}
+    made = []
+    for track in tracks:
+        moves, slots = [], [*(stage.launch.inputs[:1] for stage in track.history[1:]), (track.slot,)]
+        for stage, (slot,) in zip(track.history, slots, strict=False):
+            if (own := known.get(id(stage))) is None:
+                own = known[id(stage)] = _moves_in(stage)
+            moves.append(own[slot - firsts[id(stage)] if len(own) > 1 else 0])
+        made.append(tuple(filter(None, moves)))
+    return tuple(made)
+
+
+def _only_scales(chain: Chain) -> bool:
+    """Whether the chain makes one output that shows the whole picture and nothing else."""
+    for spec in _TRIALS:
+        try:
+            (branch,) = Program(chain, 1, 0, MAX_PIXELS).follow(
+                [Track(0, 0, ImageInfo.of(spec, chain.kind))], [None] * len(chain.needs)
+            )
+        except (InputError, ValueError):
+            return False
+        image = branch.tracks[0].image
+        scale = np.diag([image.spec.width / spec.width, image.spec.height / spec.height, 1])
+        if chain.is_random or not np.allclose(image.geometry.transform(), scale, 0.01, [0, 0, 0.5]):
+            return False
+    return True
+
+
+def _moves_in(stage: Stage) -> list[Move | None]:
+    """One for each of the stage's outputs. It is None for an output whose pixels stay in their places."""
+    if not isinstance(stage.drawn, Geometric):
+        return [None]
+    size = stage.source.width, stage.source.height
+    moves = [
+        Move(geometry, spec.width, spec.height)
+        for geometry, spec in zip(stage.drawn.geometry(stage.source), stage.outputs, strict=True)
+    ]
+    return [None if move == (IDENTITY, *size) else move for move in moves]

@@ -1,0 +1,113 @@
+"""Moving a sample's annotations, just before it is written. Samples with equal headers share their moves."""
+
+import os
+
+from gpuproc.core.errors import Cause, InputError
+from gpuproc.engine.plan.route import Note, Target
+from gpuproc.engine.plan.router import Router
+from gpuproc.engine.results import SKIPPED, CocoLines, Details
+from gpuproc.engine.settings import Settings
+from gpuproc.engine.workers.heartbeat import WorkerStatus
+from gpuproc.engine.workers.messages import Read, Reply
+from gpuproc.engine.workers.writer import read_member
+from gpuproc.io.find.columns import split
+from gpuproc.samples.annotations import COCO, YOLO
+from gpuproc.samples.annotations.placement import Placement
+from gpuproc.samples.annotations.recognizing import is_annotation
+from gpuproc.samples.table import Member, Sample, main_of, outputs_of
+
+
+def with_boxes(sample: Sample, note: Note, settings: Settings) -> Note:
+    """The sample's own note: its annotations' targets have their content, and `occupied` and `coco` are set.
+
+    Raises InputError for an annotation that is malformed or cannot be moved.
+    """
+    assert note.placement is not None
+    placement, contents = note.placement, dict[int, list[bytes]]()
+    for number in placement.members:
+        member = sample[number]
+        data = read_member(sample, number)
+        # YOLO's coordinates are shares of the picture's size, so a mere change of size leaves them right.
+        stays_right = placement.only_scales and _extension_of(member) == YOLO
+        if not _is_unasked(member) or (not stays_right and is_annotation(data, _extension_of(member))):
+            try:
+                note, contents[number] = _followed(sample, number, data, note, placement, settings)
+                continue
+            except InputError:
+                if any(placement.moves) or placement.grid is None or not _is_unasked(member):
+                    raise  # Otherwise no pixel has moved, and the file is as right as it was.
+        # It is copied, and need not be read again.
+        note = note._replace(targets=tuple(_copying(each, number, data) for each in note.targets))
+    targets = note.targets
+    if contents:
+        targets = tuple(
+            Target(each.member, each.branch, content=contents[each.member][each.branch])
+            if each.member in contents
+            else each
+            for each in targets
+        )
+    return note._replace(targets=targets, placement=None)
+
+
+def describe_existing(
+    order: Read, settings: Settings, router: Router, status: WorkerStatus, reply: Reply
+) -> None:
+    """Give the COCO entries of the order's samples whose outputs exist. A killed run has not listed them."""
+    for index, outcome in zip(reply.indices, reply.statuses, strict=True):
+        details = reply.details.get(index, Details())
+        if outcome == SKIPPED or (details.error and details.error.kind == "exists"):
+            sample = order.samples[index - order.start]
+            status.begin(index)
+            try:
+                if (note := router.open(sample, order.config.first + index)[1].note).placement:
+                    details = details._replace(coco=with_boxes(sample, note, settings).coco)
+            except (InputError, MemoryError) as error:
+                why = f"its outputs exist, but its boxes could not be made again: {Cause.of(error)}"
+                details = details._replace(warnings=(why,))
+            reply.details[index] = details
+
+
+def _followed(
+    sample: Sample, number: int, data: bytes, note: Note, placement: Placement, settings: Settings
+) -> tuple[Note, list[bytes]]:
+    """The note with what this member adds to it, and the member's file for each branch."""
+    from gpuproc.samples.annotations.coco import Coco
+    from gpuproc.samples.annotations.reading import document_of
+
+    member, main = sample[number], main_of(sample)
+    if placement.grid is None:
+        source = member.path if _extension_of(member) == COCO else os.path.dirname(member.path)
+        raise InputError(
+            "it is an annotation with no picture beside it, so a copy would no longer fit its picture:"
+            f" give --with boxes={source}",
+            kind="mismatch",
+        )
+    document = document_of(member, placement.grid, data)
+    paths = outputs_of(sample, note.suffixes)[sample.index(main)] or ("",) * len(note.suffixes)
+    folder, files, coco, occupied = split(main.relative)[0], [], [], []
+    for branch, (path, moves) in enumerate(zip(paths, placement.moves, strict=True)):
+        picture = document.picture(split(path)[1], moves, settings.min_visible)
+        occupied.append(any(moved.box for _, moved in picture.objects))
+        if member.output:
+            files.append(document.written(picture))
+        elif path and isinstance(document, Coco):
+            entry = document.entry(picture._replace(name=folder + picture.name))
+            coco.append(CocoLines(branch, member.path, *entry))
+    note = note._replace(
+        occupied=tuple(map(max, occupied, note.occupied or occupied)),
+        coco=(*note.coco, *coco),
+        warnings=(*note.warnings, document.warning) if document.warning else note.warnings,
+    )
+    return note, files
+
+
+def _copying(target: Target, member: int, data: bytes) -> Target:
+    return target._replace(content=data) if target.member == member else target
+
+
+def _is_unasked(member: Member) -> bool:
+    return member.role.kind is not None and member.role.kind.is_inferred
+
+
+def _extension_of(member: Member) -> str:
+    return member.path[member.path.rfind(".") :].lower()

@@ -1,0 +1,221 @@
+"""One picture's COCO annotations: a JSON file of its own, or its part of the file of a whole set."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuproc.core.spec import Array
+from gpuproc.samples.annotations import run_lengths
+from gpuproc.samples.annotations.document import MAX_COORDINATE, Document, Picture
+from gpuproc.samples.annotations.json_text import JsonText
+from gpuproc.samples.annotations.placement import Grid
+from gpuproc.samples.annotations.shapes import Moved, Shape
+
+Fields = dict[str, Any]
+
+# Under this key, a part of a set has the line in the set's file of each of its annotations.
+LINES = "\0lines"
+# This key marks a file that is only a list of annotations.
+_IS_LIST = "\0is_list"
+# Shapes of COCO's panoptic, DensePose and whole-body sets. Keeping them would leave them in the old places.
+_OTHER_SHAPES = frozenset({"segments_info", "dp_masks", "dp_x", "face_kpts", "foot_kpts", "lefthand_kpts"})
+_SIDE = re.compile(r"[Ll]eft|[Rr]ight|LEFT|RIGHT|(?<![A-Za-z])(?:[lr](?![a-z])|[LR](?![A-Z](?![a-z])|[a-z]))")
+_SIDES = ("left", "right"), ("Left", "Right"), ("LEFT", "RIGHT"), ("l", "r"), ("L", "R")
+_OTHER_SIDE = dict(_SIDES) | {right: left for left, right in _SIDES}
+_DIGITS = 2
+
+compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Entry(NamedTuple):
+    """An output in the COCO file of a set: a line for the image, and a line for each of its annotations.
+
+    An image's line starts with its `id`. An annotation's starts with its `image_id` and then its `id`.
+    """
+
+    name: str
+    image: str
+    annotations: str
+
+
+class Coco(Document):
+    """The file has the usual form with one image, or `image` in place of `images`, or only annotations."""
+
+    def __init__(self, data: bytes, path: str, grid: Grid, is_part: bool = False) -> None:
+        super().__init__(path, grid)
+        self._document = json.loads(data) if is_part else _parsed(data, path)
+        document = self._document
+        self._lines: list[int] = document.pop(LINES, [])
+        self._objects: list[Fields] = document.get("annotations", [])
+        if "annotations" not in document and "images" not in document:
+            raise self._fault(1, 'COCO JSON has a list "annotations"')
+        images = document.get("images", [document.get("image", document)])
+        if isinstance(images, list) and len(images) > 1:
+            raise self._refusal(None, f"it describes {len(images):,} images: give it as --with boxes={path}")
+        is_listed = isinstance(images, list) and len(images) == 1 and isinstance(images[0], dict)
+        self._image: Fields = images[0] if is_listed else document
+        if self._image.get("width") and self._image.get("height"):
+            try:
+                stated = [float(self._image[name]) for name in ("width", "height")]
+            except (TypeError, ValueError, OverflowError):
+                raise self._fault(None, "its image's width and height are not numbers") from None
+            self._check_size(*stated)
+        self._set_shapes([self._shape(number) for number in range(len(self._objects))])
+
+    def label(self, number: int) -> Any:
+        return self._objects[number].get("category_id", 0)
+
+    def written(self, picture: Picture) -> bytes:
+        objects, document = self._moved_objects(picture), dict(self._document)
+        if document.pop(_IS_LIST, False):
+            return compact(objects).encode()
+        image = self._moved_image(picture)
+        if self._image is self._document:
+            document = image
+        else:
+            document |= {"images": [image]} if "images" in document else {"image": image}
+        return compact(document | {"annotations": objects}).encode()
+
+    def entry(self, picture: Picture) -> Entry:
+        """For a part of a set. The name of `picture` is its path from the folder of pictures."""
+        key, image = self._image["id"], self._moved_image(picture)
+        image["file_name"] = picture.name
+        lines = [
+            compact({"image_id": key} | ({"id": fields["id"]} if "id" in fields else {}) | fields)
+            for fields in (each | {"image_id": key} for each in self._moved_objects(picture))
+        ]
+        return Entry(picture.name, compact({"id": key} | image), ",\n".join(lines))
+
+    def _moved_image(self, picture: Picture) -> Fields:
+        new = {"file_name": picture.name, "width": picture.width, "height": picture.height}
+        return self._image | {name: value for name, value in new.items() if name in self._image}
+
+    def _moved_objects(self, picture: Picture) -> list[Fields]:
+        return [self._moved(number, moved, picture) for number, moved in picture.objects]
+
+    def _place(self, number: int) -> tuple[int | None, str]:
+        """An annotation's line and its name, for messages. Many files are one long line."""
+        fields = self._objects[number]
+        key = fields.get("id") if isinstance(fields, dict) else None
+        name = f"annotation number {number + 1}" if key is None else f"the annotation with the id {key!r:.40}"
+        return self._lines[number], name
+
+    def _shape(self, number: int) -> Shape:
+        fields = self._objects[number]
+        if isinstance(fields, dict) and (others := _OTHER_SHAPES.intersection(fields)):
+            line, name = self._place(number)
+            raise self._refusal(line, f"{name} has {min(others)}, which cannot be moved: remove that field")
+        try:
+            return _shape_of(fields, *self._size)
+        except ValueError as error:
+            line, name = self._place(number)
+            raise self._fault(line, f"{name}: {error}") from None
+
+    def _moved(self, number: int, moved: Moved, picture: Picture) -> Fields:
+        fields = dict(self._objects[number])
+        if moved.box is not None and fields.get("bbox"):
+            left, top, right, bottom = (round(float(edge), _DIGITS) + 0.0 for edge in moved.box)
+            fields["bbox"] = [left, top, round(right - left, _DIGITS), round(bottom - top, _DIGITS)]
+        if isinstance(old := fields.get("segmentation"), dict):
+            counts = run_lengths.counts_of(moved.mask or run_lengths.EMPTY, picture.width, picture.height)
+            stored = run_lengths.compressed(counts) if isinstance(old["counts"], str) else counts.tolist()
+            fields["segmentation"] = old | {"size": [picture.height, picture.width], "counts": stored}
+        elif old and old != [[]]:
+            fields["segmentation"] = [(each.round(_DIGITS) + 0.0).ravel().tolist() for each in moved.polygons]
+        if moved.box is not None and isinstance(area := fields.get("area"), int | float):
+            # Beside a mere box, the area may be that of an outline which the file does not have.
+            is_known = moved.polygons or moved.mask or not abs(area) < MAX_COORDINATE**2
+            area = moved.area if is_known else area * abs(picture.scale) * moved.visible
+            fields["area"] = round(area, _DIGITS)
+        if (points := moved.keypoints) is not None:
+            if picture.scale < 0 and points[:, 2].any():
+                points = points[self._mirrored_order(number, len(points))]
+            rows = points[:, :2].round(_DIGITS).tolist(), points[:, 2].tolist()
+            fields["keypoints"] = [
+                value
+                for (x, y), flag in zip(*rows, strict=True)
+                for value in ((x, y, int(flag) if flag.is_integer() else flag) if flag else (0, 0, 0))
+            ]
+            if "num_keypoints" in fields:
+                fields["num_keypoints"] = int(np.count_nonzero(points[:, 2]))
+        return fields
+
+    def _mirrored_order(self, number: int, count: int) -> list[int]:
+        """In a mirror, a left eye is a right eye. The names in the object's category give the pairs."""
+        categories, key = self._document.get("categories"), str(self.label(number))
+        for category in categories if isinstance(categories, list) else ():
+            if isinstance(category, dict) and str(category.get("id")) == key:
+                names = category.get("keypoints")
+                names = list(map(str, names)) if isinstance(names, list) else []
+                others = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in names]
+                if len(set(names)) == count and others != names and sorted(others) == sorted(names):
+                    return list(map(names.index, others))
+        line, name = self._place(number)
+        raise self._refusal(
+            line,
+            f"{name} has keypoints, and mirroring them needs their left and right pairs: give its category"
+            ' "keypoints" with names such as left_eye and right_eye, or leave the flip out',
+        )
+
+
+def _parsed(data: bytes, path: str) -> Fields:
+    text, document = JsonText(data, path), Fields()
+
+    def read_annotations() -> None:
+        items = list(text.items())
+        document["annotations"] = [json.loads(item.text) for item in items]
+        document[LINES] = [item.line for item in items]
+
+    if text.next_mark == "[":
+        document[_IS_LIST] = True
+        read_annotations()
+        text.end()
+        return document
+    for key in text.keys():  # noqa: SIM118
+        if key == "annotations":
+            read_annotations()
+        else:
+            document[key] = text.value()
+    return document
+
+
+def _shape_of(fields: Any, width: int, height: int) -> Shape:
+    """Raises ValueError for a malformed annotation."""
+    if not isinstance(fields, dict):
+        raise ValueError("it is not an object")
+    box, polygons, mask, keypoints = None, [], None, None
+    if fields.get("bbox") not in (None, []):
+        if len(numbers := _numbers(fields["bbox"], "bbox", 1)) != 4 or numbers[2:].min() < 0:
+            raise ValueError(f"bbox is x, y, width and height; got {fields['bbox']!r:.60}")
+        x, y, w, h = numbers.ravel().tolist()
+        box = x, y, x + w, y + h
+    if isinstance(outline := fields.get("segmentation") or [], dict):
+        mask = _mask_of(outline, width, height)
+    elif isinstance(outline, list):
+        polygons = [_numbers(polygon, "a polygon", 2) for polygon in outline]
+    else:
+        raise ValueError("segmentation is a list of polygons, or run lengths")
+    if fields.get("keypoints"):
+        keypoints = _numbers(fields["keypoints"], "keypoints", 3)
+    return Shape(box, polygons, mask, keypoints)
+
+
+def _numbers(values: Any, name: str, columns: int) -> Array:
+    if isinstance(values, list) and set(map(type, values)) <= {int, float}:
+        if len(values) % columns:
+            raise ValueError(f"{name} needs {columns} numbers for each point; got {len(values)} numbers")
+        if all(abs(value) < MAX_COORDINATE for value in values):
+            return np.array(values, np.float64).reshape(-1, columns)
+    raise ValueError(f"{name} is a list of finite numbers; got {values!r:.60}")
+
+
+def _mask_of(fields: Fields, width: int, height: int) -> run_lengths.Runs:
+    if fields.get("size") != [height, width]:
+        raise ValueError(f"its mask's size is {fields.get('size')!r:.40}, and not {[height, width]}")
+    if isinstance(counts := fields.get("counts"), str):
+        return run_lengths.Runs.of(run_lengths.decompressed(counts), width, height)
+    if not (isinstance(counts, list) and all(type(each) is int and 0 <= each < 1 << 60 for each in counts)):
+        raise ValueError("counts is a string, or a list of whole numbers from 0 up")
+    return run_lengths.Runs.of(np.array(counts, np.int64), width, height)

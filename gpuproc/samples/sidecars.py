@@ -1,0 +1,45 @@
+"""Annotations that lie beside the pictures of a folder, and go along with them unasked."""
+
+import contextlib
+import heapq
+from collections.abc import Sequence
+
+from gpuproc.core.errors import InputError
+from gpuproc.io.find.columns import InputGroup
+from gpuproc.io.sources.source import Source
+from gpuproc.samples.annotations import EXTENSIONS
+from gpuproc.samples.annotations.recognizing import is_annotation
+
+# So many files that are not empty show what a folder's files of one type are, even if some are damaged.
+_TRIED = 4
+_MOST_BYTES = 64 << 20
+
+
+def sidecars_of(group: InputGroup, others: Sequence[str], named: tuple[str, ...]) -> dict[str, list[str]]:
+    """The names of the annotations beside the group's pictures, by their stem.
+
+    `others` are the names in its folder that are not images, and `named` the fields that the user has named.
+    """
+    found: dict[str, list[str]] = {}
+    stems = None
+    for extension in EXTENSIONS:
+        names = [name for name in others if name.endswith((extension, extension.upper()))]
+        if names and extension not in named:
+            stems = stems or {name.rpartition(".")[0] for name in group.names}
+            names = [name for name in names if name[: -len(extension)] in stems]
+            for name in names if _are_annotations(group.folder, names, extension) else ():
+                found.setdefault(name[: -len(extension)], []).append(name)
+    return found
+
+
+def _are_annotations(folder: str, names: list[str], extension: str) -> bool:
+    """Captions have the same extensions. The files are tried in the order of their names."""
+    waiting, tried = list(names), 0
+    heapq.heapify(waiting)
+    while waiting and tried < _TRIED:
+        with contextlib.suppress(InputError):
+            data = Source(folder + heapq.heappop(waiting)).read(_MOST_BYTES)
+            if is_annotation(data, extension):
+                return True
+            tried += bool(data.strip())
+    return False

@@ -1,4 +1,4 @@
-"""Where a sample's annotations go: the moves of its picture, taken from the stages of its route."""
+"""Where a sample's annotations go: the moves of its picture, which its headers settle."""
 
 import os
 from collections.abc import Sequence
@@ -10,8 +10,7 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Spec
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.ops.chains.stages import Branch, Program, Stage, Track
-from gpuproc.ops.step import Geometric
+from gpuproc.ops.chains.stages import Branch, Program, Track
 from gpuproc.samples.annotations.placement import Grid, Move, Moves, Placement
 from gpuproc.samples.geometry import IDENTITY
 from gpuproc.samples.images import ImageInfo
@@ -27,7 +26,6 @@ def placement_of(
     members: list[int],
     files: Sequence[ImageFile],
     branches: Sequence[Branch],
-    stages: Sequence[Stage],
 ) -> Placement | None:
     """`members` are those that may be annotations. None if none of them has to be looked at."""
     if not branches[0].tracks:
@@ -42,29 +40,20 @@ def placement_of(
         return None
     main, original = sample[tracks[0].member], tracks[0].image.original
     grid = Grid(original.width, original.height, files[0].header.orientation)
-    moves = _moves_of(tracks, stages, len(files))
+    moves = tuple(map(_moves_of, tracks))
     is_renamed = main.output and not main.path.endswith(os.path.splitext(main.output)[1])
     members = members if any(moves) or grid.orientation != 1 or is_renamed else asked
     return Placement(tuple(members), grid, moves) if members else None
 
 
-def _moves_of(tracks: Sequence[Track], stages: Sequence[Stage], images: int) -> tuple[Moves, ...]:
-    """The moves that lead to each track. `stages` are the whole program, for a sample with so many images."""
-    firsts = {}
-    for stage in stages:
-        firsts[id(stage)] = images
-        images += len(stage.outputs)
-    # All the tiles of a picture share the stages before the cut.
-    known: dict[int, list[Move | None]] = {}
-    made = []
-    for track in tracks:
-        moves, slots = [], [*(stage.launch.inputs[:1] for stage in track.history[1:]), (track.slot,)]
-        for stage, (slot,) in zip(track.history, slots, strict=False):
-            if (own := known.get(id(stage))) is None:
-                own = known[id(stage)] = _moves_in(stage)
-            moves.append(own[slot - firsts[id(stage)] if len(own) > 1 else 0])
-        made.append(tuple(filter(None, moves)))
-    return tuple(made)
+def _moves_of(track: Track) -> Moves:
+    """Without the steps that leave every pixel in its place."""
+    moves, size = [], (track.image.original.width, track.image.original.height)
+    for geometry, made in track.moves:
+        if (move := Move(geometry, made.width, made.height)) != (IDENTITY, *size):
+            moves.append(move)
+        size = made.width, made.height
+    return tuple(moves)
 
 
 def _only_scales(chain: Chain) -> bool:
@@ -81,15 +70,3 @@ def _only_scales(chain: Chain) -> bool:
         if chain.is_random or not np.allclose(image.geometry.transform(), scale, 0.01, [0, 0, 0.5]):
             return False
     return True
-
-
-def _moves_in(stage: Stage) -> list[Move | None]:
-    """One for each of the stage's outputs. It is None for an output whose pixels stay in their places."""
-    if not isinstance(stage.drawn, Geometric):
-        return [None]
-    size = stage.source.width, stage.source.height
-    moves = [
-        Move(geometry, spec.width, spec.height)
-        for geometry, spec in zip(stage.drawn.geometry(stage.source), stage.outputs, strict=True)
-    ]
-    return [None if move == (IDENTITY, *size) else move for move in moves]

@@ -62,9 +62,8 @@ class RouteMaker:
         if len(self._sample) > len(self._images) and branches and (boxes := self._possible_boxes()):
             from gpuproc.engine.plan.placing import placement_of
 
-            files_read = [each.value for each in self._images]
-            placement = placement_of(self._chain, self._sample, boxes, files_read, branches, stages)
-            note = note._replace(placement=placement)
+            read = [each.value for each in self._images]
+            note = note._replace(placement=placement_of(self._chain, self._sample, boxes, read, branches))
         return Route(stages, outputs, interned(note), tuple(kept))
 
     def _possible_boxes(self) -> list[int]:

@@ -13,8 +13,23 @@ from gpuproc.core.errors import (
 )
 from gpuproc.cuda.image import DeviceImage as DeviceImage
 from gpuproc.engine.results import Result as Result
+from gpuproc.ops.augment.affine import RandomAffine as RandomAffine, RandomRotation as RandomRotation
+from gpuproc.ops.augment.blur.step import GaussianBlur as GaussianBlur
+from gpuproc.ops.augment.color.steps import (
+    ColorJitter as ColorJitter,
+    RandomGrayscale as RandomGrayscale,
+    RandomSolarize as RandomSolarize,
+)
 from gpuproc.ops.augment.crop import RandomResizedCrop as RandomResizedCrop
-from gpuproc.ops.augment.flip import RandomFlip as RandomFlip
+from gpuproc.ops.augment.erasing.step import RandomErasing as RandomErasing
+from gpuproc.ops.augment.flip import RandomFlip as RandomFlip, RandomVerticalFlip as RandomVerticalFlip
+from gpuproc.ops.augment.policies import RandAugment as RandAugment, TrivialAugmentWide as TrivialAugmentWide
+from gpuproc.ops.augment.sizes import (
+    RandomResize as RandomResize,
+    RandomShortestSize as RandomShortestSize,
+    ScaleJitter as ScaleJitter,
+)
+from gpuproc.ops.augment.window import RandomCrop as RandomCrop
 from gpuproc.ops.chains.compound import (
     RandomApply as RandomApply,
     RandomChoice as RandomChoice,

@@ -62,6 +62,22 @@ SIGNATURES = {
     "RandomApply": "transforms, p=0.5",
     "RandomChoice": "transforms, p=None",
     "Views": "views",
+    "RandomVerticalFlip": "p=0.5",
+    "RandomCrop": "size, padding=None, pad_if_needed=False, fill=0, padding_mode='constant'",
+    "RandomResize": "min_size, max_size, interpolation='bilinear', antialias=True",
+    "RandomShortestSize": "min_size, max_size=None, interpolation='bilinear', antialias=True",
+    "ScaleJitter": "target_size, scale_range=(0.1, 2.0), interpolation='bilinear', antialias=True",
+    "RandomAffine": "degrees, translate=None, scale=None, shear=None, interpolation='nearest', fill=0,"
+    " center=None",
+    "RandomRotation": "degrees, interpolation='nearest', expand=False, center=None, fill=0",
+    "ColorJitter": "brightness=None, contrast=None, saturation=None, hue=None",
+    "RandomGrayscale": "p=0.1",
+    "RandomSolarize": "threshold, p=0.5",
+    "GaussianBlur": "kernel_size, sigma=(0.1, 2.0)",
+    "RandomErasing": "p=0.5, scale=(0.02, 0.33), ratio=(0.3, 3.3), value=0.0, inplace=False",
+    "RandAugment": "num_ops=2, magnitude=9, num_magnitude_bins=31, interpolation='nearest', fill=None,"
+    " timm=None",
+    "TrivialAugmentWide": "num_magnitude_bins=31, interpolation='nearest', fill=None",
     "PyrDown": "levels=1, all_levels=False, border='reflect101', border_value=0, encoding=None, labels=False,"
     " nodata=None, premultiply=False" + CAMERA,
     "Resize": "size=None, fit='inside', shorter=None, longer=None, factor=None, filter=None,"

@@ -1,10 +1,8 @@
 """Crop a random box and scale it to a fixed size."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import sqrt
-from numbers import Integral, Real
 from struct import Struct
 from typing import Any, Self
 
@@ -12,6 +10,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
+from gpuproc.ops.augment import arguments
 from gpuproc.ops.augment.draws import UNIT, Identify, RandomStep
 from gpuproc.ops.augment.flip import RandomFlip
 from gpuproc.ops.geometry.resampling import Resampling
@@ -52,10 +51,9 @@ class RandomResizedCrop(RandomStep, Resampling):
     _flip = None
 
     def __post_init__(self) -> None:
-        sides = (self.size, self.size) if isinstance(self.size, Integral) else self.size
-        object.__setattr__(self, "size", checked_pair("size", sides))
-        object.__setattr__(self, "scale", _checked_bounds("scale", self.scale, "(0.08, 1.0)"))
-        object.__setattr__(self, "ratio", _checked_bounds("ratio", self.ratio, "(0.75, 1.33)"))
+        object.__setattr__(self, "size", arguments.sides("size", self.size))
+        object.__setattr__(self, "scale", arguments.bounds("scale", self.scale, "(0.08, 1.0)"))
+        object.__setattr__(self, "ratio", arguments.bounds("ratio", self.ratio, "(0.75, 1.33)"))
         if self.scale[0] > 1:
             raise UsageError(
                 f"scale is a share of the image's area, so it starts at 1 or less; got {self.scale}"
@@ -160,11 +158,3 @@ class _DrawnCrop(Geometric):
     def cpu(self, image: Array, *members: Array) -> Outcome:
         window = self.crop.window(self.position, Spec.of(image))
         return self.crop._resize._with(_window=window).cpu(image)
-
-
-def _checked_bounds(name: str, value: Any, example: str) -> tuple[float, float]:
-    pair: tuple[Any, ...] = tuple(value) if isinstance(value, Iterable) else ()
-    is_pair = len(pair) == 2 and all(isinstance(each, Real) for each in pair)
-    if not (is_pair and 1e-9 <= pair[0] <= pair[1] <= 1e9):
-        raise UsageError(f"{name} is (least, greatest), from 1e-9 to 1e9, such as {example}; got {value!r}")
-    return float(pair[0]), float(pair[1])

@@ -32,8 +32,15 @@ class RandomStep(Random):
     def draws(self, position: int) -> tuple[int, ...]:
         """They come from a hash, which starts faster than a generator and is the same in every version."""
         identity = (0, 0, position) if self._identify is None else self._identify(position)
-        layout, name = (
-            self._layout,
-            b"%s %d" % (self._name, self.occurrence) if self.occurrence else self._name,
-        )
+        name = b"%s %d" % (self._name, self.occurrence) if self.occurrence else self._name
+        layout = self._layout
         return layout.unpack(shake_128(name + _IDENTITY.pack(*identity)).digest(layout.size))
+
+
+def uniform(draw: int, bounds: tuple[float, float]) -> float:
+    return bounds[0] + (bounds[1] - bounds[0]) * draw * UNIT
+
+
+def below(draw: int, count: int) -> int:
+    """A whole number from 0 to `count - 1`."""
+    return draw * count >> 32

@@ -22,6 +22,8 @@ from gpuproc.samples.kinds import Fill
 
 # The kernels know a filter by its position here.
 FILTERS = ("nearest", "bilinear", "bicubic")
+# How many `Sampler.values` an image has.
+VALUES = 10
 
 KERNEL = Kernel("ops/geometry/affine.cu", "affine", [(dtype,) for dtype in ELEMENT_TYPES])
 _LOOP = Loop("gpuproc.ops.geometry.affine_loops", "make_affine")

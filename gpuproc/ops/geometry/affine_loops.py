@@ -35,7 +35,7 @@ def _cubic_across(source: Any, at: int, columns: Any, t: float) -> float:
 def _around(place: float, length: int, stride: int) -> tuple[Any, float]:
     """The offsets of the four pixels around a place on one axis, and how far it is past the second."""
     whole = np.floor(place - 0.5)
-    at, last = np.int64(whole), length - 1
+    at, last = int(whole), length - 1
     before, after = max(at - 1, 0), min(at + 2, last)
     offsets = before * stride, max(at, 0) * stride, min(at + 1, last) * stride, after * stride
     return offsets, place - 0.5 - whole

@@ -61,6 +61,22 @@ def rotation(width: int, height: int, degrees: float, expand: bool, center: Poin
     return Placement((cos, sin, x0, -sin, cos, y0), across, down)
 
 
+def similarity_with_shear(
+    center: Point, degrees: float, shift: Point, scale: float, shear: Point
+) -> Coefficients:
+    """As torchvision's `affine`: shear along x and y, turn clockwise and scale about `center`, then shift."""
+    angle, along_x, along_y = math.radians(degrees), math.radians(shear[0]), math.radians(shear[1])
+    cos, sin = math.cos(angle - along_y), math.sin(angle - along_y)
+    slope, stretch = math.tan(along_x), math.cos(along_y)
+    xx, xy = (
+        (math.cos(angle) - sin * slope / stretch) / scale,
+        (cos * slope / stretch + math.sin(angle)) / scale,
+    )
+    yx, yy = -sin / stretch / scale, cos / stretch / scale
+    x, y = -center[0] - shift[0], -center[1] - shift[1]
+    return xx, xy, xx * x + xy * y + center[0], yx, yy, yx * x + yy * y + center[1]
+
+
 def _mapped(matrix: Coefficients, x: float, y: float) -> Point:
     return matrix[0] * x + matrix[1] * y + matrix[2], matrix[3] * x + matrix[4] * y + matrix[5]
 

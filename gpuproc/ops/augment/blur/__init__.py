@@ -1,0 +1,1 @@
+"""A Gaussian blur of a random width."""

@@ -10,6 +10,8 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Array
+from gpuproc.io.sources.entries import Entry
+from gpuproc.io.sources.entry_file import located
 from gpuproc.io.sources.source import Source
 
 
@@ -18,7 +20,9 @@ def stamp_of(sources: Iterable[Source]) -> int:
     numbers: list[object] = []
     for path, entry in sources:
         if entry is not None:
-            numbers += entry.origin[1:3], entry.offset, entry.size
+            # A cell's size is not known until it is read.
+            part = getattr(entry.origin, "part", None)
+            numbers += entry.origin[1:3], entry.offset, entry.size if part is None else tuple(part)
             continue
         try:
             status = os.stat(path)
@@ -35,11 +39,21 @@ def checksum_of(sources: Iterable[Source]) -> int:
     crc = 0
     try:
         for source in sources:
+            if source.entry and getattr(source.entry.origin, "needs_order", False):
+                crc = deflate_crc32(only_checksum(located(source.entry)).crc.to_bytes(4), crc)
+                continue
             for piece in source.pieces():
                 crc = deflate_crc32(piece, crc)
     except InputError:
         return -1
     return crc
+
+
+def only_checksum(entry: Entry) -> Entry:
+    """An entry that was in memory, without its bytes. `checksum_of` gives the same for both."""
+    from imagecodecs import deflate_crc32
+
+    return entry._replace(crc=deflate_crc32(entry.data), data=b"") if entry.data else entry
 
 
 def fingerprint_of(sources: tuple[Source, ...]) -> tuple[int, int]:

@@ -14,8 +14,8 @@ from gpuproc.resume.fingerprints import checksum_of, digest_of_names, digest_of_
 from gpuproc.resume.folder_record import check_folder, recording_file, recording_folder
 from gpuproc.resume.recipes import Recipe, difference
 from gpuproc.samples.outputs import refuse_stale_calibrations
-from gpuproc.samples.packs import Pack, PackedSamples, shard_path
-from gpuproc.samples.table import Sample, Samples, all_outputs_of, sources_of
+from gpuproc.samples.packs import Pack, PackedSamples, existing_shards
+from gpuproc.samples.table import Sample, Samples, all_outputs_of, refusal_of, sources_of
 
 _START_AGAIN = "give --overwrite to make it again, or give another -o"
 # Enough to hide the waits of a network's storage.
@@ -63,12 +63,10 @@ class Resumption:
             raise FatalError(why)
 
     def _check_archives(self, samples: PackedSamples) -> None:
-        from gpuproc.resume.archive_record import shards_in
-
         assert isinstance(self._all_samples, PackedSamples)
         if self._naming.pack is not None:
-            folder, count = self._naming.location, len(self._all_samples.packs)
-            if spare := [shard_path(folder, number) for number in shards_in(folder) if number >= count]:
+            ours, count = {pack.path for pack in self._all_samples.packs}, len(self._all_samples.packs)
+            if spare := [path for path in existing_shards(self._naming) if path not in ours]:
                 which = spare[0] if len(spare) == 1 else f"{spare[0]} to {split(spare[-1])[1]}"
                 raise UsageError(
                     f"this run writes {count:,} shard(s), and {which} from another run would stay in the set:"
@@ -105,6 +103,8 @@ class Resumption:
                     f"{refusal} its sample {key_in_archive(min(missing))} lacks {min(missing)},"
                     f" which this run would pack with it: {_START_AGAIN}"
                 )
+        if record is not None and record.is_complete:
+            packed = [sample for sample in samples if not refusal_of(sample)]
         if record is None or _digest(stamp_of, packed) == saved_stamps(pack.path):
             return
         if _digest(checksum_of, packed) != record.inputs:

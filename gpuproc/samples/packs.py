@@ -1,18 +1,25 @@
 """Which samples go into which output archive, and which of several processes takes a sample."""
 
+import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import field, fields, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array
+from gpuproc.io.archives.contents import PARQUET
 from gpuproc.io.find.columns import folders_of
+from gpuproc.io.output.naming import Naming
 from gpuproc.samples.table import Sample, Samples, shared_key
+
+if TYPE_CHECKING:
+    from gpuproc.samples.table_layout import TableLayout
 
 
 class Pack(NamedTuple):
@@ -25,10 +32,15 @@ class Pack(NamedTuple):
 
 @record
 class PackedSamples(Samples):
-    """Samples whose outputs are names in archives: numbered shards if `is_sharded`, or else one archive."""
+    """Samples whose outputs are names in archives: numbered shards if `is_sharded`, or else one archive.
+
+    `layout` is set if the archives are Parquet files.
+    """
 
     packs: Sequence[Pack] = field(kw_only=True)
     is_sharded: bool = field(kw_only=True)
+    is_shuffled: bool = field(kw_only=True)
+    layout: "TableLayout | None" = field(kw_only=True)
 
     def output_folders(self) -> set[str]:
         return folders_of([pack.path for pack in self.packs])
@@ -46,18 +58,41 @@ class PackedSamples(Samples):
         return replace(self, **_columns(self.take(np.flatnonzero(is_kept))), packs=packs)
 
 
-def packed(samples: Samples, location: str, size: int | None) -> PackedSamples:
-    """`size` samples go into each shard, not counting those that are already known to fail."""
-    if size is None:
-        return PackedSamples(**_columns(samples), packs=[Pack(location, 0, len(samples))], is_sharded=False)
-    starts = [0, *np.flatnonzero(~samples.refused())[size::size].tolist()]
-    paths = [shard_path(location, number) for number in range(len(starts))]
-    packs = list(map(Pack, paths, starts, [*starts[1:], len(samples)]))
-    return PackedSamples(**_columns(samples), packs=packs, is_sharded=True)
+def packed(samples: Samples, naming: Naming, seed: int | None, layout: "TableLayout | None") -> PackedSamples:
+    """`naming.pack` samples go into each shard, not counting those that are already known to fail."""
+    samples, size = samples if seed is None else shuffled(samples, seed), naming.pack
+    packs = [Pack(naming.location, 0, len(samples))]
+    if size is not None:
+        starts = [0, *np.flatnonzero(~samples.refused())[size::size].tolist()]
+        paths = [
+            os.path.join(naming.location, _shard_name(naming, at, len(starts))) for at in range(len(starts))
+        ]
+        packs = list(map(Pack, paths, starts, [*starts[1:], len(samples)]))
+    return PackedSamples(
+        **_columns(samples),
+        packs=packs,
+        is_sharded=size is not None,
+        is_shuffled=seed is not None,
+        layout=layout,
+    )
 
 
-def shard_path(folder: str, number: int) -> str:
-    return os.path.join(folder, f"shard-{number:06}.tar")
+def _shard_name(naming: Naming, number: int, count: int) -> str:
+    """Parquet files are named as on Hugging Face's hub, where the start of the name is the split."""
+    if naming.table_name is None:
+        return f"shard-{number:06}.tar"
+    return f"{os.path.splitext(naming.table_name)[0]}-{number:05}-of-{count:05}{PARQUET}"
+
+
+def existing_shards(naming: Naming) -> list[str]:
+    """The paths of the shards that any run with this output may have left, in order."""
+    pattern = r"shard-\d{6,}\.tar"
+    if naming.table_name is not None:
+        pattern = re.escape(os.path.splitext(naming.table_name)[0]) + r"-\d{5,}-of-\d{5,}\.parquet"
+    with contextlib.suppress(OSError):
+        names = filter(re.compile(pattern).fullmatch, os.listdir(naming.location))
+        return [os.path.join(naming.location, name) for name in sorted(names)]
+    return []
 
 
 def shuffled(samples: Samples, seed: int) -> Samples:

@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import shutil
-import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
@@ -215,28 +213,6 @@ def test_an_archive_that_changes_fails_its_members():
     write_tar("a.tar", pictures("b.png", "a.png"))
     os.utime("a.tar", (5, 5))
     assert [result.error for result in results] == ["the archive changed while it was being read"]
-
-
-@pytest.mark.parametrize(
-    ("name", "mode", "program"),
-    [
-        ("my set.tar.gz", "w:gz", "gzip"),
-        ("a.tar", "w:gz", "gzip"),
-        ("a.tbz2", "w:bz2", "bzip2"),
-        ("a.tar.xz", "w:xz", "xz"),
-    ],
-)
-def test_the_advice_for_a_compressed_tar_works(name, mode, program):
-    if not shutil.which(program):
-        pytest.skip(f"needs {program}")
-    write_tar(name, pictures("a.png"), mode=mode)
-    before = contents(".")
-    status, stdout, _ = run_cli("pyrdown", name, "-o", "out", "--json", "--quality", "80")
-    command = errors(stdout)[name].partition("makes: ")[2]
-    assert status == 1
-    subprocess.run(command, shell=True, check=True)
-    succeed(*COPY, shlex.split(command)[-1], "-o", "out")
-    assert np.array_equal(read("out/a.png"), noise()) and before.items() <= contents(".").items()
 
 
 def test_an_image_or_folder_with_an_archives_name_is_what_it_is():

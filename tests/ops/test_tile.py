@@ -184,7 +184,7 @@ def test_tiles_with_no_object_in_their_mask_are_left_out_whole():
     assert [each[0][2] for each in first.transforms] == [-8] and len(first.images) == 2
 
 
-@pytest.mark.parametrize("output", ["-o out"])
+@pytest.mark.parametrize("output", ["-o out", "--pack 2 -o out", "--pack 1 -o out"])
 def test_a_run_that_left_tiles_out_resumes(output):
     for key, spot in zip("abcd", (7, 0, 7, 7), strict=True):
         write("in", {f"{key}.png": one_spot(0, spot, "u1")})

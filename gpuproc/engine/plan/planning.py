@@ -12,6 +12,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
 from gpuproc.core.records import record
 from gpuproc.engine.settings import Settings
+from gpuproc.io.find.braces import with_braces_expanded
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, OutputGroup, PathColumn
 from gpuproc.io.find.inputs import find_inputs
@@ -21,11 +22,12 @@ from gpuproc.io.output.guards import refuse_collisions, refuse_overwriting
 from gpuproc.io.output.naming import Naming
 from gpuproc.io.sources.entries import Entries
 from gpuproc.ops.chains.chain import Chain
+from gpuproc.samples.blocks import refuse_scattered
 from gpuproc.samples.gathering import Gatherer, Rules
 from gpuproc.samples.kinds import CALIBRATION, CLOUD, MASK, UNKNOWN
 from gpuproc.samples.mirrored import mirrored_samples
 from gpuproc.samples.outputs import outputs_by_folder, refuse_packed_twice
-from gpuproc.samples.packs import packed, shuffled
+from gpuproc.samples.packs import packed
 from gpuproc.samples.requests import MemberRequest, outside_sources
 from gpuproc.samples.table import Samples
 
@@ -91,7 +93,19 @@ def plan(
     """
     _check(chain, destination, selection)
     arguments = list(map(os.fsdecode, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
-    places, passed_over, catalog = Places(), PassedOver(), Catalog(READABLE_EXTENSIONS, starts_like_an_image)
+    arguments, places, passed_over = with_braces_expanded(arguments), Places(), PassedOver()
+    needs, listing = [need for _, need in chain.needs], None
+    asks_for_more = (
+        selection.classes
+        or selection.all_frames
+        or is_open(chain.suffixes)
+        or any(need.find for need in needs)
+    )
+    abridges = _are_rows_alike(chain, destination, selection)
+    catalog = Catalog(READABLE_EXTENSIONS, starts_like_an_image, abridges)
+    for request in selection.members:
+        if request.pairing.field:  # It lies in the inputs' own archives, which are then listed only once.
+            request.pairing.catalog = catalog
     is_packed = destination is not None and destination.is_packed
     groups = find_inputs(
         arguments,
@@ -107,13 +121,6 @@ def plan(
     )
     groups = outside_sources(groups, selection.members, places)
     gatherer = Gatherer(groups, catalog, _rules(chain, destination, selection), passed_over)
-    needs, listing = [need for _, need in chain.needs], None
-    asks_for_more = (
-        selection.classes
-        or selection.all_frames
-        or is_open(chain.suffixes)
-        or any(need.find for need in needs)
-    )
     is_plain, suffixes = gatherer.finds_only_lone_files and not asks_for_more, chain.suffixes
     if is_plain and not selection.members:
         is_lossless = chain.made.name == MASK
@@ -133,15 +140,34 @@ def plan(
         )
         outputs, suffixes = [] if is_packed else outputs_by_folder(samples, chain.suffixes), ("",)
         also_written = [*also_written, listing[0]] if listing else also_written
+    read = itertools.chain(also_read, samples.other_files(), *(need.files for need in needs))
+    if catalog.tables:
+        from gpuproc.samples import rows
+
+        if destination is not None and chain.moves_pixels:
+            rows.refuse_stale_columns(samples, catalog.tables)
+        if destination is not None and not listing:
+            listing = rows.class_list(catalog.tables, destination)
+            also_written = [*also_written, listing[0]] if listing else also_written
+        if abridges:
+            root = "" if destination is None or is_packed else os.path.join(destination.location, "")
+            samples = rows.with_all_rows(samples, catalog.tables, root, passed_over)
+        if abridges and outputs and not is_packed:
+            flat = rows.flat_outputs(samples) if chain.suffixes == ("",) else None
+            outputs, suffixes = flat or outputs_by_folder(samples, chain.suffixes), ("",)
+    refuse_scattered(samples)
     if destination is not None and is_packed:
         refuse_packed_twice(samples, chain.suffixes)
-        samples = samples if selection.seed is None else shuffled(samples, selection.seed)
-        samples = packed(samples, destination.location, destination.pack)
+        layout = None
+        if destination.is_table:
+            from gpuproc.samples.table_layout import TableLayout
+
+            classes = listing[1].decode(errors="replace").split("\n")[:-1] if listing else []
+            layout = TableLayout(samples, catalog.tables, classes)
+        samples = packed(samples, destination, selection.seed, layout)
         outputs, also_written = [], [*also_written, *(pack.path for pack in samples.packs)]
     if outputs or also_written:
-        read = itertools.chain(
-            also_read, catalog.archive_paths, samples.other_files(), *(need.files for need in needs)
-        )
+        read = itertools.chain(read, catalog.archive_paths)
         on_disk = [group for group in groups if group.entries is None]
         refuse_overwriting(on_disk, read, outputs, suffixes, also_written, places)
         refuse_collisions(outputs, suffixes, also_written, places)
@@ -182,6 +208,19 @@ def _check(chain: Chain, destination: Destination | None, selection: Selection) 
         raise UsageError(f"{label} would change the ids of a mask: write a type that loses nothing")
 
 
+def _are_rows_alike(chain: Chain, destination: Destination | None, selection: Selection) -> bool:
+    """True if the rows of a Parquet file that have the same fields are planned alike, but for their keys."""
+    return not (
+        selection.include
+        or is_open(chain.suffixes)
+        or selection.classes
+        or selection.all_frames
+        or any(not each.pairing.field for each in selection.members)
+        or any(need.find for _, need in chain.needs)
+        or (destination is not None and (destination.name or destination.is_file))
+    )
+
+
 def _rules(chain: Chain, destination: Destination | None, selection: Selection) -> Rules:
     writes = destination is not None and not destination.is_file
     pairs_each_image = any(need.find and not need.is_written for _, need in chain.needs)
@@ -192,6 +231,7 @@ def _rules(chain: Chain, destination: Destination | None, selection: Selection) 
         keeps_views_together=writes and not (chain.measuring or chain.needs_survey or pairs_each_image),
         deals_out=selection.seed is not None or bool(destination and destination.pack),
         knows_kind=chain.kind.name != UNKNOWN,
+        moves_pixels=chain.moves_pixels and chain.made.name != CLOUD,
         splits_types=destination is not None and "{ext}" in (destination.name or ""),
     )
 

@@ -37,9 +37,12 @@ class Backlog:
     def first(self) -> Span | None:
         return self._spans[0] if self._spans else None
 
-    def propose(self, limit: MemoryUse) -> tuple[int, MemoryUse]:
+    def earliest(self, count: int) -> list[Span]:
+        return heapq.nsmallest(count, self._spans)
+
+    def propose(self, span: Span, limit: MemoryUse) -> tuple[int, MemoryUse]:
         """Return the next order's count and memory. That is within `limit`, unless one sample needs more."""
-        span, typical = self._spans[0], self._typical
+        typical = self._typical
         count = min(
             span.end - span.start,
             MAX_FILES_PER_ORDER,
@@ -58,10 +61,17 @@ class Backlog:
         usual = MemoryUse(buffer, limit.device, limit.host, min(kept, limit.kept))
         return count, MemoryUse(*map(max, usual, span.wanted))
 
-    def take(self, count: int) -> Span:
-        span = heapq.heappop(self._spans)
+    def take(self, span: Span, count: int, cut: int = 0) -> Span:
+        """Take the start of one of the spans. Its rest becomes two spans if `cut` lies inside."""
+        if span is self._spans[0]:
+            heapq.heappop(self._spans)
+        else:
+            self._spans.remove(span)
+            heapq.heapify(self._spans)
         self._files -= span.end - span.start
-        self.put(Span(span.start + count, span.end, span.on_host))
+        cut = min(max(cut, span.start + count), span.end)
+        self.put(Span(span.start + count, cut, span.on_host))
+        self.put(Span(cut, span.end, span.on_host))
         return Span(span.start, span.start + count, span.on_host)
 
     def put(self, span: Span) -> None:

@@ -25,9 +25,13 @@ def stall_timeout() -> float:
 
 @record
 class HangDetector:
-    """Watches one order. The caller gives the time that has passed, so that suspension is not counted."""
+    """Watches one order. The caller gives the time that has passed, so that suspension is not counted.
+
+    `skipped` are the bytes of a compressed stream that the worker may have to inflate before it can start.
+    """
 
     status: WorkerStatus
+    skipped: int = 0
     waited: float = 0
     _current: tuple[int, int] | None = None
     _processor_time: list[bytes] = field(default_factory=list)
@@ -36,7 +40,7 @@ class HangDetector:
         current = self.status.current
         self.waited = self.waited + seconds if current == self._current else 0
         self._current = current
-        if self.waited < timeout * (1 + current[1] / _BYTES_PER_TIMEOUT):
+        if self.waited < timeout * (1 + (current[1] + self.skipped) / _BYTES_PER_TIMEOUT):
             return False
         if current[1] != COMPUTING:
             return True

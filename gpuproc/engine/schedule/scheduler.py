@@ -16,12 +16,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, FatalError
 from gpuproc.core.records import record
 from gpuproc.engine.results import FAILED
+from gpuproc.engine.schedule.affinity import Affinity
 from gpuproc.engine.schedule.backlog import Backlog, Span
 from gpuproc.engine.schedule.hangs import HangDetector
 from gpuproc.engine.schedule.ordered_results import OrderedResults
 from gpuproc.engine.workers.messages import Arrival, MemoryUse, Read, Region, Reply, RunConfig, Write
 from gpuproc.engine.workers.pool import WorkerHandle, WorkerPool
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
+from gpuproc.io.sources.open_archives import close_archives
+from gpuproc.samples.blocks import furthest_inflated, run_ends
 from gpuproc.samples.table import Samples
 
 if TYPE_CHECKING:
@@ -76,6 +79,9 @@ class Scheduler:
         self._resources, self._pool, self._lanes = resources, resources.pool, resources.lanes
         self._samples, self._config, self.ordered, self._ours = samples, config, ordered, set(ours)
         self._backlog = Backlog(len(samples), resources.pool.count)
+        ends = run_ends(samples)
+        self._affinity = None if ends is None else Affinity(ends, furthest_inflated(samples) > 0)
+        close_archives()  # Those that this thread, the caller's, has opened while it planned.
         self._posted: deque[Callable[[], None]] = deque()
         self._writes: deque[Write] = deque()
         self._idle: list[WorkerHandle] = []
@@ -184,13 +190,25 @@ class Scheduler:
                 self._resources.outbound.give_back(order.region)
         is_held_back = False
         while self._idle and (span := self._next_span()):
-            count, allowance = self._backlog.propose(self._order_limit())
+            if self._affinity is not None and (span := self._preferred(self._affinity)) is None:
+                is_held_back = True
+                break
+            count, allowance = self._backlog.propose(span, self._order_limit())
             if is_held_back := not self._fits_read_ahead(span, allowance):
                 break
-            if not self._order_read(count, allowance):
+            if not self._order_read(span, count, allowance):
                 break
         if self._lanes is not None:
             self._lanes.expect(bool(self._reads or (self._next_span() and not is_held_back)))
+
+    def _preferred(self, affinity: Affinity) -> Span | None:
+        """Choose a span that fits the read-ahead limit, and make its worker the next to get an order."""
+        for span, worker in affinity.choices(self._backlog.earliest(2 * self._pool.count + 1), self._idle):
+            _, allowance = self._backlog.propose(span, self._order_limit())
+            if span.start < self._pool.heartbeat.limit and self._fits_read_ahead(span, allowance):
+                self._idle.sort(key=lambda each: each is worker)
+                return span
+        return None
 
     def _order_limit(self) -> MemoryUse:
         workers, kept = self._pool.count, self.ordered.kept_budget
@@ -212,8 +230,8 @@ class Scheduler:
         fits = span.start < consumed + MAX_IMAGES_AHEAD and held + allowance.kept <= ordered.kept_budget
         return fits or span.start == consumed
 
-    def _order_read(self, count: int, allowance: MemoryUse) -> bool:
-        """Send a Read for the first span. Return False if it must wait for memory."""
+    def _order_read(self, span: Span, count: int, allowance: MemoryUse) -> bool:
+        """Send a Read for the start of this span. Return False if it must wait for memory."""
         if self._reads and self._host_bytes + allowance.host > self._resources.host_budget:
             return False
         region = None
@@ -222,9 +240,14 @@ class Scheduler:
                 if (region := self._resources.inbound.take(allowance.buffer)) is None:
                     return False
             except MemoryError:
-                self._fail(self._backlog.take(1).start, NO_MEMORY)
+                self._fail(self._backlog.take(span, 1).start, NO_MEMORY)
                 return True
-        span = self._backlog.take(count)
+        cut = 0
+        if self._affinity is not None:
+            count = self._affinity.fitted(span.start, count)
+            cut = self._affinity.end_of(span.start)
+            self._affinity.started(span.start, self._idle[-1])
+        span = self._backlog.take(span, count, cut)
         self._furthest = max(self._furthest, span.end)
         self.ordered.kept[span.start : span.start + 1] = allowance.kept
         self._reads += 1
@@ -238,7 +261,8 @@ class Scheduler:
         worker = self._idle.pop()
         worker.send(order, self._buffer_of(order))
         descriptor = worker.channel.socket.fileno()
-        self._assignments[descriptor] = _Assignment(worker, order, HangDetector(worker.status))
+        skipped = furthest_inflated(order.samples) if self._affinity and isinstance(order, Read) else 0
+        self._assignments[descriptor] = _Assignment(worker, order, HangDetector(worker.status, skipped))
         self._poll.register(descriptor, select.POLLIN)
 
     def _buffer_of(self, order: Read | Write) -> SharedBuffer:
@@ -344,6 +368,8 @@ class Scheduler:
             if self._idle_deaths > _MAX_IDLE_DEATHS * self._pool.count:
                 raise FatalError(f"the workers keep dying ({ending or 'cause unknown'})")
         self._read_again(indices, on_host)
+        if self._affinity is not None:
+            self._affinity.forget(worker)
         self._idle += self._pool.replace(worker, lambda: self._is_wanted)
 
     def _retry_alone(self, index: int) -> None:

@@ -1,10 +1,9 @@
-"""The files of one tar or zip, with their names normalised and checked."""
+"""The files of one tar, zip or Parquet file, with their names normalised and checked."""
 
 import contextlib
 import itertools
 import os
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cached_property
@@ -14,12 +13,15 @@ import numpy as np
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.limits import MAX_MEMBER_NAME
 from gpuproc.io.archives.early_index import early_index_of
-from gpuproc.io.sources.entries import ORIGIN, Archive, Entries, Index, new_table
+from gpuproc.io.sources.entries import ORIGIN, Archive, Entries, Index, Stream, new_table
 from gpuproc.io.sources.source import open_regular
 
-_ENDINGS = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst")
+TAR_ENDINGS = ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".tzst"
+PARQUET = ".parquet"
+_ENDINGS = *TAR_ENDINGS, ".zip", PARQUET
 ARCHIVE_ENDING = r"\.(?i:" + "|".join(re.escape(ending[1:]) for ending in _ENDINGS) + ")"
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+_TAR_NAME = re.compile(r"\.(?i:tar|tgz|tbz2|txz|tzst)")
 # If the names, joined by NULs, hold none of these, then no name needs to be checked.
 _ODD_MARKS = "\0/", "\0.", "/.", "//", "/\0", "\0\0", ":/"
 # Each origin gets a number of its own, so that the entries of several archives can be joined.
@@ -49,13 +51,15 @@ class Contents:
 
     def __init__(self, archive: Archive, index: Index) -> None:
         self.archive = archive
-        self.names, table, self.refusals, self.losses, _ = index
+        self.names, table, self.refusals, self.losses, parts = index
         self.misnamed, self.hidden = set[int](), set[int]()
         self._tidy_names()
         self._refuse_beside_losses()
         table = np.concatenate([table, new_table(len(self.losses))])
-        table[:, ORIGIN] = number = next(_origin_numbers)
-        origins: dict[int, Archive | str] = {number: archive}
+        origins: dict[int, Archive | str] = {
+            next(_origin_numbers): archive._replace(part=part) for part in parts
+        }
+        table[:, ORIGIN] = np.array(list(origins))[table[:, ORIGIN]]
         for row, why in (*self.refusals.items(), *enumerate(self.losses.values(), len(self.names))):
             table[row, ORIGIN] = number = next(_origin_numbers)
             origins[number] = why
@@ -139,49 +143,55 @@ class Contents:
 
 
 def open_archive(path: str, is_image: Callable[[bytes], bool]) -> Contents | None:
-    """List an archive. Return None if the path is to be read as an ordinary input, and may fail as one.
+    """List a tar or a zip. Return None if the path is to be read as an ordinary input, and may fail as one.
 
     `is_image` tells from the first bytes whether the file is an image with an archive's name.
     """
     with contextlib.suppress(InputError), open_regular(path) as (descriptor, status):
-        archive = Archive(path, status.st_size, status.st_mtime_ns)
+        archive, start = Archive(path, status.st_size, status.st_mtime_ns), b""
         try:
             start = os.pread(descriptor, 512, 0)
             index = early_index_of(archive) or _index(archive, descriptor, start)
+            if not (compressor_of(start) or _is_zip(path, start)) and _TAR_NAME.search("".join(index.names)):
+                from gpuproc.io.archives.layers import with_inner_tars
+                from gpuproc.io.archives.tar_index import PlainFile
+
+                index = with_inner_tars(index, PlainFile(descriptor, archive.size), archive, 1)
         except InputError as error:
             if is_image(start[:32]):
                 return None
-            index = _lost(Cause.of(error))
+            index = lost(Cause.of(error))
         except OSError as error:
-            index = _lost(Cause(f"cannot list its members: {error.strerror}", "io"))
+            index = lost(Cause(f"cannot list its members: {error.strerror}", "io"))
         return Contents(archive, index)
     return None
 
 
+def compressor_of(start: bytes) -> str | None:
+    """The program that compressed the tar which has these first 512 bytes."""
+    if start[257:262] == b"ustar":
+        return None
+    return next((program for mark, program in _COMPRESSORS.items() if start.startswith(mark)), None)
+
+
+def _is_zip(path: str, start: bytes) -> bool:
+    return start[257:262] != b"ustar" and (start.startswith(b"PK") or path.lower().endswith(".zip"))
+
+
 def _index(archive: Archive, descriptor: int, start: bytes) -> Index:
     """Each format's library is imported only when it is needed."""
-    if start[257:262] != b"ustar":
-        for mark, program in _COMPRESSORS.items():
-            if start.startswith(mark):
-                raise InputError(_why_compressed(archive.path, program))
-        if start.startswith(b"PK") or archive.path.lower().endswith(".zip"):
-            from gpuproc.io.archives.zip_index import index_zip
+    if program := compressor_of(start):
+        from gpuproc.io.archives.layers import index_compressed
 
-            return index_zip(descriptor, archive.size)
+        return index_compressed(archive, Stream(program, 0, archive.size), 1)
+    if _is_zip(archive.path, start):
+        from gpuproc.io.archives.zip_index import index_zip
+
+        return index_zip(descriptor, archive.size)
     from gpuproc.io.archives.tar_index import index_tar
 
     return index_tar(descriptor, archive.size)
 
 
-def _why_compressed(path: str, program: str) -> str:
-    plain = without_archive_ending(path) + ".tar"
-    while os.path.lexists(plain):
-        plain = plain.removesuffix(".tar") + "-plain.tar"
-    return (
-        "a compressed tar cannot be read in place; name the tar that this makes:"
-        f" {program} -dc < {shlex.quote(path)} > {shlex.quote(plain)}"
-    )
-
-
-def _lost(why: str) -> Index:
+def lost(why: str) -> Index:
     return Index([], new_table(0), {}, {0: why})

@@ -13,8 +13,9 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from gpuproc.core import machine
-from gpuproc.core.errors import InputError
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.forking import in_child
+from gpuproc.io.find.braces import with_braces_expanded
 
 if TYPE_CHECKING:
     from gpuproc.io.archives.tar_index import Stretch
@@ -30,7 +31,7 @@ _pending: dict[str, Callable[[], "dict[Archive, Index] | None"]] = {}
 def index_early(inputs: Iterable[str]) -> None:
     """Start to index the tars among `inputs` in a child process. Call this before any thread starts."""
     sizes = {}
-    for named in inputs:
+    for named in _spelt_out(inputs):
         if named.lower().endswith(".tar"):
             paths = [named] if os.path.exists(named) else glob.iglob(named, recursive=True)
             for path in filter(os.path.isfile, paths):
@@ -38,6 +39,13 @@ def index_early(inputs: Iterable[str]) -> None:
                     sizes[os.path.realpath(path)] = os.path.getsize(path)
     if sum(sizes.values()) >= LEAST_BYTES and machine.usable_cores() > 1 and machine.may_fork():
         _pending.update(dict.fromkeys(sizes, cache(in_child(partial(list_tars, sizes)))))
+
+
+def _spelt_out(inputs: Iterable[str]) -> list[str]:
+    try:
+        return with_braces_expanded(inputs)
+    except UsageError:  # The plan reports it.
+        return []
 
 
 def early_index_of(archive: "Archive") -> "Index | None":

@@ -4,7 +4,7 @@ A tar ends in two blank blocks, and is then padded to a whole record. The size o
 So zeros count as an ending only if they fill up a record of a size that people choose.
 """
 
-import os
+from collections.abc import Callable
 from tarfile import BLOCKSIZE, RECORDSIZE
 
 _MARK = 2 * BLOCKSIZE
@@ -23,7 +23,7 @@ def ends_file(length: int, zeros: int) -> bool:
     return zeros <= _ANY_RECORD + _MARK or any(_pads(record, length, zeros) for record in _LARGE_RECORDS)
 
 
-def ends_joined_tar(descriptor: int, size: int, end: int, length: int, zeros: int) -> bool:
+def ends_joined_tar(read: Callable[[int, int], bytes], size: int, end: int, length: int, zeros: int) -> bool:
     """True if a tar of `length` bytes can end in so many zeros at `end`, where `cat` has added another."""
     if _pads(RECORDSIZE, length, zeros):
         return True
@@ -31,7 +31,7 @@ def ends_joined_tar(descriptor: int, size: int, end: int, length: int, zeros: in
     if zeros == _MARK:
         # Some programs do not pad. But if the whole file is padded as one tar, a small member is missing.
         is_one_tar = size % RECORDSIZE == 0 and rest % RECORDSIZE != 0
-        return not is_one_tar or any(os.pread(descriptor, BLOCKSIZE, size - _MARK - BLOCKSIZE))
+        return not is_one_tar or any(read(BLOCKSIZE, size - _MARK - BLOCKSIZE))
     return any(
         _pads(record, length, zeros) and (rest % record == 0 or rest % RECORDSIZE == 0)
         for record in _LARGE_RECORDS

@@ -12,8 +12,10 @@ import io
 import os
 import re
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -58,26 +60,47 @@ class Stretch:
         self.sizes += other.sizes
 
 
+class Readable(Protocol):
+    """The bytes of a tar. `read` is like `os.pread`. A stream's `size` shrinks when its end is met."""
+
+    size: int
+
+    def read(self, size: int, at: int, /) -> bytes: ...
+
+
+class PlainFile:
+    """A whole file, as a Readable. The caller owns the descriptor."""
+
+    def __init__(self, descriptor: int, size: int) -> None:
+        self.read: Callable[[int, int], bytes] = partial(os.pread, descriptor)
+        self.size = size
+
+
+def index_readable(tar: Readable) -> Index:
+    """Raises InputError if it has no header."""
+    return _Scan(tar).run({})
+
+
 def index_tar(descriptor: int, size: int, known: Mapping[int, Stretch] = {}) -> Index:
     """List the tar. `known` has scanned stretches by their starts. Raise InputError if it has no header."""
-    return _Scan(descriptor, size).run(known)
+    return _Scan(PlainFile(descriptor, size)).run(known)
 
 
 def scan_stretch(descriptor: int, size: int, start: int, stop: int) -> Stretch:
-    return _Scan(descriptor, size).stretch(start, stop)
+    return _Scan(PlainFile(descriptor, size)).stretch(start, stop)
 
 
 def stretch_starts(descriptor: int, size: int, apart: int) -> list[int]:
     """Guess member boundaries about `apart` bytes apart. A guess may lie inside a nested tar."""
-    scan = _Scan(descriptor, size)
+    scan = _Scan(PlainFile(descriptor, size))
     return sorted({0, *map(scan.likely_start, range(_padded(apart), size, _padded(apart)))})
 
 
 class _Scan:
-    """One pass over a tar, and the members found so far. The caller owns the descriptor."""
+    """One pass over a tar, and the members found so far."""
 
-    def __init__(self, descriptor: int, size: int) -> None:
-        self._descriptor, self._size = descriptor, size
+    def __init__(self, tar: Readable) -> None:
+        self._tar = tar
         self._found = Stretch()
         self._losses: dict[int, str] = {}
         # Where the current tar starts, in a file of several that `cat` has joined.
@@ -85,13 +108,13 @@ class _Scan:
 
     def run(self, known: Mapping[int, Stretch]) -> Index:
         at: int | None = 0
-        while at is not None and at + BLOCK <= self._size:
+        while at is not None and at + BLOCK <= self._tar.size:
             if (stretch := known.get(at)) and stretch.end > at:
                 self._found.extend(stretch)
                 at = stretch.end
                 continue
-            stop = min((start for start in known if start > at), default=self._size)
-            if (at := self._take_until(at, stop)) < stop and at + BLOCK <= self._size:
+            stop = min((start for start in known if start > at), default=self._tar.size)
+            if (at := self._take_until(at, stop)) < stop and at + BLOCK <= self._tar.size:
                 at = self._skip_gap(at)
         if at is not None:
             self._note_cut()
@@ -115,7 +138,7 @@ class _Scan:
     def _take_until(self, at: int, stop: int) -> int:
         """Add the members that begin before `stop` or a gap, and return the offset after the last."""
         hops = 16
-        while at < stop and at + BLOCK <= self._size:
+        while at < stop and at + BLOCK <= self._tar.size:
             before = len(self._found.names)
             if (end := self._take_ordinary(at, hops, stop)) == at and not (end := self._take_other(at)):
                 break
@@ -155,20 +178,20 @@ class _Scan:
     ) -> tuple[list[bytes], list[int], list[int], dict[int, bytes]]:
         """Read up to `hops` headers unchecked. Return them, the data's offsets and sizes, and long names."""
         blocks, offsets, sizes, long_names = [], [], [], dict[int, bytes]()
-        pread, descriptor, window = os.pread, self._descriptor, b""
+        read, window = self._tar.read, b""
         try:
             for row in range(hops):
                 if window:
                     block, window = window, b""
                 else:
-                    block = pread(descriptor, 512, at)
+                    block = read(512, at)
                 size = int(block[124:135], 8)
                 block[511]  # A block that is cut short raises.
                 at += 512
                 if (kind := block[156]) != _FILE:
                     if kind in (_PAX, _LONG_NAME) and 0 < size <= MOST_EXTENSION_BYTES:
                         # Many tars have a pax header for each file, whose own header comes with this read.
-                        data = pread(descriptor, (end := size + 511 & -512) + 512, at)
+                        data = read((end := size + 511 & -512) + 512, at)
                         name, window = data[:size], data[end:]
                         if kind == _PAX:
                             name = _pax_name(name) if _HAS_FILE_RECORD(name) else b""
@@ -184,6 +207,8 @@ class _Scan:
                 at += size + 511 & -512
                 if at >= stop:
                     break
+        except InputError:
+            raise
         except (ValueError, IndexError, OSError):
             pass
         return blocks, offsets, sizes, long_names
@@ -198,11 +223,13 @@ class _Scan:
         """Add one member with `tarfile`, and return the offset after it, or 0 if there is none here."""
         if end := self._skip_unrelated_header(at):
             return end
-        with _LimitedReader(io.FileIO(self._descriptor, closefd=False)) as file:
+        with _LimitedReader(self._tar) as file:
             file.seek(at)
             try:
                 archive = tarfile.TarFile(fileobj=file)
                 member, end = archive.next(), archive.offset
+            except InputError:
+                raise
             except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError):
                 return 0
         if member is None or member.size < 0 or end <= at:
@@ -213,7 +240,7 @@ class _Scan:
             self._found.links[len(self._found.names)] = member.linkname
         elif refusal := _refusal_of(member):
             self._found.refusals[len(self._found.names)] = refusal
-        name, header = os.fsencode(member.name), os.pread(self._descriptor, BLOCK, member.offset_data - BLOCK)
+        name, header = os.fsencode(member.name), self._tar.read(BLOCK, member.offset_data - BLOCK)
         # `tarfile` takes the times in the header of an incremental GNU tar for a folder's name.
         if header.startswith(b"ustar ", _MAGIC) and (times := header[_PREFIX].partition(b"\0")[0]):
             name = name.removeprefix(times + b"/")
@@ -223,7 +250,7 @@ class _Scan:
 
     def _skip_unrelated_header(self, at: int) -> int:
         """Return the offset after an extended header that describes no file, or 0 if there is none here."""
-        if os.pread(self._descriptor, 1, at + _TYPE) not in (tarfile.XGLTYPE, tarfile.XHDTYPE):
+        if self._tar.read(1, at + _TYPE) not in (tarfile.XGLTYPE, tarfile.XHDTYPE):
             return 0
         kind, end = self._kind_and_end(at)
         # An incremental pax tar lists a folder's files in its extended header, which can be very large.
@@ -232,7 +259,7 @@ class _Scan:
 
     def _kind_and_end(self, at: int) -> tuple[int | None, int]:
         try:
-            block = os.pread(self._descriptor, BLOCK, min(at, self._size))
+            block = self._tar.read(BLOCK, min(at, self._tar.size))
             header = tarfile.TarInfo.frombuf(block, "utf-8", "replace")
         except tarfile.TarError:
             return None, at
@@ -240,13 +267,13 @@ class _Scan:
 
     def _skip_gap(self, start: int) -> int | None:
         """Return the offset of the next header, if any. A gap is reported as a loss unless it ends a tar."""
-        end, is_blank = self._next_header(start, self._size)
-        if end is None and is_blank and ends_file(self._size - self._origin, self._size - start):
+        end, is_blank = self._next_header(start, self._tar.size)
+        if end is None and is_blank and ends_file(self._tar.size - self._origin, self._tar.size - start):
             return None
         if (
             end
             and is_blank
-            and ends_joined_tar(self._descriptor, self._size, end, end - self._origin, end - start)
+            and ends_joined_tar(self._tar.read, self._tar.size, end, end - self._origin, end - start)
         ):
             self._origin = end
             return end
@@ -265,7 +292,9 @@ class _Scan:
         """Return the first valid header after `start`, and whether only zeros come before it."""
         is_blank = True
         for at in range(start, stop, _SEARCH_BYTES):
-            data = np.frombuffer(os.pread(self._descriptor, _SEARCH_BYTES, at), np.uint8)
+            data = np.frombuffer(self._tar.read(_SEARCH_BYTES, at), np.uint8)
+            if not len(data):
+                break
             blocks = data[: len(data) // BLOCK * BLOCK].reshape(-1, BLOCK)
             is_marked = (blocks[:, _MAGIC : _MAGIC + 5] == list(b"ustar")).all(axis=1)
             if is_blank and len(blocks):  # A joined tar can start with a label or an old header, unmarked.
@@ -279,15 +308,18 @@ class _Scan:
 
     def _note_cut(self) -> None:
         last, where = len(self._found.names) - 1, self._after()
-        if self._size < BLOCK:
+        if self._tar.size < BLOCK:
             raise InputError(
-                f"it has only {self._size} bytes, so it is cut short or is not a tar archive", kind="damaged"
+                f"it has only {self._tar.size} bytes, so it is cut short or is not a tar archive",
+                kind="damaged",
             )
-        if last >= 0 and (present := self._size - self._found.offsets[last]) < self._found.sizes[last]:
+        if last >= 0 and (present := self._tar.size - self._found.offsets[last]) < self._found.sizes[last]:
             why = f"the archive ends after {present:,} of its {self._found.sizes[last]:,} bytes"
             self._found.refusals[last] = Cause(why, "damaged")
             where = f", inside {self._found.names[last]}"
-        self._note_loss(f"the archive is cut short at byte {self._size:,}{where}: any later members are lost")
+        self._note_loss(
+            f"the archive is cut short at byte {self._tar.size:,}{where}: any later members are lost"
+        )
 
     def _note_loss(self, loss: str) -> None:
         earlier = self._losses.get(len(self._found.names))
@@ -298,13 +330,21 @@ class _Scan:
         return f", after {self._found.names[-1]}" if self._found.names else ""
 
 
-class _LimitedReader(io.BufferedReader):
-    """Limits the size of a read, since `tarfile` would read an extended header of any claimed size."""
+class _LimitedReader(io.BytesIO):
+    """Limits the size of a read, since `tarfile` would read an extended header of any claimed size.
+
+    BytesIO only keeps the position.
+    """
+
+    def __init__(self, tar: Readable) -> None:
+        self._tar = tar
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= MOST_EXTENSION_BYTES:
             raise ValueError("the header is too large")
-        return super().read(size)
+        data = self._tar.read(size, self.tell())
+        self.seek(self.tell() + len(data))
+        return data
 
 
 def _padded(size: int) -> int:

@@ -4,7 +4,7 @@ import os
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import compress, groupby
 
 from gpuproc.io.archives.contents import ARCHIVE_ENDING, Contents
 from gpuproc.io.find.catalog import Catalog
@@ -21,9 +21,15 @@ def with_archives_opened(
     groups: list[InputGroup], catalog: Catalog, included: Included, takes_all: bool, passed_over: PassedOver
 ) -> Iterator[InputGroup]:
     """Only images are taken from an archive, unless `takes_all` is set."""
-    for group in groups:
+    has_archives = [
+        group.extension is None and re.search(ARCHIVE_ENDING, "\0".join(group.names)) for group in groups
+    ]
+    catalog.open_archives(
+        each.folder + name for each in compress(groups, has_archives) for name in each.names
+    )
+    for group, has_archive in zip(groups, has_archives, strict=True):
         start = 0
-        if group.extension is None and re.search(ARCHIVE_ENDING, "\0".join(group.names)):
+        if has_archive:
             for at, name in enumerate(group.names):
                 if contents := catalog.archive(group.folder + name):
                     if start < at:

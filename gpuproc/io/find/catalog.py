@@ -3,32 +3,44 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Container
-from functools import lru_cache
+from collections.abc import Callable, Container, Iterable
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
+from gpuproc.core import machine
 from gpuproc.core.errors import InputError
-from gpuproc.io.archives.contents import ARCHIVE_ENDING, Contents, is_archive_name, open_archive
+from gpuproc.io.archives.contents import ARCHIVE_ENDING, PARQUET, Contents, is_archive_name, open_archive
 from gpuproc.io.find.columns import extension_of, split
 from gpuproc.io.find.listing import list_folder
 from gpuproc.io.sources.entries import Entry
 from gpuproc.io.sources.entry_file import EntryFile
 from gpuproc.io.sources.source import Source
 
+if TYPE_CHECKING:
+    from gpuproc.io.archives.parquet_index import Table
+
 # Files with these extensions are not opened to see whether they are images.
 _NOT_IMAGES = frozenset({".txt", ".json", ".cls", ".xml", ".csv", ".yml", ".yaml", ".npz", ".pth", ".pyd"})
 _START_BYTES = 32
+_MAX_THREADS = 16
 
 
 class Catalog:
     """Lists folders on disk and in archives, without their hidden files. Each archive is read once.
 
     A folder's path is empty or ends in a slash, such as `train/` or `train.tar/cats/`. `extensions` are those
-    of images, and `is_image` recognises an image by its first bytes.
+    of images, and `is_image` recognises an image by its first bytes. `tables` are the Parquet files. With
+    `abridges`, each lists only one or two rows of every sort, and the caller adds the others afterwards.
     """
 
     def __init__(
-        self, extensions: Container[str] = (), is_image: Callable[[bytes], bool] = lambda _: False
+        self,
+        extensions: Container[str] = (),
+        is_image: Callable[[bytes], bool] = lambda _: False,
+        abridges: bool = False,
     ) -> None:
+        self.tables: dict[str, Table] = {}
+        self._abridges = abridges
         self.extensions, self._is_image = extensions, is_image
         self._archives: dict[str, Contents | None] = {}
         self._inside = lru_cache(1024)(self._find_archive)
@@ -41,8 +53,29 @@ class Catalog:
 
     def archive(self, path: str) -> Contents | None:
         if path not in self._archives:
-            self._archives[path] = open_archive(path, self._is_image) if is_archive_name(path) else None
-        return self._archives[path]
+            self.open_archives([path])
+        return self._archives.setdefault(path, None)
+
+    def open_archives(self, paths: Iterable[str]) -> None:
+        """List the archives among these files. Parquet files are named together, so that no rows clash."""
+        new = [path for path in dict.fromkeys(paths) if path not in self._archives and is_archive_name(path)]
+        if tables := [path for path in new if path.lower().endswith(PARQUET)]:
+            from gpuproc.io.archives.parquet_index import open_tables
+
+            for path, table, contents in open_tables(tables, self.extensions, self._abridges):
+                self._archives[path] = contents
+                self.tables |= {path: table} if table else {}
+        listed = partial(open_archive, is_image=self._is_image)
+        # Listing a compressed tar inflates all of it, and the decompressors let other threads run.
+        if len(slow := [path for path in new if not path.lower().endswith((".tar", ".zip", PARQUET))]) > 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            pool = ThreadPoolExecutor(min(machine.usable_cores(), _MAX_THREADS))
+            try:
+                self._archives.update(zip(slow, pool.map(listed, slow), strict=True))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        self._archives.update({path: listed(path) for path in new if path not in self._archives})
 
     def is_folder(self, path: str) -> bool:
         if os.path.isdir(path):
@@ -89,7 +122,7 @@ class Catalog:
     def holds_image(self, name: str, contents: Contents, at: int) -> bool:
         """A file of an archive is an image by its extension, or else by its first bytes."""
         ending = extension_of(name)
-        if ending in self.extensions or ending in _NOT_IMAGES:
+        if ending in self.extensions or ending in _NOT_IMAGES or contents.archive.path in self.tables:
             return ending in self.extensions
         entry = contents.entries[at]
         assert entry is not None

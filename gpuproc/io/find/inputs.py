@@ -149,7 +149,7 @@ def _absolute(folder: str, places: Places) -> str:
 
 
 def _archives_hint(arguments: Sequence[str], passed_over: PassedOver) -> str:
-    found = [ending for ending in (".tar", ".zip") if ending in passed_over.counts()]
+    found = [ending for ending in (".tar", ".zip", ".parquet") if ending in passed_over.counts()]
     if not found or not os.path.isdir(arguments[0]):
         return ""
     glob = shlex.quote(os.path.join(arguments[0], "**", "*" + found[0]))

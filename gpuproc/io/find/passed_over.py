@@ -20,6 +20,10 @@ class PassedOver:
         if names:
             self._names[place] = names
 
+    def names_at(self, place: object) -> list[str]:
+        """The files that were passed over in one folder."""
+        return self._names.get(place, [])
+
     def count(self, names: list[str], change: int) -> None:
         """Correct the counts: by 1 for files that are dropped later, and by -1 for those taken later."""
         for name in names:

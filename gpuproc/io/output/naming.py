@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
-from gpuproc.io.archives.contents import is_archive_name
+from gpuproc.io.archives.contents import PARQUET, is_archive_name
 from gpuproc.io.find.columns import InputGroup, OutputGroup, split
 
 # The type to write when an input's extension names none.
@@ -20,6 +20,9 @@ class Naming:
     `extension` is the type asked for, if any, and `pack` the number of samples in a shard. `type_of` names
     the file type of a path or extension, or raises UsageError. An output keeps its input's extension, unless
     that is in `unwritten`, or the output is a mask and it is in `lossy`.
+
+    `is_table` says that the archives are Parquet files. With `pack`, `location` is then their folder, and
+    they are numbered after `table_name`.
     """
 
     def __init__(
@@ -43,8 +46,13 @@ class Naming:
         self.is_file = self.is_known(own_extension) and not os.path.isdir(location)
         self.extension = None if format is None else "." + format.lower().removeprefix(".")
         self.name = name
-        is_archive = own_extension.lower() == ".tar" and not os.path.isdir(location)
+        is_archive = own_extension.lower() in (".tar", PARQUET) and not os.path.isdir(location)
         self.pack, self.is_packed = pack, is_archive or pack is not None
+        self.is_table, self.table_name = is_archive and own_extension.lower() == PARQUET, None
+        if self.is_table and pack is not None:
+            location, self.table_name = os.path.split(location)
+            self.location = location = location or os.curdir
+            is_archive = False
         if pack is not None and (is_archive or self.is_file):
             raise UsageError(
                 f"--pack fills a folder with shards, and -o {location} names one file: give a folder"
@@ -68,7 +76,7 @@ class Naming:
     def notice(self) -> str | None:
         if self.is_packed or not is_archive_name(self.location) or os.path.isdir(self.location):
             return None
-        return f"-o {self.location} is taken as a folder: the only archive that is written is NAME.tar"
+        return f"-o {self.location} is taken as a folder: only NAME.tar and NAME.parquet are written"
 
     def outputs(
         self, groups: Sequence[InputGroup], usual_extension: str | None, is_lossless: bool = False

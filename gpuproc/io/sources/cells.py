@@ -19,30 +19,29 @@ _MAX_KEPT_PLACES = 1 << 14
 _NO_BYTES = "this cell holds no bytes: it is null, or it has only the path of a file"
 
 
-def parquet_module() -> Any:
+def import_pyarrow() -> Any:
+    """Raises UsageError if it is not installed."""
     try:
         import pyarrow.parquet
     except ImportError:
         raise UsageError("Parquet files need pyarrow: python -m pip install pyarrow") from None
-    return pyarrow.parquet
+    return pyarrow
 
 
 @contextlib.contextmanager
 def parquet_file(archive: Archive) -> Iterator[Any]:
     """A context with pyarrow's ParquetFile, in which every failure to read is an InputError."""
-    parquet = parquet_module()
-    from pyarrow import ArrowException
-
+    pyarrow = import_pyarrow()
     with opened(archive) as file:
         try:
             if (reader := kept.footers.get(file.version)) is None:
                 whole = FileRange(file, 0, archive.size)
-                reader = parquet.ParquetFile(
+                reader = pyarrow.parquet.ParquetFile(
                     whole, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
                 )
             remember(kept.footers, file.version, reader, MAX_OPEN_ARCHIVES)
             yield reader
-        except (ArrowException, OSError, UnicodeError) as error:
+        except (pyarrow.ArrowException, OSError, UnicodeError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
             cause = " ".join(str(error).split())[:200]

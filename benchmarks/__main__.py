@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from benchmarks import batches, isolated, jobs, load, masks, memory, rates, score, startup
+from benchmarks import batches, isolated, jobs, load, masks, memory, rates, score, startup, training
 from benchmarks.catalogue import JOBS
 from benchmarks.files import CORES
 from benchmarks.runner import FOLDER, FRACTION, common_options, run_sections
@@ -17,6 +17,7 @@ PARTS = {
     "masks": masks.SECTION,
     "load": load.SECTION,
     "batches": batches.SECTION,
+    "training": training.SECTION,
     "startup": startup.SECTION,
     "memory": memory.SECTION,
     "rates": rates.COUNTS,
@@ -28,6 +29,7 @@ PARTS = {
 }
 # Each name that --only takes, with the part that it implies when none is given.
 ROWS = {name: "jobs" for job in JOBS for name in (job.group, job.name)} | {"masks": "masks"}
+ROWS |= dict.fromkeys(training.CASES, "training")
 ROWS |= {name: part for part, module in isolated.MODULES.items() for name in module.CASES}
 
 _REPEATS_BESIDE_A_BASELINE = 3
@@ -81,6 +83,11 @@ def _baseline(_: click.Context, __: click.Parameter, checkout: Path | None) -> S
     type=FOLDER,
     callback=_baseline,
     help="Another checkout, timed in turns with this one in the parts `jobs` and `startup`.",
+)
+@click.option(
+    "--photos",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="A folder of real JPEG photographs for the part `training`, in place of the mosaics.",
 )
 @click.option("--cores", type=click.IntRange(1, CORES), help="Run both sides on so many cores.")
 @click.option("--stats", is_flag=True, help="Print gpuproc's --stats for each row.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks import checks, corpus
+from benchmarks import checks, containers, corpus
 from benchmarks.catalogue import JOBS, Job
 from benchmarks.checks import Verdict
 from benchmarks.child import CACHES, Child
@@ -39,6 +39,7 @@ class Bench:
     sides: Sequence[Side] = (Side(),)
     baseline: Side | None = None
     cores: int | None = None
+    photos: Path | None = None
     _references: dict[Job, Future[Run]] = field(default_factory=dict)
     _pools: dict[Job, str] = field(default_factory=dict)
 
@@ -100,7 +101,8 @@ class Bench:
         self.prepare([job])
         self._references[job].result()
         delete(self.output)
-        return self.store.copies(originals, files, mean_bytes(listing(self._reference_folder(job))))
+        results = listing(self._reference_folder(job))
+        return self.store.copies(originals, files, mean_bytes(results) * len(results) // len(originals))
 
     def start(self, *arguments: object, side: Side | None = None, **environment: str) -> Child:
         """`python ARGUMENTS`, in the side's checkout and environment."""
@@ -153,7 +155,11 @@ class Bench:
             files = min(self.scaled(job.files), _TRIAL_FILES_A_CORE * (self.cores or CORES))
             trial = Inputs(self.folder / "trial", originals, files)
             trial.fill(copy=os.link)
-            pools = ["processes"] if job.group in ("everyday", "resize") else ["processes", "threads"]
+            pools = (
+                ["processes"]
+                if job.group in ("everyday", "resize") or job.command == "tile"
+                else ["processes", "threads"]
+            )
             try:
                 self._pools[job] = min(pools, key=lambda pool: float(self.run_peer(job, trial, pool).stdout))
             finally:
@@ -163,8 +169,9 @@ class Bench:
     def check(self, job: Job, inputs: Inputs, run: Run) -> Verdict:
         """Against the CPU path's results."""
         if job.writes:
-            sample = max(_LEAST_SAMPLE, len(inputs.originals))
-            return checks.check_folder(self.output, self.expectations(job, inputs), sample)
+            sample = max(_LEAST_SAMPLE, len(listing(self._reference_folder(job))))
+            labels = containers.label_files(inputs)
+            return checks.check_folder(self.output, self.expectations(job, inputs), sample, labels)
         findings = [record["channels"] for record in self._references[job].result().records()]
         suffixes = [original.suffix for original in inputs.originals]
         return checks.check_extremes(run.records(), inputs.by_name(findings, suffixes))

@@ -24,8 +24,8 @@ class Job:
     peer: str | None = None
     # Another command there, whose pixels are not ours. The faster of the two counts.
     second_peer: str | None = None
-    # Then its peer is gpuproc itself, on the folder.
-    from_tar: bool = False
+    # The suffix of one file that holds all the inputs. Then its peer is gpuproc itself, on the folder.
+    container: str | None = None
 
     @property
     def writes(self) -> bool:
@@ -54,7 +54,16 @@ RESIZE = replace(
 JOBS = (
     PHOTO,
     RESIZE,
-    replace(RESIZE, name="resize-tar", title="photo: resize and crop, from a tar", target=1, from_tar=True),
+    replace(
+        RESIZE, name="resize-tar", title="photo: resize and crop, from a tar", target=1, container=".tar"
+    ),
+    replace(
+        RESIZE,
+        name="resize-parquet",
+        title="photo: resize and crop, from Parquet",
+        target=1 / 1.2,
+        container=".parquet",
+    ),
     replace(
         PHOTO, name="photo-cpu", title="photo with `--device cpu`", files=10_000, target=0.9, device="cpu"
     ),
@@ -91,5 +100,15 @@ JOBS = (
         size_target=1.05,
     ),
     Job("pyrdown-jpeg", "pyrdown, 12 MP JPEG to JPEG", "jpg", 2400, "pyrdown", 12, size_target=1.05),
+    Job(
+        "tiling",
+        "tile, 12 MP JPEG to 512 x 512",
+        "jpg",
+        2400,
+        "tile",
+        8,
+        "--size 512x512 --overlap 64",
+        size_target=1.05,
+    ),
     Job("minmax-pfm", "minmax, 2 MP PFM", "pfm", 4000, "minmax", 1),
 )

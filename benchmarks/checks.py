@@ -52,14 +52,20 @@ class Verdict:
         }
 
 
-def check_folder(folder: Path, expected: Mapping[str, Path], sample: int | None = None) -> Verdict:
+def check_folder(
+    folder: Path, expected: Mapping[str, Path], sample: int | None = None, texts: Mapping[str, str] = {}
+) -> Verdict:
     """`folder` holds just the names of `expected`, each with the content of the file that it maps to.
 
     With a `sample`, every name is checked, and the content of the first, the last and so many others.
+    `texts` are further files that must be there, with their text.
     """
     present = set(names_in(folder))
-    verdict = Verdict([f"{name}: missing" for name in expected if name not in present])
-    verdict.problems += [f"{name}: should not exist" for name in sorted(present - expected.keys())]
+    verdict = Verdict([f"{name}: missing" for name in (*expected, *texts) if name not in present])
+    verdict.problems += [f"{name}: should not exist" for name in sorted(present - {*expected, *texts})]
+    for name in list(texts)[:: -max(1, len(texts) // (sample or len(texts) or 1))]:
+        if name in present and (folder / name).read_text().strip() != texts[name]:
+            verdict.problems.append(f"{name}: has the wrong text")
     names = [name for name in expected if name in present]
     if sample is not None and sample + 2 < len(names):
         names = [names[0], *random.sample(names[1:-1], sample), names[-1]]

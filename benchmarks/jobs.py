@@ -1,14 +1,12 @@
 """The whole jobs, beside the peer and a baseline, and against their targets."""
 
 import os
-import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from benchmarks import checks, contest, tables
+from benchmarks import checks, containers, contest, tables
 from benchmarks.bench import Bench
 from benchmarks.catalogue import Job
 from benchmarks.contest import Contender
@@ -39,8 +37,10 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
 
     def inspect(files: Inputs, has_our_pixels: bool, run: Run) -> Row:
         verdict = bench.check(job, files, run) if has_our_pixels else checks.Verdict()
-        if job.writes and not has_our_pixels and (written := len(names_in(bench.output))) != len(files):
-            verdict.problems.append(f"{written:,} outputs for {len(files):,} inputs")
+        if job.writes and not has_our_pixels:
+            written = len(names_in(bench.output))
+            expected = len(bench.expectations(job, files)) + len(containers.label_files(files))
+            verdict.problems += [f"{written:,} outputs, not {expected:,}"] * (written != expected)
         size = None
         if job.writes and not verdict.problems:
             size = sum(os.path.getsize(bench.output / name) for name in bench.expectations(job, weighed))
@@ -48,7 +48,7 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
 
     def gpuproc(source: Inputs, side: Side, has_our_pixels: bool = True) -> Contender:
         run = partial(bench.run_job, job, source, side=side)
-        return Contender(run, partial(inspect, inputs, has_our_pixels))
+        return Contender(run, partial(inspect, source, has_our_pixels))
 
     def script(peers_job: Job, pool: str) -> Contender:
         part = bench.store.first(inputs, shared)
@@ -63,42 +63,31 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
         return Contender(run, inspect_peer, contest.SECONDS_OF_A_STEADY_PEER)
 
     peers, pool = {}, None
-    if bench.peer_scale is not None and job.from_tar:
+    if bench.peer_scale is not None and job.container:
         peers["gpuproc on the folder"] = gpuproc(inputs, bench.sides[0])
     elif bench.peer_scale is not None:
         pool = bench.faster_pool(job)
         peers[job.peer or job.command] = script(job, pool)
         if name := job.second_peer:
             peers[name] = script(replace(job, peer=name, peer_has_same_pixels=False), pool)
-    with _as_tar(inputs, bench.folder / "inputs.tar") if job.from_tar else nullcontext(inputs) as source:
+    container = bench.folder / f"inputs{job.container}"
+    with containers.packed(inputs, container) if job.container else nullcontext(inputs) as source:
         ours = [gpuproc(source, side) for side in bench.sides]
         baseline = gpuproc(source, bench.baseline, False) if bench.baseline else None
-        is_close = job.from_tar or job.files <= _FEW_FILES
+        is_close = bool(job.container) or job.files <= _FEW_FILES
         contest.hold([*ours, baseline, *peers.values()], max(bench.repeats, 3 * is_close))
 
     for side, contender in zip(bench.sides, ours, strict=True):
         row = contest.beside(contender, baseline=baseline, **peers)
         timed = {name: found for name in peers if (found := row.pop(name, None))}
         row["peer"] = max(timed.values(), key=tables.rate, default=None)
-        if job.second_peer or job.from_tar:
+        if job.second_peer or job.container:
             row["peer_rates"] = {name: tables.rate(found) for name, found in timed.items()}
         if row.get("bytes") and row["peer"] and (peers_bytes := row["peer"]["bytes"]):
             row["size_ratio"] = row["bytes"] / peers_bytes
             row["problems"] += checks.check_size(row["bytes"], peers_bytes, job.size_target).problems
         names = {"label": side.naming(job.name), "title": side.naming(job.title)}
         yield names | {"target": job.target, "peer_pool": pool} | row
-
-
-@contextmanager
-def _as_tar(inputs: Inputs, tar: Path) -> Iterator[Inputs]:
-    """By GNU tar, in records of 1 MiB: `tarfile` would take several times as long."""
-    names = "\n".join(map(inputs.name, range(len(inputs))))
-    options = ["--hard-dereference", "--blocking-factor=2048", f"--directory={inputs.folder}"]
-    try:
-        subprocess.run(["tar", "-cf", tar, *options, "--files-from=-"], input=names, text=True, check=True)
-        yield replace(inputs, folder=tar)
-    finally:
-        tar.unlink(missing_ok=True)
 
 
 def speed_table(rows: list[Row]) -> str:

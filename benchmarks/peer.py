@@ -66,6 +66,15 @@ def resize_with_mask(folder: str, output: str, name: str, masks: str) -> None:
     cv2.imwrite(f"{output}/masks/{mask_name}", fit_and_pad(read(masks, mask_name), cv2.INTER_NEAREST_EXACT))
 
 
+def tile(folder: str, output: str, name: str) -> None:
+    """512 x 512 tiles that overlap by 64. The last of each row and column is moved inward."""
+    image, (stem, suffix) = read(folder, name), os.path.splitext(name)
+    rows, columns = ({min(at, side - 512) for at in range(0, side - 64, 448)} for side in image.shape[:2])
+    for y in rows:
+        for x in columns:
+            cv2.imwrite(f"{output}/{stem}_{x}_{y}{suffix}", image[y : y + 512, x : x + 512])
+
+
 def minmax(folder: str, output: str, name: str) -> None:
     cv2.minMaxLoc(read(folder, name))
 
@@ -87,7 +96,7 @@ def reproject(folder: str, output: str, name: str) -> None:
 
 
 def main() -> None:
-    works = pyrdown, resize_opencv, resize_pillow, resize_with_mask, minmax, colordisp, reproject
+    works = pyrdown, resize_opencv, resize_pillow, resize_with_mask, tile, minmax, colordisp, reproject
     commands = {command.__name__: command for command in works}
     pools = {"processes": multiprocessing.get_context("fork").Pool, "threads": ThreadPool}
     parser = argparse.ArgumentParser(description=__doc__)

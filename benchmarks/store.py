@@ -6,6 +6,7 @@ import sys
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
@@ -43,8 +44,19 @@ class Inputs:
         return stem_of(index) + self.originals[self.original_of(index)].suffix
 
     def expectations(self, references: Sequence[Path]) -> dict[str, Path]:
-        """Each output's name, with the result for the original that its input repeats."""
-        return self.by_name(references, [reference.suffix for reference in references])
+        """Each output's name, with the result for the original that its input repeats.
+
+        `references` are in the order of the originals. Several results of one are named STEM_SOMETHING.
+        """
+        results = [
+            [(path.name.removeprefix(stem), path) for path in paths]
+            for stem, paths in groupby(references, lambda path: path.stem.partition("_")[0])
+        ]
+        return {
+            stem_of(index) + ending: path
+            for index in range(self.count)
+            for ending, path in results[self.original_of(index)]
+        }
 
     def by_name(self, findings: Sequence[Finding], suffixes: Sequence[str]) -> dict[str, Finding]:
         """Both arguments have an entry for each original."""

@@ -119,7 +119,7 @@ def check_cell(row: Row) -> str:
 
 def peer_cells(row: Row) -> list[str]:
     """The peer's rate, our multiple of it, and the target."""
-    peer, target = row["peer"], f"{row['target']:g}x"
+    peer, target = row["peer"], f"{row['target']:.3g}x"
     if peer is None:
         return [NOT_MEASURED] * 3
     ratio = rate(row) / rate(peer)

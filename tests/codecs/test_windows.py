@@ -283,6 +283,32 @@ def test_a_window_takes_few_bytes_of_the_file_and_of_memory(tmp_path, bytes_read
     assert peak < file.host_bytes < file.size / 5
 
 
+@pytest.mark.parametrize(
+    ("channels", "dtype", "kind"),
+    [
+        (4, "u1", {"photometric": "separated"}),
+        (3, "u1", {"photometric": "cielab"}),
+        (3, "u2", {"photometric": "cielab"}),
+        (4, "u1", {"photometric": "rgb", "extrasamples": ["assocalpha"]}),
+        (3, "u1", None),
+    ],
+)
+def test_converting_colours_or_marking_holes_stays_within_host_bytes(tmp_path, channels, dtype, kind):
+    path, image = str(tmp_path / "a.tif"), picture(channels, dtype, 1200, 1200)
+    if kind is None:
+        by_gdal(path, image, image[..., 0] > 9, **gdal_tiles(256))
+    else:
+        tifffile.imwrite(path, image, tile=(256, 256), **kind)
+    small = ImageFile.open(path, ReadOptions(window=(5, 60, 20, 200))).decode()
+    file = ImageFile.open(path, ReadOptions(window=(5, 0, 1190, 1200)))
+    tracemalloc.start()
+    large = file.decode()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < file.host_bytes
+    assert_same(large[60:260, :20], small)
+
+
 def test_the_value_for_holes_is_looked_for_once(tmp_path, bytes_read):
     path, image = str(tmp_path / "a.tif"), picture(height=1024, width=512) | 1
     by_gdal(path, image, image[..., 0] > 9, **gdal_tiles(64))

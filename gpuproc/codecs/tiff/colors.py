@@ -19,6 +19,7 @@ _PHOTOMETRIC_TAG = 262
 # DNG's tag. MaxSampleValue is not used, since it is often just the brightest pixel.
 WHITE_LEVEL_TAG = 50717
 _STRETCHED_BITS = (1, 2, 4)
+_LEAST_BLOCK_SAMPLES, _MOST_BLOCKS = 1 << 18, 16
 _MEANINGS: dict[int, LastChannel] = {0: "unspecified", 1: "premultiplied"}
 _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 
@@ -137,6 +138,20 @@ def by_libtiff(page: Any, data: bytes) -> Array:
 
 
 def interpret(samples: Array, page: Any, options: ReadOptions) -> Array:
+    """Convert the samples to delivered pixels. Conversions that take much memory go by blocks of rows."""
+    blocks = min(samples.size // _LEAST_BLOCK_SAMPLES, _MOST_BLOCKS, len(samples))
+    if blocks < 2 or not (
+        photometric_of(page) in (CMYK, CIELAB, ICCLAB) or stored_alpha(page) == "premultiplied"
+    ):
+        return _interpreted(samples, page, options)
+    channels, dtype = delivered(page, options)
+    image = np.empty((*samples.shape[:2], channels), dtype)
+    for source, target in zip(np.array_split(samples, blocks), np.array_split(image, blocks), strict=True):
+        target[...] = _interpreted(source, page, options)
+    return image
+
+
+def _interpreted(samples: Array, page: Any, options: ReadOptions) -> Array:
     photometric, bits = photometric_of(page), page.bitspersample
     if samples.dtype == np.bool_:
         samples = samples.astype(np.uint8)

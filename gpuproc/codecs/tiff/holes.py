@@ -100,9 +100,11 @@ def unused_marker(parts: Callable[[], Iterable[tuple[Array, Array]]], dtype: np.
 def mark(image: Array, holes: Array, marking: Marking, page: Any, warn: Warn) -> None:
     """Write the marker into the holes. If we chose it, valid samples that equal it are raised by one."""
     marker = marking.marker
-    if not marking.is_stated and image.dtype.kind != "f" and (clashes := (image == marker) & ~holes).any():
+    if not marking.is_stated and image.dtype.kind != "f":
+        clashes = image == marker
+        np.copyto(clashes, False, where=holes)
         image += clashes
-        if page.compression not in _JPEG:
+        if page.compression not in _JPEG and clashes.any():
             warn(
                 f"the TIFF uses every value, so {marker} marks its holes, and "
                 f"{np.count_nonzero(clashes):,} valid samples of {marker} are read as {marker + 1}"

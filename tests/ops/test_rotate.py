@@ -75,6 +75,8 @@ def test_other_types_are_interpolated_at_the_stated_geometry(device, dtype, flip
 def test_both_devices_give_the_same_values(gpu, dtype):
     image = noise((23, 31, 4), dtype)
     image[5:9, 7:12] = 3
+    if image.dtype.kind == "f":
+        image[12:15, 9:14, 3], image[14:17, 12:20, 0] = np.nan, -np.inf
     for step in Rotate(33, fill=2), Rotate(33, nodata=3):
         assert_array_equal(*(turned(step, [image], device)[0] for device in ("cpu", "cuda")))
 

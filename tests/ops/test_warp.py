@@ -110,3 +110,13 @@ def test_minus_one_is_marked_as_a_hole_only_where_it_is_the_one_negative_value(d
     first, second = (outcome.images[0] for outcome in apply(MarkHoles(), maps, device))
     assert_array_equal(first, np.array([[np.inf, 0.1, np.inf]], dtype))
     assert_array_equal(second, [[-1, -2, np.inf]])
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(2, [0, 0, 2, 3, 4]), (9, [0] * 5)])
+def test_a_later_geometry_that_has_cut_the_image_keeps_its_cut(device, shift, expected):
+    image = np.uint8([[4, 3, 2, 5, 6]])
+    spec, mirror = Spec.of(image), Geometry(xx=-1, x0=4)
+    there_and_back = Geometry(x0=shift).then(Geometry(x0=-shift), spec, spec)
+    assert there_and_back.is_identity and there_and_back.has_border(spec, spec)
+    geometry = mirror.then(there_and_back, spec, spec)
+    assert warped(image, Kind(MASK), geometry, (5, 1), device)[0].tolist() == [expected]

@@ -14,7 +14,7 @@ _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "
 
 
 def probability(p: Any) -> float:
-    if not (isinstance(p, Real) and 0 <= p <= 1):
+    if not (isinstance(p, Real) and 0 <= float(p) <= 1):
         raise UsageError(f"p is a probability, from 0 to 1; got {p!r}")
     return float(p)
 

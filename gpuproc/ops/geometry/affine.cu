@@ -53,16 +53,20 @@ __global__ void __launch_bounds__(PIXELWISE_THREADS)
                 const T* pixel = source.row<const T>(row) + column * channels;
                 return is_weighted ? times_alpha<T>(pixel[c], pixel[last], how.opaque) : pixel[c];
             };
-            T value = nearest[c];
+            T value;
             if (how.has_nodata) {
                 u32 misfits = 0;
-                if (how.holes.is_valid(value)) value = how.holes.settle<T>(valid_mean(near, how.holes, read), misfits);
-            } else if (!IS_FLOAT<T> || is_finite(read(s64(place.x), s32(place.y)))) {
+                value = how.holes.is_valid(nearest[c]) ? how.holes.settle<T>(valid_mean(near, how.holes, read), misfits)
+                                                       : T(how.holes.marker);
+            } else {
                 value = as_element<T>(near.blend(how.filter, read));
                 if constexpr (IS_FLOAT<T>)
-                    if (!is_finite(value)) value = T(valid_mean(near, how.holes, read));
-                if (is_weighted) value = over_alpha<T>(value, alpha, how.opaque);
+                    if (!is_finite(value)) {
+                        const f64 own = read(s64(place.x), s32(place.y));
+                        value = T(is_finite(own) ? valid_mean(near, how.holes, read) : own);
+                    }
             }
+            if (is_weighted) value = over_alpha<T>(value, alpha, how.opaque);
             if (c == last) alpha = value;
             made[c] = value;
         }

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # The key in a context's `meta` of the chain's later steps, as (command, arguments).
 LATER_STEPS = "gpuproc.later_steps"
 
+_ARCHIVE_ENDINGS = ".tar", ".zip", ".parquet", ".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz", ".zst", ".tzst"
+
 
 class BaseCommand(click.Command):
     def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
@@ -131,7 +133,7 @@ def _is_one_image(options: BatchOptions) -> bool:
     if options.files_from is not None or options.frame == "all":
         return False
     files = list(itertools.islice(input_files(options.inputs, options.recursive), 2))
-    return len(files) == 1 and not files[0].lower().endswith((".tar", ".zip"))
+    return len(files) == 1 and not files[0].lower().endswith(_ARCHIVE_ENDINGS)
 
 
 def _gpu_to_start(options: BatchOptions) -> int | None:

@@ -125,7 +125,7 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
             "--output",
             metavar="OUT",
             type=PATH,
-            help="A folder, NAME.tar, or a file for one input.",
+            help="A folder, NAME.tar, NAME.parquet, or a file for one input.",
         ),
         _option("--format", metavar="EXT", help="The type to write: png, jpg, tif, pfm, npy ..."),
         _option(
@@ -138,7 +138,13 @@ def shared_options(writes: bool) -> dict[str, list[click.Parameter]]:
         _flag("--keep-metadata", help="Carry EXIF, XMP and text over, without the GPS position."),
         _flag("--keep-gps", help="With --keep-metadata: carry the GPS position over too."),
         _option("--name", metavar="TEMPLATE", help="The outputs' name, such as '{stem}_half'."),
-        _option("--pack", metavar="N", type=click.IntRange(1), help="Fill -o with tar shards of N samples."),
+        _option(
+            "--pack",
+            metavar="N",
+            type=click.IntRange(1),
+            help="Fill -o with tar shards of N samples. With -o NAME.parquet they are"
+            " NAME-00000-of-00012.parquet and so on.",
+        ),
         _flag("--shuffle", help="Mix the samples across the shards."),
         _option(
             "--seed", metavar="N", type=click.IntRange(0), help="Picks the order of --shuffle. Default: 0."

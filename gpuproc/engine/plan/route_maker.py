@@ -10,6 +10,7 @@ from gpuproc.core.errors import InputError
 from gpuproc.engine.plan.opening import Opened
 from gpuproc.engine.plan.route import Note, Output, Route, Target, interned
 from gpuproc.engine.settings import Settings
+from gpuproc.io.sources.entries import CELL
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.chains.stages import Branch, Program, Track
 from gpuproc.samples.fitting import onto_grid
@@ -103,7 +104,9 @@ class RouteMaker:
         )
         format = format_for(extension) if is_known_extension(extension) else own
         is_inherited = (self._settings.keeps_types or kind.is_follower) and member.path.endswith(extension)
-        if is_inherited and not format.holds(spec) and own.holds(spec):
+        # A Parquet cell with no path is only named after the first image of its column.
+        is_misnamed = member.entry is not None and member.entry.method == CELL and format is not own
+        if is_inherited and (is_misnamed or not format.holds(spec)) and own.holds(spec):
             format = own
             self._warnings.append(f"it is a {own.label} file named {extension}, and so is its output")
         check_holds(format, spec)

@@ -27,8 +27,8 @@ _EXTENSIONS = {
 _NOT_BOXES = frozenset(
     {"classes.txt", "_classes.txt", "predefined_classes.txt", "labelmap.txt", "notes.json"}
 )
-# The folders of pictures in YOLO's and VOC's layouts, and the folders beside them that hold the boxes.
-_BOXES_BESIDE = {"images": ("labels", "annotations"), "JPEGImages": ("Annotations", "labels")}
+# The folders of pictures in YOLO's and VOC's layouts, and what takes their place in the boxes' paths.
+_BOXES_BESIDE = dict.fromkeys(("images", "JPEGImages"), ((), ("labels",), ("annotations",), ("Annotations",)))
 _MOST_MATRIX_BYTES = 1024
 _NOUNS = {PICTURE: "colour image", DISPARITY: "disparity map", COPY: "file to copy"}
 
@@ -193,7 +193,7 @@ class Pairing:
         candidates = [relative, *paired_folders(absolute, len(relative), self.kind)]
         if self.kind == BOXES:
             candidates += [
-                (*parts[:at], other, *parts[at + 1 :])
+                (*parts[:at], *other, *parts[at + 1 :])
                 for parts in candidates
                 for at, name in enumerate(parts)
                 for other in _BOXES_BESIDE.get(name, ())

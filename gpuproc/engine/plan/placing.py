@@ -10,9 +10,10 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Spec
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.ops.chains.stages import Branch, Program, Track
-from gpuproc.samples.annotations.placement import Grid, Move, Moves, Placement
-from gpuproc.samples.geometry import IDENTITY
+from gpuproc.ops.chains.stages import Branch, Program, Stage, Track
+from gpuproc.ops.step import Geometric
+from gpuproc.samples.annotations.placement import Grid, Move, Moves, Placement, Scaling
+from gpuproc.samples.geometry import IDENTITY, Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.table import Sample
 
@@ -48,12 +49,23 @@ def placement_of(
 
 def _moves_of(track: Track) -> Moves:
     """Without the steps that leave every pixel in its place."""
-    moves, size = [], (track.image.original.width, track.image.original.height)
-    for geometry, made in track.moves:
-        if (move := Move(geometry, made.width, made.height)) != (IDENTITY, *size):
-            moves.append(move)
-        size = made.width, made.height
-    return tuple(moves)
+    stages = [stage for stage in track.history if isinstance(stage.drawn, Geometric)]
+    return tuple(
+        Move(geometry, made.width, made.height, _nearest_in(stage))
+        for stage, (geometry, made) in zip(stages, track.moves, strict=True)
+        if geometry != IDENTITY or made.shape[:2] != stage.source.shape[:2]
+    )
+
+
+def _nearest_in(stage: Stage) -> Geometry | tuple[Scaling, Scaling] | None:
+    """A step that scales has a `window`, and one that turns by any angle has a `placement`."""
+    step = stage.drawn
+    if hasattr(step, "window"):
+        x, y, flip = step.window(stage.source)
+        return Scaling._make((*x[:4], bool(flip))), Scaling(*y[:4])
+    if hasattr(step, "placement") and (placement := step.placement(stage.source)).matrix[0] % 1:
+        return placement._replace(matrix=placement.matrix_for("nearest")).geometry
+    return None
 
 
 def _only_scales(chain: Chain) -> bool:

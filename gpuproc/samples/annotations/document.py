@@ -42,7 +42,7 @@ class Document(ABC):
     def picture(self, name: str, moves: Moves, min_visible: float) -> Picture:
         """The objects that are left after these moves."""
         moves = self._first + moves
-        width, height = moves[-1][1:] if moves else self._size
+        width, height = moves[-1][1:3] if moves else self._size
         try:
             return Picture(name, width, height, self._shapes.moved(moves, min_visible), area_scale(moves))
         except ValueError as error:

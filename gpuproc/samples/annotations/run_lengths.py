@@ -1,14 +1,16 @@
 """COCO's run-length masks: the lengths of the runs of 0 and of 1, down one column after another."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Array
-from gpuproc.samples.annotations.placement import Move
+from gpuproc.samples.annotations.placement import Move, Scaling
 from gpuproc.samples.annotations.polygons import Box
+from gpuproc.samples.geometry import Geometry
 
 # As for a mask member, a position halfway between two pixels takes the later one.
 _HALF = 0.5 + 2.0**-28
@@ -79,7 +81,7 @@ def counts_of(patch: Patch, width: int, height: int) -> Array:
 
 def warped(patch: Patch, move: Move, reach: Box) -> Patch:
     """Each new pixel takes the nearest old one. `reach` is a box that holds all of the new mask."""
-    xx, xy, x0, yx, yy, y0, (low_x, high_x, low_y, high_y) = move.geometry
+    low_x, high_x, low_y, high_y = move.geometry.kept
     left, top = (max(math.floor(edge) - 1, 0) for edge in reach[:2])
     right, bottom = min(math.ceil(reach[2]) + 1, move.width), min(math.ceil(reach[3]) + 1, move.height)
     if left >= right or top >= bottom or not patch.pixels.size:
@@ -87,9 +89,7 @@ def warped(patch: Patch, move: Move, reach: Box) -> Patch:
     made, x, box = np.empty((bottom - top, right - left), bool), np.arange(left, right), patch.box
     for start in range(top, bottom, _ROWS_AT_ONCE):
         y = np.arange(start, min(start + _ROWS_AT_ONCE, bottom))[:, None]
-        # Leaving out a term that is 0 keeps the array to one row or one column.
-        across = xx * x + (xy * y if xy else 0) + (x0 + _HALF)
-        down = (yx * x if yx else 0) + yy * y + (y0 + _HALF)
+        across, down = _old_places(move, x, y)
         columns, has_column = _nearest(across, box[0], box[2], low_x, high_x)
         rows, has_row = _nearest(down, box[1], box[3], low_y, high_y)
         made[start - top :][:_ROWS_AT_ONCE] = patch.pixels[rows, columns] & has_column & has_row
@@ -98,6 +98,28 @@ def warped(patch: Patch, move: Move, reach: Box) -> Patch:
         return EMPTY
     pixels = made[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     return Patch(left + int(columns[0]), top + int(rows[0]), pixels)
+
+
+def _old_places(move: Move, x: Array, y: Array) -> tuple[Array, Array]:
+    """Where a row of x and a column of y lie in the old image. Rounding down gives the nearest pixel."""
+    nearest = move.nearest or move.geometry
+    if not isinstance(nearest, Geometry):
+        return _places(nearest[0], move.width)[x], _places(nearest[1], move.height)[y]
+    xx, xy, x0, yx, yy, y0, _ = nearest
+    # Leaving out a term that is 0 keeps the array to one row or one column.
+    return xx * x + (xy * y if xy else 0) + (x0 + _HALF), (yx * x if yx else 0) + yy * y + (y0 + _HALF)
+
+
+@lru_cache(16)
+def _places(scaling: Scaling, size: int) -> Array:
+    """The old pixel of each new one, or -1 in the border. A resize adds its steps up, as Pillow does."""
+    start, length, scaled, offset, is_reversed = scaling
+    step, numbers = length / scaled, np.arange(offset, offset + size)
+    steps = np.full(min(max(offset + size, 1), scaled), step)
+    steps[0] = step / 2
+    places = start + np.minimum(steps.cumsum().astype(np.int64), length - 1)
+    places = np.where((numbers >= 0) & (numbers < scaled), places.take(numbers, mode="clip"), -1)
+    return places[::-1] if is_reversed else places
 
 
 def _nearest(places: Array, start: float, end: float, low: float, high: float) -> tuple[Array, Array]:

@@ -68,6 +68,13 @@ def test_a_files_own_no_data_value_fills_the_border_and_is_not_blended(device):
         assert set(np.unique(file.read(1))) == {40, -9999}
 
 
+def test_bicubic_does_not_pass_the_white_of_twelve_bits(device):
+    with open("in.pgm", "wb") as file:
+        file.write(b"P5 8 8 4095\n" + np.array([0, 0, 4095, 4095] * 16, ">u2").tobytes())
+    ((_, image),) = gpuproc.load("in.pgm", gpuproc.Rotate(30), device=device)
+    assert (image if device == "cpu" else image.to_host()).max() == 4095
+
+
 def test_rpcs_follow_quarter_turns_and_refuse_others():
     save("in.tif", numbered(), rpcs=camera())
     assert "RPC model" in command("rotate in.tif --degrees 30 -o out.tif")[2]

@@ -65,6 +65,7 @@ __global__ void __launch_bounds__(PIXELWISE_THREADS)
                         const f64 own = read(s64(place.x), s32(place.y));
                         value = T(is_finite(own) ? valid_mean(near, how.holes, read) : own);
                     }
+                if constexpr (!IS_FLOAT<T>) value = T(fmin(f64(value), how.holes.greatest));
             }
             if (is_weighted) value = over_alpha<T>(value, alpha, how.opaque);
             if (c == last) alpha = value;

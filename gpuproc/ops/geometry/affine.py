@@ -130,4 +130,4 @@ class Sampler(NamedTuple):
         if self._has_nodata and (holes := holes_of(None, self.nodata, dtype)):
             return holes
         limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-        return Holes(math.inf, -math.inf, 0, 0, float(limits.min), float(limits.max))
+        return Holes(math.inf, -math.inf, 0, 0, float(limits.min), float(self.white or limits.max))

@@ -121,7 +121,7 @@ class TableWriter:
                 why = f"the column {column} needs {needed}, and {name} is not: correct it, or write a tar"
                 raise InputError(why, kind="mismatch") from None
         if copied is not None and self._layout.keeps_paths and len(rows) == 1:
-            _restore_paths(*rows.values(), copied)
+            _restore_paths(next(iter(rows.values())), copied)
         return [_Row(cells, copied) for cells in rows.values()]
 
     def _copied(self, sample: Sample) -> Any:

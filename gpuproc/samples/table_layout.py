@@ -93,13 +93,9 @@ class TableLayout:
                 )
         self.schema, self.keeps_paths = first.schema, not first.has_own_keys
         for field, chunks in zip(first.fields, first.chunks, strict=True):
-            form = (
-                IMAGE
-                if field.is_image
-                else TEXT
-                if (field.form, field.ending) == ("text", ".json")
-                else UNUSED
-            )
+            # A text may be an annotation, which follows the pixels.
+            is_text = field.form == "text" and field.ending != CLASS_FIELD
+            form = IMAGE if field.is_image else TEXT if is_text else UNUSED
             form = SIZES if set(SIZE_COLUMNS) <= set(field.columns) else form
             self._of_cells[chunks[0].leaves] = Column(field.columns[0], form)
 

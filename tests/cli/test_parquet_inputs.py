@@ -281,3 +281,16 @@ def test_without_pyarrow_the_message_says_what_to_install():
     )
     done = subprocess.run([sys.executable, "-c", code], env=environment(), capture_output=True, text=True)
     assert done.stdout == "2 2\n" and done.stderr.count("pip install pyarrow") == 2
+
+
+def test_damage_in_the_footer_never_ends_the_process():
+    write_table("a.parquet", {"image": cells(IMAGES[:2]), "label": [0, None]}, store_schema=False)
+    data = Path("a.parquet").read_bytes()
+    start, failed = len(data) - 8 - int.from_bytes(data[-8:-4], "little"), 0
+    for at in range(start, len(data)):
+        Path(path := f"{at}.parquet").write_bytes(data[:at] + bytes([data[at] ^ 32]) + data[at + 1 :])
+        try:
+            failed += planned(path).samples.refused().any()
+        except gpuproc.UsageError:
+            failed += 1
+    assert failed > 20

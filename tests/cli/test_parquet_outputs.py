@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.archives import picture, write_tar
+from tests.cli.archives import picture, read_tar, write_tar
 from tests.cli.runner import environment, run_cli, succeed
 from tests.cli.tables import cells, ids_png, pixels, write_table
 
@@ -191,3 +191,11 @@ def test_datasets_reads_ours_and_we_read_theirs(tmp_path):
         "1",
         "n° 6",
     )
+
+
+def test_text_fields_come_back_from_parquet_under_their_names():
+    members = {"0.png": IMAGES[0], "0.txt": b"a", "0.note.txt": b"b", "0.meta.json": b"{}", "0.xml": b"<a/>"}
+    write_tar("a.tar", members)
+    for source, output in ("a.tar", "a.parquet"), ("a.parquet", "b.parquet"), ("b.parquet", "b.tar"):
+        succeed(*CROP, source, "-o", output)
+    assert read_tar("b.tar") | {"0.png": IMAGES[0]} == members

@@ -22,6 +22,8 @@ _PLACES = re.compile(
     r"|[xy]_?(min|max|[0-2])|area|width|height|(image|img)_(size|shape|w|h)|resolution)($|_)"
 )
 _SHORT_PLACES = {"x", "y"}, {"w", "h"}
+# A column that holds the text of a file is named after its field, as `meta_json` is for `.meta.json`.
+_TEXT_FILE = re.compile(r"([a-z][a-z0-9_]{0,50}_)?(json|txt|xml|yml)")
 _FORMER = re.compile(r"(^|_)orig(inal)?_")
 
 
@@ -86,8 +88,9 @@ def fields_of(schema: Any, starts_with_image: Callable[[str], bool]) -> list[Fie
             fields.append(Field((name,), f"{word}.bin", "bytes"))
         elif name in classes[:1] + texts[:1]:
             fields.append(Field((name,), CLASS_FIELD if name in classes else TEXT_FIELD, "text"))
-        elif name == "json" and name in strings:
-            fields.append(Field((name,), JSON_FIELD, "text"))
+        elif name in strings and (file := _TEXT_FILE.fullmatch(name)) and name != "txt":
+            ending = f"{word[: len(file[1] or '')]}.{file[2]}"
+            fields.append(Field((name,), ending, "text", is_tied=_is_tied(column, schema)))
         elif _is_tied(column, schema) or '"Image"' in json.dumps(features.get(name)):
             fields.append(Field((name,), word + JSON_FIELD, "json", is_tied=True))
         else:

@@ -4,6 +4,7 @@ Only the footer, the images' paths and a few first bytes are read here.
 """
 
 import contextlib
+import io
 import os
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -16,13 +17,15 @@ from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.limits import MAX_PARQUET_ROWS, MAX_ROW_GROUP_BYTES
 from gpuproc.core.spec import Array
 from gpuproc.io.archives.contents import Contents, lost, without_archive_ending
-from gpuproc.io.archives.parquet_fields import fields_of
+from gpuproc.io.archives.parquet_fields import Field, fields_of, pa
 from gpuproc.io.find.columns import extension_of
 from gpuproc.io.find.listing import common_extension
 from gpuproc.io.find.spelling import fold
 from gpuproc.io.sources.cells import located_cell, parquet_file
 from gpuproc.io.sources.entries import CELL, METHOD, OFFSET, ORIGIN, SIZE, Archive, Chunk, Index, new_table
 from gpuproc.io.sources.entry_file import EntryFile
+from gpuproc.io.sources.open_archives import opened
+from gpuproc.io.sources.pages import cell_places
 from gpuproc.io.sources.source import open_regular
 
 # The extension for an image that has no path, by its first bytes.
@@ -45,7 +48,8 @@ _MARKS = {
 _USUAL_EXTENSIONS = {*_MARKS, ".jpeg", ".tiff"}
 _DEFAULT_EXTENSION = ".png"
 _SAMPLED_CELLS = 8
-_IN_PLACE_ENCODINGS = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+# A chunk of nulls is about this small, and no image is.
+_NULL_CHUNK_BYTES = 64
 # In keys that are joined by line ends: what would lead outside the output, or is no good in a file's name.
 _UNSAFE = "\n\n", "\n/", "/\n", "//", ":", "\\", "\0", "\r"
 _MAX_KEY_BYTES = 160
@@ -65,6 +69,7 @@ class Table:
         self.archive, self._extensions, self._guesses = archive, extensions, guesses
         with parquet_file(archive) as file:
             self._file, self.schema = file, file.schema_arrow
+            _check_footer(file, archive.size)
             self._groups = [file.metadata.row_group(at) for at in range(file.num_row_groups)]
             self.leaves: list[list[str]] = file.reader.column_paths
             sizes = [group.num_rows for group in self._groups]
@@ -98,7 +103,7 @@ class Table:
         at, fields = np.nonzero(endings)
         rows = self.listed[at]
         names = (np.array(self.keys, object)[rows] + endings[at, fields]).tolist()
-        parts = [chunk for own in self.chunks for chunk in own] or [None]
+        parts: list[Any] = [chunk for own in self.chunks for chunk in own] or [None]
         return Contents(self.archive, Index(names, self.entries_of(rows, fields), {}, {}, parts))
 
     def entries_of(self, rows: Array, fields: Array) -> Array:
@@ -119,18 +124,19 @@ class Table:
             if path[0] in columns and not (form == "bytes" and path[1:] == ["path"])
         )
         chunks, depth = [], self._file.schema.column(leaves[0]).max_definition_level
-        for number, (group, first) in enumerate(zip(self._groups, self.starts.tolist(), strict=False)):
+        for number, (group, row) in enumerate(zip(self._groups, self.starts.tolist(), strict=False)):
             stored, pages = [group.column(leaf) for leaf in leaves], None
             one = stored[0]
-            if (
-                form == "bytes"
-                and one.compression == "UNCOMPRESSED"
-                and set(one.encodings) <= _IN_PLACE_ENCODINGS
-            ):
+            if form == "bytes" and one.total_compressed_size == one.total_uncompressed_size:
                 start = one.dictionary_page_offset or one.data_page_offset
                 pages = start, start + one.total_compressed_size, depth
             nbytes = sum(each.total_uncompressed_size for each in stored)
-            chunks.append(Chunk(form, leaves, number, first, group.num_rows, nbytes, pages))
+            chunks.append(Chunk(form, leaves, number, row, group.num_rows, nbytes, pages))
+        # A writer uses the same encodings and checksums throughout, so the first chunk shows if any will do.
+        if (first := next((chunk for chunk in chunks if chunk.pages and chunk.rows), None)) and first.pages:
+            with opened(self.archive) as file:
+                if cell_places(file.descriptor, *first.pages, first.rows) is None:
+                    return [chunk._replace(pages=None) for chunk in chunks]
         return chunks
 
     def _sniff(self, column: str) -> str | None:
@@ -150,7 +156,7 @@ class Table:
         """Null cells are passed over, since a column may start with any number of them."""
         left = _SAMPLED_CELLS
         for chunk in chunks:
-            if self._nulls(chunk) == chunk.rows or chunk.nbytes > MAX_ROW_GROUP_BYTES:
+            if chunk.nbytes < _NULL_CHUNK_BYTES + chunk.rows // 256 or chunk.nbytes > MAX_ROW_GROUP_BYTES:
                 continue
             for row in range(chunk.rows):
                 with contextlib.suppress(InputError):
@@ -160,18 +166,26 @@ class Table:
                     if not (left := left - 1):
                         return
 
-    def _nulls(self, chunk: Chunk) -> int | None:
-        statistics = self._groups[chunk.group].column(chunk.leaves[0]).statistics
-        return statistics.null_count if statistics and statistics.has_null_count else None
-
-    def _column(self, path: list[str]) -> Any:
+    def _pieces(self, path: list[str]) -> Iterator[Any]:
+        """A column's array in each row group, or none if it does not exist."""
         leaves = [at for at, leaf in enumerate(self.leaves) if leaf[: len(path)] == path]
-        if not leaves:
-            return None
-        column = self._file.reader.read_all(column_indices=leaves, use_threads=False).column(0)
-        if len(column) != self.rows:
-            raise InputError("the Parquet file is damaged: a column lacks some rows", kind="damaged")
-        return column
+        for number, group in enumerate(self._groups if leaves else ()):
+            table = self._file.reader.read_row_group(number, column_indices=leaves, use_threads=False)
+            if table.num_rows != group.num_rows:
+                raise InputError("the Parquet file is damaged: a row group lacks some rows", kind="damaged")
+            yield from table.column(0).chunks
+
+    def _nulls_and_paths(self, field: Field) -> tuple[Array, list[Any]]:
+        """The null cells of plain binary are not found, because its bytes would have to be read."""
+        is_null, paths, start = np.zeros(self.rows, bool), [], 0
+        path = {"bytes": [*field.columns, "path"], "text": [*field.columns]}.get(field.form)
+        for piece in self._pieces(path) if path else ():
+            if piece.null_count:
+                is_null[start : start + len(piece)] = piece.is_null().to_pylist()
+            if field.is_image:
+                paths += piece.flatten()[0].to_pylist()
+            start += len(piece)
+        return is_null, paths if str in map(type, paths) else [None] * self.rows
 
     def _sort_rows(self) -> None:
         """Find the keys, and which cells each row has with which endings."""
@@ -179,22 +193,17 @@ class Table:
         main = min(images, key=lambda field: field.ending != "", default=None)
         self.keys, self.has_own_keys = [], False
         self.sorts, self.endings = np.zeros(self.rows, np.int64), [tuple[str | None, ...]()]
-        for field, chunks in zip(self.fields, self.chunks, strict=True):
+        for field in self.fields:
             own: list[str | None] = [field.ending]
-            codes, column = np.zeros(self.rows, np.int64), None
-            if field.form == "bytes":
-                column = self._column([*field.columns, "path"])
-            elif field.form == "text" and any(self._nulls(chunk) != 0 for chunk in chunks):
-                column = self._column([*field.columns])
+            codes, (is_null, paths) = np.zeros(self.rows, np.int64), self._nulls_and_paths(field)
             if field.is_image:
-                paths = [None] * self.rows if column is None else _paths(column)
                 extensions, codes = self._extensions_of(paths, field.columns[0])
                 own = [field.ending + extension for extension in extensions]
                 if field is main and None not in paths:
                     self._take_keys(paths)
             # A row without its main image is listed, so that it fails and is reported.
-            if column is not None and column.null_count and field is not main:
-                codes[column.is_null().to_numpy()] = len(own)
+            if is_null.any() and field is not main:
+                codes[is_null] = len(own)
                 own.append(None)
             pairs = np.zeros(1, np.int64)
             if len(own) * len(self.endings) > 1:
@@ -233,10 +242,27 @@ class Table:
                 self.keys, self.has_own_keys = keys, True
 
 
-def _paths(column: Any) -> list[str | None]:
-    """`ChunkedArray.flatten` gives null for a null struct, as well as for a null path."""
-    paths = column.flatten()[0]
-    return [None] * len(paths) if paths.null_count == len(paths) else paths.to_pylist()
+class _NoPages(io.BytesIO):
+    """A file that has a size, and cannot be read."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+
+    def tell(self) -> int:
+        return self._size
+
+    def read(self, size: int | None = -1) -> bytes:
+        raise EOFError
+
+
+def _check_footer(file: Any, size: int) -> None:
+    """Let pyarrow look at each column chunk's metadata, as it does before it reads ahead.
+
+    There, damage raises an exception. In `RowGroupMetaData.column` it ends the process.
+    """
+    with contextlib.suppress(EOFError):
+        ahead = pa.parquet.ParquetFile(_NoPages(size), metadata=file.metadata, pre_buffer=True)
+        next(ahead.iter_batches(use_threads=False), None)
 
 
 def _extension(path: str | None) -> str:

@@ -24,7 +24,7 @@ def with_braces_expanded(arguments: Iterable[str]) -> list[str]:
 def _expanded(argument: str) -> list[str]:
     if os.path.lexists(argument) or "\0" in argument or len(argument) > MAX_MEMBER_NAME:
         return [argument]
-    from braceexpand import UnbalancedBracesError, braceexpand
+    from braceexpand import braceexpand
 
     cut = argument.rfind("/")
     while cut > 0 and not os.path.isdir(argument[:cut]):
@@ -37,7 +37,7 @@ def _expanded(argument: str) -> list[str]:
         )
     try:
         return [folder + name for name in braceexpand(pattern, escape=False)]
-    except UnbalancedBracesError:
+    except ValueError:  # The braces are not balanced.
         return [argument]
 
 

@@ -18,6 +18,7 @@ from gpuproc.loader.passes import Pass
 from gpuproc.loader.sampler import Sampler
 from gpuproc.ops.chains.chain import Chain, as_steps
 from gpuproc.ops.step import Step
+from gpuproc.samples.blocks import Blocks
 from gpuproc.samples.kinds import CLOUD
 
 _MOST = 2**64 - 1
@@ -140,6 +141,8 @@ def batches(
     selection = Selection(recursive, include, keep_repeats=True, all_frames=frame == "all")
     samples, names, places = numbered(paths, lambda inputs: plan(inputs, chain, None, selection).samples)
     sampler = Sampler(len(samples), bool(shuffle), seed, rank, world_size, bool(drop_last), places)
+    if shuffle and samples.entries and samples.entries.needs_order:
+        sampler.blocks = Blocks.of(samples)
     if drop_last and sampler.share < batch_size:
         raise UsageError(f"drop_last leaves no batch of {batch_size:,}: a rank has {sampler.share:,} file(s)")
     epochs = Epochs(samples, names, steps, settings.anchored(), sampler, form, batch_size, on_error == "skip")

@@ -17,7 +17,7 @@ from gpuproc.engine.schedule.ordered_results import OrderedResults
 from gpuproc.engine.schedule.scheduler import Resources, Scheduler
 from gpuproc.engine.settings import Settings
 from gpuproc.engine.workers import early_fork
-from gpuproc.engine.workers.messages import RunConfig, WorkerSetup
+from gpuproc.engine.workers.messages import Describer, RunConfig, WorkerSetup
 from gpuproc.engine.workers.pool import WorkerPool
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 from gpuproc.engine.workers.starting import start_thread
@@ -45,8 +45,8 @@ class Engine:
     """A context that owns the workers and the memory for any number of runs, one at a time.
 
     `expected` are the samples that it will get, if they are known. `fallback` says why `auto` found no GPU.
-    After a run, `summaries` has the summary of each measuring step, and `whites` has the white level of
-    each returned image, or 0 if its values use the whole range of their type.
+    After a run, `summaries` has the summary of each measuring step, and during one, `records` gets what
+    its `describer` has packed in the workers.
     """
 
     def __init__(
@@ -103,6 +103,7 @@ class Engine:
         first: int = 0,
         ours: Collection[int] = (),
         hand_over: "HandOver | None" = None,
+        describer: Describer | None = None,
     ) -> Generator[Results, None, None]:
         """Yield the results. Closing the generator stops the run.
 
@@ -121,13 +122,14 @@ class Engine:
             len(samples) / resources.pool.count,
             keeps_images,
             first,
+            describer=describer,
         )
         if lanes:
             lanes.hand_over = hand_over
             config = config._replace(shared=lanes.shared.for_run(self.stats))
         kept_budget = min(lanes.kept_budget if lanes else resources.host_budget // 2, KEPT_BYTES) or 1
         ordered = OrderedResults(samples, self._setup, self.stats, kept_budget if keeps_images else 0)
-        self.summaries, self.whites = ordered.summaries, ordered.whites
+        self.summaries, self.records = ordered.summaries, ordered.records
         scheduler = self._running = Scheduler(resources, samples, config, ordered, ours)
         try:
             start_thread("scheduler", lambda: self._schedule(scheduler))

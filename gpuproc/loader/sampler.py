@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuproc.core.spec import Array, ceil_div
+from gpuproc.samples.blocks import Blocks
 
 
 @dataclass(slots=True)
@@ -12,6 +13,7 @@ class Sampler:
     """Positions count on from epoch to epoch. So a worker that has this needs to be told nothing more.
 
     `places` has each file's index as the caller sees it, where that is not the file's own number.
+    `blocks` is set if some files are cheap to read only with their neighbours.
     """
 
     files: int
@@ -21,6 +23,7 @@ class Sampler:
     world_size: int
     drop_last: bool
     places: Array | None = None
+    blocks: Blocks | None = None
     _latest: tuple[int, Array] | None = None
 
     @property
@@ -33,7 +36,10 @@ class Sampler:
             order = np.arange(self.files)
             if self.shuffle:
                 # Unlike a Generator, this draws the same in every version of NumPy.
-                np.random.RandomState([*divmod(self.seed, 1 << 32), *divmod(epoch, 1 << 32)]).shuffle(order)
+                random = np.random.RandomState([*divmod(self.seed, 1 << 32), *divmod(epoch, 1 << 32)])
+                order = (
+                    random.permutation(self.files) if self.blocks is None else self.blocks.shuffled(random)
+                )
             places = np.arange(self.share) * self.world_size + self.rank
             latest = self._latest = epoch, order[places % self.files]
         return latest[1]

@@ -309,6 +309,10 @@ class Compound(Random):
         """Its lists of steps."""
 
     @abstractmethod
+    def mapped(self, change: Callable[[Step], Step]) -> Self:
+        """This step, with `change` applied to each of the steps in its parts."""
+
+    @abstractmethod
     def taken(self, position: int) -> tuple[tuple[str, int | None], ...]:
         """For each output of the sample at that place, its suffix and the part that makes it, if any does."""
 

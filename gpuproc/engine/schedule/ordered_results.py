@@ -1,6 +1,8 @@
 """What has become of each file of a run, handed to the caller in order."""
 
+from collections import deque
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +23,8 @@ class OrderedResults:
         self.kept_budget = kept_budget
         # The bytes of each file's images, or of a whole order's allowance at its first file.
         self.kept = np.zeros(len(samples) * bool(kept_budget), np.int64)
-        self.whites = np.zeros(len(self.kept), np.uint64)
+        # What a Describer has packed for each order. It is here before that order's results are ready.
+        self.records: deque[Any] = deque()
         self._samples, self._suffixes, self._stats = samples, setup.chain.suffixes, stats
         self._statuses = bytearray(len(samples))
         self._details: dict[int, Details] = {}
@@ -36,8 +39,8 @@ class OrderedResults:
         if self._pieces is not None and reply.spooled:
             spooled = np.array(reply.spooled)
             self._pieces[spooled[:, 0]] = spooled[:, 1:]
-        if reply.whites:
-            self.whites[list(reply.whites)] = list(reply.whites.values())
+        if reply.records is not None:
+            self.records.append(reply.records)
         self._details.update(reply.details)
         self._stats.merge(reply.stats)
         for summary, part in zip(self.summaries, reply.summaries, strict=False):

@@ -14,6 +14,7 @@ from gpuproc.engine.workers.empty import check_none_stays, without_empty
 from gpuproc.engine.workers.heartbeat import COMPUTING
 from gpuproc.engine.workers.messages import SharedImage
 from gpuproc.engine.workers.reader import Reader
+from gpuproc.engine.workers.writer import own_note
 from gpuproc.samples.table import Sample
 
 # Every worker keeps its own copy of a shared member, so a larger one is decoded again instead.
@@ -49,6 +50,8 @@ class CpuReader(Reader):
             reply.stats.files[f"encode {format.name} cpu"] += 1
             return format.encoded(images[target.image], target.options)
 
+        if note.placement:
+            note = own_note(sample, note, self._settings)
         given = tuple(images) if kept else ()
         if self._chain.skips_empty:
             planned, (note, findings, given) = note, without_empty(note, findings, given)

@@ -13,7 +13,7 @@ from gpuproc.engine.plan.router import Router
 from gpuproc.engine.workers.empty import check_none_stays, without_empty
 from gpuproc.engine.workers.heartbeat import WorkerStatus
 from gpuproc.engine.workers.messages import Reply, WorkerSetup, Write, existing_for, read_notes
-from gpuproc.engine.workers.writer import write_sample
+from gpuproc.engine.workers.writer import own_note, write_sample
 
 _format_for = lru_cache(None)(format_for)
 
@@ -36,13 +36,16 @@ def finish(
     for row, index in enumerate(order.indices):
         if index >= limit or not status.begin(index, len(region)):
             continue
-        start, samples, notes, keys, ours = parcels[index]
-        sample, note, position = samples[index - start], notes[index], order.config.first + index
+        start, samples, notes, keys, ours, carried = parcels[index]
+        sample = carried.get(index) or samples[index - start]
+        note, position = notes[index], order.config.first + index
         try:
             findings = tallies.findings(row, keys.get(index, ()))
+            if note.placement:
+                note = own_note(sample, note, settings)
             if chain.skips_empty:
-                note, findings, _ = without_empty(note, findings)
-                check_none_stays(sample, notes[index], note, settings)
+                planned, (note, findings, _) = note, without_empty(note, findings)
+                check_none_stays(sample, planned, note, settings)
             if note.targets:
                 files = router.open(sample, position)[0] if note.keeps_pixels else ()
                 status.written[row] = True

@@ -17,6 +17,7 @@ from gpuproc.engine.gpu.delivery import packing_bytes
 from gpuproc.engine.gpu.parcel import Alike, OutputKey, Parcel, Program, SourceKey, parcel_of
 from gpuproc.engine.plan.opening import blame
 from gpuproc.engine.plan.route import Note, Route
+from gpuproc.engine.workers.carrying import carried
 from gpuproc.engine.workers.messages import ParcelNotes
 from gpuproc.engine.workers.reader import Reader
 from gpuproc.ops.chains.stages import FindingKey
@@ -47,6 +48,8 @@ class GpuReader(Reader):
         self._rows: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
         self._notes: dict[int, Note] = {}
         self._finding_keys: dict[int, tuple[FindingKey | None, ...]] = {}
+        entries, self._carried = order.samples.entries, dict[int, Sample]()
+        self._carries = order.samples.outputs is not None and entries is not None and entries.needs_order
         with self._reply.stats.timing("read"):
             super().run()
             if self._rows:
@@ -71,7 +74,10 @@ class GpuReader(Reader):
             values = ()
             for step, stage in zip(steps, route.stages, strict=True):
                 values += step.values(stage.source)
-        self._notes[index] = route.note_for(sources)
+        note = route.note_for(sources)
+        if self._carries:
+            self._carried[index] = carried(sample, sources, note)
+        self._notes[index] = note
         if later.finding_keys:
             self._finding_keys[index] = later.finding_keys
         self._rows[keys, id(later.program)].append((index, files, values, later.program))
@@ -190,7 +196,7 @@ class GpuReader(Reader):
         # The owner reads the notes of images that are for the caller, and needs no paths for that.
         order = self._order
         samples = order.samples.part(0, 0 if order.config.keeps_images else self._reply.taken)
-        notes = ParcelNotes(order.start, samples, self._notes, self._finding_keys, order.ours)
+        notes = ParcelNotes(order.start, samples, self._notes, self._finding_keys, order.ours, self._carried)
         return parcel_of(groups, pickle.dumps(notes))
 
 

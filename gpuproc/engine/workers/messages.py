@@ -105,8 +105,8 @@ class Read(NamedTuple):
 class ParcelNotes(NamedTuple):
     """What a worker needs to finish a parcel's samples.
 
-    `notes` has each sample's, and `keys` the `Launch.finding` of its stages if any measures. The other
-    fields are those of the Read.
+    `notes` has each sample's, and `keys` the `Launch.finding` of its stages if any measures. `carried` has
+    the samples whose compressed members have been read. The other fields are those of the Read.
     """
 
     start: int
@@ -114,6 +114,7 @@ class ParcelNotes(NamedTuple):
     notes: dict[int, Note]
     keys: dict[int, tuple[FindingKey | None, ...]]
     ours: frozenset[int]
+    carried: dict[int, Sample]
 
 
 def read_notes(pickles: Iterable[bytes]) -> dict[int, ParcelNotes]:
@@ -199,11 +200,12 @@ class Reply:
             warnings += more
             if place is not None:
                 findings.append(Finding(*place, value))
-        if images or warnings or findings or note.notices or note.transforms or note.settles_suffixes:
+        says_more = note.notices or note.transforms or note.settles_suffixes or note.coco
+        if images or warnings or findings or says_more:
             suffixes = note.suffixes if note.settles_suffixes else None
             warnings = tuple(dict.fromkeys(warnings))
             self.details[index] = Details(
-                None, warnings, note.notices, tuple(findings), images, note.transforms, suffixes
+                None, warnings, note.notices, tuple(findings), images, note.transforms, suffixes, note.coco
             )
 
     def summarize(self, position: int, sample: Sample, found: StageFindings) -> None:

@@ -11,7 +11,7 @@ from gpuproc.engine.plan.router import Router
 from gpuproc.engine.results import SKIPPED, Details
 from gpuproc.engine.workers.heartbeat import WorkerStatus
 from gpuproc.engine.workers.messages import MemoryUse, Read, Reply, WorkerSetup, existing_for
-from gpuproc.engine.workers.writer import Encode, write_sample
+from gpuproc.engine.workers.writer import Encode, own_note, write_sample
 from gpuproc.io.output.writing import check_existing
 from gpuproc.samples.table import Sample, all_outputs_of
 
@@ -64,6 +64,10 @@ class Reader(ABC):
             reply.taken += 1
         if describer and records:
             reply.records = describer.packed(records)
+        if settings.writes_coco:
+            from gpuproc.engine.workers.boxes import describe_existing
+
+            describe_existing(order, settings, self._router, self._status, reply)
         reply.used = MemoryUse(self._buffer_bytes, self._device_bytes, 0, self._kept_bytes)
 
     @abstractmethod
@@ -82,6 +86,7 @@ class Reader(ABC):
         """A sample with no image needs no device."""
         if note.targets:
             self._status.begin(index, sum(member.entry.size for member in sample if member.entry))
+            note = own_note(sample, note, self._settings) if note.placement else note
             self._write(index, sample, note, lambda _: (), ())
         self._reply.succeed(index, note)
 

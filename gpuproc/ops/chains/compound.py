@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from numbers import Real
@@ -24,12 +24,12 @@ class _Compound(RandomStep, Compound):
     def parts(self) -> tuple[tuple[Step, ...], ...]:
         return self._parts
 
+    def mapped(self, change: Callable[[Step], Step]) -> Self:
+        return self._with(_parts=tuple(tuple(map(change, part)) for part in self.parts))
+
     def drawing_by(self, identify: Identify) -> Self:
-        parts = tuple(
-            tuple(step.drawing_by(identify) if isinstance(step, Random) else step for step in part)
-            for part in self.parts
-        )
-        return self._with(_identify=identify, _parts=parts)
+        drawing = self.mapped(lambda step: step.drawing_by(identify) if isinstance(step, Random) else step)
+        return drawing._with(_identify=identify)
 
     def _set_parts(self, field: str, given: Any) -> None:
         """`given` is a list of parts, and a part is a step or a list of them."""

@@ -1,7 +1,10 @@
 """One picture's COCO annotations: a JSON file of its own, or its part of the file of a whole set."""
 
+import contextlib
 import json
+import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +18,6 @@ from gpuproc.samples.annotations.shapes import Moved, Shape
 
 Fields = dict[str, Any]
 
-# Under this key, a part of a set has the line in the set's file of each of its annotations.
-LINES = "\0lines"
-# This key marks a file that is only a list of annotations.
-_IS_LIST = "\0is_list"
 # Shapes of COCO's panoptic, DensePose and whole-body sets. Keeping them would leave them in the old places.
 _OTHER_SHAPES = frozenset({"segments_info", "dp_masks", "dp_x", "face_kpts", "foot_kpts", "lefthand_kpts"})
 _SIDE = re.compile(r"[Ll]eft|[Rr]ight|LEFT|RIGHT|(?<![A-Za-z])(?:[lr](?![a-z])|[LR](?![A-Z](?![a-z])|[a-z]))")
@@ -40,14 +39,23 @@ class Entry(NamedTuple):
     annotations: str
 
 
+class Part(NamedTuple):
+    """One picture's share of a set, as the set's own text. `lines` are those of the annotations."""
+
+    image: str
+    categories: list[str]
+    annotations: Sequence[str]
+    lines: Sequence[int]
+
+
 class Coco(Document):
     """The file has the usual form with one image, or `image` in place of `images`, or only annotations."""
 
-    def __init__(self, data: bytes, path: str, grid: Grid, is_part: bool = False) -> None:
+    def __init__(self, source: bytes | Part, path: str, grid: Grid) -> None:
         super().__init__(path, grid)
-        self._document = json.loads(data) if is_part else _parsed(data, path)
-        document = self._document
-        self._lines: list[int] = document.pop(LINES, [])
+        self._lines: Sequence[int] = []
+        self._is_list = False
+        self._document = document = self._joined(source) if isinstance(source, Part) else self._parsed(source)
         self._objects: list[Fields] = document.get("annotations", [])
         if "annotations" not in document and "images" not in document:
             raise self._fault(1, 'COCO JSON has a list "annotations"')
@@ -69,7 +77,7 @@ class Coco(Document):
 
     def written(self, picture: Picture) -> bytes:
         objects, document = self._moved_objects(picture), dict(self._document)
-        if document.pop(_IS_LIST, False):
+        if self._is_list:
             return compact(objects).encode()
         image = self._moved_image(picture)
         if self._image is self._document:
@@ -87,6 +95,29 @@ class Coco(Document):
             for fields in (each | {"image_id": key} for each in self._moved_objects(picture))
         ]
         return Entry(picture.name, compact({"id": key} | image), ",\n".join(lines))
+
+    def _parsed(self, data: bytes) -> Fields:
+        text, document = JsonText(data, self.path), Fields()
+        self._is_list = text.next_mark == "["
+        for key in ["annotations"] if self._is_list else text.keys():
+            if key == "annotations":
+                items = list(text.items())
+                document[key], self._lines = [item.value for item in items], [item.line for item in items]
+            else:
+                document[key] = text.value()
+        text.end()
+        return document
+
+    def _joined(self, part: Part) -> Fields:
+        self._lines, objects = part.lines, []
+        for text, line in zip(part.annotations, part.lines, strict=True):
+            try:
+                objects.append(json.loads(text))
+            except (ValueError, RecursionError) as error:
+                why = getattr(error, "msg", "a number is too long, or lists are nested too deeply")
+                raise self._fault(line + getattr(error, "lineno", 1) - 1, f"not valid JSON: {why}") from None
+        categories = list(map(json.loads, part.categories))
+        return {"images": [json.loads(part.image)], "annotations": objects, "categories": categories}
 
     def _moved_image(self, picture: Picture) -> Fields:
         new = {"file_name": picture.name, "width": picture.width, "height": picture.height}
@@ -160,36 +191,15 @@ class Coco(Document):
         )
 
 
-def _parsed(data: bytes, path: str) -> Fields:
-    text, document = JsonText(data, path), Fields()
-
-    def read_annotations() -> None:
-        items = list(text.items())
-        document["annotations"] = [json.loads(item.text) for item in items]
-        document[LINES] = [item.line for item in items]
-
-    if text.next_mark == "[":
-        document[_IS_LIST] = True
-        read_annotations()
-        text.end()
-        return document
-    for key in text.keys():  # noqa: SIM118
-        if key == "annotations":
-            read_annotations()
-        else:
-            document[key] = text.value()
-    return document
-
-
 def _shape_of(fields: Any, width: int, height: int) -> Shape:
     """Raises ValueError for a malformed annotation."""
     if not isinstance(fields, dict):
         raise ValueError("it is not an object")
     box, polygons, mask, keypoints = None, [], None, None
     if fields.get("bbox") not in (None, []):
-        if len(numbers := _numbers(fields["bbox"], "bbox", 1)) != 4 or numbers[2:].min() < 0:
+        if len(numbers := _numbers(fields["bbox"], "bbox", 1).ravel().tolist()) != 4 or min(numbers[2:]) < 0:
             raise ValueError(f"bbox is x, y, width and height; got {fields['bbox']!r:.60}")
-        x, y, w, h = numbers.ravel().tolist()
+        x, y, w, h = numbers
         box = x, y, x + w, y + h
     if isinstance(outline := fields.get("segmentation") or [], dict):
         mask = _mask_of(outline, width, height)
@@ -206,8 +216,9 @@ def _numbers(values: Any, name: str, columns: int) -> Array:
     if isinstance(values, list) and set(map(type, values)) <= {int, float}:
         if len(values) % columns:
             raise ValueError(f"{name} needs {columns} numbers for each point; got {len(values)} numbers")
-        if all(abs(value) < MAX_COORDINATE for value in values):
-            return np.array(values, np.float64).reshape(-1, columns)
+        with contextlib.suppress(OverflowError):
+            if math.hypot(*values) < MAX_COORDINATE:  # False also for NaN.
+                return np.array(values, np.float64).reshape(-1, columns)
     raise ValueError(f"{name} is a list of finite numbers; got {values!r:.60}")
 
 

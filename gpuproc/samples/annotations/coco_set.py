@@ -2,19 +2,24 @@
 
 import json
 import os
+import pickle
+import re
 from collections import defaultdict
 from typing import Any
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.io.sources.source import Source
-from gpuproc.samples.annotations.coco import LINES, Fields, compact
+from gpuproc.samples.annotations.coco import Fields, Part, compact
 from gpuproc.samples.annotations.json_text import Item, JsonText
 
 MAX_BYTES = 4 << 30
-# A broken file must not fill the screen.
+# A message names so many of the images that match a picture.
 _SHOWN = 3
 # So many of the last parts of an image's path are compared.
 _MOST_FOLDERS = 8
+_IMAGE_ID, _CATEGORY_ID = (
+    re.compile(rf'"{name}"\s*:\s*(\d+)\s*[,}}]') for name in ("image_id", "category_id")
+)
 
 
 class CocoSet:
@@ -42,7 +47,7 @@ class CocoSet:
         }
 
     def part_for(self, path: str) -> bytes:
-        """The document of the picture at `path`. It has only the categories that the picture uses.
+        """The pickled `Part` of the picture at `path`. It has only the categories that the picture uses.
 
         Raises InputError if the picture is not listed, and UsageError if another has taken its entry.
         """
@@ -60,10 +65,7 @@ class CocoSet:
             zip(*objects, strict=True) if (objects := self._objects.get(key)) else [()] * 3
         )
         categories = filter(None, map(self._categories.get, dict.fromkeys(map(key_of, classes))))
-        return (
-            f'{{"images":[{image.text}],"annotations":[{",".join(texts)}],'
-            f'"categories":[{",".join(categories)}],{compact(LINES)}:{list(lines)}}}'
-        ).encode()
+        return pickle.dumps(Part(image.text, list(categories), texts, lines))
 
     def forget_objects(self) -> None:
         """Free the memory, once every sample has its part."""
@@ -84,7 +86,7 @@ class CocoSet:
                 for item in text.items():
                     self._add_image(item)
             elif name == "annotations":
-                for item in text.items():
+                for item in text.items(_skimmed):
                     self._require(item, "image_id", "an annotation")
                     fields = item.value
                     self._objects[key_of(fields["image_id"])].append((*item[:2], fields.get("category_id")))
@@ -128,6 +130,12 @@ class CocoSet:
             names = " and ".join(f"{_name_of(item.value)} (line {item.line})" for item in images[:_SHOWN])
             raise InputError(f"more than one image of {self.path} matches: {names}", kind="mismatch")
         return images[0]
+
+
+def _skimmed(text: str) -> Fields | None:
+    """The two ids of an annotation. Parsing its numbers too would keep the workers waiting much longer."""
+    image, category = _IMAGE_ID.search(text), _CATEGORY_ID.search(text)
+    return {"image_id": image[1], "category_id": category[1]} if image and category else None
 
 
 def key_of(id: Any) -> str:

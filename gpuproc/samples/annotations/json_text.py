@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from gpuproc.core.errors import InputError
 
 _MARK = re.compile(r"[ \t\r\n]*(.?)[ \t\r\n]*", re.DOTALL)
+_MOST_SKIMMED = 1 << 16
 _decode = json.JSONDecoder().raw_decode
-# Converting the numbers would take most of the time.
-_skim = json.JSONDecoder(parse_float=str).raw_decode
+_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 
 
 class Item(NamedTuple):
-    """An element of a list: its text, its first line, and its value with each fraction left as a string."""
+    """An element of a list: its text, its first line and its value."""
 
     text: str
     line: int
@@ -31,6 +31,7 @@ class JsonText:
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise InputError(f"{path}, line {line}: it is not UTF-8: save it so", kind="damaged") from None
+        self._has_lines = self._text.find("\n", 0, -2) >= 0
 
     @property
     def next_mark(self) -> str:
@@ -46,16 +47,34 @@ class JsonText:
             yield key
         self.end()
 
-    def items(self) -> Iterator[Item]:
-        """The elements of a list."""
+    def items(self, skim: Callable[[str], Any] = lambda _: None) -> Iterator[Item]:
+        """The elements of a list.
+
+        An object with no object and no escape inside is found without parsing it. `skim` may then take the
+        fields that it needs from its text, and they stand for its value. Its syntax has not been checked.
+        """
+        text = self._text
         for _ in self._elements("[", "]"):
-            start, value = self._at, self._read(_skim)
-            self._line += self._text.count("\n", self._counted, start)
-            self._counted = start
-            yield Item(self._text[start : self._at], self._line, value)
+            start, value = self._at, None
+            own = text[start : text.find("}", start, start + _MOST_SKIMMED) + 1]
+            if own.rfind("{") == 0 and "\\" not in own and own.count('"') % 2 == 0 and (value := skim(own)):
+                self._at += len(own)
+            else:
+                value = self.value()
+                own = text[start : self._at]
+            if self._has_lines:
+                self._line += text.count("\n", self._counted, start)
+                self._counted = start
+            yield Item(own, self._line, value)
 
     def value(self) -> Any:
-        return self._read(_decode)
+        try:
+            value, self._at = _decode(self._text, self._at)
+        except json.JSONDecodeError as error:
+            raise self._fault(error.pos, error.msg.lower().removesuffix(" at")) from None
+        except (ValueError, RecursionError):
+            raise self._fault(self._at, "a number is too long, or lists are nested too deeply") from None
+        return value
 
     def end(self) -> None:
         if self.next_mark:
@@ -67,17 +86,10 @@ class JsonText:
             self._take(closing)
             return
         yield
-        while self._take(",", closing) == ",":
+        while comma := _COMMA.match(self._text, self._at):
+            self._at = comma.end()
             yield
-
-    def _read(self, decode: Any) -> Any:
-        try:
-            value, self._at = decode(self._text, self._at)
-        except json.JSONDecodeError as error:
-            raise self._fault(error.pos, error.msg.lower().removesuffix(" at")) from None
-        except (ValueError, RecursionError):
-            raise self._fault(self._at, "a number is too long, or lists are nested too deeply") from None
-        return value
+        self._take(",", closing)
 
     def _mark(self) -> re.Match[str]:
         match = _MARK.match(self._text, self._at)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -23,7 +24,9 @@ def document_of(member: Member, grid: Grid, data: bytes | None = None) -> Docume
     """`data` are the member's bytes, if they have been read. Raises InputError."""
     data, extension = _bytes_of(member) if data is None else data, _extension_of(member)
     if extension == COCO:
-        return Coco(data, member.path, grid, is_part=member.role.content is not None)
+        # The plan has given each sample its part of a set. Any other content comes from a file.
+        part = member.role.content
+        return Coco(data if part is None else pickle.loads(part), member.path, grid)
     if extension == VOC:
         return Voc(data, member.path, grid)
     return Yolo(data, member.path, grid, member.role.kind and member.role.kind.form)

@@ -12,13 +12,13 @@ from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.augment import arguments
-from gpuproc.ops.augment.choosing import Moving, border_of
+from gpuproc.ops.augment.choosing import DrawnMove, Moving, border_of
 from gpuproc.ops.augment.draws import uniform
 from gpuproc.ops.geometry.affine import FILTERS, Sampler
 from gpuproc.ops.geometry.placement import Placement, Point, rotation, similarity_with_shear
 from gpuproc.ops.geometry.window import check_pixels
 from gpuproc.ops.holes.holes import tagged_nodata, tags_after_scaling
-from gpuproc.ops.step import Operands, Outcome, Queued
+from gpuproc.ops.step import Operands, Outcome, Queued, Step
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DISPARITY, UNKNOWN, Fill, Kind
@@ -37,6 +37,12 @@ def sampler_for(image: ImageInfo, filter: str, fill: Fill | None) -> Sampler:
         tags.last_channel == "alpha",
         tags.white,
     )
+
+
+class _DrawnPlacing(DrawnMove):
+    def placement(self, source: Spec) -> Placement:
+        """Run-length masks follow this, to take the same nearest pixels as other masks."""
+        return self.chosen(source)
 
 
 class _Placing(Moving[Placement]):
@@ -63,6 +69,9 @@ class _Placing(Moving[Placement]):
 
     def bind(self, image: ImageInfo, *members: Any) -> Self:
         return self._with(_sampler=sampler_for(image, self._sampler.filter, self._sampler.fill))
+
+    def drawn(self, position: int) -> Step:
+        return _DrawnPlacing(self, position)
 
     def made_by(self, chosen: Placement, source: Spec) -> Spec:
         return self._sampler.made(type(self).__name__, source, chosen)

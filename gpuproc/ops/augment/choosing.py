@@ -56,7 +56,7 @@ class Moving(Choosing[Chosen], Resampling):
     def geometry_of(self, chosen: Chosen, source: Spec) -> Geometry: ...
 
     def drawn(self, position: int) -> Step:
-        return _DrawnMove(self, position)
+        return DrawnMove(self, position)
 
     def geometry(self, source: Spec) -> list[Geometry]:
         """That of the first sample. The engine asks the drawn step instead."""
@@ -134,7 +134,7 @@ class _Drawn(Step):
         return self.step.apply(self.chosen(Spec.of(image)), image)
 
 
-class _DrawnMove(_Drawn, Geometric):
+class DrawnMove(_Drawn, Geometric):
     @property
     def changes_values(self) -> bool:  # type: ignore[override]
         return self.step.changes_values

@@ -146,8 +146,12 @@ class _DrawnCrop(Geometric):
     crop: RandomResizedCrop
     position: int
 
+    def window(self, source: Spec) -> Window:
+        """Run-length masks follow this, to take the same nearest pixels as other masks."""
+        return self.crop.window(self.position, source)
+
     def geometry(self, source: Spec) -> list[Geometry]:
-        return [self.crop.window(self.position, source).geometry]
+        return [self.window(source).geometry]
 
     def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         return self.crop.outputs(source)
@@ -156,5 +160,4 @@ class _DrawnCrop(Geometric):
         return self.crop.window(self.position, source).values
 
     def cpu(self, image: Array, *members: Array) -> Outcome:
-        window = self.crop.window(self.position, Spec.of(image))
-        return self.crop._resize._with(_window=window).cpu(image)
+        return self.crop._resize._with(_window=self.window(Spec.of(image))).cpu(image)

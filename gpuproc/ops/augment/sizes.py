@@ -11,16 +11,22 @@ from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.augment import arguments
-from gpuproc.ops.augment.choosing import Moving
+from gpuproc.ops.augment.choosing import DrawnMove, Moving
 from gpuproc.ops.augment.draws import below, uniform
 from gpuproc.ops.geometry.window import Axis, Window, check_pixels
 from gpuproc.ops.resize.step import SUPPORTS, Resize
-from gpuproc.ops.step import Operands, Outcome, Queued
+from gpuproc.ops.step import Operands, Outcome, Queued, Step
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 
 _FILTERS = ("nearest", "bilinear", "bicubic", "box", "lanczos")
 _LAST_DRAW = 2**32 - 1
+
+
+class _DrawnScaling(DrawnMove):
+    def window(self, source: Spec) -> Window:
+        """Run-length masks follow this, to take the same nearest pixels as other masks."""
+        return self.chosen(source)
 
 
 class _Scaling(Moving[Window]):
@@ -54,6 +60,9 @@ class _Scaling(Moving[Window]):
 
     def choose(self, position: int, source: Spec) -> Window:
         return self._window(self.draws(position)[0], source)
+
+    def drawn(self, position: int) -> Step:
+        return _DrawnScaling(self, position)
 
     def made_by(self, chosen: Window, source: Spec) -> Spec:
         return self._resize._with(_window=chosen).outputs(source)[0]

@@ -1,5 +1,6 @@
 """The random steps in runs and loaders: members, kinds, launches, memory and bad arguments."""
 
+import json
 import os
 from collections import Counter
 
@@ -74,6 +75,39 @@ def test_masks_and_depths_lie_where_the_pictures_transform_says(device, step):
             assert is_inside.sum() >= 0.95 * len(rows)
         transforms.add(result.transform)
     assert len(transforms) > 1
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "step",
+    [gpuproc.RandomResizedCrop(27), gpuproc.RandomResize(20, 70), gpuproc.RandomAffine(30, scale=(0.8, 2))],
+    ids=name_of,
+)
+def test_a_run_length_mask_takes_the_same_pixels_as_a_mask_file(step):
+    codec, ids = pytest.importorskip("pycocotools.mask"), pictures(1, ())[0] % 2
+    ids = np.resize(ids, (96, 144))
+    counts = codec.encode(np.asfortranarray(ids))["counts"].decode()
+    size, shape = {"width": 144, "height": 96}, {"size": [96, 144], "counts": counts}
+    crowd = {"category_id": 1, "iscrowd": 1, "bbox": [0, 0, 144, 96], "area": 1, "segmentation": shape}
+    images = [{"id": index, "file_name": f"{index}.png", **size} for index in range(12)]
+    annotations = [{"id": index, "image_id": index, **crowd} for index in range(12)]
+    with open("set.json", "w") as file:
+        json.dump(
+            {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "a"}]}, file
+        )
+    for folder in "in", "masks":
+        os.mkdir(folder)
+        for image in images:
+            gpuproc.imwrite(f"{folder}/{image['file_name']}", ids)
+    results = gpuproc.run("in", step, "out", members={"mask": "masks", "boxes": "set.json"})
+    assert [each.error for each in results] == [None] * 12
+    with open("out/set.json") as file:
+        made = json.load(file)["annotations"]
+    assert len(made) == 12
+    for each in made:
+        assert_array_equal(
+            codec.decode(each["segmentation"]), gpuproc.imread(f"out/masks/{each['image_id']}.png")
+        )
 
 
 @pytest.mark.parametrize("step", RETOUCHING, ids=name_of)

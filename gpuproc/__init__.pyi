@@ -13,6 +13,7 @@ from gpuproc.core.errors import (
 )
 from gpuproc.cuda.image import DeviceImage as DeviceImage
 from gpuproc.engine.results import Result as Result
+from gpuproc.loader.mixing import CutMix as CutMix, MixUp as MixUp
 from gpuproc.ops.augment.affine import RandomAffine as RandomAffine, RandomRotation as RandomRotation
 from gpuproc.ops.augment.blur.step import GaussianBlur as GaussianBlur
 from gpuproc.ops.augment.color.steps import (

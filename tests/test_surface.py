@@ -55,7 +55,11 @@ SIGNATURES = {
     " kind=None",
     "batches": "paths, steps=(), batch_size=256, mean=None, std=None, dtype='float32', layout='nchw',"
     " shuffle=False, seed=0, *, epoch=0, rank=0, world_size=1, drop_last=False, on_error='raise',"
-    f" recursive=False, include=(), {RESOURCES}, {READING}, kind=None",
+    f" recursive=False, include=(), {RESOURCES}, {READING}, kind=None, labels=None, members=None,"
+    " framework=None, buckets=None, bucket_fit='cover', repeats=1, weights=None, classes=None,"
+    " mask_fill=None, min_visible=0.1",
+    "MixUp": "alpha=1.0, num_classes=None",
+    "CutMix": "alpha=1.0, num_classes=None",
     "RandomResizedCrop": "size, scale=(0.08, 1.0), ratio=(0.75, 1.3333333333333333), filter='bilinear',"
     " labels=False, encoding=None",
     "RandomFlip": "p=0.5",

@@ -3,48 +3,52 @@
 import contextlib
 import weakref
 from collections.abc import Generator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array
-from gpuproc.core.tensor_form import TensorForm, whites_of
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import OK, Results
 from gpuproc.engine.running import surveyed
 from gpuproc.engine.settings import Settings
-from gpuproc.loader.image_buffer import ROW, ImageBuffer, spec_of, stacked
+from gpuproc.loader.batch import Collator, Minibatch
+from gpuproc.loader.describing import SampleDescriber
+from gpuproc.loader.frameworks import Framework, Torch
+from gpuproc.loader.grouping import Grouper, Grouping, Progress
+from gpuproc.loader.image_buffer import ImageBuffer, row_type
 from gpuproc.loader.passes import Pass, Turns, warn
-from gpuproc.loader.sampler import Sampler
+from gpuproc.loader.sampler import indices_of
 from gpuproc.ops.step import Random, Step
 from gpuproc.samples.table import Samples
 
 
-class Minibatch(NamedTuple):
-    """`images` is a DeviceTensor, or on the CPU a NumPy array. `indices` has each one's place in `paths`."""
-
-    images: Any
-    indices: Array
-
-
 class Epochs:
-    """The engine starts with the first pass. It ends with `close`, or when nothing holds this any more."""
+    """The engine starts with the first pass. It ends with `close`, or when nothing holds this any more.
+
+    `progress` is that of the latest pass, or None once it has ended. `skips` says that bad samples are
+    left out, and `framework` is None or "torch".
+    """
 
     def __init__(
         self,
         samples: Samples,
-        paths: Sequence[str],
         steps: Sequence[Step],
         settings: Settings,
-        sampler: Sampler,
-        form: TensorForm,
-        batch_size: int,
+        describer: SampleDescriber,
+        grouping: Grouping,
+        collator: Collator,
+        framework: str | None,
         skips: bool,
     ) -> None:
-        self.samples, self.paths, self.sampler, self.batch_size = samples, paths, sampler, batch_size
+        self.samples, self.paths, self.sampler = samples, collator.paths, collator.sampler
+        self.grouping, self.skips = grouping, skips
         self.skipped: dict[str, str] = {}
-        self._steps, self._settings, self._form, self._skips = steps, settings, form, skips
+        self.progress: Progress | None = None
+        self._steps, self._settings, self._describer, self._collator = steps, settings, describer, collator
+        self._framework_name, self._framework = framework, Framework()
+        self._outputs = len(collator.contents.fields)
         self._engine: Engine | None = None
         self._resources = contextlib.ExitStack()
         self.turns = Turns()
@@ -54,9 +58,10 @@ class Epochs:
         self._image_buffer: ImageBuffer | None = None
         weakref.finalize(self, self._resources.close)
 
-    def batches(self, epoch: int) -> Pass[Minibatch]:
+    def batches(self, start: Progress) -> Pass[Minibatch]:
         """One pass. Once it starts, any earlier one is over, and raises if it is asked for more."""
-        return Pass(self._pass(epoch), self.turns)
+        self.progress = start
+        return Pass(self._pass(start), self.turns)
 
     def close(self) -> None:
         if self.turns.is_forked:
@@ -80,9 +85,11 @@ class Epochs:
             self._resources.close()
         return ours
 
-    def _pass(self, epoch: int) -> Generator[Minibatch, None, None]:
-        ours = self._begin_pass(keeps_engine=self._is_sound)
-        with contextlib.closing(self._batches(epoch)) as batches:
+    def _pass(self, start: Progress) -> Generator[Minibatch, None, None]:
+        # Only new workers can be told which samples were waiting.
+        ours = self._begin_pass(keeps_engine=self._is_sound and not start.waiting)
+        grouper = Grouper(self.grouping, self.sampler.count, start, row_type(self._outputs))
+        with contextlib.closing(self._batches(start, grouper)) as batches:
             while self._current is ours:
                 self._is_sound = False
                 try:
@@ -93,78 +100,72 @@ class Epochs:
                 if self._current is not ours:  # It was closed meanwhile, so the batch may be cut short.
                     break
                 self._is_sound = True
+                self.progress = None if batch is None else grouper.progress
                 if batch is None:
                     return
                 yield batch
                 del batch  # Or it would live until the next is made.
         raise UsageError("this pass was ended by a later one or by close(): make two loaders")
 
-    def _batches(self, epoch: int) -> Generator[Minibatch, None, None]:
-        size, waiting, first = self.batch_size, np.zeros(0, ROW), None
-        with contextlib.closing(self._share(epoch)) as share:
+    def _batches(self, start: Progress, grouper: Grouper) -> Generator[Minibatch, None, None]:
+        def batch(rows: Array) -> Minibatch:
+            assert self._engine is not None
+            return self._collator.batch(
+                rows, grouper.progress, self._steps, self._engine.gpu, self._framework
+            )
+
+        first = None
+        with contextlib.closing(self._share(start)) as share:
             for rows in share:
                 if first is None:
-                    first = self._accepted(rows[0])
-                unlike = np.flatnonzero((rows["spec"] != first["spec"]).any(axis=1))
-                waiting = np.concatenate([waiting, rows[: unlike[0] if len(unlike) else None]])
-                while len(waiting) >= size:
-                    yield self._batch(waiting[:size])
-                    waiting = waiting[size:]
-                if len(unlike):
-                    raise self._mismatch(first, rows[unlike[0]])
-        if len(waiting) and not self.sampler.drop_last:
-            yield self._batch(waiting)
+                    self._collator.check(rows)
+                    first = {"key": rows["key"][:1].copy(), "spec": rows["spec"][:1].copy()}
+                unlike = self._collator.first_unlike(rows, first, sizes_vary=self.grouping.buckets > 1)
+                grouper.add(rows[: unlike[0]] if unlike else rows)
+                yield from map(batch, grouper.full())
+                if unlike:
+                    raise unlike[1]
+        yield from map(batch, grouper.rest())
 
-    def _batch(self, rows: Array) -> Minibatch:
-        assert self._engine is not None
-        return Minibatch(stacked(rows, self._form, self._engine.gpu), rows["index"].copy())
-
-    def _accepted(self, row: Any) -> Any:
-        """The row that all others must be like, without its pixels."""
-        spec = spec_of(row)
-        if objection := self._form.objection(spec, whites_of(spec.dtype, row["white"]).item()):
-            raise InputError(f"{self.paths[row['index']]}: {objection}", kind="mismatch")
-        return {"index": row["index"], "spec": row["spec"].copy()}
-
-    def _mismatch(self, first: Any, other: Any) -> InputError:
-        """Never skipped: neither file is bad, and which comes first is chance."""
-        paths, specs = self.paths, (spec_of(first), spec_of(other))
-        return InputError(
-            f"{paths[other['index']]}: it comes out as {specs[1]}, and {paths[first['index']]} as {specs[0]}."
-            f" A batch needs them alike: {self._form.remedy(*specs)}",
-            kind="mismatch",
-        )
-
-    def _share(self, epoch: int) -> Generator[Array, None, None]:
-        """The rows of this rank's images. One of several repeats files for those that it has to skip."""
-        indices = self.sampler.indices(epoch)
-        missing, bad = len(indices), 0
-        while missing:
-            before = missing
-            with contextlib.closing(self._run(epoch, indices[: missing + bad])) as run:
+    def _share(self, start: Progress) -> Generator[Array, None, None]:
+        """The rows of this rank's good samples. One of several ranks starts over to make up for bad ones."""
+        epoch, _, taken, place, waiting = start
+        count, progressed = self.sampler.count, place
+        if waiting:
+            with contextlib.closing(self._run(epoch, np.array(waiting), is_resumed=True)) as run:
                 for rows in run:
-                    if len(rows := rows[:missing]):
-                        missing -= len(rows)
+                    taken += len(rows)
+                    yield rows
+        while taken < count and (place < count or self.sampler.world_size > 1):
+            # With as many more as have been bad, one run is mostly enough.
+            end = min(place + count - taken + max(place - taken, 0), (place // count + 1) * count)
+            with contextlib.closing(self._run(epoch, np.arange(place, end))) as run:
+                for rows in run:
+                    if len(rows := rows[: count - taken]):
+                        taken, progressed = taken + len(rows), int(rows["place"][-1]) + 1
                         yield rows
-            if missing == before:
+            if (place := end) - progressed >= count:
                 path, cause = next(reversed(self.skipped.items()))
                 raise InputError(f"no file can be read, such as {path}: {cause}")
-            if self.sampler.world_size == 1:
-                return
-            bad = bad or missing
 
-    def _run(self, epoch: int, indices: Array) -> Generator[Array, None, None]:
-        samples, ours = self.samples.take(indices), self._current
-        if self.sampler.places is not None:
-            indices = self.sampler.places[indices]
-        engine = self._engine = self._engine or self._start(samples)
-        image_buffer = self._image_buffer = ImageBuffer(indices, engine.gpu)
-        run = engine.run(samples, self.sampler.first_position(epoch), hand_over=image_buffer.hand_over)
+    def _run(self, epoch: int, places: Array, is_resumed: bool = False) -> Generator[Array, None, None]:
+        """The good rows at these places. Unless they are resumed, the places follow one another."""
+        sampler, ours, done = self.sampler, self._current, 0
+        numbers, keys = (column[places % sampler.count] for column in sampler.share(epoch))
+        resumed = tuple(sampler.position(epoch, place) for place in places.tolist()) if is_resumed else ()
+        engine = self._engine = self._engine or self._start(resumed)
+        image_buffer = self._image_buffer = ImageBuffer(len(places), self._outputs, engine.gpu)
+        first = -len(resumed) or sampler.position(epoch, int(places[0]))
+        run = engine.run(self.samples.take(numbers), first, (), image_buffer.hand_over, self._describer)
         with contextlib.closing(image_buffer), contextlib.closing(run):
             for results in run:
-                rows = image_buffer.take(results, engine.whites)
-                end, error = self._heard(results, rows["index"])
-                yield rows[:end][np.frombuffer(results.statuses, np.uint8)[:end] == OK]
+                rows = image_buffer.take(results, engine.records)
+                own, done = slice(done, done + len(rows)), done + len(rows)
+                rows["place"], rows["key"] = places[own], keys[own]
+                end, error = self._heard(results, indices_of(keys[own]))
+                is_good = np.frombuffer(results.statuses, np.uint8)[:end] == OK
+                if is_good.any():
+                    yield rows[:end] if is_good.all() else rows[:end][is_good]
                 if error:
                     raise error
         if ours is None or self._current is not ours:
@@ -174,7 +175,7 @@ class Epochs:
         """Pass the warnings on. Gives the place and the error of a file that ends the pass."""
         for place, details in sorted(results.details.items()):
             path = self.paths[indices[place]]
-            if details.error and not self._skips:
+            if details.error and not self.skips:
                 return place, details.error.error.about(path)
             if details.error and path not in self.skipped:
                 self.skipped[path] = str(details.error)
@@ -183,12 +184,14 @@ class Epochs:
                 warn(f"{path}: {warning}")
         return None, None
 
-    def _start(self, expected: Samples) -> Engine:
-        steps = [
-            step.drawing_by(self.sampler.identify) if isinstance(step, Random) else step
-            for step in surveyed(self._steps, self._settings, self.samples, None, warn)
-        ]
+    def _start(self, resumed: tuple[int, ...]) -> Engine:
+        self._steps = surveyed(self._steps, self._settings, self.samples, None, warn)
+        identify = replace(self.sampler, resumed=resumed).identify
+        steps = [step.drawing_by(identify) if isinstance(step, Random) else step for step in self._steps]
+        expected = self.samples.part(0, self.sampler.count)
         engine = self._resources.enter_context(Engine(steps, self._settings, expected, warn))
         if engine.fallback is not None:
             warn(f"using the CPU: {engine.fallback}")
+        if self._framework_name:
+            self._framework = Torch(engine.gpu and engine.gpu.index)
         return engine

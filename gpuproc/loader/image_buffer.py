@@ -1,17 +1,19 @@
 """Where a run's images wait to be stacked: rows of a table, so that the owner does nothing for each image."""
 
 import pickle
+from collections import deque
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Spec, round_up
-from gpuproc.core.tensor_form import TensorForm, whites_of
+from gpuproc.core.tensor_form import Levels, Mix, TensorForm, ValueForm, whites_of
 from gpuproc.cuda.copying import Rows, copy_rows
 from gpuproc.cuda.gpu import Gpu
 from gpuproc.cuda.lane import Lane
-from gpuproc.cuda.stacking import stack
+from gpuproc.cuda.stacking import stack, stack_values
 from gpuproc.cuda.tables import Images, spread
 from gpuproc.engine.gpu.batch import Batch
 from gpuproc.engine.gpu.handover import handover_stream
@@ -19,86 +21,139 @@ from gpuproc.engine.gpu.parcel import StageFindings
 from gpuproc.engine.plan.route import Note
 from gpuproc.engine.results import OK, Results
 from gpuproc.engine.workers.messages import Reply
+from gpuproc.loader.describing import Records
 
-# `spec` is the width, height, channels and type code. `owner` keeps the pixels alive, and on the CPU is them.
-ROW = np.dtype([("index", "i8"), ("spec", "i8", (4,)), ("white", "u8"), ("ptr", "i8"), ("owner", "O")])
 # Neighbours share so much memory, which is freed with the last of their rows.
 _PIECE_BYTES = 16 << 20
+
+
+@cache
+def row_type(outputs: int) -> np.dtype[np.void]:
+    """A sample that has so many images. `size`, `label`, `levels` and `extras` are as in Records.
+
+    `spec` is the width, height, channels and type code. `owner` keeps the pixels alive, and on the CPU is
+    them. `extra` is the sample's position in `extras`.
+    """
+    return np.dtype(
+        [
+            *((name, "i8") for name in ("place", "key", "label", "extra")),
+            ("size", "i4", (2,)),
+            ("extras", "O"),
+            ("spec", "i4", (outputs, 4)),
+            ("levels", "f8", (outputs, len(Levels._fields))),
+            ("ptr", "i8", (outputs,)),
+            ("owner", "O", (outputs,)),
+        ]
+    )
 
 
 class ImageBuffer:
     """Images wait as the last step left them, which for photographs is a quarter of their size as floats.
 
-    `indices` has a number for each sample, which its row carries. `gpu` is None on the CPU.
+    The run has `count` samples, each with `outputs` images. `gpu` is None on the CPU.
     """
 
-    def __init__(self, indices: Array, gpu: Gpu | None) -> None:
-        self._gpu, self._indices, self._taken = gpu, indices, 0
-        self._rows: Array | None = np.zeros(len(indices), ROW)
+    def __init__(self, count: int, outputs: int, gpu: Gpu | None) -> None:
+        self._gpu, self._row, self._taken = gpu, row_type(outputs), 0
+        self._records: list[Records] = []
+        shape = 0 if gpu is None else count, outputs
+        self._columns: dict[str, Array] | None = {
+            "spec": np.zeros((*shape, 4), np.int32),
+            "ptr": np.zeros(shape, np.int64),
+            "owner": np.empty(shape, object),
+        }
 
     def hand_over(self, batch: Batch, reply: Reply) -> None:
         """On a lane's thread."""
-        if (rows := self._rows) is None:
+        if (columns := self._columns) is None:
             return
         with batch.stats.timing("hand over"):
             try:
                 for _, samples, numbers, images in batch.outputs:
-                    if len(firsts := np.flatnonzero(numbers == 0)):
-                        _copy(batch.lane, images[firsts], batch.indices[samples[firsts]], rows)
+                    _copy(batch.lane, images, batch.indices[samples], numbers, columns)
             finally:
                 batch.lane.wait()
             notes = (pickle.loads(parcel.notes).notes for parcel in batch.parcels)
             warned = {index: note for each in notes for index, note in each.items() if note.warnings}
             _report(batch, warned, reply)
 
-    def take(self, results: Results, whites: Array) -> Array:
-        """The rows of the run's next results. Those of files that failed mean nothing."""
-        assert self._rows is not None
-        places = slice(self._taken, self._taken + len(results.statuses))
-        rows, self._taken = self._rows[places].copy(), places.stop
-        self._rows["owner"][places] = None
-        rows["index"], rows["white"] = self._indices[places], whites[places]
-        if self._gpu is None:
-            for row, details in results.details.items():
-                for image in details.images:
-                    spec = Spec.of(image)
-                    rows["spec"][row] = spec.width, spec.height, spec.channels, ord(spec.dtype.char)
-                    rows["owner"][row] = image
+    def take(self, results: Results, arrived: deque[Records]) -> Array:
+        """The rows of the run's next results, with no places or keys yet. A failed one means nothing."""
+        assert self._columns is not None
+        start, rows = self._taken, np.zeros(len(results.statuses), self._row)
+        self._taken += len(rows)
+        self._records += [arrived.popleft() for _ in range(len(arrived))]
+        for records in self._records:
+            if records.numbers[0] < self._taken:
+                _describe(rows, start, records)
+        self._records = [each for each in self._records if each.numbers[-1] >= self._taken]
+        if self._gpu is not None:
+            for name, column in self._columns.items():
+                rows[name] = column[start : self._taken]
+            self._columns["owner"][start : self._taken] = None
+            return rows
+        specs, owners = rows["spec"], rows["owner"]
+        for row, details in results.details.items():
+            for output, image in enumerate(details.images):
+                spec = Spec.of(image)
+                specs[row, output] = spec.width, spec.height, spec.channels, ord(spec.dtype.char)
+                owners[row, output] = image
         return rows
 
     def close(self) -> None:
-        self._rows = None
+        self._columns = None
 
 
-def spec_of(row: Any) -> Spec:
-    width, height, channels, code = row["spec"].tolist()
+def spec_of(rows: Any, output: int) -> Spec:
+    """That of one image of the first row."""
+    width, height, channels, code = rows["spec"][0, output].tolist()
     return Spec(width, height, channels, np.dtype(chr(code)))
 
 
-def stacked(rows: Array, form: TensorForm, gpu: Gpu | None) -> Any:
-    """The rows' images, which are all alike, as one array."""
-    spec = spec_of(rows[0])
-    whites = whites_of(spec.dtype, rows["white"])
+def stacked(rows: Array, output: int, form: TensorForm, mix: Mix | None, gpu: Gpu | None) -> Any:
+    """One picture of each row, as one array. They are all alike."""
+    spec = spec_of(rows, output)
+    whites = whites_of(spec.dtype, rows["levels"][:, output, 0])
     if gpu is None:
-        return form.stack(rows["owner"].tolist(), whites, spec)
+        return form.stack(rows["owner"][:, output].tolist(), whites, spec, mix)
     with gpu.in_background():
         # On the images' own stream, so that their memory is not used again before they are read.
-        return stack(Lane(gpu, handover_stream(gpu)), rows["ptr"], whites, spec, form)
+        return stack(Lane(gpu, handover_stream(gpu)), rows["ptr"][:, output], whites, spec, form, mix)
 
 
-def _copy(lane: Lane, images: Images, indices: Array, rows: Array) -> None:
-    """Queue the images' move out of the lane's arena, and fill in their rows."""
+def stacked_values(rows: Array, output: int, form: ValueForm, gpu: Gpu | None) -> Any:
+    """One mask or map of each row, as one array. They have one size, and any mix of types."""
+    spec, levels = spec_of(rows, output), rows["levels"][:, output]
+    if gpu is None:
+        return form.stack(rows["owner"][:, output].tolist(), levels, spec)
+    with gpu.in_background():
+        lane, specs = Lane(gpu, handover_stream(gpu)), rows["spec"][:, output]
+        return stack_values(lane, rows["ptr"][:, output], specs[:, 3], specs[:, 2], levels, spec, form)
+
+
+def _describe(rows: Array, start: int, records: Records) -> None:
+    """Fill in what the workers have found. The first row is sample `start` of the run."""
+    first, end = records.numbers.searchsorted([start, start + len(rows)]).tolist()
+    own = records.numbers[first:end] - start
+    for name, column in ("label", records.labels), ("size", records.sizes), ("levels", records.levels):
+        rows[name][own] = column[first:end]
+    if records.extras is not None:
+        rows["extras"][own], rows["extra"][own] = np.array(records.extras, object), np.arange(first, end)
+
+
+def _copy(lane: Lane, images: Images, indices: Array, outputs: Array, columns: dict[str, Array]) -> None:
+    """Queue the images' move out of the lane's arena, and note where they then lie."""
     gpu, home, order = lane.gpu, handover_stream(lane.gpu), indices.argsort()
-    images, places = images[order], indices[order]
+    images, places = images[order], (indices[order], outputs[order])
     spec, count = images.spec, images.count
     sizes = round_up(spread(spec.nbytes, count), PITCH_ALIGNMENT)
     starts = sizes.cumsum() - sizes
     _, firsts, numbers = np.unique(starts // _PIECE_BYTES, return_index=True, return_inverse=True)
     pieces = gpu.allocate_many_pooled(np.add.reduceat(sizes, firsts).tolist(), home)
     targets = np.array([piece.ptr for piece in pieces])[numbers] + starts - starts[firsts][numbers]
-    rows["ptr"][places], rows["owner"][places] = targets, np.array(pieces, object)[numbers]
+    columns["ptr"][places], columns["owner"][places] = targets, np.array(pieces, object)[numbers]
     for column, value in enumerate((spec.width, spec.height, spec.channels, ord(spec.dtype.char))):
-        rows["spec"][places, column] = value
+        columns["spec"][(*places, column)] = value
     # The pool may give out memory that earlier work is still reading.
     lane.stream.wait_event(gpu.record(home))
     copy_rows(lane, count, Rows.of(images), targets, spec.row_bytes)

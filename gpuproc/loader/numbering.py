@@ -15,10 +15,14 @@ from gpuproc.samples.table import Samples
 
 
 class Numbered(NamedTuple):
-    """`places` has each sample's index in `paths`. It is None where that is the sample's own number."""
+    """`places` has each sample's index in `paths`. It is None where that is the sample's own number.
+
+    `given` is what the caller has named. Each sample's main member is its first.
+    """
 
     samples: Samples
     paths: Sequence[str]
+    given: list[str]
     places: Array | None = None
 
 
@@ -30,24 +34,29 @@ def numbered(inputs: Paths, plan: Callable[[list[str]], Samples]) -> Numbered:
     given = list(map(os.fsdecode, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
     samples = _plain(plan(given))
     if samples.frames:
-        return Numbered(samples, tuple(member.label for member in samples.mains().members()))
-    found = tuple(samples.mains().paths)
+        return Numbered(samples, tuple(member.label for member in samples.mains().members()), given)
+    found = main_paths(samples)
     if found == tuple(given):
-        return Numbered(samples, found)
+        return Numbered(samples, found, given)
     files = {place: path for place, path in enumerate(given) if not _holds_files(path)}
     if not files:
-        return Numbered(samples, found)
+        return Numbered(samples, found, given)
     files_first = [*files.values(), *(path for place, path in enumerate(given) if place not in files)]
     if files_first != given:
         samples = _plain(plan(files_first))
-        found = tuple(samples.mains().paths)
+        found = main_paths(samples)
     places: list[int] = []
     for place, path in files.items():
         # The samples start with these files, in this order, less those that `include` left out.
         if len(places) < len(samples) and found[len(places)] == path:
             places.append(place)
     paths = (*given, *found[len(places) :])
-    return Numbered(samples, paths, np.array([*places, *range(len(given), len(paths))], np.int64))
+    return Numbered(samples, paths, given, np.array([*places, *range(len(given), len(paths))], np.int64))
+
+
+def main_paths(samples: Samples) -> tuple[str, ...]:
+    paths = tuple(samples.paths)
+    return paths if samples.starts is None else tuple(map(paths.__getitem__, samples.starts[:-1].tolist()))
 
 
 def _holds_files(path: str) -> bool:

@@ -11,7 +11,7 @@ import gpuproc
 from gpuproc import RandomFlip, RandomResizedCrop
 from gpuproc.core.spec import Spec
 from tests.cli.corpus import noise
-from tests.engine.test_batches import host, write
+from tests.loader.test_batches import host, write
 
 
 def by_index(paths, steps, **options):

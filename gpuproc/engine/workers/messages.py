@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Spec
@@ -49,7 +50,7 @@ class Describer(Protocol):
     def prepared(self, sample: Sample) -> Sample:
         """The members that go through the steps. Raises InputError."""
 
-    def record(self, sample: Sample, route: Route, position: int) -> Any:
+    def record(self, sample: Sample, files: list[ImageFile], route: Route, position: int) -> Any:
         """What there is to say about one sample. An InputError fails the sample."""
 
     def packed(self, records: dict[int, Any]) -> Any:
@@ -162,7 +163,6 @@ class Reply:
     Of a Read, `taken` samples were dealt with and `used` is what `working` of them need. `wanted` is the need
     of the next, if that stopped the worker. `kept` has the bytes that each taken file will keep.
     `spooled` has the number, the piece and the fingerprint of each sample that is bound for an archive.
-    `whites` has the white of each image for the caller whose samples do not fill their type.
     `records` is what the run's Describer has packed.
     """
 
@@ -178,7 +178,6 @@ class Reply:
     used: MemoryUse = field(default_factory=MemoryUse)
     wanted: MemoryUse | None = None
     kept: dict[int, int] = field(default_factory=dict)
-    whites: dict[int, int] = field(default_factory=dict)
     records: Any = None
     parcel: Parcel | None = None
     spooled: list[tuple[int, ...]] = field(default_factory=list)

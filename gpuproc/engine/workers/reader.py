@@ -49,7 +49,7 @@ class Reader(ABC):
                     sample = describer.prepared(whole) if describer else whole
                     files, route = self._router.open(sample, position)
                     if describer:
-                        records[index] = describer.record(whole, route, position)
+                        records[index] = describer.record(whole, files, route, position)
                     if looks and not looks_first and self._is_skipped(index, sample, route.note.suffixes):
                         reply.details[index] = Details(suffixes=route.note.suffixes)
                     elif not files:
@@ -117,5 +117,3 @@ class Reader(ABC):
         if kept:
             self._kept_bytes += kept
             self._reply.kept[index] = kept
-            if white := route.white:
-                self._reply.whites[index] = white

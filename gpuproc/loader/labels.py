@@ -1,0 +1,223 @@
+"""A loader's labels: from folders, a Parquet column or a sequence as one array, or from a field."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuproc.core.errors import Cause, InputError, UsageError
+from gpuproc.core.spec import Array
+from gpuproc.io.sources.entries import Archive, Chunk
+from gpuproc.io.sources.source import Source
+from gpuproc.loader.numbering import Numbered, main_paths
+from gpuproc.samples.classes import FIELD, FILE_NAME, NO_CLASS, Classes
+from gpuproc.samples.table import MAIN, Samples
+
+FOLDERS = "folders"
+_MOST_LISTING_BYTES = 64 << 20
+
+
+class Labels(NamedTuple):
+    """`values` has a label for each index. It is None if there are none, or the workers read them.
+
+    `missing` has the cause for each sample, by its number, that has no label.
+    """
+
+    values: Array | None = None
+    classes: list[str] | None = None
+    missing: dict[int, Cause] | None = None
+
+
+def is_field(labels: Any) -> bool:
+    return isinstance(labels, str) and labels.startswith(".")
+
+
+def labels_for(given: Any, found: Numbered, others: Sequence[str], classes: list[str] | None) -> Labels:
+    """`others` are the sources of members, and `classes` the names that the user has given."""
+    if given is None:
+        return Labels(classes=classes)
+    if not isinstance(given, str):
+        return Labels(_of_sequence(given, found.paths), classes)
+    if is_field(given):
+        return Labels(classes=classes or _listed_classes(found.samples, given.lower()))
+    values, names, missing = (
+        _of_folders(found, others, classes) if given == FOLDERS else _of_column(found.samples, given)
+    )
+    if values is not None and found.places is not None:
+        by_sample, values = values, np.zeros((len(found.paths), *values.shape[1:]), values.dtype)
+        values[found.places] = by_sample
+    return Labels(values, classes or names, missing)
+
+
+def with_refusals(samples: Samples, causes: dict[int, Cause]) -> Samples:
+    """These samples then fail in their turn, like any other bad sample."""
+    roles = list(samples.roles or [MAIN] * len(samples.paths))
+    for number, cause in causes.items():
+        row = number if samples.starts is None else samples.starts[number]
+        roles[row] = roles[row]._replace(refusal=roles[row].refusal or cause)
+    return replace(samples, roles=roles)
+
+
+def checked_classes(given: Any) -> list[str] | None:
+    if given is None:
+        return None
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str | set) else []
+    if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise UsageError(
+            f"classes is a list of different names, in the order of their numbers; got {given!r:.80}"
+        )
+    return names
+
+
+def probabilities(weights: Any, labels: Labels, found: Numbered) -> Array:
+    """Each sample's chance in one draw. `weights` has one for each index, or is "balanced"."""
+    own = slice(None) if found.places is None else found.places
+    if isinstance(weights, str):
+        values = labels.values
+        if weights != "balanced" or values is None or values.ndim != 1 or values.dtype.kind != "i":
+            raise UsageError(
+                'weights is a number for each of the paths. It can be "balanced" if the labels are classes'
+                f" from folders, a column or a sequence; got {weights!r}"
+            )
+        is_labelled = np.ones(len(found.samples), bool)
+        is_labelled[list(labels.missing or ())] = False
+        classes = np.unique(values[own], return_inverse=True)[1]
+        numbers = is_labelled / np.bincount(classes, is_labelled).clip(1)[classes]
+    else:
+        numbers = _numbers("weight", weights, found.paths).astype(np.float64)
+        if numbers.ndim != 1:
+            raise UsageError(f"weights has one number for each of the paths; its shape is {numbers.shape}")
+        if (numbers < 0).any():
+            at = int(np.argmax(numbers < 0))
+            raise UsageError(f"the weight of {found.paths[at]} is {numbers[at]:g}, and none may be below 0")
+        numbers = numbers[own]
+    if not numbers.any():
+        raise UsageError("all the weights are 0, so there is nothing to draw")
+    numbers = numbers / numbers.max()
+    return numbers / numbers.sum()
+
+
+def _of_sequence(given: Any, paths: Sequence[str]) -> Array:
+    values = _numbers("label", given, paths)
+    return values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
+
+
+def _numbers(noun: str, given: Any, paths: Sequence[str]) -> Array:
+    """One finite number, or one row of them, for each path."""
+    if not hasattr(given, "__len__") or isinstance(given, dict | set | bytes):
+        raise UsageError(f"{noun}s is a list with a {noun} for each of the paths; got {given!r:.80}")
+    if len(given) != len(paths):
+        raise UsageError(
+            f"there are {len(given):,} {noun}s and {len(paths):,} paths: give one for each path that the same"
+            " loader has in its `paths`"
+        )
+    if (values := _finite(given)) is not None:
+        return values
+    for path, value in zip(paths, given, strict=True):
+        if _finite(value) is None:
+            raise UsageError(f"the {noun} of {path} is {value!r:.40}, which is not a number")
+    raise UsageError(f"the {noun}s must be numbers, or rows of one length, that NumPy can make an array of")
+
+
+def _finite(given: Any) -> Array | None:
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        values = np.asarray(given)
+        values = np.array(values.tolist()) if values.dtype == object else values
+        if values.dtype.kind in "biuf" and np.isfinite(values).all():
+            return values
+    return None
+
+
+def _of_folders(found: Numbered, others: Sequence[str], names: list[str] | None) -> Labels:
+    folders = [path[: path.rfind("/") + 1] for path in main_paths(found.samples)]
+    distinct, given = list(dict.fromkeys(folders)), found.given
+    try:
+        classes = Classes(distinct, given[0] if len(given) == 1 and os.path.isdir(given[0]) else None, others)
+    except UsageError as error:
+        if "--classes folders" not in str(error):
+            raise
+        raise UsageError('labels="folders" needs a subfolder for each class, and there is none') from None
+    numbers = {name: number for number, name in enumerate(names or classes.names)}
+    own = {
+        folder: classes.names[int(role.content or 0)]
+        for folder in distinct
+        if (role := classes.role_of(folder))
+    }
+    of_folder = {folder: numbers.get(own.get(folder, ""), -1) for folder in distinct}
+    values = np.fromiter(map(of_folder.__getitem__, folders), np.int64, len(folders))
+    missing = {
+        at: Cause(f"its class, {own[folders[at]]}, is not among the classes", "mismatch")
+        if folders[at] in own
+        else NO_CLASS
+        for at in np.flatnonzero(values < 0).tolist()
+    }
+    return Labels(values, classes.names, missing)
+
+
+def _of_column(samples: Samples, name: str) -> Labels:
+    if not _first_table(samples):
+        raise UsageError(
+            f'labels is "folders", a field such as ".cls", a column of Parquet files, or a list; got {name!r}'
+        )
+    from gpuproc.samples.rows import column_of
+
+    values, classes = column_of(samples, name)
+    if values.dtype.kind not in "biuf":
+        is_number = [isinstance(value, Real) for value in values]
+        at = is_number.index(False) if False in is_number else 0
+        raise UsageError(f"the label of {samples[at][0].path} is {values[at]!r:.40}, which is not a number")
+    is_missing = ~np.isfinite(values)
+    cause = Cause(f"it has no label in the column {name}", "mismatch")
+    missing = dict.fromkeys(np.flatnonzero(is_missing).tolist(), cause)
+    values = np.where(is_missing, 0, values)
+    # Whole numbers with nulls among them come as floats.
+    is_real = values.dtype.kind == "f" and not _holds_integers(samples, name)
+    return Labels(values.astype(np.float32 if is_real else np.int64), classes, missing)
+
+
+def _holds_integers(samples: Samples, name: str) -> bool:
+    return str(_schema(samples).field(name).type).startswith(("int", "uint"))
+
+
+def _listed_classes(samples: Samples, field: str) -> list[str] | None:
+    """The names that a Parquet file has for `.cls`, or those that `--classes` wrote beside the samples."""
+    if field != FIELD:
+        return None
+    if _first_table(samples):
+        from gpuproc.io.archives.parquet_fields import class_names, fields_of
+
+        schema = _schema(samples)
+        columns = [each.columns[0] for each in fields_of(schema, lambda _: False) if each.ending == FIELD]
+        return (columns and class_names(schema, columns[0])) or None
+    first = samples[0][0]
+    origin = first.entry and first.entry.origin
+    root = (
+        os.path.dirname(origin.path)
+        if isinstance(origin, Archive)
+        else first.path.removesuffix(first.relative)
+    )
+    with contextlib.suppress(InputError):
+        return (
+            os.fsdecode(Source(os.path.join(root, FILE_NAME)).read(_MOST_LISTING_BYTES)).splitlines() or None
+        )
+    return None
+
+
+def _first_table(samples: Samples) -> Archive | None:
+    origins = samples.entries.origins.values() if samples.entries else ()
+    return next(
+        (each for each in origins if isinstance(each, Archive) and isinstance(each.part, Chunk)), None
+    )
+
+
+def _schema(samples: Samples) -> Any:
+    from gpuproc.io.sources.cells import parquet_file
+
+    table = _first_table(samples)
+    assert table is not None
+    with parquet_file(table) as file:
+        return file.schema_arrow

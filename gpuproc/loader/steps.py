@@ -1,0 +1,49 @@
+"""Checking and settling the steps that a user has given to a loader."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from gpuproc.core.errors import UsageError
+from gpuproc.core.names import is_open
+from gpuproc.core.tensor_form import TensorForm
+from gpuproc.loader.mixing import flattened
+from gpuproc.ops.augment.erasing.step import RandomErasing
+from gpuproc.ops.chains.chain import Chain, as_steps
+from gpuproc.ops.chains.foreign import refuse_foreign
+from gpuproc.ops.step import Compound, Splitting, Step
+from gpuproc.samples.kinds import CLOUD
+
+
+def checked_steps(steps: Any) -> tuple[Step, ...]:
+    listed = tuple(steps) if isinstance(steps, Iterable) else (steps,)
+    for step in listed:
+        if not isinstance(step, Step):
+            refuse_foreign(step)
+    return as_steps(listed)
+
+
+def has_views(steps: Sequence[Step]) -> bool:
+    return any(isinstance(step, Compound) and isinstance(step, Splitting) for step in flattened(steps))
+
+
+def check_outputs(chain: Chain) -> None:
+    splits = [
+        step.suffixes(None) for step in chain.steps if isinstance(step, Splitting) and not has_views([step])
+    ]
+    if (
+        not chain.ends_in_images
+        or chain.made.name == CLOUD
+        or any(len(own) != 1 or is_open(own) for own in splits)
+    ):
+        raise UsageError(
+            "batches needs steps that make one image of each input, or Views; for others use gpuproc.run"
+        )
+
+
+def for_form(step: Step, form: TensorForm) -> Step:
+    """This step, told how the batch will be normalised."""
+    if isinstance(step, Compound):
+        return step.mapped(lambda own: for_form(own, form))
+    if isinstance(step, RandomErasing) and form.dtype.kind == "f":
+        return step.for_normalized(form.mean, form.std)
+    return step

@@ -1,8 +1,7 @@
 """One batch on one lane: its parcels are uploaded, decoded and put through the steps, all as tables."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +10,20 @@ from gpuproc.codecs.gpu_registry import DECODERS
 from gpuproc.core.spec import Array, Spec
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
-from gpuproc.engine.gpu.parcel import LaunchKey, OutputKey, Parcel, PixelType, SourceKey, Table, Tallies
+from gpuproc.engine.gpu.parcel import (
+    Key,
+    LaunchKey,
+    OutputKey,
+    Parcel,
+    PixelType,
+    SourceKey,
+    Table,
+    Tallies,
+    joined_tables,
+)
 from gpuproc.engine.results import Timings
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Operands
-
-Key = TypeVar("Key")
 
 
 class Outputs(NamedTuple):
@@ -51,41 +58,44 @@ class Batch:
 
     def compute(self) -> None:
         parcels = self.parcels
-        self.indices = np.concatenate([parcel.indices for parcel in parcels])
+        self.indices = np.array([index for parcel in parcels for index in parcel.indices])
         self.parcel_numbers = np.repeat(np.arange(len(parcels)), [len(parcel.indices) for parcel in parcels])
         # The address, pitch, width and height of each slot's image.
         self._slots = np.zeros((4, sum(parcel.slots for parcel in parcels)), np.int64)
-        self._is_rejected = np.zeros(len(self.indices), bool)
         with self.stats.timing("decode"):
-            self._decode(self._joined(parcel.sources for parcel in parcels))
+            tables = joined_tables(parcels)
+            is_kept = self._decode({key: each for key, each in tables.items() if isinstance(key, SourceKey)})
+            if not is_kept.all():
+                tables = self._without_rejected(tables, is_kept)
         with self.stats.timing("steps"):
-            launches = self._joined(parcel.launches for parcel in parcels)
-            for key in sorted(launches, key=lambda key: key.rank):
-                self._launch(key, launches[key])
-        for output, table in self._joined(parcel.outputs for parcel in parcels).items():
-            images = self._images(table.slots[:, 0], (output.channels, output.dtype))
-            self.outputs.append(Outputs(output, table.samples, table.numbers, images))
+            for launch in sorted(
+                (key for key in tables if isinstance(key, LaunchKey)), key=lambda key: key.rank
+            ):
+                self._launch(launch, tables[launch])
+        for key, table in tables.items():
+            if isinstance(key, OutputKey):
+                images = self._images(table.slots[:, 0], (key.channels, key.dtype))
+                self.outputs.append(Outputs(key, table.samples, table.numbers, images))
+            elif isinstance(key, SourceKey) and not key.is_shared:
+                where = "cpu" if key.decoder is None else "gpu"
+                self.stats.files[f"decode {key.format} {where}"] += len(table.samples)
 
-    def _joined(self, of_parcels: Iterable[dict[Key, Table]]) -> dict[Key, Table]:
-        """One table for each key, without the rejected samples."""
-        parts: dict[Key, list[Table]] = defaultdict(list)
-        samples = slots = 0
-        for parcel, tables in zip(self.parcels, of_parcels, strict=True):
-            for key, table in tables.items():
-                parts[key].append(table._replace(samples=table.samples + samples, slots=table.slots + slots))
-            samples, slots = samples + len(parcel.indices), slots + parcel.slots
-        joined = {key: Table.joined(tables) for key, tables in parts.items()}
-        if not self.rejected:
-            return joined
-        is_kept, kept = ~self._is_rejected, {}
+    def _without_rejected(self, tables: dict[Key, Table], is_kept: Array) -> dict[Key, Table]:
+        self.rejected = self.indices[~is_kept].tolist()
+        self.indices, self.parcel_numbers = self.indices[is_kept], self.parcel_numbers[is_kept]
         renumbered = is_kept.cumsum() - 1
-        for key, table in joined.items():
-            if (rows := is_kept[table.samples]).any():
-                kept[key] = table._replace(samples=renumbered[table.samples]).take(rows)
-        return kept
+        return {
+            key: table._replace(samples=renumbered[table.samples]).take(rows)
+            for key, table in tables.items()
+            if (rows := is_kept[table.samples]).any()
+        }
 
-    def _decode(self, sources: dict[SourceKey, Table]) -> None:
-        """Each decoder gets all its files at once, since a file takes long but only one block of threads."""
+    def _decode(self, sources: dict[SourceKey, Table]) -> Array:
+        """Return False for each sample that is rejected.
+
+        Each decoder gets all its files at once, since a file takes long but only one block of threads.
+        """
+        is_kept = np.ones(len(self.indices), bool)
         waiting: dict[int, list[tuple[Array, Array]]] = defaultdict(list)
         for key, table in sources.items():
             files = self._placed(key, table)
@@ -95,18 +105,12 @@ class Batch:
         for number, parts in waiting.items():
             files, samples = map(np.concatenate, zip(*parts, strict=True))
             with self.lane.scratch():
-                self._is_rejected[samples[DECODERS[number].decode(self.lane, files)]] = True
-        is_kept = ~self._is_rejected
-        self.rejected = self.indices[self._is_rejected].tolist()
-        self.indices, self.parcel_numbers = self.indices[is_kept], self.parcel_numbers[is_kept]
-        for key, table in sources.items():
-            if not key.is_shared:
-                where = "cpu" if key.decoder is None else "gpu"
-                self.stats.files[f"decode {key.format} {where}"] += int(is_kept[table.samples].sum())
+                is_kept[samples[DECODERS[number].decode(self.lane, files)]] = False
+        return is_kept
 
     def _placed(self, key: SourceKey, table: Table) -> Array:
         """The table's FILEs, with the addresses of their bytes and of their images."""
-        files = table.values.view(FILE)[:, 0].copy()
+        files = table.values.view(FILE)[:, 0]
         if not key.is_shared:
             origins = np.array(self._origins)[self.parcel_numbers[table.samples]]
             files["data"] += origins

@@ -5,6 +5,7 @@ each encoder, and it has a row for each image that goes through it. So the many 
 launch, and so do samples that have only some of their steps in common.
 """
 
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
@@ -56,6 +57,9 @@ class OutputKey(NamedTuple):
     options: WriteOptions | None = None
 
 
+Key = SourceKey | LaunchKey | OutputKey
+
+
 class Program(NamedTuple):
     """What a route does on the GPU, whatever the sizes of its images.
 
@@ -80,25 +84,21 @@ class Table(NamedTuple):
     slots: Array
     values: Array
 
-    @classmethod
-    def joined(cls, tables: Sequence["Table"]) -> "Table":
-        return tables[0] if len(tables) == 1 else cls(*map(np.concatenate, zip(*tables, strict=True)))
-
     def take(self, rows: Array) -> "Table":
         return Table(*(column[rows] for column in self))
 
 
 class Parcel(NamedTuple):
-    """`indices` number its samples in the run. Addresses in `sources` are from the start of its region.
+    """`indices` number its samples in the run, and `slots` is the number of its slots.
 
-    `slots` is the number of its slots. `notes` is a pickled ParcelNotes, which the owner only passes on.
+    `tables` has the rows of each table as 64-bit numbers, by its pickled key and shape. As bytes, they cost
+    the owner almost nothing to receive. Addresses in them are from the start of the parcel's region.
+    `notes` is a pickled ParcelNotes, which the owner only passes on.
     """
 
-    indices: Array
+    indices: list[int]
     slots: int
-    sources: dict[SourceKey, Table]
-    launches: dict[LaunchKey, Table]
-    outputs: dict[OutputKey, Table]
+    tables: dict[bytes, bytes]
     notes: bytes
 
 
@@ -154,38 +154,66 @@ class Alike(NamedTuple):
 
 
 def parcel_of(groups: Iterable[Alike], notes: bytes) -> Parcel:
-    parts: list[dict[Any, list[Table]]] = [defaultdict(list) for _ in range(3)]
+    tables: dict[bytes, list[bytes]] = defaultdict(list)
     indices, slots = list[int](), 0
     for group in groups:
         count, (own_slots, layouts) = len(group.indices), _layout(group.sources, group.program)
-        rows, values = np.arange(count), np.array(group.values, np.float64)
-        starts = slots + own_slots * rows[:, None, None]
-        matrices = np.array(group.files, np.int64), values, values
-        for part, layout, matrix in zip(parts, layouts, matrices, strict=True):
-            for key, (numbers, own, columns) in layout.items():
-                size = count * len(numbers)
-                table = Table(
-                    np.repeat(rows + len(indices), len(numbers)),
-                    numbers[None].repeat(count, 0).ravel(),
-                    (starts + own).reshape(size, -1),
-                    matrix.take(columns, axis=1).reshape(size, -1),
-                )
-                part[key].append(table)
+        samples = np.arange(count)[:, None]
+        files, values = np.array(group.files, np.int64), np.array(group.values, np.float64).view(np.int64)
+        for name, is_source, numbers, own, columns in layouts:
+            rows = np.empty((count, len(numbers), 2 + own.shape[1] + columns.shape[1]), np.int64)
+            rows[..., 0], rows[..., 1] = samples + len(indices), numbers
+            rows[..., 2 : 2 + own.shape[1]] = (slots + own_slots * samples)[..., None] + own
+            rows[..., 2 + own.shape[1] :] = (files if is_source else values)[:, columns]
+            tables[name].append(rows.tobytes())
         indices += group.indices
         slots += own_slots * count
-    sources, launches, outputs = ({key: Table.joined(each) for key, each in part.items()} for part in parts)
-    return Parcel(np.array(indices), slots, sources, launches, outputs, notes)
+    return Parcel(indices, slots, {name: b"".join(parts) for name, parts in tables.items()}, notes)
+
+
+def joined_tables(parcels: Sequence[Parcel]) -> dict[Key, Table]:
+    """One table for each key. Samples and slots are numbered on from parcel to parcel."""
+    parts: dict[_Shape, list[tuple[bytes, int, int]]] = defaultdict(list)
+    samples = slots = 0
+    for parcel in parcels:
+        for name, rows in parcel.tables.items():
+            parts[_shape_named(name)].append((rows, samples, slots))
+        samples, slots = samples + len(parcel.indices), slots + parcel.slots
+    tables = {}
+    for shape, found in parts.items():
+        data, first_samples, first_slots = zip(*found, strict=True)
+        width, end = 2 + shape.slots + shape.values, 2 + shape.slots
+        rows = np.frombuffer(b"".join(data), np.int64).reshape(-1, width)
+        firsts = np.repeat([first_samples, first_slots], [len(each) // (8 * width) for each in data], axis=1)
+        values = rows[:, end:].copy().view(np.int64 if isinstance(shape.key, SourceKey) else np.float64)
+        tables[shape.key] = Table(
+            rows[:, 0] + firsts[0], rows[:, 1], rows[:, 2:end] + firsts[1, :, None], values
+        )
+    return tables
+
+
+class _Shape(NamedTuple):
+    """A table's key, and the numbers of its columns of slots and of values."""
+
+    key: Key
+    slots: int
+    values: int
+
+
+@lru_cache(1024)
+def _shape_named(name: bytes) -> _Shape:
+    return pickle.loads(name)
 
 
 @lru_cache(64)
 def _layout(
     sources: tuple[tuple[Any, ...], ...], program: Program
-) -> tuple[int, list[dict[Any, list[Array]]]]:
+) -> tuple[int, list[tuple[bytes, bool, Array, Array, Array]]]:
     """One sample's number of slots, and its rows in each table: their numbers, slots and columns."""
-    layouts: list[dict[Any, list[tuple[int, Sequence[int], range]]]] = [defaultdict(list) for _ in range(3)]
+    rows: dict[Key, list[tuple[int, Sequence[int], range]]] = defaultdict(list)
     types, ranks, column = list[PixelType](), [(-1, 0)] * len(sources), 0
     for slot, source in enumerate(map(SourceKey._make, sources)):
-        layouts[0][source].append((slot, [slot], range(slot * _FILE_COLUMNS, (slot + 1) * _FILE_COLUMNS)))
+        rows[source].append((slot, [slot], range(slot * _FILE_COLUMNS, (slot + 1) * _FILE_COLUMNS)))
         types.append((source.channels, source.dtype))
     for number, ((position, kind, inputs, _), made, count) in enumerate(program.stages):
         # The engine's own steps have no position in the chain, and run after whatever made their input.
@@ -194,13 +222,15 @@ def _layout(
         read = tuple(types[slot] for slot in inputs)
         key = LaunchKey(rank, Launch(position, kind, ()), read, len(made), count)
         slots = *inputs, *range(len(types), len(types) + len(made))
-        layouts[1][key].append((number, slots, range(column, column + count)))
+        rows[key].append((number, slots, range(column, column + count)))
         types += made
         ranks += [rank] * len(made)
         column += count
     for number, (slot, output) in enumerate(program.outputs):
-        layouts[2][output].append((number, [slot], range(0)))
-    return len(types), [
-        {key: [np.array(each, np.int64) for each in zip(*rows, strict=True)] for key, rows in layout.items()}
-        for layout in layouts
-    ]
+        rows[output].append((number, [slot], range(0)))
+    layouts = []
+    for table, found in rows.items():
+        numbers, own, columns = (np.array(each, np.int64) for each in zip(*found, strict=True))
+        name = pickle.dumps(_Shape(table, own.shape[1], columns.shape[1]))
+        layouts.append((name, isinstance(table, SourceKey), numbers, own, columns))
+    return len(types), layouts

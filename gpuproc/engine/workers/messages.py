@@ -234,4 +234,4 @@ class Arrival(NamedTuple):
 
     @property
     def indices(self) -> list[int]:
-        return self.parcel.indices.tolist()
+        return self.parcel.indices

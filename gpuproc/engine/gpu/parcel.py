@@ -176,8 +176,8 @@ def joined_tables(parcels: Sequence[Parcel]) -> dict[Key, Table]:
     parts: dict[_Shape, list[tuple[bytes, int, int]]] = defaultdict(list)
     samples = slots = 0
     for parcel in parcels:
-        for name, rows in parcel.tables.items():
-            parts[_shape_named(name)].append((rows, samples, slots))
+        for name, own in parcel.tables.items():
+            parts[_shape_named(name)].append((own, samples, slots))
         samples, slots = samples + len(parcel.indices), slots + parcel.slots
     tables = {}
     for shape, found in parts.items():

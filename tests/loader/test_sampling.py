@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 
 import numpy as np
@@ -102,18 +102,18 @@ def grouped(grouping, rows, start, chunk):
 @pytest.mark.parametrize("drop_last", [False, True])
 def test_the_number_of_batches_does_not_depend_on_the_shapes_or_on_timing(drop_last):
     random = np.random.default_rng(0)
-    for count, size, buckets, used in product((1, 5, 12, 23), (1, 4, 6), (1, 3, 6), (1, 2, 6)):
-        rows, grouping = np.zeros(count, row_type(1)), Grouping(size, drop_last, buckets)
-        widths = rows["spec"][:, 0, 0] = random.integers(0, min(used, buckets), count)
-        rows["place"] = np.arange(count)
+    for samples, size, buckets, used in product((1, 5, 12, 23), (1, 4, 6), (1, 3, 6), (1, 2, 6)):
+        rows, grouping = np.zeros(samples, row_type(1)), Grouping(size, drop_last, buckets)
+        widths = rows["spec"][:, 0, 0] = random.integers(0, min(used, buckets), samples)
+        rows["place"] = np.arange(samples)
         made = grouped(grouping, rows, Progress(0), 1)
         batches = [places for places, _ in made]
-        assert len(batches) == grouping.count(count)
+        assert len(batches) == grouping.count(samples)
         assert all(0 < len(places) <= size and len(set(widths[places])) == 1 for places in batches)
         if drop_last:
-            assert list(map(len, batches)) == [size] * (count // size)
+            assert list(map(len, batches)) == [size] * (samples // size)
         else:
-            assert sorted(place for places in batches for place in places) == list(range(count))
+            assert sorted(place for places in batches for place in places) == list(range(samples))
         for done, progress in enumerate([Progress(0), *(progress for _, progress in made)]):
             assert grouped(grouping, rows, progress, 7) == made[done:]
 
@@ -125,10 +125,10 @@ def small_stretches(monkeypatch):
     monkeypatch.setattr(locality, "MIXED_STRETCHES", 3)
 
 
-def write_shards(folder, count, mode="w", extension="tar"):
+def write_shards(folder, samples, mode="w", extension="tar"):
     paths = [folder / f"{shard}.{extension}" for shard in range(4)]
     for path in paths:
-        write_tar(path, {f"{n:02}.png": picture(n, shape=(10, 10, 3)) for n in range(count // 4)}, mode=mode)
+        write_tar(path, {f"{n:02}.png": picture(n, shape=(10, 10, 3)) for n in range(samples // 4)}, mode=mode)
     return paths
 
 
@@ -158,6 +158,18 @@ def test_small_shards_are_shuffled_like_a_folder(tmp_path):
     assert flat(gpuproc.batches(write_shards(tmp_path, 16), **CPU)) == flat(
         gpuproc.batches(pictures(tmp_path / "a", 16), **CPU)
     )
+
+
+@pytest.mark.parametrize(("mode", "extension"), [("w", "tar"), ("w:gz", "tar.gz")])
+def test_the_order_does_not_depend_on_which_shard_is_listed_first(
+    tmp_path, small_stretches, monkeypatch, mode, extension
+):
+    monkeypatch.setattr("gpuproc.io.sources.streams.MAX_OPEN_STREAMS", 1)
+    monkeypatch.setattr(locality, "STRETCH_BYTES", 1024)
+    shards = write_shards(tmp_path, 16, mode, extension)
+    expected = flat(gpuproc.batches(shards, **CPU))
+    monkeypatch.setattr("gpuproc.io.archives.contents._origin_numbers", count(1000, -1))
+    assert flat(gpuproc.batches(shards, **CPU)) == expected
 
 
 def test_a_rank_unpacks_only_its_own_compressed_shards(tmp_path, monkeypatch):

@@ -298,7 +298,7 @@ def test_sources_that_cannot_work():
 def test_boxes_as_arrays():
     head = f"<part><name>head</name>{bndbox(41, 21, 50, 30)}</part>"
     dog, cat = voc(("dog", (41, 21, 120, 80), head)), voc(("cat", (1, 1, 2, 2)))
-    write(".", {"a.txt": YOLO, "a.xml": dog, "b.xml": cat, "a.json": COCO})
+    write(".", {"a.txt": YOLO, "a.xml": dog, "b.xml": cat, "a.json": COCO.replace('_id": 1', '_id": 1.0')})
     members = [Member(name, "") for name in ("a.txt", "a.xml", "a.json", "b.xml")]
     classes = voc_classes(members)
     assert classes == {"cat": 0, "dog": 1}

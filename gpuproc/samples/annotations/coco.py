@@ -73,7 +73,8 @@ class Coco(Document):
         self._set_shapes([self._shape(number) for number in range(len(self._objects))])
 
     def label(self, number: int) -> Any:
-        return self._objects[number].get("category_id", 0)
+        key = self._objects[number].get("category_id", 0)
+        return int(key) if isinstance(key, float) and key.is_integer() else key
 
     def written(self, picture: Picture) -> bytes:
         objects, document = self._moved_objects(picture), dict(self._document)
@@ -177,7 +178,7 @@ class Coco(Document):
         """In a mirror, a left eye is a right eye. The names in the object's category give the pairs."""
         categories, key = self._document.get("categories"), str(self.label(number))
         for category in categories if isinstance(categories, list) else ():
-            if isinstance(category, dict) and str(category.get("id")) == key:
+            if isinstance(category, dict) and str(category.get("id")).removesuffix(".0") == key:
                 names = category.get("keypoints")
                 names = list(map(str, names)) if isinstance(names, list) else []
                 others = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in names]

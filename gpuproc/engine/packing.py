@@ -30,7 +30,6 @@ from gpuproc.io.output.writing import StagedFile, check_existing
 from gpuproc.ops.step import Step, Summary
 from gpuproc.resume.fingerprints import digest_of_numbers, fingerprint_of
 from gpuproc.resume.resumption import Resumption, outputs_in
-from gpuproc.samples.blocks import Blocks
 from gpuproc.samples.packs import Pack, PackedSamples
 from gpuproc.samples.table import Samples, main_of, refusal_of, sources_of
 
@@ -88,12 +87,12 @@ class PackStatuses:
     def in_reading_order(self) -> Array:
         """Order the wanted samples for the engine, and return them.
 
-        Shuffled samples of a compressed source are processed in the order in which they are stored. Their
+        Shuffled samples of a compressed source are processed in the order that they had before. Their
         outputs then wait in the spools.
         """
         samples = self.samples
-        if samples.is_shuffled and samples.entries and samples.entries.needs_order:
-            order = Blocks.of(samples).in_stored_order()
+        if samples.places is not None and samples.entries and samples.entries.needs_order:
+            order = samples.places.argsort()
             self.wanted = order[self.statuses[order] == PENDING]
         return self.wanted
 

@@ -47,7 +47,9 @@ class Blocks(NamedTuple):
             is_plain = np.isin(table[:, ORIGIN], [at for at, each in known.items() if each.part is None])
             keys = table[:, ORIGIN] << 24 | np.where(is_plain, table[:, OFFSET] // _STRETCH_BYTES, 0)
             is_stored = np.isin(table[:, ORIGIN], list(known))
-            keys, numbers[is_stored] = np.unique(keys[is_stored], return_inverse=True)
+            keys, firsts, like = np.unique(keys[is_stored], return_index=True, return_inverse=True)
+            # Blocks are numbered by their first samples. The origins' numbers differ from run to run.
+            keys, numbers[is_stored] = keys[firsts.argsort()], firsts.argsort().argsort()[like]
             origins, offsets, sizes = (
                 [known[key >> 24] for key in keys.tolist()],
                 table[:, OFFSET],
@@ -56,10 +58,6 @@ class Blocks(NamedTuple):
         nbytes = np.bincount(numbers + 1, sizes, len(origins) + 1)[1:]
         flags = np.array([(each.needs_order, isinstance(each.part, Stream)) for each in origins], bool)
         return cls(numbers, offsets, nbytes, *flags.reshape(-1, 2).T)
-
-    def in_stored_order(self) -> Array:
-        """The samples' numbers, in the order that reads each block once."""
-        return np.lexsort((self.offsets, self.numbers))
 
     def shuffled(self, random: np.random.RandomState) -> Array:
         """The samples' numbers in a random order that is cheap to read.
@@ -107,6 +105,16 @@ def run_ends(samples: Samples) -> Array | None:
     last[numbers] = places
     reach = np.maximum.accumulate(np.where(numbers < 0, places, last[numbers]))
     return np.flatnonzero(reach == places) + 1
+
+
+def unpacking_bytes(samples: Samples) -> int:
+    """About the most memory that a worker takes for row groups.
+
+    pyarrow holds up to four copies of one while it reads it, and the worker still has the one before.
+    """
+    origins = samples.entries.origins.values() if samples.entries else ()
+    parts = [each.part for each in origins if isinstance(each, Archive) and each.needs_order]
+    return 5 * max((part.nbytes for part in parts if isinstance(part, Chunk)), default=0)
 
 
 def furthest_inflated(samples: Samples) -> int:

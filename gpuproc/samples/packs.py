@@ -34,12 +34,13 @@ class Pack(NamedTuple):
 class PackedSamples(Samples):
     """Samples whose outputs are names in archives: numbered shards if `is_sharded`, or else one archive.
 
-    `layout` is set if the archives are Parquet files.
+    `layout` is set if the archives are Parquet files. If the samples are shuffled, `places` has the
+    position that each had before.
     """
 
     packs: Sequence[Pack] = field(kw_only=True)
     is_sharded: bool = field(kw_only=True)
-    is_shuffled: bool = field(kw_only=True)
+    places: Array | None = field(kw_only=True)
     layout: "TableLayout | None" = field(kw_only=True)
 
     def output_folders(self) -> set[str]:
@@ -55,12 +56,17 @@ class PackedSamples(Samples):
         before = np.concatenate([[0], is_kept.cumsum()])
         packs = [Pack(path, int(before[start]), int(before[end])) for path, start, end in self.packs]
         packs = [pack for pack in packs if pack.start < pack.end]
-        return replace(self, **_columns(self.take(np.flatnonzero(is_kept))), packs=packs)
+        places = None if self.places is None else self.places[is_kept]
+        return replace(self, **_columns(self.take(np.flatnonzero(is_kept))), packs=packs, places=places)
 
 
 def packed(samples: Samples, naming: Naming, seed: int | None, layout: "TableLayout | None") -> PackedSamples:
     """`naming.pack` samples go into each shard, not counting those that are already known to fail."""
-    samples, size = samples if seed is None else shuffled(samples, seed), naming.pack
+    places, size = None, naming.pack
+    if seed is not None:
+        # Unlike a Generator, RandomState draws the same in every version of NumPy.
+        places = np.random.RandomState(divmod(seed, 1 << 32)).permutation(len(samples))
+        samples = samples.take(places)
     packs = [Pack(naming.location, 0, len(samples))]
     if size is not None:
         starts = [0, *np.flatnonzero(~samples.refused())[size::size].tolist()]
@@ -72,7 +78,7 @@ def packed(samples: Samples, naming: Naming, seed: int | None, layout: "TableLay
         **_columns(samples),
         packs=packs,
         is_sharded=size is not None,
-        is_shuffled=seed is not None,
+        places=places,
         layout=layout,
     )
 
@@ -93,11 +99,6 @@ def existing_shards(naming: Naming) -> list[str]:
         names = filter(re.compile(pattern).fullmatch, os.listdir(naming.location))
         return [os.path.join(naming.location, name) for name in sorted(names)]
     return []
-
-
-def shuffled(samples: Samples, seed: int) -> Samples:
-    # Unlike a Generator, RandomState draws the same in every version of NumPy.
-    return samples.take(np.random.RandomState(divmod(seed, 1 << 32)).permutation(len(samples)))
 
 
 def take_shard(samples: Samples, index: int, count: int) -> Samples:

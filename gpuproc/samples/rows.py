@@ -180,6 +180,11 @@ def refuse_stale_columns(samples: Samples, tables: Mapping[str, Table]) -> None:
             " to hold positions, sizes or images, which cannot move with the pixels. To keep it as it is,"
             f" give {' '.join(f'--with copy={field.ending}' for field in stale)}; --json then prints the"
             " transform that leads from its coordinates to those of each output"
+            + "".join(
+                f". If {field.columns[0]} is COCO, YOLO or VOC, --with boxes={field.ending} moves it"
+                for field in stale
+                if field.form == "text"
+            )
         )
 
 

@@ -294,3 +294,15 @@ def test_damage_in_the_footer_never_ends_the_process():
         except gpuproc.UsageError:
             failed += 1
     assert failed > 20
+
+
+def test_a_png_among_unnamed_jpegs_loses_nothing(device):
+    write_table("a.parquet", {"image": pa.array([picture(0, ".jpg"), IMAGES[1]])})
+    succeed(*CROP, "a.parquet", "-o", "out", "--device", device)
+    assert np.array_equal(pixels(files_in("out")["a-000001.jpg"]), pixels(IMAGES[1])[MIDDLE])
+
+
+def test_load_gives_the_rows_in_order(gpu):
+    write_table("a.parquet", {"image": cells(IMAGES), "label": [0] * 8})
+    for (_, image), data in zip(gpuproc.load("a.parquet"), IMAGES, strict=True):
+        assert np.array_equal(to_host(image), pixels(data))

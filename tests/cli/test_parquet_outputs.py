@@ -199,3 +199,17 @@ def test_text_fields_come_back_from_parquet_under_their_names():
     for source, output in ("a.tar", "a.parquet"), ("a.parquet", "b.parquet"), ("b.parquet", "b.tar"):
         succeed(*CROP, source, "-o", output)
     assert read_tar("b.tar") | {"0.png": IMAGES[0]} == members
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_column_of_yolo_boxes_follows_the_picture(is_ours):
+    boxes = "0 0.5 0.5 0.1 0.1\n"
+    write_tar("a.tar", {"0.png": IMAGES[0], "0.boxes.txt": boxes.encode(), "1.png": IMAGES[1]})
+    succeed("convert", "--format", "png", "a.tar", "-o", "a.parquet")
+    advice = []
+    if not is_ours:
+        write_table("a.parquet", {"image": cells(IMAGES[:2]), "boxes_txt": [boxes, None]})
+        advice = run_cli(*CROP, "a.parquet", "-o", "b.parquet")[2].split()[-4:-2]
+    succeed(*CROP, "a.parquet", "-o", "b.parquet", *advice)
+    moved, absent = pq.read_table("b.parquet")["boxes_txt"].to_pylist()
+    assert list(map(float, moved.split())) == pytest.approx([0, 0.5, 0.5, 0.3, 0.3]) and not absent

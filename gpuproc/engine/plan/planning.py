@@ -24,7 +24,7 @@ from gpuproc.io.sources.entries import Entries
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.samples.blocks import refuse_scattered
 from gpuproc.samples.gathering import Gatherer, Rules
-from gpuproc.samples.kinds import CALIBRATION, CLOUD, MASK, UNKNOWN
+from gpuproc.samples.kinds import BOXES, CALIBRATION, CLOUD, MASK, UNKNOWN
 from gpuproc.samples.mirrored import mirrored_samples
 from gpuproc.samples.outputs import outputs_by_folder, refuse_packed_twice
 from gpuproc.samples.packs import packed
@@ -215,7 +215,7 @@ def _are_rows_alike(chain: Chain, destination: Destination | None, selection: Se
         or is_open(chain.suffixes)
         or selection.classes
         or selection.all_frames
-        or any(not each.pairing.field for each in selection.members)
+        or any(not each.pairing.field or each.kind.name == BOXES for each in selection.members)
         or any(need.find for _, need in chain.needs)
         or (destination is not None and (destination.name or destination.is_file))
     )

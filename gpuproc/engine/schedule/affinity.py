@@ -11,11 +11,12 @@ from gpuproc.engine.workers.pool import WorkerHandle
 class Affinity:
     """`ends` are the ends of the runs. A worker that has read from a run still has it unpacked.
 
-    `has_streams` says that a worker which joins a run has to inflate all that comes before its order.
+    `has_streams` says that a worker which joins a run has to inflate all that comes before its order. Only
+    the first `most_workers` read, so that their unpacked row groups fit the memory.
     """
 
-    def __init__(self, ends: Array, has_streams: bool) -> None:
-        self._ends, self._has_streams = ends, has_streams
+    def __init__(self, ends: Array, has_streams: bool, most_workers: int) -> None:
+        self._ends, self._has_streams, self._most_workers = ends, has_streams, most_workers
         self._readers: dict[int, set[int]] = defaultdict(set)
 
     def choices(
@@ -26,6 +27,8 @@ class Affinity:
         First come the spans that an idle worker has started, or that nobody has. After those, a worker had
         better unpack the same data as another than wait, unless that one would finish first.
         """
+        if not (idle := [worker for worker in idle if worker.number < self._most_workers]):
+            return
         readers = [(span, self._readers.get(self.end_of(span.start), set())) for span in spans]
         engaged = set[int]().union(*(own for _, own in readers))
         free = next((worker for worker in idle if worker.number not in engaged), idle[-1])

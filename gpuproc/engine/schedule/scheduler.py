@@ -24,7 +24,7 @@ from gpuproc.engine.workers.messages import Arrival, MemoryUse, Read, Region, Re
 from gpuproc.engine.workers.pool import WorkerHandle, WorkerPool
 from gpuproc.engine.workers.shared_buffer import SharedBuffer
 from gpuproc.io.sources.open_archives import close_archives
-from gpuproc.samples.blocks import furthest_inflated, run_ends
+from gpuproc.samples.blocks import furthest_inflated, run_ends, unpacking_bytes
 from gpuproc.samples.table import Samples
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ _GRACE_SECONDS = 0.5
 # For each worker, how many deaths in a row may happen outside any sample.
 _MAX_IDLE_DEATHS = 3
 _RETRIES_AFTER_KILL = 2
+# The workers' unpacked row groups may take one part in so many of the machine's memory.
+_SHARE_FOR_UNPACKING = 4
 
 
 @record
@@ -79,8 +81,10 @@ class Scheduler:
         self._resources, self._pool, self._lanes = resources, resources.pool, resources.lanes
         self._samples, self._config, self.ordered, self._ours = samples, config, ordered, set(ours)
         self._backlog = Backlog(len(samples), resources.pool.count)
-        ends = run_ends(samples)
-        self._affinity = None if ends is None else Affinity(ends, furthest_inflated(samples) > 0)
+        self._affinity = None
+        if (ends := run_ends(samples)) is not None:
+            readers = config.host_memory // _SHARE_FOR_UNPACKING // max(unpacking_bytes(samples), 1)
+            self._affinity = Affinity(ends, furthest_inflated(samples) > 0, max(readers, 1))
         close_archives()  # Those that this thread, the caller's, has opened while it planned.
         self._posted: deque[Callable[[], None]] = deque()
         self._writes: deque[Write] = deque()

@@ -67,8 +67,11 @@ def holds_bytes(kind: Any) -> bool:
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def fields_of(schema: Any, starts_with_image: Callable[[str], bool]) -> list[Field]:
-    """`starts_with_image` looks at a column's first cells. It is asked only if the schema does not tell."""
+def fields_of(schema: Any, starts_with_image: Callable[[str], bool], is_ours: bool) -> list[Field]:
+    """`starts_with_image` looks at a column's first cells. It is asked only if the schema does not tell.
+
+    `is_ours` says that gpuproc wrote the file. Its columns of boxes then follow the pixels unasked.
+    """
     features = features_of(schema)
     types = {name: feature.get("_type") for name, feature in features.items() if isinstance(feature, dict)}
     binary = [each.name for each in schema if holds_bytes(each.type)]
@@ -90,7 +93,8 @@ def fields_of(schema: Any, starts_with_image: Callable[[str], bool]) -> list[Fie
             fields.append(Field((name,), CLASS_FIELD if name in classes else TEXT_FIELD, "text"))
         elif name in strings and (file := _TEXT_FILE.fullmatch(name)) and name != "txt":
             ending = f"{word[: len(file[1] or '')]}.{file[2]}"
-            fields.append(Field((name,), ending, "text", is_tied=_is_tied(column, schema)))
+            is_tied = _is_tied(column, schema) and not (is_ours and file[1] == "boxes_")
+            fields.append(Field((name,), ending, "text", is_tied=is_tied))
         elif _is_tied(column, schema) or '"Image"' in json.dumps(features.get(name)):
             fields.append(Field((name,), word + JSON_FIELD, "json", is_tied=True))
         else:

@@ -81,7 +81,8 @@ class Table:
                 raise InputError("two of its columns have the same name")
             self.starts, self.rows = np.cumsum([0, *sizes]), sum(sizes)
             self._sniffed = cache(self._sniff)
-            self.fields = fields_of(self.schema, lambda column: bool(self._sniffed(column)))
+            is_ours = b"gpuproc" in (file.metadata.metadata or {})
+            self.fields = fields_of(self.schema, lambda column: bool(self._sniffed(column)), is_ours)
             if self.rows and not any(field.is_image for field in self.fields):
                 names = ", ".join(self.schema.names)[:200]
                 raise InputError(f"none of its columns ({names}) holds the bytes of one image in each row")

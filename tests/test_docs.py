@@ -20,7 +20,7 @@ from tests.support import ROOT, SAMPLE_DATA
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # The data sets' recipes need trees in their layouts, and have a test of their own.
-RUN_ELSEWHERE = {"datasets.md", "prepare.md"}
+RUN_ELSEWHERE = {"datasets.md", "prepare.md", "training.md"}
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 INSTALLS = re.compile(r"\b(pip3? install|-m venv|git clone|pytest|benchmarks[./ ])")
 NEEDS_GPU = re.compile(r"\b(cupy|torch|DeviceImage|cuda)\b|gpuproc\.load\(")

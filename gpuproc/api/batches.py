@@ -173,16 +173,16 @@ def batches(
             raise UsageError('rank="auto" finds the world size too: leave the other of the two out')
         rank, world_size = distributed_ranks()
         workers = max(default_workers() // local_ranks(), 1) if workers is None else workers
-    reading = {"frame": frame, "bands": bands, "orient": orient, "strict": strict, "kind": kind}
+    reading: dict[str, Any] = {"frame": frame, "bands": bands, "orient": orient, "strict": strict, "kind": kind}
     reading |= {"mask_fill": mask_fill, "min_visible": min_visible}
-    settings = Settings(device, workers, memory, codec, max_pixels, **reading)  # type: ignore[arg-type]
+    settings = Settings(device, workers, memory, codec, max_pixels, **reading)
     form, given = TensorForm(mean, std, dtype, layout), checked_steps(steps)
     if on_error not in ("raise", "skip"):
         raise UsageError(f"on_error is raise or skip; got {on_error!r}")
     if framework not in (None, "torch"):
         raise UsageError(f'framework is None or "torch"; got {framework!r}. Other libraries take DLPack')
     if framework:
-        import_torch('framework="torch"')
+        import_torch()
     batch_size, world_size = _whole("batch_size", batch_size, 1), _whole("world_size", world_size, 1)
     seed, epoch = _whole("seed", seed, 0), _whole("epoch", epoch, 0)
     rank, repeats = _whole("rank", rank, 0, world_size - 1), _whole("repeats", repeats, 1, 1 << 20)

@@ -59,7 +59,7 @@ class DataSet:
         self.labels = labels_for(labels, self.found, sources, classes)
         missing = self.labels.missing
         self.samples = with_refusals(self.found.samples, missing) if missing else self.found.samples
-        self._box_classes = None
+        self._box_classes: dict[str, int] | None = None
         if BOXES in kinds:
             self._name_boxes(kinds.index(BOXES), classes, labels is None)
         views = len(chain.suffixes), has_views(chain.steps)

@@ -193,5 +193,5 @@ class Epochs:
         if engine.fallback is not None:
             warn(f"using the CPU: {engine.fallback}")
         if self._framework_name:
-            self._framework = Torch(engine.gpu and engine.gpu.index)
+            self._framework = Torch(engine.gpu.index if engine.gpu else None)
         return engine

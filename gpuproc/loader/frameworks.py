@@ -1,6 +1,7 @@
 """The kinds of array that a batch can be made of, and the ranks of `torch.distributed`."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ class Torch(Framework):
     """`gpu` is the index of the loader's GPU, or None on the CPU."""
 
     def __init__(self, gpu: int | None) -> None:
-        torch = import_torch('framework="torch"')
+        torch = import_torch()
         if gpu is not None and not torch.cuda.is_available():
             raise UsageError(
                 'the loader runs on a GPU, and this PyTorch cannot use it: give device="cpu", or install a'
@@ -45,8 +46,7 @@ class Torch(Framework):
         self._device = "cpu" if gpu is None else f"cuda:{gpu}"
 
     def shared(self, array: Any) -> Any:
-        import torch
-
+        torch = import_torch()
         return torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.from_dlpack(array)
 
     def moved(self, array: Array) -> Any:
@@ -58,20 +58,17 @@ class Torch(Framework):
 
     def soft_labels(self, labels: Array, classes: int, share: float) -> Any:
         """Only the labels cross the bus. A copy of all the rows would be large enough to block."""
-        import torch
-
-        columns = self.moved(labels)[:, None]
+        torch, columns = import_torch(), self.moved(labels)[:, None]
         soft = torch.zeros((len(labels), classes), dtype=torch.float32, device=self._device)
         soft.scatter_(1, columns, share)
         return soft.scatter_add_(1, columns.roll(1, 0), soft.new_full((len(labels), 1), 1 - share))
 
 
-def import_torch(option: str) -> Any:
+def import_torch(option: str = 'framework="torch"') -> Any:
     try:
-        import torch
+        return import_module("torch")
     except ImportError:
         raise UsageError(f"{option} needs PyTorch: see https://pytorch.org/get-started") from None
-    return torch
 
 
 def distributed_ranks() -> tuple[int, int]:

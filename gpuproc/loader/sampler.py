@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuproc.core.spec import Array, ceil_div
+from gpuproc.core.spec import Array, Column, ceil_div
 from gpuproc.loader.locality import Storage
 
 # A key is a sample's index, with the number of its repeat above these bits.
@@ -81,7 +81,7 @@ class Sampler:
         return Share(order[own], keys[own])
 
 
-def indices_of(keys: Array) -> Array:
+def indices_of(keys: Column) -> Column:
     return keys & (1 << _INDEX_BITS) - 1
 
 

@@ -128,7 +128,9 @@ def small_stretches(monkeypatch):
 def write_shards(folder, samples, mode="w", extension="tar"):
     paths = [folder / f"{shard}.{extension}" for shard in range(4)]
     for path in paths:
-        write_tar(path, {f"{n:02}.png": picture(n, shape=(10, 10, 3)) for n in range(samples // 4)}, mode=mode)
+        write_tar(
+            path, {f"{n:02}.png": picture(n, shape=(10, 10, 3)) for n in range(samples // 4)}, mode=mode
+        )
     return paths
 
 

@@ -2,7 +2,6 @@
 
 import math
 import struct
-from fractions import Fraction
 from typing import NamedTuple
 
 from gpuproc.codecs.base import ReadAt
@@ -42,6 +41,8 @@ class Picture(NamedTuple):
             return 0, 0, width, height
         if len(box) != _CLAP.size or not all((numbers := _CLAP.unpack(box))[1::2]):
             return None
+        from fractions import Fraction  # It takes 3 ms, and is rarely needed.
+
         # The box is given by its size, and by its centre's offset from the picture's.
         across, down, x, y = map(Fraction, numbers[::2], numbers[1::2])
         left, top = math.floor(x + (width - across) / 2), math.floor(y + (height - down) / 2)

@@ -109,11 +109,6 @@ class Route:
     def specs(self) -> list[Spec]:
         return [output.track.image.spec for output in self.outputs]
 
-    @property
-    def white(self) -> int | None:
-        """That of the first output, if its values do not fill their type."""
-        return self.outputs[0].track.image.kind.tags.white if self.outputs else None
-
     def note_for(self, files: Sequence[ImageFile]) -> Note:
         """The note with these files' own tags and warnings. Neighbours mostly have equal tags."""
         note = self.note

@@ -25,7 +25,7 @@ _SECONDS_TO_DIE = 0.3
 
 
 def serve(owner: int) -> NoReturn:
-    """Read the setup from the socket on standard input, and then answer each `ForkServer.request`."""
+    """Read the setup from the socket on standard input, and then answer each request of `ForkServer`."""
     die_with(owner)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     control = Channel(socket.socket(fileno=0))

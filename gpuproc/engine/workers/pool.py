@@ -59,7 +59,7 @@ class WorkerPool:
         self.warning: str | None = None
         self._setup, self._form = setup, form
         self._threads: list[threading.Thread] = []
-        self._server = self._new_server() if in_processes else None
+        self._server = self._new_server(count) if in_processes else None
 
     def start(self, is_wanted: Callable[[], bool]) -> Iterator[WorkerHandle]:
         """Yield each worker when it is ready. There are fewer than `count` if the system allows no more."""
@@ -68,10 +68,9 @@ class WorkerPool:
             return
         if self._server:
             for number in range(self.count):
-                if (worker := self._fork(number)) is None:
-                    break
-                self.workers.append(worker)
-                yield worker
+                if worker := self._fork(number):
+                    self.workers.append(worker)
+                    yield worker
             if not self.workers:
                 self._fall_back_to_threads()
         if not self.workers:
@@ -85,7 +84,7 @@ class WorkerPool:
         worker.channel.close()
         if worker.server is None:
             raise FatalError("a worker's thread has ended")
-        if (code := worker.server.request(worker.number, None)) is None:
+        if (code := worker.server.end_worker(worker.number)) is None:
             return None
         return signal.strsignal(-code) if code < 0 else f"exit status {code}"
 
@@ -119,11 +118,11 @@ class WorkerPool:
             thread.join(max(deadline - time.monotonic(), 0))
         os.close(self.heartbeat.descriptor)
 
-    def _new_server(self) -> ForkServer | None:
+    def _new_server(self, count: int = 0) -> ForkServer | None:
         if any(type(step).__module__ == "__main__" for step in self._setup.chain.steps):
             return None
         try:
-            return ForkServer(self._setup, self._form, self.heartbeat)
+            return ForkServer(self._setup, self._form, self.heartbeat, count)
         except (pickle.PicklingError, AttributeError, TypeError):
             return None  # The caller's own step cannot be pickled.
 
@@ -152,11 +151,7 @@ class WorkerPool:
     def _fork(self, number: int) -> WorkerHandle | None:
         server = self._server
         assert server is not None
-        ours, theirs = socket.socketpair()
-        with theirs:
-            started = server.request(number, theirs)
-        if not started:
-            ours.close()
+        if (ours := server.start_worker(number)) is None:
             return None
         for option in socket.SO_RCVTIMEO, socket.SO_SNDTIMEO:
             ours.setsockopt(socket.SOL_SOCKET, option, _MESSAGE_TIMEOUT)

@@ -7,7 +7,9 @@ import socket
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 from gpuproc.core.errors import FatalError
 from gpuproc.cuda.kernel import PACKAGE
@@ -45,9 +47,10 @@ class ForkServer:
     """The owner's handle on the process in fork_server.py.
 
     It takes the one that the command line has forked, if there is one, or else starts a new interpreter.
+    The first `count` workers are asked for at once, so that they are forked while the owner starts CUDA.
     """
 
-    def __init__(self, setup: WorkerSetup, form: str, heartbeat: Heartbeat) -> None:
+    def __init__(self, setup: WorkerSetup, form: str, heartbeat: Heartbeat, count: int = 0) -> None:
         pickled = pickle.dumps((setup, form))
         forked = early_fork.take()
         ours, theirs = (forked.control, None) if forked else socket.socketpair()
@@ -55,18 +58,41 @@ class ForkServer:
         self.is_ready = self.has_died = False
         self._process: early_fork.Forked | subprocess.Popen[bytes] | None = forked
         self._started = threading.Event()
+        pairs = [socket.socketpair() for _ in range(count)]
+        self._asked_for = deque(ours for ours, _ in pairs)
+        run = partial(self._run, theirs, pickled, heartbeat.descriptor, [theirs for _, theirs in pairs])
         # The kernel kills the process when the thread that started it ends, so it gets a thread of its own.
-        self._thread = start_thread("fork-server", lambda: self._run(theirs, pickled, heartbeat.descriptor))
+        self._thread = start_thread("fork-server", run)
         try:
             self._started.wait()
         except BaseException:
             self.close()
             raise
 
-    def request(self, number: int, end: socket.socket | None) -> int | None:
-        """With a socket, start a worker and return True if it started. With None, return its exit code."""
-        try:
+    def start_worker(self, number: int) -> socket.socket | None:
+        """Return the owner's end of a new worker's socket, or None if the worker could not be started."""
+        if self._asked_for:
+            ours = self._asked_for.popleft()
+        else:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                self._ask(number, theirs)
+        if self._answer():
+            return ours
+        ours.close()
+        return None
+
+    def end_worker(self, number: int) -> int | None:
+        """Kill a worker if it is alive, and return its exit code. None means that the server has died."""
+        self._ask(number, None)
+        return self._answer()
+
+    def _ask(self, number: int, end: socket.socket | None) -> None:
+        with contextlib.suppress(OSError):  # Noticed when the answer is read.
             self.control.send(number, end.fileno() if end else None)
+
+    def _answer(self) -> int | None:
+        try:
             return self.control.receive()[0]
         except OSError:
             self.has_died = True
@@ -74,12 +100,16 @@ class ForkServer:
 
     def close(self) -> None:
         self.control.close()
+        while self._asked_for:
+            self._asked_for.pop().close()
         self._thread.join(SECONDS_TO_END if self.is_ready else 0)
         if self._process is not None and self._thread.is_alive():
             self._process.kill()
         self._thread.join(SECONDS_TO_END)
 
-    def _run(self, end: socket.socket | None, setup: bytes, heartbeat: int) -> None:
+    def _run(
+        self, end: socket.socket | None, setup: bytes, heartbeat: int, workers: list[socket.socket]
+    ) -> None:
         try:
             if end is not None:
                 with end:
@@ -88,6 +118,9 @@ class ForkServer:
             self._started.set()
         with contextlib.suppress(OSError):
             self.control.send(setup, heartbeat)
+        for number, theirs in enumerate(workers):
+            with theirs:
+                self._ask(number, theirs)
         if self._process is not None:
             self._process.wait()
 

@@ -133,8 +133,11 @@ class Chain:
 
 def as_steps(steps: Step | Sequence[Step]) -> tuple[Step, ...]:
     listed = tuple(steps) if isinstance(steps, Iterable) else (steps,)
-    if not all(isinstance(step, Step) for step in listed):
-        raise UsageError("steps are operations, made from the step classes in gpuproc.__all__")
+    for step in listed:
+        if not isinstance(step, Step):
+            from gpuproc.ops.chains.foreign import refuse_foreign
+
+            refuse_foreign(step)
     return listed
 
 

@@ -48,7 +48,7 @@ def stack(
     tensor, targets = _tensor(lane, form.shape(count, spec), form.dtype)
     others = np.arange(count) - 1
     jobs = records(_JOB, count, addresses, addresses[others], targets, whites, whites[others])
-    numbers = np.resize(form.mean, 4), np.resize(form.std, 4)
+    numbers = (form.mean.tolist() * 4)[:4], (form.std.tolist() * 4)[:4]
     mixing = np.array([(box or 0, spec.width, box is None, (share, 1 - share))], _MIX)
     kernel = KERNEL[spec.dtype, _TARGETS[form.dtype.itemsize]]
     _launch(lane, kernel, jobs, spec.pixels, spec.channels, form.is_planar, numbers, mixing)

@@ -126,6 +126,8 @@ class Collator:
 
         Such a sample is never skipped: neither file is bad, and which of them comes first is chance.
         """
+        if rows["spec"].tobytes() == first["spec"].tobytes() * len(rows):
+            return None
         compared = np.array([_COMPARED.get(field, (0, 0, 0, 0)) for field in self.contents.fields], bool)
         compared[:, :2] &= not sizes_vary
         unlike = np.argwhere(((rows["spec"] != first["spec"]) & compared).any(axis=2))

@@ -49,7 +49,8 @@ class Grouper:
         self._grouping, self._expected, self._rows = grouping, expected, np.zeros(0, row)
 
     def add(self, rows: Array) -> None:
-        self._rows = np.concatenate([self._rows, rows]) if len(self._rows) else rows
+        # Given the type, NumPy does not compare the two field by field.
+        self._rows = np.concatenate([self._rows, rows], dtype=rows.dtype) if len(self._rows) else rows
 
     def full(self) -> Iterator[Array]:
         """The full batches, in the order in which they filled. Each later batch is left at least one row."""

@@ -60,9 +60,7 @@ def storage_of(samples: Samples, is_weighted: bool) -> Storage | None:
     if (entries := samples.entries) is None:
         return None
     if entries.needs_order:
-        blocks = Blocks.of(samples)
-        numbers, old = _by_first_sample(blocks.numbers)
-        return Compressed(Blocks(numbers, blocks.offsets, *(column[old] for column in blocks[2:])))
+        return Compressed(Blocks.of(samples))
     if is_weighted or entries.table[:, SIZE].sum() <= STRETCH_BYTES * MIXED_STRETCHES:
         return None
     return Stretches(
@@ -95,19 +93,9 @@ def _stretch_numbers(entries: Entries) -> Array:
             starts[number] = start
     offsets = np.where(starts[origins] < 0, offsets, starts[origins] + offsets * sizes)
     keys = np.where(origins == 0, -1 - np.arange(len(origins)), origins << 32 | offsets // STRETCH_BYTES)
-    return _by_first_sample(np.unique(keys, return_inverse=True)[1])[0]
-
-
-def _by_first_sample(numbers: Array) -> tuple[Array, Array]:
-    """Number the groups anew, and give each one's old number. -1 stays.
-
-    The old numbers depend on which archive was listed first, and that can differ between the ranks.
-    """
-    old, firsts = np.unique(numbers, return_index=True)
-    old = old[old >= 0][firsts[old >= 0].argsort()]
-    new = np.full(len(old) + 1, -1)
-    new[old] = np.arange(len(old))
-    return new[numbers], old
+    # Origins are numbered as the archives happen to be listed, so go by each stretch's first sample.
+    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts.argsort().argsort()[numbers]
 
 
 def _first_cell(archive: Archive) -> int | None:

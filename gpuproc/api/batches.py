@@ -173,7 +173,13 @@ def batches(
             raise UsageError('rank="auto" finds the world size too: leave the other of the two out')
         rank, world_size = distributed_ranks()
         workers = max(default_workers() // local_ranks(), 1) if workers is None else workers
-    reading: dict[str, Any] = {"frame": frame, "bands": bands, "orient": orient, "strict": strict, "kind": kind}
+    reading: dict[str, Any] = {
+        "frame": frame,
+        "bands": bands,
+        "orient": orient,
+        "strict": strict,
+        "kind": kind,
+    }
     reading |= {"mask_fill": mask_fill, "min_visible": min_visible}
     settings = Settings(device, workers, memory, codec, max_pixels, **reading)
     form, given = TensorForm(mean, std, dtype, layout), checked_steps(steps)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuproc.codecs.base import Format, Header, WriteOptions
-from gpuproc.core.spec import Array, Bytes, Column, Spec
+from gpuproc.core.spec import Array, Bytes, Column, Rectangle, Spec
 from gpuproc.cuda.copying import Rows
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
@@ -69,6 +69,15 @@ class Decoder(ABC):
     def describe(self, header: Header, data: memoryview) -> Description:
         """Parse what `decode` needs from the file. Raise InputError to leave the file to the host."""
         return _NOTHING
+
+    def narrowed(
+        self, header: Header, description: Description, needed: Rectangle
+    ) -> tuple[Rectangle, Description] | None:
+        """A window that holds the needed pixels, and the description that decodes only it. None if it cannot.
+
+        `scratch_bytes` and `decode` are then given the window's size in the place of the image's.
+        """
+        return None
 
     @abstractmethod
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:

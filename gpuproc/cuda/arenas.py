@@ -38,7 +38,9 @@ class Arenas:
                 self._returned.notify()
 
     def close(self) -> None:
-        self._idle.clear()
+        """Free the idle arenas."""
+        with self._returned:
+            self._idle.clear()
 
     def _find(self, nbytes: int) -> Buffer | None:
         if self._in_use and self._in_use + nbytes > self.budget:

@@ -4,8 +4,9 @@ import atexit
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Callable, Collection, Generator, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
@@ -27,6 +28,8 @@ from gpuproc.samples.table import Samples
 
 if TYPE_CHECKING:
     from gpuproc.engine.gpu.handover import HandOver
+
+T = TypeVar("T")
 
 MAX_DEFAULT_WORKERS = 64
 # By default there is at most one worker for this much of the usable memory.
@@ -116,8 +119,10 @@ class Engine:
             self._add_lanes()
         resources, lanes = self._resources, self._resources.lanes
         keeps_images = self._keeps_images(samples)
+        if lanes:
+            lanes.prepare(hand_over)
         config = RunConfig(
-            lanes.budget if lanes else None,
+            lanes.sample_budget if lanes else None,
             self._memory,
             len(samples) / resources.pool.count,
             keeps_images,
@@ -125,7 +130,6 @@ class Engine:
             describer=describer,
         )
         if lanes:
-            lanes.hand_over = hand_over
             config = config._replace(shared=lanes.shared.for_run(self.stats))
         kept_budget = min(lanes.kept_budget if lanes else resources.host_budget // 2, KEPT_BYTES) or 1
         ordered = OrderedResults(samples, self._setup, self.stats, kept_budget if keeps_images else 0)
@@ -154,6 +158,21 @@ class Engine:
         """End the run after the samples that have started. Their results are still yielded."""
         if self._running is not None:
             self._running.stop()
+
+    def with_room(self, allocating: Callable[[], T]) -> T:
+        """Call the function. While the GPU has no memory for it, give some up, wait and call it again."""
+        if (lanes := self._resources.lanes) is None:
+            return allocating()
+        from gpuproc.engine.gpu.lanes import MOST_TRIES, SECONDS_A_TRY
+
+        for _ in range(MOST_TRIES):
+            with contextlib.suppress(MemoryError):
+                return allocating()
+            lanes.make_room()
+            if self._running is not None:
+                self._running.ordered.kept_budget = min(lanes.kept_budget, KEPT_BYTES) or 1
+            time.sleep(SECONDS_A_TRY)
+        return allocating()
 
     def interrupt(self) -> None:
         """End the results for a caller that waits for them. Any thread may call this."""

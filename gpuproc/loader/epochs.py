@@ -110,9 +110,8 @@ class Epochs:
     def _batches(self, start: Progress, grouper: Grouper) -> Generator[Minibatch, None, None]:
         def batch(rows: Array) -> Minibatch:
             assert self._engine is not None
-            return self._collator.batch(
-                rows, grouper.progress, self._steps, self._engine.gpu, self._framework
-            )
+            arguments = rows, grouper.progress, self._steps, self._engine.gpu, self._framework
+            return self._engine.with_room(lambda: self._collator.batch(*arguments))
 
         first = None
         with contextlib.closing(self._share(start)) as share:

@@ -208,6 +208,18 @@ class Geometric(Step):
         """Refuse to make a larger image: UsageError with no `source`, and InputError for that one."""
 
 
+class Narrowing(Geometric):
+    """A step that reads only a part of its input. A GPU decoder may then make little more than that part."""
+
+    @abstractmethod
+    def reads(self, values: tuple[float, ...]) -> Rectangle:
+        """The pixels that it reads of an image. `values` start with its own, and may go on."""
+
+    @abstractmethod
+    def values_from(self, values: tuple[float, ...], x: int, y: int) -> tuple[float, ...]:
+        """The `values` for a part of that image, whose first pixel is (x, y)."""
+
+
 class Summary(Protocol):
     """A step's findings over many files. Parts merge in any order, across batches and machines."""
 

@@ -59,7 +59,7 @@ class Blocks(NamedTuple):
         flags = np.array([(each.needs_order, isinstance(each.part, Stream)) for each in origins], bool)
         return cls(numbers, offsets, nbytes, *flags.reshape(-1, 2).T)
 
-    def shuffled(self, random: np.random.RandomState) -> Array:
+    def shuffled(self, random: "np.random.RandomState") -> Array:
         """The samples' numbers in a random order that is cheap to read.
 
         If no block needs order, it is a full shuffle. Otherwise those blocks are shuffled, and taken a few

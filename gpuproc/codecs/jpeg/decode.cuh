@@ -33,10 +33,20 @@ struct JpegJob {
     u32* marks;
     Image planes[COMPONENTS], image;
     u32 file_size, start, components, across, down, units_a_row, units;
+    // All else is about a window of the scan's picture, which starts at this unit. Most are the whole picture.
+    u32 scan_units_a_row, scan_units, left, top;
     u32 units_a_restart;  // 0 if there are no restart markers.
     u32 whole;            // Set by decode_scans or walk_scans.
     u32 out_of_range;     // Set by transform_blocks.
 
     __device__ u32 luma_blocks() const { return across * down; }
     __device__ u32 blocks_a_unit() const { return luma_blocks() + components - 1; }
+
+    // The coefficients of this unit of the scan, or null if it is outside the window.
+    __device__ s16* coefficients_of(u32 scan_unit) const {
+        const u32 x = scan_unit % scan_units_a_row - left, y = scan_unit / scan_units_a_row;
+        const u32 unit = (y - top) * units_a_row + x;
+        if (x >= units_a_row || y < top || unit >= units) return nullptr;
+        return coefficients + u64(unit) * blocks_a_unit() * BLOCK_SIZE;
+    }
 };

@@ -9,7 +9,7 @@ from gpuproc.codecs.gpu import Decoder, Description, targets_of
 from gpuproc.codecs.jpeg import progressive, scan
 from gpuproc.codecs.reading import changed
 from gpuproc.codecs.turning import decode_upright, stored_spec, turning_bytes
-from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, ceil_div, round_up
+from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Rectangle, ceil_div, round_up
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, struct
@@ -27,6 +27,9 @@ _NARROWEST = 5
 # libjpeg does not read a picture with a longer side than this.
 _LONGEST = 65500
 
+# How far the smoothing of colours reaches, in pixels.
+_MARGIN = 2
+
 # As in decode.cuh and the kernels.
 _MOST_BYTES = 1 << 28
 _SCAN_THREADS, _WALK_THREADS, _PIXEL_THREADS = 512, 320, 128
@@ -40,6 +43,7 @@ _JOB = struct(
         (name, "u4")
         for name in ("file_size", "start", "components", "across", "down", "units_a_row", "units")
     ),
+    *((name, "u4") for name in ("scan_units_a_row", "scan_units", "left", "top")),
     *((name, "u4") for name in ("units_a_restart", "whole", "out_of_range")),
 )
 _JOB_POINTER = struct(("job", "u8"))
@@ -77,9 +81,12 @@ class _Layout(NamedTuple):
 class JpegDecoder(Decoder):
     """Decodes baseline and progressive JPEG.
 
-    A description's numbers are the first scan's start, the restart interval, `marks << 8
+    A description's numbers are:
 
-    luma's sampling` and the orientation. Only a progressive file has marks.
+    - the first scan's start and, from bit 31 on, the width and the height of a picture that is narrowed;
+    - the restart interval and, from bit 31 on, the left and the top of its window, in 16 bits each;
+    - `marks << 8 | luma's sampling`, where only a progressive file has marks;
+    - the orientation.
     """
 
     def takes(self, header: Header, size: int) -> bool:
@@ -107,6 +114,20 @@ class JpegDecoder(Decoder):
         )
         return Description((found.start, found.units_a_restart, sampling, header.orientation), tables)
 
+    def narrowed(
+        self, header: Header, description: Description, needed: Rectangle
+    ) -> tuple[Rectangle, Description] | None:
+        start, restarts, sampling, orientation = description.numbers
+        if header.progressive or orientation != 1:
+            return None
+        (x, y, width, height), whole = needed, header.spec
+        # The window starts at a unit. Colours are smoothed differently at its edges, so it has a margin.
+        left, top = max(x - _MARGIN, 0) & -8 * (sampling >> 4), max(y - _MARGIN, 0) & -8 * (sampling & 15)
+        right, bottom = min(x + width + _MARGIN, whole.width), min(y + height + _MARGIN, whole.height)
+        start |= (whole.width | whole.height << 16) << 31
+        numbers = start, restarts | (left | top << 16) << 31, sampling, orientation
+        return Rectangle(left, top, right - left, bottom - top), Description(numbers, description.notes)
+
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
         spec, (marks, sampling) = stored_spec(header), divmod(description.numbers[2], 256)
         layout = _Layout(spec.width, spec.height, spec.channels, *divmod(sampling, 16))
@@ -128,8 +149,8 @@ def _decode_slowest_first(lane: Lane, files: Array) -> Array:
 def _decode_as_stored(lane: Lane, files: Array) -> Array:
     """Decode without applying the orientation. The progressive files must come first."""
     count, colored = len(files), files["channels"] == 3
-    starts, restarts, packed, _ = files["numbers"].T
-    marks, samplings = np.divmod(packed, 256)
+    (sizes, corners), (starts, restarts) = np.divmod(files["numbers"].T[:2], 1 << 31)
+    marks, samplings = np.divmod(files["numbers"][:, 2], 256)
     walked = int(np.count_nonzero(marks))
     layout = _Layout(files["width"], files["height"], files["channels"], *np.divmod(samplings, 16))
     blocks = layout.blocks
@@ -146,7 +167,11 @@ def _decode_as_stored(lane: Lane, files: Array) -> Array:
         )
         for pitch, width, height in layout.planes
     ]
-    numbers = files["size"], starts, *layout[2:], layout.units_a_row, layout.units, restarts, 0, 0
+    sides = np.where(sizes, [sizes & 0xFFFF, sizes >> 16], layout[:2])
+    whole = _Layout(sides[0], sides[1], *layout[2:])
+    corner = (corners & 0xFFFF) // (8 * layout.across), (corners >> 16) // (8 * layout.down)
+    units = layout.units_a_row, layout.units, whole.units_a_row, whole.units, *corner
+    numbers = files["size"], starts, *layout[2:], *units, restarts, 0, 0
     for_walk = np.zeros((2, count), np.int64)
     if walked:
         for_walk[0, :walked] = lane.allocate_each(files["size"][:walked] + _STREAM_PADDING, walked)[0]

@@ -72,9 +72,10 @@ struct Walk {
     bool bad_code = false, bad_restart = false;
 };
 
-// `coefficients` may be given only once the walk is known to be right and to stay within the picture.
-__device__ inline Walk walk_span(
-    const JpegJob& job, const Codes& codes, Reader reader, u32 state, Tally tally, s16* coefficients) {
+// It may store the coefficients only once the walk is known to be right.
+template <bool STORES>
+__device__ inline Walk walk_span(const JpegJob& job, const Codes& codes, Reader reader, u32 state, Tally tally) {
+    s16* coefficients = STORES ? job.coefficients_of(tally.units) : nullptr;
     const u32 luma_blocks = job.luma_blocks(), blocks = job.blocks_a_unit();
     u32 block = state >> 6 & 15, coefficient = state & 63;
     bool bad_code = false, bad_restart = false;
@@ -105,14 +106,16 @@ __device__ inline Walk walk_span(
         s32 value = 2 * stored < greatest ? stored - greatest : stored;
         reader.drop(length);
         if (coefficient == 0) value = tally.predict(component, value);
-        if (coefficients && value) coefficients[u64(tally.units * blocks + block) * BLOCK_SIZE + coefficient + zeros] = value;
+        if (coefficients && value) coefficients[block * BLOCK_SIZE + coefficient + zeros] = value;
 
         const bool ends_block = coefficient && size == 0 && zeros < 15;
         coefficient = ends_block ? BLOCK_SIZE : coefficient + zeros + 1;
         if (coefficient < BLOCK_SIZE) continue;
         bad_code |= coefficient > BLOCK_SIZE;
         coefficient = 0;
-        if (++block == blocks) block = 0, ++tally.units;
+        if (++block < blocks) continue;
+        block = 0, ++tally.units;
+        if (STORES) coefficients = job.coefficients_of(tally.units);
     }
     return {tally, (reader.beyond - reader.count) << 10 | block << 6 | coefficient, bad_code, bad_restart};
 }
@@ -157,7 +160,7 @@ __device__ inline bool decode_scan(const JpegJob& job, const Codes& codes, u32 s
     u32 state = 0, turns = 0;
     for (bool stale = active; __syncthreads_or(stale);) {
         if (++turns > MOST_TURNS) return false;
-        if (stale) walk = walk_span(job, codes, reader, state, {}, nullptr);
+        if (stale) walk = walk_span<false>(job, codes, reader, state, {});
         end_states[threadIdx.x] = walk.end_state;
         __syncthreads();
         stale = active && threadIdx.x && end_states[threadIdx.x - 1] != state;
@@ -166,10 +169,13 @@ __device__ inline bool decode_scan(const JpegJob& job, const Codes& codes, u32 s
     u32 units, restarts;
     const Tally before = tally_before(walk.tally, units, restarts);
     const bool ends_in_a_unit = threadIdx.x + 1 == spans && walk.end_state;
-    if (__syncthreads_or(walk.bad_code || ends_in_a_unit) || units != job.units) return false;
+    if (__syncthreads_or(walk.bad_code || ends_in_a_unit) || units != job.scan_units) return false;
     if (restarts != (job.units_a_restart ? (units - 1) / job.units_a_restart : 0)) return false;
     // Only now can a restart marker's number and place be judged.
-    if (active) walk = walk_span(job, codes, reader, state, before, job.coefficients);
+    const u32 first_unit = job.top * job.scan_units_a_row, rows = job.units / job.units_a_row;
+    const bool in_window =
+        before.units + walk.tally.units >= first_unit && before.units < first_unit + rows * job.scan_units_a_row;
+    if (active && (in_window || restarts)) walk = walk_span<true>(job, codes, reader, state, before);
     return !__syncthreads_or(walk.bad_restart);
 }
 

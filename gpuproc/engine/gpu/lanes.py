@@ -3,12 +3,14 @@
 import contextlib
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from typing import TYPE_CHECKING
 
 from gpuproc.codecs.gpu_registry import ENCODERS
 from gpuproc.core.errors import FatalError
+from gpuproc.core.spec import ceil_div
 from gpuproc.cuda.arenas import Arenas
+from gpuproc.cuda.driver import started_torch
 from gpuproc.cuda.gpu import Gpu, Stream
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.recycling import recycler
@@ -27,10 +29,17 @@ if TYPE_CHECKING:
 LANES = 6
 # More memory than this does not make an H100 faster.
 USEFUL_BYTES = 10 << 30
+# A loader leaves the GPU to the model. With the context and the batches, this comes to under 3 GiB.
+LOADER_BYTES = 1900 << 20
+# Each batch costs the owner some milliseconds, so little memory for images is shared among fewer lanes.
+_LEAST_LANE_BYTES = 400 << 20
 MAX_FILES_PER_BATCH = 8192
 # How long a batch that is not full waits for more parcels.
 GATHERING_SECONDS = 0.03
 _DRIVER_BYTES = 512 << 20
+# How often, and how far apart, a loader tries something for which the model has left no memory.
+MOST_TRIES, SECONDS_A_TRY = 100, 0.05
+_LEAST_SHARE = 1 / 16
 
 
 class Lanes:
@@ -39,6 +48,8 @@ class Lanes:
     def __init__(self, gpu: Gpu, setup: WorkerSetup, inbound: SharedBuffer, outbound: SharedBuffer) -> None:
         self._gpu, self._setup, self._inbound, self._outbound = gpu, setup, inbound, outbound
         with gpu.in_background():
+            if gpu.free_bytes() < 2 * LOADER_BYTES:
+                self._release_caches()
             free = gpu.free_bytes()
             # Kernels and streams are made as they are needed, and take memory too.
             self.budget = min(setup.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
@@ -55,11 +66,20 @@ class Lanes:
         self.hand_over: HandOver | None = None
         # Lowered whenever memory runs out.
         self._max_lane_bytes = USEFUL_BYTES // LANES
+        self._tries: Counter[int] = Counter()
+        self._share = 1.0
+
+    def prepare(self, hand_over: HandOver | None) -> None:
+        """Before each run. A loader that had to give way to the model tries its usual sizes again."""
+        self.hand_over, self._share = hand_over, 1.0
+        if hand_over is not None:
+            self._max_lane_bytes = USEFUL_BYTES // LANES
+            self._tries.clear()
 
     def open(self, scheduler: "Scheduler", config: RunConfig, files: int) -> None:
         self._scheduler, self._config, self._files = scheduler, config, files
         self._is_open = True
-        for _ in range(min(LANES, files)):
+        for _ in range(min(self._count, files)):
             self._threads.append(start_thread("lane", self._serve))
 
     def add(self, arrival: Arrival) -> None:
@@ -95,25 +115,56 @@ class Lanes:
             self._streams.clear()
             self._arenas.close()
             self.shared.close()
-            recycler(self._gpu).collect()
-            self._gpu.release_pooled(handover_stream(self._gpu))
+            self._release_pool()
+
+    def make_room(self) -> None:
+        """Free what no batch is using, and take less for the rest of the run. Any thread may call this."""
+        self._share = max(self._share / 2, _LEAST_SHARE)
+        with self._gpu.in_background():
+            self._arenas.close()
+            self._release_caches()
+
+    def _release_pool(self) -> None:
+        recycler(self._gpu).collect()
+        self._gpu.release_pooled(handover_stream(self._gpu))
+
+    def _release_caches(self) -> None:
+        """PyTorch too keeps memory that it is not using."""
+        self._release_pool()
+        if (torch := started_torch()) and not self._gpu.may_be_capturing():
+            torch.empty_cache()
 
     @property
     def kept_budget(self) -> int:
         """The memory for images that wait for the caller."""
-        return self._usable * 2 // 3
+        return self._usable // 3
 
     @property
     def _usable(self) -> int:
-        return self.budget * 11 // 12  # A twelfth is for kernels and the driver's rounding.
+        usable = self.budget * 11 // 12  # A twelfth is for kernels and the driver's rounding.
+        return int(self._share * (min(usable, LOADER_BYTES) if self._is_plain_loader else usable))
+
+    @property
+    def _is_plain_loader(self) -> bool:
+        return self.hand_over is not None and self._setup.settings.memory is None
+
+    @property
+    def sample_budget(self) -> int:
+        """The most that one sample may take. A loader refuses none because the GPU is full just now."""
+        return max(self.budget, LOADER_BYTES) if self._is_plain_loader else self.budget
 
     @property
     def _arena_budget(self) -> int:
         return self._usable - (self.kept_budget if self._config.keeps_images else 0)
 
     @property
+    def _count(self) -> int:
+        fitting = max(self._arena_budget // _LEAST_LANE_BYTES, 2)
+        return min(fitting, LANES) if self._config.keeps_images else LANES
+
+    @property
     def lane_bytes(self) -> int:
-        return min(self._arena_budget // LANES, self._max_lane_bytes)
+        return min(self._arena_budget // self._count, self._max_lane_bytes)
 
     def _serve(self) -> None:
         while True:
@@ -210,8 +261,16 @@ class Lanes:
         """Handle a lack of GPU memory: read the files again for smaller batches, or fail a single one."""
         reply.stats.files.clear()
         indices = [index for arrival in arrivals for index in arrival.indices]
-        if len(indices) == 1 and arena_bytes == arrivals[0].device_bytes:
+        self._release_caches()
+        if len(indices) > 1 or arena_bytes != arrivals[0].device_bytes:
+            self._max_lane_bytes = min(self._max_lane_bytes, max(arena_bytes // 2, 1))
+        elif self.hand_over is None:
             reply.fail(indices[0], too_large(arena_bytes, "the GPU does not have that much free"))
+            return
         else:
-            self._max_lane_bytes = min(self._max_lane_bytes, arena_bytes // 2)
-            self._scheduler.redo(indices, on_host=False)
+            # The file is sound, so a loader must not skip it. Memory comes back as the loop goes on.
+            self._tries[indices[0]] += 1
+            if self._tries[indices[0]] > MOST_TRIES:
+                raise FatalError(f"the GPU has no {ceil_div(arena_bytes, 1 << 20):,} MiB free for an image")
+            time.sleep(SECONDS_A_TRY)
+        self._scheduler.redo(indices, on_host=False)

@@ -12,7 +12,7 @@ from gpuproc.codecs.gpu import READ_PADDING, Description
 from gpuproc.codecs.gpu_registry import DECODERS, ENCODERS
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import PITCH_ALIGNMENT, Spec, ceil_div, round_up
+from gpuproc.core.spec import PITCH_ALIGNMENT, Rectangle, Spec, ceil_div, round_up
 from gpuproc.engine.gpu.delivery import packing_bytes
 from gpuproc.engine.gpu.parcel import Alike, OutputKey, Parcel, Program, SourceKey, parcel_of
 from gpuproc.engine.plan.opening import blame
@@ -21,7 +21,7 @@ from gpuproc.engine.workers.carrying import carried
 from gpuproc.engine.workers.messages import ParcelNotes
 from gpuproc.engine.workers.reader import Reader
 from gpuproc.ops.chains.stages import FindingKey
-from gpuproc.ops.step import device_bytes
+from gpuproc.ops.step import Narrowing, device_bytes
 from gpuproc.samples.table import Sample
 
 _CODEC_SLACK = 1024
@@ -29,13 +29,19 @@ _NOTHING = Description()
 
 
 class _Later(NamedTuple):
-    """What a route takes once its files are decoded. `values` are those of all its stages, end to end."""
+    """What a route takes once its files are decoded. `values` are those of all its stages, end to end.
+
+    `narrowing` is its first step, if nothing else reads the image and that step reads only a part. Unless
+    each sample has its own draws, that part is `needed`.
+    """
 
     program: Program
     values: tuple[float, ...]
     finding_keys: tuple[FindingKey | None, ...]
     device_bytes: int
     kept_bytes: int
+    narrowing: Narrowing | None
+    needed: Rectangle | None
 
 
 class GpuReader(Reader):
@@ -59,21 +65,24 @@ class GpuReader(Reader):
         if route.on_gpu is None:
             route.on_gpu = self._ways(route, sources)
         later, frugal = route.on_gpu
-        placed = self._place(index, sources, later, self._on_host)
-        if placed and placed[-1] > self._budget:
-            later = frugal or self._later(route, on_host=True)
-            placed = self._place(index, sources, later, True)
-        if not placed:
-            return False
-        keys, files, buffer, device = placed
-        if not self._fits(buffer, device, 0, later.kept_bytes):
-            return False
-        values = later.values
+        values, needed = later.values, later.needed
         if route.redraws:
             steps = route.steps_at(self._order.config.first + index)
             values = ()
             for step, stage in zip(steps, route.stages, strict=True):
                 values += step.values(stage.source)
+            needed = later.narrowing.reads(values) if later.narrowing else None
+        placed = self._place(index, sources, later, self._on_host, needed)
+        if placed and placed[3] > self._budget:
+            later = frugal or self._later(route, on_host=True)
+            placed = self._place(index, sources, later, True)
+        if not placed:
+            return False
+        keys, files, buffer, device, window = placed
+        if not self._fits(buffer, device, 0, later.kept_bytes):
+            return False
+        if window and later.narrowing:
+            values = later.narrowing.values_from(values, window.x, window.y)
         note = route.note_for(sources)
         if self._carries:
             self._carried[index] = carried(sample, sources, note)
@@ -85,9 +94,19 @@ class GpuReader(Reader):
         return True
 
     def _place(
-        self, index: int, sources: list[ImageFile], later: _Later, on_host: bool
-    ) -> tuple[tuple[Any, ...], tuple[int, ...], int, int] | None:
-        """Put the sources into the region if they fit. Gives their keys, FILEs, buffer and device bytes."""
+        self,
+        index: int,
+        sources: list[ImageFile],
+        later: _Later,
+        on_host: bool,
+        needed: Rectangle | None = None,
+    ) -> tuple[tuple[Any, ...], tuple[int, ...], int, int, Rectangle | None] | None:
+        """Put the sources into the region if they fit.
+
+        Gives their keys, their FILEs, their bytes in the buffer and on the device, and the window of the
+        first that will be decoded, if only some of its pixels are `needed`.
+        """
+        window = None
         keys: tuple[Any, ...] = ()
         files: tuple[int, ...] = ()
         buffer = images = scratch = 0
@@ -119,6 +138,10 @@ class GpuReader(Reader):
                 self._decode(index, source, sources, offset)
                 buffer += size
             else:
+                if needed and not keys and (narrowed := decoder.narrowed(header, description, needed)):
+                    window, description = narrowed
+                    spec = Spec(window.width, window.height, spec.channels, spec.dtype)
+                    header, pitch = header._replace(spec=spec), spec.pitch
                 buffer += notes
                 if description.notes:
                     buffer += round_up(len(description.notes), PITCH_ALIGNMENT)
@@ -130,7 +153,7 @@ class GpuReader(Reader):
             keys += ((number, header.format.name, spec.channels, spec.dtype, False),)
             shape = pitch, spec.width, spec.height, spec.channels, spec.dtype.itemsize
             files += (offset, size, offset + notes, 0, *shape, *description.numbers)
-        return keys, files, buffer, buffer + images + max(scratch, later.device_bytes)
+        return keys, files, buffer, buffer + images + max(scratch, later.device_bytes), window
 
     def _already_there(self, source: ImageFile) -> tuple[SourceKey, tuple[int, ...]] | None:
         """The key and the FILE of a shared image that is on the GPU already."""
@@ -186,7 +209,10 @@ class GpuReader(Reader):
             launches.append((stage.launch, types, len(own)))
         keys = tuple([stage.launch.finding for stage in stages])
         program = _interned(Program(tuple(launches), tuple(outputs)))
-        return _Later(program, tuple(values), keys if any(keys) else (), total, kept)
+        # Narrowing saves GPU memory, but costs a worker time, which is what limits a run that writes files.
+        narrowing = _narrowing(route) if kept else None
+        needed = narrowing.reads(tuple(values)) if narrowing else None
+        return _Later(program, tuple(values), keys if any(keys) else (), total, kept, narrowing, needed)
 
     def _parcel(self) -> Parcel:
         groups = []
@@ -203,6 +229,14 @@ class GpuReader(Reader):
 @lru_cache(256)
 def _interned(program: Program) -> Program:
     return program
+
+
+def _narrowing(route: Route) -> Narrowing | None:
+    if not route.stages or not isinstance(first := route.stages[0].step, Narrowing):
+        return None
+    later = [slot for stage in route.stages[1:] for slot in stage.launch.inputs]
+    later += [output.track.slot for output in route.outputs]
+    return first if route.stages[0].launch.inputs == (0,) and 0 not in later else None
 
 
 def too_large(needed: int, why: str) -> InputError:

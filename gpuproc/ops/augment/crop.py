@@ -13,8 +13,7 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.ops.augment import arguments
 from gpuproc.ops.augment.draws import UNIT, Identify, RandomStep
 from gpuproc.ops.augment.flip import RandomFlip
-from gpuproc.ops.geometry.resampling import Resampling
-from gpuproc.ops.geometry.window import Axis, Window
+from gpuproc.ops.geometry.window import Axis, Scaling, Window
 from gpuproc.ops.interface.shared_options import checked_pair
 from gpuproc.ops.resize.step import Resize
 from gpuproc.ops.step import Geometric, Operands, Outcome, Queued, Step
@@ -27,7 +26,7 @@ _ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
-class RandomResizedCrop(RandomStep, Resampling):
+class RandomResizedCrop(RandomStep, Scaling):
     """Cut out a random box and scale it to `size`, which is (width, height) or the side of a square.
 
     As in torchvision, the box's share of the area is drawn from `scale`, and its width over its height from

@@ -1,15 +1,15 @@
 """Windows: which part of an image a step scales or cuts, and where it lies in the result."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.spec import Array, Column, Spec
+from gpuproc.core.spec import Array, Column, Rectangle, Spec
 from gpuproc.ops.geometry.resampling import Resampling
 from gpuproc.ops.pixels.elements import as_element
-from gpuproc.ops.step import Operands
+from gpuproc.ops.step import Narrowing, Operands
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.kinds import Fill
 
@@ -49,9 +49,22 @@ class Axis(NamedTuple):
         ratio = self.length / self.scaled
         return ratio, self.start + self.offset * ratio + (ratio - 1) / 2
 
+    def reach(self, support: int) -> tuple[int, int]:
+        """The first source pixel that a filter of this width may read, and the number of them."""
+        if self.has_border:
+            return self.start, self.length
+        ratio = self.length / self.scaled
+        margin = (support / 2 + 1) * max(ratio, 1)
+        first = max(int(self.offset * ratio - margin), 0)
+        return self.start + first, min(int((self.offset + self.size) * ratio + margin), self.length) - first
+
     @property
     def has_border(self) -> Column:
         return self.high - self.low < self.size
+
+
+# Where the second axis starts in `Window.values`.
+_Y = len(Axis._fields)
 
 
 class Window(NamedTuple):
@@ -88,6 +101,16 @@ class Window(NamedTuple):
         """`x.low` and `x.high` after the flip."""
         shift = self.flip * (self.x.size - self.x.low - self.x.high)
         return self.x.low + shift, self.x.high + shift
+
+
+class Scaling(Resampling, Narrowing):
+    """A step whose `values` are those of a Window, and which reads nothing outside it."""
+
+    def reads(self, values: tuple[Any, ...]) -> Rectangle:
+        return Rectangle(values[0], values[_Y], values[1], values[_Y + 1])
+
+    def values_from(self, values: tuple[float, ...], x: int, y: int) -> tuple[float, ...]:
+        return values[0] - x, *values[1:_Y], values[_Y] - y, *values[_Y + 1 :]
 
 
 class Cutting(Resampling):

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
-from gpuproc.core.spec import Column, Spec
+from gpuproc.core.spec import Column, Rectangle, Spec
 from gpuproc.core.tags import Tags
-from gpuproc.ops.geometry.resampling import Resampling, depth_hole, fill_for
-from gpuproc.ops.geometry.window import Axis, Cutting, Window, check_pixels, fill_pixel
+from gpuproc.ops.geometry.resampling import depth_hole, fill_for
+from gpuproc.ops.geometry.window import Axis, Cutting, Scaling, Window, check_pixels, fill_pixel
 from gpuproc.ops.holes.holes import Holes, checked_channels, holes_of, tags_after_scaling
 from gpuproc.ops.interface.shared_options import check_at_most_one, checked_fill, checked_pair
 from gpuproc.ops.resize.options import ResizeOptions
@@ -31,7 +31,7 @@ _SIZE_OPTIONS = ("size", "shorter", "longer", "factor")
 
 
 @dataclass(frozen=True)
-class Resize(ResizeOptions, Resampling):
+class Resize(ResizeOptions, Scaling):
     """Scale to fit `size`, which is (width, height), to a `shorter` or `longer` side, or by a `factor`.
 
     `multiple_of` makes each side a multiple of that number.
@@ -139,6 +139,11 @@ class Resize(ResizeOptions, Resampling):
 
     def values(self, source: Spec) -> tuple[float, ...]:
         return self.window(source).values
+
+    def reads(self, values: tuple[Any, ...]) -> Rectangle:
+        fields, support = len(Axis._fields), SUPPORTS[self.chosen_filter]
+        (x, width), (y, height) = (Axis(*values[at : at + fields]).reach(support) for at in (0, fields))
+        return Rectangle(x, y, width, height)
 
     def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         channels = checked_channels("resize", source, self.encoding, self.nodata)

@@ -26,8 +26,8 @@ from gpuproc.loader.locality import storage_of
 from gpuproc.loader.mixing import without_mixing
 from gpuproc.loader.passes import Pass
 from gpuproc.loader.sampler import Sampler
-from gpuproc.loader.steps import check_outputs, checked_steps, for_form, has_views
-from gpuproc.ops.chains.chain import Chain
+from gpuproc.loader.steps import check_outputs, for_form, has_views
+from gpuproc.ops.chains.chain import Chain, as_steps
 from gpuproc.ops.step import Step
 from gpuproc.samples.annotations import MIN_VISIBLE
 from gpuproc.samples.requests import Members
@@ -182,7 +182,7 @@ def batches(
     }
     reading |= {"mask_fill": mask_fill, "min_visible": min_visible}
     settings = Settings(device, workers, memory, codec, max_pixels, **reading)
-    form, given = TensorForm(mean, std, dtype, layout), checked_steps(steps)
+    form, given = TensorForm(mean, std, dtype, layout), as_steps(steps)
     if on_error not in ("raise", "skip"):
         raise UsageError(f"on_error is raise or skip; got {on_error!r}")
     if framework not in (None, "torch"):

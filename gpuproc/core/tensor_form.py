@@ -65,10 +65,11 @@ class ValueForm(NamedTuple):
     def stack(self, images: Sequence[Array], levels: Array, spec: Spec) -> Array:
         made = np.empty(self.shape(len(images), spec), self.dtype)
         for image, (scale, offset, least, most), target in zip(images, levels, made, strict=True):
-            if self.has_channels:
-                image = np.atleast_3d(image).transpose((2, 0, 1) if self.is_planar else (0, 1, 2))
-            elif image.ndim == 3:
-                image = image @ np.array([1 << 16, 1 << 8, 1])
+            image = np.atleast_3d(image)
+            if not self.has_channels:
+                image = image[..., 0] if image.shape[2] == 1 else image @ np.array([1 << 16, 1 << 8, 1])
+            elif self.is_planar:
+                image = image.transpose(2, 0, 1)
             if self.dtype.kind != "f":
                 target[...] = image
                 continue

@@ -17,6 +17,7 @@ from gpuproc.loader.frameworks import Framework
 from gpuproc.loader.grouping import Progress
 from gpuproc.loader.image_buffer import spec_of, stacked, stacked_values
 from gpuproc.loader.mixing import drawn_mix
+from gpuproc.loader.passes import warn
 from gpuproc.loader.sampler import Sampler, indices_of, random_state
 from gpuproc.loader.transforms import Draws
 from gpuproc.ops.step import Step
@@ -110,6 +111,9 @@ class Collator:
         others = {"epoch": progress.epoch, "labels": labels}
         if BOXES in contents.kinds or any(contents.copies):
             extras = _extras_of(rows)
+            for index, each in zip(indices.tolist(), extras, strict=True):
+                if each.warning:
+                    warn(f"{self.paths[index]}: {each.warning}")
             by_view |= _boxes(extras, framework)
             copies = zip(contents.copies, zip(*(each.copies for each in extras), strict=True), strict=True)
             others["members"] = {name: list(own) for name, own in copies if name} or None
@@ -139,7 +143,7 @@ class Collator:
         field = self.contents.fields[output]
         subject, remedy = "it comes" if field == _MAIN else f"its {field} come", "give files that are"
         if field != FIELDS[DATA]:
-            remedy = self.form.remedy(usual, own, sizes_vary)
+            remedy = self.form.remedy(usual, own, sizes_vary) + self._before_mixing
         why = f"{path}: {subject} out as {own}, and {model} as {usual}. A batch needs them alike: {remedy}"
         return at, InputError(why, kind="mismatch")
 
@@ -151,7 +155,12 @@ class Collator:
                 if why := self.form.objection(
                     spec, whites_of(spec.dtype, rows["levels"][0, output, 0]).item()
                 ):
+                    why += self._before_mixing if "end the steps" in why else ""
                     raise InputError(f"{self.paths[indices_of(rows['key'][0])]}: {why}", kind="mismatch")
+
+    @property
+    def _before_mixing(self) -> str:
+        return "" if self.mixing is None else f", just before {type(self.mixing).__name__}"
 
     def _images(
         self, rows: Array, mix: Mix | None, gpu: Gpu | None, framework: Framework

@@ -28,10 +28,11 @@ _SCALES = {DEPTH: "'depth:1000' for millimetres", DISPARITY: "'disparity:kitti' 
 
 
 class Extras(NamedTuple):
-    """The bytes of a sample's copied members, and for each view its boxes and their labels."""
+    """The bytes of a sample's copied members, for each view its boxes and their labels, and any doubt."""
 
     copies: list[bytes]
     boxes: list[tuple[Array, Array]]
+    warning: str | None
 
 
 class Records(NamedTuple):
@@ -93,12 +94,12 @@ class SampleDescriber(NamedTuple):
         copies = [_bytes_of(each) for each, kind in zip(members, self.kinds, strict=True) if kind == COPY]
         if self.label is not None:
             label = _label_in(copies[self.kinds[: self.label].count(COPY)], members[self.label].path)
-        boxes = []
+        boxes, warning = list[tuple[Array, Array]](), None
         if BOXES in self.kinds:
             tracks = [_as_drawn(each.track, route, position) for each in route.outputs if not each.file]
-            boxes = [self._boxes(members[self.kinds.index(BOXES)], files[0], track) for track in tracks]
+            boxes, warning = self._boxes(members[self.kinds.index(BOXES)], files[0], tracks)
         if copies or boxes:
-            extras = Extras(copies, boxes)
+            extras = Extras(copies, boxes, warning)
         return label, (spec.width, spec.height), levels, extras
 
     def packed(self, records: dict[int, Any]) -> Records:
@@ -132,16 +133,22 @@ class SampleDescriber(NamedTuple):
             raise error.about(path) from None
         return Levels(encoding.scale, encoding.offset, *encoding.invalid_range(spec.dtype))
 
-    def _boxes(self, member: Member, file: ImageFile, track: Track) -> tuple[Array, Array]:
+    def _boxes(
+        self, member: Member, file: ImageFile, tracks: list[Track]
+    ) -> tuple[list[tuple[Array, Array]], str | None]:
         """Detectors refuse a box that has no area, so those are left out."""
         from gpuproc.samples.annotations.placement import Grid, Move
-        from gpuproc.samples.annotations.reading import boxes_of
+        from gpuproc.samples.annotations.reading import boxes_of, document_of
 
         grid = Grid(file.header.spec.width, file.header.spec.height, file.header.orientation)
-        moves = tuple([Move(geometry, made.width, made.height) for geometry, made in track.moves])
-        boxes, labels = boxes_of(member, grid, moves, self.min_visible, self.classes)
-        has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
-        return boxes[has_area], labels[has_area]
+        views = []
+        for track in tracks:
+            moves = tuple([Move(geometry, made.width, made.height) for geometry, made in track.moves])
+            boxes, labels = boxes_of(member, grid, moves, self.min_visible, self.classes)
+            has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
+            views.append((boxes[has_area], labels[has_area]))
+        # Only a picture that was turned upright leaves a doubt.
+        return views, None if grid.orientation == 1 else document_of(member, grid).warning
 
 
 def _is_file(member: Member) -> bool:

@@ -191,7 +191,11 @@ def _listed_classes(samples: Samples, field: str) -> list[str] | None:
         from gpuproc.io.archives.parquet_fields import class_names, fields_of
 
         schema = _schema(samples)
-        columns = [each.columns[0] for each in fields_of(schema, lambda _: False) if each.ending == FIELD]
+        columns = [
+            each.columns[0]
+            for each in fields_of(schema, lambda _: False, is_ours=False)
+            if each.ending == FIELD
+        ]
         return (columns and class_names(schema, columns[0])) or None
     first = samples[0][0]
     origin = first.entry and first.entry.origin
@@ -201,9 +205,8 @@ def _listed_classes(samples: Samples, field: str) -> list[str] | None:
         else first.path.removesuffix(first.relative)
     )
     with contextlib.suppress(InputError):
-        return (
-            os.fsdecode(Source(os.path.join(root, FILE_NAME)).read(_MOST_LISTING_BYTES)).splitlines() or None
-        )
+        text = os.fsdecode(Source(os.path.join(root, FILE_NAME)).read(_MOST_LISTING_BYTES))
+        return text.removeprefix("\ufeff").rstrip("\r\n").splitlines() or None
     return None
 
 

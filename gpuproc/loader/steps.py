@@ -1,25 +1,15 @@
 """Checking and settling the steps that a user has given to a loader."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
 from gpuproc.core.tensor_form import TensorForm
 from gpuproc.loader.mixing import flattened
 from gpuproc.ops.augment.erasing.step import RandomErasing
-from gpuproc.ops.chains.chain import Chain, as_steps
-from gpuproc.ops.chains.foreign import refuse_foreign
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Compound, Splitting, Step
 from gpuproc.samples.kinds import CLOUD
-
-
-def checked_steps(steps: Any) -> tuple[Step, ...]:
-    listed = tuple(steps) if isinstance(steps, Iterable) else (steps,)
-    for step in listed:
-        if not isinstance(step, Step):
-            refuse_foreign(step)
-    return as_steps(listed)
 
 
 def has_views(steps: Sequence[Step]) -> bool:

@@ -1,5 +1,6 @@
 """Masks, maps, second pictures, captions and views in a batch."""
 
+import pickle
 import re
 from pathlib import Path
 
@@ -180,3 +181,19 @@ def test_transforms_are_those_that_run_reports_and_are_made_only_on_request(tmp_
     for path in paths:
         Path(path).unlink()
     np.testing.assert_allclose(batch.transforms, expected[batch.indices], atol=1e-9)
+
+
+def test_boxes_of_a_picture_that_was_turned_upright_draw_a_warning(tmp_path):
+    exif = Image.Exif()
+    exif[0x112] = 6
+    Image.new("RGB", (20, 10)).save(tmp_path / "a.jpg", exif=exif)
+    (tmp_path / "a.txt").write_text("3 0.5 0.25 1 0.5")
+    with pytest.warns(RuntimeWarning, match=r"a\.jpg: it was turned upright, and its boxes"):
+        (batch,) = gpuproc.batches(tmp_path, members={"boxes": ".txt"}, device="cpu")
+    assert batch.boxes[0].tolist() == [[0, 0, 10, 10]]
+
+
+def test_a_batch_can_be_pickled_with_all_its_fields(tmp_path):
+    (batch,) = gpuproc.batches(pictures(tmp_path, 2), gpuproc.RandomFlip(1), labels=[3, 4], device="cpu")
+    copied = pickle.loads(pickle.dumps(batch))
+    assert (copied.labels.tolist(), copied.transforms[1, 0].tolist()) == ([3, 4], [-1, 0, 8])

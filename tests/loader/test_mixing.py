@@ -136,3 +136,14 @@ def test_mixing_is_refused_outside_batches(paths, function, step):
 def test_a_label_beyond_the_classes_names_its_sample(paths):
     with pytest.raises(gpuproc.InputError, match=r"004\.png: its label is 4, .* from 0 to 3"):
         list(mixed(paths, MixUp(num_classes=4)))
+
+
+def test_the_advice_for_unequal_images_keeps_the_mixing_last(tmp_path):
+    paths, options = (
+        pictures(tmp_path, 2, lambda index: (4 + index, 4, 3)),
+        {"labels": [0, 1], "device": "cpu"},
+    )
+    with pytest.raises(gpuproc.InputError, match=r", just before MixUp$") as caught:
+        list(gpuproc.batches(paths, MixUp(1, 2), **options))
+    step = eval(str(caught.value).partition("end the steps with ")[2].partition(", just")[0])
+    assert next(gpuproc.batches(paths, [step, MixUp(1, 2)], **options)).images.shape == (2, 3, 4, 4)

@@ -181,3 +181,16 @@ def test_a_rank_unpacks_only_its_own_compressed_shards(tmp_path, monkeypatch):
     shares = list(map(flat, loaders))
     assert sorted(shares[0] + shares[1]) == list(range(16)) and shares[0] != sorted(shares[0])
     assert [len({Path(loaders[0].paths[index]).parent for index in share}) for share in shares] == [2, 2]
+
+
+def test_uncompressed_parquet_is_read_by_stretches_of_rows(tmp_path, small_stretches):
+    pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    table = pa.table({"image": [picture(n, shape=(18, 18, 3)) for n in range(48)], "label": range(48)})
+    parquet.write_table(
+        table, tmp_path / "a.parquet", compression="none", row_group_size=24, use_dictionary=False
+    )
+    (batch,) = gpuproc.batches(tmp_path / "a.parquet", labels=".cls", **CPU)
+    rows = batch.labels.tolist()
+    assert rows == flat([batch]) and sorted(rows) == list(range(48))
+    # The next row mostly comes soon. In a full shuffle it would be about 14 places away.
+    assert 1 < np.median(abs(np.diff(np.argsort(rows)))) < 7

@@ -95,6 +95,8 @@ def test_what_is_no_step_is_refused_with_what_to_use(tmp_path):
         for steps in step, [gpuproc.Convert(), step]:
             with pytest.raises(gpuproc.UsageError, match=message):
                 gpuproc.batches(pictures(tmp_path, 1), steps)
+        with pytest.raises(gpuproc.UsageError, match=message):
+            gpuproc.RandomApply([step])
 
 
 @pytest.mark.parametrize("nests", [False, True])

@@ -28,6 +28,7 @@ from gpuproc.samples.kinds import BOXES, CALIBRATION, CLOUD, MASK, UNKNOWN
 from gpuproc.samples.mirrored import mirrored_samples
 from gpuproc.samples.outputs import outputs_by_folder, refuse_packed_twice
 from gpuproc.samples.packs import packed
+from gpuproc.samples.regular import regular_samples
 from gpuproc.samples.requests import MemberRequest, outside_sources
 from gpuproc.samples.table import Samples
 
@@ -132,6 +133,10 @@ def plan(
         and (found := mirrored_samples(groups, selection.members, destination, chain.made, places))
     ):
         samples, outputs = found
+    elif not (destination or asks_for_more) and (
+        regular := regular_samples(groups, selection.members, catalog, passed_over)
+    ):
+        samples, outputs = regular, []
     else:
         from gpuproc.engine.plan.assembling import assembled  # Most runs need not wait for its imports.
 

@@ -8,6 +8,7 @@ import contextlib
 import gc
 import os
 import pickle
+import resource
 import signal
 import socket
 import time
@@ -28,6 +29,10 @@ def serve(owner: int) -> NoReturn:
     """Read the setup from the socket on standard input, and then answer each request of `ForkServer`."""
     die_with(owner)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # A sample's outputs are quicker to write if all of them can be open at once.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     control = Channel(socket.socket(fileno=0))
     workers: dict[int, int] = {}
     try:

@@ -8,6 +8,7 @@ another run got there first. A file system without links gets a rename, and one 
 import contextlib
 import errno
 import os
+import resource
 import stat
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -26,8 +27,9 @@ _NO_UNNAMED_FILES = _NOT_IMPLEMENTED | {errno.EISDIR, errno.EINVAL, errno.EXDEV,
 _NO_LINKS = _NO_UNNAMED_FILES | {errno.EACCES, errno.EIO}
 MOST_PIECES_A_CALL = 1024
 _CLOSED = -1
-# An unnamed file holds a descriptor, so an input's further outputs are staged under hidden names.
-_MOST_UNNAMED = 8
+# An unnamed file holds a descriptor, so an input's further outputs are staged under hidden names. Those take
+# their folder's lock three times, not once. The workers may be threads, which share the limit on descriptors.
+_LEAST_UNNAMED, _SHARE_OF_DESCRIPTORS = 8, 128
 
 # Each process learns these for itself, at the cost of one failed call for each folder.
 _folders_without_unnamed_files: set[str] = set()
@@ -66,7 +68,8 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> 
     path = ""
     try:
         for path, pieces in files:
-            staged.append(file := StagedFile(path, may_be_unnamed=len(staged) < _MOST_UNNAMED))
+            may_be_unnamed = len(staged) < _LEAST_UNNAMED or len(staged) < _most_unnamed()
+            staged.append(file := StagedFile(path, may_be_unnamed))
             file.write_all(pieces)
         # Linking the first name tests it. Check the later names before that, so a conflict leaves nothing.
         for file in staged[1:]:
@@ -83,6 +86,10 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> 
     finally:
         for file in staged:
             file.close()
+
+
+def _most_unnamed() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _SHARE_OF_DESCRIPTORS
 
 
 class StagedFile:

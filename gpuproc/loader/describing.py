@@ -15,6 +15,7 @@ from gpuproc.core.tensor_form import AS_STORED, VALUE_TYPES, Levels
 from gpuproc.engine.plan.route import Route
 from gpuproc.io.sources.source import Source
 from gpuproc.loader.locality import read_ahead
+from gpuproc.ops.chains.single_moves import with_single_moves
 from gpuproc.ops.chains.stages import Track
 from gpuproc.ops.holes.holes import tagged_encoding, tagged_nodata
 from gpuproc.ops.step import Random
@@ -142,7 +143,7 @@ class SampleDescriber(NamedTuple):
 
         grid = Grid(file.header.spec.width, file.header.spec.height, file.header.orientation)
         views = []
-        for track in tracks:
+        for track in map(with_single_moves, tracks):
             moves = tuple([Move(geometry, made.width, made.height) for geometry, made in track.moves])
             boxes, labels = boxes_of(member, grid, moves, self.min_visible, self.classes)
             has_area = (boxes[:, 2:] > boxes[:, :2]).all(1)
@@ -181,6 +182,11 @@ def _bytes_of(member: Member) -> bytes:
         return Source(member.path, member.entry).read(MAX_CARRIED_BYTES)
     except InputError as error:
         raise error.about(member.path) from None
+
+
+def read_label(member: Member) -> int:
+    """Raises InputError."""
+    return _label_in(_bytes_of(member), member.path)
 
 
 def _label_in(data: bytes, path: str) -> int:

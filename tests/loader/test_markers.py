@@ -162,3 +162,22 @@ def test_masks_and_boxes_follow_a_policy(tmp_path, device, step):
                 boxes, [[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]], atol=3
             )
     assert len({each.tobytes() for each in batch.transforms}) > 4
+
+
+def test_what_one_move_of_a_policy_cuts_off_does_not_come_back_with_the_next(tmp_path):
+    """The marker lies in a corner, which a turn cuts off."""
+    mask = np.zeros((96, 96), np.uint8)
+    mask[2:22, 2:22] = 1
+    path = save(tmp_path / "images/a.png", mask)
+    save(tmp_path / "masks/a.png", mask)
+    (tmp_path / "images/a.txt").write_text("0 0.125 0.125 0.20833 0.20833")
+    options = {"members": {"mask": tmp_path / "masks", "boxes": ".txt"}, "min_visible": 0, "device": "cpu"}
+    (batch,) = gpuproc.batches([path] * 256, gpuproc.RandAugment(6, 15), **options)
+    assert 50 < sum(mask.any() for mask in batch.masks) < 245
+    for mask, boxes in zip(batch.masks, batch.boxes, strict=True):
+        rows, columns = np.nonzero(mask)
+        if len(rows) > 30:
+            tight = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+            np.testing.assert_allclose(boxes, [tight], atol=3.5)
+        elif not len(rows):
+            assert (boxes[:, 2:] - boxes[:, :2]).prod(1).sum() < 20

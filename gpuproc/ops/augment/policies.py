@@ -15,14 +15,21 @@ from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
 from gpuproc.ops.augment import arguments
 from gpuproc.ops.augment.affine import sampler_for
-from gpuproc.ops.augment.choosing import Moving, check_eight_bits, check_not_data, is_picture, retouched_tags
+from gpuproc.ops.augment.choosing import (
+    DrawnMove,
+    Moving,
+    check_eight_bits,
+    check_not_data,
+    is_picture,
+    retouched_tags,
+)
 from gpuproc.ops.augment.color import cpu, cuda
 from gpuproc.ops.augment.color.operations import IDENTITY, Code, Operation
 from gpuproc.ops.augment.draws import below
 from gpuproc.ops.augment.timm_policy import DRAWS_EACH, MOST_OPERATIONS, TimmPolicy
 from gpuproc.ops.geometry.affine import FILTERS, Sampler
 from gpuproc.ops.geometry.placement import Placement, rotation, similarity_with_shear
-from gpuproc.ops.step import Operands, Outcome, Queued
+from gpuproc.ops.step import Geometric, Operands, Outcome, Queued, Step
 from gpuproc.samples import geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DISPARITY, Fill, Kind
@@ -83,6 +90,32 @@ def _spaced(start: float, end: float, bins: int, index: int) -> float:
     return float(np.float32(exact))
 
 
+def _placements(chosen: list[Operation]) -> list[Placement]:
+    return [each.placement for each in chosen if each.placement and each.placement.matrix != _STILL]
+
+
+@dataclass(frozen=True)
+class _SingleMove(Geometric):
+    """Says where one operation takes the pixels. It is never run."""
+
+    placed: Placement
+
+    def placement(self, source: Spec) -> Placement:
+        """Run-length masks follow this, to take the same nearest pixels as other masks."""
+        return self.placed
+
+    def geometry(self, source: Spec) -> list[geometry.Geometry]:
+        return [self.placed.geometry]
+
+    def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        return [source]
+
+
+class _DrawnPolicy(DrawnMove):
+    def single_moves(self, source: Spec) -> list[Step]:
+        return list(map(_SingleMove, _placements(self.chosen(source))))
+
+
 class _Policy(Moving[list[Operation]]):
     """Pictures get all the operations. The other members get those that move pixels."""
 
@@ -132,6 +165,9 @@ class _Policy(Moving[list[Operation]]):
             image = image._replace(kind=image.kind._replace(tags=retouched_tags(image.kind.tags)))
         return self._with(_sampler=sampler_for(image, *self._sampler[:2]), _is_picture=picture)
 
+    def drawn(self, position: int) -> Step:
+        return _DrawnPolicy(self, position)
+
     def choose(self, position: int, source: Spec) -> list[Operation]:
         chosen = self._operations(position, source)
         if self._is_picture:
@@ -150,9 +186,8 @@ class _Policy(Moving[list[Operation]]):
 
     def geometry_of(self, chosen: list[Operation], source: Spec) -> geometry.Geometry:
         moved = geometry.IDENTITY
-        for each in chosen:
-            if each.placement and each.placement.matrix != _STILL:
-                moved = moved.then(each.placement.geometry, source, source)
+        for placement in _placements(chosen):
+            moved = moved.then(placement.geometry, source, source)
         return moved
 
     def values_of(self, chosen: list[Operation]) -> tuple[float, ...]:

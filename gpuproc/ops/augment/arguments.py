@@ -11,6 +11,7 @@ from gpuproc.ops.interface.shared_options import Fill, checked_fill, checked_pai
 
 # The numbers of Pillow's `Image.Resampling`, which torchvision takes too.
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box"}
+SCALING_FILTERS = "nearest", "bilinear", "bicubic", "box", "lanczos"
 
 
 def probability(p: Any) -> float:
@@ -66,6 +67,11 @@ def filter_name(interpolation: Any, choices: tuple[str, ...]) -> str:
     if not isinstance(name, str) or name not in choices:
         raise UsageError(f"unknown interpolation {interpolation!r}: choose from {', '.join(choices)}")
     return name
+
+
+def check_antialias(antialias: Any) -> None:
+    if antialias is False:
+        raise UsageError("antialias=False is not possible: as in Pillow, a filter widens as it shrinks")
 
 
 def picture_fill(fill: Any) -> Fill | None:

@@ -1,6 +1,6 @@
 """Crop a random box and scale it to a fixed size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import InitVar, dataclass, replace
 from functools import cached_property
 from math import sqrt
 from struct import Struct
@@ -32,7 +32,7 @@ class RandomResizedCrop(RandomStep, Scaling):
     As in torchvision, the box's share of the area is drawn from `scale`, and its width over its height from
     `ratio`. `filter` is one of Resize's, and is for pictures: masks, depths and disparities take the nearest
     pixel. `labels` says that the input is a mask, and `encoding` that it is a disparity map, whose values are
-    scaled with its width.
+    scaled with its width. `interpolation` is torchvision's name for `filter`.
     """
 
     size: int | tuple[int, int]
@@ -41,6 +41,8 @@ class RandomResizedCrop(RandomStep, Scaling):
     filter: str = "bilinear"
     labels: bool = False
     encoding: Encoding | str | None = None
+    interpolation: InitVar[Any] = None
+    antialias: InitVar[bool | None] = True
 
     scales = True
     # Resize's forms do the work.
@@ -49,7 +51,14 @@ class RandomResizedCrop(RandomStep, Scaling):
     # The RandomFlip that came next, if this step does its work too.
     _flip = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, interpolation: Any, antialias: bool | None) -> None:
+        filter = self.filter if interpolation is None else interpolation
+        if self.filter not in (filter, RandomResizedCrop.filter):
+            raise UsageError("filter and interpolation are two names for one option: give one of them")
+        arguments.check_antialias(antialias)
+        if not isinstance(filter, str):
+            filter = arguments.filter_name(filter, arguments.SCALING_FILTERS)
+        object.__setattr__(self, "filter", filter)
         object.__setattr__(self, "size", arguments.sides("size", self.size))
         object.__setattr__(self, "scale", arguments.bounds("scale", self.scale, "(0.08, 1.0)"))
         object.__setattr__(self, "ratio", arguments.bounds("ratio", self.ratio, "(0.75, 1.33)"))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from struct import Struct
 from typing import Any, Self
 
-from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.cuda.lane import Lane
@@ -19,7 +18,6 @@ from gpuproc.ops.step import Operands, Outcome, Queued, Step
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 
-_FILTERS = ("nearest", "bilinear", "bicubic", "box", "lanczos")
 _LAST_DRAW = 2**32 - 1
 
 
@@ -42,9 +40,8 @@ class _Scaling(Moving[Window]):
         """The new width and height. They do not shrink as the draw grows."""
 
     def _set_filter(self, interpolation: Any, antialias: Any) -> None:
-        if antialias is False:
-            raise UsageError("antialias=False is not possible: as in Pillow, a filter widens as it shrinks")
-        filter = arguments.filter_name(interpolation, _FILTERS)
+        arguments.check_antialias(antialias)
+        filter = arguments.filter_name(interpolation, arguments.SCALING_FILTERS)
         self._set(interpolation=filter, _resize=Resize(factor=2, filter=filter))
 
     @property

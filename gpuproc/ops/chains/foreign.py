@@ -32,7 +32,9 @@ def refuse_foreign(given: Any) -> NoReturn:
     if library == "gpuproc" and name.lower() in ours:
         raise UsageError(f"{name} is not a step by itself: make one, as in gpuproc.{ours[name.lower()]}(...)")
     if not callable(given):
-        raise UsageError("steps are operations, made from the step classes in gpuproc.__all__")
+        raise UsageError(
+            f"steps are operations, made from the step classes in gpuproc.__all__; got {given!r:.60}"
+        )
     if instead := _INSTEAD.get(name) or (name in ours.values() and f"gpuproc.{name}"):
         raise UsageError(f"{name} of {library} cannot be a step, since steps are kernels: use {instead}")
     raise UsageError(

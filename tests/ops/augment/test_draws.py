@@ -195,3 +195,14 @@ def test_each_type_of_step_has_its_own_draws():
     steps = [getattr(gpuproc, name)(*arguments) for name, arguments, *_ in CASES]
     steps += [gpuproc.RandomFlip(), gpuproc.RandomResizedCrop(8)]
     assert len({step.draws(0)[0] for step in steps}) == len(set(map(type, steps)))
+
+
+def test_a_resized_crop_takes_torchvisions_arguments_too():
+    bicubic, expected = (
+        torchvision_transforms().InterpolationMode.BICUBIC,
+        gpuproc.RandomResizedCrop(8, filter="bicubic"),
+    )
+    assert gpuproc.RandomResizedCrop(8, interpolation=bicubic, antialias=True) == expected
+    assert gpuproc.RandomResizedCrop(8, (0.08, 1), (3 / 4, 4 / 3), bicubic) == expected
+    with pytest.raises(gpuproc.UsageError, match="give one of them"):
+        gpuproc.RandomResizedCrop(8, filter="box", interpolation=bicubic)

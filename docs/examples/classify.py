@@ -61,10 +61,10 @@ model = nn.Sequential(
 ).to(device)
 optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
 
-# Ranks skip different files, so each saves the state of its own loader.
-parts, checkpoint = {"model": model, "optimizer": optimizer, "loader": loader}, Path(f"checkpoint-{rank}.pt")
+# Rank 0 saves the checkpoint, and every rank loads it.
+parts, checkpoint = {"model": model, "optimizer": optimizer, "loader": loader}, Path("checkpoint.pt")
 if checkpoint.exists():
-    for name, state in torch.load(checkpoint, weights_only=True).items():
+    for name, state in torch.load(checkpoint, map_location="cpu", weights_only=True).items():
         parts[name].load_state_dict(state)
 network = nn.parallel.DistributedDataParallel(model) if world_size > 1 else model
 
@@ -75,11 +75,11 @@ with loader:
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            if count % args.save_every == 0:
+            if rank == 0 and count % args.save_every == 0:
                 unfinished = checkpoint.with_suffix(".tmp")
                 torch.save({name: part.state_dict() for name, part in parts.items()}, unfinished)
                 unfinished.replace(checkpoint)
-                print(f"rank {rank}, epoch {epoch}: loss {loss.item():.4f}\n", end="", flush=True)
+                print(f"epoch {epoch}: loss {loss.item():.4f}", flush=True)
 
 if rank == 0:
     torch.save(model.state_dict(), "model.pt")

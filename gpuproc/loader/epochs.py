@@ -113,6 +113,9 @@ class Epochs:
             arguments = rows, grouper.progress, self._steps, self._engine.gpu, self._framework
             return self._engine.with_room(lambda: self._collator.batch(*arguments))
 
+        def is_due(rows: Array) -> bool:
+            return grouper.progress.batches > start.replayed
+
         first = None
         with contextlib.closing(self._share(start)) as share:
             for rows in share:
@@ -121,14 +124,14 @@ class Epochs:
                     first = {"key": rows["key"][:1].copy(), "spec": rows["spec"][:1].copy()}
                 unlike = self._collator.first_unlike(rows, first, sizes_vary=self.grouping.buckets > 1)
                 grouper.add(rows[: unlike[0]] if unlike else rows)
-                yield from map(batch, grouper.full())
+                yield from map(batch, filter(is_due, grouper.full()))
                 if unlike:
                     raise unlike[1]
-        yield from map(batch, grouper.rest())
+        yield from map(batch, filter(is_due, grouper.rest()))
 
     def _share(self, start: Progress) -> Generator[Array, None, None]:
         """The rows of this rank's good samples. One of several ranks starts over to make up for bad ones."""
-        epoch, _, taken, place, waiting = start
+        epoch, taken, place, waiting = start.epoch, start.samples, start.place, start.waiting
         count, progressed = self.sampler.count, place
         if waiting:
             with contextlib.closing(self._run(epoch, np.array(waiting), is_resumed=True)) as run:

@@ -14,6 +14,7 @@ class Progress(NamedTuple):
     batches, samples: how many have been given.
     place: the first of the rank's samples that comes after all of those.
     waiting: the earlier places whose bucket has not been given yet.
+    replayed: so many batches are over, and are formed again only to find the place. The others are then 0.
     """
 
     epoch: int
@@ -21,6 +22,7 @@ class Progress(NamedTuple):
     samples: int = 0
     place: int = 0
     waiting: tuple[int, ...] = ()
+    replayed: int = 0
 
 
 class Grouping(NamedTuple):
@@ -92,7 +94,7 @@ class Grouper:
             rows, self._rows = self._rows[:count], self._rows[count:]
         else:
             rows, self._rows = self._rows[positions], np.delete(self._rows, positions)
-        epoch, batches, samples, place, _ = self.progress
+        epoch, batches, samples, place = self.progress[:4]
         place, places = max(place, int(rows["place"][-1]) + 1), self._rows["place"]
         waiting = tuple(places[: places.searchsorted(place)].tolist())
         self.progress = Progress(epoch, batches + 1, samples + count, place, waiting)

@@ -37,15 +37,16 @@ def state_of(progress: Progress, rank: int, made: dict[str, Any]) -> dict[str, A
 def progress_in(state: Any, rank: int, made: dict[str, Any], samples: int, ranks_differ: bool) -> Progress:
     """Raises UsageError unless the state is one that this loader could have had.
 
-    `samples` is the number in a rank's epoch. `ranks_differ` says that a rank's progress is its own.
+    `samples` is the number in a rank's epoch. `ranks_differ` says that a rank's place is its own, so that
+    another rank's state tells only how many batches are over.
     """
     if not isinstance(state, Mapping) or "version" not in state:
         raise UsageError("this is not the state of a loader: give what state_dict() has returned")
     if state["version"] != VERSION:
         raise UsageError(f"the state has version {state['version']!r:.20}, and this gpuproc reads {VERSION}")
     try:
-        epoch, batches, given, place, waiting = (state[name] for name in Progress._fields)
-        progress = Progress(epoch, batches, given, place, tuple(waiting))
+        progress = Progress._make(state[name] for name in Progress._fields)
+        progress = progress._replace(waiting=tuple(progress.waiting))
         difference, is_own = _difference(state, made), state["rank"] == rank
         is_sound = _is_sound(progress, samples)
     except (KeyError, TypeError, AttributeError):
@@ -54,19 +55,17 @@ def progress_in(state: Any, rank: int, made: dict[str, Any], samples: int, ranks
         raise UsageError(f"the state is of another loader: {difference}. {_AFRESH}")
     if not is_sound:
         raise UsageError("the state is damaged: its numbers are missing, or do not fit together")
-    if ranks_differ and progress.batches and not is_own:
-        raise UsageError(
-            f"the state is that of rank {state['rank']}, and this is rank {rank}. With buckets or with"
-            ' on_error="skip" each rank is at a place of its own: save and load a state for each'
-        )
+    if ranks_differ and not is_own:
+        return Progress(progress.epoch, replayed=progress.batches or progress.replayed)
     return progress
 
 
 def _is_sound(progress: Progress, samples: int) -> bool:
-    epoch, batches, given, place, waiting = progress
-    if not all(
-        type(each) is int and 0 <= each < 1 << 64 for each in (epoch, batches, given, place, *waiting)
-    ):
+    epoch, batches, given, place, waiting, replayed = progress
+    numbers = epoch, batches, given, place, replayed, *waiting
+    if not all(type(each) is int and 0 <= each < 1 << 64 for each in numbers):
+        return False
+    if replayed > (0 if place else samples):
         return False
     taken = given + len(waiting)
     is_rising = [*waiting, place] == sorted({*waiting, place})

@@ -114,7 +114,7 @@ def test_classification_goes_on_from_its_checkpoint_as_if_it_had_not_stopped(mon
     line = "classify.py train --size 16 --batch-size 3 --save-every 4 --epochs"
     whole = run_example(f"{line} 3", monkeypatch, capsys)
     expected = torch.load("model.pt")
-    Path("checkpoint-0.pt").unlink()
+    Path("checkpoint.pt").unlink()
     parts = run_example(f"{line} 1", monkeypatch, capsys) + run_example(f"{line} 3", monkeypatch, capsys)
     assert parts == pytest.approx(whole, abs=1e-3) and len(whole) == 3 and whole[-1] < whole[0]
     torch.testing.assert_close(torch.load("model.pt"), expected, atol=1e-3, rtol=0)
@@ -141,10 +141,8 @@ def test_classification_under_torchrun(tmp_path):
         timeout=300,
     )
     assert done.returncode == 0, done.stderr
-    first, second = (torch.load(f"checkpoint-{rank}.pt") for rank in range(2))
-    for rank, state in enumerate((first["loader"], second["loader"])):
-        assert [state[name] for name in ("rank", "epoch", "batches", "samples")] == [rank, 1, 3, 9]
-    torch.testing.assert_close(first["model"], second["model"])
+    state = torch.load("checkpoint.pt")["loader"]
+    assert [state[name] for name in ("rank", "epoch", "batches", "samples")] == [0, 1, 3, 9]
 
 
 def test_segmentation_learns(monkeypatch, capsys):

@@ -105,17 +105,25 @@ def test_the_data_may_move_and_the_resources_may_change(paths, tmp_path):
     assert indices(resumed) == indices(loader)
 
 
-def test_one_ranks_state_serves_all_unless_they_differ(paths):
+def test_one_ranks_state_serves_all(paths):
     good, options = paths[2:6] * 3, {"world_size": 2, "batch_size": 2}
     first, second, resumed = (loader_of(good, rank=rank, on_error="raise", **options) for rank in (0, 1, 1))
     next(first), next(second)
     resumed.load_state_dict(first.state_dict())
     assert list(map(content, resumed)) == list(map(content, second))
-    first, second = (loader_of(paths, rank=rank, **options) for rank in (0, 1))
-    second.load_state_dict(first.state_dict())
-    next(first)
-    with pytest.raises(gpuproc.UsageError, match="that of rank 0, and this is rank 1"):
-        second.load_state_dict(first.state_dict())
+
+
+@pytest.mark.parametrize("case", ["mixed repeats", "buckets", "full buckets on ranks"])
+def test_a_rank_that_skips_or_has_buckets_finds_its_place_from_the_state_of_rank_0(paths, case):
+    options = CASES[case] | {"world_size": 2}
+    first, second, resumed = (loader_of(paths, **options | {"rank": rank}) for rank in (0, 1, 1))
+    states, expected = [first.state_dict() for _ in first], list(map(content, second))
+    for done, state in enumerate(states, 1):
+        resumed.load_state_dict(state)
+        # A checkpoint may be saved again before the loop has begun.
+        resumed.load_state_dict(json.loads(json.dumps(resumed.state_dict())))
+        assert list(map(content, resumed)) == expected[done:]
+    assert list(map(content, resumed)) == list(map(content, second))
 
 
 def nested(p=0.5, size=6):

@@ -208,7 +208,7 @@ def batches(
     chain.check_limit(max_pixels)
 
     selection = Selection(recursive, include, keep_repeats=True, all_frames=frame == "all")
-    data = DataSet(paths, chain, selection, members, labels, classes)
+    data = DataSet(paths, chain, selection, members, labels, classes, weights)
     found, samples = data.found, data.samples
     chances = None if weights is None else probabilities(weights, data.labels, found)
     storage = storage_of(samples, chances is not None) if shuffle else None

@@ -40,6 +40,7 @@ class DataSet:
         members: Members | None,
         labels: Any,
         classes: Any,
+        weights: Any,
     ) -> None:
         self._chain, self._requests = chain, member_requests(members)
         copies: list[str | None] = [
@@ -56,7 +57,7 @@ class DataSet:
         selection = replace(selection, members=self._requests, recursive=selection.recursive or by_folders)
         self.found = numbered(paths, lambda inputs: plan(inputs, chain, None, selection).samples)
         sources, classes = [each.pairing.location for each in self._requests], checked_classes(classes)
-        self.labels = labels_for(labels, self.found, sources, classes)
+        self.labels = labels_for(labels, self.found, sources, classes, isinstance(weights, str))
         missing = self.labels.missing
         self.samples = with_refusals(self.found.samples, missing) if missing else self.found.samples
         self._box_classes: dict[str, int] | None = None

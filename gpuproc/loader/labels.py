@@ -13,11 +13,12 @@ from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.core.spec import Array
 from gpuproc.io.sources.entries import Archive, Chunk
 from gpuproc.io.sources.source import Source
+from gpuproc.loader.describing import read_label
 from gpuproc.loader.numbering import Numbered, main_paths
 from gpuproc.samples.classes import FIELD, FILE_NAME, NO_CLASS, Classes
 from gpuproc.samples.table import MAIN, Samples
 
-FOLDERS = "folders"
+FOLDERS, BALANCED = "folders", "balanced"
 _MOST_LISTING_BYTES = 64 << 20
 
 
@@ -36,17 +37,27 @@ def is_field(labels: Any) -> bool:
     return isinstance(labels, str) and labels.startswith(".")
 
 
-def labels_for(given: Any, found: Numbered, others: Sequence[str], classes: list[str] | None) -> Labels:
-    """`others` are the sources of members, and `classes` the names that the user has given."""
+def labels_for(
+    given: Any, found: Numbered, others: Sequence[str], classes: list[str] | None, needs_values: bool
+) -> Labels:
+    """`others` are the sources of members, and `classes` the names that the user has given.
+
+    The workers read the labels of a field, unless `needs_values` or they have to be numbered anew.
+    """
     if given is None:
         return Labels(classes=classes)
     if not isinstance(given, str):
         return Labels(_of_sequence(given, found.paths), classes)
     if is_field(given):
-        return Labels(classes=classes or _listed_classes(found.samples, given.lower()))
-    values, names, missing = (
-        _of_folders(found, others, classes) if given == FOLDERS else _of_column(found.samples, given)
-    )
+        names = _listed_classes(found.samples, given.lower())
+        if not (needs_values or _are_numbered_otherwise(names, classes)):
+            return Labels(classes=classes or names)
+        labels = _of_field(found.samples, given.lower(), names)
+    else:
+        labels = _of_folders(found, others) if given == FOLDERS else _of_column(found.samples, given)
+    if classes and (given == FOLDERS or _are_numbered_otherwise(labels.classes, classes)):
+        labels = _renumbered(labels, classes)
+    values, names, missing = labels
     if values is not None and found.places is not None:
         by_sample, values = values, np.zeros((len(found.paths), *values.shape[1:]), values.dtype)
         values[found.places] = by_sample
@@ -70,7 +81,7 @@ def checked_classes(given: Any) -> list[str] | None:
         raise UsageError(
             f"classes is a list of different names, in the order of their numbers; got {given!r:.80}"
         )
-    return names
+    return list(map(str, names))
 
 
 def probabilities(weights: Any, labels: Labels, found: Numbered) -> Array:
@@ -78,15 +89,19 @@ def probabilities(weights: Any, labels: Labels, found: Numbered) -> Array:
     own = slice(None) if found.places is None else found.places
     if isinstance(weights, str):
         values = labels.values
-        if weights != "balanced" or values is None or values.ndim != 1 or values.dtype.kind != "i":
+        if weights != BALANCED:
+            raise UsageError(f'weights is "balanced", or a number for each of the paths; got {weights!r}')
+        if values is None or values.ndim != 1 or values.dtype.kind != "i":
             raise UsageError(
-                'weights is a number for each of the paths. It can be "balanced" if the labels are classes'
-                f" from folders, a column or a sequence; got {weights!r}"
+                'weights="balanced" needs a class for each image: give labels, such as "folders"'
             )
         is_labelled = np.ones(len(found.samples), bool)
         is_labelled[list(labels.missing or ())] = False
         classes = np.unique(values[own], return_inverse=True)[1]
-        numbers = is_labelled / np.bincount(classes, is_labelled).clip(1)[classes]
+        counts = np.bincount(classes, is_labelled)
+        # A sample with no label gets the mean weight, so that it is reported like any other bad sample.
+        mean = (np.count_nonzero(counts) or 1) / (is_labelled.sum() or 1)
+        numbers = np.where(is_labelled, 1 / counts.clip(1)[classes], mean)
     else:
         numbers = _numbers("weight", weights, found.paths).astype(np.float64)
         if numbers.ndim != 1:
@@ -132,7 +147,41 @@ def _finite(given: Any) -> Array | None:
     return None
 
 
-def _of_folders(found: Numbered, others: Sequence[str], names: list[str] | None) -> Labels:
+def _are_numbered_otherwise(stored: list[str] | None, given: list[str] | None) -> bool:
+    """If the two have no name in common, the user has only given the stored numbers other names."""
+    return bool(stored and given and given[: len(stored)] != stored and set(stored) & set(given))
+
+
+def _renumbered(labels: Labels, classes: list[str]) -> Labels:
+    """Each label becomes the place of its name in `classes`."""
+    assert labels.values is not None and labels.classes is not None
+    places = {name: number for number, name in enumerate(classes)}
+    old, names = labels.values.tolist(), dict(enumerate(labels.classes))
+    numbers = {number: places.get(name, -1) for number, name in names.items()}
+    values = np.array([numbers.get(each, -1) for each in old], np.int64)
+    missing = {
+        at: Cause(f"its class, {names.get(old[at], old[at])}, is not among the classes", "mismatch")
+        for at in np.flatnonzero(values < 0).tolist()
+    }
+    return Labels(values, classes, missing | (labels.missing or {}))
+
+
+def _of_field(samples: Samples, field: str, classes: list[str] | None) -> Labels:
+    values, missing = np.zeros(len(samples), np.int64), {}
+    for number, sample in enumerate(samples):
+        refusal = next((each.role.refusal for each in sample if each.role.refusal), None)
+        member = next((each for each in sample[1:] if each.path.lower().endswith(field)), None)
+        if refusal or member is None:
+            missing[number] = refusal or Cause(f"it has no {field}", "mismatch")
+            continue
+        try:
+            values[number] = read_label(member)
+        except InputError as error:
+            missing[number] = Cause(str(error), "mismatch")
+    return Labels(values, classes, missing)
+
+
+def _of_folders(found: Numbered, others: Sequence[str]) -> Labels:
     folders = [path[: path.rfind("/") + 1] for path in main_paths(found.samples)]
     distinct, given = list(dict.fromkeys(folders)), found.given
     try:
@@ -141,21 +190,11 @@ def _of_folders(found: Numbered, others: Sequence[str], names: list[str] | None)
         if "--classes folders" not in str(error):
             raise
         raise UsageError('labels="folders" needs a subfolder for each class, and there is none') from None
-    numbers = {name: number for number, name in enumerate(names or classes.names)}
-    own = {
-        folder: classes.names[int(role.content or 0)]
-        for folder in distinct
-        if (role := classes.role_of(folder))
-    }
-    of_folder = {folder: numbers.get(own.get(folder, ""), -1) for folder in distinct}
-    values = np.fromiter(map(of_folder.__getitem__, folders), np.int64, len(folders))
-    missing = {
-        at: Cause(f"its class, {own[folders[at]]}, is not among the classes", "mismatch")
-        if folders[at] in own
-        else NO_CLASS
-        for at in np.flatnonzero(values < 0).tolist()
-    }
-    return Labels(values, classes.names, missing)
+    if classes.names[0].lower().endswith(".parquet"):
+        raise UsageError('these Parquet files have no folders: give their column, as in labels="label"')
+    numbers = {folder: int(role.content or 0) for folder in distinct if (role := classes.role_of(folder))}
+    values = np.array([numbers.get(folder, -1) for folder in folders], np.int64)
+    return Labels(values, classes.names, dict.fromkeys(np.flatnonzero(values < 0).tolist(), NO_CLASS))
 
 
 def _of_column(samples: Samples, name: str) -> Labels:

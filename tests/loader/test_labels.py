@@ -147,3 +147,38 @@ def test_a_parquet_column(tmp_path, labels):
         gpuproc.UsageError, match=r"the label of .*t-000000.png is 'v', which is not a number"
     ):
         gpuproc.batches(path, labels="text")
+    with pytest.raises(gpuproc.UsageError, match='have no folders: give their column, as in labels="label"'):
+        gpuproc.batches(path, labels="folders")
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"), [("a.tar", ".cls"), ("a.parquet", ".cls"), ("a.parquet", "label")]
+)
+def test_stored_classes_are_numbered_by_their_place_in_classes(tree, tmp_path, name, labels):
+    path = tmp_path / "packed" / name
+    list(gpuproc.run(tree, gpuproc.Convert(), path, recursive=True, classes="folders", **CPU))
+    loader = gpuproc.batches(path, labels=labels, classes=["dog", "emu", "Cat"], on_error="skip", **CPU)
+    with pytest.warns(RuntimeWarning, match="d.png: its class, ant, is not among the classes"):
+        assert labelled(loader) == {"a.png": 0, "b.png": 2, "c.png": 0}
+    renamed = gpuproc.batches(path, labels=labels, classes=list("wxyz"), **CPU)
+    assert (labelled(renamed), renamed.classes) == (
+        {"a.png": 3, "b.png": 0, "c.png": 3, "d.png": 1},
+        [*"wxyz"],
+    )
+
+
+@pytest.mark.parametrize(("name", "mode"), [("a.tar", "w"), ("a.tar.gz", "w:gz")])
+def test_classes_from_a_field_can_be_balanced_and_a_bad_label_is_still_reported(tmp_path, name, mode):
+    members = {}
+    for number in range(200):
+        label = b"7" if number < 10 else b"cat" if number < 20 else b"1"
+        members |= {f"{number:03}.png": picture(0)} | (
+            {} if 20 <= number < 30 else {f"{number:03}.cls": label}
+        )
+    write_tar(tmp_path / name, members, mode=mode)
+    loader = gpuproc.batches(tmp_path / name, labels=".cls", weights="balanced", on_error="skip", **CPU)
+    with pytest.warns(RuntimeWarning):
+        (batch,) = loader
+    assert np.array_equal(batch.labels, np.where(batch.indices < 10, 7, 1))
+    assert np.mean(batch.labels == 7) == pytest.approx(0.5, abs=0.1)
+    assert {Path(path).name[:2] for path in loader.skipped} == {"01", "02"}

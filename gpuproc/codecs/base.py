@@ -11,15 +11,13 @@ from gpuproc.choices import SUBSAMPLINGS
 from gpuproc.codecs.color import fitting_profile
 from gpuproc.core.errors import Error, InputError, UsageError
 from gpuproc.core.limits import MAX_PIXELS
-from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.spec import Array, Bytes, Rectangle, Spec
 from gpuproc.core.tags import NO_TAGS, Tags
 
 # read(offset, size) gives up to `size` bytes of the file, fewer only at its end.
 ReadAt = Callable[[int, int], bytes]
 # Receives a warning about a fault in a file whose pixels are all present.
 Warn = Callable[[str], None]
-# A rectangle of pixels: x, y, width and height.
-Window = tuple[int, int, int, int]
 
 _LOSSES = {
     "icc_profile": "ICC profile",
@@ -64,7 +62,7 @@ class ReadOptions:
     gps: bool = False
     srgb: bool = False
     mark_holes: bool = True
-    window: Window | None = None
+    window: Rectangle | None = None
     frame_index: Any = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions, Window
+from gpuproc.codecs.base import Format, Header, ReadAt, ReadOptions
 from gpuproc.core.errors import InputError
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Rectangle, Spec
 
 TILE_ADVICE = "; `gpuproc tile`, as the first step, can read it in parts from a folder or a plain tar"
 
@@ -14,7 +14,7 @@ def may_have_pieces(path: str) -> bool:
     return not path.lower().endswith((".jpg", ".jpeg", ".png", ".webp"))
 
 
-def window_spec(whole: Spec, window: Window) -> Spec:
+def window_spec(whole: Spec, window: Rectangle) -> Spec:
     """Return the spec of the window. Raise InputError unless it lies inside the image."""
     x, y, width, height = window
     if not (0 <= x < x + width <= whole.width and 0 <= y < y + height <= whole.height):
@@ -26,7 +26,7 @@ def window_spec(whole: Spec, window: Window) -> Spec:
     return replace(whole, width=width, height=height)
 
 
-def sliced_header(header: Header, window: Window) -> Header:
+def sliced_header(header: Header, window: Rectangle) -> Header:
     """Return the header of a window that is cut from the decoded image. No GPU decoder takes it."""
     return Header(
         header.format,
@@ -39,7 +39,7 @@ def sliced_header(header: Header, window: Window) -> Header:
     )
 
 
-def sliced(image: Array, window: Window) -> Array:
+def sliced(image: Array, window: Rectangle) -> Array:
     """Return a copy of the window, so that the whole image can be freed."""
     x, y, width, height = window
     return image[y : y + height, x : x + width].copy()
@@ -47,7 +47,7 @@ def sliced(image: Array, window: Window) -> Array:
 
 def probing(options: ReadOptions) -> ReadOptions:
     """Return the options with which a header tells its `pieces` at the least cost."""
-    return replace(options, window=(0, 0, 1, 1), mark_holes=False, metadata=False, srgb=False)
+    return replace(options, window=Rectangle(0, 0, 1, 1), mark_holes=False, metadata=False, srgb=False)
 
 
 def tile_advice(format: Format, read: ReadAt, file_size: int, options: ReadOptions) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.codecs.base import Format, Header, Pieces, ReadAt, ReadOptions, Warn, Window, WriteOptions
+from gpuproc.codecs.base import Format, Header, Pieces, ReadAt, ReadOptions, Warn, WriteOptions
 from gpuproc.codecs.npy import NUMERIC_TYPES
 from gpuproc.codecs.orientation import upright, upright_spec
 from gpuproc.codecs.reading import from_memory
@@ -20,7 +20,7 @@ from gpuproc.codecs.tiff.resolution import ACROSS_TAG, DOWN_TAG, UNIT_TAG
 from gpuproc.codecs.tiff.segments import check_segments, segments_of
 from gpuproc.codecs.windows import window_spec
 from gpuproc.core.limits import MAX_SIDE
-from gpuproc.core.spec import Array, Bytes, Spec
+from gpuproc.core.spec import Array, Bytes, Rectangle, Spec
 from gpuproc.core.tags import Tags
 
 
@@ -147,7 +147,7 @@ def _unused_marker(
 ) -> int | None:
     """Choose a no-data value from the pixels of the whole page, so that all its windows have the same."""
 
-    def part(window: Window | None) -> tuple[Array, Array]:
+    def part(window: Rectangle | None) -> tuple[Array, Array]:
         image, empty = _pixels(chosen, size, window, True, options, lambda message: None)
         return image, np.zeros(1, bool) if empty is None else empty
 
@@ -161,7 +161,7 @@ def _unused_marker(
 
 
 def _pixels(
-    chosen: Page, size: int, window: Window | None, finds_holes: bool, options: ReadOptions, warn: Warn
+    chosen: Page, size: int, window: Rectangle | None, finds_holes: bool, options: ReadOptions, warn: Warn
 ) -> tuple[Array, Array | None]:
     """Decode to (height, width, channels) on the stored grid, and find the holes if asked to."""
     page, empty = chosen.page, None
@@ -184,7 +184,7 @@ def _pixels(
     return image, empty
 
 
-def _samples(page: Any, read: ReadAt, window: Window | None) -> Array:
+def _samples(page: Any, read: ReadAt, window: Rectangle | None) -> Array:
     if window is not None:
         return windows.samples_in(page, read, window)
     stored = page.asarray(squeeze=False, maxworkers=1)

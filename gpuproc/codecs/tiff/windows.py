@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuproc.codecs.base import Pieces, ReadAt, ReadOptions, Window
+from gpuproc.codecs.base import Pieces, ReadAt, ReadOptions
 from gpuproc.codecs.orientation import upright_to_stored
 from gpuproc.codecs.reading import damaged
 from gpuproc.codecs.tiff import colors
 from gpuproc.codecs.tiff.pages import Page
 from gpuproc.codecs.tiff.segments import STORED, row_bytes
-from gpuproc.core.spec import Array, Spec, ceil_div
+from gpuproc.core.spec import Array, Rectangle, Spec, ceil_div
 
 _OLD_JPEG = 6
 # tifffile keeps the offset and the size of each segment as Python integers.
@@ -33,25 +33,25 @@ def pieces_of(chosen: Page, spec: Spec, orientation: int, options: ReadOptions) 
     return Pieces(spec, *size, sum(map(_working_bytes, pages)))
 
 
-def stored_window(page: Any, window: Window, orientation: int) -> Window:
+def stored_window(page: Any, window: Rectangle, orientation: int) -> Rectangle:
     """Map a window of the upright image to the stored grid."""
     x, y, width, height = window
     corners = np.array([[x, x + width - 1], [y, y + height - 1], [1, 1]])
     stored = np.array(upright_to_stored(page.imagewidth, page.imagelength, orientation), int) @ corners
     (left, right), (top, bottom) = np.sort(stored).tolist()
-    return left, top, right - left + 1, bottom - top + 1
+    return Rectangle(left, top, right - left + 1, bottom - top + 1)
 
 
-def covering_windows(page: Any) -> Iterator[Window]:
+def covering_windows(page: Any) -> Iterator[Rectangle]:
     """Yield small windows of whole pieces that together cover the page."""
     width, height = _piece_size(page)
     width = min(width * max(_COVERING_PIXELS // (width * height), 1), page.imagewidth)
     height *= max(_COVERING_PIXELS // (width * height), 1)
     for y, x in product(range(0, page.imagelength, height), range(0, page.imagewidth, width)):
-        yield x, y, min(width, page.imagewidth - x), min(height, page.imagelength - y)
+        yield Rectangle(x, y, min(width, page.imagewidth - x), min(height, page.imagelength - y))
 
 
-def samples_in(page: Any, read: ReadAt, window: Window) -> Array:
+def samples_in(page: Any, read: ReadAt, window: Rectangle) -> Array:
     """Decode a window of the stored grid to (height, width, samples), one piece at a time."""
     x, y, width, height = window
     planes, _, _, _, interleaved = page.shaped

@@ -23,6 +23,7 @@ from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DATA, PICTURE, UNKNOWN, Fill, Kind
 from gpuproc.samples.needs import Need
+from gpuproc.samples.rounding import Rounding
 
 # For the padding of a step's allocations, and its small tables.
 _SLACK_BYTES = 4096
@@ -190,6 +191,10 @@ class Geometric(Step):
     @abstractmethod
     def geometry(self, source: Spec) -> list[Geometry]:
         """Where the pixels of each output lie in the input."""
+
+    def rounding(self, source: Spec) -> Rounding | None:
+        """How it finds a mask's nearest pixel. None if it rounds the positions that its geometry gives."""
+        return None
 
     def handles(self, image: ImageInfo) -> bool:
         return image.kind.name in (UNKNOWN, PICTURE, DATA)

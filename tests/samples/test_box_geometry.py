@@ -96,6 +96,31 @@ def test_random_chains_on_both_devices(on_both, seed):
     check_chain(seed)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        gpuproc.RandomAffine(40, (0.1, 0.1), (0.6, 1.4), (-15, 15)),
+        gpuproc.RandomAffine(0, (0.1, 0.1), (0.6, 1.4)),
+        gpuproc.RandomAffine(0, shear=(-20, 20)),
+        gpuproc.RandomRotation(180, expand=True),
+        gpuproc.RandomResize(40, 200),
+        gpuproc.RandomCrop((100, 90), padding=20),
+    ],
+    ids=["affine", "scale", "shear", "rotation", "resize", "crop"],
+)
+def test_a_run_length_mask_takes_the_pixels_of_a_mask_under_random_steps(step):
+    specks = np.random.default_rng(0).random((HEIGHT, WIDTH)) < 0.5
+    names, picture = [f"{number}.png" for number in range(12)], photo(0, (HEIGHT, WIDTH, 3))
+    objects = [{"image_id": key, "segmentation": run_lengths(specks)} for key in range(1, 13)]
+    write("photos", dict.fromkeys(names, picture))
+    write("masks", dict.fromkeys(names, np.uint8(specks)))
+    write(".", {"set.json": json.dumps(coco([(name, WIDTH, HEIGHT) for name in names], objects))})
+    list(gpuproc.run("photos", step, "out", members={"boxes": "set.json", "mask": "masks"}, min_visible=0))
+    for name, made in zip(names, objects_in("out/set.json"), strict=True):
+        ids = image_at(f"out/masks/{name}")
+        np.testing.assert_array_equal(drawn(made["segmentation"], *ids.shape[::-1]), ids, name)
+
+
 def test_a_box_and_its_area_under_padding():
     write_wide({"bbox": [40, 20, 80, 60], "area": 3000, "iscrowd": 0, "note": {"by": "hand"}})
     do(f"resize photos --with boxes=set.json {PAD} -o out")

@@ -10,10 +10,10 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Spec
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.ops.chains.stages import Branch, Program, Stage, Track
+from gpuproc.ops.chains.stages import Branch, Program, Track
 from gpuproc.ops.step import Geometric
-from gpuproc.samples.annotations.placement import Grid, Move, Moves, Placement, Scaling
-from gpuproc.samples.geometry import IDENTITY, Geometry
+from gpuproc.samples.annotations.placement import Grid, Move, Moves, Placement
+from gpuproc.samples.geometry import IDENTITY
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.table import Sample
 
@@ -49,23 +49,12 @@ def placement_of(
 
 def _moves_of(track: Track) -> Moves:
     """Without the steps that leave every pixel in its place."""
-    stages = [stage for stage in track.history if isinstance(stage.drawn, Geometric)]
+    steps = [(stage.drawn, stage.source) for stage in track.history if isinstance(stage.drawn, Geometric)]
     return tuple(
-        Move(geometry, made.width, made.height, _nearest_in(stage))
-        for stage, (geometry, made) in zip(stages, track.moves, strict=True)
-        if geometry != IDENTITY or made.shape[:2] != stage.source.shape[:2]
+        Move(geometry, made.width, made.height, step.rounding(source))
+        for (step, source), (geometry, made) in zip(steps, track.moves, strict=True)
+        if geometry != IDENTITY or made.shape[:2] != source.shape[:2]
     )
-
-
-def _nearest_in(stage: Stage) -> Geometry | tuple[Scaling, Scaling] | None:
-    """A step that scales has a `window`, and one that turns by any angle has a `placement`."""
-    step = stage.drawn
-    if hasattr(step, "window"):
-        x, y, flip = step.window(stage.source)
-        return Scaling._make((*x[:4], bool(flip))), Scaling(*y[:4])
-    if hasattr(step, "placement") and (placement := step.placement(stage.source)).matrix[0] % 1:
-        return placement._replace(matrix=placement.matrix_for("nearest")).geometry
-    return None
 
 
 def _only_scales(chain: Chain) -> bool:

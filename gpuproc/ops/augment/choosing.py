@@ -9,11 +9,15 @@ from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.ops.augment.draws import RandomStep
+from gpuproc.ops.geometry.placement import Placement
 from gpuproc.ops.geometry.resampling import Resampling, fill_for
+from gpuproc.ops.geometry.rounding import rounding_of
+from gpuproc.ops.geometry.window import Window
 from gpuproc.ops.step import UNCHANGED, Geometric, Outcome, Step
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DATA, PICTURE, UNKNOWN, Fill, Kind
+from gpuproc.samples.rounding import Rounding
 
 Chosen = TypeVar("Chosen")
 
@@ -141,6 +145,10 @@ class DrawnMove(_Drawn, Geometric):
 
     def geometry(self, source: Spec) -> list[Geometry]:
         return [self.step.geometry_of(self.chosen(source), source)]
+
+    def rounding(self, source: Spec) -> Rounding | None:
+        chosen = self.chosen(source)
+        return rounding_of(chosen) if isinstance(chosen, Window | Placement) else None
 
     def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
         self.step.check_limit(max_pixels, source)

@@ -13,12 +13,14 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.ops.augment import arguments
 from gpuproc.ops.augment.draws import UNIT, Identify, RandomStep
 from gpuproc.ops.augment.flip import RandomFlip
+from gpuproc.ops.geometry.rounding import rounding_of
 from gpuproc.ops.geometry.window import Axis, Scaling, Window
 from gpuproc.ops.interface.shared_options import checked_pair
 from gpuproc.ops.resize.step import Resize
 from gpuproc.ops.step import Geometric, Operands, Outcome, Queued, Step
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
+from gpuproc.samples.rounding import Rounding
 from gpuproc.stereo.encoding import Encoding
 
 # Tries to find a box that fits, as in torchvision. Each takes two draws, and the box's place takes two more.
@@ -155,8 +157,10 @@ class _DrawnCrop(Geometric):
     position: int
 
     def window(self, source: Spec) -> Window:
-        """Run-length masks follow this, to take the same nearest pixels as other masks."""
         return self.crop.window(self.position, source)
+
+    def rounding(self, source: Spec) -> Rounding:
+        return rounding_of(self.window(source))
 
     def geometry(self, source: Spec) -> list[Geometry]:
         return [self.window(source).geometry]

@@ -10,6 +10,7 @@ from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Column, Rectangle, Spec
 from gpuproc.core.tags import Tags
 from gpuproc.ops.geometry.resampling import depth_hole, fill_for
+from gpuproc.ops.geometry.rounding import rounding_of
 from gpuproc.ops.geometry.window import Axis, Cutting, Scaling, Window, check_pixels, fill_pixel
 from gpuproc.ops.holes.holes import Holes, checked_channels, holes_of, tags_after_scaling
 from gpuproc.ops.interface.shared_options import check_at_most_one, checked_fill, checked_pair
@@ -19,6 +20,7 @@ from gpuproc.ops.step import Step
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DEPTH, DISPARITY, MASK, Fill, Kind
+from gpuproc.samples.rounding import Rounding
 from gpuproc.stereo.encoding import as_encoding
 
 # How many pixels a filter spans, in the coarser of the two images.
@@ -136,6 +138,9 @@ class Resize(ResizeOptions, Scaling):
 
     def geometry(self, source: Spec) -> list[Geometry]:
         return [self.window(source).geometry]
+
+    def rounding(self, source: Spec) -> Rounding:
+        return rounding_of(self.window(source))
 
     def values(self, source: Spec) -> tuple[float, ...]:
         return self.window(source).values

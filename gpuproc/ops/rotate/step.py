@@ -14,6 +14,7 @@ from gpuproc.core.tags import Tags
 from gpuproc.ops.geometry.affine import Sampler
 from gpuproc.ops.geometry.placement import Placement, rotation
 from gpuproc.ops.geometry.resampling import Resampling, fill_for
+from gpuproc.ops.geometry.rounding import rounding_of
 from gpuproc.ops.geometry.window import check_pixels
 from gpuproc.ops.holes.holes import tags_after_scaling
 from gpuproc.ops.interface.shared_options import check_at_most_one, checked_fill
@@ -21,6 +22,7 @@ from gpuproc.ops.rotate.options import RotateOptions
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DATA, DISPARITY, MASK, UNKNOWN, Fill, Kind
+from gpuproc.samples.rounding import Rounding
 from gpuproc.stereo.encoding import as_encoding
 
 # For each flip, the EXIF orientations that stand for 0 to 3 quarter turns and then that flip.
@@ -113,6 +115,9 @@ class Rotate(RotateOptions, Resampling):
         if orientation := self.orientation:
             return [Geometry.of(upright_to_stored(source.width, source.height, orientation))]
         return [self.placement(source).geometry]
+
+    def rounding(self, source: Spec) -> Rounding | None:
+        return None if self.orientation else rounding_of(self.placement(source))
 
     def values(self, source: Spec) -> tuple[float, ...]:
         return () if self.orientation else self.sampler.values(self.placement(source))

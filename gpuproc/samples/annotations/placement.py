@@ -3,29 +3,16 @@
 from typing import NamedTuple
 
 from gpuproc.samples.geometry import Geometry
-
-
-class Scaling(NamedTuple):
-    """Along one side, `length` old pixels from `start` on become `scaled`, of which `offset` are cut off."""
-
-    start: int
-    length: int
-    scaled: int
-    offset: int
-    is_reversed: bool = False
+from gpuproc.samples.rounding import Rounding
 
 
 class Move(NamedTuple):
-    """One step's geometry, and the size of the image that it makes.
-
-    Some steps round as Pillow does when they look for a mask's nearest pixel. `nearest` then has the rounded
-    geometry, or the scalings of x and y.
-    """
+    """One step's geometry, the size of the image that it makes, and its `rounding` if it has its own."""
 
     geometry: Geometry
     width: int
     height: int
-    nearest: Geometry | tuple[Scaling, Scaling] | None = None
+    rounding: Rounding | None = None
 
 
 Moves = tuple[Move, ...]

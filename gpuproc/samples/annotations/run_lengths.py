@@ -8,9 +8,10 @@ import numpy as np
 
 from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Array
-from gpuproc.samples.annotations.placement import Move, Scaling
+from gpuproc.samples.annotations.placement import Move
 from gpuproc.samples.annotations.polygons import Box
 from gpuproc.samples.geometry import Geometry
+from gpuproc.samples.rounding import ScaledSide
 
 # As for a mask member, a position halfway between two pixels takes the later one.
 _HALF = 0.5 + 2.0**-28
@@ -102,18 +103,18 @@ def warped(patch: Patch, move: Move, reach: Box) -> Patch:
 
 def _old_places(move: Move, x: Array, y: Array) -> tuple[Array, Array]:
     """Where a row of x and a column of y lie in the old image. Rounding down gives the nearest pixel."""
-    nearest = move.nearest or move.geometry
-    if not isinstance(nearest, Geometry):
-        return _places(nearest[0], move.width)[x], _places(nearest[1], move.height)[y]
-    xx, xy, x0, yx, yy, y0, _ = nearest
+    rounding = move.rounding or move.geometry
+    if not isinstance(rounding, Geometry):
+        return _places(rounding[0], move.width)[x], _places(rounding[1], move.height)[y]
+    xx, xy, x0, yx, yy, y0, _ = rounding
     # Leaving out a term that is 0 keeps the array to one row or one column.
     return xx * x + (xy * y if xy else 0) + (x0 + _HALF), (yx * x if yx else 0) + yy * y + (y0 + _HALF)
 
 
 @lru_cache(16)
-def _places(scaling: Scaling, size: int) -> Array:
+def _places(side: ScaledSide, size: int) -> Array:
     """The old pixel of each new one, or -1 in the border. A resize adds its steps up, as Pillow does."""
-    start, length, scaled, offset, is_reversed = scaling
+    start, length, scaled, offset, is_reversed = side
     step, numbers = length / scaled, np.arange(offset, offset + size)
     steps = np.full(min(max(offset + size, 1), scaled), step)
     steps[0] = step / 2

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # The key in a context's `meta` of the chain's later steps, as (command, arguments).
 LATER_STEPS = "gpuproc.later_steps"
 
+# The types of this many inputs show what the workers will need.
+_FIRST_FILES = 8
 _ARCHIVE_ENDINGS = ".tar", ".zip", ".parquet", ".gz", ".tgz", ".bz2", ".tbz2", ".xz", ".txz", ".zst", ".tzst"
 
 
@@ -108,6 +110,7 @@ class StepCommand(OperationCommand):
 def _head_start(options: BatchOptions, folders: Sequence[str]) -> Iterator[None]:
     """Start what can run during the imports: the archive index, the fork server and CUDA."""
     from gpuproc.cuda.probe import warm_up
+    from gpuproc.engine.early_start import input_files
     from gpuproc.engine.workers.early_fork import fork_ahead
     from gpuproc.io.archives.early_index import index_early
 
@@ -117,22 +120,22 @@ def _head_start(options: BatchOptions, folders: Sequence[str]) -> Iterator[None]
         return
     gpu = _gpu_to_start(options)
     modules = [f"{folder}.cpu" for folder in folders] if gpu is None else []
-    with contextlib.nullcontext() if _is_one_image(options) else fork_ahead(modules, gpu is None):
+    files = list(itertools.islice(input_files(options.inputs, options.recursive), _FIRST_FILES))
+    if any(file.lower().endswith(".parquet") for file in files):
+        modules += ["pyarrow.parquet", "gpuproc.io.sources.cells"]  # Once, and not in each worker.
+    with contextlib.nullcontext() if _is_one_image(options, files) else fork_ahead(modules, gpu is None):
         if gpu is not None:
             warm_up(gpu)  # After the fork, because CUDA starts threads.
         yield
 
 
-def _is_one_image(options: BatchOptions) -> bool:
+def _is_one_image(options: BatchOptions, files: list[str]) -> bool:
     """True if a thread will do, because there is no other file to protect from a crash.
 
     For one small file, that takes 9 per cent less CPU time than a worker process (0.35 s against 0.38 s).
     """
-    from gpuproc.engine.early_start import input_files
-
     if options.files_from is not None or options.frame == "all":
         return False
-    files = list(itertools.islice(input_files(options.inputs, options.recursive), 2))
     return len(files) == 1 and not files[0].lower().endswith(_ARCHIVE_ENDINGS)
 
 

@@ -8,6 +8,7 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 
+from gpuproc.core.errors import UsageError
 from gpuproc.core.machine import usable_cores
 
 # The time that CUDA takes to start and to end. The CPU is faster if each core has less work than this.
@@ -31,10 +32,21 @@ def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
     return False
 
 
+def _expanded(inputs: Iterable[str]) -> Iterator[str]:
+    for each in inputs:
+        if "{" in each:
+            from gpuproc.io.find.braces import with_braces_expanded
+
+            with contextlib.suppress(UsageError):  # The plan will report it.
+                yield from with_braces_expanded([each])
+        else:
+            yield each
+
+
 def input_files(inputs: Iterable[str], recursive: bool) -> Iterator[str]:
     """Yield the files of all types that the inputs name, without the planner's checks."""
     folders = []
-    for path in inputs:
+    for path in _expanded(inputs):
         if os.path.isdir(path):
             folders.append(path)
         else:

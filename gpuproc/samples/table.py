@@ -2,7 +2,8 @@
 
 import os
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice, repeat, takewhile
 from typing import Any, NamedTuple
 
@@ -72,17 +73,18 @@ class Member(NamedTuple):
         return self.role.refusal or (self.entry.refusal if self.entry else None)
 
 
+# This takes half the time of `Member(...)`, which runs Python code.
+_new_member: Callable[[Iterable[Any]], Member] = partial(tuple.__new__, Member)
 # A lone picture is a sample of one member.
 Sample = tuple[Member, ...]
 
 
 def main_of(sample: Sequence[Member]) -> Member:
     """The member that the sample is named after: its first picture, if it has one."""
-    return (
-        sample[0]
-        if len(sample) == 1
-        else next((each for each in sample if each.role.kind is None), sample[0])
-    )
+    for member in sample:
+        if member.role.kind is None:
+            return member
+    return sample[0]
 
 
 def refusal_of(sample: Sequence[Member]) -> str | None:
@@ -175,7 +177,7 @@ class Samples:
     def __getitem__(self, index: int) -> Sample:
         if self.starts is None:
             return (self._member(index),)
-        return tuple(map(self._member, range(*self.starts[index : index + 2])))
+        return tuple(map(self._member, range(*self.starts[index : index + 2].tolist())))
 
     def __iter__(self) -> Iterator[Sample]:
         members = self.members()
@@ -185,7 +187,8 @@ class Samples:
 
     def members(self) -> Iterator[Member]:
         optional = (column or repeat(None) for column in (self.outputs, self.entries, self.frames))
-        return map(Member, self.paths, self.relatives, *optional, self.roles or repeat(MAIN))
+        rows = zip(self.paths, self.relatives, *optional, self.roles or repeat(MAIN), strict=False)
+        return map(_new_member, rows)
 
     def mains(self) -> "Samples":
         """Each sample's main member alone."""
@@ -267,4 +270,4 @@ class Samples:
         output, frame = self.outputs and self.outputs[row], self.frames and self.frames[row]
         entry = self.entries and self.entries[row]
         role = self.roles[row] if self.roles else MAIN
-        return Member(self.paths[row], self.relatives[row], output, entry, frame, role)  # type: ignore[arg-type]
+        return _new_member((self.paths[row], self.relatives[row], output, entry, frame, role))

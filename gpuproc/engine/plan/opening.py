@@ -41,7 +41,10 @@ class Opener:
         if len(sample) == 1 and sample[0].role.kind is None and not sample[0].role.may_be_copied:
             return [self._open_main(0, sample[0])]
         main, opened = main_of(sample), list[Opened]()
-        for number, member in sorted(enumerate(sample), key=lambda each: each[1] is not main):
+        members = list(enumerate(sample))
+        if main is not sample[0]:
+            members.sort(key=lambda each: each[1] is not main)
+        for number, member in members:
             try:
                 if member.refusal is not None:
                     raise Cause.of(member.refusal).error

@@ -36,10 +36,14 @@ class Router:
         if len(sample) == len(opened) == 1:
             files, key = [opened[0].value], self._key_of(sample[0], opened[0])
         else:
-            files = [each.value for each in opened if each.kind.is_image]
-            key = tuple([self._key_of(sample[each.member], each) for each in opened])
-            key += tuple([(each.role.kind, each.role.need, each.output is None) for each in sample])
-            key += tuple([file.header.orientation for file in files])
+            files, key = [], ()
+            for each in opened:
+                key += (self._key_of(sample[each.member], each),)
+                if each.kind.is_image:
+                    files.append(each.value)
+                    key += (each.value.header.orientation,)
+            for member in sample:
+                key += member.role.kind, member.role.need, member.output is None
         for step in self._chain.compounds:
             key += step.taken(position)
         if sample[0].role.window or (len(sample) > 1 and main_of(sample).role.window):

@@ -41,7 +41,7 @@ def write_sample(
     """`files` are needed only if the coded pixels of one are kept."""
     outputs = _outputs(sample, note, encode, files)
     if settings.spool_folder is None:
-        write_files(outputs, existing)
+        write_files(outputs, existing, settings.folders_are_new and existing == "fail")
         return
     from gpuproc.io.output.spool import append_records, new_spool
 

@@ -20,7 +20,7 @@ from gpuproc.io.archives.contents import Contents, lost, without_archive_ending
 from gpuproc.io.archives.parquet_fields import Field, fields_of, pa
 from gpuproc.io.find.columns import extension_of
 from gpuproc.io.find.listing import common_extension
-from gpuproc.io.find.spelling import fold
+from gpuproc.io.find.spelling import are_distinct
 from gpuproc.io.sources.cells import located_cell, parquet_file
 from gpuproc.io.sources.entries import CELL, METHOD, OFFSET, ORIGIN, SIZE, Archive, Chunk, Index, new_table
 from gpuproc.io.sources.entry_file import EntryFile
@@ -290,8 +290,8 @@ def open_tables(
             tables.append(Table(archive, extensions, guesses))
         except InputError as error:
             yield path, None, Contents(archive, lost(Cause.of(error)))
-    keys = fold("\n".join([key for table in tables for key in table.keys])).split("\n")
-    is_named = all(table.has_own_keys for table in tables if table.rows) and len(set(keys)) == len(keys)
+    keys = [key for table in tables for key in table.keys]
+    is_named = all(table.has_own_keys for table in tables if table.rows) and are_distinct(keys)
     for table in tables:
         if not is_named:
             table.number_keys()

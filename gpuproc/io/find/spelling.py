@@ -8,6 +8,12 @@ from collections.abc import Callable
 from gpuproc.io.output.hidden import hidden_name, remove
 
 
+def are_distinct(names: list[str]) -> bool:
+    """True if no two of the names are equal under `fold`."""
+    folded = fold(text := "\0".join(names))
+    return len(set(names if folded == text else folded.split("\0"))) == len(names)
+
+
 def fold(text: str) -> str:
     """Normalise a name, so that any two names that a file system may treat as equal become equal."""
     return text.lower() if text.isascii() else _decompose(_fold_case(_decompose(text)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gpuproc.core.errors import UsageError
 from gpuproc.io.find.columns import InputGroup, OutputGroup, split
 from gpuproc.io.find.places import MOST_LINKS, Places
-from gpuproc.io.find.spelling import fold, folding_in
+from gpuproc.io.find.spelling import are_distinct, fold, folding_in
 
 
 class _Write(NamedTuple):
@@ -88,7 +88,7 @@ def refuse_collisions(
         names = [write.name for write in extras[key]]
         for each in together:
             names += _suffixed(each.names, compared)
-        if len(set(fold("\0".join(names)).split("\0"))) < len(names):
+        if not are_distinct(names):
             shown = suffixes if compared is suffixes else suffixes[:1]
             _refuse_same_file([*_writes(together, shown), *extras[key]], places, folding)
 

@@ -58,11 +58,11 @@ def check_existing(paths: Sequence[str], existing: str) -> bool:
     return 0 < present == len(paths)
 
 
-def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> None:
+def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str, is_new: bool = False) -> None:
     """Write one input's outputs. A file or piece need only be valid until the next is asked for.
 
     A failure in staging leaves nothing. A failure in naming leaves the names already given, because another
-    run may have counted on them.
+    run may have counted on them. `is_new` says that this run made the folders, so no file is looked for.
     """
     staged: list[StagedFile] = []
     path = ""
@@ -72,7 +72,7 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str) -> 
             staged.append(file := StagedFile(path, may_be_unnamed))
             file.write_all(pieces)
         # Linking the first name tests it. Check the later names before that, so a conflict leaves nothing.
-        for file in staged[1:]:
+        for file in () if is_new else staged[1:]:
             check_existing((path := file.path,), existing)
             if existing == "overwrite" and os.path.isdir(path) and not os.path.islink(path):
                 raise _is_a_folder(path)

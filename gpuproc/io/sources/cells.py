@@ -9,7 +9,7 @@ from typing import Any
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_ROW_GROUP_BYTES
 from gpuproc.io.sources.entries import HELD, Archive, Chunk, Entry
-from gpuproc.io.sources.open_archives import MAX_OPEN_ARCHIVES, FileRange, OpenArchive, kept, opened, remember
+from gpuproc.io.sources.open_archives import MAX_OPEN_ARCHIVES, FileRange, kept, opened, remember
 from gpuproc.io.sources.pages import cell_places
 
 # A thread keeps the row groups that fit in this, and always the last two.
@@ -63,18 +63,25 @@ def located_cell(archive: Archive, row: int) -> Entry:
 
 def _places(archive: Archive, chunk: Chunk) -> Any:
     assert chunk.pages is not None
-    # The file's identity is in the key, since another file may have the same name, size and time.
-    file: OpenArchive = kept.files.get(archive.path) or opened(archive)
-    if (key := (file.version, archive)) not in kept.places:
+    if (key := (_version_of(archive), chunk.pages)) not in kept.places:
         with opened(archive) as file:
             places = cell_places(file.descriptor, *chunk.pages, chunk.rows)
-        remember(kept.places, key := (file.version, archive), places, _MAX_KEPT_PLACES)
+        remember(kept.places, key := (file.version, chunk.pages), places, _MAX_KEPT_PLACES)
     return kept.places[key]
+
+
+def _version_of(archive: Archive) -> tuple[int, ...]:
+    """The identity of the open file, without a system call if it is the one that was listed."""
+    file = kept.files.get(archive.path)
+    return (file if file and file.version[:2] == archive[1:3] else opened(archive)).version
 
 
 def row_group(archive: Archive, chunk: Chunk) -> Any:
     """Return the chunk's columns as a pyarrow Table. Raises InputError."""
-    groups, key = kept.row_groups, (opened(archive).version, chunk.group)
+    groups, key = (
+        kept.row_groups,
+        (_version_of(archive) if chunk.form == "text" else opened(archive).version, chunk.group),
+    )
     if (group := groups.get(key)) is None:
         group = groups[key] = _RowGroup()
     groups.move_to_end(key)

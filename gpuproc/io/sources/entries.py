@@ -108,10 +108,10 @@ class Entries:
         return cls(np.concatenate(tables), origins)
 
     def __getitem__(self, index: int) -> Entry | None:
-        return self._entry(*self.table[index].tolist())
+        return self._entry(self.table[index].tolist())
 
     def __iter__(self) -> Iterator[Entry | None]:
-        return (self._entry(*row.tolist()) for row in self.table)
+        return map(self._entry, map(np.ndarray.tolist, self.table))
 
     def take(self, rows: slice | Sequence[int] | Array) -> "Entries":
         """Return these rows, with only the origins that they use, so that their pickle is small."""
@@ -128,8 +128,11 @@ class Entries:
     def needs_order(self) -> bool:
         return any(isinstance(origin, Archive) and origin.needs_order for origin in self.origins.values())
 
-    def _entry(self, origin: int, *numbers: Any) -> Entry | None:
-        return Entry(self.origins[origin], *numbers) if origin else None
+    def _entry(self, row: list[Any]) -> Entry | None:
+        if not row[ORIGIN]:
+            return None
+        row[ORIGIN] = self.origins[row[ORIGIN]]
+        return Entry(*row)
 
 
 class EntriesBuilder:

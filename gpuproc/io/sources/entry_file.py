@@ -3,7 +3,8 @@
 import os
 import struct
 import zlib
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
 from gpuproc.core.errors import Cause, InputError
 from gpuproc.io.sources.entries import BARE, CELL, DEFLATED, HELD, STORED, STREAMED, Archive, Entry
@@ -20,14 +21,20 @@ def located(member: Entry) -> Entry:
     A member of a compressed tar is read into memory, and so is a Parquet cell that is not stored as it is.
     """
     if member.method == CELL and isinstance(member.origin, Archive):
-        from gpuproc.io.sources.cells import located_cell
-
-        return located_cell(member.origin, member.offset)
+        return _cells().located_cell(member.origin, member.offset)
     if member.method == STREAMED and isinstance(member.origin, Archive):
         from gpuproc.io.sources.streams import read_member
 
         return member._replace(method=HELD, data=read_member(member.origin, member.offset, member.size))
     return member
+
+
+@cache
+def _cells() -> Any:
+    """Most runs need not import this module, and an import statement for each cell would be slow."""
+    from gpuproc.io.sources import cells
+
+    return cells
 
 
 class EntryFile:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpuproc.core.errors import InputError
 from gpuproc.io.sources.entries import Entry
-from gpuproc.io.sources.entry_file import EntryFile
+from gpuproc.io.sources.entry_file import EntryFile, located
 
 _PIECE_BYTES = 4 << 20
 
@@ -23,8 +23,11 @@ class Source(NamedTuple):
         """All the bytes. Raises InputError if there are more than `most_bytes`, or they cannot be read."""
         if self.entry is None:
             return b"".join(self.pieces(most_bytes))
-        with EntryFile(self.entry) as file:
-            _check_size(file.size, most_bytes)
+        entry = located(self.entry)
+        _check_size(entry.size, most_bytes)
+        if entry.data is not None:
+            return entry.data
+        with EntryFile(entry) as file:
             return file.read_all()
 
     def pieces(self, most_bytes: int | None = None) -> Iterator[bytes]:

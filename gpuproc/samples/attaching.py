@@ -57,6 +57,7 @@ class Attacher:
         ]
         # For each source of boxes, how many pictures have had no file and how many have had one.
         self._labelled: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+        self._not_taken: dict[str, set[str]] = {}
         self._classes, self._groups, self._places, self._passed_over = classes, groups, places, passed_over
 
     def completed(self, samples: Iterable[Found]) -> Iterator[Whole]:
@@ -91,6 +92,7 @@ class Attacher:
 
     def _requested(self, request: MemberRequest, role: Role, main: Member, key: str) -> Member:
         if request.coco:
+            self._take(request.coco.path)
             return Member(request.coco.path, "", role=role._replace(content=request.coco.part_for(main.path)))
         if request.kind.name != BOXES:
             source = request.pairing.find(main.path, main.relative)
@@ -114,7 +116,18 @@ class Attacher:
                 " pick the pictures with --include",
                 kind="mismatch",
             )
+        else:
+            self._take(source.path)
         return _member(source, role)
+
+    def _take(self, path: str) -> None:
+        """A member that lies among the inputs, as labels do under -r, is no longer passed over."""
+        folder, name = split(path)
+        if (names := self._not_taken.get(folder)) is None:
+            names = self._not_taken[folder] = set(self._passed_over.names_at(self._places.place(folder)))
+        if name in names:
+            names.remove(name)
+            self._passed_over.count([name], -1)
 
     def _label(self, main: Member) -> Member | None:
         if self._classes is None:

@@ -15,7 +15,7 @@ from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
-from gpuproc.samples.annotations import COCO, EXTENSIONS, VOC, YOLO
+from gpuproc.samples.annotations import COCO, EXTENSIONS, VOC, WORLD_FILES, YOLO
 from gpuproc.samples.keys import (
     Keys,
     are_lone,
@@ -125,12 +125,15 @@ class Gatherer:
     def _find_sidecars(self) -> dict[str, list[str]]:
         """The annotations beside pictures on disk, by the picture's path less its extension."""
         rules, found, places = self._rules, dict[str, list[str]](), Places()
-        is_moved = rules.moves_pixels and not self._passed_over.counts().keys().isdisjoint(EXTENSIONS)
+        is_moved = rules.moves_pixels and not self._passed_over.counts().keys().isdisjoint(
+            EXTENSIONS + WORLD_FILES
+        )
         for group in self._groups if rules.writes and (rules.packs or is_moved) else ():
             if group.entries is not None or group.is_refused:
                 continue
-            if rules.packs:  # The other two types are packed whatever they hold.
-                others = [name for name in self._listings.get(group.folder, ()) if name.lower().endswith(VOC)]
+            if rules.packs:  # Text and JSON are packed whatever they hold.
+                listed = self._listings.get(group.folder, ())
+                others = [name for name in listed if name.lower().endswith((VOC, *WORLD_FILES))]
             else:
                 others = self._passed_over.names_at(places.place(group.folder))
             if others:
@@ -321,5 +324,7 @@ def _first_array(arrays: list[str], key: str) -> list[str]:
 def _role(kind: str, ending: str, is_input: bool) -> Role:
     if kind == MASK:
         return Role(Kind(MASK, is_inferred=True), is_input=is_input, may_be_copied=ending == _ARRAY)
+    if ending in WORLD_FILES:
+        return Role(Kind(DESCRIPTION, is_inferred=True), is_input=is_input)
     kind = {COCO: DESCRIPTION, YOLO: BOXES, VOC: BOXES, ".yml": CALIBRATION}.get(ending, COPY)
     return Role(Kind(kind, is_inferred=True), is_input=is_input)

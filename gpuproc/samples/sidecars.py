@@ -1,4 +1,4 @@
-"""Annotations that lie beside the pictures of a folder, and go along with them unasked."""
+"""Annotations and world files that lie beside the pictures of a folder, and go along with them unasked."""
 
 import contextlib
 import heapq
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gpuproc.core.errors import InputError
 from gpuproc.io.find.columns import InputGroup
 from gpuproc.io.sources.source import Source
-from gpuproc.samples.annotations import EXTENSIONS
+from gpuproc.samples.annotations import EXTENSIONS, WORLD_FILES
 from gpuproc.samples.annotations.recognizing import is_annotation
 
 # So many files that are not empty show what a folder's files of one type are, even if some are damaged.
@@ -22,13 +22,14 @@ def sidecars_of(group: InputGroup, others: Sequence[str], named: tuple[str, ...]
     """
     found: dict[str, list[str]] = {}
     stems = None
-    for extension in EXTENSIONS:
+    for extension in EXTENSIONS + WORLD_FILES:
         names = [name for name in others if name.endswith((extension, extension.upper()))]
         if names and extension not in named:
             stems = stems or {name.rpartition(".")[0] for name in group.names}
             names = [name for name in names if name[: -len(extension)] in stems]
-            for name in names if _are_annotations(group.folder, names, extension) else ():
-                found.setdefault(name[: -len(extension)], []).append(name)
+            if extension in WORLD_FILES or _are_annotations(group.folder, names, extension):
+                for name in names:
+                    found.setdefault(name[: -len(extension)], []).append(name)
     return found
 
 

@@ -92,6 +92,30 @@ def test_the_advice_for_a_file_over_the_limit_works():
     assert len(read("out")) == 12
 
 
+def test_a_large_file_with_many_bands_is_told_to_choose_them():
+    bands = photo(0, (8, 150, 200))
+    tifffile.imwrite("a.tif", bands, tile=(32, 32), photometric="minisblack", planarconfig="separate")
+    message = failed(f"tile a.tif --size 50x50 {SMALL} -o out")
+    assert "--bands" in message and "first step" not in message
+    do(f"tile a.tif --size 50x50 {SMALL} --bands 6 -o out")
+    assert np.array_equal(put_back(tiles_in("out", r"a_(\d+)_(\d+)\.tif"), bands[6]), bands[6])
+
+
+def test_a_damaged_mask_of_a_large_file_is_named():
+    write_tiff("a.tif", IMAGE)
+    write("masks", {"a.png": "not a picture"})
+    message = failed(f"tile a.tif --with mask=masks --size 50x50 {SMALL} -o out")
+    assert "masks/a.png" in message and "first step" not in message
+
+
+def test_shards_agree_whatever_their_windows():
+    """Machines may have different limits. So one shard takes all the windows of an image."""
+    write_tiff("a.tif", IMAGE)
+    for shard, limit in ("0/2", 12000), ("1/2", 28000):
+        do(f"tile a.tif --size 50x50 --max-pixels {limit} --shard {shard} -o out")
+    assert np.array_equal(put_back(tiles_in("out", r"a_(\d+)_(\d+)\.tif"), IMAGE), IMAGE[..., ::-1])
+
+
 def test_a_small_memory_budget_is_kept_by_windows():
     write_tiff("a.tif", image := np.tile(photo(0, (64, 64, 3)), (20, 20, 1)))
     do("tile a.tif --size 128x128 --format ppm --memory 8M -o out")

@@ -137,6 +137,36 @@ def test_yolos_layout_of_folders():
     assert rows(read("whole")["labels/images/train/a.txt"]) == PADDED
 
 
+def test_a_folder_whose_pictures_have_no_labels_is_named():
+    write(".", {"images/train/a.png": WIDE, "images/val/b.png": WIDE, "labels/train/a.txt": "0 .5 .5 .2 .2"})
+    status, _, stderr = attempt(f"resize images -r --with boxes=labels/train {PAD} -o out")
+    assert (
+        status == 0 and "pictures in images/val have no YOLO file" in stderr and "images/train" not in stderr
+    )
+
+
+@pytest.mark.parametrize("source", ["set/labels", "set/coco.json"])
+def test_annotations_that_are_read_are_not_called_passed_over(source):
+    described = json.dumps(coco([("a.png", 200, 100)], []))
+    write("set", {"images/a.png": WIDE, "labels/a.txt": "0 .5 .5 .2 .2", "coco.json": described})
+    unused = ".json" if source.endswith("labels") else ".txt"
+    assert attempt(f"resize set -r --with boxes={source} {PAD} -o out")[2].endswith(f"over 1 {unused}\n")
+
+
+@pytest.mark.parametrize("extension", [".json", ".xml"])
+def test_a_box_with_an_angle_is_not_left_stale(extension):
+    for name, angle in ("upright", 0.0), ("turned", 30.0):
+        fields = {"bbox": [40, 20, 80, 60], "attributes": {"rotation": angle}}
+        tags = f"<attributes><attribute><name>rotation</name><value>{angle}</value></attribute></attributes>"
+        texts = {
+            ".json": json.dumps({"annotations": [fields]}),
+            ".xml": voc(("car", (41, 21, 120, 80), tags)),
+        }
+        write("in", {f"{name}.png": WIDE, name + extension: texts[extension]})
+    assert "rotation" in failed("rotate in --flip horizontal -o out")
+    assert set(read("out")) == {"upright.png", f"upright{extension}"}
+
+
 def test_labels_that_fit_no_picture_are_refused():
     write(".", {f"photos/{number}.png": WIDE[:4] for number in range(10)} | {"labels/other.txt": YOLO})
     assert "none of the 10 pictures" in refused(f"resize photos {PAD} --with boxes=labels -o out")

@@ -1,6 +1,5 @@
 """A large image that the chain starts by cutting up is planned as several samples, one for each window."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -45,34 +44,52 @@ def _split(step: Tiling, settings: Settings, sample: Sample) -> list[Sample]:
         most = min(most_bytes // whole.pixel_bytes, settings.max_pixels)
         if whole.pixels <= most or not (pieces := pieces_of(main.path, _for(main, options), main.entry)):
             return []
-        others = replace(options, frame=None, bands=None)
-        sizes = {each: _spec_of(each, others) for each in sample if each is not main and _follows(each)}
-    except (InputError, MemoryError):
+    except InputError as error:
+        # In its turn a large file would fail for its size, and that would hide this cause.
+        return [_refused(sample, error)] if _is_over_the_limit(main, options) else []
+    except MemoryError:
         return []
     try:
-        alike = {main, *_of_that_size(sizes, whole)}
+        others = replace(options, frame=None, bands=None)
+        alike = {main, *(each for each in sample if each is not main and _has_size(each, whole, others))}
         windows = step.windows(whole, (pieces.width, pieces.height), most // 8, most)
-    except InputError as error:
-        refused = main._replace(role=main.role._replace(refusal=Cause.of(error)))
+    except (InputError, MemoryError) as error:
         # An image within the limit is read whole, and its members may then turn out to fit.
-        is_lost = whole.pixels > settings.max_pixels
-        return [tuple(refused if each is main else each for each in sample)] if is_lost else []
+        return [_refused(sample, error)] if whole.pixels > settings.max_pixels else []
     return [
         tuple(_within(each, window, whole) if each in alike else each for each in sample)
         for window in windows
     ]
 
 
-def _follows(member: Member) -> bool:
-    return member.role.need is None and (member.role.kind is None or member.role.kind.is_image)
+def _refused(sample: Sample, error: InputError | MemoryError) -> Sample:
+    main = main_of(sample)
+    refused = main._replace(role=main.role._replace(refusal=Cause.of(error)))
+    return tuple(refused if each is main else each for each in sample)
 
 
-def _of_that_size(sizes: dict[Member, Spec], whole: Spec) -> Iterator[Member]:
-    for member, spec in sizes.items():
-        if spec.shape[:2] == whole.shape[:2]:
-            yield member
-        elif not member.role.may_be_copied:
-            raise other_size(member, spec, whole)
+def _is_over_the_limit(member: Member, options: ReadOptions) -> bool:
+    try:
+        ImageFile.open(member.path, _for(member, options), member.entry)
+    except InputError as error:
+        return error.kind == "limit"
+    return False
+
+
+def _has_size(member: Member, whole: Spec, options: ReadOptions) -> bool:
+    """Whether the member is an image of that size. Raises InputError if it has to be one, and is not."""
+    role = member.role
+    if role.need is not None or not (role.kind is None or role.kind.is_image):
+        return False
+    try:
+        spec = _spec_of(member, options)
+    except InputError as error:
+        if role.may_be_copied:
+            return False
+        raise error.about(member.path) from None
+    if spec.shape[:2] != whole.shape[:2] and not role.may_be_copied:
+        raise other_size(member, spec, whole)
+    return spec.shape[:2] == whole.shape[:2]
 
 
 def _spec_of(member: Member, options: ReadOptions) -> Spec:

@@ -11,7 +11,7 @@ from gpuproc.engine.workers.heartbeat import WorkerStatus
 from gpuproc.engine.workers.messages import Read, Reply
 from gpuproc.engine.workers.writer import read_member
 from gpuproc.io.find.columns import split
-from gpuproc.samples.annotations import COCO, YOLO
+from gpuproc.samples.annotations import COCO, WORLD_FILES, YOLO
 from gpuproc.samples.annotations.placement import Placement
 from gpuproc.samples.annotations.recognizing import is_annotation
 from gpuproc.samples.table import Member, Sample, main_of, outputs_of
@@ -23,27 +23,19 @@ def with_boxes(sample: Sample, note: Note, settings: Settings) -> Note:
     Raises InputError for an annotation that is malformed or cannot be moved.
     """
     assert note.placement is not None
-    placement, contents = note.placement, dict[int, list[bytes]]()
+    placement, targets = note.placement, note.targets
     for number in placement.members:
-        member = sample[number]
-        data = read_member(sample, number)
-        # YOLO's coordinates are shares of the picture's size, so a mere change of size leaves them right.
-        stays_right = placement.only_scales and _extension_of(member) == YOLO
-        if not _is_unasked(member) or (not stays_right and is_annotation(data, _extension_of(member))):
-            try:
-                note, contents[number] = _followed(sample, number, data, note, placement, settings)
-                continue
-            except InputError:
-                if any(placement.moves) or placement.grid is None or not _is_unasked(member):
-                    raise  # Otherwise no pixel has moved, and the file is as right as it was.
-        # It is copied, and need not be read again.
-        note = note._replace(targets=tuple(_copying(each, number, data) for each in note.targets))
-    targets = note.targets
-    if contents:
+        member, data = sample[number], read_member(sample, number)
+        # The bytes of a member that is only copied are kept too, so that it is not read again.
+        files = [data] * len(note.suffixes)
+        try:
+            if _has_to_follow(member, data, placement):
+                note, files = _followed(sample, number, data, note, placement, settings)
+        except InputError:
+            if any(placement.moves) or placement.grid is None or not _is_unasked(member):
+                raise  # Otherwise no pixel has moved, and the file is as right as it was.
         targets = tuple(
-            Target(each.member, each.branch, content=contents[each.member][each.branch])
-            if each.member in contents
-            else each
+            _with_content(each, files[each.branch], data) if each.member == number else each
             for each in targets
         )
     return note._replace(targets=targets, placement=None)
@@ -67,12 +59,23 @@ def describe_existing(
             reply.details[index] = details
 
 
+def _has_to_follow(member: Member, data: bytes, placement: Placement) -> bool:
+    if not _is_unasked(member):
+        return True
+    extension = _extension_of(member)
+    if extension in WORLD_FILES:
+        return placement.grid is not None
+    # YOLO's coordinates are shares of the picture's size, so a mere change of size leaves them right.
+    return not (placement.only_scales and extension == YOLO) and is_annotation(data, extension)
+
+
 def _followed(
     sample: Sample, number: int, data: bytes, note: Note, placement: Placement, settings: Settings
 ) -> tuple[Note, list[bytes]]:
     """The note with what this member adds to it, and the member's file for each branch."""
     from gpuproc.samples.annotations.coco import Coco
     from gpuproc.samples.annotations.reading import document_of
+    from gpuproc.samples.annotations.world_files import moved_world_file
 
     member, main = sample[number], main_of(sample)
     if placement.grid is None:
@@ -82,6 +85,8 @@ def _followed(
             f" give --with boxes={source}",
             kind="mismatch",
         )
+    if _extension_of(member) in WORLD_FILES:
+        return note, [moved_world_file(data, member.path, placement.grid, moves) for moves in placement.moves]
     document = document_of(member, placement.grid, data)
     paths = outputs_of(sample, note.suffixes)[sample.index(main)] or ("",) * len(note.suffixes)
     folder, files, coco, occupied = split(main.relative)[0], [], [], []
@@ -93,6 +98,11 @@ def _followed(
         elif path and isinstance(document, Coco):
             entry = document.entry(picture._replace(name=folder + picture.name))
             coco.append(CocoLines(branch, member.path, *entry))
+    if not member.path:
+        # A wrong folder of labels would otherwise give a set with no objects, and no word about it.
+        place = os.path.dirname(main.path) or "."
+        notice = f"pictures in {place} have no YOLO file, and are taken to have no objects"
+        note = note._replace(notices=(*note.notices, notice))
     note = note._replace(
         occupied=tuple(map(max, occupied, note.occupied or occupied)),
         coco=(*note.coco, *coco),
@@ -101,8 +111,11 @@ def _followed(
     return note, files
 
 
-def _copying(target: Target, member: int, data: bytes) -> Target:
-    return target._replace(content=data) if target.member == member else target
+def _with_content(target: Target, content: bytes, original: bytes) -> Target:
+    """A JSON file that is only copied keeps its `sizes`, so that its width and height are updated."""
+    if content is original:
+        return target._replace(content=content)
+    return Target(target.member, target.branch, content=content)
 
 
 def _is_unasked(member: Member) -> bool:

@@ -58,7 +58,7 @@ class Coco(Document):
         self._document = document = self._joined(source) if isinstance(source, Part) else self._parsed(source)
         self._objects: list[Fields] = document.get("annotations", [])
         if "annotations" not in document and "images" not in document:
-            raise self._fault(1, 'COCO JSON has a list "annotations"')
+            raise self._fault(1, 'it is not COCO JSON, since it has no list "annotations"')
         images = document.get("images", [document.get("image", document)])
         if isinstance(images, list) and len(images) > 1:
             raise self._refusal(None, f"it describes {len(images):,} images: give it as --with boxes={path}")
@@ -139,6 +139,10 @@ class Coco(Document):
         if isinstance(fields, dict) and (others := _OTHER_SHAPES.intersection(fields)):
             line, name = self._place(number)
             raise self._refusal(line, f"{name} has {min(others)}, which cannot be moved: remove that field")
+        if _is_turned_box(fields):
+            line, name = self._place(number)
+            why = "is a box with a rotation, which cannot be moved: export it as a YOLO oriented box"
+            raise self._refusal(line, f"{name} {why}")
         try:
             return _shape_of(fields, *self._size)
         except ValueError as error:
@@ -190,6 +194,13 @@ class Coco(Document):
             f"{name} has keypoints, and mirroring them needs their left and right pairs: give its category"
             ' "keypoints" with names such as left_eye and right_eye, or leave the flip out',
         )
+
+
+def _is_turned_box(fields: Any) -> bool:
+    """CVAT writes an oriented box as the upright one, and its angle among the attributes."""
+    attributes = fields.get("attributes") if isinstance(fields, dict) else None
+    angle = attributes.get("rotation") if isinstance(attributes, dict) else None
+    return isinstance(angle, int | float) and angle % 180 != 0 and not fields.get("segmentation")
 
 
 def _shape_of(fields: Any, width: int, height: int) -> Shape:

@@ -65,6 +65,10 @@ class Voc(Document):
                 )
         if len(boxes := element.findall("bndbox")) != 1:
             raise self._fault(self._lines[element], f"<{element.tag}> needs one <bndbox>; got {len(boxes)}")
+        for attribute in element.findall("attributes/attribute[name='rotation']"):  # CVAT writes these.
+            if self._number(attribute, "value", default=0) % 180:
+                why = "a box with a rotation cannot be moved: export it as a YOLO oriented box"
+                raise self._refusal(self._lines[attribute], why)
         left, top, right, bottom = (self._number(boxes[0], name) for name in _EDGES)
         if left > right or top > bottom:
             raise self._fault(self._lines[boxes[0]], "xmin is over xmax, or ymin is over ymax")

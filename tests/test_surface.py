@@ -42,7 +42,7 @@ SIGNATURES = {
     "legend": "*, ndisp=None, range=None, colormap='hue'",
     "preview": "kernels",
     "summarize": "step, results",
-    "Rig": "focal, baseline, cx=None, cy=None, doffs=0.0",
+    "Rig": "focal, baseline=None, cx=None, cy=None, doffs=0.0, focal_y=None",
     "imread": "path, *, max_pixels=268435456, frame=None, bands=None, orient=True, strict=False",
     "imwrite": "path, image, *, quality=None, subsampling='420'",
     "load_calibration": "path, cameras=None",

@@ -1,4 +1,4 @@
-"""The range that the Middlebury benchmark clips a prediction to. It comes from a scene's calib.txt."""
+"""The range that the Middlebury benchmark clips a prediction to. It comes from a scene's calibration."""
 
 import os
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from gpuproc.core.limits import MAX_CALIBRATION_BYTES
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.sources.source import Source
 from gpuproc.stereo.calibration.syntax import read_fields
+from gpuproc.stereo.calibration.writing import EXTENSION
 
 
 class Limits(NamedTuple):
@@ -22,10 +23,15 @@ class Limits(NamedTuple):
 
 
 def find_calibration(catalog: Catalog, prediction: str, truth: str) -> Source:
-    """The benchmark takes the range of the pictures that were matched, so the prediction's comes first."""
+    """The benchmark takes the range of the pictures that were matched, so the prediction's comes first.
+
+    A scene that was shrunk with --calib has a file for each of its images instead of calib.txt.
+    """
     for path in prediction, truth:
-        if catalog.is_file(calibration := os.path.join(os.path.dirname(path), "calib.txt")):
-            return catalog.source_at(calibration)
+        folder, name = os.path.split(path)
+        for each in "calib.txt", os.path.splitext(name)[0] + EXTENSION:
+            if catalog.is_file(calibration := os.path.join(folder, each)):
+                return catalog.source_at(calibration)
     raise InputError(
         f"there is no calib.txt beside it or {truth} to give its range: add one, or give --ndisp",
         kind="mismatch",
@@ -36,7 +42,8 @@ def read_limits(calibration: Source) -> Limits:
     try:
         fields = read_fields(calibration.read(MAX_CALIBRATION_BYTES))
         ndisp = fields.number("ndisp")
-        width, is_whole = (fields.number(name) if fields.has(name) else 0 for name in ("width", "isint"))
+        names = "image_width" if fields.has("image_width") else "width", "isint"
+        width, is_whole = (fields.number(name) if fields.has(name) else 0 for name in names)
         if ndisp <= 0 or width < 0:
             raise InputError("ndisp and width must be positive")
     except InputError as error:

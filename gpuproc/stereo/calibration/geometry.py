@@ -27,11 +27,14 @@ class Calibration:
 
     `size` is the (width, height) of the rectified images, where the source states it.
     `description` says which cameras, baseline and unit were taken.
+    `ndisp` is a bound on the disparities, where the source states one.
+    A single camera's Q has a last row of zeros. It serves only for depths.
     """
 
     q: tuple[float, ...]
     size: tuple[int, int] | None = None
     description: str = "Q as given"
+    ndisp: float | None = None
 
     def __post_init__(self) -> None:
         if len(self.q) != 16:
@@ -69,6 +72,23 @@ class Calibration:
             description=f"focal length {focal:g} px, baseline {baseline:g} (points are in its unit)",
         )
 
+    @classmethod
+    def from_camera(
+        cls,
+        focal: float,
+        cx: float,
+        cy: float,
+        focal_y: float | None = None,
+        size: tuple[int, int] | None = None,
+    ) -> Self:
+        """A single camera with no distortion."""
+        q = *rig_q(focal, 1, cx, cy, 0, focal_y)[:12], 0.0, 0.0, 0.0, 0.0
+        return cls(q, size, f"one camera, focal length {focal:g} px, principal point {cx:g}, {cy:g}")
+
+    @property
+    def has_baseline(self) -> bool:
+        return any(self.q[12:])
+
     @property
     def matrix(self) -> NDArray[np.float64]:
         return np.array(self.q, np.float64).reshape(4, 4)
@@ -87,7 +107,9 @@ class Calibration:
 
     def for_pixels(self, to_original: ArrayLike, size: tuple[int, int]) -> Self:
         """Adapt to an image of that size. `to_original` is the 4 x 4 map from its (x, y, d, 1) to ours."""
-        return replace(self, q=tuple((self.matrix @ np.asarray(to_original)).ravel().tolist()), size=size)
+        mapping = np.asarray(to_original)
+        ndisp = self.ndisp and self.ndisp / float(mapping[2, 2])
+        return replace(self, q=tuple((self.matrix @ mapping).ravel().tolist()), size=size, ndisp=ndisp)
 
     def check_size(self, width: int, height: int) -> None:
         """Refuse a disparity map that was resized or cropped since the calibration."""
@@ -126,13 +148,17 @@ def _as_options(q: NDArray[np.float64]) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Rig:
-    """A rectified pair whose principal point, unless given, is the centre of each image."""
+    """A rectified pair, or with no `baseline` a single camera, which serves for depths.
+
+    The principal point, unless given, is the centre of each image. `focal_y` is `focal` unless given.
+    """
 
     focal: float
-    baseline: float
+    baseline: float | None = None
     cx: float | None = None
     cy: float | None = None
     doffs: float = 0.0
+    focal_y: float | None = None
 
     def __post_init__(self) -> None:
         self.for_size(1, 1)
@@ -140,7 +166,9 @@ class Rig:
     def for_size(self, width: int, height: int) -> Calibration:
         cx = (width - 1) / 2 if self.cx is None else self.cx
         cy = (height - 1) / 2 if self.cy is None else self.cy
-        return Calibration.from_rig(self.focal, self.baseline, cx, cy, self.doffs)
+        if self.baseline is None:
+            return Calibration.from_camera(self.focal, cx, cy, self.focal_y)
+        return Calibration.from_rig(self.focal, self.baseline, cx, cy, self.doffs, self.focal_y)
 
 
 def parse_q(text: str) -> Calibration:

@@ -4,6 +4,8 @@ import math
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_CALIBRATION_BYTES
@@ -113,9 +115,9 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None, read:
     if cameras is not None:
         raise InputError("--cameras picks among a KITTI file's cameras, and this is not one")
     if fields.has("Q"):
-        return _from_q(fields.matrix("Q", 4, 4), _opencv_size(fields))
+        return _with_ndisp(_from_q(fields.matrix("Q", 4, 4), _opencv_size(fields)), fields)
     if fields.has("cam0"):
-        return _middlebury(fields)
+        return _with_ndisp(_middlebury(fields), fields)
     if fields.has("extrinsic.baseline") or fields.has("intrinsic.u0"):
         return _cityscapes(fields)
     if _ros_matrix_name(fields):
@@ -140,6 +142,14 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None, read:
             "of cv2.stereoRectify (often extrinsics.yml)"
         )
     return _bare_numbers(fields)
+
+
+def _with_ndisp(calibration: Calibration, fields: Fields) -> Calibration:
+    """Q does not depend on it, so a file whose `ndisp` is faulty is still read."""
+    with suppress(InputError):
+        if 0 < (ndisp := fields.number("ndisp")) < math.inf:
+            return replace(calibration, ndisp=ndisp)
+    return calibration
 
 
 def _from_projections(

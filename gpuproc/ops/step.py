@@ -1,11 +1,11 @@
 """The contract between a step and the engine, the command line and the array functions.
 
 `Step` is what every step provides. The small classes after it are for the steps that do more: they move
-pixels, measure, make several outputs, draw random numbers, or need a first pass over the inputs.
+pixels, measure, make several outputs, match two views, draw random numbers, or need a first pass.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from gpuproc.core.errors import UsageError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Rectangle, Spec
 from gpuproc.core.tags import Tags
@@ -21,9 +22,10 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
-from gpuproc.samples.kinds import DATA, PICTURE, UNKNOWN, Fill, Kind
+from gpuproc.samples.kinds import DATA, DISPARITY, PICTURE, UNKNOWN, Fill, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.rounding import Rounding
+from gpuproc.stereo.encoding import RAW
 
 # For the padding of a step's allocations, and its small tables.
 _SLACK_BYTES = 4096
@@ -92,6 +94,10 @@ class Step(ABC):
     needs: tuple[Need, ...] = ()
     # A choice that was made for the user and is worth saying, once in a run.
     notice: str | None = None
+    # True if its `hands_on` gives the later steps a camera.
+    has_camera = False
+    # True if it takes the left view of an earlier `Matching` step, as its last member.
+    takes_colors = False
 
     def __init_subclass__(cls) -> None:
         folder, _, module = cls.__module__.rpartition(".")
@@ -112,6 +118,9 @@ class Step(ABC):
     def makes(self, kind: Kind) -> Kind:
         """The kind of the outputs, given the one that `takes` returned."""
         return kind
+
+    def check_after(self, earlier: Sequence["Step"]) -> None:  # noqa: B027
+        """Raise UsageError if it lacks something that these steps do not hand on."""
 
     def joined(self, later: "Step") -> "Step | None":
         """One step that gives the same result as this one and then `later`, with less work."""
@@ -136,6 +145,10 @@ class Step(ABC):
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         """Which of the file's tags, such as its no-data value, still hold. The engine moves its position."""
         return Tags()
+
+    def hands_on(self, made: ImageInfo) -> ImageInfo:
+        """Each output as the later steps get it. A bound step may add a camera, for example."""
+        return made
 
     def values(self, source: Spec) -> tuple[float, ...]:
         """The numbers that differ from image to image, for `Operands.values`."""
@@ -223,6 +236,26 @@ class Narrowing(Geometric):
     @abstractmethod
     def values_from(self, values: tuple[float, ...], x: int, y: int) -> tuple[float, ...]:
         """The `values` for a part of that image, whose first pixel is (x, y)."""
+
+
+class Matching(Step):
+    """A step that makes the left view's disparities of both views. The right view ends with it.
+
+    Its last member is the right view, which has the left one's size and has been through the same steps.
+    The step itself or an earlier one asks for it, with `samples.views.right_view` among its `needs`.
+    """
+
+    def check_after(self, earlier: Sequence[Step]) -> None:
+        if not any(need.is_view for step in (*earlier, self) for need in step.needs):
+            raise UsageError(f"{self.name} needs the right views: give --right FILE or --right FOLDER")
+
+    def takes(self, kind: Kind) -> Kind:
+        if kind.name not in (UNKNOWN, PICTURE, DATA):
+            raise UsageError(f"{self.name} needs pictures, and it is given {kind.noun}")
+        return kind
+
+    def makes(self, kind: Kind) -> Kind:
+        return Kind(DISPARITY, RAW, extension=".pfm")
 
 
 class Summary(Protocol):

@@ -1,6 +1,6 @@
 """An image as the headers describe it, at one point of a chain."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from gpuproc.samples.geometry import IDENTITY, Geometry
 from gpuproc.samples.kinds import DISPARITY, Fill, Kind
 from gpuproc.stereo.encoding import RAW
 
+if TYPE_CHECKING:
+    from gpuproc.stereo.calibration import Calibration, Rig
+
 
 class ImageInfo(NamedTuple):
     """What a step is bound to.
@@ -16,6 +19,9 @@ class ImageInfo(NamedTuple):
     original: the image that the chain started from. `geometry` leads back to it.
     shrink: what the steps so far have divided the disparities by.
     border: the value of a border that the steps have added, unless it is known to be made of holes.
+    camera: the calibration of `original`, if an earlier step has handed one on.
+    disparities: the least and the greatest that a matcher has searched, in the pixels of `original`.
+    is_right: it is the right view of a stereo pair.
     """
 
     spec: Spec
@@ -24,6 +30,9 @@ class ImageInfo(NamedTuple):
     geometry: Geometry = IDENTITY
     shrink: float = 1
     border: Fill | None = None
+    camera: "Calibration | Rig | None" = None
+    disparities: tuple[float, float] | None = None
+    is_right: bool = False
 
     @classmethod
     def of(cls, spec: Spec, kind: Kind) -> "ImageInfo":

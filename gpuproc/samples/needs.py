@@ -19,6 +19,8 @@ class Need(NamedTuple):
     files: the files that the step has read already. No output may replace them.
     unpaired: takes all the inputs' paths and relative paths. It gives the paths of the members that have no
         input, each with the reason why that fails the run.
+    is_view: it is the right view. It goes through every step as the input does, until one takes both.
+    field: the field that it is found as, in lower case. Such files are no inputs.
     """
 
     kind: Kind
@@ -29,3 +31,5 @@ class Need(NamedTuple):
     is_written: bool = False
     files: tuple[str, ...] = ()
     unpaired: Callable[[Sequence[str], Sequence[str]], dict[str, str]] | None = None
+    is_view: bool = False
+    field: str | None = None

@@ -1,7 +1,7 @@
 """Finding each input's own mask, truth, picture or calibration."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ from gpuproc.stereo.paired_names import Parts, family_of, paired_folders, paired
 
 # Disparities that a prediction is scored against. They have a layout of their own.
 TRUTH = "truth"
+# The right view of a stereo pair.
+RIGHT = "right"
 
 _EXTENSIONS = {
     CALIBRATION: frozenset({".txt", ".json", ".yml", ".yaml", ".xml", ".csv", ".dat", ".npy", ".cam"}),
@@ -30,7 +32,7 @@ _NOT_BOXES = frozenset(
 # The folders of pictures in YOLO's and VOC's layouts, and what takes their place in the boxes' paths.
 _BOXES_BESIDE = dict.fromkeys(("images", "JPEGImages"), ((), ("labels",), ("annotations",), ("Annotations",)))
 _MOST_MATRIX_BYTES = 1024
-_NOUNS = {PICTURE: "colour image", DISPARITY: "disparity map", COPY: "file to copy"}
+_NOUNS = {PICTURE: "colour image", DISPARITY: "disparity map", COPY: "file to copy", RIGHT: "right view"}
 
 
 class _Search(NamedTuple):
@@ -44,8 +46,8 @@ class _Search(NamedTuple):
 class Pairing:
     """`location` is one file for all inputs, a folder or an archive that is searched by name, or a field.
 
-    A field, such as `.seg.png`, is found beside the input. `kind` is a kind's name or TRUTH, and `flag` is
-    how messages name the option. Pairings that share a `catalog` read an archive's index only once.
+    A field, such as `.seg.png`, is found beside the input. `kind` is a kind's name, TRUTH or RIGHT.
+    `flag` is how messages name the option. Pairings that share a `catalog` read an archive's index only once.
     """
 
     def __init__(self, location: str, kind: str, flag: str, catalog: Catalog | None = None) -> None:
@@ -120,6 +122,17 @@ class Pairing:
             files = self._search(path, relative).files
             return files[0] if len(files) == 1 else self.find(path, relative).path
         return None
+
+    def found_and_beside(self, inputs: Iterable[tuple[str, str]]) -> tuple[set[str], list[str]]:
+        """The files that match these paths and relative paths, and all the files in the same folders."""
+        found = {file for path, relative in inputs for file in self._search(path, relative).files}
+        folders = {file[: file.rfind("/") + 1] for file in found}
+        return found, [file for folder in folders for file in self.files_in(folder)]
+
+    def files_in(self, folder: str) -> list[str]:
+        """The files of any folder that could be members. Hidden files are left out."""
+        listed = self._index.listed(folder).files
+        return [file for stem, files in listed.items() if not stem.startswith(".") for file in files]
 
     def families(self) -> Iterator[tuple[str, str]]:
         """Every file below the folder that could be paired, with its `family_of`."""

@@ -1,6 +1,6 @@
 """Where the well-known data sets keep the other members of a sample, and what they name them.
 
-`kind` is that of the member to find, such as "mask" or "calibration", or it is "truth".
+`kind` is that of the member to find, such as "mask" or "calibration", or it is "truth" or "right".
 """
 
 import os
@@ -47,10 +47,23 @@ _MIDDLEBURY_VIEW = re.compile(r"disp(\d)(?!\d)")
 _MIDDLEBURY_STEMS = {"truth": ("disp{}GT",), "picture": ("im{}", "view{}"), "mask": ("mask{}nocc",)}
 # The left picture and its truth, in the sets of 2014, 2003 and 2006.
 _MIDDLEBURY_SCENES = ("im0", "disp0"), ("im2", "disp2"), ("view1", "disp1")
+# The left view's file or folder in Middlebury, KITTI, EuRoC and ETH3D, and the right view's.
+_RIGHT_NAMES = {"im0": "im1", "im2": "im6", "view1": "view5", "cam0": "cam1", "colored_0": "colored_1"} | {
+    f"image_{zero}{camera}": f"image_{zero}{camera + 1}" for zero in ("", "0") for camera in (0, 2)
+}
+_LEFT = re.compile(r"left|Left|LEFT|(?<![A-Za-z])[lL](?![A-Za-z])")
+_RIGHT_WORDS = {"left": "right", "Left": "Right", "LEFT": "RIGHT", "l": "r", "L": "R"}
+
+
+def right_name(name: str) -> str:
+    """`right01` for `left01`, `7_R` for `7_L` and `im1` for `im0`. Other names stay."""
+    return _RIGHT_NAMES.get(name) or _LEFT.sub(lambda left: _RIGHT_WORDS[left[0]], name)
 
 
 def paired_stems(stem: str, kind: str) -> list[str]:
     """The names, without extension, that a member may have if its input has this stem."""
+    if kind == "right":
+        return list(dict.fromkeys((stem, right_name(stem))))
     stems = [stem]
     frame, underscore, word = stem.rpartition("_")
     if underscore and word in _CITYSCAPES_ENDINGS and (endings := _CITYSCAPES_ENDINGS[word].get(kind)):
@@ -78,6 +91,8 @@ def paired_folders(folder: Parts, depth: int, kind: str) -> Iterator[Parts]:
     for start in range(len(folder) - depth, -1, -1):
         ending = folder[start:]
         yield ending
+        if kind == "right":
+            yield tuple(map(right_name, ending))
         for index, name in enumerate(ending):
             for sibling in _SIBLING_FOLDERS.get(name, {}).get(kind, ()):
                 yield (*ending[:index], sibling, *ending[index + 1 :])

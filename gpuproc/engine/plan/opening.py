@@ -73,6 +73,9 @@ class Opener:
             and earlier[0].kind is self.kind
         ):
             return Opened(number, kind, open_member(member, replace(self._usual_options, frame=None)))
+        if need is not None and self._chain.needs[need][1].is_view:
+            left = earlier[0].kind
+            return Opened(number, left, open_member(member, replace(self._main_options(left), frame=None)))
         if kind.is_image:
             return self._open_other(number, member, kind)
         if need is not None and (load := self._chain.needs[need][1].load):

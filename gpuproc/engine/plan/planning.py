@@ -229,8 +229,9 @@ def _are_rows_alike(chain: Chain, destination: Destination | None, selection: Se
 def _rules(chain: Chain, destination: Destination | None, selection: Selection) -> Rules:
     writes = destination is not None and not destination.is_file
     pairs_each_image = any(need.find and not need.is_written for _, need in chain.needs)
+    fields = [*(each.pairing.field for each in selection.members), *(need.field for _, need in chain.needs)]
     return Rules(
-        fields=tuple(each.pairing.field for each in selection.members if each.pairing.field),
+        fields=tuple(filter(None, fields)),
         writes=writes,
         packs=destination is not None and destination.is_packed,
         keeps_views_together=writes and not (chain.measuring or chain.needs_survey or pairs_each_image),

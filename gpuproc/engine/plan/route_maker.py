@@ -18,6 +18,7 @@ from gpuproc.samples.geometry import Matrix
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import BOXES, CALIBRATION, DESCRIPTION, MASK, PICTURE, UNKNOWN
 from gpuproc.samples.table import Sample
+from gpuproc.samples.views import check_views
 
 
 class RouteMaker:
@@ -55,7 +56,7 @@ class RouteMaker:
             self._warnings.append(unscaled.message)
         transforms: dict[int, tuple[Matrix, ...]] = {}
         for _, tracks in branches if self._settings.reports_transforms and self._chain.moves_pixels else ():
-            for number, _, image, _ in tracks:
+            for number, _, image, *_ in tracks:
                 transforms[number] = (*transforms.get(number, ()), image.geometry.transform())
         suffixes = tuple([branch.suffix for branch in branches])
         remarks = tuple(dict.fromkeys(self._warnings)), tuple(dict.fromkeys(self._notices))
@@ -80,6 +81,10 @@ class RouteMaker:
             need, header = self._sample[number].role.need, file.header
             tagged = kind._replace(tags=kind.with_tags(header.tags.of_values()))
             track = Track(number, slot, ImageInfo.of(header.spec, tagged))
+            if need is not None and needs[need][1].is_view:
+                check_views(self._images[0].value.header.spec, header.spec)
+                tracks.append(track._replace(image=track.image._replace(is_right=True)))
+                continue
             is_stated = self._sample[number].role.kind is None and self._chain.kind.name != UNKNOWN
             if slot and not is_stated and (need is None or needs[need][1].follows):
                 main = self._images[0].value

@@ -8,7 +8,17 @@ from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
-from gpuproc.ops.step import Compound, Geometric, Measuring, Random, Splitting, Step, Surveying, Tiling
+from gpuproc.ops.step import (
+    Compound,
+    Geometric,
+    Matching,
+    Measuring,
+    Random,
+    Splitting,
+    Step,
+    Surveying,
+    Tiling,
+)
 from gpuproc.samples.kinds import CLOUD, DISPARITY, MASK, PICTURE, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 
@@ -37,7 +47,8 @@ class Chain:
 
     `kind` is that of the inputs, and `made` that of the outputs. In `steps`, neighbours are joined where they
     know how, and a compound step is followed by its own. `outline` says how they nest. `needs` has each
-    step's position with each of its needs. `suffixes` are the names to reserve.
+    step's position with each of its needs. `suffixes` are the names to reserve. If it `makes_pairs`, the
+    right view is an output too.
     """
 
     def __init__(self, steps: Sequence[Step], kind: str | None = None) -> None:
@@ -45,6 +56,12 @@ class Chain:
         steps = self._given
         if sum(need.is_written for step in steps for need in step.needs) > 1:
             raise UsageError("give --calib to one step only: it follows the pixels through them all")
+        if (views := sum(need.is_view for step in steps for need in step.needs)) > 1:
+            raise UsageError("give --right to one step only: the right view goes through them all")
+        for at, step in enumerate(steps):
+            step.check_after(steps[:at])
+        self.matches = any(isinstance(step, Matching) for step in steps)
+        self.makes_pairs = bool(views) and not self.matches
         self.kind = Kind.named(kind) if kind else self._kind_by_steps()
         self.made, self.reads_disparities, self._guesses_holes = self.trace(self.kind)
         self.steps: list[Step] = []
@@ -79,7 +96,7 @@ class Chain:
     @property
     def takes_pictures(self) -> bool:
         """Whether a sample's second picture goes through every step, as another view of the same scene."""
-        return self.kind.name in (UNKNOWN, PICTURE) and not self.reads_disparities
+        return self.kind.name in (UNKNOWN, PICTURE) and not (self.reads_disparities or self.matches)
 
     def check_limit(self, max_pixels: int) -> None:
         for step in self._given:

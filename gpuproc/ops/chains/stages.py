@@ -17,7 +17,17 @@ from gpuproc.ops.geometry.resampling import NO_HOLE_VALUE
 from gpuproc.ops.geometry.warp import Warp
 from gpuproc.ops.holes.content import FindContent
 from gpuproc.ops.holes.marking import MarkHoles
-from gpuproc.ops.step import UNCHANGED, Compound, Geometric, Measuring, Random, Splitting, Step, Tiling
+from gpuproc.ops.step import (
+    UNCHANGED,
+    Compound,
+    Geometric,
+    Matching,
+    Measuring,
+    Random,
+    Splitting,
+    Step,
+    Tiling,
+)
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DISPARITY, MASK, UNKNOWN, Kind
@@ -77,12 +87,16 @@ class Stage(NamedTuple):
 
 
 class Track(NamedTuple):
-    """One member's image on its way through the chain. `history` has the stages that have changed it."""
+    """One member's image on its way through the chain. `history` has the stages that have changed it.
+
+    `colors` is the left view that its disparities were made of.
+    """
 
     member: int
     slot: int
     image: ImageInfo
     history: tuple[Stage, ...] = ()
+    colors: "Track | None" = None
 
     @property
     def is_unchanged(self) -> bool:
@@ -181,6 +195,10 @@ class Program:
             self._aligned_with(main, member) if follows and isinstance(member, Track) else member
             for follows, member in needed
         ]
+        if step.takes_colors and main.colors:
+            members.append(self._colors_of(main, main.colors))
+        if isinstance(step, Matching):
+            return [branch._replace(tracks=self._matched(position, step, branch.tracks, members))]
         finding = None
         if isinstance(step, Measuring):
             number = sum(isinstance(each, Measuring) for each in self._chain.steps[:position])
@@ -203,6 +221,20 @@ class Program:
             Branch(branch.suffix + suffix, list(tracks))
             for suffix, *tracks in zip(suffixes, *columns, strict=True)
         ]
+
+    def _matched(self, position: int, step: Step, tracks: list[Track], members: list[Any]) -> list[Track]:
+        left, *others = tracks
+        (right,) = (track for track in others if track.image.is_right)
+        (made,) = self._run_on_main(position, step, left, [*members, right])
+        # The disparities are measured in the pixels that the views have now.
+        image = made.image._replace(shrink=made.image.geometry.shrink, border=None)
+        return [made._replace(image=image, colors=left), *(track for track in others if track is not right)]
+
+    def _colors_of(self, disparities: Track, colors: Track) -> Track:
+        """The left view, moved as the disparities have been since they were made."""
+        for move in disparities.moves[len(colors.moves) :]:
+            colors = self.warped(colors, *move)
+        return colors
 
     def _run_on_main(
         self,
@@ -257,7 +289,7 @@ class Program:
             images = [after._replace(spec=spec) for spec in outputs]
         first, self._slots = self._slots, self._slots + len(outputs)
         return [
-            Track(track.member, slot, each, (*track.history, stage))
+            Track(track.member, slot, bound.hands_on(each), (*track.history, stage), track.colors)
             for slot, each in enumerate(images, first)
         ]
 
@@ -333,7 +365,6 @@ def _moved(image: ImageInfo, geometry: Geometry, made: Spec, step: Geometric) ->
         border = (fill or 0) if border is None else border
     if kind.name == DISPARITY:
         shrink *= geometry.shrink
-    moved = ImageInfo(
-        made, kind, image.original, image.geometry.then(geometry, image.spec, made), shrink, border
-    )
+    geometry = image.geometry.then(geometry, image.spec, made)
+    moved = image._replace(spec=made, geometry=geometry, shrink=shrink, border=border)
     return moved if border is None else moved.taken_as(kind)

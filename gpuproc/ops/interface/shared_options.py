@@ -80,6 +80,10 @@ def calib_option() -> Any:
     return option(None, "The inputs' calibration: write each output's own beside it.", metavar="FILE|DIR")
 
 
+def right_option() -> Any:
+    return option(None, "The right view, or a folder of them, paired by name.", metavar="FILE|DIR")
+
+
 def cameras_option() -> Any:
     syntax = Syntax(_parse_cameras, "two camera numbers, such as 2,3")
     return option(None, "Which two cameras of a KITTI calibration.", metavar="L,R", syntax=syntax)

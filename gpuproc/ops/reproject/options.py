@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gpuproc.choices import AXES
 from gpuproc.core.errors import UsageError
-from gpuproc.core.options import REQUIRED, Command, Options, option
+from gpuproc.core.options import Command, Options, option
 from gpuproc.ops.interface.shared_options import cameras_option, encoding_option
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gpuproc.stereo.encoding import Encoding
 
 MOST_INT32 = 2**31 - 1
+ONE_CAMERA = "give the camera in one way: --calib, --q, or --focal and --baseline"
 
 
 @dataclass
@@ -27,12 +28,14 @@ class _CameraFlags:
     cx: float | None = option(None, "The principal point's x. Default: the image's centre.", metavar="X")
     cy: float | None = option(None, "The principal point's y. Default: the image's centre.", metavar="Y")
 
-    def value(self) -> "Camera":
+    def value(self) -> "Camera | None":
         from gpuproc.stereo.calibration import Rig, parse_q
 
         has_rig = any(value is not None for value in (self.focal, self.baseline, self.cx, self.cy))
-        if (self.calib is not None) + (self.q is not None) + has_rig != 1:
-            raise UsageError("give the camera in one way: --calib, --q, or --focal and --baseline")
+        if (ways := (self.calib is not None) + (self.q is not None) + has_rig) > 1:
+            raise UsageError(ONE_CAMERA)
+        if not ways:
+            return None
         if self.calib is not None:
             return self.calib
         if self.q is not None:
@@ -44,7 +47,7 @@ class _CameraFlags:
 
 @dataclass(frozen=True, eq=False)
 class ReprojectOptions(Options):
-    calibration: "Camera" = option(REQUIRED, flags=_CameraFlags)
+    calibration: "Camera | None" = option(None, flags=_CameraFlags)
     cameras: tuple[int, int] | None = cameras_option()
     encoding: "Encoding | str | None" = encoding_option()
     form: str = option("cloud", choices=("cloud", "dense", "depth"))

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ from gpuproc.core.tags import Tags
 from gpuproc.ops.geometry.window import fill_pixel
 from gpuproc.ops.holes.disparity import Decoding
 from gpuproc.ops.reproject.axes import AXES_BY_NAME, Axes, q_along
-from gpuproc.ops.reproject.options import MOST_INT32, ReprojectOptions
+from gpuproc.ops.reproject.options import MOST_INT32, ONE_CAMERA, ReprojectOptions
 from gpuproc.ops.step import Findings, Geometric, Step
 from gpuproc.samples.cameras import Cameras, camera_of_original, followed
 from gpuproc.samples.geometry import Geometry
@@ -39,6 +40,7 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
 
     `form` is "cloud" (for PLY), "dense" (X, Y and Z for every pixel) or "depth".
     After steps that move pixels, the camera and the colours are those of the chain's input.
+    With no `calibration` or `color`, it takes those that `Rectify` or `Match` hands on.
     """
 
     # None until the step is bound, if each input has its own calibration.
@@ -51,13 +53,18 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         self._check_limits()
         self._check_form()
         as_encoding(self.encoding)
-        cameras = Cameras(self.calibration, self.cameras, self.doffs)
-        needs = [cameras.need(is_written=False)]
+        cameras = None if self.calibration is None else Cameras(self.calibration, self.cameras, self.doffs)
+        needs = [cameras.need(is_written=False)] if cameras else []
         if self.color is not None:
             colors = Pairing(os.fspath(self.color), PICTURE, "--color")
             needs.append(Need(Kind(PICTURE), colors.find, colors.is_shared))
         moves_pixels = self.stride > 1 and self.form != "cloud"  # A cloud has no grid of pixels.
-        vars(self).update(_camera=cameras.shared, needs=tuple(needs), moves_pixels=moves_pixels)
+        vars(self).update(_camera=cameras and cameras.shared, needs=tuple(needs), moves_pixels=moves_pixels)
+        vars(self).update(takes_colors=self.form == "cloud" and self.color is None)
+
+    def check_after(self, earlier: Sequence[Step]) -> None:
+        if self.calibration is None and not any(step.has_camera for step in earlier):
+            raise UsageError(ONE_CAMERA)
 
     def _check_limits(self) -> None:
         if self.min_depth is not None and self.max_depth is not None and self.min_depth > self.max_depth:
@@ -89,6 +96,8 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
     def bind(self, image: ImageInfo, *members: Any) -> Step:
         step = self.decoding(image)
         camera = next((each for each in members if isinstance(each, Calibration)), self._camera)
+        if self.calibration is None and image.camera is not None:
+            camera = camera_of_original(image.camera, image).with_doffs(self.doffs)
         notice = f"calibration: {camera.description}" if isinstance(camera, Calibration) else None
         if camera is not None and (image.has_moved or image.shrink != 1):
             original = camera_of_original(camera, image)

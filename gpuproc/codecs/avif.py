@@ -125,3 +125,6 @@ def _frames(read: ReadAt, file_size: int) -> int:
     tracks = (each for each in boxes(read, movie.start, movie.end) if each.kind == b"trak") if movie else ()
     tables = (find(read, track.start, track.end, b"mdia", b"minf", b"stbl", b"stsz") for track in tracks)
     return max([1, *(int.from_bytes(read(table.start + 8, 4)) for table in tables if table)])
+
+
+FORMATS = (Avif(),)

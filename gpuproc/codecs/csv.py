@@ -18,3 +18,6 @@ class Csv(OutputOnly):
     def encode(self, image: Array, options: WriteOptions) -> Sequence[Bytes]:
         rows = image.reshape(image.shape[:2])
         return ["".join(",".join(row.astype(str).tolist()) + "\n" for row in rows).encode()]
+
+
+FORMATS = (Csv(),)

@@ -201,7 +201,7 @@ def _within_limit(options: ReadOptions) -> Iterator[None]:
         raise over_limit(f"the header asks for a number of pixels over the limit of {limit}") from None
 
 
-EVERYDAY_FORMATS = (
+FORMATS = (
     Bmp("bmp", (".bmp",), rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", (1, 3, 4)),
     Gif("gif", (".gif",), rb"GIF8[79]a", (1, 2, 3, 4), 65535),
     Everyday("qoi", (".qoi",), rb"qoif"),

@@ -285,3 +285,6 @@ def _letter(name: str) -> str:
 def _listed(names: list[str]) -> str:
     listed = ", ".join(f"{band} {name[-30:]!r}" for band, name in enumerate(names[:_MAX_LISTED_CHANNELS]))
     return listed + (f" and {more} more" if (more := len(names) - _MAX_LISTED_CHANNELS) > 0 else "")
+
+
+FORMATS = (Exr(),)

@@ -122,3 +122,6 @@ def _back(read: ReadAt, file_size: int, options: ReadOptions) -> int:
     """Return the orientation that undoes libheif's rotation under `orient=False`, and otherwise 1."""
     orientation = 1 if options.orient else items.main_picture(read, file_size, "HEIF").orientation
     return _INVERSES.get(orientation, orientation)
+
+
+FORMATS = (Heif(),)

@@ -178,3 +178,6 @@ def _with_boxes(file: Bytes, more: dict[bytes, bytes], after_header: bytes) -> l
     contents = {each.kind: each.body(read) for each in boxes(read, head.start, head.end)} | more
     inside = b"".join(box(kind, body) for kind, body in contents.items())
     return [view[: head.start - head.head], box(b"jp2h", inside) + after_header, view[head.end :]]
+
+
+FORMATS = (Jpeg2000(".jp2"), Jpeg2000(".j2k", ".j2c"))

@@ -233,3 +233,6 @@ class _Bits:
             primaries = _DISPLAY_P3
         self.transfer_at = self._size - self._left
         return space == _GREY, Tags(cicp=cicp_of(primaries, self.field(_ENUM)))
+
+
+FORMATS = (JpegXl(),)

@@ -124,3 +124,6 @@ def _image_sides(shape: tuple[int, ...]) -> tuple[int, ...]:
             f"the array's shape is {shape}; an image is (height, width) or (height, width, channels)"
         )
     return (*sides, 1)[:3]
+
+
+FORMATS = (Npy(),)

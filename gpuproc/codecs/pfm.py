@@ -42,3 +42,6 @@ class Pfm(RawFormat):
     def raw_prefix(self, spec: Spec) -> tuple[bytes, RawLayout]:
         prefix = b"%s\n%d %d\n-1.0\n" % (b"PF" if spec.channels == 3 else b"Pf", spec.width, spec.height)
         return prefix, RawLayout(len(prefix), bottom_up=True)
+
+
+FORMATS = (Pfm(),)

@@ -29,3 +29,6 @@ class Ply(OutputOnly):
             _PROPERTIES[spec.dtype],
         )
         return prefix, RawLayout(len(prefix))
+
+
+FORMATS = (Ply(),)

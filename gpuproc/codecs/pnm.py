@@ -127,4 +127,4 @@ def _parse_samples(text: bytes, kind: int, count: int, maxval: int, warn: Warn) 
 
 
 # Readers of PPM take grey files too, but not the other way round. Bitmaps are only read.
-PNM_FORMATS = (Pnm(".pnm", (1, 3)), Pnm(".ppm", (1, 3)), Pnm(".pgm", (1,)), Pnm(".pbm", ()))
+FORMATS = (Pnm(".pnm", (1, 3)), Pnm(".ppm", (1, 3)), Pnm(".pgm", (1,)), Pnm(".pbm", ()))

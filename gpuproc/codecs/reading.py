@@ -1,16 +1,18 @@
 """Helpers for the readers: access to a file's bytes, and error handling around third-party decoders."""
 
 import io
-import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpuproc.codecs.base import ReadAt, ReadOptions
 from gpuproc.core.errors import InputError
 from gpuproc.core.spec import Bytes
+
+if TYPE_CHECKING:
+    from logging import LogRecord
 
 BLOCK = 4096
 
@@ -118,12 +120,12 @@ class Stream(io.RawIOBase):
         return len(data)
 
 
-class _LogCatcher(logging.Filter, threading.local):
+class _LogCatcher(threading.local):
     """Captures what a library logs while this thread decodes, and lets all other records through."""
 
-    records: list[logging.LogRecord] | None = None
+    records: "list[LogRecord] | None" = None
 
-    def filter(self, record: logging.LogRecord) -> bool:
+    def filter(self, record: "LogRecord") -> bool:
         if self.records is None:
             return True
         self.records.append(record)
@@ -131,8 +133,6 @@ class _LogCatcher(logging.Filter, threading.local):
 
 
 _CATCHER = _LogCatcher()
-for _library in ("tifffile", "imagecodecs"):
-    logging.getLogger(_library).addFilter(_CATCHER)
 
 
 @contextmanager
@@ -144,7 +144,11 @@ def blame_file(
     A logged error is ignored if `excuse` returns True for it. A message that matches `grave` is an error at
     any log level.
     """
-    records: list[logging.LogRecord] = []
+    import logging  # Here, because it is slow to import and the commonest formats do without it.
+
+    for library in "tifffile", "imagecodecs":
+        logging.getLogger(library).addFilter(_CATCHER)
+    records: list[LogRecord] = []
     outer, _CATCHER.records = _CATCHER.records, records
     try:
         yield

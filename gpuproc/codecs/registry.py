@@ -3,24 +3,14 @@
 import os
 import re
 from dataclasses import replace
+from functools import cache
+from importlib import import_module
 
 import numpy as np
 
 from gpuproc.codecs import bands, metadata, srgb, windows
-from gpuproc.codecs.avif import Avif
 from gpuproc.codecs.base import DEFAULT_READING, Decoded, Format, Header, ReadAt, ReadOptions
-from gpuproc.codecs.csv import Csv
-from gpuproc.codecs.everyday import EVERYDAY_FORMATS
-from gpuproc.codecs.exr import Exr
-from gpuproc.codecs.heif import Heif
 from gpuproc.codecs.jpeg import Jpeg
-from gpuproc.codecs.jpeg2000 import Jpeg2000
-from gpuproc.codecs.jpegxl import JpegXl
-from gpuproc.codecs.npy import Npy
-from gpuproc.codecs.pfm import Pfm
-from gpuproc.codecs.ply import Ply
-from gpuproc.codecs.png import Png
-from gpuproc.codecs.pnm import PNM_FORMATS
 from gpuproc.codecs.reading import (
     BLOCK,
     buffered,
@@ -31,34 +21,33 @@ from gpuproc.codecs.reading import (
     over_limit,
     unsupported,
 )
-from gpuproc.codecs.tiff import Tiff
-from gpuproc.codecs.webp import WebP
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Bytes, Spec
 
-READABLE: tuple[Format, ...] = (
-    Png(),
-    Jpeg(),
-    Pfm(),
-    Npy(),
-    Tiff(),
-    *PNM_FORMATS,
-    Exr(),
-    WebP(),
-    Avif(),
-    Heif(),
-    Jpeg2000(".jp2"),
-    Jpeg2000(".j2k", ".j2c"),
-    JpegXl(),
-    *EVERYDAY_FORMATS,
-)
-FORMATS: tuple[Format, ...] = (*READABLE, Ply(), Csv())
-READABLE_EXTENSIONS = frozenset(extension for format in READABLE for extension in format.extensions)
+# The modules that have `FORMATS`, with their extensions, in the order in which a file is tried. A module is
+# imported when it is first needed, because a run seldom needs more than two.
+_READABLE = {
+    "jpeg": ".jpg .jpeg .jpe .jfif",
+    "png": ".png",
+    "tiff": ".tif .tiff",
+    "npy": ".npy",
+    "pfm": ".pfm",
+    "pnm": ".pnm .ppm .pgm .pbm",
+    "webp": ".webp",
+    "exr": ".exr",
+    "avif": ".avif",
+    "heif": ".heic .heif .hif",
+    "jpeg2000": ".jp2 .j2k .j2c",
+    "jpegxl": ".jxl",
+    "everyday": ".bmp .gif .qoi .ras .dds .pcx .sgi .tga",
+}
+MODULES = _READABLE | {"ply": ".ply", "csv": ".csv"}
+READABLE_EXTENSIONS = frozenset(" ".join(_READABLE.values()).split())
+LOSSY_EXTENSIONS = frozenset(Jpeg.extensions)
+UNWRITTEN_EXTENSIONS = frozenset((".pbm", ".qoi", ".ras", ".dds", ".pcx", ".sgi"))
 
-_BY_EXTENSION = {extension: format for format in FORMATS for extension in format.extensions}
-LOSSY_EXTENSIONS = frozenset(name for name, format in _BY_EXTENSION.items() if format.is_always_lossy)
-UNWRITTEN_EXTENSIONS = frozenset(name for name, format in _BY_EXTENSION.items() if not format.is_written)
+_MODULE_OF = {extension: module for module, listed in MODULES.items() for extension in listed.split()}
 _SUGGESTED = (".png", ".tif", ".pfm", ".npy", ".ply")
 _CONDITIONS = {".exr": "with the exr extra", ".heic": "with the heif extra", ".ply": "for point clouds"}
 # Enough for the marks of DICOM, tar and NIfTI.
@@ -95,6 +84,19 @@ _LOOKALIKES = (
 )
 
 
+@cache
+def formats_in(module: str) -> tuple[Format, ...]:
+    return import_module(f"gpuproc.codecs.{module}").FORMATS
+
+
+def _recognized(start: bytes) -> Format | None:
+    for module in _READABLE:
+        for format in formats_in(module):
+            if format.matches(start):
+                return format
+    return None
+
+
 def read_header(read: ReadAt, file_size: int, options: ReadOptions = DEFAULT_READING) -> Header:
     """Recognise a file by its content and refuse it if it is past the limits. No pixel is decoded."""
     block = read(0, BLOCK)
@@ -107,10 +109,7 @@ def read_header_of(data: bytes, options: ReadOptions = DEFAULT_READING) -> Heade
 
 
 def _checked_header(start: bytes, read: ReadAt, file_size: int, options: ReadOptions) -> Header:
-    for format in READABLE:
-        if format.matches(start):
-            break
-    else:
+    if (format := _recognized(start)) is None:
         raise _unreadable(read(0, _LOOKALIKE_BYTES))
     header = format.read_header(read, file_size, options)
     spec = header.spec
@@ -192,18 +191,18 @@ def starts_like_an_image(start: bytes) -> bool:
     """Judge a file by its first 32 bytes. Text may begin with "BM" or "P1", and NPY may hold anything."""
     if start.isascii() and "".join(start.decode().split()).isprintable():
         return False
-    return any(format.matches(start) and format.name != "npy" for format in READABLE)
+    return (format := _recognized(start)) is not None and format.name != "npy"
 
 
 def is_known_extension(extension: str) -> bool:
-    return extension.lower() in _BY_EXTENSION
+    return extension.lower() in _MODULE_OF
 
 
 def format_for(path_or_extension: str | os.PathLike[str]) -> Format:
     """The format of "out/a.png", ".png" or "png", in any letter case."""
     extension = "." + os.fspath(path_or_extension).rpartition(".")[2].lower()
-    if format := _BY_EXTENSION.get(extension):
-        return format
+    if extension in _MODULE_OF:
+        return next(each for each in formats_in(_MODULE_OF[extension]) if extension in each.extensions)
     raise UsageError(
         f"{os.fspath(path_or_extension)!r} names no known image format; these can be written: {_written()}"
     )
@@ -212,7 +211,7 @@ def format_for(path_or_extension: str | os.PathLike[str]) -> Format:
 def check_holds(format: Format, spec: Spec) -> None:
     if format.holds(spec):
         return
-    able = [extension for extension in _SUGGESTED if _BY_EXTENSION[extension].holds(spec)]
+    able = [extension for extension in _SUGGESTED if format_for(extension).holds(spec)]
     advice = f"write {' or '.join(able)} instead" if able else "convert it to uint8 or another number type"
     label = format.label
     if not format.is_written:
@@ -227,7 +226,9 @@ def check_holds(format: Format, spec: Spec) -> None:
 
 
 def _written() -> str:
-    first = sorted(format.extensions[0] for format in FORMATS if format.is_written)
+    first = sorted(
+        format.extensions[0] for module in MODULES for format in formats_in(module) if format.is_written
+    )
     plain = ", ".join(extension[1:] for extension in first if extension not in _CONDITIONS)
     return "; ".join([plain, *(f"{extension[1:]} {when}" for extension, when in _CONDITIONS.items())])
 

@@ -134,3 +134,6 @@ def _chunks(read: ReadAt, file_size: int) -> _Chunks:
         frames += kind == b"ANMF"
         offset += 8 + size + size % 2
     raise over_limit(f"the WebP has over {MAX_HEADER_SEGMENTS:,} chunks")
+
+
+FORMATS = (WebP(),)

@@ -126,3 +126,4 @@ class _TwelveBitJpeg(Jpeg):
 
 
 _TWELVE_BITS = _TwelveBitJpeg()
+FORMATS = (Jpeg(),)

@@ -77,3 +77,6 @@ class Png(Format):
         ids = chunks.holds_ids(spec, options.tags)
         stream = encoding.compress_pixels(for_straight_alpha(image, options.tags), ids)
         return [chunks.preamble(spec, options.tags), *chunks.data_chunks(stream), chunks.END]
+
+
+FORMATS = (Png(),)

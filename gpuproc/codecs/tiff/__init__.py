@@ -190,3 +190,6 @@ def _samples(page: Any, read: ReadAt, window: Rectangle | None) -> Array:
     stored = page.asarray(squeeze=False, maxworkers=1)
     # From (planes, depth, height, width, samples), in which planes or samples is 1.
     return np.moveaxis(stored[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
+
+
+FORMATS = (Tiff(),)

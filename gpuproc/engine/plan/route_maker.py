@@ -18,7 +18,6 @@ from gpuproc.samples.geometry import Matrix
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import BOXES, CALIBRATION, DESCRIPTION, MASK, PICTURE, UNKNOWN
 from gpuproc.samples.table import Sample
-from gpuproc.samples.views import check_views
 
 
 class RouteMaker:
@@ -82,6 +81,8 @@ class RouteMaker:
             tagged = kind._replace(tags=kind.with_tags(header.tags.of_values()))
             track = Track(number, slot, ImageInfo.of(header.spec, tagged))
             if need is not None and needs[need][1].is_view:
+                from gpuproc.samples.views import check_views
+
                 check_views(self._images[0].value.header.spec, header.spec)
                 tracks.append(track._replace(image=track.image._replace(is_right=True)))
                 continue

@@ -4,12 +4,12 @@ import contextlib
 import os
 import pickle
 import socket
-import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from gpuproc.core.errors import FatalError
 from gpuproc.cuda.kernel import PACKAGE
@@ -17,6 +17,9 @@ from gpuproc.engine.workers import early_fork
 from gpuproc.engine.workers.channel import Channel
 from gpuproc.engine.workers.heartbeat import Heartbeat
 from gpuproc.engine.workers.messages import WorkerSetup
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 SECONDS_TO_END = 0.5
 # Argument 2 is the folder that holds this package. The later arguments are the owner's import path.
@@ -56,7 +59,7 @@ class ForkServer:
         ours, theirs = (forked.control, None) if forked else socket.socketpair()
         self.control = Channel(ours)
         self.is_ready = self.has_died = False
-        self._process: early_fork.Forked | subprocess.Popen[bytes] | None = forked
+        self._process: early_fork.Forked | Popen[bytes] | None = forked
         self._started = threading.Event()
         pairs = [socket.socketpair() for _ in range(count)]
         self._asked_for = deque(ours for ours, _ in pairs)
@@ -125,7 +128,9 @@ class ForkServer:
             self._process.wait()
 
 
-def _spawn(end: socket.socket) -> "subprocess.Popen[bytes] | None":
+def _spawn(end: socket.socket) -> "Popen[bytes] | None":
+    import subprocess
+
     if not sys.executable or getattr(sys, "frozen", False):  # Then `sys.executable` is the frozen program.
         return None
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]

@@ -31,9 +31,9 @@ SIGNATURES = {
     " device=None",
     "reproject": "disparity, calibration, *, encoding=None, homogeneous=False, min_depth=None,"
     " max_depth=None, stride=1, axes='opencv', depth=False, depth_scale=1.0, depth_dtype='float32',"
-    " device=None, doffs=None",
+    " device=None, doffs=None, kind='disparity'",
     "colordisp": "disparity, *, ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None,"
-    " device=None",
+    " device=None, kind='disparity'",
     "makefilter": "kind, *, normalize=None, device=None, **parameters",
     "filter": "image, kernel, *, separable=False, border='reflect101', border_value=0, reduce=None,"
     " keep_type=False, device=None",
@@ -105,9 +105,11 @@ SIGNATURES = {
     "Convert": "encoding=None, to_encoding=None, channels=None, background=None, type=None, from_range=None,"
     " srgb=False",
     "score": "prediction, truth, mask=None, *, encoding=None, truth_encoding=None, mask_value=None,"
-    " thresholds=None, benchmark=None, ndisp=None, truth_noc=None, objects=None, pictures=False, device=None",
+    " thresholds=None, benchmark=None, ndisp=None, truth_noc=None, objects=None, pictures=False, device=None,"
+    " kind='disparity', max_truth=None, fill=False, crop=None, align='none', clip=None",
     "Score": "truth, encoding=None, truth_encoding=None, mask=None, mask_value=None, benchmark=None,"
-    " thresholds=None, ndisp=None, subset=False, pictures=False",
+    " thresholds=None, ndisp=None, subset=False, pictures=False, max_truth=None, fill=False, crop=None,"
+    " align='none', clip=None",
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=(),"
     " error_kind=None, frame=None, findings=(), transforms=(), window=None",
     "Encoding": "scale=1.0, invalid=None",
@@ -143,7 +145,7 @@ FLAGS = {
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
     "stats": "--mask --mask-value --ignore --histogram --range --labels --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"
-    " --stride --axes --homogeneous --depth --depth-scale" + DISPARITY + WRITING,
+    " --stride --axes --homogeneous --depth --depth-scale --focal-y" + DISPARITY + WRITING,
     "colordisp": "--ndisp --range --colormap --layout --legend" + DISPARITY + WRITING,
     "makefilter": "--sigma --sigma2 --coeff --max-half --threshold --half --major --minor --period --phase"
     " --theta --size --div --gamma --normalize -o --output --preview --overwrite --skip-existing --device"
@@ -151,7 +153,9 @@ FLAGS = {
     "filter": "--kernel --separable --border --border-value --reduce --keep-type" + WRITING,
     "convert": "--to-encoding --channels --background --type --from-range --srgb" + DISPARITY + WRITING,
     "score": "--truth --truth-encoding --truth-scale --truth-invalid --mask --mask-value --benchmark"
-    " --thresholds --ndisp --subset --csv --legend" + DISPARITY + WRITING,
+    " --thresholds --ndisp --subset --csv --legend --max-truth --fill --crop --align --clip"
+    + DISPARITY
+    + WRITING,
     "info": "--json",
 }
 CHOICES = {

@@ -81,7 +81,8 @@ class StepCommand(OperationCommand):
         for command, context in chain:
             is_last = len(requests) == len(chain) - 1
             extension = destination.extension if destination and is_last else None
-            place = Place(is_last, extension, options.json, destination, is_selective)
+            earlier = tuple(request.step for request in requests)
+            place = Place(is_last, extension, options.json, destination, is_selective, options.kind, earlier)
             requests.append(command.request(place, context))
         return run_batch(requests, destination, options, started)
 

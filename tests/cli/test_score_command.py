@@ -15,6 +15,8 @@ from tests.ops.score_reference import (
     as_kitti,
     assert_figures,
     assert_table,
+    eth3d_table,
+    kitti_2012_table,
     kitti_frame,
     kitti_table,
     middlebury_scene,
@@ -265,6 +267,47 @@ def test_middleburys_range_is_that_of_the_pictures_that_were_matched(device):
     assert_table(records(succeed(*line, "--ndisp", 70))[0]["table"], middlebury_table(*scene, 70))
     save("MiddEval3/trainingQ/Piano/calib.txt", "width=21\nndisp=15\n")
     assert_table(records(succeed(*line))[0]["table"], middlebury_table(*scene, 60))
+
+
+def test_a_shrunk_middlebury_scene_keeps_its_range(device):
+    save("full/Piano/disp0GT.pfm", np.full((4, 8), 80, np.float32))
+    save("full/Piano/mask0nocc.png", np.full((4, 8), 255, np.uint8))
+    camera = "cam0=[90 0 4; 0 90 2; 0 0 1]\ndoffs=0\nbaseline=100\n"
+    save("full/Piano/calib.txt", camera + "width=8\nheight=4\nndisp=90\nisint=1\n")
+    succeed("resize", "full", "-r", "--factor", 0.5, "--calib", "full", "-o", "half")
+    succeed("pyrdown", "half", "-r", "--calib", "half", "-o", "quarter")
+    assert gpuproc.load_calibration("half/Piano/disp0GT.yml").ndisp == 45
+    save("ours/Piano.pfm", np.full((1, 2), 70, np.float32))
+    line = "score", "ours", "--truth", "quarter", "--benchmark", "middlebury", "--json", "--device", device
+    assert records(succeed(*line))[0]["epe"] == 90 / 4 - 80 / 4
+
+
+def test_kitti_2012_as_downloaded(device):
+    frames = [kitti_frame((9 + seed, 75), seed)[:3] for seed in range(2)]
+    for number, frame in enumerate(frames):
+        for folder, disparities in zip(("../../ours", "disp_occ", "disp_noc"), frame, strict=True):
+            Path("kitti/training").mkdir(parents=True, exist_ok=True)
+            save(f"kitti/training/{folder}/00000{number}_10.png", as_kitti(disparities))
+    lines = succeed("score", "ours", "--truth", "kitti", "--benchmark", "kitti2012", "--device", device)
+    mean = np.mean([list(kitti_2012_table(*frame)["noc"].values()) for frame in frames], axis=0)
+    row = next(row for row in lines.splitlines() if row.endswith("Noc / All"))
+    assert list(map(float, row.split()[:6])) == pytest.approx(mean, abs=0.005)
+
+
+def test_eth3d_as_downloaded(device):
+    scenes = {name: middlebury_scene((5, 90 + seed), 1, seed) for seed, name in enumerate(["a_1l", "a_1s"])}
+    for name, (prediction, truth, mask) in scenes.items():
+        save(f"low_res_two_view/{name}.pfm", as_floats(prediction))
+        save(f"eth3d/two_view_training_gt/{name}/disp0GT.pfm", as_floats(truth))
+        save(f"eth3d/two_view_training_gt/{name}/mask0nocc.png", mask)
+    line = "score", "low_res_two_view", "--truth", "eth3d", "--benchmark", "eth3d", "--device", device
+    *files, last = records(succeed(*line, "--json"))
+    tables = [eth3d_table(*scene) for scene in scenes.values()]
+    for record, table in zip(files, tables, strict=True):
+        assert_table(record["table"], table)
+    mean, pooled = (last["summary"][total]["table"]["all"]["a90"] for total in ("mean", "pooled"))
+    assert (mean, pooled) == (np.mean([table["all"]["a90"] for table in tables]), None)
+    assert succeed(*line).split()[:2] == ["coverage", "bad0.5"]
 
 
 def test_masks_pair_by_the_truths_names(device):

@@ -122,3 +122,65 @@ def middlebury_scene(shape, zoom, seed):
     truth += random.integers(0, 4, truth.shape) / 4
     prediction[0, :3] = -3
     return prediction / zoom, truth, random.choice(np.array([0, 128, 255], np.uint8), truth.shape)
+
+
+def kitti_2012_table(prediction, occ, noc):
+    table = {}
+    for name, truth in ("all", occ), ("noc", noc):
+        for row, among in (name, True), (f"{name}_estimated", ~np.isnan(prediction)):
+            found = reference(kitti_filled(prediction), truth, among, (2, 3, 4, 5))
+            table[row] = {f"out{limit}": share for limit, share in found["bad"].items()}
+            table[row] |= {"avg": found["epe"], "density": reference(prediction, truth)["density"]}
+    return table
+
+
+def eth3d_table(prediction, truth, mask):
+    table = {}
+    for name, selected in ("nonocc", mask == 255), ("all", True):
+        known = ~np.isnan(truth) & selected
+        errors = np.sort(np.abs(prediction - truth)[known & (np.abs(prediction) <= truth.shape[1])])
+        table[name] = {
+            "coverage": 100 * errors.size / known.sum(),
+            **{f"bad{limit}": 100 * np.mean(errors > limit) for limit in (0.5, 1, 2, 4)},
+            "avgerr": errors.mean(),
+            "rms": math.sqrt(np.mean(errors**2)),
+            **{f"a{percent}": errors[int(errors.size * percent / 100)] for percent in (50, 90, 95, 99)},
+        }
+    return table
+
+
+def random_depths(shape, seed=0):
+    """A prediction, and its truth in whole millimetres."""
+    random = np.random.default_rng(seed)
+    truth = random.integers(2000, 10000, shape) / 1000
+    prediction = truth * random.lognormal(0.1, 0.25, shape)
+    for each in prediction, truth:
+        each[random.random(shape) < 0.2] = np.nan
+    return prediction, truth
+
+
+def depth_reference(prediction, truth, selected=True, align="none"):
+    known = ~np.isnan(truth) & selected
+    p, t = (each[known & ~np.isnan(prediction)] for each in (prediction, truth))
+    line = {}
+    if align != "none":
+        scale, shift = (np.median(t) / np.median(p), 0) if align == "median" else np.polyfit(p, t, 1)
+        p, line = scale * p + shift, {"scale": scale, "shift": shift}
+    logs = np.log(p) - np.log(t)
+    return {
+        "count": known.sum(),
+        "density": 100 * p.size / known.sum(),
+        "abs_rel": np.mean(np.abs(p - t) / t),
+        "sq_rel": np.mean((p - t) ** 2 / t),
+        "rmse": math.sqrt(np.mean((p - t) ** 2)),
+        "rmse_log": math.sqrt(np.mean(logs**2)),
+        "log10": np.mean(np.abs(np.log10(p) - np.log10(t))),
+        "silog": 100 * logs.std(),
+        **{f"delta{k}": 100 * np.sum(np.maximum(p / t, t / p) < 1.25**k) / known.sum() for k in (1, 2, 3)},
+        **line,
+    }
+
+
+def assert_depth_figures(found, expected):
+    actual = {name: found[name] if isinstance(found, dict) else getattr(found, name) for name in expected}
+    assert actual == pytest.approx(expected, rel=1e-9)

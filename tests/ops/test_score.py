@@ -209,7 +209,7 @@ def test_bad_maps_give_no_score(maps, options, message, device):
         ({"thresholds": (1, 1.0)}, "given twice"),
         ({"mask_value": 1}, "needs a mask"),
         ({"truth_encoding": "png"}, "unknown encoding"),
-        ({"benchmark": "eth3d"}, "unknown benchmark"),
+        ({"benchmark": "sintel"}, "unknown benchmark"),
         ({"benchmark": "kitti2015"}, "takes truth_noc and objects"),
         ({"benchmark": "middlebury"}, "mask and ndisp"),
         ({"objects": ONES}, "need benchmark"),

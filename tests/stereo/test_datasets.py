@@ -156,7 +156,9 @@ def test_kitti_2012(follow):
         save(f"kitti2012/training/image_0/{name}_10.png", frame.picture[..., 0])
         save(f"kitti2012/training/colored_0/{name}_10.png", ~frame.picture)
         save(f"kitti2012/training/calib/{name}.txt", frame.rig.kitti(first=0))
-    follow("KITTI 2012")
+        save(f"kitti2012/training/disp_noc/{name}_10.png", frame.as_kitti())
+        save(f"predictions/{name}_10.pfm", frame.stored() + np.float32(2.5))
+    assert follow("KITTI 2012").splitlines()[1].split()[:5] == ["100.00", "0.00", "0.00", "0.00", "2.500"]
     for name, frame in frames.items():
         frame.check_cloud(f"clouds/{name}_10.ply")
 

@@ -8,6 +8,7 @@ from gpuproc.ops.colordisp.legend import draw_legend
 from gpuproc.ops.colordisp.step import ColorDisp
 from gpuproc.ops.holes.disparity import array_encoding, channels_must_agree
 from gpuproc.ops.interface import dispatch
+from gpuproc.samples.kinds import DEPTH
 from gpuproc.stereo.encoding import Encoding
 
 __all__ = ["ColorDisp", "colordisp", "legend"]
@@ -22,8 +23,9 @@ def colordisp(
     layout: str = "rgb",
     encoding: Encoding | str | None = None,
     device: str | None = None,
+    kind: str = "disparity",
 ) -> Any:
-    """Colour a disparity map, as uint8. Invalid pixels are black, and transparent where there is alpha.
+    """Colour a disparity or depth map, as uint8. Holes are black, and transparent where there is alpha.
 
     Args:
         disparity: uint8, uint16, int16, int32, float32 or float64, on the host or the device. Three equal
@@ -37,14 +39,16 @@ def colordisp(
         encoding: "raw", "kitti", "cityscapes", "sintel", "sgbm" or an `Encoding`. Without one the values
             are the disparities, with a warning if they are 16-bit and the range is given.
         device: "cpu", "cuda" or "cuda:N", to override where the input is.
+        kind: "depth" if the values are depths, of which 0 is a hole.
 
     Example:
         >>> import gpuproc, numpy as np
         >>> gpuproc.colordisp(np.float32([[0, 32, 64, np.inf]]), ndisp=64).tolist()
         [[[0, 0, 255], [0, 255, 0], [255, 0, 0], [0, 0, 0]]]
     """
-    encoding = array_encoding(disparity, encoding, scale_matters=ndisp is not None or range is not None)
-    step = ColorDisp(ndisp, range, colormap, layout, encoding)
+    if kind != DEPTH:
+        encoding = array_encoding(disparity, encoding, scale_matters=ndisp is not None or range is not None)
+    step = ColorDisp(ndisp, range, colormap, layout, encoding).for_array(disparity, kind)
     return dispatch.single(step, disparity, device=device, check=channels_must_agree(disparity, encoding))
 
 

@@ -42,7 +42,7 @@ class _Extras:
 
 COMMAND = Command(
     ColorDispOptions,
-    """Turn disparity maps into colour pictures.
+    """Turn disparity or depth maps into colour pictures.
 
     Values outside the range take the colour of its nearer end, and holes are black. --range batch keeps a
     sequence from flickering: it reads the inputs twice, and prints the range for reuse.
@@ -50,6 +50,7 @@ COMMAND = Command(
     examples=(
         "disp/ --encoding kitti --ndisp 192 -o pictures/",
         "frames/ --range batch --colormap turbo --legend legend.png -o pictures/",
+        "depth/ --kind depth --scale 1000 --range 0.5:4 --colormap turbo_r -o pictures/",
     ),
     extras=_Extras,
 )

@@ -123,7 +123,11 @@ class ColorDisp(ColorDispOptions, Decoding, Surveying):
             where, negated = f"at or above {high:g}", None
         else:
             return Findings()
-        advice = f"if disparities are stored negated, give {negated}; else" if negated else "give"
+        advice = (
+            f"if {'depths' if self.reads_depths else 'disparities'} are stored negated, give {negated}; else"
+            if negated
+            else "give"
+        )
         return Findings(warnings=(f"every value is {where}, so the picture is flat: {advice} --range image",))
 
 

@@ -1,23 +1,29 @@
-"""Shared code for the steps and the array functions that read disparities."""
+"""Shared code for the steps and the array functions that read disparities or depths."""
 
 import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.ops.pixels.elements import finite_nodata
 from gpuproc.ops.step import Step
 from gpuproc.samples.images import ImageInfo
-from gpuproc.samples.kinds import Kind
+from gpuproc.samples.kinds import DEPTH, DISPARITY, Kind
 from gpuproc.stereo.encoding import UNSTATED, Encoding, as_encoding, stated_or_guessed
+
+# For depths with no stated scale.
+METRES = Encoding(1, invalid=0)
 
 
 class Decoding(Step):
-    """A step that reads its input as disparities, even if no encoding is given.
+    """A step that reads its input as disparities, even if no encoding is given. Some also take depths.
 
     Once it is bound, its `encoding` is that of the input's kind.
     """
 
+    # True once it is bound to depths.
+    reads_depths = False
     # The input's own no-data value.
     _nodata: float | None = None
 
@@ -42,13 +48,31 @@ class Decoding(Step):
         kind, source = image.kind, image.spec
         if self.scale_matters:
             kind.check_scale(image.original)
-        step = self._with(encoding=kind.encoding or self.encoding, _nodata=finite_nodata(kind.tags, source))
+        step = self._with(
+            encoding=kind.encoding or self.encoding,
+            reads_depths=kind.name == DEPTH,
+            _nodata=finite_nodata(kind.tags, source),
+        )
         step.stored_as(source.dtype)  # Raises InputError if the encoding and the no-data value disagree.
         return step
 
+    def for_array(self, image: Any, kind: str) -> Self:
+        """This step for a caller's array of that kind. No chain binds it there."""
+        if kind not in (DISPARITY, DEPTH):
+            raise UsageError(f"kind must be {DISPARITY!r} or {DEPTH!r}; got {kind!r}")
+        if kind == DISPARITY:
+            return self
+        stated = as_encoding(self.encoding)
+        if stated is None and self.scale_matters and "int" in str(getattr(image, "dtype", "")):
+            raise InputError(
+                "the depths need a scale: give encoding=Encoding(S), for S stored units in a metre"
+            )
+        return self._with(encoding=stated and Kind.named(DEPTH, stated).encoding, reads_depths=True)
+
     def stored_as(self, dtype: np.dtype[Any]) -> Encoding:
         """The input's encoding, in which its own no-data value is a hole."""
-        return stated_or_guessed(self.encoding, dtype).with_nodata(self._nodata, dtype)
+        encoding = self.encoding or (METRES if self.reads_depths else None)
+        return stated_or_guessed(encoding, dtype).with_nodata(self._nodata, dtype)
 
 
 def array_encoding(disparity: Any, encoding: Encoding | str | None, scale_matters: bool = True) -> Encoding:
@@ -64,6 +88,9 @@ def array_encoding(disparity: Any, encoding: Encoding | str | None, scale_matter
     return as_encoding(encoding) or UNSTATED
 
 
-def channels_must_agree(disparity: Any, encoding: Encoding) -> bool:
+def channels_must_agree(disparity: Any, encoding: Encoding | str | None) -> bool:
     """True if only the pixels can tell a disparity map from a colour picture. Reading them costs a wait."""
-    return tuple(getattr(disparity, "shape", ()))[2:] == (3,) and not encoding.is_sintel
+    return (
+        tuple(getattr(disparity, "shape", ()))[2:] == (3,)
+        and not (as_encoding(encoding) or UNSTATED).is_sintel
+    )

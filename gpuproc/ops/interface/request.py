@@ -63,7 +63,7 @@ class Request:
 class Place:
     """A step's place in its chain. Only the last has an `extension`, if the user named the output's type.
 
-    `is_selective` says that frames or bands of the inputs are chosen.
+    `is_selective` says that frames or bands of the inputs are chosen. `kind` is that of --kind.
     """
 
     is_last: bool
@@ -71,3 +71,5 @@ class Place:
     json: bool
     destination: Naming | None = None
     is_selective: bool = False
+    kind: str | None = None
+    earlier: tuple[Step, ...] = ()

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpuproc.stereo.calibration import Calibration, Rig
+from gpuproc.stereo.calibration.single import for_depths
 
 
 class Axes(NamedTuple):
@@ -25,9 +26,18 @@ AXES_BY_NAME = {
 
 
 @lru_cache(maxsize=64)
-def q_along(axes: Axes, camera: Calibration | Rig, width: int, height: int) -> tuple[float, ...]:
-    """Q by rows for an image of that size, giving points along `axes`."""
-    q = (camera.for_size(width, height) if isinstance(camera, Rig) else camera).q
+def q_along(
+    axes: Axes, camera: Calibration | Rig, width: int, height: int, of_depths: bool
+) -> tuple[float, ...]:
+    """Q by rows for an image of that size, giving points along `axes`.
+
+    For depths, X, Y and Z are those at a depth of 1. W is the depth, so that 0 gives no point.
+    """
+    calibration = camera.for_size(width, height) if isinstance(camera, Rig) else camera
+    q = calibration.q
+    if of_depths:
+        q = for_depths(calibration).q
+        q = *(number / q[11] for number in q[:12]), 0, 0, 1, 0
     return tuple(
         float(sign * q[4 * row + column]) for row, sign in (*axes.rows, (3, 1)) for column in range(4)
     )

@@ -9,6 +9,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.interface.request import Place, Request
 from gpuproc.ops.reproject.step import Reproject
+from gpuproc.samples.kinds import DEPTH
 from gpuproc.stereo.encoding import Encoding
 
 
@@ -23,7 +24,8 @@ def request(place: Place, encoding: Encoding | str | None, depth: bool = False, 
         raise UsageError("--axes does not change --depth, which is always forward")
     notice = None
     if depth_dtype == "uint16" and "depth_scale" not in fields:
-        notice = "depths are rounded to whole units of the baseline: --depth-scale 1000 turns m into mm"
+        unit = "metres" if place.kind == DEPTH else "units of the baseline"
+        notice = f"depths are rounded to whole {unit}: --depth-scale 1000 turns m into mm"
     return Request(step, notice=notice)
 
 

@@ -30,7 +30,7 @@ def run(step: Reproject, image: Array, color: Array | None = None) -> Outcome:
     depth_is_x, depth_sign = step.output_axes[1:]
     settings, counts = np.array([*codec, *step.limits, depth_sign], np.float64), np.empty(3, np.int64)
     sizes = map(int, (source.width, columns, rows, step.stride))
-    _PROJECT((channels,), stored, *sizes, q, settings, int(depth_is_x), dense, counts)
+    _PROJECT((channels, int(step.reads_depths)), stored, *sizes, q, settings, int(depth_is_x), dense, counts)
     found, behind, kept = counts.tolist()
     result, misfits = dense, 0
     if is_depth:

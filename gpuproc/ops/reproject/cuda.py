@@ -52,6 +52,7 @@ _OPTIONS = struct(
     ("stride", "u4"),
     ("depth_is_x", "i4"),
     ("depth_sign", "f4"),
+    ("reads_depths", "i4"),
 )
 _JOB = struct(
     ("source", IMAGE),
@@ -99,7 +100,9 @@ def run(step: Reproject, lane: Lane, operands: Operands) -> Queued:
         lane.allocate_each(4 * tiles, count)[0] if step.form == "cloud" else 0,
         *_color(colors),
     )
-    options = np.array([(step.depth_scale, *step.limits, step.stride, *step.output_axes[1:])], _OPTIONS)
+    options = np.array(
+        [(step.depth_scale, *step.limits, step.stride, *step.output_axes[1:], step.reads_depths)], _OPTIONS
+    )
     if step.form == "cloud":
         lane.launch_tiles(COUNT_POINTS[dtype], jobs, tiles, _THREADS, options)
         if encoding.is_guess:

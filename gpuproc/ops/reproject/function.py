@@ -8,6 +8,7 @@ from gpuproc.ops.holes.disparity import array_encoding, channels_must_agree
 from gpuproc.ops.interface import dispatch
 from gpuproc.ops.reproject.step import Reproject
 from gpuproc.samples.cameras import Camera
+from gpuproc.samples.kinds import DEPTH
 from gpuproc.stereo.encoding import Encoding
 
 __all__ = ["Reproject", "reproject"]
@@ -28,8 +29,9 @@ def reproject(
     depth_dtype: DTypeLike = "float32",
     device: str | None = None,
     doffs: float | None = None,
+    kind: str = "disparity",
 ) -> Any:
-    """Turn a disparity map into float32 points, (height, width, 3), or into a depth image.
+    """Turn a disparity or depth map into float32 points, (height, width, 3), or into a depth image.
 
     The point is `(X/W, Y/W, Z/W)`, where `[X Y Z W] = Q [x y d 1]`. It is NaN where the pixel is invalid,
     at infinity or outside the depth limits. A result in host memory comes with a warning if most points
@@ -49,6 +51,8 @@ def reproject(
         depth_dtype: "float32", or "uint16", which is rounded, and 0 where it is invalid or does not fit.
         device: "cpu", "cuda" or "cuda:N", to override where the input is.
         doffs: what is added to each disparity, in place of the calibration's difference of principal points.
+        kind: "depth" if the values are depths. Integers then need `encoding=Encoding(units in a metre)`, and
+            `calibration` may be a single camera: `Rig(focal, cx=..., cy=...)`, or its 3 x 3 matrix.
 
     Example:
         >>> import gpuproc, numpy as np
@@ -56,7 +60,8 @@ def reproject(
         >>> gpuproc.reproject(np.float32([[25, 10, 0]]), q, depth=True).tolist()
         [[2.0, 5.0, nan]]
     """
-    encoding = array_encoding(disparity, encoding)
+    if kind != DEPTH:
+        encoding = array_encoding(disparity, encoding)
     step = Reproject(
         calibration,
         encoding=encoding,
@@ -69,5 +74,6 @@ def reproject(
         depth_dtype=depth_dtype,
         axes=axes,
         doffs=doffs,
-    )
+    ).for_array(disparity, kind)
+    step.check_camera(of_depths=kind == DEPTH)
     return dispatch.single(step, disparity, device=device, check=channels_must_agree(disparity, encoding))

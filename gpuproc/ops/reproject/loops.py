@@ -9,7 +9,7 @@ from gpuproc.core.intrinsics import fma, move
 from gpuproc.core.spec import Array
 
 
-def make_project(channels: int) -> Callable[..., None]:
+def make_project(channels: int, reads_depths: int) -> Callable[..., None]:
     """With 1 channel the loop writes float64 depths. With 3 or 4 it writes float32 points."""
 
     def project(
@@ -41,10 +41,10 @@ def make_project(channels: int) -> Callable[..., None]:
                 disparity = (value - offset) * reciprocal
                 pixel_w = fma(w_u, u, row_w)
                 w = fma(w_d, disparity, pixel_w)
-                inverse = 1.0 / w
-                wide_z = fma(z_d, disparity, fma(z_u, u, row_z)) * inverse
-                x = np.float32(fma(x_d, disparity, fma(x_u, u, row_x)) * inverse)
-                y = np.float32(fma(y_d, disparity, fma(y_u, u, row_y)) * inverse)
+                factor = w if reads_depths else 1.0 / w
+                wide_z = fma(z_d, disparity, fma(z_u, u, row_z)) * factor
+                x = np.float32(fma(x_d, disparity, fma(x_u, u, row_x)) * factor)
+                y = np.float32(fma(y_d, disparity, fma(y_u, u, row_y)) * factor)
                 z = np.float32(wide_z)
                 depth = (x if depth_is_x else z) * depth_sign
                 is_point = (

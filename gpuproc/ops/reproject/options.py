@@ -17,13 +17,19 @@ if TYPE_CHECKING:
 
 MOST_INT32 = 2**31 - 1
 ONE_CAMERA = "give the camera in one way: --calib, --q, or --focal and --baseline"
+BOTH_NUMBERS = (
+    "a camera given by numbers needs both --focal and --baseline, or for --kind depth --focal alone"
+)
 
 
 @dataclass
 class _CameraFlags:
     calib: str | None = option(None, "A calibration, or a folder paired by name.", metavar="FILE|DIR")
     q: str | None = option(None, "Or the 4 x 4 reprojection matrix, row by row.", metavar='"16 NUMBERS"')
-    focal: float | None = option(None, "Or the focal length in pixels, with --baseline.", metavar="F")
+    focal: float | None = option(
+        None, "Or the focal length in pixels. Disparities also need --baseline.", metavar="F"
+    )
+    focal_y: float | None = option(None, "The vertical focal length, if it differs.", metavar="F")
     baseline: float | None = option(None, "The cameras' distance, in the points' unit.", metavar="B")
     cx: float | None = option(None, "The principal point's x. Default: the image's centre.", metavar="X")
     cy: float | None = option(None, "The principal point's y. Default: the image's centre.", metavar="Y")
@@ -31,7 +37,9 @@ class _CameraFlags:
     def value(self) -> "Camera | None":
         from gpuproc.stereo.calibration import Rig, parse_q
 
-        has_rig = any(value is not None for value in (self.focal, self.baseline, self.cx, self.cy))
+        has_rig = any(
+            value is not None for value in (self.focal, self.focal_y, self.baseline, self.cx, self.cy)
+        )
         if (ways := (self.calib is not None) + (self.q is not None) + has_rig) > 1:
             raise UsageError(ONE_CAMERA)
         if not ways:
@@ -40,9 +48,9 @@ class _CameraFlags:
             return self.calib
         if self.q is not None:
             return parse_q(self.q)
-        if self.focal is None or self.baseline is None:
-            raise UsageError("a camera given by numbers needs both --focal and --baseline")
-        return Rig(self.focal, self.baseline, self.cx, self.cy)
+        if self.focal is None:
+            raise UsageError(BOTH_NUMBERS)
+        return Rig(self.focal, self.baseline, self.cx, self.cy, focal_y=self.focal_y)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +61,9 @@ class ReprojectOptions(Options):
     form: str = option("cloud", choices=("cloud", "dense", "depth"))
     homogeneous: bool = option(False, "Give a dense output a fourth channel of 1.")
     color: str | os.PathLike[str] | None = option(
-        None, "Colour the cloud from the left image.", metavar="FILE|DIR"
+        None,
+        "Colour the cloud from the left image, or the picture that goes with the depths.",
+        metavar="FILE|DIR",
     )
     min_depth: float | None = option(None, "Drop nearer points.", metavar="Z", noun="the least depth")
     max_depth: float | None = option(None, "Drop farther points.", metavar="Z", noun="the greatest depth")
@@ -83,7 +93,7 @@ class _Extras:
 
 COMMAND = Command(
     ReprojectOptions,
-    """Turn disparity maps into 3-D points or depth.
+    """Turn disparity or depth maps into 3-D points or depth.
 
     The output is a PLY cloud of the valid points unless another type is asked for: npy, tif, pfm and exr
     are dense images of X, Y and Z, with NaN where there is no point.
@@ -91,6 +101,7 @@ COMMAND = Command(
     examples=(
         "disp0GT.pfm --calib calib.txt --color im0.png -o scene.ply",
         "disp/ --encoding kitti --calib calib/ --depth --depth-scale 256 --format png -o depth/",
+        "depth/ --kind depth --scale 5000 --focal 525 --cx 319.5 --cy 239.5 --color rgb/ -o clouds/",
     ),
     extras=_Extras,
 )

@@ -17,6 +17,7 @@ struct Options {
     // Q's rows come turned to the axes that were asked for. These find OpenCV's Z again.
     s32 depth_is_x;
     f32 depth_sign;
+    s32 reads_depths;  // then W is the depth, and the point is X, Y and Z times W
 };
 
 // An image's counts, in this order: finite points, those behind the camera, depths that did not fit, points kept.
@@ -125,8 +126,9 @@ struct Projector {
             pixel_sums[row] = fma(job.q[row][0], x, row_sums[row]);
             sums[row] = fma(job.q[row][2], disparity, pixel_sums[row]);
         }
-        const f64 inverse = reciprocal(sums[3]), wide_z = sums[2] * inverse;
-        const Point point = {f32(sums[0] * inverse), f32(sums[1] * inverse), f32(wide_z)};
+        const f64 inverse = reciprocal(sums[3]), factor = options.reads_depths ? sums[3] : inverse;
+        const f64 wide_z = sums[2] * factor;
+        const Point point = {f32(sums[0] * factor), f32(sums[1] * factor), f32(wide_z)};
         // A W that is only the rounding error of its terms is 0: the point is at infinity.
         const f64 least_w = fma(fabs(pixel_sums[3]), 0x1p-50, 0x1p-1000);
         const bool found = (place_in_run(i) < run.length) & !(marks & job.codec.is_marked(stored[i])) &

@@ -1,4 +1,4 @@
-"""Disparities to points: clouds, dense maps and depth images."""
+"""Disparities or depths to points: clouds, dense maps and depth images."""
 
 import contextlib
 import math
@@ -15,7 +15,7 @@ from gpuproc.core.tags import Tags
 from gpuproc.ops.geometry.window import fill_pixel
 from gpuproc.ops.holes.disparity import Decoding
 from gpuproc.ops.reproject.axes import AXES_BY_NAME, Axes, q_along
-from gpuproc.ops.reproject.options import MOST_INT32, ONE_CAMERA, ReprojectOptions
+from gpuproc.ops.reproject.options import BOTH_NUMBERS, MOST_INT32, ONE_CAMERA, ReprojectOptions
 from gpuproc.ops.step import Findings, Geometric, Step
 from gpuproc.samples.cameras import Cameras, camera_of_original, followed
 from gpuproc.samples.geometry import Geometry
@@ -24,9 +24,13 @@ from gpuproc.samples.kinds import CLOUD, DEPTH, PICTURE, POINTS, Fill, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import Pairing
 from gpuproc.stereo.calibration import Calibration, Rig
+from gpuproc.stereo.calibration.single import SingleCamera, for_depths
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
 _SECONDS_PER_PIXEL = {"dense": 4e-9, "cloud": 5.5e-9, "depth": 6e-9}
+_NO_BASELINE = (
+    "the calibration has no baseline, which disparities need: if these are depths, give --kind depth"
+)
 _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
 
 
@@ -41,6 +45,7 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
     `form` is "cloud" (for PLY), "dense" (X, Y and Z for every pixel) or "depth".
     After steps that move pixels, the camera and the colours are those of the chain's input.
     With no `calibration` or `color`, it takes those that `Rectify` or `Match` hands on.
+    In a run with `kind="depth"` each value is the point's Z, and the camera needs no baseline.
     """
 
     # None until the step is bound, if each input has its own calibration.
@@ -80,6 +85,23 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         if (self.depth_scale != 1 or self.depth_dtype != "float32") and self.form != "depth":
             raise UsageError("a depth scale or type needs --depth")
 
+    def takes(self, kind: Kind) -> Kind:
+        kind = kind.as_disparity(self.name, self.encoding, or_depth=True)
+        self.check_camera(of_depths=kind.name == DEPTH)
+        return kind
+
+    def check_camera(self, of_depths: bool) -> None:
+        """Raise UsageError if the camera that all the inputs share does not suit them."""
+        if of_depths and self.doffs is not None:
+            raise UsageError("--doffs is for disparities, and these are depths")
+        if isinstance(self._camera, Rig) and self._camera.baseline is None and not of_depths:
+            raise UsageError(BOTH_NUMBERS)
+        try:
+            if isinstance(self._camera, Calibration):
+                _suited(self._camera, of_depths)
+        except InputError as error:
+            raise UsageError(str(error)) from None
+
     def makes(self, kind: Kind) -> Kind:
         if self.form == "cloud":
             made = kind.becomes(CLOUD, ".ply")
@@ -98,7 +120,10 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         camera = next((each for each in members if isinstance(each, Calibration)), self._camera)
         if self.calibration is None and image.camera is not None:
             camera = camera_of_original(image.camera, image).with_doffs(self.doffs)
-        notice = f"calibration: {camera.description}" if isinstance(camera, Calibration) else None
+        notice = None
+        if isinstance(camera, Calibration):
+            camera = _suited(camera, step.reads_depths)
+            notice = f"calibration: {camera.description}"
         if camera is not None and (image.has_moved or image.shrink != 1):
             original = camera_of_original(camera, image)
             original.check_size(image.original.width, image.original.height)
@@ -108,11 +133,11 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         return step._with(_camera=camera, notice=notice)
 
     def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
-        encoding_for(source, self.encoding)
+        encoding_for(source, self.encoding, not self.reads_depths)
         if isinstance(self._camera, Calibration):
             self._camera.check_size(source.width, source.height)
         for color in members:
-            _check_color(color, source)
+            _check_color(color, source, self.reads_depths)
         target = self.target(source, colored=bool(members))
         if target.width > MOST_INT32:
             raise InputError(f"a cloud holds at most {MOST_INT32:,} points: give --stride", kind="limit")
@@ -147,6 +172,7 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
     def limits(self) -> tuple[float, float]:
         """The depth limits, rounded to float32 like the points, so that a point at a limit is kept."""
         low = -math.inf if self.min_depth is None else self.min_depth
+        low = max(low, 0) if self.reads_depths else low
         high = math.inf if self.max_depth is None else self.max_depth
         with np.errstate(over="ignore"):
             return float(np.float32(low)), float(np.float32(high))
@@ -157,12 +183,17 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
             raise UsageError(
                 "a folder of calibrations is paired by file name: for an array, give one of them"
             )
-        return q_along(self.output_axes, self._camera, source.width, source.height)
+        return q_along(self.output_axes, self._camera, source.width, source.height, self.reads_depths)
 
     def report(self, found: int, behind: int, misfits: int, kept: int) -> Findings:
         """The warnings for these counts of points. `misfits` are depths that the output cannot hold."""
         warnings = []
-        if 2 * behind > found:
+        if 2 * behind > found and self.reads_depths:
+            warnings.append(
+                f"{behind:,} of {found:,} depths are negative, and give no point:"
+                " if depths are stored negated, give a negative --scale"
+            )
+        elif 2 * behind > found:
             negated = (as_encoding(self.encoding) or RAW).negated
             signs = f"the disparities ({negated}) and of " if negated else ""
             warnings.append(
@@ -181,6 +212,17 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         return Findings(warnings=tuple(warnings))
 
 
+def _suited(camera: Calibration, of_depths: bool) -> Calibration:
+    """Raises InputError if it is of no use for such inputs."""
+    if of_depths:
+        return for_depths(camera)
+    if not camera.has_baseline:
+        raise InputError(
+            camera.refusal if isinstance(camera, SingleCamera) else _NO_BASELINE, kind="mismatch"
+        )
+    return camera
+
+
 def _check_border_is_holes(border: Fill, source: Spec, encoding: Encoding) -> None:
     if encoding.is_guess:
         encoding = RAW  # Whether -1 is a hole depends on the pixels, so a border must not rely on it.
@@ -197,11 +239,11 @@ def _check_border_is_holes(border: Fill, source: Spec, encoding: Encoding) -> No
     raise InputError(f"the border around the image would become points: {advice}", kind="mismatch")
 
 
-def _check_color(color: Spec, source: Spec) -> None:
+def _check_color(color: Spec, source: Spec, of_depths: bool) -> None:
     if (color.width, color.height) != (source.width, source.height):
         raise InputError(
             f"the colour image is {color.width} x {color.height}"
-            f" but the disparity map is {source.width} x {source.height}",
+            f" but the {'depth' if of_depths else 'disparity'} map is {source.width} x {source.height}",
             kind="mismatch",
         )
     if color.dtype not in _COLOR_TYPES:

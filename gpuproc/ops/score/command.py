@@ -10,10 +10,12 @@ from gpuproc.codecs import check_holds, format_for
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.io.output.naming import Naming
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.interface.request import Place, Request
 from gpuproc.ops.score.pictures import draw_legend
 from gpuproc.ops.score.step import Score
 from gpuproc.ops.score.table import ScoreTable
+from gpuproc.samples.kinds import DEPTH
 from gpuproc.stereo.encoding import Encoding
 
 
@@ -29,7 +31,7 @@ class _Legend:
             raise UsageError(f"--legend {self.path}: {error}") from error
 
     def draw(self, step: Score) -> Array:
-        return draw_legend()
+        return draw_legend(step.reads_depths)
 
 
 def request(
@@ -40,6 +42,8 @@ def request(
     # If more steps follow, the outputs are theirs.
     destination = place.destination if place.is_last else None
     step = Score(encoding=encoding, pictures=destination is not None, **fields)
+    # The table's heading is printed before any file is read, so the kind is settled here.
+    step = step.only_for(of_depths=Chain(place.earlier, place.kind).made.name == DEPTH)
     if legend is None and destination is not None:
         legend = _legend_beside(destination)
     figure = None if legend is None else _Legend(legend)

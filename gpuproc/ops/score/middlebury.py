@@ -27,11 +27,10 @@ def find_calibration(catalog: Catalog, prediction: str, truth: str) -> Source:
 
     A scene that was shrunk with --calib has a file for each of its images instead of calib.txt.
     """
-    for path in prediction, truth:
-        folder, name = os.path.split(path)
-        for each in "calib.txt", os.path.splitext(name)[0] + EXTENSION:
-            if catalog.is_file(calibration := os.path.join(folder, each)):
-                return catalog.source_at(calibration)
+    of_scenes = [os.path.join(os.path.dirname(path), "calib.txt") for path in (prediction, truth)]
+    for calibration in *of_scenes, *(os.path.splitext(path)[0] + EXTENSION for path in (truth, prediction)):
+        if catalog.is_file(calibration):
+            return catalog.source_at(calibration)
     raise InputError(
         f"there is no calib.txt beside it or {truth} to give its range: add one, or give --ndisp",
         kind="mismatch",

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuproc.core.spec import Array
 
-# KITTI's ten, for min(error / 3, 20 error / truth) in bins that double from 1 / 16.
+# KITTI's ten, in bins that double from 1 / 16. An error's level is 1 at the limit of D1, or of delta1.
 _ERRORS = [
     (49, 54, 149),
     (69, 117, 180),
@@ -27,20 +27,21 @@ _SWATCH_WIDTH, _SWATCH_HEIGHT = 84, 28
 _PADDING = 10
 _FONT_SIZE = 12
 _TITLE = "Error in pixels. Where the truth is above 60, the steps grow with it: 3 stands for 5 per cent."
+_DEPTH_TITLE = "By how many per cent the greater of the prediction and the truth exceeds the other."
 
 
-def draw_legend() -> Array:
+def draw_legend(of_depths: bool) -> Array:
     from PIL import Image, ImageDraw, ImageFont
 
-    pixels = [f"{3 * edge:.3g}" for edge in EDGES]
-    between = map(" - ".join, pairwise(pixels))
-    labels = [f"< {pixels[0]}", *between, f"> {pixels[-1]}", "no prediction", "not scored"]
+    limits = [f"{(25 if of_depths else 3) * edge:.3g}" for edge in EDGES]
+    between = map(" - ".join, pairwise(limits))
+    labels = [f"< {limits[0]}", *between, f"> {limits[-1]}", "no prediction", "not scored"]
     font, top = ImageFont.load_default(_FONT_SIZE), 2 * _PADDING + _FONT_SIZE
     bottom = top + _SWATCH_HEIGHT
     size = 2 * _PADDING + len(labels) * _SWATCH_WIDTH, bottom + _FONT_SIZE + 2 * _PADDING
     picture = Image.new("RGB", size, "white")
     draw = ImageDraw.Draw(picture)
-    draw.text((_PADDING, _PADDING), _TITLE, fill="black", font=font)
+    draw.text((_PADDING, _PADDING), _DEPTH_TITLE if of_depths else _TITLE, fill="black", font=font)
     for position, (label, color) in enumerate(zip(labels, PALETTE.tolist(), strict=True)):
         left = _PADDING + position * _SWATCH_WIDTH
         draw.rectangle((left, top, left + _SWATCH_WIDTH, bottom), fill=tuple(color), outline="black")

@@ -42,10 +42,6 @@ struct Tally {
     }
 };
 
-__device__ inline Run run_of(const Job& job, u32 tile, u32 round) {
-    return find_run<THREADS, RUN>(tile * ROUNDS + round, job.truth.width, job.truth.height);
-}
-
 __device__ inline void score_tile(const Job& job, const Rules& rules, u32 tile) {
     Tally tally;
     for (u32 round = 0; round < ROUNDS; ++round) {

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuproc.ops.measure.printing import csv_line, path_cell
+from gpuproc.ops.score.depth_figures import DepthFigures, DepthRules
 from gpuproc.ops.score.figures import Figures, Row, Rules
-from gpuproc.ops.score.options import KITTI, MIDDLEBURY
+from gpuproc.ops.score.options import ETH3D, KITTI, KITTI_2012, MIDDLEBURY
 from gpuproc.ops.score.totals import Totals
 
 _TITLES = {"d1": "D1", "d1_bg": "D1-bg", "d1_fg": "D1-fg", "d1_all": "D1-all", "avgerr": "avgErr"}
@@ -16,13 +17,18 @@ _KITTI_ROWS = {
     "noc": "Noc / All",
     "noc_estimated": "Noc / Est",
 }
-_ERRORS = "epe", "rms", "avgerr"
+# Other figures have two.
+_DECIMALS = {
+    "count": 0,
+    **dict.fromkeys(("epe", "rms", "avgerr", "avg", "rmse", "scale", "shift"), 3),
+    **dict.fromkeys(("abs_rel", "sq_rel", "rmse_log", "log10"), 4),
+}
 _COUNT_WIDTH, _WIDTH = 12, 7
 
 
 @dataclass(frozen=True, slots=True)
 class ScoreTable:
-    rules: Rules
+    rules: Rules | DepthRules
     as_csv: bool
     as_json: bool
     summarizes: bool = True
@@ -35,12 +41,12 @@ class ScoreTable:
             return [",".join(["input", "over", *(name.replace(" ", "_") for name in blank.row)])]
         return [_titles(self._rows(blank, "")[0][0], "file")]
 
-    def lines(self, path: str, finding: Figures) -> list[str]:
+    def lines(self, path: str, finding: Figures | DepthFigures) -> list[str]:
         if self.as_csv:
             return [_csv_line(path_cell(path), "file", finding)]
         return [_line(*row) for row in self._rows(finding, path)]
 
-    def fields(self, finding: Figures | None) -> Row:
+    def fields(self, finding: Figures | DepthFigures | None) -> Row:
         return finding.as_json() if finding else dict.fromkeys(self.rules.blank().as_json())
 
     def summary_lines(self, summary: Totals) -> Iterator[str]:
@@ -55,12 +61,14 @@ class ScoreTable:
             of_files = "1 file" if files == 1 else f"{files:,} files"
             yield from self.lines(f"pooled over the pixels of {of_files}", pooled)
             yield from self.lines(f"mean of {of_files}", mean)
-            if self.rules.benchmark == KITTI:
-                yield from ("", _titles(pooled.table["all"], "KITTI 2015, pooled"))
-                yield from (_line(row, _KITTI_ROWS[name]) for name, row in pooled.table.items())
+            if self._benchmark == KITTI:
+                yield from _kitti_table(pooled, "KITTI 2015, pooled")
+            elif self._benchmark == KITTI_2012:
+                yield from _kitti_table(mean, "KITTI 2012, mean of the files")
             if files > 1 and summary.worst:
-                yield from ("", _titles(("d1", "epe"), "the worst files"))
-                yield from (_line({"d1": d1, "epe": epe}, path) for path, d1, epe in summary.worst)
+                yield from ("", _titles(summary.worst[0]._fields[1:], "the worst files"))
+                for worst in summary.worst:
+                    yield _line(dict(zip(worst._fields[1:], worst[1:], strict=True)), worst.input)
 
     def summary_fields(self, summary: Totals) -> Row:
         pooled, mean = summary.pooled, summary.mean
@@ -72,13 +80,24 @@ class ScoreTable:
             "worst": [each._asdict() for each in summary.worst],
         }
 
-    def _rows(self, figures: Figures, label: str) -> list[tuple[Row, str]]:
+    @property
+    def _benchmark(self) -> str | None:
+        return self.rules.benchmark if isinstance(self.rules, Rules) else None
+
+    def _rows(self, figures: Figures | DepthFigures, label: str) -> list[tuple[Row, str]]:
         """The lines of text for one score."""
-        if self.rules.benchmark == MIDDLEBURY:
+        if self._benchmark in (MIDDLEBURY, ETH3D):
             return [(row, f"{region:6}  {label}") for region, row in figures.table.items()]
-        if self.rules.benchmark == KITTI:
+        if self._benchmark == KITTI_2012:
+            return [(figures.table[region], f"{region}  {label}") for region in ("noc", "all")]
+        if self._benchmark == KITTI:
             return [({"count": figures.count, "epe": figures.epe} | figures.table["all"], label)]
         return [(figures.row, label)]
+
+
+def _kitti_table(figures: Figures, title: str) -> list[str]:
+    rows = [_line(row, _KITTI_ROWS[name]) for name, row in figures.table.items()]
+    return ["", _titles(figures.table["all"], title), *rows]
 
 
 def _width(name: str) -> int:
@@ -94,8 +113,8 @@ def _line(row: Row, label: str) -> str:
 
 
 def _cell(name: str, value: Any) -> str:
-    return "-" if value is None else f"{value:.{0 if name == 'count' else 3 if name in _ERRORS else 2}f}"
+    return "-" if value is None else f"{value:.{_DECIMALS.get(name, 2)}f}"
 
 
-def _csv_line(path: str | None, over: str, figures: Figures) -> str:
+def _csv_line(path: str | None, over: str, figures: Figures | DepthFigures) -> str:
     return csv_line([path, over, *figures.row.values()])

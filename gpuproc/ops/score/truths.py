@@ -7,7 +7,7 @@ from functools import partial
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.io.sources.source import Source
 from gpuproc.ops.score import middlebury
-from gpuproc.ops.score.options import KITTI, MIDDLEBURY, ScoreOptions
+from gpuproc.ops.score.options import ETH3D, KITTI, KITTI_2012, MIDDLEBURY, ScoreOptions
 from gpuproc.samples.kinds import CALIBRATION, DISPARITY, MASK, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import TRUTH, Pairing
@@ -15,9 +15,10 @@ from gpuproc.stereo.layouts import content_of
 
 NO_PREDICTION = "this truth has no prediction (--subset scores only those that have one)"
 # The truth, the truth without occlusions, and the mask of the foreground.
-_KITTI_FOLDERS = "disp_occ_0", "disp_noc_0", "obj_map"
+_KITTI_FOLDERS = {KITTI: ("disp_occ_0", "disp_noc_0", "obj_map"), KITTI_2012: ("disp_occ", "disp_noc")}
 # The folders of truths in the data sets as they are downloaded, and the folders that may lie above those.
 _TRUTH_FOLDERS = "trainingQ", "trainingH", "trainingF", "disp_occ_0", "disp_noc_0", "disp_occ", "disp_noc"
+_ETH3D_FOLDER = "two_view_training_gt"
 _PARENT_FOLDERS = "", "training", "MiddEval3"
 
 
@@ -39,8 +40,8 @@ class Truths:
             self._masks = Pairing(os.fspath(options.mask), MASK, "--mask", truths.catalog)
         if truths.is_folder:
             truths = Pairing(_folder_of_truths(truths, options.benchmark), TRUTH, "--truth", truths.catalog)
-        if options.benchmark == KITTI:
-            _check_kitti_folders(truths)
+        if options.benchmark in _KITTI_FOLDERS:
+            _check_kitti_folders(truths, options.benchmark)
         content = content_of(
             os.path.abspath(truths.root + "any.png" if truths.is_folder else truths.location)
         )
@@ -52,10 +53,10 @@ class Truths:
         needs = [need(Kind(DISPARITY), self._find_truth, unpaired=self._without_prediction)]
         if self._masks is not None:
             needs.append(need(Kind(MASK), self._find_mask, is_shared=self._masks.is_shared))
-        elif self._benchmark == KITTI:
-            needs.append(need(Kind(DISPARITY), partial(self._find_in_kitti, _KITTI_FOLDERS[1])))
-            needs.append(need(Kind(MASK), partial(self._find_in_kitti, _KITTI_FOLDERS[2])))
-        elif self._benchmark == MIDDLEBURY:
+        elif self._benchmark in _KITTI_FOLDERS:
+            for folder, kind in zip(_KITTI_FOLDERS[self._benchmark][1:], (DISPARITY, MASK), strict=False):
+                needs.append(need(Kind(kind), partial(self._find_in_kitti, folder)))
+        elif self._benchmark in (MIDDLEBURY, ETH3D):
             needs.append(need(Kind(MASK), self._find_middlebury_mask))
         if self._needs_limits:
             needs.append(Need(Kind(CALIBRATION), self._find_calibration, load=middlebury.read_limits))
@@ -125,11 +126,11 @@ class Truths:
 def _folder_of_truths(given: Pairing, benchmark: str | None) -> str:
     """The folder of truths in a data set as it was downloaded, or else the location itself."""
     for parent in _PARENT_FOLDERS:
-        candidates = (os.path.join(given.root, parent, name) for name in _TRUTH_FOLDERS)
+        candidates = (os.path.join(given.root, parent, name) for name in (*_TRUTH_FOLDERS, _ETH3D_FOLDER))
         if folders := list(filter(given.catalog.is_folder, candidates)):
             break
-    if benchmark == KITTI:
-        folders = [folder for folder in folders if os.path.basename(folder) == _KITTI_FOLDERS[0]]
+    if benchmark in _KITTI_FOLDERS:
+        folders = [folder for folder in folders if os.path.basename(folder) == _KITTI_FOLDERS[benchmark][0]]
     if len(folders) > 1:
         raise UsageError(
             f"--truth {given.location} holds several sets of truths: name {' or '.join(folders)}"
@@ -137,16 +138,17 @@ def _folder_of_truths(given: Pairing, benchmark: str | None) -> str:
     return folders[0] if folders else given.location
 
 
-def _check_kitti_folders(truths: Pairing) -> None:
+def _check_kitti_folders(truths: Pairing, benchmark: str) -> None:
+    names = _KITTI_FOLDERS[benchmark]
     folder = truths.root if truths.is_folder else os.path.dirname(truths.location)
-    if os.path.basename(os.path.abspath(folder)) != _KITTI_FOLDERS[0]:
+    if os.path.basename(os.path.abspath(folder)) != names[0]:
         raise UsageError(
-            f"--benchmark {KITTI} takes as --truth the folder that holds {', '.join(_KITTI_FOLDERS)};"
+            f"--benchmark {benchmark} takes as --truth the folder that holds {', '.join(names)};"
             f" {truths.location} does not"
         )
-    for name in _KITTI_FOLDERS[1:]:
+    for name in names[1:]:
         if not truths.catalog.is_folder(other := os.path.join(_parent(folder), name)):
-            raise UsageError(f"--benchmark {KITTI} also needs {other}, and there is no such folder")
+            raise UsageError(f"--benchmark {benchmark} also needs {other}, and there is no such folder")
 
 
 def _parent(folder: str) -> str:

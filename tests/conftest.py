@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from gpuproc.core import native
 from gpuproc.cuda import probe
 from gpuproc.cuda.lane import Lane
 from tests.emulator.gpu import open_emulated
@@ -20,6 +21,8 @@ def pytest_configure():
     # A script's background job ignores Ctrl-C. Children would inherit that, but do not inherit a handler.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, lambda *_: None)
+    # Or the tests' small images would not reach the compiled loops.
+    native.MOST_ELEMENTS_BY_NUMPY = 0
     real_gpu()
 
 

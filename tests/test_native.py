@@ -21,7 +21,8 @@ def make_raising():
 def test_a_second_process_needs_no_numba_unless_the_cache_is_damaged(tmp_path):
     code = (
         "import gpuproc, numpy, sys\n"
-        "print(gpuproc.pyrdown(numpy.uint8([[10, 20, 30, 40, 50]])).tolist(), 'numba' in sys.modules)"
+        "tall = numpy.tile(numpy.uint8([10, 20, 30, 40, 50]), (1_500_000, 1))\n"
+        "print(gpuproc.pyrdown(tall, device='cpu')[:1].tolist(), 'numba' in sys.modules)"
     )
 
     def run():

@@ -7,6 +7,7 @@ llvmlite alone loads it. A loop takes arrays as plain pointers. It cannot alloca
 
 import ctypes
 import threading
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -18,9 +19,15 @@ import llvmlite
 import numpy as np
 from llvmlite import binding
 
-from gpuproc.core.cache import cached_code
+from gpuproc.core.cache import cached_code, find_code
+
+# NumPy takes about a tenth of a second for this many elements, and Numba over a second to compile anything.
+MOST_ELEMENTS_BY_NUMPY = 1 << 23
 
 _SCALARS: dict[Any, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
+# An array's first field points to its data. `array.ctypes` finds the same, several times more slowly.
+_DATA_OFFSET = object.__basicsize__
+_pointer_at = ctypes.c_void_p.from_address
 _loading = threading.Lock()
 
 
@@ -29,35 +36,44 @@ class Loop:
 
     `factory` names a function in `module` that takes the constants and returns the function to compile.
     The module is imported only if the code is not cached, which saves Numba's start of 0.7 s.
+
+    `by_numpy` takes the same arguments as a call, and gives the same bytes. While a version is not cached,
+    it does that version's first small images, so that a small run never waits for Numba.
     """
 
-    def __init__(self, module: str, factory: str) -> None:
-        self._module, self._factory = module, factory
+    def __init__(self, module: str, factory: str, by_numpy: Callable[..., None] | None = None) -> None:
+        self._module, self._factory, self._by_numpy = module, factory, by_numpy
         self._loaded: dict[tuple[Any, ...], tuple[Callable[..., None], Any]] = {}
+        self._elements: Counter[tuple[Any, ...]] = Counter()
 
     def __call__(self, constants: tuple[int, ...], *arguments: Any) -> None:
         """Arguments are C-contiguous arrays, ints and floats. The GIL is released during the call."""
-        kinds = tuple([each.dtype if isinstance(each, np.ndarray) else type(each) for each in arguments])
-        if (constants, kinds) not in self._loaded:
+        kinds, values = [], []
+        for each in arguments:
+            is_array = isinstance(each, np.ndarray)
+            kinds.append(each.dtype if is_array else type(each))
+            values.append(_pointer_at(id(each) + _DATA_OFFSET) if is_array else each)
+        if (version := (constants, tuple(kinds))) not in self._loaded:
+            identity = self._identity(version)
+            self._elements[version] += sum(np.size(each) for each in arguments)
+            is_little = self._elements[version] <= MOST_ELEMENTS_BY_NUMPY
+            if self._by_numpy and is_little and find_code(identity) is None:
+                return self._by_numpy(constants, *arguments)
             with _loading:
-                if (constants, kinds) not in self._loaded:
-                    self._loaded[constants, kinds] = self._load(constants, kinds)
-        function, _ = self._loaded[constants, kinds]
-        function(*[each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments])
+                if version not in self._loaded:
+                    self._loaded[version] = self._load(identity, *version)
+        self._loaded[version][0](*values)
 
-    def _load(self, constants: tuple[int, ...], kinds: tuple[Any, ...]) -> tuple[Callable[..., None], Any]:
-        """The function, and the engine that keeps its code in memory."""
+    def _identity(self, version: tuple[Any, ...]) -> object:
         spec = find_spec(self._module)
         assert spec is not None and spec.origin is not None
-        identity = (
-            Path(spec.origin).read_bytes(),
-            Path(__file__).with_name("intrinsics.py").read_bytes(),
-            self._factory,
-            constants,
-            kinds,
-            _processor(),
-            llvmlite.__version__,
-        )
+        sources = Path(spec.origin).read_bytes(), Path(__file__).with_name("intrinsics.py").read_bytes()
+        return sources, self._factory, version, _processor(), llvmlite.__version__
+
+    def _load(
+        self, identity: object, constants: tuple[int, ...], kinds: tuple[Any, ...]
+    ) -> tuple[Callable[..., None], Any]:
+        """The function, and the engine that keeps its code in memory."""
         name, code = cached_code(identity, lambda: self._compile(constants, kinds))
         engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _target_machine())
         engine.add_object_file(binding.ObjectFileRef.from_data(code))

@@ -12,6 +12,7 @@ from gpuproc import InputError, Resize, UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.resize import cpu, cuda
+from gpuproc.ops.resize.taps import taps_of
 from tests.ops.resizing import BLENDING, by_pillow, lanczos_weights, noise, weight_matrix, windowed
 from tests.support import apply
 
@@ -93,7 +94,7 @@ def test_no_side_is_limited(device, filter, source, size):
 def test_our_sine_gives_the_c_librarys_weights():
     step = Resize(factor=1, filter="lanczos")
     for length, scaled in np.random.default_rng(0).integers(1, 300, (100, 2)).tolist():
-        taps = cpu.taps_of(step, Axis.scaling(length, scaled), is_fixed=True)
+        taps = taps_of(step, Axis.scaling(length, scaled), is_fixed=True)
         for index in range(scaled * (length != scaled)):
             expected = lanczos_weights(length, scaled, index)
             assert taps.weights[index, : len(expected)].tolist() == expected

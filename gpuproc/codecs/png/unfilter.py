@@ -2,7 +2,7 @@
 
 import sys
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,7 +42,14 @@ def with_numba(filtered: Array, spec: Spec) -> Array:
 def _loop() -> "Loop":
     from gpuproc.core.native import Loop
 
-    return Loop("gpuproc.codecs.png.unfilter_cpu", "make_unfilter")
+    return Loop("gpuproc.codecs.png.unfilter_cpu", "make_unfilter", _by_libpng)
+
+
+def _by_libpng(constants: tuple[int, ...], filtered: Array, rows: Array, *_: Any) -> None:
+    step = constants[0]
+    sample_bytes = 1 if step <= 4 else 2
+    spec = Spec(rows.shape[1] // step, len(rows), step // sample_bytes, np.dtype(f"u{sample_bytes}"))
+    rows.view(f">u{sample_bytes}")[...] = with_libpng(filtered, spec)
 
 
 def with_libpng(filtered: Array, spec: Spec) -> Array:

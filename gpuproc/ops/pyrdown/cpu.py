@@ -1,5 +1,7 @@
 """Pyramid levels on the CPU."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuproc.core.native import Loop
@@ -12,7 +14,6 @@ from gpuproc.ops.pyrdown.step import PyrDown
 from gpuproc.ops.step import Outcome
 from gpuproc.stereo.encoding import as_encoding
 
-_BLUR = Loop("gpuproc.ops.pyrdown.loops", "make_blur")
 # The narrowest type that holds 256 times any pixel: the narrower, the more fit a vector register.
 _SUM_TYPES = {
     np.dtype(pixel): np.dtype(total)
@@ -89,3 +90,19 @@ def _halve(image: Array, border: str, constant: float, scale: float) -> Array:
         scale,
     )
     return half
+
+
+def _blur_by_numpy(constants: tuple[int, ...], pixels: Array, halves: Array, *rest: Any) -> None:
+    (_, is_float), (_, _, borders, edge, lines, _, scale) = constants, rest
+    sums, constant = pixels.astype(lines.dtype), edge.item(0)
+    with np.errstate(all="ignore"):
+        for outside in borders[:4], borders[4:]:
+            indices = np.concatenate([outside[:2], np.arange(len(sums)), outside[2:]])
+            padded = sums[indices]
+            padded[indices < 0] = constant
+            a, b, c, d, e = (padded[tap : tap + len(sums) : 2] for tap in range(5))
+            sums, constant = (6 * c + 4 * b + 4 * d + a + e).swapaxes(0, 1), 16 * constant
+        halves[...] = sums * scale if is_float else (sums + 128) >> 8
+
+
+_BLUR = Loop("gpuproc.ops.pyrdown.loops", "make_blur", _blur_by_numpy)

@@ -1,46 +1,24 @@
 """The CPU form of resize."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.geometry.window import Axis, fill_border
+from gpuproc.ops.geometry.window import fill_border
 from gpuproc.ops.holes.holes import Holes
 from gpuproc.ops.holes.planes import from_plane
 from gpuproc.ops.pixels.alpha import premultiplied, unpremultiply
-from gpuproc.ops.pixels.elements import loop_range
-from gpuproc.ops.resize.options import FILTERS
-from gpuproc.ops.resize.step import SUPPORTS, Resize
+from gpuproc.ops.resize.passes import across, down, pitch
+from gpuproc.ops.resize.step import Resize
+from gpuproc.ops.resize.taps import Taps, taps_of
 from gpuproc.ops.step import Findings, Outcome
 from gpuproc.stereo.encoding import as_encoding
 
-_WEIGH, _ACROSS, _DOWN, _CHOOSE, _VALID_MEAN, _MEND = (
-    Loop("gpuproc.ops.resize.loops", f"make_{name}")
-    for name in ("weigh", "across", "down", "choose", "valid_mean", "mend")
-)
 # Work is done in parts of about this size, so that it takes little memory beyond the image and its result.
 PART_BYTES = 4 << 20
-
-
-class Taps(NamedTuple):
-    """For each pixel along an axis: its source pixels (first, end, nearest), and their weights."""
-
-    spans: Array
-    weights: Array
-
-    def part(self, pixels: slice) -> "Taps":
-        return Taps(self.spans[pixels], self.weights[pixels])
-
-    @property
-    def reach(self) -> slice:
-        return slice(int(self.spans[0, 0]), int(self.spans[-1, 1]))
-
-    @property
-    def arguments(self) -> tuple[Array, int, Array, int]:
-        return self.spans, self.reach.start, self.weights, self.weights.shape[1]
 
 
 def run(step: Resize, image: Array) -> Outcome:
@@ -73,42 +51,25 @@ def run(step: Resize, image: Array) -> Outcome:
     return Outcome([fill_border(made, window, step.border_fill(dtype))], lambda: findings)
 
 
-def taps_of(step: Resize, axis: Axis, is_fixed: bool) -> Taps:
-    """The taps of the pixels from `axis.low` up to `axis.high`."""
-    count, most, name = axis.high - axis.low, step.taps(axis), step.chosen_filter
-    taps = Taps(np.empty((count, 3), np.int64), np.zeros((count, most), np.int32 if is_fixed else np.float64))
-    kept = axis.offset + axis.low, axis.offset + axis.high
-    _WEIGH((is_fixed,), *taps, most, FILTERS.index(name), SUPPORTS[name], axis.length, axis.scaled, *kept)
-    return taps
-
-
 def _parts(count: int, bytes_each: int) -> Iterator[slice]:
     step = max(1, PART_BYTES // bytes_each)
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def _pitch(image: Array) -> int:
-    return image.strides[0] // image.itemsize
-
-
 def _blend(box: Array, made: Array, columns: Taps, rows: Taps, weighs_alpha: bool, white: int | None) -> None:
-    channels, kind = box.shape[2], (box.dtype == np.uint8, *loop_range(box.dtype))
-    whole, box = box, box[rows.reach]
+    channels, whole, box = box.shape[2], box, box[rows.reach]
     for strip in _parts(made.shape[1], len(box) * channels * box.itemsize):
         own, target = columns.part(strip), made[:, strip]
         source, between = box[:, own.reach], np.empty((len(box), *target.shape[1:]), box.dtype)
-        for band in _parts(len(source), source[0].nbytes):
-            pixels = premultiplied(source[band], white) if weighs_alpha else source[band]
-            sides = between[band].shape[:2]
-            _ACROSS((channels, *kind), pixels, _pitch(pixels), between[band], *sides, *own.arguments)
-        sums = np.empty(between[0].size, rows.weights.dtype)
-        _DOWN(kind, between, len(sums), target, _pitch(target), len(target), *rows.arguments, sums)
+        for band in _parts(len(source), 2 * source[0].nbytes):
+            across(premultiplied(source[band], white) if weighs_alpha else source[band], between[band], own)
+        down(between, target, rows)
     if weighs_alpha:
         unpremultiply(made, white)
     if made.dtype.kind == "f" and not np.isfinite(made).all():
         where = *made.shape[:2], rows.spans, columns.spans
         weights = rows.weights, rows.weights.shape[1], columns.weights, columns.weights.shape[1]
-        _MEND((channels, weighs_alpha), whole, _pitch(whole), made, _pitch(made), *where, *weights)
+        _MEND((channels, weighs_alpha), whole, pitch(whole), made, pitch(made), *where, *weights)
 
 
 def _choose(step: Resize, box: Array, chosen: Array, columns: Taps, rows: Taps, holes: Holes | None) -> Array:
@@ -116,13 +77,24 @@ def _choose(step: Resize, box: Array, chosen: Array, columns: Taps, rows: Taps, 
     low, high = (holes.low, holes.high) if holes else (0, 0)
     height, width, channels = chosen.shape
     where = height, width, rows.spans, columns.spans, float(low), float(high)
-    _CHOOSE((channels, step.filter == "mode", holes is not None), box, _pitch(box), chosen, *where)
+    is_mode = step.filter == "mode"
+    (_MODE if is_mode else _NEAREST)((channels, is_mode, holes is not None), box, pitch(box), chosen, *where)
     if holes is None:
         return chosen
     values = chosen.astype(np.float64)
     values[~holes.valid(values)] = np.nan
     if step.blends:
         weights = rows.weights, rows.weights.shape[1], columns.weights, columns.weights.shape[1]
-        _VALID_MEAN((channels,), box, _pitch(box), values, *where, *weights)
+        _VALID_MEAN((channels,), box, pitch(box), values, *where, *weights)
         values.clip(holes.least, holes.greatest, out=values)
     return values
+
+
+def _nearest_by_numpy(_: Any, box: Array, __: int, chosen: Array, *where: Any) -> None:
+    rows, columns = where[2:4]
+    chosen[...] = box[rows[:, 2, None], columns[:, 2]]
+
+
+_LOOPS = "gpuproc.ops.resize.loops"
+_NEAREST = Loop(_LOOPS, "make_choose", _nearest_by_numpy)
+_MODE, _VALID_MEAN, _MEND = (Loop(_LOOPS, f"make_{name}") for name in ("choose", "valid_mean", "mend"))

@@ -1,4 +1,4 @@
-"""The weights and the filters of resize, as native loops. The kernels do the same, bit for bit.
+"""The filters of resize, as native loops. The kernels do the same, bit for bit.
 
 A row of `spans` is (first, end, nearest), and the same row of `weights` has the weights of that span.
 """
@@ -10,159 +10,59 @@ import numpy as np
 from numba import int32, njit
 from numba.np.numpy_support import carray
 
-BICUBIC, BILINEAR, BOX, LANCZOS, NEAREST, MODE = range(6)
+from gpuproc.core.intrinsics import move
+
 FRACTION = 22
-PI_REST = 1.2246467991473532e-16
+# Rows that are transposed together. More would not stay in the cache where the pitch is a power of two.
+_BAND = 8
 
-_inlined: Any = njit(inline="always", error_model="numpy")
-
-
-@_inlined
-def _sinc(x: float) -> float:
-    """By Taylor's series, because the sines of CUDA and of the C library differ in their last bits."""
-    angle, turns = x * np.pi, np.rint(x)
-    rest = angle - turns * np.pi - turns * PI_REST
-    square, series = rest * rest, 1.0
-    for term in range(11):
-        n = 22 - 2 * term
-        series = 1 - square * (1 / (n * (n + 1))) * series
-    return 1.0 if x == 0 else (-rest if int(turns) & 1 else rest) * series / angle
+_inlined: Any = njit(forceinline=True, error_model="numpy")
 
 
-@_inlined
-def _response(filter: int, x: float) -> float:
-    far = abs(x)
-    if filter == BILINEAR:
-        return 1 - far if far < 1 else 0.0
-    if filter == LANCZOS:
-        return _sinc(x) * _sinc(x / 3) if -3 <= x < 3 else 0.0
-    if filter != BICUBIC:
-        return 1.0 if -0.5 < x <= 0.5 else 0.0
-    if far < 1:
-        return (1.5 * far - 2.5) * far * far + 1
-    return (((far - 5) * far + 8) * far - 4) * -0.5 if far < 2 else 0.0
+def make_transpose(channels: int) -> Callable[..., None]:
+    # Four values are quicker to move than three. The next move overwrites the fourth.
+    wide = channels + (channels == 3)
 
-
-def make_weigh(is_fixed: bool) -> Callable[..., None]:
-    def weigh(
-        span_table: Any,
-        weight_table: Any,
-        taps: int,
-        filter: int,
-        support: int,
-        length: int,
-        scaled: int,
-        low: int,
-        high: int,
-    ) -> None:
-        """For the scaled pixels from `low` up to `high`. Fixed weights are rounded as Pillow's are."""
-        spans, weights = carray(span_table, (high - low, 3)), carray(weight_table, (high - low, taps))
-        step = length / scaled
-        stretch, position = max(step, 1.0), step * 0.5
-        shrink, reach = 1 / stretch, 0.5 * support * stretch
-        for _ in range(low):
-            position += step
-        for pixel in range(high - low):
-            centre = (low + pixel + 0.5) * step
-            first = low + pixel if length == scaled else int(max(centre - reach + 0.5, 0.0))
-            count = min(min(int(centre + reach + 0.5), length) - first, taps)
-            spans[pixel, 0], spans[pixel, 1] = first, first + count
-            spans[pixel, 2] = min(int(position), length - 1)
-            position += step
-            total = 0.0
-            for tap in range(count):
-                total += _response(filter, (first + tap - centre + 0.5) * shrink)
-            for tap in range(count):
-                weight = _response(filter, (first + tap - centre + 0.5) * shrink) / (total if total else 1.0)
-                if is_fixed:
-                    weights[pixel, tap] = int(weight * (1 << FRACTION) + (-0.5 if weight < 0 else 0.5))
-                else:
-                    weights[pixel, tap] = weight
-
-    return weigh
-
-
-@_inlined
-def _fixed_pixel(total: int) -> Any:
-    return min(max(int32(int32(total) >> FRACTION), int32(0)), int32(255))
-
-
-@_inlined
-def _exact_pixel(total: float, is_float: bool, least: int, greatest: int) -> float:
-    return total if is_float else min(max(np.floor(total + 0.5), least), greatest)
-
-
-def make_across(
-    channels: int, is_fixed: bool, is_float: bool, least: int, greatest: int
-) -> Callable[..., None]:
-    zero = 1 << (FRACTION - 1) if is_fixed else 0.0
-
-    @_inlined
-    def finished(total: Any) -> Any:
-        return _fixed_pixel(total) if is_fixed else _exact_pixel(total, is_float, least, greatest)
-
-    def across(
-        pixels: Any,
-        pitch: int,
-        made: Any,
-        height: int,
-        width: int,
-        spans: Any,
-        origin: int,
-        weights: Any,
-        taps: int,
-    ) -> None:
-        """Make `height` rows of `width` pixels. Column `origin` is the first of `pixels`."""
-        for y in range(height):
+    def transpose(pixels: Any, pitch: int, made: Any, made_pitch: int, height: int, width: int) -> None:
+        for top in range(0, height, _BAND):
+            last = min(top + _BAND, height) - 1
             for x in range(width):
-                first = y * pitch + (spans[3 * x] - origin) * channels
-                a = b = c = d = zero
-                for tap in range(spans[3 * x + 1] - spans[3 * x]):
-                    weight, at = weights[x * taps + tap], first + tap * channels
-                    a += pixels[at] * weight
-                    b += pixels[at + 1] * weight if channels > 1 else 0
-                    c += pixels[at + 2] * weight if channels > 2 else 0
-                    d += pixels[at + 3] * weight if channels > 3 else 0
-                at = (y * width + x) * channels
-                made[at] = finished(a)
-                if channels > 1:
-                    made[at + 1] = finished(b)
-                if channels > 2:
-                    made[at + 2] = finished(c)
-                if channels > 3:
-                    made[at + 3] = finished(d)
+                for y in range(top, last):
+                    move(made, x * made_pitch + y * channels, pixels, y * pitch + x * channels, wide)
+                move(made, x * made_pitch + last * channels, pixels, last * pitch + x * channels, channels)
 
-    return across
+    return transpose
 
 
-def make_down(is_fixed: bool, is_float: bool, least: int, greatest: int) -> Callable[..., None]:
-    def down(
+def make_mix(is_fixed: bool, is_float: bool, least: int, greatest: int) -> Callable[..., None]:
+    def mix(
         pixels: Any,
-        length: int,
         made: Any,
         pitch: int,
         height: int,
+        length: int,
         spans: Any,
-        origin: int,
         weights: Any,
         taps: int,
         sums: Any,
     ) -> None:
-        """Make `height` rows of `length` values, `pitch` apart. Row `origin` is the first of `pixels`."""
+        """Make `height` rows of `length` values, `pitch` apart. `pixels` starts with the first span."""
         for y in range(height):
             for i in range(length):
                 sums[i] = 1 << (FRACTION - 1) if is_fixed else 0
             for tap in range(spans[3 * y + 1] - spans[3 * y]):
-                weight, first = weights[y * taps + tap], (spans[3 * y] - origin + tap) * length
+                weight, first = weights[y * taps + tap], (spans[3 * y] - spans[0] + tap) * length
                 for i in range(length):
                     sums[i] += pixels[first + i] * weight
             for i in range(length):
                 if is_fixed:
-                    made[y * pitch + i] = _fixed_pixel(sums[i])
+                    made[y * pitch + i] = min(max(int32(sums[i] >> FRACTION), int32(0)), int32(255))
+                elif is_float:
+                    made[y * pitch + i] = sums[i]
                 else:
-                    made[y * pitch + i] = _exact_pixel(sums[i], is_float, least, greatest)
+                    made[y * pitch + i] = min(max(np.floor(sums[i] + 0.5), least), greatest)
 
-    return down
+    return mix
 
 
 @_inlined

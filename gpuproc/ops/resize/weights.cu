@@ -1,4 +1,4 @@
-// Each result pixel's source pixels and their weights. This is loops.py operation for operation, in f64 and with
+// Each result pixel's source pixels and their weights. This is taps.py operation for operation, in f64 and with
 // no product fused into a sum, because a last bit can decide a tap or a rounding.
 #include "ops/resize/job.cuh"
 

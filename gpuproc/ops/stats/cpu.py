@@ -1,6 +1,7 @@
 """The statistics of one image on the CPU."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,6 @@ from gpuproc.ops.stats.findings import Bins
 from gpuproc.ops.stats.step import Moments, Stats, is_exact
 from gpuproc.ops.step import Outcome
 
-_LOOPS = "gpuproc.ops.stats.loops"
-_SUMS, _SPREAD, _BINS = (Loop(_LOOPS, name) for name in ("make_sums", "make_spread", "make_bins"))
 _NO_MASK = np.empty(0, np.uint8)
 # So many squares of 16 bits add up within 64.
 _EXACT_PIXELS = 1 << 30
@@ -59,3 +58,39 @@ def _histograms(step: Stats, bins: Bins, pixels: Array, selected: Array, counted
     constants = pixels.shape[1], len(selected) > 0
     _BINS(constants, pixels, len(pixels), selected, *map(float, counted), *step.binning(bins), counts)
     return counts
+
+
+def _counted_values(constants: tuple[int, ...], pixels: Array, *rest: Any) -> Array:
+    _, channel, selected, low, high, hole, ignored = rest
+    values = pixels[:, channel].astype(np.float64)
+    counts = (low <= values) & (values <= high) & (values != hole) & (values != ignored)
+    return values[counts & (selected[: len(values)] != 0) if constants[1] else counts]
+
+
+def _sums_by_numpy(*arguments: Any) -> None:
+    values, found = _counted_values(*arguments[:-1]).astype(np.int64), arguments[-1]
+    found[:] = (
+        len(values),
+        values.min(initial=65536),
+        values.max(initial=-65536),
+        values.sum(),
+        values @ values,
+    )
+
+
+def _spread_by_numpy(*arguments: Any) -> None:
+    def total(terms: Array) -> Any:
+        return np.append(0.0, terms).cumsum()[-1]  # Unlike `sum`, this adds in the loop's order.
+
+    values, found = _counted_values(*arguments[:-1]), arguments[-1]
+    count = len(values)
+    found[:3] = (count, values[values.argmin()], values[values.argmax()]) if count else (0, np.inf, -np.inf)
+    with np.errstate(all="ignore"):
+        mean = total(values) / count
+        drift, squares = total(values - mean), total((values - mean) ** 2)
+        found[3:] = mean + drift / count, max(squares - drift * (drift / count), 0.0)
+
+
+_LOOPS = "gpuproc.ops.stats.loops"
+_SUMS, _SPREAD = Loop(_LOOPS, "make_sums", _sums_by_numpy), Loop(_LOOPS, "make_spread", _spread_by_numpy)
+_BINS = Loop(_LOOPS, "make_bins")

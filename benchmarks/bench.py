@@ -171,13 +171,16 @@ class Bench:
         if job.writes:
             sample = max(_LEAST_SAMPLE, len(listing(self._reference_folder(job))))
             labels = containers.label_files(inputs)
+            if name := job.also_writes:
+                labels = {name: (self._reference_folder(job) / name).read_text().strip()}
             return checks.check_folder(self.output, self.expectations(job, inputs), sample, labels)
         findings = [record["channels"] for record in self._references[job].result().records()]
         suffixes = [original.suffix for original in inputs.originals]
         return checks.check_extremes(run.records(), inputs.by_name(findings, suffixes))
 
     def expectations(self, job: Job, inputs: Inputs) -> dict[str, Path]:
-        return inputs.expectations(listing(self._reference_folder(job)))
+        results = listing(self._reference_folder(job))
+        return inputs.expectations([path for path in results if path.name != job.also_writes])
 
     def _device_of(self, job: Job) -> str:
         return job.device if job.device and self.on_gpu else self.device

@@ -1,6 +1,7 @@
 """The whole jobs and their targets. Jobs that read one kind of file stand together, to share the copies."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 
@@ -26,6 +27,8 @@ class Job:
     second_peer: str | None = None
     # The suffix of one file that holds all the inputs. Then its peer is gpuproc itself, on the folder.
     container: str | None = None
+    # A text file that a run writes once, beside the outputs. The peer does not.
+    also_writes: str | None = None
 
     @property
     def writes(self) -> bool:
@@ -75,6 +78,18 @@ JOBS = (
     # So few files that the choice of the device is a part of the job.
     _everyday("kitti", "a small folder of 16-bit PNG", 200, 1, device="auto"),
     PYRDOWN_PNG,
+    Job(
+        "rectify",
+        "rectify, 1080p RGB PNG to PNG",
+        "png",
+        4000,
+        "rectify",
+        15,
+        f"--calib {Path(__file__).with_name('lens.yml')}",
+        # OpenCV rounds each place to 1/32 of a pixel.
+        peer_has_same_pixels=False,
+        also_writes="calibration.yml",
+    ),
     Job(
         "pyrdown-cpu", "1080p PNG with `--device cpu`", "png", 500, "pyrdown", 1.2, device="cpu", group="host"
     ),

@@ -7,7 +7,7 @@ import argparse
 import multiprocessing
 import os
 import time
-from functools import partial
+from functools import cache, partial
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -75,6 +75,20 @@ def tile(folder: str, output: str, name: str) -> None:
             cv2.imwrite(f"{output}/{stem}_{x}_{y}{suffix}", image[y : y + 512, x : x + 512])
 
 
+@cache
+def lens_maps() -> Any:
+    """In fixed point, which `remap` takes fastest."""
+    file = cv2.FileStorage(os.path.join(os.path.dirname(__file__), "lens.yml"), cv2.FILE_STORAGE_READ)
+    names = "camera_matrix", "distortion_coefficients", "R1", "P1"
+    matrix, distortion, rotation, view = (file.getNode(name).mat() for name in names)
+    return cv2.initUndistortRectifyMap(matrix, distortion, rotation, view, (1920, 1080), cv2.CV_16SC2)
+
+
+def rectify(folder: str, output: str, name: str) -> None:
+    places, fractions = lens_maps()
+    cv2.imwrite(f"{output}/{name}", cv2.remap(read(folder, name), places, fractions, cv2.INTER_LINEAR))
+
+
 def minmax(folder: str, output: str, name: str) -> None:
     cv2.minMaxLoc(read(folder, name))
 
@@ -97,7 +111,7 @@ def reproject(folder: str, output: str, name: str) -> None:
 
 def main() -> None:
     works = pyrdown, resize_opencv, resize_pillow, resize_with_mask, tile, minmax, colordisp, reproject
-    commands = {command.__name__: command for command in works}
+    commands = {command.__name__: command for command in (*works, rectify)}
     pools = {"processes": multiprocessing.get_context("fork").Pool, "threads": ThreadPool}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)

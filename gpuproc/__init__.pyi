@@ -60,3 +60,4 @@ from gpuproc.ops.makefilter.function import makefilter as makefilter, preview as
 from gpuproc.ops.filter.function import Filter as Filter, filter as filter
 from gpuproc.ops.convert.function import Convert as Convert, convert as convert
 from gpuproc.ops.score.function import Score as Score, score as score
+from gpuproc.ops.rectify.function import Rectify as Rectify, rectify as rectify

@@ -6,6 +6,8 @@ millimetres, in the left camera's frame: x right, y down, z forward. Nothing her
 
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import imagecodecs
@@ -18,6 +20,12 @@ Floats = NDArray[np.float64]
 WIDTH, HEIGHT = 600, 400
 FOCAL, CX, CY = 620.0, 296.5, 203.25
 BASELINE, DOFFS, NDISP = 160.0, 6.5, 64
+# The raw cameras stand at the same places. Each has fx, fy, cx, cy, k1 and k2, and a turn about x and z.
+RAW_WIDTH, RAW_HEIGHT = 480, 320
+RAW_CAMERAS = {
+    "left": ((430.0, 431.0, 243.5, 157.0, -0.28, 0.07), (0.0, 0.0)),
+    "right": ((434.0, 434.5, 236.0, 163.5, -0.27, 0.06), (0.02, -0.015)),
+}
 
 # The camera stands above the floor and looks a little down. These are the room's axes as it sees them.
 PITCH = np.radians(17)
@@ -113,14 +121,36 @@ def pixel_rays(shift_x: float = 0, shift_y: float = 0) -> Floats:
     return np.stack([(x + shift_x - CX) / FOCAL, (y + shift_y - CY) / FOCAL, np.ones(x.shape)], axis=-1)
 
 
-def photograph(samples: int = 4) -> Floats:
+def right_rays(shift_x: float, shift_y: float) -> Floats:
+    return pixel_rays(shift_x - DOFFS, shift_y)
+
+
+def turn_of(side: str) -> Floats:
+    """The rotation from the left camera's frame to this raw camera's."""
+    (cos_x, cos_z), (sin_x, sin_z) = np.cos(RAW_CAMERAS[side][1]), np.sin(RAW_CAMERAS[side][1])
+    about_x = np.array([[1, 0, 0], [0, cos_x, -sin_x], [0, sin_x, cos_x]])
+    return np.array([[cos_z, -sin_z, 0], [sin_z, cos_z, 0], [0, 0, 1]]) @ about_x
+
+
+def raw_rays(side: str, shift_x: float, shift_y: float) -> Floats:
+    """The rays that a lens with radial distortion bends onto each pixel."""
+    fx, fy, cx, cy, k1, k2 = RAW_CAMERAS[side][0]
+    y, x = np.mgrid[:RAW_HEIGHT, :RAW_WIDTH]
+    x, y, scale = (x + shift_x - cx) / fx, (y + shift_y - cy) / fy, np.ones(x.shape)
+    for _ in range(20):
+        square = (x**2 + y**2) / scale**2
+        scale = 1 + k1 * square + k2 * square**2
+    return np.stack([x / scale, y / scale, np.ones(x.shape)], axis=-1) @ turn_of(side)
+
+
+def photograph(rays: Callable[[float, float], Floats], across: float = 0, samples: int = 4) -> Floats:
     """RGB in 0..1. Each sample takes its own spot of the pixel and of the lamp, which softens both."""
-    total = np.zeros((HEIGHT, WIDTH, 3))
+    total = np.zeros(rays(0, 0).shape)
     for index in range(samples**2):
         shifts = ((step + 0.5) / samples - 0.5 for step in divmod(index, samples))
         angle, reach = 2.4 * index, LAMP_RADIUS * np.sqrt((index + 0.5) / samples**2)
         lamp = LAMP + reach * (np.cos(angle) * RIGHT + np.sin(angle) * AHEAD)
-        total += np.clip(light(np.zeros_like(total), unit(pixel_rays(*shifts)), lamp), 0, 1)
+        total += np.clip(light(np.zeros_like(total) + across * RIGHT, unit(rays(*shifts)), lamp), 0, 1)
     return (total / samples**2) ** (1 / 2.2)
 
 
@@ -141,6 +171,7 @@ def write_stereo(folder: Path, picture: Floats) -> None:
     seen_by_both = ~is_hidden & (np.arange(WIDTH) >= disparity)
 
     write_png(folder / "left.png", quantize(picture, np.uint8))
+    write_png(folder / "right.png", quantize(photograph(right_rays, BASELINE), np.uint8))
     write_png(folder / "mask.png", quantize(seen_by_both, np.uint8))
     write_png(folder / "disparity_kitti.png", np.rint(256 * disparity * seen_by_both).astype(np.uint16))
     header = f"Pf\n{WIDTH} {HEIGHT}\n-1.0\n".encode()
@@ -165,6 +196,22 @@ def write_stereo(folder: Path, picture: Floats) -> None:
     (folder / "scene.json").write_text(json.dumps(scene, indent=2) + "\n")
 
 
+def write_raw(folder: Path) -> None:
+    """One pair as a rig would take it, and a camera chain as Kalibr writes it, in metres."""
+    lines = []
+    for number, (side, (lens, _)) in enumerate(RAW_CAMERAS.items()):
+        picture = quantize(photograph(partial(raw_rays, side), number * BASELINE), np.uint8)
+        (folder / side).mkdir(parents=True, exist_ok=True)
+        (folder / side / "0001.jpg").write_bytes(imagecodecs.jpeg8_encode(picture, level=95))
+        lines += [f"cam{number}:", "  camera_model: pinhole", f"  intrinsics: {list(lens[:4])}"]
+        lines += ["  distortion_model: radtan", f"  distortion_coeffs: {[*lens[4:], 0.0, 0.0]}"]
+        lines.append(f"  resolution: [{RAW_WIDTH}, {RAW_HEIGHT}]")
+    pose = np.eye(4)
+    pose[:3] = turn_of("right") @ np.column_stack([np.eye(3), -BASELINE / 1000 * RIGHT])
+    lines += ["  T_cn_cnm1:", *(f"  - {row}" for row in (pose.round(12) + 0).tolist())]
+    (folder / "camchain.yaml").write_text("\n".join(lines) + "\n")
+
+
 def write_images(folder: Path, picture: Floats) -> None:
     crop = np.ascontiguousarray(quantize(picture[20:337, 110:561], np.uint8))
     (folder / "spheres.jpg").write_bytes(imagecodecs.jpeg8_encode(crop, level=90))
@@ -186,7 +233,8 @@ def write_images(folder: Path, picture: Floats) -> None:
 
 
 def main(root: Path) -> None:
-    picture = photograph()
+    picture = photograph(pixel_rays)
+    write_raw(root / "raw")
     for name, write in (("stereo", write_stereo), ("images", write_images)):
         (root / name).mkdir(parents=True, exist_ok=True)
         write(root / name, picture)

@@ -26,6 +26,10 @@ SIGNATURES = {
     "crop": "image, size, at='center', *, fill=None, encoding=None, max_pixels=268435456, device=None",
     "tile": "image, size, overlap=0, edge='shift', *, fill=None, encoding=None, max_pixels=268435456,"
     " device=None",
+    "rectify": "left, calib, right=None, *, alpha=None, size=None, cameras=None, lens=None, fill=None,"
+    " labels=False, max_pixels=268435456, device=None",
+    "Rectify": "calib, right=None, alpha=None, size=None, cameras=None, lens=None, fill=None, labels=False,"
+    " encoding=None",
     "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None, mask_value=None",
     "stats": "image, mask=None, *, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
     " device=None",
@@ -97,7 +101,7 @@ SIGNATURES = {
     "MinMax": "mask=None, ignore=None, finite=False, encoding=None, mask_value=None",
     "Stats": "mask=None, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
     " labels=False",
-    "Reproject": "calibration, cameras=None, encoding=None, form='cloud', homogeneous=False, color=None,"
+    "Reproject": "calibration=None, cameras=None, encoding=None, form='cloud', homogeneous=False, color=None,"
     " min_depth=None, max_depth=None, stride=1, depth_scale=1.0, depth_dtype='float32', axes='opencv',"
     " doffs=None",
     "ColorDisp": "ndisp=None, range=None, colormap='hue', layout='rgb', encoding=None",
@@ -142,6 +146,7 @@ FLAGS = {
     + WRITING,
     "crop": "--size --at --fill --labels" + CALIB + DISPARITY + WRITING,
     "tile": "--size --overlap --edge --skip-empty --fill --labels" + CALIB + DISPARITY + WRITING,
+    "rectify": "--calib --right --alpha --size --cameras --lens --fill --labels" + DISPARITY + WRITING,
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
     "stats": "--mask --mask-value --ignore --histogram --range --labels --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, round_up
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
+from gpuproc.cuda.kept import KeptTables
 from gpuproc.cuda.kernel import Instance
 from gpuproc.cuda.tables import Images, spread
 
@@ -47,11 +48,15 @@ class Lane:
     """A stream, and the owner of the memory that its work uses.
 
     Memory is taken from `arena` in order, or else from CuPy's pool. It is valid as long as the lane is.
+    `kept` is where steps may leave tables for the later batches of a run.
     """
 
-    def __init__(self, gpu: Gpu, stream: Stream, arena: Buffer | None = None) -> None:
+    def __init__(
+        self, gpu: Gpu, stream: Stream, arena: Buffer | None = None, kept: KeptTables | None = None
+    ) -> None:
         self.gpu = gpu
         self.stream = stream
+        self.kept = kept
         self._arena = arena
         self._used = 0
         self._pooled: list[Buffer] = []

@@ -11,6 +11,7 @@ from gpuproc.core.errors import FatalError, InputError, UsageError
 from gpuproc.core.names import is_open
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.packing import Packer, open_packer
+from gpuproc.engine.plan.calibrating import first_calibration, shared_calibration_path
 from gpuproc.engine.plan.planning import Destination, Paths, Selection, plan
 from gpuproc.engine.plan.preflight import refuse_if_all_fail, unpaired
 from gpuproc.engine.running import Follow, Notice, drain, open_engine, surveyed
@@ -61,6 +62,8 @@ class PlannedRun:
                 *also_written,
                 *(os.path.join(destination.location, each.coco_name) for each in sets),
             ]
+        if calibration_path := shared_calibration_path(chain, destination):
+            also_written = [*also_written, calibration_path]
         self.all_samples, self.passed_over, self._classes = plan(
             inputs, chain, destination, replace(selection, settings=settings), also_read, also_written
         )
@@ -71,7 +74,14 @@ class PlannedRun:
         )
         self.samples = self.all_samples if shard is None else take_shard(self.all_samples, *shard)
         self.unpaired = unpaired(chain, self.all_samples)
-        self._check_classes()
+        # The files that are written once for the whole run, and what it means if another is in their place.
+        self._files = (
+            [(*self._classes, "names other classes, so the numbers would change")] if self._classes else []
+        )
+        if calibration_path and (content := first_calibration(self.all_samples, chain, self.settings)):
+            self.settings = replace(self.settings, calibration=content)
+            self._files.append((calibration_path, content, "is the calibration of other outputs"))
+        self._check_files()
         # A first pass over the inputs may yet change the steps, and so the recipe.
         self._resumption = None if chain.needs_survey else self._checked_outputs()
 
@@ -101,7 +111,7 @@ class PlannedRun:
                     from gpuproc.engine import coco_files
 
                     engine = coco_files.CocoRun(engine, self._coco, resumption.recipe, self.chain.is_random)
-            self._write_classes()
+            self._write_files()
             yield engine
 
     def _checked_outputs(self) -> Resumption | None:
@@ -124,23 +134,19 @@ class PlannedRun:
             self._coco.check(recipe)
         return resumption
 
-    def _check_classes(self) -> None:
-        if self._classes is None or self.settings.existing == "overwrite":
-            return
-        path, listing = self._classes
-        with contextlib.suppress(OSError):
-            if os.path.isfile(path) and Path(path).read_bytes() != listing:
-                raise UsageError(
-                    f"{path} names other classes, so the numbers would change: give --overwrite to make"
-                    " all the outputs again, or give another -o"
-                )
+    def _check_files(self) -> None:
+        for path, content, why in self._files if self.settings.existing != "overwrite" else ():
+            with contextlib.suppress(OSError):
+                if os.path.isfile(path) and Path(path).read_bytes() != content:
+                    raise UsageError(
+                        f"{path} {why}: give --overwrite to make all the outputs again, or give another -o"
+                    )
 
-    def _write_classes(self) -> None:
-        if self._classes is not None:
-            path, listing = self._classes
+    def _write_files(self) -> None:
+        for path, content, _ in self._files:
             try:
                 write_files(
-                    [(path, [listing])], "overwrite" if self.settings.existing == "overwrite" else "skip"
+                    [(path, [content])], "overwrite" if self.settings.existing == "overwrite" else "skip"
                 )
             except InputError as error:
                 raise FatalError(str(error)) from None

@@ -22,6 +22,7 @@ class Settings:
     `folders_are_new` says that no output folder was there when the run began. Relative paths start
     in `folder`, or if that is empty in the working folder of the moment. `writes_coco` says that the run
     writes a COCO file for the whole set, which also lists the outputs that exist already.
+    `calibration` is the content of the one calibration that is written for all the outputs.
     """
 
     device: str | None = None
@@ -45,6 +46,7 @@ class Settings:
     min_visible: float = MIN_VISIBLE
     reports_transforms: bool = False
     writes_coco: bool = False
+    calibration: bytes | None = None
     folder: str = ""
     keeps_types: bool = False
     folders_are_new: bool = False

@@ -98,6 +98,8 @@ class Step(ABC):
     has_camera = False
     # True if it takes the left view of an earlier `Matching` step, as its last member.
     takes_colors = False
+    # True if its CUDA form leaves tables in `Lane.kept`, for which memory is then set aside.
+    keeps_tables = False
 
     def __init_subclass__(cls) -> None:
         folder, _, module = cls.__module__.rpartition(".")
@@ -236,6 +238,22 @@ class Narrowing(Geometric):
     @abstractmethod
     def values_from(self, values: tuple[float, ...], x: int, y: int) -> tuple[float, ...]:
         """The `values` for a part of that image, whose first pixel is (x, y)."""
+
+
+class Remapping(Step):
+    """A step that moves pixels by a map, which no `Geometry` can state. It runs on every image of a sample.
+
+    Its one member is its calibration, or None if that is shared. For the later steps, its output is the image
+    that the chain starts from, and it hands on that image's camera.
+    """
+
+    has_camera = True
+
+    def hands_on(self, made: ImageInfo) -> ImageInfo:
+        return ImageInfo.of(made.spec, made.kind)._replace(is_right=made.is_right, is_remapped=True)
+
+    def check_limit(self, max_pixels: int, source: Spec) -> None:
+        """Raise InputError if the output would be larger."""
 
 
 class Matching(Step):

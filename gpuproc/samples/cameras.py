@@ -2,7 +2,6 @@
 
 import math
 import os
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,12 +13,11 @@ from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.sources.entries import Archive
 from gpuproc.io.sources.source import Source
 from gpuproc.samples.images import ImageInfo
-from gpuproc.samples.kinds import CALIBRATION, UNKNOWN, Kind
+from gpuproc.samples.kinds import CALIBRATION, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import Pairing
 from gpuproc.stereo.calibration import Calibration, Rig, load_calibration
 from gpuproc.stereo.calibration.kinds import other_side, parse_calibration
-from gpuproc.stereo.calibration.writing import EXTENSION, as_opencv_yaml
 
 Camera = Calibration | Rig | str | os.PathLike[str] | ArrayLike
 
@@ -33,8 +31,7 @@ class Cameras:
     """
 
     def __init__(self, camera: Camera, cameras: tuple[int, int] | None, doffs: float | None = None) -> None:
-        if doffs is not None and not math.isfinite(doffs):
-            raise UsageError(f"doffs must be finite; got {doffs:g}")
+        check_doffs(doffs)
         if cameras is not None and not isinstance(camera, str | os.PathLike):
             raise UsageError("--cameras picks among the cameras of a KITTI file given with --calib")
         self._cameras, self._doffs, self._loaded = cameras, doffs, dict[Source, Calibration]()
@@ -53,19 +50,15 @@ class Cameras:
         except InputError as error:
             raise UsageError(str(error)) from None
 
-    def need(self, is_written: bool) -> Need:
-        """A shared camera is known already, so it only becomes a member if it is to be written."""
+    def need(self) -> Need:
+        """A shared camera is known already, so it does not become a member."""
         files: tuple[str, ...] = ()
         if self._pairing and self.shared:
             folder, name = os.path.split(self._pairing.location)
             other = os.path.join(folder, other_side(name))  # ROS has a file for each side.
             files = self._pairing.location, other, *self._pairing.catalog.archive_paths
-        find = self._find if is_written or self.shared is None else None
-        kind = Kind(CALIBRATION, extension=EXTENSION)
-        return Need(kind, find, self.shared is not None, self._load, is_written=is_written, files=files)
-
-    def _find(self, path: str, relative: str) -> Source:
-        return Source("") if self._pairing is None else self._pairing.find(path, relative)
+        find = self._pairing.find if self._pairing and self.shared is None else None
+        return Need(Kind(CALIBRATION), find, self.shared is not None, self._load, files=files)
 
     def _load(self, source: Source) -> Calibration | Rig:
         if self.shared is not None:
@@ -81,13 +74,18 @@ class Cameras:
         return read_calibration(source, self._cameras, self._pairing.catalog)
 
 
+def check_doffs(doffs: float | None) -> None:
+    if doffs is not None and not math.isfinite(doffs):
+        raise UsageError(f"doffs must be finite; got {doffs:g}")
+
+
 def read_calibration(
     source: Source, cameras: tuple[int, int] | None = None, catalog: Catalog | None = None
 ) -> Calibration:
     """Raises InputError. In an archive, `catalog` finds the other file of a ROS pair."""
     if source.entry is None:
         return load_calibration(source.path, cameras)
-    files = catalog or _catalog_for(source.entry.origin)
+    files = catalog or catalog_for(source.entry.origin)
 
     def read_if_file(path: str) -> bytes | None:
         return files.source_at(path).read(MAX_CALIBRATION_BYTES) if files.is_file(path) else None
@@ -100,19 +98,9 @@ def read_calibration(
 
 
 @lru_cache(maxsize=1)
-def _catalog_for(archive: Archive | str) -> Catalog:
+def catalog_for(archive: Archive | str) -> Catalog:
     """So that an archive is listed at most once, and again if it has changed."""
     return Catalog()
-
-
-def calibration_if_ours(source: Source) -> Calibration | None:
-    """The calibration in a file that gpuproc wrote. None for any other file, which must not be rewritten."""
-    with suppress(InputError):
-        data = source.read(MAX_CALIBRATION_BYTES)
-        if data.startswith(b"%YAML"):
-            calibration = parse_calibration(data, source.path, None, lambda _: None)
-            return calibration if as_opencv_yaml(calibration) == data else None
-    return None
 
 
 def camera_of_original(camera: Calibration | Rig, image: ImageInfo) -> Calibration:
@@ -124,22 +112,3 @@ def camera_of_original(camera: Calibration | Rig, image: ImageInfo) -> Calibrati
 def followed(original: Calibration, image: ImageInfo, shrink: float) -> Calibration:
     """The calibration of the image as it is now, for disparities that were divided by `shrink`."""
     return original.for_pixels(image.geometry.with_disparity(shrink), (image.spec.width, image.spec.height))
-
-
-def written(camera: Calibration | Rig, image: ImageInfo, warnings: list[str], notices: list[str]) -> bytes:
-    """The file to write beside this output. It is for disparities measured in the output's pixels."""
-    original, kind = camera_of_original(camera, image), image.kind
-    notices.append(f"calibration: {original.description}")
-    if kind.scaled_by and kind.name == UNKNOWN and image.spec.channels == 1 and image.geometry.shrink != 1:
-        # Integers are as often a grey picture, so they are not remarked on one by one.
-        (warnings if image.spec.dtype.kind == "f" else notices).append(
-            "values are kept as they are, but the new calibration is for disparities that were scaled with"
-            " the width: say what the input is with --kind disparity, depth or picture"
-        )
-    if original.size not in (None, size := (image.original.width, image.original.height)):
-        raise InputError(
-            "the image is {} x {} but the calibration is for {} x {}:".format(*size, *original.size or ())
-            + " start from the image of that size, or give the calibration written with this one",
-            kind="mismatch",
-        )
-    return as_opencv_yaml(followed(original, image, image.geometry.shrink))

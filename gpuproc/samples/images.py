@@ -20,8 +20,8 @@ class ImageInfo(NamedTuple):
     shrink: what the steps so far have divided the disparities by.
     border: the value of a border that the steps have added, unless it is known to be made of holes.
     camera: the calibration of `original`, if an earlier step has handed one on.
-    disparities: the least and the greatest that a matcher has searched, in the pixels of `original`.
     is_right: it is the right view of a stereo pair.
+    is_remapped: `original` is not the input, but what a `Remapping` step has made of it.
     """
 
     spec: Spec
@@ -31,8 +31,8 @@ class ImageInfo(NamedTuple):
     shrink: float = 1
     border: Fill | None = None
     camera: "Calibration | Rig | None" = None
-    disparities: tuple[float, float] | None = None
     is_right: bool = False
+    is_remapped: bool = False
 
     @classmethod
     def of(cls, spec: Spec, kind: Kind) -> "ImageInfo":

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gpuproc.core.errors import UsageError
 from gpuproc.io.archives.contents import key_in_archive
@@ -13,7 +14,18 @@ from gpuproc.samples.attaching import Whole
 from gpuproc.samples.kinds import BOXES, CALIBRATION, MASK, PICTURE, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.requests import PICTURES_FOLDER, MemberRequest
-from gpuproc.samples.table import Member, main_of, refusal_of
+from gpuproc.samples.table import Member, Role, main_of, refusal_of
+from gpuproc.samples.views import LEFT_NAME, RIGHT_NAME
+
+# A calibration that the chain makes. It has no source.
+_NEW_CALIBRATION = Role(Kind(CALIBRATION, extension=".yml"), content=b"")
+
+
+class Extras(NamedTuple):
+    """What a chain writes beside each output."""
+
+    right_view: bool
+    calibration: bool
 
 
 class SampleNaming:
@@ -29,11 +41,14 @@ class SampleNaming:
         requests: Sequence[MemberRequest],
         needs: Sequence[Need],
         takes_pictures: bool,
+        extras: Extras,
     ) -> None:
-        self._naming, self._made, self._needs = naming, made, needs
+        self._naming, self._made, self._needs, self._extras = naming, made, needs, extras
         self._root = "" if naming.is_packed else os.path.join(naming.location, "")
         has_folders = not naming.is_packed and any(request.folder for request in requests)
         self._pictures = f"{self._root}{PICTURES_FOLDER}/" if has_folders else self._root
+        if extras.right_view and not naming.is_packed:
+            self._pictures = f"{self._root}{LEFT_NAME}/"
         # A name such as '{stem}.small' adds to an image's field, and leaves the key as it is.
         self._extends_field = (naming.name or "").startswith("{stem}.")
         self._of_pictures = (naming.extension or made.extension) if takes_pictures else None
@@ -55,21 +70,38 @@ class SampleNaming:
             members = [each._replace(output=self._own(each, main, start, whole.key)) for each in whole.own]
         for request, member in whole.requested:
             members.append(member._replace(output=self._requested(request, member, main, key)))
+        is_one_of_several = len(whole.own) > 1 or (self._extras.right_view and naming.is_packed)
+        beside = start if is_one_of_several else os.path.splitext(members[0].output or "")[0]
         for member in whole.needed:
             assert member.role.need is not None
             if (need := self._needs[member.role.need]).is_written:
-                beside = start if len(whole.own) > 1 else os.path.splitext(members[0].output or "")[0]
                 member = member._replace(output=f"{beside}{need.kind.extension}")
+            elif need.is_view and self._extras.right_view:
+                member = member._replace(output=self._right(member, main, key))
             members.append(member)
+        has_one = (
+            any(each.output == f"{beside}.yml" for each in members) if self._extras.calibration else True
+        )
+        if not has_one and main.role.kind is None:
+            members.append(Member("", "", f"{beside}.yml", role=_NEW_CALIBRATION))
         if whole.label is not None:
             if any(member.output == start + classes.FIELD for member in members):
                 raise UsageError(f"{main.path} has a {classes.FIELD} file already: leave --classes out")
             members.append(whole.label._replace(output=start + classes.FIELD))
         return members
 
+    def _right(self, member: Member, main: Member, key: str) -> str:
+        """In a folder it keeps its own name, by which it is paired again."""
+        folder, (stem, extension) = split(main.relative)[0], os.path.splitext(split(member.path)[1])
+        ending = self._naming.extension or self._made.extension or self._extension(self._made, extension)
+        if self._naming.is_packed:
+            return f"{folder}{key}.{RIGHT_NAME}{ending}"
+        return f"{self._root}{RIGHT_NAME}/{folder}{self._naming.stem_for(stem, extension)}{ending}"
+
     def _key_in_archive(self, key: str, whole: Whole, main: Member) -> str:
         """Readers of shards end a key at its first dot. A mere archive of lone files keeps their names."""
-        if self._naming.pack is None and len(whole.own) == 1 and not (whole.requested or whole.label):
+        is_lone = len(whole.own) == 1 and not (whole.requested or whole.label or self._extras.right_view)
+        if self._naming.pack is None and is_lone:
             return key
         key, origin = key.replace(".", "_"), split(main.path)[0] + whole.key
         if (
@@ -91,6 +123,8 @@ class SampleNaming:
             return self._stem_beside(start, main) + field if is_sidecar else start + field
         words, extension = os.path.splitext("_" + field)
         stem = start + words[1:]
+        if member is main and stem == start and self._extras.right_view and self._naming.is_packed:
+            stem += f".{LEFT_NAME}"
         if self._extends_field:
             stem = self._naming.stem_for(stem, extension)
         if kind is not None:

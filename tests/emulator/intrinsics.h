@@ -138,6 +138,7 @@ inline int __double2loint(double a) { return int(__double_as_longlong(a)); }
     inline float name(float a) { return __builtin_##name##f(a); } \
     inline float name##f(float a) { return __builtin_##name##f(a); }
 UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(sin) UNARY(cos)
+UNARY(atan)
 #define BINARY(name)                                                           \
     template <class T> T name(T a, typename Same<T>::Type b) { return __builtin_##name(a, b); } \
     inline float name##f(float a, float b) { return __builtin_##name##f(a, b); }

@@ -12,6 +12,7 @@ from gpuproc.core.spec import ceil_div
 from gpuproc.cuda.arenas import Arenas
 from gpuproc.cuda.driver import started_torch
 from gpuproc.cuda.gpu import Gpu, Stream
+from gpuproc.cuda.kept import KeptTables
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.recycling import recycler
 from gpuproc.engine.gpu.batch import Batch
@@ -37,6 +38,7 @@ MAX_FILES_PER_BATCH = 8192
 # How long a batch that is not full waits for more parcels.
 GATHERING_SECONDS = 0.03
 _DRIVER_BYTES = 512 << 20
+_MOST_KEPT_BYTES = 512 << 20
 # How often, and how far apart, a loader tries something for which the model has left no memory.
 MOST_TRIES, SECONDS_A_TRY = 100, 0.05
 _LEAST_SHARE = 1 / 16
@@ -54,7 +56,9 @@ class Lanes:
             # Kernels and streams are made as they are needed, and take memory too.
             self.budget = min(setup.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
             self.shared = SharedMembers(gpu, setup, self.budget // 2)
-        self.budget -= self.shared.nbytes
+        keeps_tables = any(step.keeps_tables for step in setup.chain.steps)
+        self._kept = KeptTables(gpu, min(self.budget // 8, _MOST_KEPT_BYTES) if keeps_tables else 0)
+        self.budget -= self.shared.nbytes + self._kept.most_bytes
         self._arenas = Arenas(gpu, self.budget)
         self._streams: list[Stream] = []
         self._threads: list[threading.Thread] = []
@@ -115,6 +119,7 @@ class Lanes:
             self._streams.clear()
             self._arenas.close()
             self.shared.close()
+            self._kept.close()
             self._release_pool()
 
     def make_room(self) -> None:
@@ -222,7 +227,7 @@ class Lanes:
         arena = stack.enter_context(self._arenas.reserve(arena_bytes))
         stream = self._streams.pop() if self._streams else self._gpu.new_stream()
         stack.callback(self._streams.append, stream)
-        lane = Lane(self._gpu, stream, arena)
+        lane = Lane(self._gpu, stream, arena, self._kept)
         stack.callback(lane.wait)  # A batch that is cut short may still have work queued in the arena.
         return lane
 

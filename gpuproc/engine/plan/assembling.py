@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gpuproc.engine.plan.calibrating import writes_each_calibration
 from gpuproc.io.find.columns import InputGroup
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
@@ -15,7 +16,7 @@ from gpuproc.samples.attaching import Attacher, by_frame
 from gpuproc.samples.classes import Classes
 from gpuproc.samples.frames import count_frames
 from gpuproc.samples.gathering import Found
-from gpuproc.samples.naming import SampleNaming
+from gpuproc.samples.naming import Extras, SampleNaming
 from gpuproc.samples.table import Samples
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ def assembled(
     wholes = Attacher(selection.members, needs, classes, groups, places, passed_over).completed(found)
     if destination is None:
         return _by_windows(Samples.of(whole.members for whole in wholes), chain, selection), None
-    naming = SampleNaming(destination, chain.made, selection.members, needs, chain.takes_pictures)
+    extras = Extras(chain.makes_pairs, writes_each_calibration(chain, destination))
+    naming = SampleNaming(destination, chain.made, selection.members, needs, chain.takes_pictures, extras)
     samples = Samples.of(map(naming.named, wholes))
     destination.check_count(len(samples) - int(samples.refused().sum()) if samples.entries else len(samples))
     samples = _by_windows(samples, chain, selection)

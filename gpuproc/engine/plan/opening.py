@@ -80,10 +80,10 @@ class Opener:
             return self._open_other(number, member, kind)
         if need is not None and (load := self._chain.needs[need][1].load):
             return Opened(number, kind, load(Source(member.path, member.entry)))
-        if kind.name == CALIBRATION:
-            from gpuproc.samples.cameras import calibration_if_ours, read_calibration
+        if kind.name == CALIBRATION and member.role.content is None:
+            from gpuproc.samples.followed_cameras import calibration_if_ours, read_to_follow
 
-            read = calibration_if_ours if kind.is_inferred else read_calibration
+            read = calibration_if_ours if kind.is_inferred else read_to_follow
             if (calibration := read(Source(member.path, member.entry))) is not None:
                 return Opened(number, kind, calibration)
         return None

@@ -32,13 +32,15 @@ def placement_of(
     if not branches[0].tracks:
         if not chain.moves_pixels:
             return None
-        return Placement(tuple(members), None, (), _only_scales(chain))
+        return Placement(tuple(members), None, (), not chain.remaps and _only_scales(chain))
     tracks = [branch.tracks[0] for branch in branches]
     asked = [number for number in members if (kind := sample[number].role.kind) and not kind.is_inferred]
     if tracks[0].image.spec.is_cloud:
         if asked:
             raise InputError("boxes cannot follow a point cloud: leave --with boxes out", kind="mismatch")
         return None
+    if chain.remaps:
+        return Placement(tuple(members), Grid(0, 0), (), is_remapped=True)
     main, original = sample[tracks[0].member], tracks[0].image.original
     grid = Grid(original.width, original.height, files[0].header.orientation)
     moves = tuple(map(_moves_of, tracks))

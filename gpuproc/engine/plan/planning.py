@@ -11,6 +11,7 @@ from gpuproc.codecs.registry import LOSSY_EXTENSIONS, UNWRITTEN_EXTENSIONS, star
 from gpuproc.core.errors import UsageError
 from gpuproc.core.names import is_open
 from gpuproc.core.records import record
+from gpuproc.engine.plan.calibrating import writes_each_calibration
 from gpuproc.engine.settings import Settings
 from gpuproc.io.find.braces import with_braces_expanded
 from gpuproc.io.find.catalog import Catalog
@@ -101,6 +102,7 @@ def plan(
         or selection.all_frames
         or is_open(chain.suffixes)
         or any(need.find for need in needs)
+        or writes_each_calibration(chain, destination)
     )
     abridges = _are_rows_alike(chain, destination, selection)
     catalog = Catalog(READABLE_EXTENSIONS, starts_like_an_image, abridges)
@@ -198,13 +200,18 @@ def _check(chain: Chain, destination: Destination | None, selection: Selection) 
         raise UsageError(
             "--with adds members to the outputs, and this run has none; to measure under a mask, give --mask"
         )
+    if chain.remaps and any(each.kind.name == BOXES for each in selection.members):
+        raise UsageError(
+            "boxes cannot follow a lens, which bends straight lines: annotate the new frames, or take the"
+            " objects along as masks"
+        )
     if selection.seed is not None and not (destination and destination.is_packed):
         raise UsageError("--shuffle mixes the samples of archives: give --pack, or -o NAME.tar")
     if selection.classes and destination is None:
         raise UsageError("--classes needs an output")
     if destination is None:
         return
-    if destination.is_file and (selection.members or selection.classes):
+    if destination.is_file and (selection.members or selection.classes or chain.makes_pairs):
         raise UsageError(
             f"-o {destination.location} names one file, and each sample has several: give a folder"
         )
@@ -222,6 +229,7 @@ def _are_rows_alike(chain: Chain, destination: Destination | None, selection: Se
         or selection.all_frames
         or any(not each.pairing.field or each.kind.name == BOXES for each in selection.members)
         or any(need.find for _, need in chain.needs)
+        or writes_each_calibration(chain, destination)
         or (destination is not None and (destination.name or destination.is_file))
     )
 

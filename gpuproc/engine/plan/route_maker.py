@@ -54,7 +54,10 @@ class RouteMaker:
         if branches and branches[0].tracks and (unscaled := branches[0].tracks[0].image.kind.unscaled):
             self._warnings.append(unscaled.message)
         transforms: dict[int, tuple[Matrix, ...]] = {}
-        for _, tracks in branches if self._settings.reports_transforms and self._chain.moves_pixels else ():
+        if self._settings.calibration and outputs:
+            self._check_calibration(outputs[0].track.image)
+        is_affine = self._chain.moves_pixels and not self._chain.remaps
+        for _, tracks in branches if self._settings.reports_transforms and is_affine else ():
             for number, _, image, *_ in tracks:
                 transforms[number] = (*transforms.get(number, ()), image.geometry.transform())
         suffixes = tuple([branch.suffix for branch in branches])
@@ -66,6 +69,17 @@ class RouteMaker:
             read = [each.value for each in self._images]
             note = note._replace(placement=placement_of(self._chain, self._sample, boxes, read, branches))
         return Route(stages, outputs, interned(note), tuple(kept))
+
+    def _check_calibration(self, image: ImageInfo) -> None:
+        from gpuproc.samples.followed_cameras import handed_on
+
+        if handed_on(image) != self._settings.calibration:
+            size = "{1} x {0}".format(*self._images[0].value.header.spec.shape)
+            raise InputError(
+                f"it is {size} and the first frame is not, so one calibration cannot hold for both outputs:"
+                " give each size a run of its own",
+                kind="mismatch",
+            )
 
     def _possible_boxes(self) -> list[int]:
         kinds = (each.role.kind for each in self._sample)
@@ -131,12 +145,16 @@ class RouteMaker:
         """How a member that is not an image follows the main one."""
         kind = self._sample[target.member].role.kind
         if kind and kind.name == DESCRIPTION and not image.spec.is_cloud:
-            before, after = image.original.shape[1::-1], image.spec.shape[1::-1]
+            original = self._images[0].value.header.spec if image.is_remapped else image.original
+            before, after = original.shape[1::-1], image.spec.shape[1::-1]
             is_turned = self._images[0].value.header.orientation >= 5
             return target._replace(sizes=(before, before[::-1] if is_turned else before, after))
-        if kind and kind.name == CALIBRATION and target.member in self._values and not image.spec.is_cloud:
-            from gpuproc.samples.cameras import written
+        is_known = target.member in self._values or self._sample[target.member].role.content is not None
+        if kind and kind.name == CALIBRATION and is_known and not image.spec.is_cloud:
+            from gpuproc.samples.followed_cameras import handed_on, written
 
+            if image.is_remapped:
+                return target._replace(content=handed_on(image))
             return target._replace(
                 content=written(self._values[target.member], image, self._warnings, self._notices)
             )

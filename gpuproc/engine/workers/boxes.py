@@ -32,7 +32,12 @@ def with_boxes(sample: Sample, note: Note, settings: Settings) -> Note:
             if _has_to_follow(member, data, placement):
                 note, files = _followed(sample, number, data, note, placement, settings)
         except InputError:
-            if any(placement.moves) or placement.grid is None or not _is_unasked(member):
+            if (
+                any(placement.moves)
+                or placement.is_remapped
+                or placement.grid is None
+                or not _is_unasked(member)
+            ):
                 raise  # Otherwise no pixel has moved, and the file is as right as it was.
         targets = tuple(
             _with_content(each, files[each.branch], data) if each.member == number else each
@@ -83,6 +88,12 @@ def _followed(
         raise InputError(
             "it is an annotation with no picture beside it, so a copy would no longer fit its picture:"
             f" give --with boxes={source}",
+            kind="mismatch",
+        )
+    if placement.is_remapped:
+        raise InputError(
+            f"{member.path} cannot follow a lens, which bends straight lines: annotate the new frames, or"
+            " take the objects along as masks. To keep the file as it is, name it with --with copy=",
             kind="mismatch",
         )
     if _extension_of(member) in WORLD_FILES:

@@ -14,6 +14,7 @@ from gpuproc.ops.step import (
     Matching,
     Measuring,
     Random,
+    Remapping,
     Splitting,
     Step,
     Surveying,
@@ -72,7 +73,10 @@ class Chain:
         ]
         self.measuring = [step for step in steps if isinstance(step, Measuring)]
         self.is_random = any(isinstance(step, Random) for step in steps)
-        self.moves_pixels = any(isinstance(step, Geometric) and step.moves_pixels for step in steps)
+        self.remaps = any(isinstance(step, Remapping) for step in steps)
+        self.moves_pixels = self.remaps or any(
+            isinstance(step, Geometric) and step.moves_pixels for step in steps
+        )
         self.scales = any(isinstance(step, Geometric) and step.scales for step in steps)
         self.skips_empty = any(isinstance(step, Tiling) and step.skips_empty for step in steps)
         self.needs_survey = any(isinstance(step, Surveying) and step.survey() for step in steps)

@@ -24,6 +24,7 @@ from gpuproc.ops.step import (
     Matching,
     Measuring,
     Random,
+    Remapping,
     Splitting,
     Step,
     Tiling,
@@ -105,11 +106,14 @@ class Track(NamedTuple):
 
     @property
     def moves(self) -> list[tuple[Geometry, Spec]]:
-        """The geometry of each step that has moved the image, with the image that it made."""
-        results = [*(stage.source for stage in self.history), self.image.spec][1:]
+        """The geometry of each step that has moved `image.original`, with the image that it made."""
+        history = self.history
+        while any(isinstance(stage.step, Remapping) for stage in history):
+            history = history[1:]
+        results = [*(stage.source for stage in history), self.image.spec][1:]
         return [
             (stage.drawn.geometry(stage.source)[stage.outputs.index(made)], made)
-            for stage, made in zip(self.history, results, strict=True)
+            for stage, made in zip(history, results, strict=True)
             if isinstance(stage.drawn, Geometric)
         ]
 
@@ -128,6 +132,8 @@ class Program:
         self.stages: list[Stage] = []
         self._chain, self._slots, self._position, self._max_pixels = chain, slots, position, max_pixels
         self._window: Rectangle | None = None
+        # The position and the members of a `Remapping` step, and the main track before it.
+        self._remapping: tuple[int, list[Any], Track] | None = None
 
     def from_window(self, track: Track, window: Rectangle, size: tuple[int, int]) -> Track:
         """The track of an image of which only this window is read. Its history starts with that cut."""
@@ -199,6 +205,9 @@ class Program:
             members.append(self._colors_of(main, main.colors))
         if isinstance(step, Matching):
             return [branch._replace(tracks=self._matched(position, step, branch.tracks, members))]
+        if isinstance(step, Remapping):
+            self._remapping = position, members or [None], main
+            return [branch._replace(tracks=[self._remapped(track) for track in branch.tracks])]
         finding = None
         if isinstance(step, Measuring):
             number = sum(isinstance(each, Measuring) for each in self._chain.steps[:position])
@@ -221,6 +230,12 @@ class Program:
             Branch(branch.suffix + suffix, list(tracks))
             for suffix, *tracks in zip(suffixes, *columns, strict=True)
         ]
+
+    def _remapped(self, track: Track) -> Track:
+        assert self._remapping is not None
+        position, members, _ = self._remapping
+        run = self._run if track.image.kind.is_follower else self._run_on_main
+        return run(position, self._chain.steps[position], track, members)[0]
 
     def _matched(self, position: int, step: Step, tracks: list[Track], members: list[Any]) -> list[Track]:
         left, *others = tracks
@@ -281,6 +296,8 @@ class Program:
         self.stages.append(stage)
         tags = bound.tags_after(image.kind.tags, source)
         after = image if tags == image.kind.tags else image._replace(kind=image.kind._replace(tags=tags))
+        if isinstance(bound, Remapping):
+            bound.check_limit(self._max_pixels, source)
         if isinstance(bound, Geometric) and isinstance(drawn, Geometric):
             bound.check_limit(self._max_pixels, source)
             moves = zip(drawn.geometry(source), outputs, strict=True)
@@ -323,11 +340,13 @@ class Program:
     def _aligned_with(self, leader: Track, track: Track) -> Track:
         """A member of the input's size is moved as the input was. One of the new size is used as it is."""
         main = leader.image
+        if self._remapping and main.is_remapped:
+            raw = self._remapping[2]
+            if track.image.spec.shape[:2] == raw.image.original.shape[:2]:
+                track = self._remapped(self._aligned_with(raw, _as_member(track)))
         size, original, now = (each.shape[:2] for each in (track.image.spec, main.original, main.spec))
         if main.has_moved and size == original:
-            if track.image.kind.name == MASK:  # Its border is 0, whatever the file's no-data value.
-                track = _with_kind(track, track.image.kind._replace(fill=0))
-            moves = leader.moves
+            track, moves = _as_member(track), leader.moves
             # One geometry cannot say which corners a turn has cut off, so then each step is followed.
             if not any(is_oblique(geometry.affine) for geometry, _ in moves):
                 moves = [(main.geometry, main.spec)]
@@ -345,6 +364,12 @@ class Program:
 
 def _with_kind(track: Track, kind: Kind) -> Track:
     return track if kind is track.image.kind else track._replace(image=track.image._replace(kind=kind))
+
+
+def _as_member(track: Track) -> Track:
+    """A mask that a step reads has a border of 0, whatever the file's no-data value."""
+    kind = track.image.kind
+    return _with_kind(track, kind._replace(fill=0)) if kind.name == MASK else track
 
 
 def _after_measuring(step: Step, track: Track) -> Track:

@@ -3,7 +3,7 @@
 from gpuproc.codecs.base import Format
 from gpuproc.core.tags import NO_TAGS, Tags
 from gpuproc.ops.chains.stages import Track
-from gpuproc.ops.step import Geometric
+from gpuproc.ops.step import Geometric, Remapping
 from gpuproc.samples.kinds import DATA, MASK
 
 
@@ -17,7 +17,7 @@ def tags_of_output(given: Tags, track: Track, format: Format) -> tuple[Tags, lis
         before, tags = tags, step.tags_after(tags, source)
         if isinstance(step, Geometric):
             continue
-        keeps_place = keeps_place and outputs[0].shape[:2] == source.shape[:2]
+        keeps_place &= outputs[0].shape[:2] == source.shape[:2] and not isinstance(step, Remapping)
         if tags is not before and tags.bands is before.bands:
             tags = tags._replace(bands=None)  # The step changes the values, and has not restated their scale.
     if tags.bits and image.kind.name == MASK and image.border:

@@ -24,6 +24,9 @@ from gpuproc.samples.kinds import Fill
 FILTERS = ("nearest", "bilinear", "bicubic")
 # How many `Sampler.values` an image has.
 VALUES = 10
+# One pixel in the numbers of a map.
+MAP_ONE = 1024
+STILL = 1.0, 0.0, 0.0, 0.0, 1.0, 0.0
 
 KERNEL = Kernel("ops/geometry/affine.cu", "affine", [(dtype,) for dtype in ELEMENT_TYPES])
 _LOOP = Loop("gpuproc.ops.geometry.affine_loops", "make_affine")
@@ -69,7 +72,11 @@ class Sampler(NamedTuple):
         """An image's row of the table that `cuda` takes."""
         return *placement.matrix_for(self.filter), *placement[1:]
 
-    def cpu(self, image: Array, placement: Placement) -> Array:
+    def cpu_mapped(self, image: Array, places: Array) -> Array:
+        """`places` has x and y for each new pixel, times MAP_ONE. Here uint8 is rounded to the nearest."""
+        return self.cpu(image, Placement(STILL, places.shape[1], len(places)), places)
+
+    def cpu(self, image: Array, placement: Placement, places: Array | None = None) -> Array:
         spec, (_, width, height, flips_x, flips_y) = Spec.of(image), placement
         dtype, opaque, has_nodata = self._type(spec), self._opaque(spec), self._has_nodata
         source = np.atleast_3d(np.require(image, requirements=("C", "A"))).view(dtype)
@@ -80,10 +87,12 @@ class Sampler(NamedTuple):
             spec.channels,
             FILTERS.index(self.filter),
             dtype.kind == "f",
-            dtype == np.uint8,
+            dtype == np.uint8 and places is None,
             has_nodata,
+            0 if places is None else MAP_ONE,
         )
-        numbers = np.array(placement.matrix_for(self.filter), np.float64), np.array(holes, np.float64)
+        matrix = np.array(placement.matrix_for(self.filter), np.float64)
+        numbers = matrix, np.array(holes, np.float64), np.empty(0, np.int32) if places is None else places
         rows = max(_PIXELS_AT_ONCE // width, 1)
         for top in range(0, height, rows):
             band = made[top : top + rows]
@@ -99,7 +108,7 @@ class Sampler(NamedTuple):
         return made.reshape(Spec.of(made).shape)
 
     def cuda(self, lane: Lane, sources: Images, values: Array, targets: Images | None = None) -> Images:
-        spec, count, dtype = sources.spec, sources.count, self._type(sources.spec)
+        spec, count = sources.spec, sources.count
         if targets is None:
             width, height = values[:, 6:8].astype(np.int64).T
             targets = lane.images(replace(spec, width=width, height=height), count)
@@ -108,11 +117,15 @@ class Sampler(NamedTuple):
             records(IMAGE, count, *each.descriptor) for each in (sources, targets)
         )
         jobs["matrix"], jobs["flips"] = values[:, :6], values[:, 8:10]
-        fill = fill_pixel(self.fill, spec).tobytes().ljust(32)
-        options = FILTERS.index(self.filter), spec.channels, self._has_nodata, self._opaque(spec)
-        how = np.array([(fill, self._holes(dtype), *options)], _SAMPLING)
+        dtype, how = self.on_gpu(spec)
         launch_tabled(lane, KERNEL[dtype], jobs, pixel_tiles(targets.spec), how)
         return targets
+
+    def on_gpu(self, source: Spec) -> tuple[np.dtype[Any], Array]:
+        """The type that a kernel takes the pixels as, and the `Sampling` of sampler.cuh."""
+        dtype, fill = self._type(source), fill_pixel(self.fill, source).tobytes().ljust(32)
+        options = FILTERS.index(self.filter), source.channels, self._has_nodata, self._opaque(source)
+        return dtype, np.array([(fill, self._holes(dtype), *options)], _SAMPLING)
 
     @property
     def _has_nodata(self) -> bool:

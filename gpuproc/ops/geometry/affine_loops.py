@@ -61,9 +61,12 @@ def _valid_mean(source: Any, c: int, columns: Any, rows: Any, dx: float, dy: flo
 
 
 def make_affine(
-    channels: int, filter: int, is_float: bool, truncates: bool, has_nodata: bool
+    channels: int, filter: int, is_float: bool, truncates: bool, has_nodata: bool, map_one: int
 ) -> Callable[..., None]:
-    """It makes `count` rows from `top` on. With no-data they are float64, with NaN for the holes."""
+    """It makes `count` rows from `top` on. With no-data they are float64, with NaN for the holes.
+
+    Unless `map_one` is 0, the places come from `places`, where it stands for one pixel.
+    """
 
     def affine(
         source: Any,
@@ -76,6 +79,7 @@ def make_affine(
         count: int,
         matrix: Any,
         holes: Any,
+        places: Any,
     ) -> None:
         xx, xy, x0, yx, yy, y0 = matrix[0], matrix[1], matrix[2], matrix[3], matrix[4], matrix[5]
         least, greatest, pitch = holes[4], holes[5], width * channels
@@ -84,6 +88,9 @@ def make_affine(
                 x = xx * (column + 0.5) + xy * (top + row + 0.5) + x0
                 y = yx * (column + 0.5) + yy * (top + row + 0.5) + y0
                 pixel = row * made_width + column
+                if map_one:
+                    x = places[2 * (top * made_width + pixel)] / map_one + 0.5
+                    y = places[2 * (top * made_width + pixel) + 1] / map_one + 0.5
                 if not (0 <= x < width and 0 <= y < height):
                     continue
                 inside[pixel] = 1

@@ -33,9 +33,9 @@ class Resampling(Geometric):
 
     def _open_calibration(self, calib: Any, cameras: tuple[int, int] | None, doffs: float | None) -> None:
         if calib is not None:
-            from gpuproc.samples.cameras import Cameras  # Only --calib pays for the import.
+            from gpuproc.samples.followed_cameras import FollowedCameras  # Only --calib pays for the import.
 
-            vars(self)["needs"] = (Cameras(calib, cameras, doffs).need(is_written=True),)
+            vars(self)["needs"] = (FollowedCameras(calib, cameras, doffs).need,)
         elif cameras is not None or doffs is not None:
             raise UsageError(f"--{'doffs' if cameras is None else 'cameras'} needs --calib")
 

@@ -10,6 +10,8 @@ enum : s32 { NEAREST, BILINEAR, BICUBIC };
 struct Place {
     f64 x, y;
 
+    __device__ Place(f64 x, f64 y) : x(x), y(y) {}
+
     __device__ Place(const f64 (&matrix)[6], s64 column, s32 row)
         : x(__dmul_rn(matrix[0], column + 0.5) + __dmul_rn(matrix[1], row + 0.5) + matrix[2]),
           y(__dmul_rn(matrix[3], column + 0.5) + __dmul_rn(matrix[4], row + 0.5) + matrix[5]) {}
@@ -54,8 +56,8 @@ struct Neighbours {
 };
 
 // Pillow truncates u8, and so do we. The other integer types are rounded.
-template <class T>
+template <class T, bool TRUNCATES = true>
 __device__ inline T as_element(f64 value) {
     if constexpr (IS_FLOAT<T>) return T(value);
-    else return saturated<T>(sizeof(T) == 1 && LEAST_INTEGER<T> == 0 ? floor(value) : rint(value));
+    else return saturated<T>(TRUNCATES && sizeof(T) == 1 && LEAST_INTEGER<T> == 0 ? floor(value) : rint(value));
 }

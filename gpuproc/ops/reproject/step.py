@@ -59,7 +59,7 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         self._check_form()
         as_encoding(self.encoding)
         cameras = None if self.calibration is None else Cameras(self.calibration, self.cameras, self.doffs)
-        needs = [cameras.need(is_written=False)] if cameras else []
+        needs = [cameras.need()] if cameras else []
         if self.color is not None:
             colors = Pairing(os.fspath(self.color), PICTURE, "--color")
             needs.append(Need(Kind(PICTURE), colors.find, colors.is_shared))

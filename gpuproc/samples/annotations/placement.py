@@ -31,10 +31,11 @@ class Placement(NamedTuple):
 
     `moves` has, for each of the sample's branches, the moves that lead from `grid` to its output.
     `grid` is None for a sample that has no picture. `only_scales` then says that the steps change nothing
-    but the size of pictures.
+    but the size of pictures. If the picture `is_remapped`, no annotation can follow it.
     """
 
     members: tuple[int, ...]
     grid: Grid | None
     moves: tuple[Moves, ...]
     only_scales: bool = False
+    is_remapped: bool = False

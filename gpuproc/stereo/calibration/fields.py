@@ -19,18 +19,30 @@ class Fields:
     def add(self, name: str, text: str) -> None:
         self._texts.setdefault(name.lower(), []).append(text)
 
+    def add_missing(self, other: "Fields") -> None:
+        self._texts = other._texts | self._texts
+
     def has(self, name: str) -> bool:
         name = name.lower()
         return name in self._texts or name + ".data" in self._texts
 
-    def numbers(self, name: str, count: int) -> list[float]:
+    def word(self, name: str) -> str | None:
+        """A value that is a name, in lower case."""
+        texts = self._texts.get(name.lower())
+        return texts[0].strip().strip("\"'").lower() if texts else None
+
+    def vector(self, name: str, count: int | None = None) -> list[float]:
+        """A list, or a matrix of any shape."""
+        return self.numbers(f"{name}.data" if self.has(f"{name}.data") else name, count)
+
+    def numbers(self, name: str, count: int | None) -> list[float]:
         texts = self._texts.get(name.lower())
         if texts is None:
             raise InputError(f"{name} is missing")
         numbers = read_numbers(texts[0], name, count)
         if any(read_numbers(text, name, count) != numbers for text in texts[1:]):
             raise InputError(f"{name} is given {len(texts)} times, with different values")
-        if len(numbers) != count:
+        if count is not None and len(numbers) != count:
             hint = " (write decimals with a point, and no thousands separator)" if "," in texts[0] else ""
             raise InputError(f"{name} holds {len(numbers)} numbers, not {count}{hint}")
         return numbers
@@ -53,7 +65,7 @@ class Fields:
         if not any(map(self.has, names)):
             return None
         if len(names) == 1:
-            width, height = self.numbers(f"{names[0]}.data" if self.has(f"{names[0]}.data") else names[0], 2)
+            width, height = self.vector(names[0], 2)
         else:
             width, height = map(self.number, names)
         if not all(side.is_integer() and 1 <= side <= MAX_SIDE for side in (width, height)):

@@ -38,8 +38,8 @@ _SIZE_NAMES = (
 )
 _UNKNOWN_UNIT = "(points are in its unit)"
 _UNRECTIFIED = (
-    "holds unrectified camera parameters: give the rectified pair's Q, from cv2.stereoRectify or the"
-    " camera's SDK, or its --focal, --baseline, --cx, --cy and --doffs"
+    "holds unrectified camera parameters: give the calibration.yml that gpuproc rectify writes with the"
+    " frames, or the rectified pair's Q, or its --focal, --baseline, --cx, --cy and --doffs"
 )
 _SIDE = re.compile("left|right", re.IGNORECASE)
 
@@ -59,7 +59,7 @@ def load_calibration(path: str | os.PathLike[str], cameras: tuple[int, int] | No
     _check_cameras(cameras)
     path = os.fspath(path)
     try:
-        data = _read(path)
+        data = read_file(path)
     except InputError as error:
         raise error.about(f"calibration {path}") from None
     return parse_calibration(data, path, cameras, _read_if_file)
@@ -69,7 +69,7 @@ def parse_calibration(data: bytes, path: str, cameras: tuple[int, int] | None, r
     """As `load_calibration`, for the bytes of the file at `path`. `read` is for a ROS pair's second file."""
     _check_cameras(cameras)
     try:
-        return _recognise(_fields_of(data), path, cameras, read)
+        return _recognise(fields_in(data), path, cameras, read)
     except InputError as error:
         raise error.about(f"calibration {path}") from None
     except UsageError as error:
@@ -81,7 +81,7 @@ def _check_cameras(cameras: tuple[int, int] | None) -> None:
         raise UsageError(f"cameras are two different numbers, left and right; got {cameras}")
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             # Asking for the limit at once would allocate it for every small file.
@@ -94,10 +94,10 @@ def _read(path: str) -> bytes:
 
 
 def _read_if_file(path: str) -> bytes | None:
-    return _read(path) if os.path.isfile(path) else None
+    return read_file(path) if os.path.isfile(path) else None
 
 
-def _fields_of(data: bytes) -> Fields:
+def fields_in(data: bytes) -> Fields:
     if len(data) > MAX_CALIBRATION_BYTES:
         raise InputError(
             f"is larger than {MAX_CALIBRATION_BYTES >> 20} MiB: save Q alone in a file", kind="limit"
@@ -115,7 +115,7 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None, read:
     if cameras is not None:
         raise InputError("--cameras picks among a KITTI file's cameras, and this is not one")
     if fields.has("Q"):
-        return _with_ndisp(_from_q(fields.matrix("Q", 4, 4), _opencv_size(fields)), fields)
+        return _with_ndisp(_from_q(fields.matrix("Q", 4, 4), opencv_size(fields)), fields)
     if fields.has("cam0"):
         return _with_ndisp(_middlebury(fields), fields)
     if fields.has("extrinsic.baseline") or fields.has("intrinsic.u0"):
@@ -126,16 +126,19 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None, read:
         return _sintel(fields)
     if fields.has("projection") and fields.has("rectification"):
         raise InputError("is the ost.txt of ROS: give the right.yaml that was saved with it")
-    if fields.has("fx") and fields.has("k1"):
+    if (fields.has("fx") and fields.has("k1")) or fields.has("cam0.intrinsics") or fields.has("T_BS"):
         raise InputError(_UNRECTIFIED)
     for left, right in _PROJECTION_PAIRS:
         if fields.has(left) or fields.has(right):
             pair = fields.matrix(left, 3, 4), fields.matrix(right, 3, 4)
-            return _from_projections(*pair, _opencv_size(fields), f"{left} and {right}", _UNKNOWN_UNIT)
+            return _from_projections(*pair, opencv_size(fields), f"{left} and {right}", _UNKNOWN_UNIT)
     if fields.has("Camera.fx") or fields.has("Camera1.fx"):
         return _orb_slam(fields)
     if fields.has("R") and fields.has("T"):
-        raise InputError("holds unrectified parameters (R and T) only: save the Q of cv2.stereoRectify")
+        raise InputError(
+            "holds unrectified parameters (R and T) only: save the Q of cv2.stereoRectify, or give the"
+            " calibration.yml that gpuproc rectify writes"
+        )
     if any(map(fields.has, _INTRINSICS)):
         raise InputError(
             "holds intrinsics alone, with no baseline: give the file with the Q, or P1 and P2, "
@@ -169,7 +172,7 @@ def _from_q(q: Sequence[float], size: Size = None) -> Calibration:
     return Calibration(tuple(q), size, description)
 
 
-def _opencv_size(fields: Fields) -> Size:
+def opencv_size(fields: Fields) -> Size:
     return next(filter(None, (fields.size(*names) for names in _SIZE_NAMES)), None)
 
 
@@ -186,7 +189,7 @@ def _orb_slam(fields: Fields) -> Calibration:
         fields.number("Stereo.b") if fields.has("Stereo.b") else fields.number("Camera.bf") / (focal or 1)
     )
     q = rig_q(focal, baseline, cx, cy, 0.0, focal_y)
-    return Calibration(q, _opencv_size(fields), f"ORB-SLAM camera, baseline {baseline:g} m")
+    return Calibration(q, opencv_size(fields), f"ORB-SLAM camera, baseline {baseline:g} m")
 
 
 def _kitti(fields: Fields, prefix: str, cameras: tuple[int, int] | None) -> Calibration:
@@ -264,6 +267,12 @@ def other_side(name: str) -> str:
     return _SIDE.sub(swap, name)
 
 
+def side_of(name: str) -> int | None:
+    """0 for a name with `left` in it, and 1 for one with `right`. The last such word counts."""
+    sides = _SIDE.findall(name)
+    return int(sides[-1].lower() == "right") if sides else None
+
+
 def _ros(fields: Fields, path: str, read: Reader) -> Calibration:
     """ROS keeps one file a camera, and the baseline in the right one's Tx. Either may be given."""
     matrix, size = _ros_camera(fields)
@@ -271,7 +280,7 @@ def _ros(fields: Fields, path: str, read: Reader) -> Calibration:
     other_name = other_side(name)
     try:
         data = None if other_name == name else read(os.path.join(folder, other_name))
-        other, other_size = (None, None) if data is None else _ros_camera(_fields_of(data))
+        other, other_size = (None, None) if data is None else _ros_camera(fields_in(data))
     except InputError as error:
         raise InputError(f"{other_name} beside it: {error}") from None
     if other is None:
@@ -285,7 +294,7 @@ def _ros(fields: Fields, path: str, read: Reader) -> Calibration:
         return _from_projections(left, matrix, size, source, "m")
     if size and other_size and size != other_size:
         raise InputError(f"{other_name} beside it is for another image size")
-    left, right = (matrix, other) if _SIDE.findall(name)[-1].lower() == "left" else (other, matrix)
+    left, right = (other, matrix) if side_of(name) else (matrix, other)
     unit = "m"
     if doffs := right[2] - left[2]:
         unit += (

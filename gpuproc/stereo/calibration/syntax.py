@@ -38,6 +38,7 @@ _JSON_LAST_COMMA = re.compile(r",(?=\s*+[\]}])")
 # A spreadsheet's "#DIV/0!" is a cell with an error, not a comment.
 _TEXT_COMMENT = re.compile(r"(?:#(?!(?:DIV/0|REF|VALUE|NUM|NULL)!|NAME\?|N/A)|%|//)[^\n]*")
 _NAMED_LINE = re.compile(r"\"?([A-Za-z_][\w.]*+)\"? *+(?:[:=]|[,;]|$|(?<= )(?=[-+.\[0-9]))")
+_SECTION = re.compile(r"\[ *+([A-Za-z_]\w*+) *+\]")
 _NUMBER_START = re.compile(r"[-+\N{MINUS SIGN}.,;|\[\](){}\"' ]*+(?:[0-9]|$)")
 
 
@@ -65,15 +66,21 @@ def read_fields(data: bytes) -> Fields:
 
 
 def _read_lines(text: str) -> Fields:
-    """`name: numbers` or `name=numbers`, which may go on over the next lines, and lines of bare numbers."""
+    """`name: numbers` or `name=numbers`, which may go on over the next lines, and lines of bare numbers.
+
+    A name below `[section]` is also known as `section.name`.
+    """
     if "#" in text or "%" in text or "//" in text:
         text = _TEXT_COMMENT.sub("", text)
     named: list[tuple[str, list[str]]] = []
     loose: list[str] = []
     open_value: list[str] = []
+    section = None
     for line in map(str.strip, text.split("\n")):
         if not line:
             continue
+        if heading := _SECTION.fullmatch(line):
+            section = heading[1][:_LONGEST_NAME]
         goes_on = bool(loose or open_value) and _NUMBER_START.match(line) is not None
         # A row whose first cell is mistyped is kept, so that the message can name the cell.
         if goes_on or (":" not in line and "=" not in line and mostly_numbers(line)):
@@ -81,6 +88,8 @@ def _read_lines(text: str) -> Fields:
         if match := _NAMED_LINE.match(line):
             open_value = [line[match.end() :]]
             named.append((match[1], open_value))
+            if section:
+                named.append((f"{section}.{match[1]}", open_value))
         elif goes_on and open_value:
             open_value.append(line)
         else:

@@ -1,0 +1,1 @@
+"""Undistort raw frames, and rectify stereo pairs."""

@@ -1,0 +1,269 @@
+"""rectify: its maps and pixels against OpenCV's, its outputs, and what follows the frames."""
+
+import json
+import os
+import tarfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import gpuproc
+from gpuproc.cuda.kept import KeptTables
+from tests.cli.runner import records, run_cli, succeed
+from tests.stereo import raw_rigs
+from tests.stereo.raw_rigs import (
+    PAIR,
+    SIZE,
+    assert_gives_maps,
+    assert_is_map,
+    kalibr,
+    places,
+    read_opencv,
+    write,
+    write_opencv,
+)
+
+pytestmark = pytest.mark.usefixtures("here")
+ARRAYS = PAIR._asdict()
+CAMERA = {"K": PAIR.K1, "D": PAIR.D1}
+PAIRED = "rectify", "l", "--right", "r", "--calib", "chain.yaml"
+
+
+def noise(dtype=np.uint8, channels=3, seed=0):
+    return np.random.default_rng(seed).integers(1, 256, (*SIZE[::-1], channels)).astype(dtype).squeeze()
+
+
+def save(path, image):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    gpuproc.imwrite(path, image)
+
+
+def files(folder):
+    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("[!.]*.*"))
+
+
+@pytest.fixture
+def rig():
+    """One pair whose pixels hold their places, and its calibration."""
+    save("l/a.tif", places())
+    save("r/a.tif", places())
+    write("chain.yaml", kalibr())
+
+
+@pytest.mark.parametrize(("alpha", "size"), [(0, SIZE), (1, SIZE), (0.4, (130, 70))])
+@pytest.mark.parametrize(
+    "more", [[], [0.01], [0.01, 0.02, -0.01, 0.003], [0] * 4 + [1e-3, 2e-3, -1e-3, 3e-3]]
+)
+def test_the_maps_of_a_pinhole_pair_are_opencvs(device, alpha, size, more):
+    pair = PAIR._replace(D1=np.hstack([PAIR.D1, [more]]), D2=np.hstack([PAIR.D2, [more]]))
+    expected = pair.maps(pair.rectified(alpha, size), size)
+    assert_gives_maps(pair._asdict(), expected, alpha=alpha, size=size, device=device)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.5, 1])
+def test_the_map_of_one_camera_is_opencvs(alpha):
+    matrix = cv2.getOptimalNewCameraMatrix(PAIR.K1, PAIR.D1, SIZE, alpha, (50, 40))[0]
+    expected = PAIR.maps((np.eye(3), np.eye(3), matrix, matrix), (50, 40))[:1]
+    assert_gives_maps(CAMERA, expected, alpha=alpha, size=(50, 40))
+
+
+@pytest.mark.parametrize("focal", [25, 80])
+def test_a_fisheye_pair_gets_a_full_view_and_opencvs_maps(device, focal):
+    """At the shorter focal length the lens sees more than 180 degrees."""
+    matrices = {
+        name: ARRAYS[name] * [[focal / 80, 1, 1], [1, focal / 80, 1], [1, 1, 1]] for name in ("K1", "K2")
+    }
+    pair = PAIR._replace(
+        **matrices, D1=np.array([0.02, -0.01, 3e-3, -1e-3]), D2=np.array([0.01, 0, 0, -1e-3])
+    )
+    *views, calibration = gpuproc.rectify(
+        places(), write("chain.yaml", kalibr(pair, "equidistant")), places(), device=device
+    )
+    q = calibration.matrix
+    matrix = np.array([[q[2, 3], 0, -q[0, 3]], [0, q[2, 3], -q[1, 3]], [0, 0, 1]])
+    assert 0.7 < q[2, 3] / focal < 1.4
+    for view, expected in zip(
+        views, pair.maps((*PAIR.rectified()[:2], matrix, matrix), module=cv2.fisheye), strict=True
+    ):
+        assert view[..., 2].all()
+        assert_is_map(view, expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels"), [(np.uint8, 1), (np.uint8, 3), (np.uint16, 3), (np.float32, 2)]
+)
+def test_pictures_are_bilinear_and_the_same_on_both_devices(gpu, dtype, channels):
+    image = noise(dtype, channels)
+    made = gpuproc.rectify(image, ARRAYS, image, device="cpu").right
+    np.testing.assert_array_equal(gpuproc.rectify(image, ARRAYS, image, device="cuda").right, made)
+    difference = made.astype(float) - cv2.remap(image, PAIR.maps()[1], None, cv2.INTER_LINEAR)
+    assert abs(difference).mean() < 1
+    assert abs(difference.mean()) < 0.1
+
+
+def test_a_pair_is_written_with_its_calibration(rig, device):
+    status, stdout, stderr = run_cli(*PAIRED, "-o", "out", "--json", "--device", device)
+    assert (status, files("out")) == (0, ["calibration.yml", "left/a.tif", "right/a.tif"])
+    assert "Kalibr cameras 0 and 1, pinhole" in stderr
+    assert "transform" not in records(stdout)[0]
+    for side, expected in zip(("left", "right"), PAIR.maps(), strict=True):
+        assert_is_map(gpuproc.imread(f"out/{side}/a.tif"), expected)
+    for found, expected in zip(
+        read_opencv("out/calibration.yml", "P1", "P2", "Q"), PAIR.rectified()[2:], strict=True
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert gpuproc.load_calibration("out/calibration.yml").size == SIZE
+
+
+def test_each_map_is_made_once_in_a_run(rig, gpu, monkeypatch):
+    made, get = [], KeptTables.get
+    monkeypatch.setattr(KeptTables, "get", lambda *given: made.append(get(*given)) or made[-1])
+    for name in range(24):
+        save(f"l/{name}.tif", places())
+        save(f"r/{name}.tif", places())
+    results = list(gpuproc.run("l", gpuproc.Rectify("chain.yaml", "r"), "out", device="cuda", memory=4 << 20))
+    assert len(made) > 2 == len({table.ptr for table in made})
+    for result in results:
+        assert_is_map(gpuproc.imread(result.outputs[1]), PAIR.maps()[1])
+
+
+def test_masks_and_depths_take_the_nearest_pixel(device):
+    mask, depth = noise(channels=1), noise(np.uint16, 1, seed=1) * 100
+    for folder, image in ("l", noise()), ("r", noise()), ("m", mask), ("d", depth):
+        save(f"{folder}/a.png", image)
+    write("chain.yaml", kalibr())
+    members = "--with", "mask=m", "--with", "depth:1000=d", "--mask-fill", 255
+    succeed(*PAIRED, *members, "--alpha", 1, "-o", "out", "--device", device)
+    places = PAIR.maps(PAIR.rectified(1))[0]
+    is_clear = (abs(places % 1 - 0.5) > 0.002).all(axis=2)
+    for folder, image, border in ("m", mask, 255), ("d", depth, 0):
+        expected = cv2.remap(image, places, None, cv2.INTER_NEAREST, borderValue=border)
+        np.testing.assert_array_equal(gpuproc.imread(f"out/{folder}/a.png")[is_clear], expected[is_clear])
+
+
+def test_a_mask_that_a_later_step_reads_follows_too(device):
+    mask = np.zeros(SIZE[::-1], np.uint8)
+    mask[5:20, 5:20] = 1
+    save("a.png", np.where(mask, 200, 7).astype(np.uint8))
+    save("mask.png", mask)
+    steps = gpuproc.Rectify(CAMERA, labels=True), gpuproc.MinMax(mask="mask.png")
+    (result,) = gpuproc.run("a.png", steps, device=device)
+    assert (result.channels[0].min, result.channels[0].max) == (200, 200)
+
+
+def test_what_cannot_follow_a_lens_is_refused(rig):
+    write("boxes/a.txt", "0 0.5 0.5 0.2 0.2\n")
+    assert "boxes cannot follow a lens" in run_cli(*PAIRED, "--with", "boxes=boxes", "-o", "out")[2]
+    assert "cannot be rectified" in run_cli(*PAIRED, "--kind", "disparity", "-o", "out")[2]
+    write("l/a.txt", "0 0.5 0.5 0.2 0.2\n")
+    status, _, stderr = run_cli(*PAIRED, "-o", "out")
+    assert (status, "l/a.txt cannot follow a lens" in stderr) == (1, True)
+    assert files("out") == ["calibration.yml"]
+    succeed(*PAIRED, "--with", "copy=.txt", "-o", "kept")
+
+
+def test_the_calibration_follows_the_later_steps(rig):
+    succeed(*PAIRED, "-o", "out", "+", "crop", "--size", "40x30", "--at", "10,5")
+    assert_is_map(gpuproc.imread("out/right/a.tif"), PAIR.maps()[1][5:35, 10:50])
+    expected = np.array([[1, 0, -10], [0, 1, -5], [0, 0, 1]]) @ PAIR.rectified()[3]
+    np.testing.assert_allclose(read_opencv("out/calibration.yml", "P2")[0], expected, atol=1e-4)
+
+
+def test_outputs_that_differ_each_have_their_calibration(rig):
+    succeed(*PAIRED, "-o", "tiles", "+", "tile", "--size", "48x64")
+    assert files("tiles/left") == ["a_0_0.tif", "a_0_0.yml", "a_48_0.tif", "a_48_0.yml"]
+    assert files("tiles/right") == ["a_0_0.tif", "a_48_0.tif"]
+    first, second = (gpuproc.load_calibration(f"tiles/left/a_{x}_0.yml").matrix[0, 3] for x in (0, 48))
+    assert second - first == pytest.approx(48)
+
+
+def test_a_pair_in_an_archive_can_be_resized_with_its_calibration(rig):
+    succeed(*PAIRED, "-o", "out.tar")
+    with tarfile.open("out.tar") as archive:
+        assert [name for name in archive.getnames() if name[0] == "a"] == [
+            "a.left.tif",
+            "a.right.tif",
+            "a.yml",
+        ]
+    succeed("resize", "out.tar", "--factor", 0.5, "-o", "half")
+    assert gpuproc.load_calibration("half/a.yml").size == (48, 32)
+
+
+def test_a_description_gets_the_new_size():
+    save("a.png", noise())
+    write("a.json", json.dumps({"width": SIZE[0], "height": SIZE[1]}))
+    with tarfile.open("in.tar", "w") as archive:
+        archive.add("a.png")
+        archive.add("a.json")
+    assert not next(iter(gpuproc.run("in.tar", gpuproc.Rectify(CAMERA, size=(40, 30)), "out"))).error
+    assert json.loads(Path("out/a.json").read_text()) == {"width": 40, "height": 30}
+
+
+def test_one_calibration_is_never_written_for_frames_of_two_sizes():
+    save("l/a.png", noise())
+    save("l/b.png", noise()[:-4])
+    a, b = gpuproc.run("l", gpuproc.Rectify(CAMERA), "out")
+    assert (a.error, files("out")) == (None, ["a.png", "calibration.yml"])
+    assert "it is 96 x 60 and the first frame is not" in b.error
+    with pytest.raises(gpuproc.UsageError, match="is the calibration of other outputs"):
+        gpuproc.run("l/b.png", gpuproc.Rectify(CAMERA), "out")
+
+
+def test_a_calibration_is_not_replaced_by_the_new_one():
+    save("l/a.png", noise())
+    before = Path(write_opencv("out/calibration.yml", **CAMERA)).read_bytes()
+    assert run_cli("rectify", "l", "--calib", "out/calibration.yml", "-o", "out", "--overwrite")[0] == 2
+    assert Path("out/calibration.yml").read_bytes() == before
+
+
+def test_frames_of_another_camera_are_refused_and_the_advice_works():
+    raw_rigs.write_euroc("mav0")
+    for camera in "cam0", "cam1":
+        save(f"mav0/{camera}/data/1.tif", places())
+    given = "rectify", "mav0/cam1/data", "--calib", "mav0", "-o", "out"
+    assert "give the left views as the inputs" in run_cli(*given, "--right", "mav0/cam0/data")[2]
+    assert "give --cameras 1" in run_cli(*given)[2]
+    assert not os.path.exists("out")
+    succeed(*given, "--cameras", 1)
+    expected = cv2.getOptimalNewCameraMatrix(PAIR.K2, PAIR.D2, SIZE, 0)[0]
+    np.testing.assert_allclose(read_opencv("out/calibration.yml", "camera_matrix")[0], expected, atol=1e-4)
+
+
+def test_a_pair_needs_a_folder(rig):
+    assert "names one file" in run_cli(*PAIRED, "-o", "one.tif")[2]
+
+
+# ---- Raw frames that are resized first
+
+HALF = np.array([[0.5, 0, -0.25], [0, 0.5, -0.25], [0, 0, 1]])
+HALVED = PAIR._replace(K1=HALF @ PAIR.K1, K2=HALF @ PAIR.K2)
+
+
+def test_resize_keeps_raw_parameters_true(rig):
+    for side in "lr":
+        succeed("resize", side, "--factor", 0.5, "--calib", "chain.yaml", "-o", f"half/{side}")
+    written = read_opencv("half/l/a.yml", "M1", "D1", "M2", "D2", "R", "T")
+    for found, expected in zip(written, HALVED, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+    succeed("rectify", "half/l", "--right", "half/r", "--calib", "half/l", "-o", "apart")
+    succeed("resize", "l", "--factor", 0.5, "-o", "chained", "+", "rectify", *PAIRED[2:])
+    expected = HALVED.maps(HALVED.rectified(0, (48, 32), (48, 32)), (48, 32))[1]
+    for folder in "apart", "chained":
+        made = gpuproc.imread(f"{folder}/right/a.tif")[..., :2] - 1
+        np.testing.assert_allclose(made[4:-4, 4:-4], 2 * expected[4:-4, 4:-4] + 0.5, atol=0.01)
+
+
+def test_a_file_with_a_rectification_serves_raw_and_rectified_frames_after_a_resize(rig):
+    own = PAIR.rectified(0.7)
+    write_opencv("rig.yml", **ARRAYS, **dict(zip(("R1", "R2", "P1", "P2", "Q"), own, strict=True)))
+    succeed("resize", "l", "--factor", 0.5, "--calib", "rig.yml", "-o", "half")
+    expected = HALVED.maps((*own[:2], HALF @ own[2], HALF @ own[3]), (48, 32))
+    rectified = assert_gives_maps("half/a.yml", expected, (48, 32)).matrix
+    np.testing.assert_allclose(gpuproc.load_calibration("half/a.yml").matrix, 2 * rectified, atol=1e-9)
+
+
+def test_raw_parameters_cannot_follow_a_turn(rig):
+    status, _, stderr = run_cli("rotate", "l", "--degrees", 90, "--calib", "chain.yaml", "-o", "out")
+    assert (status, "cannot follow a turn or a flip" in stderr) == (1, True)

@@ -3,6 +3,7 @@
 CuPy's own compiler flushes denormals and loads NVRTC on every start. With a warm cache this does neither.
 """
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from gpuproc.core.cache import cached_code
 from gpuproc.core.errors import FatalError
 from gpuproc.core.machine import usable_cores
-from gpuproc.cuda.kernel import Instance, neighbours, sources
+from gpuproc.cuda.kernel import Instance, Use, likely, sources
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,6 +24,8 @@ _OLDEST_NVRTC_FOR = {100: (12, 8), 103: (12, 9), 110: (13, 0), 120: (12, 8), 121
 
 # Called on a lane's thread before a kernel that the cache lacks is compiled.
 on_compiling: list[Callable[[], None]] = []
+# What the batches so far have needed. With it, all of a batch's kernels are compiled side by side.
+uses: set[Use] = set()
 _ahead: dict[tuple[Instance, int], "Future[tuple[str, bytes]]"] = {}
 
 
@@ -40,7 +43,7 @@ def compile_with_neighbours(instance: Instance, architecture: int, runtime_versi
     def compile() -> tuple[str, bytes]:
         for listener in on_compiling:
             listener()
-        for other in neighbours(instance):
+        for other in likely(instance, uses.copy()):
             if (other, architecture) not in _ahead:
                 _ahead[other, architecture] = _spare_cores().submit(
                     compile_cached, other, architecture, runtime_version
@@ -98,7 +101,7 @@ def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:
         return reply[-1]
 
     headers = {name.encode(): text.encode() for name, text in sources(instance.file).items()}
-    main = headers.pop(instance.file.encode())
+    main = _without_other_kernels(headers.pop(instance.file.encode()), instance)
     program = checked(
         nvrtc.nvrtcCreateProgram(main, b"kernel.cu", len(headers), list(headers.values()), list(headers))
     )
@@ -116,3 +119,9 @@ def compile_cubin(instance: Instance, architecture: int) -> tuple[str, bytes]:
         return checked(nvrtc.nvrtcGetLoweredName(program, expression)).decode(), bytes(cubin)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def _without_other_kernels(source: bytes, instance: Instance) -> bytes:
+    """NVRTC compiles every kernel of a file that is not a template, so make templates of the others."""
+    name = instance.expression.partition("<")[0].encode()
+    return re.sub(rb"(?m)(?<!>\n)^__global__(?![^{]*\b%b\()" % name, b"template <class> __global__", source)

@@ -26,9 +26,17 @@ class Instance(NamedTuple):
     expression: str
 
 
-# A kernel with more variants than this is not compiled in advance, since a run uses few of them.
+class Use(NamedTuple):
+    """The kernels of a package, such as `gpuproc.ops.resize`, are to run on pixels of this type."""
+
+    package: str
+    channels: int
+    dtype: np.dtype[Any]
+
+
+# A run uses few variants of a kernel that has more than this.
 _FEW_VARIANTS = 3
-_likely: list[Instance] = []
+_kernels: list["Kernel"] = []
 
 
 class Kernel:
@@ -36,17 +44,29 @@ class Kernel:
 
     def __init__(self, file: str, name: str, variants: Iterable[tuple[TemplateArgument, ...]] = ((),)):
         self.instances = {variant: Instance(file, name + _spell(variant)) for variant in variants}
-        if len(self.instances) <= _FEW_VARIANTS:
-            _likely.extend(self.instances.values())
+        self.package = _package_of(file)
+        _kernels.append(self)
 
     def __getitem__(self, variant: TemplateArgument | tuple[TemplateArgument, ...]) -> Instance:
         return self.instances[variant if isinstance(variant, tuple) else (variant,)]
 
 
-def neighbours(instance: Instance) -> list[Instance]:
-    """The other kernels of its folder, which a run that needs it will probably need too."""
-    folder = Path(instance.file).parent
-    return [other for other in _likely if other != instance and Path(other.file).parent == folder]
+def likely(instance: Instance, uses: Iterable[Use]) -> list[Instance]:
+    """The other kernels that a run will probably need: those of this one's folder, and those of its uses."""
+    variants: dict[str, set[tuple[TemplateArgument, ...]]] = {_package_of(instance.file): set()}
+    for package, channels, dtype in uses:
+        variants.setdefault(package, set()).update([(dtype, channels), (dtype,), (channels,)])
+    return [
+        other
+        for kernel in _kernels
+        if (wanted := variants.get(kernel.package)) is not None
+        for variant, other in kernel.instances.items()
+        if other != instance and (len(kernel.instances) <= _FEW_VARIANTS or variant in wanted)
+    ]
+
+
+def _package_of(file: str) -> str:
+    return ".".join(["gpuproc", *file.split("/")[:-1]])
 
 
 def _spell(variant: tuple[TemplateArgument, ...]) -> str:

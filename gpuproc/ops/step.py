@@ -419,6 +419,12 @@ def preload(step: Step, name: str) -> None:
         form_of(step, name)
 
 
+def kernel_package(step: Step) -> str:
+    """Import a step's kernels, and return the name of their package."""
+    preload(step, "cuda")
+    return step._folder or type(step).__module__.rpartition(".")[0]
+
+
 def device_bytes(step: Step, source: Spec, outputs: list[Spec]) -> int:
     """All the device memory that one image may take in one step."""
     return sum(spec.device_bytes for spec in outputs) + step.scratch_bytes(source) + _SLACK_BYTES

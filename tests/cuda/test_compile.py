@@ -13,7 +13,7 @@ from gpuproc.core.errors import FatalError
 from gpuproc.cuda import compiler, kernel
 from gpuproc.cuda.diagnosis import SQUARES
 from gpuproc.cuda.gpu import Gpu
-from gpuproc.cuda.kernel import PACKAGE, Instance
+from gpuproc.cuda.kernel import PACKAGE, Instance, likely
 from gpuproc.cuda.lane import Lane
 from tests.cli.runner import environment
 from tests.cuda import architectures
@@ -142,6 +142,7 @@ def test_a_kernel_that_is_not_cached_is_announced_and_brings_its_neighbours(tmp_
     compiled, announced = [], []
     monkeypatch.setattr(compiler, "on_compiling", [lambda: announced.append(len(compiled))])
     monkeypatch.setattr(compiler, "_ahead", {})
+    monkeypatch.setattr(compiler, "uses", set())
     monkeypatch.setattr(
         compiler, "compile_cubin", lambda each, _: compiled.append(each) or (each[1], b"code")
     )
@@ -154,6 +155,22 @@ def test_a_kernel_that_is_not_cached_is_announced_and_brings_its_neighbours(tmp_
         name for _, name in of_png
     ]
     assert (len(compiled), announced) == (len(of_png), [0])
+
+
+def test_a_run_foresees_the_kernels_of_all_its_stages(emulated_gpu, tmp_path, monkeypatch):
+    launched, launch = [], emulated_gpu.launch
+    monkeypatch.setattr(emulated_gpu, "launch", lambda *given: (launched.append(given[0]), launch(*given)))
+    monkeypatch.setattr(compiler, "uses", set())
+    gpuproc.imwrite(tmp_path / "a.tif", np.ones((9, 9, 3), np.uint16))
+    (result,) = gpuproc.run(tmp_path / "a.tif", gpuproc.Resize(factor=2), tmp_path / "b.png", device="cuda")
+    foreseen = {launched[0], *likely(launched[0], compiler.uses)}
+    assert result.error is None and {each.expression for each in set(launched) - foreseen} == {"copy_rows"}
+    assert not [each for each in foreseen if "jpeg" in each.file or "f32" in each.expression]
+
+
+def test_a_kernel_is_compiled_without_the_others_of_its_file():
+    name, code = compiler.compile_cubin(Instance("codecs/png/encode.cu", "png_lay_out"), 90)
+    assert name.encode() in code and b"png_write" not in code
 
 
 @pytest.mark.real_gpu

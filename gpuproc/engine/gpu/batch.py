@@ -1,13 +1,16 @@
 """One batch on one lane: its parcels are uploaded, decoded and put through the steps, all as tables."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuproc.codecs.gpu import FILE, targets_of
-from gpuproc.codecs.gpu_registry import DECODERS
+from gpuproc.codecs.gpu_registry import DECODERS, ENCODERS
 from gpuproc.core.spec import Array, Spec
+from gpuproc.cuda import compiler
+from gpuproc.cuda.kernel import Use
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 from gpuproc.engine.gpu.parcel import (
@@ -23,7 +26,7 @@ from gpuproc.engine.gpu.parcel import (
 )
 from gpuproc.engine.results import Timings
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.ops.step import Operands
+from gpuproc.ops.step import Operands, kernel_package
 
 
 class Outputs(NamedTuple):
@@ -64,6 +67,7 @@ class Batch:
         self._slots = np.zeros((4, sum(parcel.slots for parcel in parcels)), np.int64)
         with self.stats.timing("decode"):
             tables = joined_tables(parcels)
+            compiler.uses.update(self._uses(tables))
             is_kept = self._decode({key: each for key, each in tables.items() if isinstance(key, SourceKey)})
             if not is_kept.all():
                 tables = self._without_rejected(tables, is_kept)
@@ -79,6 +83,16 @@ class Batch:
             elif isinstance(key, SourceKey) and not key.is_shared:
                 where = "cpu" if key.decoder is None else "gpu"
                 self.stats.files[f"decode {key.format} {where}"] += len(table.samples)
+
+    def _uses(self, keys: Iterable[Key]) -> Iterator[Use]:
+        for key in keys:
+            if isinstance(key, LaunchKey):
+                yield Use(kernel_package(key.launch.step_in(self.chain)), *key.inputs[0])
+            elif isinstance(key, OutputKey):
+                if key.extension is not None:
+                    yield Use(_package_of(ENCODERS[key.encoder]), key.channels, key.dtype)
+            elif key.decoder is not None:
+                yield Use(_package_of(DECODERS[key.decoder]), key.channels, key.dtype)
 
     def _without_rejected(self, tables: dict[Key, Table], is_kept: Array) -> dict[Key, Table]:
         self.rejected = self.indices[~is_kept].tolist()
@@ -136,3 +150,7 @@ class Batch:
     def _images(self, slots: Array, type: PixelType) -> Images:
         ptr, pitch, width, height = self._slots.take(slots, axis=1)
         return Images(len(slots), Spec(width, height, *type), ptr, pitch)
+
+
+def _package_of(codec: object) -> str:
+    return type(codec).__module__.rpartition(".")[0]

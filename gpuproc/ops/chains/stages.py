@@ -67,7 +67,10 @@ class Launch(NamedTuple):
 
     def bound(self, chain: Chain, source: Spec) -> Step:
         image = ImageInfo.of(Spec(1, 1, source.channels, source.dtype), self.kind)
-        return (*chain.steps, *_OWN_STEPS)[self.position].bind(image)
+        return self.step_in(chain).bind(image)
+
+    def step_in(self, chain: Chain) -> Step:
+        return (*chain.steps, *_OWN_STEPS)[self.position]
 
 
 class Stage(NamedTuple):

@@ -111,9 +111,9 @@ class StepCommand(OperationCommand):
 def _head_start(options: BatchOptions, folders: Sequence[str]) -> Iterator[None]:
     """Start what can run during the imports: the archive index, the fork server and CUDA."""
     from gpuproc.cuda.probe import warm_up
-    from gpuproc.engine.early_start import input_files
     from gpuproc.engine.workers.early_fork import fork_ahead
     from gpuproc.io.archives.early_index import index_early
+    from gpuproc.io.find.first_look import input_files
 
     index_early(options.inputs)
     if options.cluster is not None or options.dry_run:
@@ -143,14 +143,19 @@ def _is_one_image(options: BatchOptions, files: list[str]) -> bool:
 def _gpu_to_start(options: BatchOptions) -> int | None:
     """Return the GPU's index if the run asks for CUDA, or looks large enough for it."""
     from gpuproc.cuda.probe import has_driver, parse_device
-    from gpuproc.engine.early_start import looks_large
+    from gpuproc.io.find.first_look import list_looks_large, looks_large
 
     with contextlib.suppress(UsageError):  # Reported later, with the other settings.
         kind, index = parse_device(options.device)
         if kind == "cuda":  # The driver is then loaded by the thread that warms CUDA up, beside the imports.
             return index or 0
-        is_likely = options.files_from is not None or options.memory is not None
-        if kind == "auto" and has_driver() and (is_likely or looks_large(options.inputs, options.recursive)):
+        listed, recursive = options.files_from, options.recursive
+        is_likely = kind == "auto" and (
+            options.memory is not None
+            or looks_large(options.inputs, recursive)
+            or (listed is not None and list_looks_large(listed, options.null, recursive))
+        )
+        if is_likely and has_driver():
             return index or 0
     return None
 

@@ -1,5 +1,6 @@
 """Finding a usable GPU, or saying why there is none."""
 
+import contextlib
 import ctypes
 import importlib.util
 import os
@@ -59,6 +60,10 @@ def choose_device(device: str | None, default: str = "auto") -> tuple["Gpu | Non
 def open_gpu(index: int) -> "Gpu":
     if set(_opened.values()) - {os.getpid()}:
         raise FatalError("CUDA was started before this process was forked: use the spawn start method")
+    if index in _warmed_up:
+        # Counting the GPUs waits for the driver, which is still starting. A failure is reported below.
+        with contextlib.suppress(ImportError, RuntimeError, OSError):
+            importlib.import_module("cupy")
     count = visible_gpus()
     if count == 0:
         raise FatalError("no NVIDIA GPU is visible" if _driver() else "no NVIDIA driver was found")
@@ -92,9 +97,12 @@ def open_gpu(index: int) -> "Gpu":
 os.register_at_fork(after_in_child=open_gpu.cache_clear)
 
 
-def has_started() -> bool:
-    """True if this process has started CUDA, or is starting it in the background."""
-    return bool(_opened or _warmed_up)
+def has_opened() -> bool:
+    return bool(_opened)
+
+
+def is_warming_up() -> bool:
+    return bool(_warmed_up)
 
 
 def has_driver() -> bool:
@@ -116,6 +124,8 @@ def warm_up(index: int) -> None:
         if driver and not driver.cuInit(0) and not driver.cuDeviceGet(ctypes.byref(handle), index):
             driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), handle)
 
+    if index in _warmed_up:
+        return
     _warmed_up.add(index)
     # Otherwise NumPy sets it as it is imported, and a `setenv` can crash the driver's `getenv`.
     os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")

@@ -60,7 +60,7 @@ class Engine:
         notice: Callable[[str], None] = lambda _: None,
     ) -> None:
         chain = Chain(steps, settings.kind)
-        kind, _ = probe.parse_device(settings.device)
+        kind, index = probe.parse_device(settings.device)
         self.stats = Timings()
         self.summaries: list[Summary] = []
         self._setup, self._expected, self._notice = WorkerSetup(chain, settings), expected, notice
@@ -75,6 +75,8 @@ class Engine:
             is_small = on_gpu and kind == "auto" and self._is_too_small_for_cuda()
             # The workers start while CUDA does.
             self._resources = self._new_resources(on_gpu and not is_small)
+            if on_gpu and not is_small and early_fork.has_forked:
+                probe.warm_up(index or 0)
             self.gpu, self.fallback = probe.choose_device("cpu" if is_small else settings.device)
             self._add_lanes()
         except BaseException:
@@ -188,12 +190,12 @@ class Engine:
         return self._setup.chain.ends_in_images and samples.outputs is None
 
     def _is_too_small_for_cuda(self) -> bool:
-        """False if CUDA has started, or if the caller gets the pixels or has set a memory budget."""
+        """False if the caller gets the pixels or has set a memory budget."""
         settings, samples = self._setup.settings, self._expected
         if samples is None or self._keeps_images(samples) or settings.memory:
             return False
         cores = min(settings.workers or default_workers(), machine.usable_cores())
-        return not probe.has_started() and is_faster_on_cpu(self._setup, samples, cores)
+        return is_faster_on_cpu(self._setup, samples, cores)
 
     def _end_run(self) -> bool:
         """Stop the current run. Return True if the workers can be used for another."""

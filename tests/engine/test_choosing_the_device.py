@@ -10,10 +10,11 @@ import tifffile
 import gpuproc
 from gpuproc.core import machine
 from gpuproc.cuda import probe
-from gpuproc.engine import device_choice, early_start
+from gpuproc.engine import device_choice
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.plan.planning import Destination
 from gpuproc.engine.settings import Settings
+from gpuproc.io.find import first_look
 from tests.cli.runner import run_cli
 from tests.support import plan
 
@@ -23,7 +24,7 @@ def two_cores_and_a_gpu(emulated_gpu, monkeypatch):
     monkeypatch.setattr(probe, "has_driver", lambda: True)
     monkeypatch.setattr(probe, "_opened", {})
     monkeypatch.setattr(probe, "_warmed_up", set())
-    for module in machine, early_start:
+    for module in machine, first_look:
         monkeypatch.setattr(module, "usable_cores", lambda: 2)
 
 
@@ -61,16 +62,29 @@ def test_a_gpu_that_has_started_is_used(tmp_path):
     assert chosen(folder_of(tmp_path / "in", 1, 8)) == "cuda:0"
 
 
-@pytest.mark.parametrize(("padding", "device"), [(0, "cpu"), (1 << 26, "cuda:0")])
-def test_a_command_uses_cuda_exactly_if_it_has_warmed_it_up(tmp_path, monkeypatch, padding, device):
-    """A large file that is no image makes the folder look large, though the headers would choose the CPU."""
+@pytest.mark.parametrize(("files", "device"), [(1, "cpu"), (2000, "cuda:0")])
+def test_the_headers_decide_even_if_cuda_is_starting(tmp_path, files, device):
+    probe._warmed_up.add(0)
+    assert chosen(folder_of(tmp_path / "in", files, 1)) == device
+
+
+def test_cuda_that_is_starting_takes_a_smaller_run(tmp_path):
+    folder = folder_of(tmp_path / "in", 12, 1500)
+    assert chosen(folder) == "cpu"
+    probe._warmed_up.add(0)
+    assert chosen(folder) == "cuda:0"
+
+
+@pytest.mark.parametrize(("name", "starts"), [("large.png", True), ("large.pfm", False), ("in/0.png", False)])
+def test_a_list_starts_cuda_early_only_if_its_files_look_slow(tmp_path, monkeypatch, name, starts):
     monkeypatch.setattr(probe, "_driver", lambda: None)
-    folder = folder_of(tmp_path / "in", 1, 8)
-    with open(folder / "notes.txt", "wb") as file:
-        file.truncate(padding)
-    status, _, stderr = run_cli("pyrdown", folder, "-o", tmp_path / "out", "--device", "auto")
-    assert status == 0 and f"on {device} (" in stderr
-    assert bool(probe._warmed_up) == (device != "cpu")
+    folder_of(tmp_path / "in", 1, 8)
+    for large in "large.png", "large.pfm":
+        with open(tmp_path / large, "wb") as file:
+            file.truncate(1 << 26)
+    (tmp_path / "list.txt").write_text(f"{tmp_path / name}\n")
+    _, _, stderr = run_cli("pyrdown", "--files-from", tmp_path / "list.txt", "-o", tmp_path / "out")
+    assert "on cpu (quicker" in stderr and bool(probe._warmed_up) == starts
 
 
 def test_a_frame_counts_for_its_share_of_the_file(tmp_path):
@@ -109,6 +123,6 @@ def test_the_early_estimate_counts_what_the_run_would_read(tmp_path):
     (tmp_path / "small.png").write_bytes(bytes(1000))
     with open(tmp_path / "deep" / "large.png", "wb") as file:
         file.truncate(1 << 30)
-    assert not early_start.looks_large([str(tmp_path), str(tmp_path / "missing")], recursive=False)
-    assert early_start.looks_large([str(tmp_path)], recursive=True)
-    assert early_start.looks_large([f"{tmp_path}/*/*.png"], recursive=False)
+    assert not first_look.looks_large([str(tmp_path), str(tmp_path / "missing")], recursive=False)
+    assert first_look.looks_large([str(tmp_path)], recursive=True)
+    assert first_look.looks_large([f"{tmp_path}/*/*.png"], recursive=False)

@@ -188,7 +188,11 @@ class Resize(ResizeOptions, Scaling):
             check_pixels(self._size_flag, *self.size or (side, side), max_pixels, None)
 
     def cpu_seconds(self, source: Spec) -> float:
-        return super().cpu_seconds(source) + super().cpu_seconds(self.outputs(source)[0])
+        seconds = super().cpu_seconds(source) + super().cpu_seconds(self.outputs(source)[0])
+        is_plain = (
+            source.channels % 2 and self.nodata is None and self.encoding is None and self.filter != "mode"
+        )
+        return seconds / (4 if is_plain else 1)
 
     def holes(self, dtype: np.dtype[Any]) -> Holes | None:
         return holes_of(self.encoding, self.nodata, dtype)

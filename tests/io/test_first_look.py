@@ -1,6 +1,6 @@
 """The estimate of a run's size sees the files that a brace pattern names."""
 
-from gpuproc.engine.early_start import input_files, looks_large
+from gpuproc.io.find.first_look import input_files, looks_large
 
 
 def test_the_files_of_a_brace_pattern_are_counted(tmp_path):

@@ -1,0 +1,82 @@
+"""A first look at a command's inputs, before NumPy is imported: is the run large enough to start CUDA now?
+
+Started now, CUDA is ready sooner. It decides nothing: engine/device_choice.py chooses the device.
+"""
+
+import contextlib
+import glob
+import os
+from collections.abc import Iterable, Iterator
+
+from gpuproc.core.errors import UsageError
+from gpuproc.core.machine import usable_cores
+
+# How much longer a run on the GPU takes to start and to end than one on the CPU, if CUDA is started at once.
+CUDA_SECONDS = 0.3
+# What a file takes on one core.
+SECONDS_PER_FILE = 300e-6
+_SECONDS_PER_COMPRESSED_BYTE, _SECONDS_PER_RAW_BYTE = 20e-9, 1e-9
+_RAW_ENDINGS = ".pfm", ".npy", ".pgm", ".ppm", ".pnm", ".bmp"
+# Only this many files have their size read. None is opened, because a read may stall.
+_MAX_SIZED = 32
+_MAX_LIST_BYTES = 1 << 18
+
+
+def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
+    allowed, sized, seconds_per_file = CUDA_SECONDS * usable_cores(), 0.0, 0.0
+    for count, path in enumerate(input_files(inputs, recursive), 1):
+        if count <= _MAX_SIZED:
+            rate = (
+                _SECONDS_PER_RAW_BYTE if path.lower().endswith(_RAW_ENDINGS) else _SECONDS_PER_COMPRESSED_BYTE
+            )
+            with contextlib.suppress(OSError, ValueError):
+                sized += rate * os.path.getsize(path)
+            seconds_per_file = SECONDS_PER_FILE + sized / count
+        if count * seconds_per_file > allowed:
+            return True
+    return False
+
+
+def list_looks_large(path: str, nul_separated: bool, recursive: bool) -> bool:
+    """For --files-from. A list that can be read only once, such as a pipe, is taken to be long."""
+    from gpuproc.io.find.lists import parse_list
+
+    with contextlib.suppress(OSError, UsageError):  # Reported when the run reads it.
+        if (
+            path == "-"
+            or path.startswith("/dev/")
+            or not os.path.isfile(path)
+            or os.path.getsize(path) > _MAX_LIST_BYTES
+        ):
+            return True
+        with open(path, "rb") as file:
+            return looks_large(parse_list(file.read(), nul_separated), recursive)
+    return False
+
+
+def _expanded(inputs: Iterable[str]) -> Iterator[str]:
+    for each in inputs:
+        if "{" in each:
+            from gpuproc.io.find.braces import with_braces_expanded
+
+            with contextlib.suppress(UsageError):  # The plan will report it.
+                yield from with_braces_expanded([each])
+        else:
+            yield each
+
+
+def input_files(inputs: Iterable[str], recursive: bool) -> Iterator[str]:
+    """Yield the files of all types that the inputs name, without the planner's checks."""
+    folders = []
+    for path in _expanded(inputs):
+        if os.path.isdir(path):
+            folders.append(path)
+        else:
+            yield from [path] if os.path.exists(path) else glob.iglob(path, recursive=True)
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    yield entry.path
+                elif recursive:
+                    folders.append(entry.path)

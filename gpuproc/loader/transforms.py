@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Array, Spec
 from gpuproc.ops.chains.chain import Chain, Node
 from gpuproc.ops.step import Compound, Geometric, Random, Step
@@ -32,6 +33,8 @@ class Draws(NamedTuple):
         """For each view, the 3 x 3 matrix of each sample."""
         steps = [step.drawing_by(self._identify) if isinstance(step, Random) else step for step in self.steps]
         chain, matrices = Chain(steps, self.kind), []
+        if chain.remaps:
+            raise UsageError("a lens has no matrix, so a batch of rectified frames has no transforms")
         for position, (width, height) in enumerate(self.sizes.tolist()):
             views = _followed(chain, chain.outline, (IDENTITY, Spec(width, height, 1, _ANY_TYPE)), position)
             matrices.append([geometry.transform() for geometry, _ in views])

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -37,7 +38,8 @@ class FollowedCameras:
             check_doffs(doffs)
             self._pairing = Pairing(os.fspath(camera), CALIBRATION, "--calib")
             try:
-                if source := rig_file(self._pairing):
+                if self._pairing.is_shared:
+                    source = self._pairing.find("", "")
                     self._source, self._shared = source, self._read(source, files)
                     files += source.path, *self._pairing.catalog.archive_paths
             except InputError as error:
@@ -48,7 +50,18 @@ class FollowedCameras:
         self.need = Need(kind, self._find, is_shared, self._load, is_written=True, files=tuple(files))
 
     def _find(self, path: str, relative: str) -> Source:
-        return self._pairing.find(path, relative) if self._shared is None else self._source
+        if self._shared is not None:
+            return self._source
+        try:
+            return self._pairing.find(path, relative)
+        except InputError:
+            if rig := self._rig_file:
+                return rig
+            raise
+
+    @cached_property
+    def _rig_file(self) -> Source | None:
+        return rig_file(self._pairing)
 
     def _load(self, source: Source) -> AnyCamera:
         if self._shared is not None:

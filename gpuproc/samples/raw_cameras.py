@@ -19,7 +19,7 @@ from gpuproc.stereo.calibration.raw_kinds import EUROC_NAME, Choice, parse_raw, 
 
 # In a folder that is the calibration of one rig, the file to start from.
 _NESTED = EUROC_NAME, f"cam0/{EUROC_NAME}", f"mav0/cam0/{EUROC_NAME}"
-_PATTERNS = "intrinsics.[yxj]*", "left.yaml", "*camchain*.yaml", "sn*.conf"
+_PATTERNS = "intrinsics.[yxj]*", "left.yaml", "*camchain*.yaml", "sn*.conf", "calib_cam_to_cam.txt"
 _NUMBERED = re.compile(r"(?:cam|image_0)(\d)")
 
 

@@ -145,4 +145,5 @@ def zed(pair, mode="VGA"):
             lines = map("{}={}".format, ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2"), numbers)
             text += "\n".join([f"[{side}_CAM_{name}]", *lines, "\n"])
     (x, y, z), (rx, ry, rz) = pair.T.ravel(), cv2.Rodrigues(pair.R)[0].ravel()
-    return f"{text}[STEREO]\nBaseline={-x}\nTY={y}\nTZ={z}\nCV_{mode}={ry}\nRX_{mode}={rx}\nRZ_{mode}={rz}\n"
+    turns = [f"CV_{name}={ry}\nRX_{name}={rx}\nRZ_{name}={rz}\n" for name in ("HD", mode)]
+    return f"{text}[STEREO]\nBaseline={-x}\nTY={y}\nTZ={z}\n{''.join(turns)}"

@@ -315,10 +315,10 @@ def _zed(number: int, fields: Fields, mode: str) -> RawCamera:
         return next((fields.number(name) for name in names if fields.has(name)), 0.0)
 
     section, pose = f"{('LEFT', 'RIGHT')[number]}_CAM_{mode}", np.eye(4)
-    intrinsics = [fields.number(f"{section}.{name}") for name in ("fx", "fy", "cx", "cy")]
-    distortion = [optional(f"{section}.{name}") for name in ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")]
+    *intrinsics, k1, k2 = [fields.number(f"{section}.{name}") for name in ("fx", "fy", "cx", "cy", "k1", "k2")]
+    distortion = [k1, k2, *(optional(f"{section}.{name}") for name in ("p1", "p2", "k3", "k4", "k5", "k6"))]
     if number:
-        turn = [optional(f"STEREO.{name}_{mode}") for name in ("RX", "CV", "RZ")]
+        turn = [fields.number(f"STEREO.{name}_{mode}") for name in ("RX", "CV", "RZ")]
         shift = [optional(f"STEREO.{name}_{mode}", f"STEREO.{name}") for name in ("TY", "TZ")]
         pose = _pose(rotation_by(np.array(turn)), [-fields.number("STEREO.Baseline"), *shift])
     return RawCamera(_checked(intrinsics, distortion), _ZED_MODES[mode], rows_of(pose))

@@ -23,6 +23,7 @@ def check_outputs(chain: Chain) -> None:
     if (
         not chain.ends_in_images
         or chain.made.name == CLOUD
+        or chain.makes_pairs
         or any(len(own) != 1 or is_open(own) for own in splits)
     ):
         raise UsageError(

@@ -252,8 +252,8 @@ class Remapping(Step):
     def hands_on(self, made: ImageInfo) -> ImageInfo:
         return ImageInfo.of(made.spec, made.kind)._replace(is_right=made.is_right, is_remapped=True)
 
-    def check_limit(self, max_pixels: int, source: Spec) -> None:
-        """Raise InputError if the output would be larger."""
+    def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
+        """As for a `Geometric` step."""
 
 
 class Matching(Step):

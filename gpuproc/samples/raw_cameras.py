@@ -85,8 +85,12 @@ class RawCameras:
             return
         shown = _camera_shown_by(path, rig.all_numbers == (0, 1) and is_single)
         if shown in rig.all_numbers and shown != rig.numbers[0]:
-            if is_single or shown % 2 == 0:
-                advice = f"give --cameras {shown}" + ("" if is_single else f",{shown + 1}")
+            if is_single:
+                advice = (
+                    f"give it as --right, or give --cameras {shown} to a run of that camera's frames alone"
+                )
+            elif shown % 2 == 0:
+                advice = f"give --cameras {shown},{shown + 1}"
             else:
                 advice = (
                     "give the left views as the inputs, or say which cameras these are with --cameras L,R"

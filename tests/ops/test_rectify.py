@@ -231,8 +231,36 @@ def test_frames_of_another_camera_are_refused_and_the_advice_works():
     np.testing.assert_allclose(read_opencv("out/calibration.yml", "camera_matrix")[0], expected, atol=1e-4)
 
 
-def test_a_pair_needs_a_folder(rig):
-    assert "names one file" in run_cli(*PAIRED, "-o", "one.tif")[2]
+def test_two_views_in_a_shard_never_share_a_lens(rig):
+    with tarfile.open("in.tar", "w") as archive:
+        archive.add("l/a.tif", "a.left.tif")
+        archive.add("r/a.tif", "a.right.tif")
+    given = "rectify", "in.tar", "--calib", "chain.yaml", "-o", "out"
+    assert "give it as --right" in run_cli(*given)[2]
+    succeed(*given, "--right", ".right.tif")
+    assert_is_map(gpuproc.imread("out/right/a.right.tif"), PAIR.maps()[1])
+
+
+@pytest.mark.parametrize(
+    ("more", "says"),
+    [
+        ("-o one.tif", "names one file"),
+        ("-o out --size 20000x20000", "over the limit"),
+        ("-o out + rectify --calib chain.yaml", "give none to rectify"),
+        ("-o out + reproject --focal 80 --baseline 1", "give none to reproject"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_output(rig, more, says):
+    status, _, stderr = run_cli(*PAIRED, *more.split())
+    assert (status, says in stderr, os.path.exists("out")) == (2, True, False)
+
+
+def test_loaders_take_one_camera(rig):
+    one, pair = gpuproc.Rectify("chain.yaml", size=(40, 30)), gpuproc.Rectify("chain.yaml", "r")
+    assert next(iter(gpuproc.batches("l", one))).images.shape == (1, 3, 30, 40)
+    for loader in gpuproc.load, gpuproc.batches:
+        with pytest.raises(gpuproc.UsageError, match=r"gpuproc\.run"):
+            loader("l", pair)
 
 
 # ---- Raw frames that are resized first

@@ -236,7 +236,8 @@ def _are_rows_alike(chain: Chain, destination: Destination | None, selection: Se
 
 def _rules(chain: Chain, destination: Destination | None, selection: Selection) -> Rules:
     writes = destination is not None and not destination.is_file
-    pairs_each_image = any(need.find and not need.is_written for _, need in chain.needs)
+    # Each view has a lens of its own.
+    pairs_each_image = chain.remaps or any(need.find and not need.is_written for _, need in chain.needs)
     fields = [*(each.pairing.field for each in selection.members), *(need.field for _, need in chain.needs)]
     return Rules(
         fields=tuple(filter(None, fields)),

@@ -20,7 +20,7 @@ from gpuproc.ops.step import (
     Surveying,
     Tiling,
 )
-from gpuproc.samples.kinds import CLOUD, DISPARITY, MASK, PICTURE, UNKNOWN, Kind
+from gpuproc.samples.kinds import CALIBRATION, CLOUD, DISPARITY, MASK, PICTURE, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 
 
@@ -60,6 +60,7 @@ class Chain:
         if (views := sum(need.is_view for step in steps for need in step.needs)) > 1:
             raise UsageError("give --right to one step only: the right view goes through them all")
         for at, step in enumerate(steps):
+            _check_camera(step, steps[:at])
             step.check_after(steps[:at])
         self.matches = any(isinstance(step, Matching) for step in steps)
         self.makes_pairs = bool(views) and not self.matches
@@ -95,7 +96,8 @@ class Chain:
 
     @property
     def makes_one_image(self) -> bool:
-        return self.ends_in_images and len(self.suffixes) == 1 and not is_open(self.suffixes)
+        has_one_name = len(self.suffixes) == 1 and not is_open(self.suffixes)
+        return self.ends_in_images and has_one_name and not self.makes_pairs
 
     @property
     def takes_pictures(self) -> bool:
@@ -104,7 +106,7 @@ class Chain:
 
     def check_limit(self, max_pixels: int) -> None:
         for step in self._given:
-            if isinstance(step, Geometric):
+            if isinstance(step, Geometric | Remapping):
                 step.check_limit(max_pixels)
 
     def guesses_holes(self, kind: Kind) -> bool:
@@ -164,6 +166,14 @@ def as_steps(steps: Step | Sequence[Step]) -> tuple[Step, ...]:
 
 def makes_images(step: Step) -> bool:
     return not isinstance(step, Measuring) or step.makes_images
+
+
+def _check_camera(step: Step, earlier: Sequence[Step]) -> None:
+    """After a lens's map, any other camera than the one that is handed on would give wrong points."""
+    if any(need.kind.name == CALIBRATION and not need.is_written for need in step.needs):
+        for before in earlier:
+            if isinstance(before, Remapping):
+                raise UsageError(f"{before.name} hands its new camera on, so give none to {step.name}")
 
 
 def _trace(steps: Sequence[Step], kind: Kind) -> Trace:

@@ -74,6 +74,7 @@ def rectify(
     specs = [Spec.of(np.broadcast_to(0, tuple(view.shape))) for view in views]
     check_views(specs[0], specs[-1])
     step = (Rectify if right is None else _RectifyPair)(calib, None, alpha, size, cameras, lens, fill, labels)
+    step.check_limit(max_pixels)
     if step.rig is None:
         raise UsageError("a folder of calibrations is paired by file name: for an array, give one of them")
     rig, made = step.rig.for_size(specs[0].width, specs[0].height), []

@@ -113,8 +113,9 @@ class Rectify(RectifyOptions, Remapping):
     def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         return [self.sampler.made(self.name, source, Placement(STILL, *self.view.size))]
 
-    def check_limit(self, max_pixels: int, source: Spec) -> None:
-        check_pixels(self.name, *self.view.size, max_pixels, source)
+    def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
+        if size := self.view.size if source else self.size:
+            check_pixels(self.name, *size, max_pixels, source)
 
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         return tags_after_scaling(tags, source, self.sampler.blends, self.sampler.nodata, None)

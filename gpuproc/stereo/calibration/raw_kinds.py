@@ -315,7 +315,9 @@ def _zed(number: int, fields: Fields, mode: str) -> RawCamera:
         return next((fields.number(name) for name in names if fields.has(name)), 0.0)
 
     section, pose = f"{('LEFT', 'RIGHT')[number]}_CAM_{mode}", np.eye(4)
-    *intrinsics, k1, k2 = [fields.number(f"{section}.{name}") for name in ("fx", "fy", "cx", "cy", "k1", "k2")]
+    *intrinsics, k1, k2 = [
+        fields.number(f"{section}.{name}") for name in ("fx", "fy", "cx", "cy", "k1", "k2")
+    ]
     distortion = [k1, k2, *(optional(f"{section}.{name}") for name in ("p1", "p2", "k3", "k4", "k5", "k6"))]
     if number:
         turn = [fields.number(f"STEREO.{name}_{mode}") for name in ("RX", "CV", "RZ")]

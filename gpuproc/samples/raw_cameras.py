@@ -32,6 +32,7 @@ class RawCameras:
     def __init__(self, calib: str | os.PathLike[str] | Mapping[str, Any], choice: Choice) -> None:
         self._choice, self._files = choice, list[str]()
         self._pairing: Pairing | None = None
+        self._last: tuple[Source, RawRig] | None = None
         self.shared: RawRig | None = None
         try:
             if isinstance(calib, Mapping):
@@ -64,8 +65,10 @@ class RawCameras:
 
     def _load(self, source: Source, others: list[str] | None = None) -> RawRig:
         assert self._pairing is not None
-        read = reader_of(self._pairing.catalog, [] if others is None else others)
-        return parse_raw(calibration_bytes(source), source.path, self._choice, read)
+        if self._last is None or self._last[0] != source:  # The frames of one folder mostly share a file.
+            read = reader_of(self._pairing.catalog, [] if others is None else others)
+            self._last = source, parse_raw(calibration_bytes(source), source.path, self._choice, read)
+        return self._last[1]
 
     def _check_names(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
         """Raises UsageError. It looks at one input of each folder, and at those that name a side."""

@@ -6,7 +6,19 @@ from typing import Any
 
 import click
 
-from benchmarks import batches, isolated, jobs, load, masks, memory, rates, score, startup, training
+from benchmarks import (
+    batches,
+    first_run,
+    isolated,
+    jobs,
+    load,
+    masks,
+    memory,
+    rates,
+    score,
+    startup,
+    training,
+)
 from benchmarks.catalogue import JOBS
 from benchmarks.files import CORES
 from benchmarks.runner import FOLDER, FRACTION, common_options, run_sections
@@ -19,6 +31,7 @@ PARTS = {
     "batches": batches.SECTION,
     "training": training.SECTION,
     "startup": startup.SECTION,
+    "first-run": first_run.SECTION,
     "memory": memory.SECTION,
     "rates": rates.COUNTS,
     "budgets": rates.BUDGETS,
@@ -82,7 +95,7 @@ def _baseline(_: click.Context, __: click.Parameter, checkout: Path | None) -> S
     "--baseline",
     type=FOLDER,
     callback=_baseline,
-    help="Another checkout, timed in turns with this one in the parts `jobs` and `startup`.",
+    help="Another checkout, timed in turns with this one in the parts `jobs`, `startup` and `first-run`.",
 )
 @click.option(
     "--photos",

@@ -157,7 +157,7 @@ class Bench:
             trial.fill(copy=os.link)
             pools = (
                 ["processes"]
-                if job.group in ("everyday", "resize") or job.command == "tile"
+                if job.group in ("everyday", "resize", "small") or job.command == "tile"
                 else ["processes", "threads"]
             )
             try:

@@ -67,8 +67,18 @@ JOBS = (
         target=1 / 1.2,
         container=".parquet",
     ),
+    *(
+        replace(RESIZE, name=f"resize-{files}", files=files, target=target, device="auto", group="small")
+        for files, target in ((300, 1), (1000, 1), (3000, 1.5))
+    ),
     replace(
-        PHOTO, name="photo-cpu", title="photo with `--device cpu`", files=10_000, target=0.9, device="cpu"
+        PHOTO,
+        name="photo-cpu",
+        title="photo with `--device cpu`",
+        files=10_000,
+        target=1,
+        device="cpu",
+        group="small",
     ),
     _everyday("web", "JPEG, a third progressive", 100_000, 4, size_target=1.05),
     TILE,

@@ -14,7 +14,7 @@ from benchmarks.files import names_in
 from benchmarks.sides import Side
 from benchmarks.store import Inputs
 from benchmarks.tables import NOT_MEASURED, Row, Section
-from benchmarks.timing import Run
+from benchmarks.timing import Run, for_share
 
 # A job of so few files is timed whole on both sides, and three times, because start-up is most of it.
 _FEW_FILES = 200
@@ -32,7 +32,9 @@ def measure(bench: Bench) -> Iterator[Row]:
 
 def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
     inputs = bench.lay_out(job, bench.scaled(job.files))
-    shared = min(len(inputs), max(_FEW_FILES, round(len(inputs) * (bench.peer_scale or 1))))
+    is_short = job.files <= _FEW_FILES or job.group == "small"
+    share = 1 if is_short else bench.peer_scale or 1
+    shared = min(len(inputs), max(_FEW_FILES, round(len(inputs) * share)))
     weighed = replace(inputs, count=min(shared, _MOST_FILES_WEIGHED))
 
     def inspect(files: Inputs, has_our_pixels: bool, run: Run) -> Row:
@@ -54,9 +56,7 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
         part = bench.store.first(inputs, shared)
 
         def run() -> Run:
-            done = bench.run_peer(peers_job, part, pool)
-            # Its start-up would weigh too much on a share of the files, so only its pool's time counts.
-            return done if len(part) == len(inputs) else replace(done, seconds=float(done.stdout))
+            return for_share(bench.run_peer(peers_job, part, pool), len(part) / len(inputs))
 
         # The peer's outputs are an independent check of the CPU path, and show that both did the same work.
         inspect_peer = partial(inspect, part, job.writes and peers_job.peer_has_same_pixels)
@@ -74,7 +74,7 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
     with containers.packed(inputs, container) if job.container else nullcontext(inputs) as source:
         ours = [gpuproc(source, side) for side in bench.sides]
         baseline = gpuproc(source, bench.baseline, False) if bench.baseline else None
-        is_close = bool(job.container) or job.files <= _FEW_FILES
+        is_close = bool(job.container) or is_short
         contest.hold([*ours, baseline, *peers.values()], max(bench.repeats, 3 * is_close))
 
     for side, contender in zip(bench.sides, ours, strict=True):
@@ -119,7 +119,7 @@ def table(rows: list[Row]) -> str:
         f" {checks.FLOAT_TOLERANCE:g} of their magnitude."
     )
     if any(row["peer"] and row["peer"]["files"] != row["files"] for row in rows):
-        note += " A peer on fewer files is not charged for its start-up, so those ratios are a little low."
+        note += " A peer on a share of the files is charged that share of its start-up."
     return "\n\n".join([speed_table(rows), resources, note])
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from benchmarks.files import delete, in_parallel, listing, names_in
 from benchmarks.sides import Side
 from benchmarks.store import Inputs
 from benchmarks.tables import Row, Section
-from benchmarks.timing import Run, finish
+from benchmarks.timing import Run, finish, for_share
 
 _TITLE, _FILES, _TARGET = "photographs with masks to 512 x 512", 100_000, 8
 _MEMBERS = "images", "masks"
@@ -40,9 +39,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         return finish(bench.start("-m", "benchmarks.peer", *arguments, side=Side()), 5 * bench.timeout)
 
     def time_peer() -> Run:
-        run = run_peer(part.folder, masks.folder)
-        # On a share of the files, it is not charged for its start-up.
-        return run if len(part) == len(photos) else replace(run, seconds=float(run.stdout))
+        return for_share(run_peer(part.folder, masks.folder), len(part) / len(photos))
 
     def inspect(files: Inputs, _: Run) -> Row:
         verdict = check(bench.output, files, references)

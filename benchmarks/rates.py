@@ -1,6 +1,7 @@
 """How the rate depends on the number of files, the device and the GPU memory budget."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from benchmarks import contest, tables
@@ -10,16 +11,23 @@ from benchmarks.contest import Contender
 from benchmarks.tables import NOT_MEASURED, Row, Section
 
 # Closest together where the devices change places.
-_COUNTS = {PHOTO: (1, 100, 1000, 3000, 10_000), PYRDOWN_PNG: (1, 30, 100)}
+_COUNTS = {
+    "photo": (1, 1000, 2000, 3000, 10_000),
+    "resize": (300, 1000, 1500, 2000, 3000),
+    "pyrdown-png": (30, 60, 100),
+    "label": (100, 200, 400),
+    "minmax-pfm": (100, 500),
+}
+_MAIN_JOBS = PHOTO, PYRDOWN_PNG
 _LEAST_REPEATS = 3
-_AUTO_MAY_LAG = 0.15
+_AUTO_MAY_LAG = 0.1
 # Under a small budget few files are in flight, so fewer are enough to reach the steady rate.
 _SHARE_OF_FILES_UNDER_A_BUDGET = 0.25
 
 
 def measure_counts(bench: Bench) -> Iterator[Row]:
-    for job in filter(_COUNTS.get, bench.jobs):
-        for files in sorted({bench.scaled(count) for count in _COUNTS[job]}):
+    for job in bench.jobs:
+        for files in sorted({bench.scaled(count) for count in _COUNTS.get(job.name, ())}):
             yield tables.attempt(f"{job.name} on {files:,}", _measure_count, bench, job, files)
 
 
@@ -32,13 +40,14 @@ def _measure_count(bench: Bench, job: Job, files: int) -> Row:
 
     auto, cpu, cuda, peer = on("auto"), on("cpu"), on("cuda") if bench.on_gpu else None, None
     if bench.peer_scale is not None:
-        peer = Contender(partial(bench.run_peer, job, inputs, "processes"), long_enough=0)
+        opencv = replace(job, peer=job.second_peer or job.peer)
+        peer = Contender(partial(bench.run_peer, opencv, inputs, "processes"), long_enough=1)
     contest.hold([auto, cpu, cuda, peer], max(bench.repeats, _LEAST_REPEATS))
     return {"title": job.title, "files": len(inputs)} | contest.beside(auto, cpu=cpu, cuda=cuda, peer=peer)
 
 
 def count_table(rows: list[Row]) -> str:
-    header = ["job", "files", "`auto`, seconds", "`cuda`", "`cpu`", "peer", "files/s", "auto / the better"]
+    header = ["job", "files", "`auto`, seconds", "`cuda`", "`cpu`", "OpenCV", "chosen", "auto / the better"]
     return tables.markdown_table(header, map(_count_cells, rows))
 
 
@@ -49,7 +58,7 @@ def _count_cells(row: Row) -> list[str]:
         row["title"],
         f"{row['files']:,}",
         *(f"{each['seconds']:.2f}" if each else NOT_MEASURED for each in times),
-        tables.rate_cell(row),
+        "`cuda`" if " on cuda:" in row["stats"] else "`cpu`",
         f"{lag:.2f}" + ", **slower**" * (lag > 1 + _AUTO_MAY_LAG),
     ]
 
@@ -58,12 +67,12 @@ def measure_budgets(bench: Bench) -> Iterator[Row]:
     jobs = [job for job in bench.jobs if job.device is None]
     bench.prepare(jobs)
     for job in jobs:
-        for gib in (1, 8) if job in _COUNTS else (1,):
+        for gib in (1, 8) if job in _MAIN_JOBS else (1,):
             yield tables.attempt(f"{job.name} in {gib}G", _measure_budget, bench, job, gib)
 
 
 def _measure_budget(bench: Bench, job: Job, gib: int) -> Row:
-    share = 1 if job in _COUNTS else _SHARE_OF_FILES_UNDER_A_BUDGET
+    share = 1 if job in _MAIN_JOBS else _SHARE_OF_FILES_UNDER_A_BUDGET
     inputs = bench.lay_out(job, bench.scaled(round(job.files * share)))
     run, verdict = bench.time_ours(job, inputs, "--memory", f"{gib}G")
     budget = {"budget_gib": gib, "context_bytes": bench.context_bytes}

@@ -18,7 +18,7 @@ from benchmarks.contest import Contender
 from benchmarks.sides import Side
 from benchmarks.store import Inputs, write_originals
 from benchmarks.tables import Row, Section
-from benchmarks.timing import Run, finish
+from benchmarks.timing import Run, finish, for_share
 
 PAIRS = 4000
 JOB_TARGET = 10
@@ -80,8 +80,11 @@ def _measure_job(bench: Bench) -> Iterator[Row]:
     peer = None
     if bench.peer_scale is not None:
         part = bench.store.first(predictions, max(1, round(len(predictions) * bench.peer_scale)))
-        run = partial(run_peer, part.folder, truths.folder)
-        peer = Contender(run, partial(inspect, part), contest.SECONDS_OF_A_STEADY_PEER)
+        peer = Contender(
+            lambda: for_share(run_peer(part.folder, truths.folder), len(part) / len(predictions)),
+            partial(inspect, part),
+            contest.SECONDS_OF_A_STEADY_PEER,
+        )
     encodings = "--encoding", "kitti", "--truth-encoding", "kitti"
     arguments = "score", predictions.folder, "--truth", truths.folder, *encodings, "--json", "--stats"
     runs = [partial(bench.gpuproc, *arguments, "--device", bench.device, side=side) for side in bench.sides]

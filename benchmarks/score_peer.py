@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import sys
+import time
 from functools import partial
 from typing import Any
 
@@ -41,9 +42,11 @@ def main(predictions: str, truths: str) -> None:
     cv2.setNumThreads(1)
     names, cores = sorted(os.listdir(predictions)), len(os.sched_getaffinity(0))
     with multiprocessing.get_context("fork").Pool(cores) as pool:
+        started = time.perf_counter()
         chunk = max(1, min(64, len(names) // cores // 64))
         for record in pool.imap(partial(score, predictions, truths), names, chunk):
             print(json.dumps(record))
+        print(time.perf_counter() - started)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks import pss
@@ -27,7 +27,7 @@ class Run:
 
     def records(self) -> list[dict[str, Any]]:
         """What `--json` printed."""
-        return [json.loads(line) for line in self.stdout.splitlines()]
+        return [json.loads(line) for line in self.stdout.splitlines() if line.startswith("{")]
 
     def figures(self) -> dict[str, Any]:
         """With what `--stats` printed."""
@@ -39,6 +39,15 @@ class Run:
             "stats": "\n".join(self.stderr.splitlines()[-40:]),
             "codecs": {codec: int(files) for codec, files in codecs},
         }
+
+
+def for_share(peer: Run, share: float) -> Run:
+    """The run of a peer that had this share of the files, with that share of its start-up and exit.
+
+    Its rate is then that of a whole job. A peer's last line has the seconds that its pool worked.
+    """
+    working = float(peer.stdout.splitlines()[-1])
+    return replace(peer, seconds=working + (peer.seconds - working) * share)
 
 
 def finish(

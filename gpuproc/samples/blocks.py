@@ -110,11 +110,11 @@ def run_ends(samples: Samples) -> Array | None:
 def unpacking_bytes(samples: Samples) -> int:
     """About the most memory that a worker takes for row groups.
 
-    pyarrow holds up to four copies of one while it reads it, and the worker still has the one before.
+    pyarrow holds up to five copies of one while it reads it, and the worker still has the one before.
     """
     origins = samples.entries.origins.values() if samples.entries else ()
     parts = [each.part for each in origins if isinstance(each, Archive) and each.needs_order]
-    return 5 * max((part.nbytes for part in parts if isinstance(part, Chunk)), default=0)
+    return 6 * max((part.nbytes for part in parts if isinstance(part, Chunk)), default=0)
 
 
 def furthest_inflated(samples: Samples) -> int:

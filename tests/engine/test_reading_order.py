@@ -169,9 +169,10 @@ def test_a_shuffled_loader_does_not_unpack_a_row_group_for_each_image(monkeypatc
     assert len(reads) <= 25  # With what is read ahead for the next epoch.
 
 
-def test_fewer_workers_unpack_row_groups_that_are_large_for_the_memory(monkeypatch):
+@pytest.mark.parametrize("limit", [("_SHARE_FOR_UNPACKING", 1 << 50), ("_MOST_UNPACKING_BYTES", 1000)])
+def test_fewer_workers_unpack_row_groups_that_are_large_for_the_memory(monkeypatch, limit):
     write_table("a.parquet", {"image": cells(IMAGES)}, compression="snappy", row_group_size=12)
-    monkeypatch.setattr(scheduler, "_SHARE_FOR_UNPACKING", 1 << 50)
+    monkeypatch.setattr(scheduler, *limit)
     threads, read = set(), cell_reading._read
     monkeypatch.setattr(cell_reading, "_read", lambda *given: threads.add(get_ident()) or read(*given))
     run("a.parquet", "out", device="cpu")

@@ -41,8 +41,8 @@ _GRACE_SECONDS = 0.5
 # For each worker, how many deaths in a row may happen outside any sample.
 _MAX_IDLE_DEATHS = 3
 _RETRIES_AFTER_KILL = 2
-# The workers' unpacked row groups may take one part in so many of the machine's memory.
-_SHARE_FOR_UNPACKING = 4
+# The workers' unpacked row groups may take one part in so many of the machine's memory, up to this.
+_SHARE_FOR_UNPACKING, _MOST_UNPACKING_BYTES = 4, 5 << 29
 
 
 @record
@@ -83,7 +83,8 @@ class Scheduler:
         self._backlog = Backlog(len(samples), resources.pool.count)
         self._affinity = None
         if (ends := run_ends(samples)) is not None:
-            readers = config.host_memory // _SHARE_FOR_UNPACKING // max(unpacking_bytes(samples), 1)
+            budget = min(config.host_memory // _SHARE_FOR_UNPACKING, _MOST_UNPACKING_BYTES)
+            readers = budget // max(unpacking_bytes(samples), 1)
             self._affinity = Affinity(ends, furthest_inflated(samples) > 0, max(readers, 1))
         close_archives()  # Those that this thread, the caller's, has opened while it planned.
         self._posted: deque[Callable[[], None]] = deque()

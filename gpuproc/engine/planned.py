@@ -20,6 +20,8 @@ from gpuproc.io.output.writing import write_files
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Step
 from gpuproc.resume.describing import described_bytes, described_file, recipe_of
+from gpuproc.resume.fingerprints import digest_of_names
+from gpuproc.resume.recipes import INPUTS
 from gpuproc.resume.resumption import Resumption
 from gpuproc.samples.annotations import MIN_VISIBLE
 from gpuproc.samples.packs import PackedSamples, take_shard
@@ -48,6 +50,7 @@ class PlannedRun:
         also_written: Sequence[str] = (),
     ) -> None:
         self.steps, self._destination, self._selection = steps, destination, selection
+        self._shards = shard[1] if shard else 1
         self.chain = chain = Chain(steps, settings.kind)
         chain.check_limit(settings.max_pixels)
         sets = [each for each in selection.members if each.coco]
@@ -117,8 +120,12 @@ class PlannedRun:
                 self.settings, naming, self._selection, self._classes[1] if self._classes else None
             ),
         )
+        if self._coco and self.chain.is_random:
+            # A killed run's boxes are drawn again, and the draws go by a sample's place in its shard.
+            names = digest_of_names(self.all_samples.relatives)[:12]
+            recipe["options"][INPUTS] = f"{names} in {self._shards} shard(s)"
         resumption = Resumption(
-            recipe, self.chain.suffixes, self.settings.existing, naming, self.samples, self.all_samples
+            recipe, self.chain, self.settings.existing, naming, self.samples, self.all_samples
         )
         if self._coco and self.settings.existing != "overwrite":
             self._coco.check(recipe)

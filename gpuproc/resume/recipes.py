@@ -11,6 +11,8 @@ from gpuproc.core.options import flag_for
 # {"steps": [[name, {option: value}], ...], "options": {option: value}}. Default values are left out, so a
 # release that adds an option still recognises older records.
 Recipe = dict[str, Any]
+# Among the options, where the list of inputs decides the random draws. It has no flag.
+INPUTS = "the list of inputs"
 
 
 def as_json(record: Any) -> str:
@@ -31,7 +33,7 @@ def difference(old: Recipe, new: Recipe) -> str:
 
 
 def _flags(options: dict[str, Any], names: list[str]) -> str:
-    return ", ".join(_flag(flag_for(name), options.get(name)) for name in names)
+    return ", ".join(_flag(name if name == INPUTS else flag_for(name), options.get(name)) for name in names)
 
 
 def _flag(flag: str, value: Any) -> str:

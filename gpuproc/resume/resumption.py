@@ -10,6 +10,7 @@ from gpuproc.core.names import finder
 from gpuproc.io.archives.contents import key_in_archive
 from gpuproc.io.find.columns import split
 from gpuproc.io.output.naming import Naming
+from gpuproc.ops.chains.chain import Chain
 from gpuproc.resume.fingerprints import checksum_of, digest_of_names, digest_of_numbers, stamp_of
 from gpuproc.resume.folder_record import check_folder, recording_file, recording_folder
 from gpuproc.resume.recipes import Recipe, difference
@@ -31,13 +32,14 @@ class Resumption:
     def __init__(
         self,
         recipe: Recipe,
-        suffixes: tuple[str, ...],
+        chain: Chain,
         existing: str,
         naming: Naming,
         samples: Samples,
         all_samples: Samples,
     ) -> None:
-        self.recipe, self._suffixes, self._existing, self._naming = recipe, suffixes, existing, naming
+        self.recipe, self._chain, self._existing, self._naming = recipe, chain, existing, naming
+        self._suffixes = suffixes = chain.suffixes
         self._samples, self._all_samples, self._started = samples, all_samples, time.time_ns()
         self._writes_files = not naming.is_packed
         if isinstance(samples, PackedSamples):
@@ -102,6 +104,14 @@ class Resumption:
                 raise UsageError(
                     f"{refusal} its sample {key_in_archive(min(missing))} lacks {min(missing)},"
                     f" which this run would pack with it: {_START_AGAIN}"
+                )
+        if record is None:
+            from gpuproc.resume.unrecorded import treated_otherwise
+
+            if member := treated_otherwise(packed, self._chain):
+                raise UsageError(
+                    f"{refusal} it was made by an earlier release, which did not treat {member} as this one"
+                    f" does: {_START_AGAIN}"
                 )
         if record is not None and record.is_complete:
             packed = [sample for sample in samples if not refusal_of(sample)]

@@ -228,3 +228,31 @@ def test_include_takes_any_letter_case():
         save(f"in/{name}")
     lines = records(succeed("minmax", "in", "--include", "*.jpg", "--json"))
     assert [line["input"] for line in lines] == ["in/a.jpg", "in/b.JPG"]
+
+
+BOXES = b"0 0.5 0.5 0.2 0.2\n"
+
+
+@pytest.mark.parametrize(
+    ("field", "content", "step", "resumes"),
+    [
+        (".txt", BOXES, "crop --size 8x8", False),
+        (".seg.png", picture(shape=(21, 30)), "resize --size 10x7", False),
+        (".pgw", b"1 0 0 -1 5 5", "resize --size 10x7", False),
+        (".txt", BOXES, "resize --size 10x7", True),
+        (".txt", b"2 dogs on a beach", "crop --size 8x8", True),
+        (".json", b'{"width": 30, "height": 21}', "crop --size 8x8", True),
+    ],
+    ids=["boxes", "mask", "world file", "boxes that need not move", "caption", "description"],
+)
+def test_shards_with_no_record_are_not_mixed_with_members_that_now_follow(field, content, step, resumes):
+    files = [{f"{at}.png": picture(at), f"{at}{field}": content} for at in range(2)]
+    write_tar("in.tar", files[0] | files[1])
+    os.mkdir("out")
+    write_tar("out/shard-000000.tar", files[0])
+    old = Path("out/shard-000000.tar").read_bytes()
+    command = *step.split(), "in.tar", "--pack", "1", "-o", "out"
+    if not resumes:
+        assert f"did not treat in.tar/0{field} as this one does" in refused(*command, "--skip-existing")
+    succeed(*command, "--skip-existing" if resumes else "--overwrite")
+    assert (Path("out/shard-000000.tar").read_bytes() == old) == resumes and len(os.listdir("out")) == 2

@@ -3,22 +3,15 @@
 import os
 from collections.abc import Sequence
 
-import numpy as np
-
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
-from gpuproc.core.limits import MAX_PIXELS
-from gpuproc.core.spec import Spec
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.ops.chains.stages import Branch, Program, Track
+from gpuproc.ops.chains.scaling import only_scales
+from gpuproc.ops.chains.stages import Branch, Track
 from gpuproc.ops.step import Geometric
 from gpuproc.samples.annotations.placement import Grid, Move, Moves, Placement
 from gpuproc.samples.geometry import IDENTITY
-from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.table import Sample
-
-# A wide and a tall picture, to try a chain on.
-_TRIALS = Spec(1600, 1000, 3, np.dtype(np.uint8)), Spec(1000, 1600, 3, np.dtype(np.uint8))
 
 
 def placement_of(
@@ -32,7 +25,7 @@ def placement_of(
     if not branches[0].tracks:
         if not chain.moves_pixels:
             return None
-        return Placement(tuple(members), None, (), _only_scales(chain))
+        return Placement(tuple(members), None, (), only_scales(chain))
     tracks = [branch.tracks[0] for branch in branches]
     asked = [number for number in members if (kind := sample[number].role.kind) and not kind.is_inferred]
     if tracks[0].image.spec.is_cloud:
@@ -55,19 +48,3 @@ def _moves_of(track: Track) -> Moves:
         for (step, source), (geometry, made) in zip(steps, track.moves, strict=True)
         if geometry != IDENTITY or made.shape[:2] != source.shape[:2]
     )
-
-
-def _only_scales(chain: Chain) -> bool:
-    """Whether the chain makes one output that shows the whole picture and nothing else."""
-    for spec in _TRIALS:
-        try:
-            (branch,) = Program(chain, 1, 0, MAX_PIXELS).follow(
-                [Track(0, 0, ImageInfo.of(spec, chain.kind))], [None] * len(chain.needs)
-            )
-        except (InputError, ValueError):
-            return False
-        image = branch.tracks[0].image
-        scale = np.diag([image.spec.width / spec.width, image.spec.height / spec.height, 1])
-        if chain.is_random or not np.allclose(image.geometry.transform(), scale, 0.01, [0, 0, 0.5]):
-            return False
-    return True

@@ -17,7 +17,7 @@ from gpuproc.cli.terminal import complain, emit
 from gpuproc.codecs import format_for
 from gpuproc.codecs.registry import is_known_extension
 from gpuproc.core.errors import Cause, InputError, UsageError
-from gpuproc.core.names import finder
+from gpuproc.core.names import finder, is_open
 from gpuproc.cuda import compiler
 from gpuproc.engine.packing import PackStatuses
 from gpuproc.engine.plan.planning import Destination, Selection, seed_for
@@ -31,7 +31,7 @@ from gpuproc.ops.interface.request import Request
 from gpuproc.ops.step import Step, Total
 from gpuproc.samples.packs import PackedSamples
 from gpuproc.samples.requests import member_requests
-from gpuproc.samples.table import Samples, all_outputs_of, refusal_of
+from gpuproc.samples.table import Samples, all_outputs_of, refusal_of, repeats_names
 
 COMPILING = "compiling kernels for this GPU, which takes a few seconds; later runs find them cached"
 
@@ -55,7 +55,13 @@ def run_batch(
         return 0
     total = samples.inputs + len(unpaired.samples)
     tables = Tables(requests, options.json)
-    report = Report(options, tables)
+    has_windows = is_open(planned.chain.suffixes) and any(role.window for role in samples.roles or ())
+    files = (
+        len({each.label for each in samples.members() if each.role.is_input})
+        if has_windows
+        else samples.inputs
+    )
+    report = Report(options, tables, has_windows)
     compiler.on_compiling[:] = [partial(report.notice, COMPILING)]
     for notice in *(request.notice for request in requests), destination and destination.notice:
         if notice:
@@ -73,7 +79,11 @@ def run_batch(
         with contextlib.ExitStack() as ending:
             ending.callback(
                 lambda: report.close(
-                    total, time.perf_counter() - started, engine.device, engine.stats, planned.passed_over
+                    files + len(unpaired.samples),
+                    time.perf_counter() - started,
+                    engine.device,
+                    engine.stats,
+                    planned.passed_over,
                 )
             )
             try:
@@ -209,13 +219,17 @@ def _write_figures(
 
 
 def _list_plan(samples: Samples, suffixes: tuple[str, ...], options: BatchOptions) -> None:
+    failures = 0
     for result in _foreseen(samples, suffixes, options.existing):
+        failures += result.status == "failed"
         if options.json:
-            emit(json.dumps(json_record(result)))
+            emit(json.dumps(json_record(replace(result, window=None))))
         else:
             remark = {"ok": "", "skipped": " (skipped)", "failed": f" (fails: {result.error})"}[result.status]
             outputs = f" -> {', '.join(result.outputs)}" if result.outputs else ""
             emit(result.label + outputs + remark)
+    if failures and not options.quiet:
+        complain(f"{failures:,} of these would fail")
 
 
 def _foreseen(samples: Samples, suffixes: tuple[str, ...], existing: str) -> Iterator[Result]:
@@ -223,7 +237,7 @@ def _foreseen(samples: Samples, suffixes: tuple[str, ...], existing: str) -> Ite
         yield from PackStatuses(samples, suffixes, existing).foreseen()
         return
     found = finder()
-    for sample in samples:
+    for sample in itertools.filterfalse(repeats_names, samples):
         try:
             if refusal := refusal_of(sample):
                 raise Cause.of(refusal).error

@@ -14,6 +14,7 @@ from gpuproc.io.find.passed_over import PassedOver
 
 # A folder of calibrations can have a notice a file.
 _MOST_NOTICES = 10
+_BEST_TO_WORST = "skipped", "ok", "failed"
 
 
 class Progress:
@@ -47,8 +48,11 @@ class Progress:
 
 
 class Report:
-    def __init__(self, options: BatchOptions, tables: Tables) -> None:
+    """If some file `has_windows`, it has several results. It is counted once, by the worst of them."""
+
+    def __init__(self, options: BatchOptions, tables: Tables, has_windows: bool = False) -> None:
         self.counts: Counter[str] = Counter()
+        self._statuses: dict[str, str] | None = {} if has_windows else None
         self._options = options
         self._tables = tables
         self._notices: set[str] = set()
@@ -68,12 +72,13 @@ class Report:
     def follow(self, run: Iterable[Results], total: int) -> None:
         self._tables.begin()
         prints_each = self._options.json or bool(self._tables)
+        takes_each = prints_each or self._statuses is not None
         shares_terminal = prints_each and sys.stdout.isatty()
         with Progress(total, self._options.quiet) as progress:
             for results in run:
-                if not prints_each:
+                if not takes_each:
                     self.counts += results.counts()
-                for result in results if prints_each else results.with_details():
+                for result in results if takes_each else results.with_details():
                     if (
                         shares_terminal
                         or result.error
@@ -82,8 +87,9 @@ class Report:
                     ):
                         progress.make_room()
                         self._remark_on(result)
+                    if takes_each:
+                        self._count(result)
                     if prints_each:
-                        self.counts[result.status] += 1
                         self._print(result)
                 progress.advance(results.samples.inputs + results.held)
                 flush()
@@ -106,6 +112,15 @@ class Report:
             say("files by codec:")
             for codec, count in sorted(stats.files.items()):
                 say(f"  {codec:{width}} {count:10}")
+
+    def _count(self, result: Result) -> None:
+        status: str = result.status
+        if self._statuses is not None:
+            if earlier := self._statuses.get(result.label):
+                self.counts[earlier] -= 1
+                status = max(status, earlier, key=_BEST_TO_WORST.index)
+            self._statuses[result.label] = status
+        self.counts[status] += 1
 
     def _is_news(self, notice: str) -> bool:
         return notice not in self._notices and len(self._notices) <= _MOST_NOTICES

@@ -10,6 +10,7 @@ from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
+from gpuproc.io.sources.entries import Archive
 from gpuproc.io.sources.source import Source
 from gpuproc.samples.annotations import YOLO
 from gpuproc.samples.classes import NO_CLASS, Classes
@@ -57,7 +58,8 @@ class Attacher:
         ]
         # For each source of boxes, how many pictures have had no file and how many have had one.
         self._labelled: dict[str, list[int]] = defaultdict(lambda: [0, 0])
-        self._not_taken: dict[str, set[str]] = {}
+        self._not_inputs: dict[object, set[str]] = {}
+        self._taken: set[str] = set()
         self._classes, self._groups, self._places, self._passed_over = classes, groups, places, passed_over
 
     def completed(self, samples: Iterable[Found]) -> Iterator[Whole]:
@@ -66,6 +68,7 @@ class Attacher:
         for request, _ in self._requests:
             if request.coco:
                 request.coco.forget_objects()
+                self._take(request.pairing.find("", ""))
             absent, present = self._labelled[request.pairing.location]
             if absent >= _MOST_UNLABELLED and not present:
                 raise UsageError(
@@ -92,7 +95,6 @@ class Attacher:
 
     def _requested(self, request: MemberRequest, role: Role, main: Member, key: str) -> Member:
         if request.coco:
-            self._take(request.coco.path)
             return Member(request.coco.path, "", role=role._replace(content=request.coco.part_for(main.path)))
         if request.kind.name != BOXES:
             source = request.pairing.find(main.path, main.relative)
@@ -117,16 +119,18 @@ class Attacher:
                 kind="mismatch",
             )
         else:
-            self._take(source.path)
+            self._take(source)
         return _member(source, role)
 
-    def _take(self, path: str) -> None:
+    def _take(self, source: Source) -> None:
         """A member that lies among the inputs, as labels do under -r, is no longer passed over."""
-        folder, name = split(path)
-        if (names := self._not_taken.get(folder)) is None:
-            names = self._not_taken[folder] = set(self._passed_over.names_at(self._places.place(folder)))
-        if name in names:
-            names.remove(name)
+        folder, name = split(source.path)
+        origin = source.entry and source.entry.origin
+        place = origin._replace(part=None) if isinstance(origin, Archive) else self._places.place(folder)
+        if (names := self._not_inputs.get(place)) is None:
+            names = self._not_inputs[place] = set(self._passed_over.names_at(place))
+        if name in names and source.path not in self._taken:
+            self._taken.add(source.path)
             self._passed_over.count([name], -1)
 
     def _label(self, main: Member) -> Member | None:

@@ -127,3 +127,18 @@ def test_worker_processes_share_the_windows():
     write_tiff("a.tif", IMAGE)
     status, _, stderr = attempt("tile a.tif --size 20x20 --max-pixels 4000 -o out")
     assert status == 0 and "using threads" not in stderr and len(read("out")) == 80
+
+
+def test_a_file_is_counted_once_however_many_windows_it_has():
+    write_tiff("in/a.tif", IMAGE)
+    write("in", {"b.png": photo(1, (50, 60, 3))})
+    line = f"tile in --size 50x50 {SMALL} -o out"
+    assert do(f"{line} --dry-run").splitlines() == [
+        "in/a.tif -> out/a_*_*.tif",
+        "in/b.png -> out/b_*_*.png",
+    ]
+    assert "2 files, 0 failed, " in attempt(line)[2]
+    assert "2 files, 2 failed, " in failed(line)
+    assert attempt(f"{line} --dry-run")[2] == "gpuproc: 2 of these would fail\n"
+    Path("out/a_50_50.tif").unlink()
+    assert "2 files, 0 failed, 1 skipped, " in attempt(f"{line} --skip-existing --json")[2]

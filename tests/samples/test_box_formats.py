@@ -146,11 +146,13 @@ def test_a_folder_whose_pictures_have_no_labels_is_named():
 
 
 @pytest.mark.parametrize("source", ["set/labels", "set/coco.json"])
-def test_annotations_that_are_read_are_not_called_passed_over(source):
+@pytest.mark.parametrize("place", ["set", "set.tar"])
+def test_annotations_that_are_read_are_not_called_passed_over(source, place):
+    source = source.replace("set", place)
     described = json.dumps(coco([("a.png", 200, 100)], []))
-    write("set", {"images/a.png": WIDE, "labels/a.txt": "0 .5 .5 .2 .2", "coco.json": described})
+    write(place, {"images/a.png": WIDE, "labels/a.txt": "0 .5 .5 .2 .2", "coco.json": described})
     unused = ".json" if source.endswith("labels") else ".txt"
-    assert attempt(f"resize set -r --with boxes={source} {PAD} -o out")[2].endswith(f"over 1 {unused}\n")
+    assert attempt(f"resize {place} -r --with boxes={source} {PAD} -o out")[2].endswith(f"over 1 {unused}\n")
 
 
 @pytest.mark.parametrize("extension", [".json", ".xml"])

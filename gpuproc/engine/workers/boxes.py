@@ -101,7 +101,7 @@ def _followed(
     if not member.path:
         # A wrong folder of labels would otherwise give a set with no objects, and no word about it.
         place = os.path.dirname(main.path) or "."
-        notice = f"pictures in {place} have no YOLO file, and are taken to have no objects"
+        notice = f"one or more pictures in {place} have no YOLO file, and are taken to have no objects"
         note = note._replace(notices=(*note.notices, notice))
     note = note._replace(
         occupied=tuple(map(max, occupied, note.occupied or occupied)),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gpuproc.core.errors import FatalError, InputError
 from gpuproc.core.spec import Array
-from gpuproc.io.archives.parquet_fields import SIZE_COLUMNS, pa
+from gpuproc.io.archives.parquet_fields import SIZE_COLUMNS, holds_bytes, pa
 from gpuproc.io.output.spool import Spools
 from gpuproc.io.output.writing import StagedFile
 from gpuproc.io.sources.cells import row_group
@@ -17,7 +17,7 @@ from gpuproc.io.sources.open_archives import close_archives
 from gpuproc.resume.archive_record import Record, table_metadata
 from gpuproc.samples.rows import cell_of
 from gpuproc.samples.table import Sample, Samples
-from gpuproc.samples.table_layout import BYTES, CLASS, IMAGE, SIZES, TEXT, TableLayout
+from gpuproc.samples.table_layout import BYTES, CLASS, IMAGE, OBJECTS, SIZES, TEXT, TableLayout
 
 _GROUP_BYTES, _GROUP_ROWS = 100 << 20, 1000
 _GATHERED_SAMPLES = 32
@@ -107,6 +107,8 @@ class TableWriter:
         for name, data in files.items():
             field = next(filter(name.endswith, columns))
             (column, form), cells = columns[field], rows.setdefault(name.removesuffix(field), {})
+            if form == OBJECTS:
+                cells[column] = _as_type(json.loads(data), self._layout.schema.field(column).type, column)
             try:
                 if form == IMAGE:
                     cells[column] = {"bytes": data, "path": os.fsencode(name).decode(errors="replace")}
@@ -148,7 +150,7 @@ class TableWriter:
                 columns.append(copied[field.name])
                 continue
             cells = [row.cells.get(field.name) for row in rows]
-            if not pa.types.is_struct(field.type):
+            if holds_bytes(field.type) and not pa.types.is_struct(field.type):
                 cells = [cell["bytes"] if isinstance(cell, dict) else cell for cell in cells]
             try:
                 columns.append(pa.array(cells, field.type))
@@ -157,6 +159,18 @@ class TableWriter:
                     f"cannot write the column {field.name} of {self._file.path}: {error}"
                 ) from None
         self._writer.write_table(pa.Table.from_arrays(columns, schema=self._layout.schema).combine_chunks())
+
+
+def _as_type(value: Any, kind: Any, column: str) -> Any:
+    """Moved coordinates are rounded where the column has whole numbers. Raises InputError."""
+    if isinstance(value, dict):
+        return {each.name: _as_type(value.get(each.name), each.type, column) for each in kind}
+    if isinstance(value, list) and not pa.types.is_map(kind):
+        return [_as_type(each, kind.value_type, column) for each in value]
+    if isinstance(value, str | list) and kind not in (pa.string(), pa.large_string()):
+        why = f"the column {column} has {kind} beside its boxes, which cannot be written back: write a tar"
+        raise InputError(why, kind="mismatch")
+    return round(value) if isinstance(value, float) and pa.types.is_integer(kind) else value
 
 
 def _restore_paths(cells: dict[str, Any], copied: Any) -> None:

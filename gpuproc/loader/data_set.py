@@ -11,7 +11,14 @@ from gpuproc.core.tensor_form import TensorForm
 from gpuproc.engine.plan.planning import Paths, Selection, plan
 from gpuproc.loader.batch import FIELDS, Contents
 from gpuproc.loader.describing import SampleDescriber
-from gpuproc.loader.labels import FOLDERS, checked_classes, is_field, labels_for, with_refusals
+from gpuproc.loader.labels import (
+    FOLDERS,
+    checked_classes,
+    classes_of_objects,
+    is_field,
+    labels_for,
+    with_refusals,
+)
 from gpuproc.loader.locality import Storage, Stretches
 from gpuproc.loader.mixing import MixUp, mixings_in
 from gpuproc.loader.numbering import numbered
@@ -123,16 +130,21 @@ class DataSet:
                 each for each in self.samples.members() if each.role.kind and each.role.kind.name == BOXES
             )
             self._box_classes = voc_classes(boxes)
-            classes = list(self._box_classes)
+            classes = list(self._box_classes) or classes_of_objects(
+                self.samples, self._requests[at].pairing.field
+            )
         if are_the_labels:
             self.labels = self.labels._replace(classes=classes or None)
 
 
 def _coco_classes(categories: Any) -> list[str]:
     """Each name at the place of its id. An id that no category has gets an empty name."""
+    from gpuproc.samples.annotations.coco import key_of
+
     listed = [each for each in categories if isinstance(each, dict)] if isinstance(categories, list) else []
-    names = {each["id"]: str(each.get("name", "")) for each in listed if type(each.get("id")) is int}
-    if not names or not 0 <= min(names) <= max(names) <= _MOST_CATEGORY_ID:
+    by_key = {key_of(each.get("id")): str(each.get("name", "")) for each in listed}
+    names = {int(key): name for key, name in by_key.items() if key.isdecimal() and len(key) < 20}
+    if not names or max(names) > _MOST_CATEGORY_ID:
         return []
     return [names.get(number, "") for number in range(max(names) + 1)]
 

@@ -48,7 +48,9 @@ def labels_for(
         return Labels(classes=classes)
     if not isinstance(given, str):
         return Labels(_of_sequence(given, found.paths), classes)
-    if is_field(given):
+    if given.lower() == FIELD and (column := _class_column(found.samples)):
+        labels = _of_column(found.samples, column)
+    elif is_field(given):
         names = _listed_classes(found.samples, given.lower())
         if not (needs_values or _are_numbered_otherwise(names, classes)):
             return Labels(classes=classes or names)
@@ -209,7 +211,8 @@ def _of_column(samples: Samples, name: str) -> Labels:
         is_number = [isinstance(value, Real) for value in values]
         at = is_number.index(False) if False in is_number else 0
         raise UsageError(f"the label of {samples[at][0].path} is {values[at]!r:.40}, which is not a number")
-    is_missing = ~np.isfinite(values)
+    # Hugging Face's test splits have the class -1.
+    is_missing = ~np.isfinite(values) | (values < 0 if classes else False)
     cause = Cause(f"it has no label in the column {name}", "mismatch")
     missing = dict.fromkeys(np.flatnonzero(is_missing).tolist(), cause)
     values = np.where(is_missing, 0, values)
@@ -222,20 +225,36 @@ def _holds_integers(samples: Samples, name: str) -> bool:
     return str(_schema(samples).field(name).type).startswith(("int", "uint"))
 
 
-def _listed_classes(samples: Samples, field: str) -> list[str] | None:
-    """The names that a Parquet file has for `.cls`, or those that `--classes` wrote beside the samples."""
-    if field != FIELD:
+def _class_column(samples: Samples) -> str | None:
+    """The Parquet column that is the field `.cls`, if its classes have names."""
+    if not _first_table(samples):
         return None
-    if _first_table(samples):
-        from gpuproc.io.archives.parquet_fields import class_names, fields_of
+    from gpuproc.io.archives.parquet_fields import class_names, fields_of
+    from gpuproc.samples.rows import table_rows
 
-        schema = _schema(samples)
-        columns = [
-            each.columns[0]
-            for each in fields_of(schema, lambda _: False, is_ours=False)
-            if each.ending == FIELD
-        ]
-        return (columns and class_names(schema, columns[0])) or None
+    if ((table_rows(samples)[1] < 0) & ~samples.refused()).any():
+        return None
+    fields = fields_of(schema := _schema(samples), lambda _: False, is_ours=False)
+    columns = (each.columns[0] for each in fields if each.ending == FIELD)
+    return next((column for column in columns if class_names(schema, column)), None)
+
+
+def classes_of_objects(samples: Samples, field: str | None) -> list[str]:
+    """The names that a Parquet column of objects has for their classes."""
+    if not _first_table(samples):
+        return []
+    from gpuproc.io.archives.parquet_fields import features_of, fields_of, nested_class_names
+    from gpuproc.samples.annotations.coco import CLASS_KEYS
+
+    fields = fields_of(schema := _schema(samples), lambda _: False, is_ours=False)
+    column = next((each.columns[0] for each in fields if each.ending == field), "")
+    return nested_class_names(features_of(schema).get(column), CLASS_KEYS)
+
+
+def _listed_classes(samples: Samples, field: str) -> list[str] | None:
+    """The names that `--classes` wrote beside the samples."""
+    if field != FIELD or _first_table(samples):
+        return None
     first = samples[0][0]
     origin = first.entry and first.entry.origin
     root = (
@@ -245,7 +264,7 @@ def _listed_classes(samples: Samples, field: str) -> list[str] | None:
     )
     with contextlib.suppress(InputError):
         text = os.fsdecode(Source(os.path.join(root, FILE_NAME)).read(_MOST_LISTING_BYTES))
-        return text.removeprefix("\ufeff").rstrip("\r\n").splitlines() or None
+        return text.removeprefix("\ufeff").rstrip().splitlines() or None
     return None
 
 

@@ -19,7 +19,10 @@ POINTS, CLOUD = "points", "cloud"
 COPY, DESCRIPTION, CALIBRATION, BOXES = "copy", "description", "calibration", "boxes"
 FILES = frozenset({COPY, DESCRIPTION, CALIBRATION, BOXES})
 # What the long rows of YOLO text may hold.
-POLYGONS, ORIENTED, KEYPOINTS = FORMS = "polygons", "oriented", "keypoints"
+POLYGONS, ORIENTED, KEYPOINTS = YOLO_FORMS = "polygons", "oriented", "keypoints"
+# What a `bbox` in a Parquet column ends with: its size, or its second corner.
+XYWH, XYXY = COLUMN_FORMS = "xywh", "xyxy"
+FORMS = YOLO_FORMS + COLUMN_FORMS
 
 # One value for every channel, or one for each.
 Fill = float | tuple[float, ...]

@@ -11,7 +11,7 @@ from gpuproc.io.archives.contents import without_archive_ending
 from gpuproc.io.find.columns import InputGroup
 from gpuproc.io.find.places import Places
 from gpuproc.samples.annotations import COCO, EXTENSIONS
-from gpuproc.samples.kinds import BOXES, CALIBRATION, COPY, DEPTH, DISPARITY, FORMS, MASK, Kind
+from gpuproc.samples.kinds import BOXES, CALIBRATION, COLUMN_FORMS, COPY, DEPTH, DISPARITY, FORMS, MASK, Kind
 from gpuproc.stereo.encoding import Encoding
 
 if TYPE_CHECKING:
@@ -67,6 +67,10 @@ def member_requests(members: Members | None) -> list[MemberRequest]:
             pairing = Pairing(os.fspath(source), kind.name, f"--with {text}=")
             if kind.name == BOXES and pairing.field and not pairing.field.endswith(EXTENSIONS):
                 raise UsageError(f"--with {text}={source}: a field of boxes ends in .txt, .xml or .json")
+            if kind.form in COLUMN_FORMS and not (pairing.field or "").endswith(COCO):
+                raise UsageError(
+                    f"--with {text}= is for a field of JSON, such as .objects.json; got {source}"
+                )
             if any(pairing.location == each.pairing.location for each in requests):
                 raise UsageError(f"--with names {pairing.location} twice")
             coco = _coco_set(pairing) if kind.name == BOXES and pairing.is_shared else None

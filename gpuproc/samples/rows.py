@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.core.spec import Array
-from gpuproc.io.archives.parquet_fields import CLASS_FIELD, class_names
+from gpuproc.io.archives.parquet_fields import CLASS_FIELD, Field, class_names
 from gpuproc.io.archives.parquet_index import Table
 from gpuproc.io.find.columns import InputGroup, OutputGroup, PathColumn
 from gpuproc.io.find.passed_over import PassedOver
@@ -180,12 +180,20 @@ def refuse_stale_columns(samples: Samples, tables: Mapping[str, Table]) -> None:
             " to hold positions, sizes or images, which cannot move with the pixels. To keep it as it is,"
             f" give {' '.join(f'--with copy={field.ending}' for field in stale)}; --json then prints the"
             " transform that leads from its coordinates to those of each output"
-            + "".join(
-                f". If {field.columns[0]} is COCO, YOLO or VOC, --with boxes={field.ending} moves it"
-                for field in stale
-                if field.form == "text"
-            )
+            + "".join(_how_to_move(field, tables[path]) for field, path in stale.items())
         )
+
+
+def _how_to_move(field: Field, table: Table) -> str:
+    name = field.columns[0]
+    if field.form == "text":
+        return f". If {name} is COCO, YOLO or VOC, --with boxes={field.ending} moves it"
+    if not any(leaf[0] == name and "bbox" in leaf[1:] for leaf in table.leaves):
+        return ""
+    return (
+        f". To move {name}, say what its bbox is: --with boxes:xywh={field.ending} for a corner and a size,"
+        f" or --with boxes:xyxy={field.ending} for two corners"
+    )
 
 
 def class_list(tables: Mapping[str, Table], naming: Naming) -> tuple[str, bytes] | None:

@@ -16,12 +16,14 @@ from gpuproc.io.archives.parquet_fields import (
 )
 from gpuproc.io.archives.parquet_index import Table
 from gpuproc.io.sources.entries import Chunk
+from gpuproc.samples.kinds import BOXES
 from gpuproc.samples.rows import cell_of, table_rows
 from gpuproc.samples.table import Member, Sample, Samples, shared_key
 
-# How a member's bytes become a cell. SIZES is a JSON object with the new width and height. A member that is
-# UNUSED stands for columns that are copied from the input.
+# How a member's bytes become a cell. SIZES is a JSON object with the new width and height. OBJECTS is the
+# JSON of a nested cell. A member that is UNUSED stands for columns that are copied from the input.
 IMAGE, CLASS, TEXT, BYTES, SIZES, UNUSED = "image", "class", "text", "bytes", "sizes", "unused"
+OBJECTS = "objects"
 
 _TEXT_EXTENSIONS = TEXT_FIELD, ".json", ".xml", ".yml", ".yaml", ".csv"
 # `datasets` decodes images with Pillow, which does not read these.
@@ -101,7 +103,9 @@ class TableLayout:
 
     def _column(self, member: Member, field: str) -> Column:
         if (cell := cell_of(member)) and cell[0].path in self._tables:
-            return self._of_cells[cell[1].leaves]
+            column, kind = self._of_cells[cell[1].leaves], member.role.kind
+            is_moved = cell[1].form == "json" and kind and kind.name == BOXES
+            return column._replace(form=OBJECTS) if is_moved else column
         kind, (word, _, extension) = member.role.kind, field.lower().rpartition(".")
         if kind is None or kind.is_image:
             return Column(word[1:].replace(".", "_") or (kind.name if kind else "image"), IMAGE)
@@ -116,7 +120,7 @@ class TableLayout:
             added = {
                 field: each
                 for field, each in self.columns_of(sample).items()
-                if each not in self._of_cells.values()
+                if each not in self._of_cells.values() and each.form != OBJECTS
             }
             for field, (name, form) in added.items():
                 is_twice = sum(name == each.name for each in added.values()) > 1

@@ -119,11 +119,12 @@ def test_shards_keep_the_classes_that_they_were_packed_with(tree, tmp_path):
 
 
 @pytest.mark.parametrize("labels", ["label", ".cls"])
-def test_a_parquet_column(tmp_path, labels):
+@pytest.mark.parametrize("missing", [None, -1])
+def test_a_parquet_column(tmp_path, labels, missing):
     datasets = pytest.importorskip("datasets")
     from PIL import Image
 
-    values = [2, 0, None, 1, 1]
+    values = [2, 0, missing, 1, 1]
     features = {
         "image": datasets.Image(),
         "label": datasets.ClassLabel(names=["a", "b", "c"]),

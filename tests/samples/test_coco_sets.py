@@ -268,3 +268,38 @@ def test_the_manuals_recipe_gives_the_box_that_it_states():
     do(next(line for line in page.splitlines() if line.startswith("gpuproc resize")).partition(" ")[2])
     (made,) = loaded("train/annotations.json").anns.values()
     assert f"`{list(map(int, made['bbox']))}`" in page
+
+
+def test_random_boxes_of_a_killed_run_are_drawn_again_only_for_the_same_list(document):
+    def run(**options):
+        members = {"boxes": "set.json"}
+        step, options = gpuproc.RandomCrop((150, 80)), {"existing": "skip"} | options
+        return list(gpuproc.run("photos", step, "out", recursive=True, members=members, **options))
+
+    run()
+    if not os.listxattr("out"):
+        pytest.skip("this file system has no extended attributes")
+    whole = read("out")
+    os.remove("out/set.json")
+    for change in {"shard": (1, 2)}, {"include": "[b-f].png"}:
+        with pytest.raises(gpuproc.UsageError, match="this run has the list of inputs"):
+            run(**change)
+    run()
+    assert read("out") == whole
+
+
+def test_ids_that_a_table_has_written_as_floats(document):
+    Path("set.json").write_text(json.dumps(json.loads(json.dumps(document), parse_int=float)))
+    do(f"{RESIZE} --include [ab].png -o out")
+    do(f"{RESIZE} --skip-existing -o out")
+    assert listed() == NAMES and len(objects_in("out/set.json")) == 10
+    loader = gpuproc.batches("photos/a.png", members={"boxes": "set.json"}, workers=1)
+    assert loader.classes == ["", "thing"] and [each.box_labels[0].tolist() for each in loader] == [[1, 1]]
+
+
+def test_a_crowd_is_written_but_is_no_object_to_train_on():
+    write_wide({"bbox": [0, 0, 80, 40], "iscrowd": 1}, {"bbox": [10, 20, 30, 40], "iscrowd": 0})
+    do(f"{RESIZE} -o out")
+    assert [each["iscrowd"] for each in objects_in("out/set.json")] == [1, 0]
+    (batch,) = gpuproc.batches("photos", members={"boxes": "set.json"}, workers=1)
+    assert batch.boxes[0].tolist() == [[10, 20, 40, 60]] and batch.box_labels[0].tolist() == [1]

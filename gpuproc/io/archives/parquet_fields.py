@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from gpuproc.io.sources.cells import import_pyarrow
@@ -55,6 +55,20 @@ def class_names(schema: Any, column: str) -> list[str]:
     feature = features_of(schema).get(column)
     names = feature.get("names") if isinstance(feature, dict) else None
     return list(map(str, names)) if isinstance(names, list) else []
+
+
+def nested_class_names(feature: Any, keys: Container[str], is_within: bool = False) -> list[str]:
+    """Those of the ClassLabel that has one of these keys inside a feature. Lists wrap it in several ways."""
+    if isinstance(feature, dict) and is_within and isinstance(names := feature.get("names"), list):
+        return list(map(str, names))
+    parts = (
+        feature.items()
+        if isinstance(feature, dict)
+        else enumerate(feature if isinstance(feature, list) else ())
+    )
+    return next(
+        filter(None, (nested_class_names(part, keys, is_within or key in keys) for key, part in parts)), []
+    )
 
 
 def holds_bytes(kind: Any) -> bool:

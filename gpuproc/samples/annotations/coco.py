@@ -24,6 +24,8 @@ _SIDE = re.compile(r"[Ll]eft|[Rr]ight|LEFT|RIGHT|(?<![A-Za-z])(?:[lr](?![a-z])|[
 _SIDES = ("left", "right"), ("Left", "Right"), ("LEFT", "RIGHT"), ("l", "r"), ("L", "R")
 _OTHER_SIDE = dict(_SIDES) | {right: left for left, right in _SIDES}
 _DIGITS = 2
+# What holds an object's class: in COCO, and in the Parquet columns of published sets.
+CLASS_KEYS = "category_id", "category", "categories", "label", "labels", "class_id", "class"
 
 compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -58,7 +60,8 @@ class Coco(Document):
         self._document = document = self._joined(source) if isinstance(source, Part) else self._parsed(source)
         self._objects: list[Fields] = document.get("annotations", [])
         if "annotations" not in document and "images" not in document:
-            raise self._fault(1, 'it is not COCO JSON, since it has no list "annotations"')
+            cure = ": say what its bbox is, with boxes:xywh or boxes:xyxy" if "bbox" in document else ""
+            raise self._fault(1, f'it is not COCO JSON, since it has no list "annotations"{cure}')
         images = document.get("images", [document.get("image", document)])
         if isinstance(images, list) and len(images) > 1:
             raise self._refusal(None, f"it describes {len(images):,} images: give it as --with boxes={path}")
@@ -73,7 +76,10 @@ class Coco(Document):
         self._set_shapes([self._shape(number) for number in range(len(self._objects))])
 
     def label(self, number: int) -> Any:
-        key = self._objects[number].get("category_id", 0)
+        fields = self._objects[number]
+        if fields.get("iscrowd") in (1, "1"):
+            return None
+        key = next((fields[name] for name in CLASS_KEYS if name in fields), 0)
         return int(key) if isinstance(key, float) and key.is_integer() else key
 
     def written(self, picture: Picture) -> bytes:
@@ -180,9 +186,9 @@ class Coco(Document):
 
     def _mirrored_order(self, number: int, count: int) -> list[int]:
         """In a mirror, a left eye is a right eye. The names in the object's category give the pairs."""
-        categories, key = self._document.get("categories"), str(self.label(number))
+        categories, key = self._document.get("categories"), self._objects[number].get("category_id", 0)
         for category in categories if isinstance(categories, list) else ():
-            if isinstance(category, dict) and str(category.get("id")).removesuffix(".0") == key:
+            if isinstance(category, dict) and key_of(category.get("id")) == key_of(key):
                 names = category.get("keypoints")
                 names = list(map(str, names)) if isinstance(names, list) else []
                 others = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in names]
@@ -194,6 +200,11 @@ class Coco(Document):
             f"{name} has keypoints, and mirroring them needs their left and right pairs: give its category"
             ' "keypoints" with names such as left_eye and right_eye, or leave the flip out',
         )
+
+
+def key_of(id: Any) -> str:
+    """Some files give an id as 7 in one place, and as "7" or 7.0 in another."""
+    return str(id).removesuffix(".0")
 
 
 def _is_turned_box(fields: Any) -> bool:

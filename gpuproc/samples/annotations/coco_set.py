@@ -9,7 +9,7 @@ from typing import Any
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.io.sources.source import Source
-from gpuproc.samples.annotations.coco import Fields, Part, compact
+from gpuproc.samples.annotations.coco import Fields, Part, compact, key_of
 from gpuproc.samples.annotations.json_text import Item, JsonText
 
 MAX_BYTES = 4 << 30
@@ -106,7 +106,7 @@ class CocoSet:
 
     def _require(self, item: Item, name: str, noun: str) -> None:
         """Without it there is no telling which sample should fail."""
-        if not (isinstance(item.value, dict) and isinstance(item.value.get(name), int | str)):
+        if not (isinstance(item.value, dict) and isinstance(item.value.get(name), int | float | str)):
             raise InputError(
                 f"{self.path}, line {item.line}: {noun} has no {name}: {' '.join(item.text[:80].split())}"
             )
@@ -136,11 +136,6 @@ def _skimmed(text: str) -> Fields | None:
     """The two ids of an annotation. Parsing its numbers too would keep the workers waiting much longer."""
     image, category = _IMAGE_ID.search(text), _CATEGORY_ID.search(text)
     return {"image_id": image[1], "category_id": category[1]} if image and category else None
-
-
-def key_of(id: Any) -> str:
-    """Some files give an id as 7 in one place, and as "7" or 7.0 in another."""
-    return str(id).removesuffix(".0")
 
 
 def key_in(line: str) -> str:

@@ -54,7 +54,7 @@ class Document(ABC):
 
     @abstractmethod
     def label(self, number: int) -> Any:
-        """The class of an object, as the file gives it. None for a shape that is only part of an object."""
+        """The class of an object, as the file gives it. None for a part of an object, and for a crowd."""
 
     def _set_shapes(self, shapes: list[Shape]) -> None:
         self._shapes = Shapes(shapes, *self._size)

@@ -14,22 +14,27 @@ from gpuproc.io.sources.source import Source
 from gpuproc.samples.annotations import COCO, VOC
 from gpuproc.samples.annotations.coco import Coco
 from gpuproc.samples.annotations.document import Document
+from gpuproc.samples.annotations.object_columns import ObjectColumn
 from gpuproc.samples.annotations.placement import Grid, Moves
 from gpuproc.samples.annotations.voc import Voc, object_names
 from gpuproc.samples.annotations.yolo import Yolo
+from gpuproc.samples.kinds import COLUMN_FORMS
 from gpuproc.samples.table import Member
 
 
 def document_of(member: Member, grid: Grid, data: bytes | None = None) -> Document:
     """`data` are the member's bytes, if they have been read. Raises InputError."""
     data, extension = _bytes_of(member) if data is None else data, _extension_of(member)
+    form = member.role.kind and member.role.kind.form
+    if form in COLUMN_FORMS:
+        return ObjectColumn(data, member.path, grid, form)
     if extension == COCO:
         # The plan has given each sample its part of a set. Any other content comes from a file.
         part = member.role.content
         return Coco(data if part is None else pickle.loads(part), member.path, grid)
     if extension == VOC:
         return Voc(data, member.path, grid)
-    return Yolo(data, member.path, grid, member.role.kind and member.role.kind.form)
+    return Yolo(data, member.path, grid, form)
 
 
 def boxes_of(
@@ -37,8 +42,8 @@ def boxes_of(
 ) -> tuple[Array, Array]:
     """The boxes that are left after the moves, as float32 rows of x0, y0, x1 and y1, and their int64 labels.
 
-    A label is YOLO's class, COCO's `category_id`, or the number in `classes` of VOC's name. VOC's parts are
-    left out. Raises InputError for a malformed file, and for a name that has no number.
+    A label is YOLO's class, COCO's `category_id`, or the number in `classes` of VOC's name. VOC's parts and
+    COCO's crowds are left out. Raises InputError for a malformed file, and for a name that has no number.
     """
     document, boxes, labels = document_of(member, grid), [], []
     for number, moved in document.picture("", moves, min_visible).objects:

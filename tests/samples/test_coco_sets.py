@@ -303,3 +303,19 @@ def test_a_crowd_is_written_but_is_no_object_to_train_on():
     assert [each["iscrowd"] for each in objects_in("out/set.json")] == [1, 0]
     (batch,) = gpuproc.batches("photos", members={"boxes": "set.json"}, workers=1)
     assert batch.boxes[0].tolist() == [[10, 20, 40, 60]] and batch.box_labels[0].tolist() == [1]
+
+
+@pytest.mark.parametrize("placeholder", [[0] * 6, [40, 20, 120, 20, 60, 20], [40, 20, 120, 60]])
+def test_a_polygon_with_no_extent_does_not_replace_the_box(placeholder):
+    write_wide({"bbox": [40, 20, 80, 40], "segmentation": [placeholder], "area": 3200})
+    do(f"{RESIZE} -o out")
+    (made,) = objects_in("out/set.json")
+    assert (made["bbox"], made["segmentation"], made["area"]) == ([20, 35, 40, 20], [], 800)
+
+
+def test_two_corners_are_not_moved_as_a_corner_and_a_size():
+    write_wide({"bbox": [40, 20, 120, 60], "bbox_mode": 0})
+    assert "has a bbox_mode that is not COCO's" in failed(f"{RESIZE} -o out")
+    write_wide({"bbox": [40, 20, 80, 40], "bbox_mode": 1})
+    do(f"{RESIZE} -o out")
+    assert objects_in("out/set.json")[0]["bbox"] == [20, 35, 40, 20]

@@ -24,6 +24,8 @@ _SIDE = re.compile(r"[Ll]eft|[Rr]ight|LEFT|RIGHT|(?<![A-Za-z])(?:[lr](?![a-z])|[
 _SIDES = ("left", "right"), ("Left", "Right"), ("LEFT", "RIGHT"), ("l", "r"), ("L", "R")
 _OTHER_SIDE = dict(_SIDES) | {right: left for left, right in _SIDES}
 _DIGITS = 2
+# Detectron2's number for a corner and a size, in pixels.
+_XYWH_MODE = 1
 # What holds an object's class: in COCO, and in the Parquet columns of published sets.
 CLASS_KEYS = "category_id", "category", "categories", "label", "labels", "class_id", "class"
 
@@ -149,6 +151,10 @@ class Coco(Document):
             line, name = self._place(number)
             why = "is a box with a rotation, which cannot be moved: export it as a YOLO oriented box"
             raise self._refusal(line, f"{name} {why}")
+        if isinstance(fields, dict) and fields.get("bbox_mode") not in (None, _XYWH_MODE):
+            line, name = self._place(number)
+            why = "has a bbox_mode that is not COCO's, and cannot be moved: give x, y, width and height"
+            raise self._refusal(line, f"{name} {why}, and remove bbox_mode")
         try:
             return _shape_of(fields, *self._size)
         except ValueError as error:
@@ -228,6 +234,9 @@ def _shape_of(fields: Any, width: int, height: int) -> Shape:
         mask = _mask_of(outline, width, height)
     elif isinstance(outline, list):
         polygons = [_numbers(polygon, "a polygon", 2) for polygon in outline]
+        # Exporters give a mere box a polygon with no extent, such as six zeros. It must not replace the box.
+        if box and not any(len(set(each[::2])) > 1 and len(set(each[1::2])) > 1 for each in outline):
+            polygons = []
     else:
         raise ValueError("segmentation is a list of polygons, or run lengths")
     if fields.get("keypoints"):

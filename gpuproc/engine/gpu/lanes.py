@@ -30,9 +30,9 @@ LANES = 6
 # More memory than this does not make an H100 faster.
 USEFUL_BYTES = 10 << 30
 # A loader leaves the GPU to the model. With the context and the batches, this comes to under 3 GiB.
-LOADER_BYTES = 1900 << 20
+LOADER_BYTES = 1800 << 20
 # Each batch costs the owner some milliseconds, so little memory for images is shared among fewer lanes.
-_LEAST_LANE_BYTES = 400 << 20
+_LEAST_LANE_BYTES = 500 << 20
 MAX_FILES_PER_BATCH = 8192
 # How long a batch that is not full waits for more parcels.
 GATHERING_SECONDS = 0.03

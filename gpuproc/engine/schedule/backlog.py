@@ -9,6 +9,8 @@ from gpuproc.engine.workers.messages import MAX_FILES_PER_ORDER, MemoryUse, Repl
 
 # Long enough to hide the owner's cost per order, and short enough to balance the workers.
 SECONDS_PER_ORDER = 0.05
+# Orders shrink towards the end of a run, but not below this.
+_LEAST_SECONDS = 0.005
 _FIRST_COUNT = 8
 # A larger file asks for its own memory, so that other orders do not get as much.
 _MAX_TYPICAL_BYTES = 32 << 20
@@ -46,7 +48,7 @@ class Backlog:
         count = min(
             span.end - span.start,
             MAX_FILES_PER_ORDER,
-            ceil_div(self._files, 2 * self._workers),
+            max(ceil_div(self._files, 2 * self._workers), int(_LEAST_SECONDS / self._seconds_per_file)),
             int(SECONDS_PER_ORDER / self._seconds_per_file),
             limit.buffer // typical.buffer,
             limit.device // typical.device,

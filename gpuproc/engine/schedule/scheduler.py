@@ -222,7 +222,7 @@ class Scheduler:
             BUFFER_BYTES_PER_ORDER,
             device,
             self._resources.host_budget // workers,
-            kept // (4 * workers) if kept else _UNLIMITED,
+            kept // (2 * workers) if kept else _UNLIMITED,
         )
 
     def _fits_read_ahead(self, span: Span, allowance: MemoryUse) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from gpuproc.core.spec import Array, Column, Spec, ceil_div
 from gpuproc.cuda.kernel import Instance
 from gpuproc.cuda.lane import Lane
-from gpuproc.cuda.tables import struct
+from gpuproc.cuda.tables import spread, struct
 from gpuproc.ops.pixels.runs import count_tiles
 
 # As in pixelwise.cuh.
@@ -26,6 +26,6 @@ def pixel_tiles(made: Spec) -> Column:
 
 def launch_tabled(lane: Lane, kernel: Instance, jobs: Array, tiles: Column, *arguments: Any) -> None:
     """Run a kernel whose first parameter is a `Table<Job>`. `tiles` has each job's number of tiles."""
-    blocks_each = max(ceil_div(int(np.mean(tiles)), _TILES_PER_BLOCK), 1)
+    blocks_each = max(ceil_div(int(spread(tiles, len(jobs)).sum()) // len(jobs), _TILES_PER_BLOCK), 1)
     table = np.array([(lane.upload(jobs).ptr, blocks_each)], _TABLE)
     lane.launch(kernel, len(jobs) * blocks_each, _THREADS, table, *arguments)

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import skimage.data
 
-from gpuproc.codecs.jpeg import decode_cuda, scan
-from gpuproc.core.errors import InputError
+from gpuproc.codecs.jpeg import decode_cuda
 from tests.codecs.jpeg_mutants import check_mutants
 from tests.support import decode_on_gpu
 
@@ -82,7 +81,7 @@ def test_whole_files_of_every_kind(lane):
 @pytest.mark.parametrize("restart", [0, 3])
 def test_a_cut_is_found_with_or_without_an_end_marker(lane, restart):
     file = jpeg(photo(64, 80), restart=restart)
-    cuts = [*range(scan.describe(file).start, len(file) - 40, 37), *range(len(file) - 40, len(file) - 2)]
+    cuts = [*range(file.index(b"\xff\xda") + 14, len(file) - 40, 37), *range(len(file) - 40, len(file) - 2)]
     assert not any(are_whole(lane, [file[:cut] + ending for cut in cuts for ending in (b"", END)]))
 
 
@@ -92,16 +91,54 @@ def test_restart_markers_out_of_order_or_missing(lane):
     assert not any(are_whole(lane, files))
 
 
-def test_unusual_files_are_left_to_the_host():
-    file = jpeg(photo(16, 16))
-    without_tables = file.replace(b"\xff\xc4", b"\xff\xfe")
-    for unusual in (
-        jpeg(photo(16, 16), progressive=1),
-        without_tables,
-        file.replace(b"\xff\xdb", b"\xff\xfe"),
-    ):
-        with pytest.raises(InputError):
-            scan.describe(unusual)
+def split_segments(file):
+    """The segments before the scan as (marker, body), and the rest from the scan's marker on."""
+    at, segments = 2, []
+    while file[at + 1] != 0xDA:
+        end = at + 2 + int.from_bytes(file[at + 2 : at + 4])
+        segments.append((file[at + 1], file[at + 4 : end]))
+        at = end
+    return segments, file[at:]
+
+
+def joined(segments, rest, between=b""):
+    pieces = [bytes((0xFF, marker)) + (len(body) + 2).to_bytes(2) + body for marker, body in segments]
+    return b"\xff\xd8" + between.join([*pieces, rest])
+
+
+def test_tables_in_any_arrangement(lane):
+    file = jpeg(photo(40, 56), restart=2, optimize=1)
+    segments, rest = split_segments(file)
+    others = [each for each in segments if each[0] not in (0xC4, 0xDB)]
+    huffman, steps = ([body for marker, body in segments if marker == own] for own in (0xC4, 0xDB))
+    wide = [bytes([16 | body[0]]) + np.array(list(body[1:]), ">u2").tobytes() for body in steps]
+    replaced = [(0xDB, bytes(range(65))), (0xC4, b"\0\1" + bytes(16))]
+    files = [
+        joined([*others, (0xC4, b"".join(huffman[::-1])), (0xDB, b"".join(steps))], rest),
+        joined([(0xDB, b"".join(wide)), *others, (0xC4, b"".join(huffman))], rest),
+        joined([*replaced, (0xFE, b"\xff\xda\xff\xc4"), *segments], rest),
+        joined(segments, rest, b"\xff\xff"),
+        joined(segments, rest, b"\0\0\0"),
+    ]
+    for number, found in enumerate(decode(lane, files)):
+        np.testing.assert_array_equal(found, libjpeg(file), f"file {number}", strict=True)
+
+
+def test_unusual_tables_are_left_to_the_host(lane):
+    segments, rest = split_segments(jpeg(photo(16, 16)))
+    extras = [
+        (0xC4, b"\0\2" + bytes(15) + b"\0\1"),  # A code of all ones.
+        (0xC4, b"\0\1" + bytes(15) + b"\x10"),  # A DC symbol past 15.
+        (0xC4, b"\3" + b"\x20" * 16 + bytes(512)),
+        (0xC4, b"\4" + bytes(16)),
+        (0xC4, b"\3\1" + bytes(15)),
+        (0xC4, (b"\3" + bytes(16)) * 2000),
+        (0xDB, b"\x13" + bytes(64)),
+        (0xDD, b"\0"),
+    ]
+    files = [joined([*segments, extra], rest) for extra in extras]
+    files += [joined([each for each in segments if each[0] != marker], rest) for marker in (0xC4, 0xDB)]
+    assert are_whole(lane, [*files, joined(segments, rest)]) == [False] * len(files) + [True]
 
 
 def test_a_mutant_is_rejected_or_gets_the_hosts_pixels(gpu):

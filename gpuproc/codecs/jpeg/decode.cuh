@@ -4,7 +4,7 @@
 
 constexpr u32 COMPONENTS = 3, LONGEST_CODE = 16, BLOCK_SIZE = 64;
 
-// As in a DHT segment. The host has checked that the codes fit their lengths.
+// As in a DHT segment. The codes have been checked to fit their lengths.
 struct HuffmanTable {
     u8 counts[LONGEST_CODE], symbols[256];
 };
@@ -19,23 +19,18 @@ __device__ inline u32 search(const HuffmanTable& table, u32 bits, u32 longest) {
     return 0;
 }
 
-struct JpegTables {
-    u16 quantizers[COMPONENTS][BLOCK_SIZE];
-    HuffmanTable huffman[2 * COMPONENTS];  // For each component, DC and then AC.
-};
-
 // A unit is `across` x `down` blocks of luma and then, in a colour picture, one block of each chroma.
 struct JpegJob {
     const u8* file;     // Under 2^28 bytes, with room for 8 more.
     s16* coefficients;  // Zeroed; each block's in zigzag order.
-    const JpegTables* tables;  // Or a progressive file's Script, which starts alike.
-    u8* stream;                // These two are for a progressive file: see progressive.cuh.
+    u16* quantizers;    // A block for each component. They are the start of a progressive file's Script.
+    u8* stream;         // These two are for a progressive file: see progressive.cuh.
     u32* marks;
     Image planes[COMPONENTS], image;
     u32 file_size, start, components, across, down, units_a_row, units;
     // All else is about a window of the scan's picture, which starts at this unit. Most are the whole picture.
     u32 scan_units_a_row, scan_units, left, top;
-    u32 units_a_restart;  // 0 if there are no restart markers.
+    u32 units_a_restart;  // Set by decode_scans; 0 if there are no restart markers.
     u32 whole;            // Set by decode_scans or walk_scans.
     u32 out_of_range;     // Set by transform_blocks.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuproc.codecs.base import Header
 from gpuproc.codecs.gpu import Decoder, Description, targets_of
-from gpuproc.codecs.jpeg import progressive, scan
+from gpuproc.codecs.jpeg import progressive
 from gpuproc.codecs.reading import changed
 from gpuproc.codecs.turning import decode_upright, stored_spec, turning_bytes
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Rectangle, ceil_div, round_up
@@ -35,9 +35,8 @@ _MOST_BYTES = 1 << 28
 _SCAN_THREADS, _WALK_THREADS, _PIXEL_THREADS = 512, 320, 128
 _STREAM_PADDING, _MARK_BYTES = _WALK_THREADS + 4, 4
 _BLOCK_BYTES = 128
-_HUFFMAN_BYTES = 6 * 272
 _JOB = struct(
-    *((name, "u8") for name in ("file", "coefficients", "tables", "stream", "marks")),
+    *((name, "u8") for name in ("file", "coefficients", "quantizers", "stream", "marks")),
     *((name, IMAGE) for name in ("luma", "blue", "red", "image")),
     *(
         (name, "u4")
@@ -83,8 +82,9 @@ class JpegDecoder(Decoder):
 
     A description's numbers are:
 
-    - the first scan's start and, from bit 31 on, the width and the height of a picture that is narrowed;
-    - the restart interval and, from bit 31 on, the left and the top of its window, in 16 bits each;
+    - the first scan's start and, from bit 31 on, the width and the height of a picture of which only a window
+      is decoded;
+    - the left and the top of that window, in 16 bits each;
     - `marks << 8 | luma's sampling`, where only a progressive file has marks;
     - the orientation.
     """
@@ -100,24 +100,20 @@ class JpegDecoder(Decoder):
         )
 
     def describe(self, header: Header, data: memoryview) -> Description:
-        found, spec = (
-            (progressive.describe if header.progressive else scan.describe)(data),
-            stored_spec(header),
-        )
-        if found[:3] != (spec.width, spec.height, header.samplings):
+        """The kernel reads the tables of a baseline file."""
+        info = header.parsed[1]
+        sampling = info.samplings[0] if len(info.samplings) == 3 else 0x11
+        if not header.progressive:
+            return Description((min(info.first_scan_start, len(data)), 0, sampling, header.orientation))
+        script = progressive.describe(data)
+        if script[:3] != (info.width, info.height, info.samplings):
             raise changed()
-        sampling = found.samplings[0] if spec.channels == 3 else 0x11
-        if isinstance(found, progressive.Script):
-            return Description((found.start, 0, found.marks << 8 | sampling, header.orientation), found.notes)
-        tables = found.quantizers.ljust(scan.QUANTIZER_BYTES, b"\0") + found.tables.ljust(
-            _HUFFMAN_BYTES, b"\0"
-        )
-        return Description((found.start, found.units_a_restart, sampling, header.orientation), tables)
+        return Description((script.start, 0, script.marks << 8 | sampling, header.orientation), script.notes)
 
     def narrowed(
         self, header: Header, description: Description, needed: Rectangle
     ) -> tuple[Rectangle, Description] | None:
-        start, restarts, sampling, orientation = description.numbers
+        start, _, sampling, orientation = description.numbers
         if header.progressive or orientation != 1:
             return None
         (x, y, width, height), whole = needed, header.spec
@@ -125,18 +121,27 @@ class JpegDecoder(Decoder):
         left, top = max(x - _MARGIN, 0) & -8 * (sampling >> 4), max(y - _MARGIN, 0) & -8 * (sampling & 15)
         right, bottom = min(x + width + _MARGIN, whole.width), min(y + height + _MARGIN, whole.height)
         start |= (whole.width | whole.height << 16) << 31
-        numbers = start, restarts | (left | top << 16) << 31, sampling, orientation
-        return Rectangle(left, top, right - left, bottom - top), Description(numbers, description.notes)
+        numbers = start, left | top << 16, sampling, orientation
+        return Rectangle(left, top, right - left, bottom - top), Description(numbers)
 
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
         spec, (marks, sampling) = stored_spec(header), divmod(description.numbers[2], 256)
-        layout = _Layout(spec.width, spec.height, spec.channels, *divmod(sampling, 16))
-        planes = sum(pitch * height for pitch, _, height in layout.planes) if spec.channels == 3 else 0
         walk = size + _STREAM_PADDING + marks * _MARK_BYTES + 2 * PITCH_ALIGNMENT if marks else 0
-        return layout.blocks * _BLOCK_BYTES + planes + walk + turning_bytes(header)
+        return _layout_bytes(spec.width, spec.height, spec.channels, sampling) + walk + turning_bytes(header)
 
     def decode(self, lane: Lane, files: Array) -> Array:
         return decode_upright(lane, files, files["numbers"][:, 3], _decode_slowest_first)
+
+
+def _layout_bytes(width: int, height: int, components: int, sampling: int) -> int:
+    """The blocks, quantizers and planes of a `_Layout`. A worker needs this for each file, so it is inlined."""
+    across, down = sampling >> 4, sampling & 15
+    units = -(-width // (8 * across)) * -(-height // (8 * down))
+    total = (units * (across * down + components - 1) + components) * _BLOCK_BYTES
+    if components == 1:
+        return total
+    chroma = (-(-width // across) + PITCH_ALIGNMENT) * -(-height // down)
+    return total + (width + PITCH_ALIGNMENT) * height + 2 * chroma
 
 
 def _decode_slowest_first(lane: Lane, files: Array) -> Array:
@@ -149,14 +154,15 @@ def _decode_slowest_first(lane: Lane, files: Array) -> Array:
 def _decode_as_stored(lane: Lane, files: Array) -> Array:
     """Decode without applying the orientation. The progressive files must come first."""
     count, colored = len(files), files["channels"] == 3
-    (sizes, corners), (starts, restarts) = np.divmod(files["numbers"].T[:2], 1 << 31)
+    (sizes, starts), corners = np.divmod(files["numbers"][:, 0], 1 << 31), files["numbers"][:, 1]
     marks, samplings = np.divmod(files["numbers"][:, 2], 256)
     walked = int(np.count_nonzero(marks))
     layout = _Layout(files["width"], files["height"], files["channels"], *np.divmod(samplings, 16))
     blocks = layout.blocks
-    coefficients = (
-        lane.filled(int(blocks.sum()) * _BLOCK_BYTES).ptr + (blocks.cumsum() - blocks) * _BLOCK_BYTES
-    )
+    # A baseline file's quantizers follow its blocks.
+    room = (blocks + layout.components) * _BLOCK_BYTES
+    coefficients = lane.filled(int(room.sum())).ptr + room.cumsum() - room
+    quantizers = np.where(marks, files["notes"], coefficients + blocks * _BLOCK_BYTES)
     # A grey picture is its own plane.
     planes = [
         (
@@ -171,12 +177,12 @@ def _decode_as_stored(lane: Lane, files: Array) -> Array:
     whole = _Layout(sides[0], sides[1], *layout[2:])
     corner = (corners & 0xFFFF) // (8 * layout.across), (corners >> 16) // (8 * layout.down)
     units = layout.units_a_row, layout.units, whole.units_a_row, whole.units, *corner
-    numbers = files["size"], starts, *layout[2:], *units, restarts, 0, 0
+    numbers = files["size"], starts, *layout[2:], *units, 0, 0, 0
     for_walk = np.zeros((2, count), np.int64)
     if walked:
         for_walk[0, :walked] = lane.allocate_each(files["size"][:walked] + _STREAM_PADDING, walked)[0]
         for_walk[1, :walked] = lane.allocate_each(marks[:walked] * _MARK_BYTES, walked)[0]
-    addresses = files["data"], coefficients, files["notes"], *for_walk
+    addresses = files["data"], coefficients, quantizers, *for_walk
     jobs = lane.upload(records(_JOB, count, *addresses, *planes, targets_of(files), *numbers))
     pointers = records(_JOB_POINTER, count, jobs.ptr + _JOB.itemsize * np.arange(count))
     block_tiles = ceil_div(blocks, _PIXEL_THREADS)

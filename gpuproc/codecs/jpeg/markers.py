@@ -47,6 +47,7 @@ class Info:
     component_ids: bytes = b""
     samplings: bytes = b""
     first_scan_components: int = 0
+    first_scan_start: int = 0
     jfif: bool = False
     adobe_transform: int | None = None
     orientation: int = 1
@@ -99,6 +100,7 @@ def read_info(read: ReadAt) -> Info:
             _parse_frame(marker, read(offset, length), info)
         elif marker == SOS:
             info.first_scan_components = int.from_bytes(read(offset, 1))
+            info.first_scan_start = offset + length
         elif marker == APP0 and (body := read(offset, 12)).startswith(b"JFIF\0"):
             info.jfif = True
             if body[7:] != _SQUARE_OF_NO_SIZE and length >= len(body) == 12:

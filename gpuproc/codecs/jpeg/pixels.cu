@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(THREADS) transform_blocks(const __grid_constan
     for (u32 i = 0; i < BLOCK_SIZE / 8; ++i)
         stored.words[i] = reinterpret_cast<const uint4*>(job.coefficients + u64(index) * BLOCK_SIZE)[i];
     s32 values[BLOCK_SIZE];
-    dequantize(stored.each, job.tables->quantizers[component], values);
+    dequantize(stored.each, job.quantizers + component * BLOCK_SIZE, values);
     bool overflows = out_of_range(values);
 #pragma unroll
     for (u32 column = 0; column < 8; ++column) transform<8, 11>(values + column);

@@ -34,7 +34,7 @@ struct Script {
     __device__ const u32* stops() const { return reinterpret_cast<const u32*>(scans() + count); }
 };
 
-__device__ inline const Script& script_of(const JpegJob& job) { return *reinterpret_cast<const Script*>(job.tables); }
+__device__ inline const Script& script_of(const JpegJob& job) { return *reinterpret_cast<const Script*>(job.quantizers); }
 
 // Each block of each scan gets a mark. In a DC scan it is the bits that the scan adds to the coefficient. In an AC scan
 // it is the bit at which the block starts, with this flag if the block lies in a run of blocks that have no codes.

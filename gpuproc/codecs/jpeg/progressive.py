@@ -2,12 +2,14 @@
 
 import struct
 from bisect import bisect_left
+from collections.abc import Iterator
+from functools import lru_cache
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuproc.codecs.jpeg import markers
-from gpuproc.codecs.jpeg.scan import DHT, DQT, DRI, QUANTIZER_BYTES, huffman_places, quantizer_tables
 from gpuproc.codecs.reading import from_memory, unsupported
 from gpuproc.core.limits import MAX_JPEG_SCANS
 from gpuproc.core.spec import Bytes, ceil_div
@@ -20,6 +22,9 @@ MOST_BYTES = 3 << 19
 _MOST_SCAN_BYTES = 1 << 19
 _MOST_MARKS = 1 << 21
 
+_DHT, _DQT, _DRI = 0xC4, 0xDB, 0xDD
+_QUANTIZER_BYTES, _TABLE_BYTES = 3 * 128, 16 + 256
+_CODE_SPACES = tuple(1 << 16 - length for length in range(1, 17))
 _MOST_SEGMENTS = 8 * MAX_JPEG_SCANS
 _LOWEST_BIT = 13
 _NOT_SEEN = 255
@@ -108,17 +113,17 @@ class _Reader:
             raise unsupported(_UNUSUAL)
         if len(self._scans) > MAX_JPEG_SCANS or self._marks > _MOST_MARKS:
             raise unsupported(_UNUSUAL)
-        head = b"".join(self._steps).ljust(QUANTIZER_BYTES, b"\0") + _COUNT_AND_END.pack(len(self._scans), at)
+        head = b"".join(self._steps).ljust(_QUANTIZER_BYTES, b"\0") + _COUNT_AND_END.pack(len(self._scans), at)
         notes = b"".join([head, *self._scans, found.stops[: self._stops].tobytes()])
         return Script(width, height, frame[7::3], start, self._marks, notes)
 
     def _define(self, marker: int, offset: int, body: bytes) -> None:
-        if marker == DHT:
-            for name, start, _ in huffman_places(body):
+        if marker == _DHT:
+            for name, start, _ in _huffman_places(body):
                 self._huffman[name] = offset + start
-        elif marker == DQT:
-            self._quantizers.update(quantizer_tables(body))
-        elif marker == DRI and len(body) == 2:
+        elif marker == _DQT:
+            self._quantizers.update(_quantizer_tables(body))
+        elif marker == _DRI and len(body) == 2:
             self._units_a_restart = int.from_bytes(body)
         else:
             raise unsupported(_UNUSUAL)
@@ -176,3 +181,35 @@ class _Reader:
         self._marks += units * (count + (self._luma_blocks - 1 if count > 1 and components & 1 else 0))
         self._stops = stop + restarts + 1
         return end
+
+
+@lru_cache(16)
+def _quantizer_tables(segment: bytes) -> dict[int, bytes]:
+    """Return the tables of a DQT segment by number, widened to 16 bits."""
+    tables, at = {}, 0
+    while at < len(segment):
+        wide, name = divmod(segment[at], 16)
+        stored = struct.Struct(">64H" if wide else "64B")
+        if wide > 1 or name > 3 or at + 1 + stored.size > len(segment):
+            raise unsupported(_UNUSUAL)
+        tables[name] = struct.pack("=64H", *stored.unpack_from(segment, at + 1))
+        at += 1 + stored.size
+    return tables
+
+
+def _huffman_places(segment: bytes) -> Iterator[tuple[int, int, int]]:
+    """Yield each table's class and number, start and end.
+
+    Like libjpeg, this refuses a code of all ones, and DC symbols past 15.
+    """
+    at = 0
+    while at < len(segment):
+        name, counts = segment[at], segment[at + 1 : at + 17]
+        end = at + 17 + sum(counts)
+        space = sum(map(mul, counts, _CODE_SPACES))
+        if end > min(len(segment), at + 1 + _TABLE_BYTES) or space >= 1 << 16 or name & ~0x13:
+            raise unsupported(_UNUSUAL)
+        if name < 16 and max(segment[at + 17 : end], default=0) > 15:
+            raise unsupported(_UNUSUAL)
+        yield name, at + 1, end
+        at = end

@@ -4,7 +4,7 @@
 // Each thread of a block walks one span of the scan, from a guessed state. A walk that starts wrong soon falls
 // into step, so each starts again where its neighbour ended, until no start changes. Sums over the spans then
 // tell each its first block and its DC predictions, and a last walk stores the coefficients.
-#include "codecs/jpeg/decode.cuh"
+#include "codecs/jpeg/tables.cuh"
 
 constexpr u32 THREADS = 512, SHORTEST_SPAN = 256, MOST_TURNS = 64;
 constexpr u32 TABLES = 2 * COMPONENTS, FAST_BITS = 10;
@@ -182,11 +182,10 @@ __device__ inline bool decode_scan(const JpegJob& job, const Codes& codes, u32 s
 __global__ void __launch_bounds__(THREADS, 2) decode_scans(JpegJob* jobs) {
     __shared__ Codes codes;
     JpegJob& job = jobs[blockIdx.x];
-    for (u32 i = threadIdx.x; i < sizeof codes.tables; i += THREADS)
-        reinterpret_cast<u8*>(codes.tables)[i] = reinterpret_cast<const u8*>(job.tables->huffman)[i];
+    if (!read_tables(job, codes.tables)) return;
     const u32 scan_end = find_end(job);
     if (scan_end == job.file_size || job.file[scan_end + 1] != END_OF_IMAGE) return;
-    for (u32 i = threadIdx.x; i < TABLES << FAST_BITS; i += THREADS) {
+    for (u32 i = threadIdx.x; i < 2 * job.components << FAST_BITS; i += THREADS) {
         const u32 table = i >> FAST_BITS, bits = i % (1 << FAST_BITS);
         codes.fast[table][bits] = search(codes.tables[table], bits << (LONGEST_CODE - FAST_BITS), FAST_BITS);
     }

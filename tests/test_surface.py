@@ -61,7 +61,7 @@ SIGNATURES = {
     "MixUp": "alpha=1.0, num_classes=None",
     "CutMix": "alpha=1.0, num_classes=None",
     "RandomResizedCrop": "size, scale=(0.08, 1.0), ratio=(0.75, 1.3333333333333333), filter='bilinear',"
-    " labels=False, encoding=None",
+    " labels=False, encoding=None, interpolation=None, antialias=True",
     "RandomFlip": "p=0.5",
     "RandomApply": "transforms, p=0.5",
     "RandomChoice": "transforms, p=None",

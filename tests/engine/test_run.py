@@ -72,8 +72,8 @@ def test_leaving_the_loop_leaves_no_thread(images, device):
     [
         ({"steps": []}, "one or more steps"),
         ({"steps": "pyrdown"}, "steps are operations"),
-        ({"steps": gpuproc.pyrdown}, "steps are operations"),
-        ({"steps": gpuproc.PyrDown}, "steps are operations"),
+        ({"steps": gpuproc.pyrdown}, r"make one, as in gpuproc.PyrDown\("),
+        ({"steps": gpuproc.PyrDown}, r"make one, as in gpuproc.PyrDown\("),
         ({"steps": gpuproc.MinMax()}, "only measure"),
         ({"steps": [gpuproc.PyrDown(), gpuproc.ColorDisp(encoding="kitti")]}, "holes and all"),
         ({"steps": [gpuproc.PyrDown(), gpuproc.MinMax(encoding="kitti")], "output": None}, "holes and all"),

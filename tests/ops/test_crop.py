@@ -15,7 +15,7 @@ from tests.support import apply
 
 
 def shortened(steps):
-    return Chain(steps).steps
+    return list(Chain(steps).steps)
 
 
 # Of these, every version of Pillow resizes across first.
@@ -129,8 +129,8 @@ def test_what_is_not_joined():
     crop = Crop((4, 4))
     fits = [[Resize((9, 9), fit), crop] for fit in ("pad", "cover")]
     for chain in *fits, [crop, Resize(factor=2)], [Resize(factor=2), PyrDown()]:
-        assert shortened(chain) == tuple(chain)
-    assert shortened([Resize(factor=2), crop, crop])[1:] == (crop,)
+        assert shortened(chain) == chain
+    assert shortened([Resize(factor=2), crop, crop])[1:] == [crop]
 
 
 def prepared(tmp_path, device):

@@ -8,12 +8,12 @@ another run got there first. A file system without links gets a rename, and one 
 import contextlib
 import errno
 import os
-import resource
 import stat
 from collections.abc import Iterable, Sequence
 from functools import partial
 
 from gpuproc.core.errors import FatalError, InputError
+from gpuproc.core.machine import spare_descriptors
 from gpuproc.core.spec import Bytes
 from gpuproc.io.output.hidden import hidden_name, remove
 from gpuproc.io.output.permissions import copy_permissions
@@ -65,11 +65,12 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str, is_
     run may have counted on them. `is_new` says that this run made the folders, so no file is looked for.
     """
     staged: list[StagedFile] = []
-    path = ""
+    path, most_unnamed = "", _LEAST_UNNAMED
     try:
         for path, pieces in files:
-            may_be_unnamed = len(staged) < _LEAST_UNNAMED or len(staged) < _most_unnamed()
-            staged.append(file := StagedFile(path, may_be_unnamed))
+            if len(staged) == _LEAST_UNNAMED:
+                most_unnamed = spare_descriptors() // _SHARE_OF_DESCRIPTORS
+            staged.append(file := StagedFile(path, len(staged) < most_unnamed))
             file.write_all(pieces)
         # Linking the first name tests it. Check the later names before that, so a conflict leaves nothing.
         for file in () if is_new else staged[1:]:
@@ -86,10 +87,6 @@ def write_files(files: Iterable[tuple[str, Iterable[Bytes]]], existing: str, is_
     finally:
         for file in staged:
             file.close()
-
-
-def _most_unnamed() -> int:
-    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _SHARE_OF_DESCRIPTORS
 
 
 class StagedFile:

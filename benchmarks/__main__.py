@@ -8,6 +8,7 @@ import click
 
 from benchmarks import (
     batches,
+    compare,
     first_run,
     isolated,
     jobs,
@@ -39,6 +40,7 @@ PARTS = {
     "filters": isolated.FILTERS,
     "score": score.SECTION,
     "score-kernels": isolated.SCORE_KERNELS,
+    "compare": compare.SECTION,
 }
 # Each name that --only takes, with the part that it implies when none is given.
 ROWS = {name: "jobs" for job in JOBS for name in (job.group, job.name)} | {"masks": "masks"}

@@ -1,7 +1,6 @@
 """Scoring stereo: a whole job beside its peer, and the function on resident maps."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,13 +11,9 @@ import numpy as np
 from PIL import Image
 
 import gpuproc
-from benchmarks import contest, resident, tables
+from benchmarks import pairs, resident, tables
 from benchmarks.bench import Bench
-from benchmarks.contest import Contender
-from benchmarks.sides import Side
-from benchmarks.store import Inputs, write_originals
 from benchmarks.tables import Row, Section
-from benchmarks.timing import Run, finish, for_share
 
 PAIRS = 4000
 JOB_TARGET = 10
@@ -28,7 +23,6 @@ KERNEL_TARGET = 0.7
 _TITLE = "score, pairs of 2 MP 16-bit PNG"
 _FIGURES = "count", "density", "epe", "rms", "d1"
 _TOLERANCE = 1e-9
-_PEER_PATIENCE = 5
 
 
 def _write_prediction(truths: Sequence[Path], stem: Path, seed: int) -> None:
@@ -41,80 +35,26 @@ def _write_prediction(truths: Sequence[Path], stem: Path, seed: int) -> None:
     Image.fromarray(prediction.clip(0, 65535).astype(np.uint16)).save(f"{stem}.png")
 
 
-def _lay_out(bench: Bench, count: int) -> tuple[Inputs, Inputs]:
-    truths = bench.originals("disp")
-    folder = bench.store.root / "originals" / f"predicted-{len(truths)}"
-    predictions = write_originals(folder, partial(_write_prediction, truths), len(truths))
-    ours, theirs = (bench.store.copies(originals, count, 0) for originals in (predictions, truths))
-    return bench.store.first(ours, min(len(ours), len(theirs))), bench.store.first(theirs, len(ours))
-
-
-def disagreements(records: Sequence[Row], expected: dict[str, Row]) -> list[str]:
-    """Both are in the form of score's JSON. `expected` is by file name."""
-    found = {os.path.basename(record["input"]): record for record in records if "input" in record}
-    if found.keys() != expected.keys():
-        return [f"{len(found):,} scores for {len(expected):,} pairs, or not for the same ones"]
-
+def _agree(found: Row, expected: Row) -> bool:
     def numbers(record: Row) -> list[float]:
         return [*(record[name] for name in _FIGURES), *record["bad"].values()]
 
-    close = partial(math.isclose, rel_tol=_TOLERANCE)
-    wrong = [name for name in found if not all(map(close, numbers(found[name]), numbers(expected[name])))]
-    return [f"{len(wrong):,} scores differ from the peer's, such as that of {wrong[0]}"] if wrong else []
+    return all(map(partial(math.isclose, rel_tol=_TOLERANCE), numbers(found), numbers(expected)))
+
+
+_COMMAND = "score", "--encoding", "kitti", "--truth-encoding", "kitti", "--truth"
+JOB = pairs.PairJob(_TITLE, JOB_TARGET, "benchmarks.score_peer", _COMMAND, _agree)
 
 
 def _measure_job(bench: Bench) -> Iterator[Row]:
-    predictions, truths = _lay_out(bench, bench.scaled(PAIRS))
-
-    def run_peer(*folders: Path) -> Run:
-        child = bench.start("-m", "benchmarks.score_peer", *folders, side=Side())
-        return finish(child, _PEER_PATIENCE * bench.timeout)
-
+    predictions, truths = pairs.lay_out(bench, "disp", "predicted", _write_prediction, bench.scaled(PAIRS))
     # The peer's scores of the originals, which also warms it.
-    known = run_peer(predictions.originals[0].parent, truths.originals[0].parent).records()
-
-    def inspect(files: Inputs, run: Run) -> Row:
-        expected = files.by_name(known, [".png"] * len(known))
-        return {"files": len(files), "problems": disagreements(run.records(), expected)}
-
-    peer = None
-    if bench.peer_scale is not None:
-        part = bench.store.first(predictions, max(1, round(len(predictions) * bench.peer_scale)))
-        peer = Contender(
-            lambda: for_share(run_peer(part.folder, truths.folder), len(part) / len(predictions)),
-            partial(inspect, part),
-            contest.SECONDS_OF_A_STEADY_PEER,
-        )
-    encodings = "--encoding", "kitti", "--truth-encoding", "kitti"
-    arguments = "score", predictions.folder, "--truth", truths.folder, *encodings, "--json", "--stats"
-    runs = [partial(bench.gpuproc, *arguments, "--device", bench.device, side=side) for side in bench.sides]
-    ours = [Contender(run, partial(inspect, predictions)) for run in runs]
-    contest.hold([*ours, peer], bench.repeats)
-    for side, contender in zip(bench.sides, ours, strict=True):
-        yield {"label": side.naming(_TITLE), "target": JOB_TARGET} | contest.beside(contender, peer=peer)
+    known = JOB.run_peer(bench, predictions.originals[0].parent, truths.originals[0].parent).records()
+    yield from JOB.measure(bench, predictions, truths, known)
 
 
-def _job_table(rows: list[Row]) -> str:
-    def cells(row: Row) -> list[str]:
-        ours = [row["label"], f"{row['files']:,}", contest.seconds_cell(row), tables.rate_cell(row)]
-        return [*ours, *tables.peer_cells(row), tables.codecs_cell(row), tables.check_cell(row)]
-
-    header = [
-        "job",
-        "pairs",
-        "seconds",
-        "pairs/s",
-        "peer, pairs/s",
-        "ratio",
-        "target",
-        "files by codec",
-        "checks",
-    ]
-    note = f"Times are of the whole process. Every score must equal the peer's to {_TOLERANCE:g}."
-    return f"{tables.markdown_table(header, map(cells, rows))}\n\n{note}"
-
-
-SECTION = Section("score", "Scoring", _measure_job, _job_table)
+_NOTE = f"Every score must equal the peer's to {_TOLERANCE:g}."
+SECTION = Section("score", "Scoring", _measure_job, partial(pairs.table, _NOTE))
 
 
 class Stored(NamedTuple):

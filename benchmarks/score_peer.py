@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -38,16 +39,16 @@ def score(predictions: str, truths: str, name: str) -> dict[str, Any]:
     }
 
 
-def main(predictions: str, truths: str) -> None:
+def main(measure: Callable[[str, str, str], dict[str, Any]], predictions: str, truths: str) -> None:
     cv2.setNumThreads(1)
     names, cores = sorted(os.listdir(predictions)), len(os.sched_getaffinity(0))
     with multiprocessing.get_context("fork").Pool(cores) as pool:
         started = time.perf_counter()
         chunk = max(1, min(64, len(names) // cores // 64))
-        for record in pool.imap(partial(score, predictions, truths), names, chunk):
+        for record in pool.imap(partial(measure, predictions, truths), names, chunk):
             print(json.dumps(record))
         print(time.perf_counter() - started)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(score, *sys.argv[1:])

@@ -61,3 +61,4 @@ from gpuproc.ops.filter.function import Filter as Filter, filter as filter
 from gpuproc.ops.convert.function import Convert as Convert, convert as convert
 from gpuproc.ops.score.function import Score as Score, score as score
 from gpuproc.ops.rectify.function import Rectify as Rectify, rectify as rectify
+from gpuproc.ops.compare.function import Compare as Compare, compare as compare

@@ -114,6 +114,9 @@ SIGNATURES = {
     "Score": "truth, encoding=None, truth_encoding=None, mask=None, mask_value=None, benchmark=None,"
     " thresholds=None, ndisp=None, subset=False, pictures=False, max_truth=None, fill=False, crop=None,"
     " align='none', clip=None",
+    "compare": "image, reference, *, window='uniform', data_range=None, pictures=False, device=None",
+    "Compare": "to, min_psnr=None, min_ssim=None, max_diff=None, window='uniform', data_range=None,"
+    " subset=False, pictures=False",
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=(),"
     " error_kind=None, frame=None, findings=(), transforms=(), window=None",
     "Encoding": "scale=1.0, invalid=None",
@@ -160,6 +163,8 @@ FLAGS = {
     "score": "--truth --truth-encoding --truth-scale --truth-invalid --mask --mask-value --benchmark"
     " --thresholds --ndisp --subset --csv --legend --max-truth --fill --crop --align --clip"
     + DISPARITY
+    + WRITING,
+    "compare": "--to --min-psnr --min-ssim --max-diff --window --data-range --subset --summary --csv"
     + WRITING,
     "info": "--json",
 }

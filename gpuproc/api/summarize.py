@@ -17,6 +17,8 @@ def summarize(step: Step, results: Iterable[Any]) -> Any:
     For `Score` it has `files`, `pooled`, `mean` and `worst`. A file that was not scored raises InputError,
     since a score over part of a set must not pass for the whole.
 
+    For `Compare` it has `files`, `equal`, `passed` and `worst`, over the pairs that could be compared.
+
     >>> step = gpuproc.MinMax(finite=True)
     >>> gpuproc.summarize(step, gpuproc.run("depth/", step)).channels[0].max_input
     """
@@ -24,7 +26,7 @@ def summarize(step: Step, results: Iterable[Any]) -> Any:
     if summary is None:
         raise UsageError(f"summarize takes a step that measures, such as MinMax; got {type(step).__name__}")
     for index, result in enumerate(results):
-        if result.status != "ok":
+        if result.status != "ok" and not result.findings:
             if isinstance(summary, Total):
                 raise InputError(f"{result.label}: {result.error or 'it was skipped'}")
             continue

@@ -73,6 +73,10 @@ class ImageFile:
     _decoded_warnings: tuple[str, ...] = ()
     _copy: Sequence[Bytes] | None = None
 
+    @property
+    def options(self) -> ReadOptions:
+        return self._options
+
     @classmethod
     def open(cls, path: str, options: ReadOptions, member: Entry | None = None) -> "ImageFile":
         source = cls._open_file(path, options) if member is None else cls._open_member(path, options, member)

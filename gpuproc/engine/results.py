@@ -140,9 +140,9 @@ def results_of(
 ) -> list[Result]:
     """One for each member that is an input. The main one has the details, and the other members' outputs."""
     error, warnings, notices, findings, images, transforms, settled, _ = details
-    main, name, results = main_of(sample), _STATUSES[status], []
+    main, name, results = main_of(sample), _STATUSES[FAILED if error else status], []
     suffixes = suffixes if settled is None else settled
-    outputs = [()] * len(sample) if status == FAILED else outputs_of(sample, suffixes)
+    outputs = [()] * len(sample) if status == FAILED and not findings else outputs_of(sample, suffixes)
     if is_open(suffixes):
         outputs = [tuple(finder()(paths)) for paths in outputs]
     for number, (member, paths) in enumerate(zip(sample, outputs, strict=True)):

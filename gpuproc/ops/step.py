@@ -32,10 +32,14 @@ _SLACK_BYTES = 4096
 
 
 class Findings(NamedTuple):
-    """What a step measured in one image, if it measures, and its warnings."""
+    """What a step measured in one image, if it measures, and its warnings.
+
+    With a `failure` the sample is reported as failed, but keeps its findings and its outputs.
+    """
 
     value: Any = None
     warnings: tuple[str, ...] = ()
+    failure: str | None = None
 
 
 @record

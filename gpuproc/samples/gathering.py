@@ -50,6 +50,7 @@ class Rules(NamedTuple):
     knows_kind: the user has said what the inputs are, so pictures that differ are not ambiguous.
     splits_types: the outputs' names tell a.jpg from a.png, so those are two samples.
     moves_pixels: the steps change the geometry, so the annotations beside a picture have to follow it.
+    takes_each_image: every image is a sample of its own, and nothing goes along.
     """
 
     fields: tuple[str, ...] = ()
@@ -60,6 +61,7 @@ class Rules(NamedTuple):
     knows_kind: bool = False
     splits_types: bool = False
     moves_pixels: bool = False
+    takes_each_image: bool = False
 
 
 class Found(NamedTuple):
@@ -87,7 +89,7 @@ class Gatherer:
         self._alike: set[tuple[str, ...]] = set()
         self._samples_in = lru_cache(256)(self._list_samples)
         self._role = lru_cache(None)(_role)
-        self._sidecars = self._find_sidecars()
+        self._sidecars = {} if rules.takes_each_image else self._find_sidecars()
 
     @property
     def finds_only_lone_files(self) -> bool:
@@ -182,7 +184,10 @@ class Gatherer:
         if named := [name for name in names if name[cut:].lower() in rules.fields]:
             names = [name for name in names if name not in named]
             self._passed_over.count([name for name in named if name in chosen], 1)
-        if not (in_archive or rules.packs):
+        if rules.takes_each_image or not (in_archive or rules.packs):
+            if in_archive:
+                self._passed_over.count([name for name in names if name in chosen and not is_image(name)], 1)
+                names = list(filter(is_image, names))
             yield from self._in_plain_folder(group, key, [name for name in names if name in chosen])
             return
         images = list(filter(is_image, names))

@@ -20,6 +20,8 @@ class Need(NamedTuple):
     unpaired: takes all the inputs' paths and relative paths. It gives the paths of the members that have no
         input, each with the reason why that fails the run.
     is_view: it is the right view. It goes through every step as the input does, until one takes both.
+    is_counterpart: it is the same file of another set. It is read as the input is, with the same frame and
+        bands. Every image is then an input of its own, a mask too.
     field: the field that it is found as, in lower case. Such files are no inputs.
     """
 
@@ -33,3 +35,4 @@ class Need(NamedTuple):
     unpaired: Callable[[Sequence[str], Sequence[str]], dict[str, str]] | None = None
     is_view: bool = False
     field: str | None = None
+    is_counterpart: bool = False

@@ -19,6 +19,8 @@ from gpuproc.stereo.paired_names import Parts, family_of, paired_folders, paired
 TRUTH = "truth"
 # The right view of a stereo pair.
 RIGHT = "right"
+# The image that an input is compared with. It may be the input itself.
+REFERENCE = "reference"
 
 _EXTENSIONS = {
     CALIBRATION: frozenset({".txt", ".json", ".yml", ".yaml", ".xml", ".csv", ".dat", ".npy", ".cam"}),
@@ -46,7 +48,7 @@ class _Search(NamedTuple):
 class Pairing:
     """`location` is one file for all inputs, a folder or an archive that is searched by name, or a field.
 
-    A field, such as `.seg.png`, is found beside the input. `kind` is a kind's name, TRUTH or RIGHT.
+    A field, such as `.seg.png`, is found beside the input. `kind` is a kind's name, or one of the above.
     `flag` is how messages name the option. Pairings that share a `catalog` read an archive's index only once.
     """
 
@@ -93,7 +95,11 @@ class Pairing:
         if self.is_shared:
             return self.catalog.source_at(self.location)
         search = self._search_beside(path) if self.field else self._search(path, relative)
-        files = [file for file in search.files if not self._is_same_file(file, path)]
+        if self.kind == REFERENCE:
+            name = path[path.rfind("/") + 1 :]
+            files = [file for file in search.files if file.endswith(f"/{name}")][:1] or search.files
+        else:
+            files = [file for file in search.files if not self._is_same_file(file, path)]
         if len(files) > 1:
             files = list(filter(self._could_be_member, files)) or files
         if len(files) == 1:

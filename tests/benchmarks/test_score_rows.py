@@ -19,6 +19,6 @@ def test_a_kernel_row_needs_the_right_score(name, monkeypatch):
 
 
 def test_a_job_needs_the_peers_score_for_every_pair():
-    assert score.disagreements([RECORD, {"summary": {}}], {"a.png": RECORD}) == []
-    assert score.disagreements([RECORD], {"a.png": RECORD | {"bad": {"1": 30.001}}})
-    assert score.disagreements([RECORD], {"a.png": RECORD, "b.png": RECORD})
+    assert score.JOB.disagreements([RECORD, {"summary": {}}], {"a.png": RECORD}) == []
+    assert score.JOB.disagreements([RECORD], {"a.png": RECORD | {"bad": {"1": 30.001}}})
+    assert score.JOB.disagreements([RECORD], {"a.png": RECORD, "b.png": RECORD})

@@ -76,6 +76,9 @@ class Opener:
         if need is not None and self._chain.needs[need][1].is_view:
             left = earlier[0].kind
             return Opened(number, left, open_member(member, replace(self._main_options(left), frame=None)))
+        if need is not None and self._chain.needs[need][1].is_counterpart:
+            options = replace(earlier[0].value.options, srgb=False, window=None, frame_index=None)
+            return Opened(number, kind, ImageFile.open(member.path, options, member.entry))
         if kind.is_image:
             return self._open_other(number, member, kind)
         if need is not None and (load := self._chain.needs[need][1].load):
@@ -122,11 +125,11 @@ class Opener:
     def _options_for_main(self, kind: Kind) -> ReadOptions:
         """A mask's palette is read as ids, unless it is only inferred and the chain makes colours."""
         try:
-            made = self._chain.trace(kind).made
+            keeps_ids = self._chain.trace(kind).keeps_ids
         except UsageError as error:
             why = f"its name shows {kind.noun}, and {error}; if it is not, give --kind"
             raise InputError(why, kind="mismatch") from None
-        reads_ids = kind.name == MASK and (not kind.is_inferred or made.name == MASK)
+        reads_ids = kind.name == MASK and (not kind.is_inferred or keeps_ids)
         srgb = any(getattr(step, "srgb", False) for step in self._chain.steps) and not kind.takes_nearest
         return replace(self._settings.read_options, palette_ids=reads_ids, srgb=srgb)
 

@@ -247,6 +247,7 @@ def _rules(chain: Chain, destination: Destination | None, selection: Selection) 
         deals_out=selection.seed is not None or bool(destination and destination.pack),
         knows_kind=chain.kind.name != UNKNOWN,
         moves_pixels=chain.moves_pixels and chain.made.name != CLOUD,
+        takes_each_image=any(need.is_counterpart for _, need in chain.needs),
         splits_types=destination is not None and "{ext}" in (destination.name or ""),
     )
 

@@ -193,18 +193,22 @@ class Reply:
     def succeed(
         self, index: int, note: Note, found: StageFindings | tuple[()] = (), images: tuple[Any, ...] = ()
     ) -> None:
-        self.finish(index, OK)
-        warnings, findings = note.warnings, []
-        for place, (value, more) in found:
+        warnings, findings, error = note.warnings, [], None
+        for place, (value, more, failure) in found:
             warnings += more
+            if failure and not error:
+                error = Cause(failure, "mismatch")
             if place is not None:
                 findings.append(Finding(*place, value))
+        # An archive takes only the samples that are OK. Their results show the error all the same.
+        is_spooled = bool(self.spooled) and self.spooled[-1][0] == index
+        self.finish(index, FAILED if error and not is_spooled else OK)
         says_more = note.notices or note.transforms or note.settles_suffixes or note.coco
         if images or warnings or findings or says_more:
             suffixes = note.suffixes if note.settles_suffixes else None
             warnings = tuple(dict.fromkeys(warnings))
             self.details[index] = Details(
-                None, warnings, note.notices, tuple(findings), images, note.transforms, suffixes, note.coco
+                error, warnings, note.notices, tuple(findings), images, note.transforms, suffixes, note.coco
             )
 
     def summarize(self, position: int, sample: Sample, found: StageFindings) -> None:

@@ -29,11 +29,13 @@ class Trace(NamedTuple):
 
     `reads_disparities`: a step takes the values as disparities.
     `guesses_holes`: they have no encoding, and a step changes them before their holes are told.
+    `keeps_ids`: the values are a mask's at the end, or where they are compared.
     """
 
     made: Kind
     reads_disparities: bool = False
     guesses_holes: bool = False
+    keeps_ids: bool = False
 
 
 class Node(NamedTuple):
@@ -65,7 +67,7 @@ class Chain:
         self.matches = any(isinstance(step, Matching) for step in steps)
         self.makes_pairs = bool(views) and not self.matches
         self.kind = Kind.named(kind) if kind else self._kind_by_steps()
-        self.made, self.reads_disparities, self._guesses_holes = self.trace(self.kind)
+        self.made, self.reads_disparities, self._guesses_holes, _ = self.trace(self.kind)
         self.steps: list[Step] = []
         self.outline = self._laid_out(nested, Counter())
         self.compounds = [step for step in self.steps if isinstance(step, Compound)]
@@ -177,7 +179,7 @@ def _check_camera(step: Step, earlier: Sequence[Step]) -> None:
 
 
 def _trace(steps: Sequence[Step], kind: Kind) -> Trace:
-    reads = False
+    reads = compares_ids = False
     scales = any(isinstance(step, Geometric) and step.scales for step in steps)
     guesses = kind.name == DISPARITY and kind.encoding is None and scales
     for at, step in enumerate(steps):
@@ -187,8 +189,9 @@ def _trace(steps: Sequence[Step], kind: Kind) -> Trace:
         if taken.name == DISPARITY and kind.name != DISPARITY:
             reads = True
             guesses = guesses or (taken.encoding is None and bool(kind.blended_by or kind.scaled_by))
+        compares_ids |= taken.name == MASK and any(need.is_counterpart for need in step.needs)
         kind = step.makes(taken)
-    return Trace(kind, reads or kind.name == DISPARITY, guesses)
+    return Trace(kind, reads or kind.name == DISPARITY, guesses, compares_ids or kind.name == MASK)
 
 
 def _flattened(steps: Iterable[Step]) -> Iterator[Step]:

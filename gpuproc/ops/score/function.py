@@ -32,7 +32,7 @@ class ScoreResult:
 
     @cached_property
     def _figures(self) -> Figures | DepthFigures:
-        figures, messages = self._findings()
+        figures, messages, _ = self._findings()
         for message in messages:
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         return figures

@@ -7,7 +7,7 @@ import numpy as np
 from gpuproc.core.spec import Array
 
 # KITTI's ten, in bins that double from 1 / 16. An error's level is 1 at the limit of D1, or of delta1.
-_ERRORS = [
+ERROR_COLORS = [
     (49, 54, 149),
     (69, 117, 180),
     (116, 173, 209),
@@ -21,7 +21,7 @@ _ERRORS = [
 ]
 EDGES = 2.0 ** np.arange(-4, 5)
 NO_PREDICTION, NOT_SCORED = 10, 11
-PALETTE = np.array([*_ERRORS, (255, 0, 255), (0, 0, 0)], np.uint8)
+PALETTE = np.array([*ERROR_COLORS, (255, 0, 255), (0, 0, 0)], np.uint8)
 
 _SWATCH_WIDTH, _SWATCH_HEIGHT = 84, 28
 _PADDING = 10

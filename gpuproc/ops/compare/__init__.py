@@ -1,0 +1,1 @@
+"""compare: how far images differ from their references."""

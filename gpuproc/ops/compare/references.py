@@ -1,0 +1,69 @@
+"""Finding each input's reference, and the references that have no input."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from gpuproc.core.errors import InputError, UsageError
+from gpuproc.io.archives.contents import is_archive_name
+from gpuproc.io.sources.source import Source
+from gpuproc.samples.kinds import Kind
+from gpuproc.samples.needs import Need
+from gpuproc.samples.pairing import REFERENCE, Pairing
+
+NO_INPUT = "this reference has no input (--subset compares only those that have one)"
+
+
+class References:
+    """`location` is a file, a folder or an archive. In a folder, a shard finds the archive of its name."""
+
+    def __init__(self, location: str) -> None:
+        self._all = Pairing(location, REFERENCE, "--to")
+        self._by_folder: dict[str, Pairing] = {}
+        self._taken: set[str] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The plan has done the pairing, so a worker needs none of this."""
+        return {}
+
+    def need(self, subset: bool) -> Need:
+        unpaired = self._without_input if self._all.is_folder and not subset else None
+        return Need(Kind(), self._find, follows=False, unpaired=unpaired, is_counterpart=True)
+
+    def _find(self, path: str, relative: str) -> Source:
+        source = self._pairing_for(path.removesuffix(relative)).find(path, relative)
+        self._taken.add(source.path)
+        return source
+
+    def _pairing_for(self, root: str) -> Pairing:
+        """For the inputs that were found in this folder or archive."""
+        if (pairing := self._by_folder.get(root)) is None:
+            shard, catalog = os.path.join(self._all.location, os.path.basename(root[:-1])), self._all.catalog
+            if self._all.is_folder and is_archive_name(shard) and os.path.isfile(shard):
+                pairing = Pairing(shard, REFERENCE, "--to", catalog)
+            pairing = self._by_folder[root] = pairing or self._all
+        return pairing
+
+    def _without_input(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
+        """A file that lies among the inputs but was not chosen, as by --include, is not lacking."""
+        taken, self._taken = self._taken, set()
+        roots = {path.removesuffix(relative) for path, relative in zip(paths, relatives, strict=True)}
+        catalog, lacking = self._all.catalog, []
+        try:
+            for pairing in {self._pairing_for(root) for root in roots}:
+                own = [root for root in roots if self._pairing_for(root) is pairing]
+                for file in (file for file, _ in pairing.families() if file not in taken):
+                    if not any(catalog.is_file(root + file[len(pairing.root) :]) for root in own):
+                        lacking.append(file)
+        except InputError as error:
+            raise UsageError(str(error)) from None
+        return dict.fromkeys(sorted(lacking + self._shards_without_input(roots)), NO_INPUT)
+
+    def _shards_without_input(self, roots: set[str]) -> list[str]:
+        beside = {os.path.dirname(root[:-1]) for root in roots if self._pairing_for(root) is not self._all}
+        names = self._all.catalog.files_in(self._all.root) if beside else []
+        return [
+            self._all.root + name
+            for name in filter(is_archive_name, names)
+            if not any(os.path.isfile(os.path.join(folder, name)) for folder in beside)
+        ]

@@ -4,11 +4,11 @@ import math
 import os
 from dataclasses import replace
 from functools import lru_cache
+from typing import cast
 
 from numpy.typing import ArrayLike
 
 from gpuproc.core.errors import InputError, UsageError
-from gpuproc.core.limits import MAX_CALIBRATION_BYTES
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.sources.entries import Archive
 from gpuproc.io.sources.source import Source
@@ -16,8 +16,10 @@ from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import CALIBRATION, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import Pairing
-from gpuproc.stereo.calibration import Calibration, Rig, load_calibration
-from gpuproc.stereo.calibration.kinds import other_side, parse_calibration
+from gpuproc.samples.raw_cameras import calibration_bytes, reader_of
+from gpuproc.stereo.calibration import Calibration, Rig
+from gpuproc.stereo.calibration.kinds import other_side
+from gpuproc.stereo.calibration.single import camera_of_matrix, parse_pair_or_camera
 
 Camera = Calibration | Rig | str | os.PathLike[str] | ArrayLike
 
@@ -44,6 +46,8 @@ class Cameras:
                     self.shared = self._load(self._pairing.find("", ""))
             elif isinstance(camera, Rig):
                 self.shared = camera if doffs is None else replace(camera, doffs=doffs)
+            elif getattr(camera, "shape", None) == (3, 3):
+                self.shared = camera_of_matrix(cast(ArrayLike, camera))
             else:
                 given = camera if isinstance(camera, Calibration) else Calibration.from_matrix(camera)
                 self.shared = given.with_doffs(doffs)
@@ -71,30 +75,13 @@ class Cameras:
 
     def _parse(self, source: Source) -> Calibration:
         assert self._pairing is not None
-        return read_calibration(source, self._cameras, self._pairing.catalog)
+        read = reader_of(self._pairing.catalog, [])
+        return parse_pair_or_camera(calibration_bytes(source), source.path, self._cameras, read)
 
 
 def check_doffs(doffs: float | None) -> None:
     if doffs is not None and not math.isfinite(doffs):
         raise UsageError(f"doffs must be finite; got {doffs:g}")
-
-
-def read_calibration(
-    source: Source, cameras: tuple[int, int] | None = None, catalog: Catalog | None = None
-) -> Calibration:
-    """Raises InputError. In an archive, `catalog` finds the other file of a ROS pair."""
-    if source.entry is None:
-        return load_calibration(source.path, cameras)
-    files = catalog or catalog_for(source.entry.origin)
-
-    def read_if_file(path: str) -> bytes | None:
-        return files.source_at(path).read(MAX_CALIBRATION_BYTES) if files.is_file(path) else None
-
-    try:
-        data = source.read(MAX_CALIBRATION_BYTES)
-    except InputError as error:
-        raise error.about(f"calibration {source.path}") from None
-    return parse_calibration(data, source.path, cameras, read_if_file)
 
 
 @lru_cache(maxsize=1)

@@ -20,6 +20,7 @@ from gpuproc.stereo.calibration import Calibration, Rig
 from gpuproc.stereo.calibration.kinds import Reader, parse_calibration
 from gpuproc.stereo.calibration.raw import RawRig
 from gpuproc.stereo.calibration.raw_kinds import Choice, NotRaw, parse_raw
+from gpuproc.stereo.calibration.single import SingleCamera, parse_pair_or_camera
 from gpuproc.stereo.calibration.writing import EXTENSION, as_opencv_yaml, raw_as_opencv_yaml, with_cameras
 
 AnyCamera = Calibration | Rig | RawRig
@@ -105,13 +106,16 @@ def _parsed(
     except InputError as error:
         fault = None if isinstance(error, NotRaw) else error
     try:
-        rectified = parse_calibration(data, path, cameras, read).with_doffs(doffs)
+        parse = parse_calibration if raw or fault or doffs is not None else parse_pair_or_camera
+        rectified = parse(data, path, cameras, read).with_doffs(doffs)
     except InputError as error:
         if raw is None or doffs is not None:
             raise fault or error from None
         return raw
     if not rectified.has_baseline and fault:
         raise fault  # Its lens would be lost.
+    if isinstance(rectified, SingleCamera) and rectified.not_for_depths:
+        raise InputError(rectified.not_for_disparities)  # Likewise.
     return raw._replace(rectified=rectified if rectified.has_baseline else None) if raw else rectified
 
 

@@ -1,6 +1,7 @@
 """A depth camera's files: clouds, pictures and scores."""
 
 import csv
+import json
 import shlex
 
 import numpy as np
@@ -10,6 +11,7 @@ import gpuproc
 from tests.cli.runner import records, run_cli, succeed
 from tests.ops.score_reference import assert_depth_figures, depth_reference, random_depths
 from tests.stereo.frames import Frame, assert_points, read_cloud, read_image, save
+from tests.stereo.rigs import opencv_text, table
 
 pytestmark = pytest.mark.usefixtures("here")
 FX, FY, CX, CY = 517.25, 516.5, 9.5, 4.25
@@ -65,6 +67,82 @@ def test_a_stereo_calibration_gives_its_left_camera(device):
     frame.check_cloud("a.ply")
 
 
+MATRIX = np.array([[FX, 0, CX], [0, FY, CY], [0, 0, 1]])
+NAMED = {"fx": FX, "fy": FY, "cx": CX, "cy": CY}
+
+
+def camera_info(*distortion):
+    matrices = {
+        "camera_matrix": MATRIX,
+        "distortion_coefficients": np.array([distortion]),
+        "rectification_matrix": np.eye(3),
+        "projection_matrix": np.column_stack([MATRIX, np.zeros(3)]),
+    }
+    return "image_width: 23\nimage_height: 11\ndistortion_model: plumb_bob\n" + "".join(
+        f"{name}:\n  rows: {len(each)}\n  cols: {len(each[0])}\n  data: {each.ravel().tolist()}\n"
+        for name, each in matrices.items()
+    )
+
+
+CAMERA_FILES = {
+    "ros.yaml": camera_info(0, 0, 0, 0, 0),
+    "opencv.yml": opencv_text(".yml", K=MATRIX),
+    "open3d.json": json.dumps({"width": 23, "height": 11, "intrinsic_matrix": MATRIX.T.ravel().tolist()}),
+    "realsense.json": json.dumps({"fx": FX, "fy": FY, "ppx": CX, "ppy": CY, "coeffs": [0] * 5}),
+    "orbslam.yaml": "%YAML:1.0\n" + "".join(f"Camera.{name}: {value}\n" for name, value in NAMED.items()),
+    "scenes.txt": table(MATRIX),
+    "scannet.txt": table(np.block([[MATRIX, np.zeros((3, 1))], [np.array([[0, 0, 0, 1]])]])),
+}
+
+
+@pytest.mark.parametrize("name", CAMERA_FILES)
+def test_the_files_of_one_camera(name):
+    frame = lay_out_frame()
+    save(f"cameras/a.{name.partition('.')[2]}", CAMERA_FILES[name])
+    save(name, CAMERA_FILES[name])
+    for calib in name, "cameras":
+        succeed(*REPROJECT, "--calib", calib, "--color", "rgb", "-o", "a.ply", "--overwrite")
+        check_cloud("a.ply", *frame)
+    status, _, stderr = run_cli("reproject", "depth", "--scale", 1, "--calib", name, "-o", "b.ply")
+    assert status == 2 and "If the inputs are depths, give --kind depth" in stderr
+
+
+@pytest.mark.parametrize("name", CAMERA_FILES)
+def test_a_shrunk_frame_has_a_camera_of_its_own(name):
+    depths, colours = lay_out_frame()
+    save(name, CAMERA_FILES[name])
+    save("small.png", colours[::2, ::2])
+    succeed("pyrdown", "depth", "--kind", "depth", "--calib", name, "-o", "half")
+    succeed("reproject", "half", *REPROJECT[2:], "--calib", "half", "--color", "small.png", "-o", "a.ply")
+    check_cloud("a.ply", depths[::2, ::2], colours[::2, ::2], step=2)
+
+
+def test_a_lens_with_distortion_is_refused_with_two_ways_on(device):
+    frame = lay_out_frame()
+    save("camera.yaml", camera_info(0.2, 0, 0, 0, 0))
+    status, _, stderr = run_cli(*REPROJECT, "--calib", "camera.yaml", "-o", "a.ply")
+    assert status == 2 and "start the chain with rectify --calib" in stderr
+    succeed(*REPROJECT, *stderr.rpartition("give ")[2].split()[:8], "--color", "rgb", "-o", "a.ply")
+    check_cloud("a.ply", *frame)
+    # So near the axis, this distortion moves no pixel.
+    undistort = "rectify", "depth", "--kind", "depth", "--calib", "camera.yaml", "--device", device
+    succeed(*undistort, "+", "reproject", "--scale", 5000, "--color", "rgb", "-o", "b.ply")
+    check_cloud("b.ply", *frame)
+    succeed(*undistort, "-o", "flat")
+    succeed(
+        "reproject",
+        "flat",
+        *REPROJECT[2:],
+        "--calib",
+        "flat/calibration.yml",
+        "--color",
+        "rgb",
+        "-o",
+        "c.ply",
+    )
+    check_cloud("c.ply", *frame)
+
+
 def test_arrays_with_limits_and_other_axes(device):
     depths = np.float32([[2, 0, -1, np.inf], [np.nan, 0.25, 9, 3.3]])
     camera = gpuproc.Rig(FX, cx=CX, cy=CY, focal_y=FY)
@@ -72,6 +150,8 @@ def test_arrays_with_limits_and_other_axes(device):
     x, y, z = np.moveaxis(points_of(np.where(depths <= 5, depths, 0).astype(float)), 2, 0)
     np.testing.assert_allclose(points, np.dstack([z, -x, -y]), rtol=1e-7)
     np.testing.assert_array_equal(points[..., 0], z)
+    by_matrix = gpuproc.reproject(depths, MATRIX, kind="depth", max_depth=5, axes="ros", device=device)
+    np.testing.assert_array_equal(by_matrix, points)
     with pytest.warns(RuntimeWarning, match="depths are negative"):
         gpuproc.reproject(-depths, camera, kind="depth", device=device)
     with pytest.raises(gpuproc.InputError, match="the depths need a scale"):

@@ -24,13 +24,10 @@ from gpuproc.samples.kinds import CLOUD, DEPTH, PICTURE, POINTS, Fill, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import Pairing
 from gpuproc.stereo.calibration import Calibration, Rig
-from gpuproc.stereo.calibration.single import SingleCamera, for_depths
+from gpuproc.stereo.calibration.single import for_depths, for_disparities
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for
 
 _SECONDS_PER_PIXEL = {"dense": 4e-9, "cloud": 5.5e-9, "depth": 6e-9}
-_NO_BASELINE = (
-    "the calibration has no baseline, which disparities need: if these are depths, give --kind depth"
-)
 _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
 
 
@@ -213,14 +210,7 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
 
 
 def _suited(camera: Calibration, of_depths: bool) -> Calibration:
-    """Raises InputError if it is of no use for such inputs."""
-    if of_depths:
-        return for_depths(camera)
-    if not camera.has_baseline:
-        raise InputError(
-            camera.refusal if isinstance(camera, SingleCamera) else _NO_BASELINE, kind="mismatch"
-        )
-    return camera
+    return for_depths(camera) if of_depths else for_disparities(camera)
 
 
 def _check_border_is_holes(border: Fill, source: Spec, encoding: Encoding) -> None:

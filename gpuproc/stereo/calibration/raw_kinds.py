@@ -36,7 +36,7 @@ _MODELS = {
 }
 _PINHOLE_COUNTS = 0, 4, 5, 8, 12, 14
 # OpenCV has no fixed names, so these are the ones of its samples and of its functions' arguments.
-_MATRICES = "camera_matrix", "cameraMatrix", "K", "M", "mtx", "intrinsic_matrix"
+MATRICES = "camera_matrix", "cameraMatrix", "K", "M", "mtx", "intrinsic_matrix"
 _DISTORTIONS = "distortion_coefficients", "distCoeffs", "dist_coeffs", "dist_coeff", "D", "dist"
 _ZED_MODES = {
     "2K": (2208, 1242),
@@ -355,7 +355,7 @@ def _opencv(fields: Fields, path: str, given: str | None, read: Reader) -> _File
 
     folder, name = os.path.split(path)
     other = os.path.join(folder, other_part(name))
-    is_whole = first(_MATRICES, "") or (first(_MATRICES, "1") and fields.has("T"))
+    is_whole = first(MATRICES, "") or (first(MATRICES, "1") and fields.has("T"))
     if not is_whole and other_part(name) != name and (data := read(other)) is not None:
         _beside(other, data, fields.add_missing)
     model = fields.word("distortion_model")
@@ -365,17 +365,17 @@ def _opencv(fields: Fields, path: str, given: str | None, read: Reader) -> _File
     def camera(number: int, suffix: str) -> RawCamera:
         if (distortion := first(_DISTORTIONS, suffix)) is None:
             raise InputError(f"holds no distortion: it has no D{suffix} or distortion_coefficients{suffix}")
-        intrinsics = _intrinsics(fields, first(_MATRICES, suffix) or f"M{suffix}")
+        intrinsics = _intrinsics(fields, first(MATRICES, suffix) or f"M{suffix}")
         lens, size = _lens(fields, intrinsics, distortion, model, given), opencv_size(fields)
         own = _own_view(fields, f"R{number + 1}", f"P{number + 1}")
         if not suffix or not (fields.has("R") or fields.has("T")):
             return _posed_by_own(lens, size, own)
         return RawCamera(lens, size, rows_of(_pose_of(fields, "R", "T") if number else np.eye(4)), own)
 
-    if first(_MATRICES, "1") and first(_DISTORTIONS, "1"):
-        numbers = (0, 1) if first(_MATRICES, "2") else (0,)
+    if first(MATRICES, "1") and first(_DISTORTIONS, "1"):
+        numbers = (0, 1) if first(MATRICES, "2") else (0,)
         return _File("OpenCV", [{each: partial(camera, each, str(each + 1)) for each in numbers}], None)
-    if first(_MATRICES, "") and first(_DISTORTIONS, ""):
+    if first(MATRICES, "") and first(_DISTORTIONS, ""):
         return _File("OpenCV", [{0: partial(camera, 0, "")}], None)
     raise NotRaw(
         "holds no raw parameters, which are a camera matrix and its distortion: M1 or K1 and D1, or"

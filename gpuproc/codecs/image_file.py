@@ -18,6 +18,7 @@ from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Bytes
 from gpuproc.io.sources.entries import BARE, CELL, DEFLATED, Entry
 from gpuproc.io.sources.entry_file import EntryFile, located
+from gpuproc.io.sources.prefetch import has_changed, prefetched
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READ = os.O_RDONLY | os.O_NONBLOCK
@@ -86,6 +87,9 @@ class ImageFile:
 
     @classmethod
     def _open_file(cls, path: str, options: ReadOptions) -> "ImageFile":
+        if options.frame is None and not options.window and (fetched := prefetched(path)):
+            status, data = fetched
+            return cls(path, len(data), read_header_of(data, options), status, data, options)
         try:
             file = os.open(path, _READ)
             try:
@@ -103,7 +107,7 @@ class ImageFile:
                 data = os.read(file, size)
                 while len(data) < size and (more := os.read(file, size - len(data))):
                     data += more
-                if len(data) < size or _has_changed(file, status):
+                if len(data) < size or has_changed(file, status):
                     raise changed()
             finally:
                 os.close(file)
@@ -193,7 +197,7 @@ class ImageFile:
             try:
                 while done < size and (count := os.preadv(file, [target[done:]], offset + done)):
                     done += count
-                if done < size or _has_changed(file, self._origin):
+                if done < size or has_changed(file, self._origin):
                     raise changed()
             finally:
                 os.close(file)
@@ -239,10 +243,3 @@ def pieces_of(path: str, options: ReadOptions, member: Entry | None = None) -> P
 def _kept_member(member: Entry) -> bytes:
     with EntryFile(member) as file:
         return file.read_all()
-
-
-def _has_changed(file: int, before: os.stat_result) -> bool:
-    now = os.fstat(file)
-    return (
-        now.st_mtime_ns != before.st_mtime_ns or now.st_size != before.st_size or now.st_ino != before.st_ino
-    )

@@ -113,6 +113,17 @@ def sources_of(sample: Sample) -> tuple[Source, ...]:
     return tuple([Source(each.path, each.entry) for each in sample if each.path and not each.role.is_shared])
 
 
+def own_files(sample: Sample, images: bool) -> list[str]:
+    """The paths of its images, the main one first, or else of its other members. None is in an archive."""
+    members = [each for each in sample if each.entry is None and each.frame is None and each.path]
+    return [
+        path
+        for path, *_, role in sorted(members, key=lambda each: each.role.kind is not None)
+        if images == (role.kind is None or role.kind.is_image)
+        and not (role.is_shared or role.window or role.refusal or role.content is not None)
+    ]
+
+
 def outputs_of(sample: Sample, suffixes: tuple[str, ...]) -> list[tuple[str, ...]]:
     """Each member's files: one for each suffix, which goes after the part of the name that they all share."""
     if suffixes == ("",) or main_of(sample).role.kind is not None:

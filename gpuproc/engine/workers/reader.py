@@ -1,7 +1,8 @@
 """A worker's Read order on either device: each sample is skipped, refused, or taken if its memory fits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
@@ -13,7 +14,8 @@ from gpuproc.engine.workers.heartbeat import WorkerStatus
 from gpuproc.engine.workers.messages import MemoryUse, Read, Reply, WorkerSetup, existing_for
 from gpuproc.engine.workers.writer import Encode, own_note, write_sample
 from gpuproc.io.output.writing import check_existing
-from gpuproc.samples.table import Sample, all_outputs_of
+from gpuproc.io.sources.prefetch import Prefetcher
+from gpuproc.samples.table import Sample, all_outputs_of, own_files
 
 
 class Reader(ABC):
@@ -33,6 +35,18 @@ class Reader(ABC):
         self._buffer_bytes = self._device_bytes = self._kept_bytes = 0
 
     def run(self) -> None:
+        with Prefetcher(self._coming_files):
+            self._take_samples()
+
+    def _coming_files(self) -> Iterator[str]:
+        """On the GPU, the members that are only copied are read when the sample is written."""
+        config = self._order.config
+        for sample in islice(self._order.samples, self._reply.taken, None):
+            yield from own_files(sample, images=True)
+            if config.gpu_budget is None or config.describer:
+                yield from own_files(sample, images=False)
+
+    def _take_samples(self) -> None:
         order, reply, settings, suffixes = self._order, self._reply, self._settings, self._chain.suffixes
         # Looking for an output waits on its folder's lock. Naming it finds one that has appeared since.
         looks = order.samples.outputs is not None and not (

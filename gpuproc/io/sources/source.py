@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpuproc.core.errors import InputError
 from gpuproc.io.sources.entries import Entry
 from gpuproc.io.sources.entry_file import EntryFile, located
+from gpuproc.io.sources.prefetch import prefetched
 
 _PIECE_BYTES = 4 << 20
 
@@ -22,6 +23,9 @@ class Source(NamedTuple):
     def read(self, most_bytes: int) -> bytes:
         """All the bytes. Raises InputError if there are more than `most_bytes`, or they cannot be read."""
         if self.entry is None:
+            if fetched := prefetched(self.path):
+                _check_size(len(fetched.data), most_bytes)
+                return fetched.data
             return b"".join(self.pieces(most_bytes))
         entry = located(self.entry)
         _check_size(entry.size, most_bytes)

@@ -178,7 +178,8 @@ def decode_unchanged(data: Bytes, header: Header, options: ReadOptions = DEFAULT
                 image = srgb.converted(image, whole.tags)
             if options.bands:
                 image = bands.picked(image, options)
-        image = np.require(image, requirements=("C", "W", "A"))
+        if not image.flags.carray:
+            image = image.copy()
     except MemoryError:
         advice = windows.tile_advice(header.format, from_memory(data), len(data), options)
         raise over_limit(f"not enough memory to decode {spec}{advice}") from None

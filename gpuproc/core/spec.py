@@ -29,6 +29,12 @@ def ceil_div(size: Column, part: Column) -> Column:
     return -(-size // part)
 
 
+def packed(array: Array) -> Array:
+    """The array itself if it is contiguous and aligned, as a loop needs it, and else such a copy."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
 class Rectangle(NamedTuple):
     x: int
     y: int

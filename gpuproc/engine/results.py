@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -170,13 +169,24 @@ class Timings:
     seconds: dict[str, float] = field(default_factory=dict)
     files: Counter[str] = field(default_factory=Counter)
 
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - start
+    def timing(self, stage: str) -> "_Timing":
+        """A context whose time is added to the stage's."""
+        return _Timing(self.seconds, stage)
 
     def merge(self, other: "Timings") -> None:
         for stage, seconds in other.seconds.items():
             self.seconds[stage] = self.seconds.get(stage, 0) + seconds
         self.files.update(other.files)
+
+
+class _Timing:
+    """A class, because `contextmanager` takes several times as long, and this runs thrice for each file."""
+
+    def __init__(self, seconds: dict[str, float], stage: str) -> None:
+        self._seconds, self._stage = seconds, stage
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self._seconds[self._stage] = self._seconds.get(self._stage, 0) + time.perf_counter() - self._start

@@ -87,8 +87,8 @@ class Note(NamedTuple):
 class Route:
     """Samples with equal headers share one. `note` has the targets that are not images.
 
-    `redraws` says that each sample has its own random draws for these stages. `on_gpu` is a cache for the
-    reader. `kept` are the outputs whose coded pixels can be kept, because no step changes them.
+    `redraws` says that each sample has its own random draws for these stages. `on_gpu` and `on_cpu` are the
+    readers' caches. `kept` are the outputs whose coded pixels can be kept, because no step changes them.
     """
 
     stages: list[Stage]
@@ -97,6 +97,7 @@ class Route:
     kept: tuple[Output, ...] = ()
     redraws: bool = False
     on_gpu: Any = None
+    on_cpu: Any = None
     _last: tuple[Any, Note] | None = None
 
     def steps_at(self, position: int) -> list[Step]:

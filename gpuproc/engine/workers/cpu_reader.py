@@ -66,10 +66,13 @@ class CpuReader(Reader):
 
     def _host_bytes(self, files: list[ImageFile], route: Route) -> int:
         """About the most that a sample takes. One that cannot fit is refused before it takes any."""
-        made = [spec.nbytes for stage in route.stages for spec in stage.outputs]
-        by_stage = [sum(spec.nbytes for spec in stage.outputs) for stage in route.stages]
-        least = sum(file.header.spec.nbytes for file in files) + max(by_stage, default=0)
-        most = sum(file.host_bytes for file in files) + sum(made) + 2 * max(made, default=0)
+        if route.on_cpu is None:
+            made = [spec.nbytes for stage in route.stages for spec in stage.outputs]
+            by_stage = [sum(spec.nbytes for spec in stage.outputs) for stage in route.stages]
+            route.on_cpu = max(by_stage, default=0), sum(made) + 2 * max(made, default=0)
+        least, most = route.on_cpu
+        for file in files:
+            least, most = least + file.header.spec.nbytes, most + file.host_bytes
         budget, present = self._settings.memory, self._order.config.host_memory
         if budget is not None and most > budget:
             why = f"the budget is {budget >> 20:,} MiB; raise --memory"

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from gpuproc.core.native import Loop
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Spec, packed
 from gpuproc.ops.convert.pixels import Change
 from gpuproc.ops.convert.step import Convert
 from gpuproc.ops.step import Findings, Outcome
@@ -35,6 +35,6 @@ def _changed(image: Array, source: Spec, change: Change) -> Outcome:
         change.with_holes,
         change.checks_ids,
     )
-    pixels = np.require(image, requirements=("C", "A"))
+    pixels = packed(image)
     _CHANGE(constants, pixels, made, source.pixels, *change.numbers, tally)
     return Outcome([made], partial(change.report, *tally.tolist()))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError
 from gpuproc.core.native import Loop
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Spec, packed
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, Images, records, struct
@@ -79,7 +79,7 @@ class Sampler(NamedTuple):
     def cpu(self, image: Array, placement: Placement, places: Array | None = None) -> Array:
         spec, (_, width, height, flips_x, flips_y) = Spec.of(image), placement
         dtype, opaque, has_nodata = self._type(spec), self._opaque(spec), self._has_nodata
-        source = np.atleast_3d(np.require(image, requirements=("C", "A"))).view(dtype)
+        source = np.atleast_3d(packed(image)).view(dtype)
         source = premultiplied(source, self.white) if opaque else source
         made = np.zeros((height, width, spec.channels), dtype)
         fill, holes = fill_pixel(self.fill, spec).view(dtype), self._holes(dtype)

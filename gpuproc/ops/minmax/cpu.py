@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from gpuproc.core.native import Loop
-from gpuproc.core.spec import Array
+from gpuproc.core.spec import Array, packed
 from gpuproc.ops.measure.counted import Counted
 from gpuproc.ops.measure.mask import selection
 from gpuproc.ops.minmax.extremes import Finding
@@ -27,7 +27,7 @@ def run(step: MinMax, image: Array, mask: Array | None = None) -> Outcome:
 def find(image: Array, mask: Array | None, counted: Counted) -> list[tuple[Finding, Finding]]:
     """The least and greatest of each channel. `mask` is a plane of booleans."""
     height, width = image.shape[:2]
-    pixels = np.require(image, requirements=("C", "A")).reshape(height * width, -1)
+    pixels = packed(image).reshape(height * width, -1)
     selected = np.empty(0, np.bool_) if mask is None else mask.ravel()
 
     def finding(channel: int, position: int, count: int) -> Finding:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc.core.native import Loop
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Spec, packed
 from gpuproc.ops.holes.holes import Holes, holes_of
 from gpuproc.ops.holes.planes import from_plane
 from gpuproc.ops.pixels.alpha import premultiplied, unpremultiply
@@ -74,17 +74,19 @@ def halve(image: Array, border: str, constant: float) -> Array:
 
 
 def _halve(image: Array, border: str, constant: float, scale: float) -> Array:
-    spec = Spec.of(image)
-    height, width, channels = spec.height, spec.width, spec.channels
+    height, width = image.shape[:2]
+    channels = image.size // (height * width)
     half = np.empty(((height + 1) // 2, (width + 1) // 2, *image.shape[2:]), image.dtype)
+    edge = np.empty(width * channels, image.dtype)
+    edge.fill(constant)
     _BLUR(
         (channels, image.dtype.kind == "f"),
-        np.require(image, requirements=("C", "A")),
+        packed(image),
         half,
         height,
         width,
         np.array(outside_indices(height, 2, 2, border) + outside_indices(width, 2, 2, border)),
-        np.full(width * channels, constant, image.dtype),
+        edge,
         np.empty((2, (width + 4) * channels), _SUM_TYPES[image.dtype]),
         np.empty(width * channels, image.dtype),
         scale,

@@ -18,6 +18,9 @@ def _binomial(a: Array, b: Array, c: Array, d: Array, e: Array, sums: Array) -> 
 
 
 def make_blur(channels: int, is_float: bool) -> Callable[..., None]:
+    # Four values are quicker to move than three. The next move overwrites the fourth.
+    wide = channels + (channels == 3)
+
     def blur(
         pixels: Any,
         halves: Any,
@@ -65,7 +68,14 @@ def make_blur(channels: int, is_float: bool) -> Callable[..., None]:
                     finished[i] = across[i] * scale
                 else:
                     finished[i] = (int(across[i]) + 128) >> 8
-            for x in range(half_width):
-                move(halves, (y * half_width + x) * channels, spare, 2 * x * channels, channels)
+            for x in range(half_width - 1):
+                move(halves, (y * half_width + x) * channels, spare, 2 * x * channels, wide)
+            move(
+                halves,
+                ((y + 1) * half_width - 1) * channels,
+                spare,
+                2 * (half_width - 1) * channels,
+                channels,
+            )
 
     return blur

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc.core.native import Loop
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Spec, packed
 from gpuproc.ops.geometry.window import fill_border
 from gpuproc.ops.holes.holes import Holes
 from gpuproc.ops.holes.planes import from_plane
@@ -25,7 +25,7 @@ def run(step: Resize, image: Array) -> Outcome:
     x, y, flip = window = step.window(Spec.of(image))
     dtype, encoding = image.dtype, as_encoding(step.encoding)
     holes, misfits = step.holes(dtype), 0
-    image = np.atleast_3d(np.require(encoding.stored(image) if encoding else image, requirements=("C", "A")))
+    image = np.atleast_3d(packed(encoding.stored(image) if encoding else image))
     made = np.empty((y.size, x.size, image.shape[2]), image.dtype)
     box = image[y.start : y.start + y.length, x.start : x.start + x.length]
     if (inner := made[y.low : y.high, x.low : x.high]).size:

@@ -24,12 +24,16 @@ def make_transpose(channels: int) -> Callable[..., None]:
     wide = channels + (channels == 3)
 
     def transpose(pixels: Any, pitch: int, made: Any, made_pitch: int, height: int, width: int) -> None:
-        for top in range(0, height, _BAND):
-            last = min(top + _BAND, height) - 1
+        # The last row is never in a band, so no wide move goes past the end of a row or of the image.
+        bands = (height - 1) // _BAND
+        for band in range(bands):
             for x in range(width):
-                for y in range(top, last):
-                    move(made, x * made_pitch + y * channels, pixels, y * pitch + x * channels, wide)
-                move(made, x * made_pitch + last * channels, pixels, last * pitch + x * channels, channels)
+                to, start = x * made_pitch + band * _BAND * channels, band * _BAND * pitch + x * channels
+                for y in range(_BAND):
+                    move(made, to + y * channels, pixels, start + y * pitch, wide)
+        for x in range(width):
+            for y in range(bands * _BAND, height):
+                move(made, x * made_pitch + y * channels, pixels, y * pitch + x * channels, channels)
 
     return transpose
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuproc.core.native import Loop
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Spec, packed
 from gpuproc.ops.measure.counted import Counted
 from gpuproc.ops.measure.mask import selection
 from gpuproc.ops.stats.findings import Bins
@@ -20,7 +20,7 @@ _EXACT_PIXELS = 1 << 30
 
 def run(step: Stats, image: Array, mask: Array | None = None) -> Outcome:
     encoding = step.decoded_as
-    stored = np.require(encoding.stored(image) if encoding else image, requirements=("C", "A"))
+    stored = packed(encoding.stored(image) if encoding else image)
     spec = Spec.of(stored)
     pixels, counted = stored.reshape(-1, spec.channels), step.counted(spec.dtype)
     selected = (

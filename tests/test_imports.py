@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import gpuproc
+from gpuproc.codecs.registry import MODULES
 from gpuproc.core.exports import operations
 from gpuproc.ops.step import Outcome, Queued, Splitting
 from tests.cli.corpus import fill, read, save
@@ -149,6 +150,14 @@ def test_a_run_loads_only_what_it_uses(tmp_path):
     )
     loaded = modules_loaded_by(code, tmp_path)
     assert loaded & HEAVY == {"numpy"} and "gpuproc.codecs.gpu_registry" not in loaded
+
+
+def test_a_run_on_jpegs_loads_no_other_format(tmp_path):
+    save(tmp_path / "a.jpg")
+    code = "from gpuproc.cli import main\nassert not main('crop a.jpg --size 1x1 -o o --device cpu'.split())"
+    loaded = modules_loaded_by(code, tmp_path)
+    assert [name for name in MODULES if f"gpuproc.codecs.{name}" in loaded] == ["jpeg"]
+    assert not loaded & {"logging", "subprocess"}
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,9 @@ class _Reader:
             raise unsupported(_UNUSUAL)
         if len(self._scans) > MAX_JPEG_SCANS or self._marks > _MOST_MARKS:
             raise unsupported(_UNUSUAL)
-        head = b"".join(self._steps).ljust(_QUANTIZER_BYTES, b"\0") + _COUNT_AND_END.pack(len(self._scans), at)
+        head = b"".join(self._steps).ljust(_QUANTIZER_BYTES, b"\0") + _COUNT_AND_END.pack(
+            len(self._scans), at
+        )
         notes = b"".join([head, *self._scans, found.stops[: self._stops].tobytes()])
         return Script(width, height, frame[7::3], start, self._marks, notes)
 

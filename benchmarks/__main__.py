@@ -20,6 +20,7 @@ from benchmarks import (
     startup,
     training,
 )
+from benchmarks.bench import Bench
 from benchmarks.catalogue import JOBS
 from benchmarks.files import CORES
 from benchmarks.runner import FOLDER, FRACTION, common_options, run_sections
@@ -102,8 +103,9 @@ def _baseline(_: click.Context, __: click.Parameter, checkout: Path | None) -> S
 @click.option(
     "--photos",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help="A folder of real JPEG photographs for the part `training`, in place of the mosaics.",
+    help="A folder of real JPEG photographs for the row resize-real, and for the part `training`.",
 )
+@click.option("--disk", type=FOLDER, default=Bench.disk, help="A folder on a disk, for the row resize-cold.")
 @click.option("--cores", type=click.IntRange(1, CORES), help="Run both sides on so many cores.")
 @click.option("--stats", is_flag=True, help="Print gpuproc's --stats for each row.")
 @common_options

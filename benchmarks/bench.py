@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import shutil
+import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -9,18 +12,19 @@ from functools import cached_property
 from pathlib import Path
 
 from benchmarks import checks, containers, corpus
-from benchmarks.catalogue import JOBS, Job
+from benchmarks.catalogue import JOBS, REAL, Job
 from benchmarks.checks import Verdict
 from benchmarks.child import CACHES, Child
 from benchmarks.files import CORES, delete, listing, mean_bytes
 from benchmarks.nvml import Cards
 from benchmarks.sides import Side
-from benchmarks.store import Inputs, Store
+from benchmarks.store import Inputs, Store, write_originals
 from benchmarks.timing import Run, RunError, finish
 
 _PEER_PATIENCE = 5
 _TRIAL_FILES_A_CORE = 6
 _LEAST_SAMPLE = 64
+_MOST_REAL_PHOTOS = 10_000
 _HOLD_A_CONTEXT = "import cupy, time; cupy.cuda.runtime.free(0); print(flush=True); time.sleep(600)"
 
 
@@ -40,6 +44,7 @@ class Bench:
     baseline: Side | None = None
     cores: int | None = None
     photos: Path | None = None
+    disk: Path = Path(tempfile.gettempdir())
     _references: dict[Job, Future[Run]] = field(default_factory=dict)
     _pools: dict[Job, str] = field(default_factory=dict)
 
@@ -49,7 +54,8 @@ class Bench:
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for job in JOBS if {job.name, job.group} & set(self.only)] or list(JOBS)
+        chosen = [job for job in JOBS if {job.name, job.group} & set(self.only)] or JOBS
+        return [job for job in chosen if job.kind != REAL or self.photos or job.name in self.only]
 
     @property
     def folder(self) -> Path:
@@ -74,6 +80,8 @@ class Bench:
 
     def originals(self, kind: str) -> list[Path]:
         """All of them down to a tenth of the scale, so that runs at several scales share a corpus."""
+        if kind == REAL:
+            return self._real_photos
         distinct = corpus.KINDS[kind].distinct
         return self.store.originals(kind, min(distinct, max(2, self.scaled(10 * distinct))))
 
@@ -157,7 +165,7 @@ class Bench:
             trial.fill(copy=os.link)
             pools = (
                 ["processes"]
-                if job.group in ("everyday", "resize", "small") or job.command == "tile"
+                if job.group in ("everyday", "resize", "small", "storage") or job.command == "tile"
                 else ["processes", "threads"]
             )
             try:
@@ -181,6 +189,16 @@ class Bench:
     def expectations(self, job: Job, inputs: Inputs) -> dict[str, Path]:
         results = listing(self._reference_folder(job))
         return inputs.expectations([path for path in results if path.name != job.also_writes])
+
+    @cached_property
+    def _real_photos(self) -> list[Path]:
+        """Copies, under the corpus's kind of names."""
+        paths = self.photos.rglob("*") if self.photos else ()
+        found = sorted(path for path in paths if path.suffix.lower() in (".jpg", ".jpeg"))[:_MOST_REAL_PHOTOS]
+        if not found:
+            raise RunError("give --photos a folder that has JPEG files")
+        folder = self.store.scratch / f"real-{zlib.crc32(repr(found).encode()):08x}"
+        return write_originals(folder, lambda stem, at: shutil.copyfile(found[at], f"{stem}.jpg"), len(found))
 
     def _device_of(self, job: Job) -> str:
         return job.device if job.device and self.on_gpu else self.device

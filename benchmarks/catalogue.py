@@ -4,6 +4,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+# The kind of the files that --photos gives.
+REAL = "real"
+COLD_DISK, SLOW_MOUNT = "cold disk", "slow mount"
+LABELLED_PARQUET = ".labelled.parquet"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -27,6 +32,8 @@ class Job:
     second_peer: str | None = None
     # The suffix of one file that holds all the inputs. Then its peer is gpuproc itself, on the folder.
     container: str | None = None
+    # COLD_DISK or SLOW_MOUNT, if the inputs are not in memory.
+    storage: str | None = None
     # A text file that a run writes once, beside the outputs. The peer does not.
     also_writes: str | None = None
 
@@ -40,19 +47,27 @@ def _everyday(kind: str, files_are: str, files: int, target: float, **more: Any)
 
 
 PYRDOWN_PNG = Job("pyrdown-png", "pyrdown, 1080p RGB PNG to PNG", "png", 4000, "pyrdown", 10)
-PHOTO = _everyday("photo", "ImageNet-like JPEG", 100_000, 5, size_target=1.05)
-TILE = _everyday("tile", "64 x 64 PNG", 300_000, 2)
+PHOTO = _everyday("photo", "ImageNet-like JPEG", 100_000, 9, size_target=1.05)
+TILE = _everyday("tile", "64 x 64 PNG", 300_000, 3)
 RESIZE = replace(
     PHOTO,
     name="resize",
     title="photo: short side to 256, the middle 224 x 224",
     command="resize",
     options="--shorter 256 --filter bilinear + crop --size 224x224",
-    target=10,
+    target=13,
     group="resize",
     peer="resize_pillow",
     second_peer="resize_opencv",
 )
+
+
+def _stored(name: str, where: str, storage: str, target: float) -> Job:
+    title = f"photo: resize and crop, {where}"
+    return replace(
+        RESIZE, name=name, title=title, files=40_000, target=target, group="storage", storage=storage
+    )
+
 
 JOBS = (
     PHOTO,
@@ -67,6 +82,28 @@ JOBS = (
         target=1 / 1.2,
         container=".parquet",
     ),
+    replace(
+        RESIZE,
+        name="resize-labelled",
+        title="photo: resize and crop, from Parquet, with a file for each label",
+        target=1 / 1.2,
+        container=LABELLED_PARQUET,
+    ),
+    _stored("resize-cold", "from a disk with a cold cache", COLD_DISK, 4),
+    _stored("resize-mount", "through a mount that waits 5 ms", SLOW_MOUNT, 3),
+    Job(
+        "webp",
+        "photo: WebP thumbnails, which the host encodes",
+        "photo",
+        15_000,
+        "resize",
+        1.2,
+        "--longer 256 --format webp --quality 80",
+        size_target=1.05,
+        group="host",
+        peer_has_same_pixels=False,
+        peer="thumbnail_webp",
+    ),
     *(
         replace(RESIZE, name=f"resize-{files}", files=files, target=target, device="auto", group="small")
         for files, target in ((300, 1), (1000, 1), (3000, 1.5))
@@ -80,7 +117,15 @@ JOBS = (
         device="cpu",
         group="small",
     ),
-    _everyday("web", "JPEG, a third progressive", 100_000, 4, size_target=1.05),
+    replace(
+        RESIZE,
+        name="resize-real",
+        title="real photographs: short side to 256, the middle 224 x 224",
+        kind=REAL,
+        # Pillow does not turn them upright.
+        peer_has_same_pixels=False,
+    ),
+    _everyday("web", "JPEG, a third progressive", 100_000, 8, size_target=1.05),
     TILE,
     _everyday("patch", "224 x 224 PNG", 100_000, 5),
     _everyday("label", "2 MP palette PNG", 8000, 6),
@@ -125,6 +170,19 @@ JOBS = (
         size_target=1.05,
     ),
     Job("pyrdown-jpeg", "pyrdown, 12 MP JPEG to JPEG", "jpg", 2400, "pyrdown", 12, size_target=1.05),
+    Job(
+        "thumbnails",
+        "12 MP JPEG to thumbnails; the peer shrinks as it decodes",
+        "jpg",
+        2400,
+        "resize",
+        7,
+        "--longer 256",
+        size_target=1.05,
+        peer_has_same_pixels=False,
+        peer="thumbnail_opencv",
+        second_peer="thumbnail_pillow",
+    ),
     Job(
         "tiling",
         "tile, 12 MP JPEG to 512 x 512",

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.catalogue import LABELLED_PARQUET
 from benchmarks.files import mean_bytes
 from benchmarks.store import Inputs, stem_of
 
@@ -26,7 +27,7 @@ def packed(inputs: Inputs, path: Path) -> Iterator[Inputs]:
 
 def label_files(inputs: Inputs) -> dict[str, str]:
     """The name and the text of each file that a run writes beside the images of a Parquet file."""
-    if inputs.folder.suffix != ".parquet":
+    if not inputs.folder.name.endswith(LABELLED_PARQUET):
         return {}
     labels = {f"{stem_of(row)}.cls": str(row % len(_CLASSES)) for row in range(len(inputs))}
     return labels | {"classes.txt": "\n".join(_CLASSES)}
@@ -40,7 +41,7 @@ def _write_tar(inputs: Inputs, path: Path) -> None:
 
 
 def _write_parquet(inputs: Inputs, path: Path) -> None:
-    """As Hugging Face's `datasets` does: a struct of bytes and path, and a label, in plain pages of 1 MiB."""
+    """As Hugging Face's `datasets` does: bytes and path in a struct, any label, and plain pages of 1 MiB."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -52,6 +53,8 @@ def _write_parquet(inputs: Inputs, path: Path) -> None:
         {"image": pa.struct({"bytes": pa.binary(), "path": pa.string()}), "label": pa.int64()},
         {"huggingface": json.dumps({"info": {"features": features}})},
     )
+    if not path.name.endswith(LABELLED_PARQUET):
+        schema = pa.schema([schema.field("image")])
     originals = pa.array([original.read_bytes() for original in inputs.originals], pa.binary())
     size = mean_bytes(inputs.originals)
     group_rows = max(1, _ROW_GROUP_BYTES // size)
@@ -68,4 +71,5 @@ def _write_parquet(inputs: Inputs, path: Path) -> None:
             rows = range(first, min(first + group_rows, len(inputs)))
             contents = originals.take([inputs.original_of(row) for row in rows])
             images = pa.StructArray.from_arrays([contents, list(map(inputs.name, rows))], ["bytes", "path"])
-            writer.write_table(pa.table([images, [row % len(_CLASSES) for row in rows]], schema=schema))
+            columns = [images, [row % len(_CLASSES) for row in rows]]
+            writer.write_table(pa.table(columns[: len(schema)], schema=schema))

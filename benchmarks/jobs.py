@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
-from benchmarks import checks, containers, contest, tables
+from benchmarks import checks, containers, contest, storages, tables
 from benchmarks.bench import Bench
 from benchmarks.catalogue import Job
 from benchmarks.contest import Contender
@@ -25,12 +25,13 @@ def measure(bench: Bench) -> Iterator[Row]:
     bench.prepare(bench.jobs)
     for job in bench.jobs:
         try:
-            yield from _measure_job(bench, job)
+            with ExitStack() as stack:
+                yield from _measure_job(bench, job, stack)
         except Exception as error:
             yield tables.failed_row(job.name, error)
 
 
-def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
+def _measure_job(bench: Bench, job: Job, stack: ExitStack) -> Iterator[Row]:
     inputs = bench.lay_out(job, bench.scaled(job.files))
     is_short = job.files <= _FEW_FILES or job.group == "small"
     share = 1 if is_short else bench.peer_scale or 1
@@ -48,14 +49,22 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
             size = sum(os.path.getsize(bench.output / name) for name in bench.expectations(job, weighed))
         return {"files": len(files), "bytes": size, **verdict.figures()}
 
+    @cache
+    def first(count: int) -> Inputs:
+        return stack.enter_context(storages.placed(bench.store.first(inputs, count), job.storage, bench.disk))
+
     def gpuproc(source: Inputs, side: Side, has_our_pixels: bool = True) -> Contender:
-        run = partial(bench.run_job, job, source, side=side)
+        def run() -> Run:
+            storages.make_cold(source, job.storage)
+            return bench.run_job(job, source, side=side)
+
         return Contender(run, partial(inspect, source, has_our_pixels))
 
     def script(peers_job: Job, pool: str) -> Contender:
-        part = bench.store.first(inputs, shared)
+        part = first(shared)
 
         def run() -> Run:
+            storages.make_cold(part, job.storage)
             return for_share(bench.run_peer(peers_job, part, pool), len(part) / len(inputs))
 
         # The peer's outputs are an independent check of the CPU path, and show that both did the same work.
@@ -71,7 +80,7 @@ def _measure_job(bench: Bench, job: Job) -> Iterator[Row]:
         if name := job.second_peer:
             peers[name] = script(replace(job, peer=name, peer_has_same_pixels=False), pool)
     container = bench.folder / f"inputs{job.container}"
-    with containers.packed(inputs, container) if job.container else nullcontext(inputs) as source:
+    with containers.packed(inputs, container) if job.container else nullcontext(first(len(inputs))) as source:
         ours = [gpuproc(source, side) for side in bench.sides]
         baseline = gpuproc(source, bench.baseline, False) if bench.baseline else None
         is_close = bool(job.container) or is_short

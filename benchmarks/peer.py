@@ -51,6 +51,28 @@ def resize_pillow(folder: str, output: str, name: str) -> None:
     small.crop((x, y, x + 224, y + 224)).save(f"{output}/{name}", quality=95)
 
 
+def small(image: Any) -> Any:
+    size = [round(256 * side / max(image.shape[:2])) for side in image.shape[1::-1]]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def thumbnail_opencv(folder: str, output: str, name: str) -> None:
+    cv2.imwrite(f"{output}/{name}", small(cv2.imread(f"{folder}/{name}", cv2.IMREAD_REDUCED_COLOR_8)))
+
+
+def thumbnail_pillow(folder: str, output: str, name: str) -> None:
+    from PIL import Image
+
+    with Image.open(f"{folder}/{name}") as image:
+        image.thumbnail((256, 256))
+        image.save(f"{output}/{name}", quality=95)
+
+
+def thumbnail_webp(folder: str, output: str, name: str) -> None:
+    path = f"{output}/{os.path.splitext(name)[0]}.webp"
+    cv2.imwrite(path, small(read(folder, name)), [cv2.IMWRITE_WEBP_QUALITY, 80])
+
+
 def fit_and_pad(image: Any, interpolation: int) -> Any:
     height, width = image.shape[:2]
     across, down = (round(512 * side / max(width, height)) for side in (width, height))
@@ -111,6 +133,7 @@ def reproject(folder: str, output: str, name: str) -> None:
 
 def main() -> None:
     works = pyrdown, resize_opencv, resize_pillow, resize_with_mask, tile, minmax, colordisp, reproject
+    works += thumbnail_opencv, thumbnail_pillow, thumbnail_webp
     commands = {command.__name__: command for command in (*works, rectify)}
     pools = {"processes": multiprocessing.get_context("fork").Pool, "threads": ThreadPool}
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,6 +1,6 @@
 """A read-only FUSE mount of one flat folder, which waits before each open and each read.
 
-It speaks the kernel's protocol itself, so that many processes can serve it. The FUSE libraries for Python serve
+It speaks the kernel's protocol itself, so that many processes can serve it. Python's FUSE libraries serve
 from one process, which would be slower than the runs that are timed. Mounting needs root.
 """
 
@@ -103,10 +103,14 @@ class _Server:
             return os.pread(file.fileno(), size, offset)
 
     def _attributes(self, node: int) -> bytes:
-        status = os.stat(self._source if node == _ROOT else f"{self._source}/{self._names[node - _FIRST_FILE]}")
+        status = os.stat(
+            self._source if node == _ROOT else f"{self._source}/{self._names[node - _FIRST_FILE]}"
+        )
         seconds, nanoseconds = divmod(status.st_mtime_ns, 10**9)
         times = *[seconds] * 3, *[nanoseconds] * 3
-        return _ATTRIBUTES.pack(node, status.st_size, status.st_blocks, *times, status.st_mode, 1, 0, 0, 0, 0, 0)
+        return _ATTRIBUTES.pack(
+            node, status.st_size, status.st_blocks, *times, status.st_mode, 1, 0, 0, 0, 0, 0
+        )
 
     def _entries(self, first: int, room: int) -> bytes:
         entries = b""

@@ -2,21 +2,19 @@
 
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
-from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import contest, tables
 from benchmarks.bench import Bench
+from benchmarks.catalogue import REAL
 from benchmarks.contest import Contender
-from benchmarks.files import in_parallel, listing
 from benchmarks.sides import Side
-from benchmarks.store import Inputs, stem_of
+from benchmarks.store import Inputs
 from benchmarks.tables import NOT_MEASURED, Row, Section
-from benchmarks.timing import Run, RunError, finish
+from benchmarks.timing import Run, finish
 
 _BATCH = 256
 _EPOCH = 196 * _BATCH
@@ -76,22 +74,10 @@ def measure(bench: Bench) -> Iterator[Row]:
 
 def _lay_out(bench: Bench, files: int) -> Inputs:
     """An epoch of hard links, which take no time to make."""
-    originals = (
-        _copied_photos(bench.photos, bench.folder, files) if bench.photos else bench.originals("photo")
-    )
+    originals = bench.originals(REAL if bench.photos else "photo")
     inputs = Inputs(bench.folder / "epoch", originals, files)
     inputs.fill(copy=os.link)
     return inputs
-
-
-def _copied_photos(source: Path, folder: Path, most: int) -> list[Path]:
-    """Copy them first, because a hard link cannot lead to another file system."""
-    found = sorted(path for path in source.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))[:most]
-    if not found:
-        raise RunError(f"{source} has no JPEG files")
-    (copies := folder / "photos").mkdir()
-    in_parallel(lambda at: shutil.copyfile(found[at], copies / f"{stem_of(at)}.jpg"), range(len(found)))
-    return listing(copies)
 
 
 def _reasons_to_skip_dali(bench: Bench) -> list[str]:

@@ -42,7 +42,8 @@ def test_tiles_are_those_of_the_peer(tmp_path):
 def parquet(tmp_path, monkeypatch):
     monkeypatch.setattr(containers, "_ROW_GROUP_BYTES", 300_000)
     originals = store.write_originals(tmp_path / "originals", corpus.KINDS["photo"].write, 3)
-    with containers.packed(store.Inputs(tmp_path / "in", originals, 8), tmp_path / "a.parquet") as inputs:
+    path = tmp_path / "a.labelled.parquet"
+    with containers.packed(store.Inputs(tmp_path / "in", originals, 8), path) as inputs:
         yield inputs
 
 

@@ -153,7 +153,9 @@ def test_a_loader_reads_large_files_ahead(mount):
         os.remove(f"in/{name}")
     images = [save(f"in/{number:02}.png", noise(number, (300, 300, 3))) for number in range(20)]
     mount(logging(0.005))
-    with gpuproc.batches("slow", [gpuproc.Crop((300, 300))], 20, dtype="uint8", device="cpu", workers=1) as loader:
+    with gpuproc.batches(
+        "slow", [gpuproc.Crop((300, 300))], 20, dtype="uint8", device="cpu", workers=1
+    ) as loader:
         ((batch, _),) = loader
     np.testing.assert_array_equal(batch.transpose(0, 2, 3, 1)[..., ::-1], images)  # As OpenCV has them.
     assert max(together for _, together in requests("read")) > 1

@@ -70,7 +70,9 @@ class Prefetcher:
         self._coming = deque(map(_Request, paths))
         self._started = self._held = 0
         self._lock = threading.Lock()
-        self._has_room, self._has_bytes, self._has_arrived = (threading.Condition(self._lock) for _ in range(3))
+        self._has_room, self._has_bytes, self._has_arrived = (
+            threading.Condition(self._lock) for _ in range(3)
+        )
         with contextlib.suppress(RuntimeError):  # With fewer threads, or none, it is only slower.
             for _ in range(min(_THREADS, len(paths))):
                 # A thread that is stuck in a read must not keep the process from ending.
@@ -100,7 +102,7 @@ class Prefetcher:
 
     def _serve(self) -> None:
         while request := self._next_request():
-            fetched = _fetch(request.path, _MOST_BYTES, lambda size: self._reserve(request, size))  # noqa: B023
+            fetched = _fetch(request.path, _MOST_BYTES, lambda size: self._reserve(request, size))
             with self._lock:
                 request.fetched, request.is_done = fetched, True
                 self._has_arrived.notify()

@@ -45,9 +45,8 @@ def parse_pair_or_camera(
         return camera_of_matrix(q[:3, :3]) if is_padded else pair
     try:
         fields = fields_in(data)
-        if fields.has("Q") and not any(
-            (own := fields.matrix("Q", 4, 4))[12:]
-        ):  # As gpuproc writes one camera.
+        # This is how gpuproc writes one camera.
+        if fields.has("Q") and not any((own := fields.matrix("Q", 4, 4))[12:]):
             return SingleCamera(tuple(own), opencv_size(fields), "Q of one camera", None, str(refusal))
         lens, size, can_rectify = _lens_in(data, path, cameras, read)
         camera = _camera_of(lens, size)

@@ -117,6 +117,13 @@ def test_a_shrunk_frame_has_a_camera_of_its_own(name):
     check_cloud("a.ply", depths[::2, ::2], colours[::2, ::2], step=2)
 
 
+def test_a_fault_in_the_file_of_one_camera_is_named():
+    lay_out_frame()
+    save("camera.json", json.dumps(NAMED | {"fy": None}))
+    status, _, stderr = run_cli(*REPROJECT, "--calib", "camera.json", "-o", "a.ply")
+    assert status == 2 and "calibration camera.json: fy" in stderr
+
+
 def test_a_lens_with_distortion_is_refused_with_two_ways_on(device):
     frame = lay_out_frame()
     save("camera.yaml", camera_info(0.2, 0, 0, 0, 0))

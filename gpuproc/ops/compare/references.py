@@ -31,7 +31,7 @@ class References:
         return Need(Kind(), self._find, follows=False, unpaired=unpaired, is_counterpart=True)
 
     def _find(self, path: str, relative: str) -> Source:
-        source = self._pairing_for(path.removesuffix(relative)).find(path, relative)
+        source = self._pairing_for(_root_of(path, relative)).find(path, relative)
         self._taken.add(source.path)
         return source
 
@@ -47,7 +47,7 @@ class References:
     def _without_input(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
         """A file that lies among the inputs but was not chosen, as by --include, is not lacking."""
         taken, self._taken = self._taken, set()
-        roots = {path.removesuffix(relative) for path, relative in zip(paths, relatives, strict=True)}
+        roots = set(map(_root_of, paths, relatives))
         catalog, lacking = self._all.catalog, []
         try:
             for pairing in {self._pairing_for(root) for root in roots}:
@@ -67,3 +67,8 @@ class References:
             for name in filter(is_archive_name, names)
             if not any(os.path.isfile(os.path.join(folder, name)) for folder in beside)
         ]
+
+
+def _root_of(path: str, relative: str) -> str:
+    """The folder or archive that an input was found in. A frame's relative name is not its file's."""
+    return path[: path.rfind("/") + 1].removesuffix(relative[: relative.rfind("/") + 1])

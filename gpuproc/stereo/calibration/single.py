@@ -1,5 +1,6 @@
 """The camera of a depth map: a focal length and a principal point, with no baseline."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -45,13 +46,19 @@ def parse_pair_or_camera(
         return camera_of_matrix(q[:3, :3]) if is_padded else pair
     try:
         fields = fields_in(data)
+    except InputError:
+        raise refusal from None
+    try:
         # This is how gpuproc writes one camera.
         if fields.has("Q") and not any((own := fields.matrix("Q", 4, 4))[12:]):
             return SingleCamera(tuple(own), opencv_size(fields), "Q of one camera", None, str(refusal))
-        lens, size, can_rectify = _lens_in(data, path, cameras, read)
+        lens, size, can_rectify = _lens_in(fields, data, path, cameras, read)
         camera = _camera_of(lens, size)
-    except InputError:
+    except NotRaw:
         raise refusal from None
+    except InputError as error:
+        fault = str(error if path in str(error) else error.about(f"calibration {path}"))
+        return SingleCamera((0.0,) * 16, None, "", None, str(refusal), fault)
     distortion = (
         _about_distortion(lens, path, can_rectify) if lens.is_fisheye or any(lens.distortion) else None
     )
@@ -102,13 +109,12 @@ def _lens_of(matrix: ArrayLike) -> Lens:
 
 
 def _lens_in(
-    data: bytes, path: str, cameras: tuple[int, int] | None, read: Reader
+    fields: Fields, data: bytes, path: str, cameras: tuple[int, int] | None, read: Reader
 ) -> tuple[Lens, Size, bool]:
     """The lens, the size of its frames, and whether rectify reads this file."""
     try:
         camera = parse_raw(data, path, Choice(1, cameras and cameras[:1]), read).cameras[0]
     except NotRaw:
-        fields = fields_in(data)
         return _plain_lens(fields), opencv_size(fields) or fields.size("width", "height"), False
     return camera.lens, camera.size, True
 
@@ -123,9 +129,10 @@ def _plain_lens(fields: Fields) -> Lens:
             fx, fy, cx, cy = (fields.number(prefix + name) for name in ("fx", "fy", *centre))
             stated = [prefix + name for name in _COEFFICIENTS if fields.has(prefix + name)]
             return Lens(fx, fy, cx, cy, tuple(number for name in stated for number in fields.vector(name)))
-    if len(numbers := read_numbers(fields.loose, "the matrix")) != 9:
-        raise InputError("it holds no camera matrix")
-    return _lens_of(numbers)
+    with suppress(InputError):
+        if len(numbers := read_numbers(fields.loose, "the matrix")) == 9:
+            return _lens_of(numbers)
+    raise NotRaw("it holds no camera matrix")
 
 
 def _about_distortion(lens: Lens, path: str, can_rectify: bool) -> str:

@@ -74,7 +74,7 @@ def test_the_engine_knows_no_operation_by_name():
 
 
 def test_the_engine_names_no_operation_and_no_format_in_its_text():
-    plain_words = {"filter", "convert", "stats", "score"}  # Such as Python's `filter`.
+    plain_words = {"compare", "filter", "convert", "stats", "score"}  # Such as Python's `filter`.
     names = (operations().keys() - plain_words) | {
         "jpe?g",
         "png",

@@ -17,6 +17,7 @@ from gpuproc.io.find.braces import with_braces_expanded
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, OutputGroup, PathColumn
 from gpuproc.io.find.inputs import find_inputs
+from gpuproc.io.find.members import leads_into_a_table
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
 from gpuproc.io.output.guards import refuse_collisions, refuse_overwriting
@@ -105,6 +106,7 @@ def plan(
         or writes_each_calibration(chain, destination)
     )
     abridges = _are_rows_alike(chain, destination, selection)
+    abridges &= not leads_into_a_table([*arguments, *selection.listed])
     catalog = Catalog(READABLE_EXTENSIONS, starts_like_an_image, abridges)
     for request in selection.members:
         if request.pairing.field:  # It lies in the inputs' own archives, which are then listed only once.

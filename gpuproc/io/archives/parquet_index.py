@@ -7,7 +7,7 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -90,9 +90,18 @@ class Table:
             self._sort_rows()
         del self._file, self._groups, self._sniffed
 
+    @property
+    def _stem(self) -> str:
+        return without_archive_ending(os.path.basename(self.archive.path)).replace(".", "_")
+
     def number_keys(self) -> None:
-        stem = without_archive_ending(os.path.basename(self.archive.path)).replace(".", "_")
+        stem = self._stem
         self.keys, self.has_own_keys = [f"{stem}-{row:06}" for row in range(self.rows)], False
+
+    def has_numbered_row(self, name: str) -> bool:
+        """True if only `number_keys` could give a member this name."""
+        key = name.partition(".")[0]
+        return bool(re.fullmatch(re.escape(self._stem) + r"-\d{6,}", key)) and key not in self.keys
 
     def contents(self, abridged: bool) -> Contents:
         """If `abridged`, it has only the first two rows of each sort. Two show that a field recurs."""
@@ -271,12 +280,12 @@ def _extension(path: str | None) -> str:
 
 
 def open_tables(
-    paths: Sequence[str], extensions: Container[str], abridged: bool
+    paths: Sequence[str], extensions: Container[str], abridged: bool, members: Mapping[str, str]
 ) -> Iterator[tuple[str, Table | None, Contents | None]]:
     """Yield each path with its table, unless it is damaged, and its contents, unless it cannot be opened.
 
     Rows are named by their images' paths if every row of every file has a safe one of its own. Otherwise
-    they are numbered.
+    they are numbered. They are also if `members` names a row so, as an earlier run of more files did.
     """
     tables, guesses = list[Table](), dict[str, str]()
     for path in paths:
@@ -292,6 +301,7 @@ def open_tables(
             yield path, None, Contents(archive, lost(Cause.of(error)))
     keys = [key for table in tables for key in table.keys]
     is_named = all(table.has_own_keys for table in tables if table.rows) and are_distinct(keys)
+    is_named &= not any(table.has_numbered_row(members.get(table.archive.path, "")) for table in tables)
     for table in tables:
         if not is_named:
             table.number_keys()

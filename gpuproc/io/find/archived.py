@@ -22,7 +22,8 @@ def with_archives_opened(
 ) -> Iterator[InputGroup]:
     """Only images are taken from an archive, unless `takes_all` is set."""
     has_archives = [
-        group.extension is None and re.search(ARCHIVE_ENDING, "\0".join(group.names)) for group in groups
+        group.extension is None and not group.entries and re.search(ARCHIVE_ENDING, "\0".join(group.names))
+        for group in groups
     ]
     catalog.open_archives(
         each.folder + name for each in compress(groups, has_archives) for name in each.names
@@ -70,18 +71,18 @@ def _groups(contents: Contents, taken: Sequence[int]) -> Iterator[InputGroup]:
     start = 0
     for at, row, shown, name in sorted(refused, key=lambda each: each[0]):
         end = bisect_left(taken, at)
-        yield from _by_folder(contents, taken[start:end])
+        yield from by_folder(contents, taken[start:end])
         # The leading slash keeps it out of every sample, so that no good member fails with it.
         entries = contents.entries.take([row])
         yield InputGroup("", [shown], "", ["/" + name], frozenset(), entries=entries, is_refused=True)
         start = end + 1 if row < len(names) else end
-    yield from _by_folder(contents, taken[start:])
+    yield from by_folder(contents, taken[start:])
 
 
-def _by_folder(contents: Contents, positions: Sequence[int]) -> Iterator[InputGroup]:
+def by_folder(contents: Contents, positions: Sequence[int]) -> Iterator[InputGroup]:
     """Yield a group for each run of members that are in one folder."""
     names = contents.names
-    if len(positions) < len(names):
+    if positions != range(len(names)):
         names = [names[at] for at in positions]
     details = frozenset[str](), common_extension(names), folds_apart(names)
     start = 0

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -56,13 +56,16 @@ class Catalog:
             self.open_archives([path])
         return self._archives.setdefault(path, None)
 
-    def open_archives(self, paths: Iterable[str]) -> None:
-        """List the archives among these files. Parquet files are named together, so that no rows clash."""
+    def open_archives(self, paths: Iterable[str], members: Mapping[str, str] = {}) -> None:
+        """List the archives among these files. Parquet files are named together, so that no rows clash.
+
+        `members` has, for some of them, the name of a member that the user has asked for.
+        """
         new = [path for path in dict.fromkeys(paths) if path not in self._archives and is_archive_name(path)]
         if tables := [path for path in new if path.lower().endswith(PARQUET)]:
             from gpuproc.io.archives.parquet_index import open_tables
 
-            for path, table, contents in open_tables(tables, self.extensions, self._abridges):
+            for path, table, contents in open_tables(tables, self.extensions, self._abridges, members):
                 self._archives[path] = contents
                 self.tables |= {path: table} if table else {}
         listed = partial(open_archive, is_image=self._is_image)

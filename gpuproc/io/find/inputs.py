@@ -13,6 +13,7 @@ from gpuproc.io.archives.contents import is_archive_name
 from gpuproc.io.find.archived import Included, with_archives_opened
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, split
+from gpuproc.io.find.members import Members
 from gpuproc.io.find.passed_over import PassedOver
 from gpuproc.io.find.places import Places
 from gpuproc.io.find.walking import WILDCARD, Walker, confined, single
@@ -35,6 +36,7 @@ def find_inputs(
 
     `listed` paths are never patterns. A named file that is missing or unreadable is kept, so that it is
     reported as a failure. A named archive gives its images, or with `takes_all` all its files, in its order.
+    A path may also lead through an archive, to one of its members.
     """
     if any("\0" in path or not path for path in (*arguments, *listed)):
         raise UsageError("an input's path is empty or holds a NUL character")
@@ -42,10 +44,11 @@ def find_inputs(
     included = _matcher(include) if include else None
     groups: list[InputGroup] = []
     missing: list[str] = []
+    members = Members(catalog)
     for argument in arguments:
         if os.path.isdir(argument):
             groups += _narrowed(walker.in_folder(argument), included)
-        elif os.path.lexists(argument):
+        elif os.path.lexists(argument) or members.archive_of(split(argument)[0]):
             groups += _narrowed([single(argument, os.path.basename(argument))], included)
         elif matches := _narrowed(walker.matching(argument), included):
             groups += _without_repeats(matches, places)
@@ -56,6 +59,7 @@ def find_inputs(
     absent = set(missing)
     if not keep_repeats and (len(arguments) > 1 or listed):
         groups = _without_repeats(groups, places)
+    groups = list(members.located(groups))
     groups = list(with_archives_opened(groups, catalog, included, takes_all, passed_over))
     if all(len(group.names) == 1 and group.folder + group.names[0] in absent for group in groups):
         why = _why_none([*arguments, *catalog.archive_paths], missing, recursive, include)

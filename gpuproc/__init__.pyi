@@ -1,4 +1,5 @@
 # The public names. Editors read this file, and so does core/exports.py, which loads each on first use.
+from gpuproc.api.audit_files import audit_files as audit_files
 from gpuproc.api.batches import batches as batches
 from gpuproc.api.load import load as load
 from gpuproc.api.run import run as run
@@ -62,3 +63,4 @@ from gpuproc.ops.convert.function import Convert as Convert, convert as convert
 from gpuproc.ops.score.function import Score as Score, score as score
 from gpuproc.ops.rectify.function import Rectify as Rectify, rectify as rectify
 from gpuproc.ops.compare.function import Compare as Compare, compare as compare
+from gpuproc.ops.audit.function import Audit as Audit, audit as audit

@@ -117,6 +117,11 @@ SIGNATURES = {
     "compare": "image, reference, *, window='uniform', data_range=None, pictures=False, device=None",
     "Compare": "to, min_psnr=None, min_ssim=None, max_diff=None, window='uniform', data_range=None,"
     " subset=False, pictures=False",
+    "audit": "image, *, min_side=64, device=None",
+    "Audit": "min_side=64",
+    "audit_files": "inputs, *, against=(), min_side=64, report=None, keep_list=None, index=None,"
+    " overwrite=False, recursive=False, include=(), device=None, workers=None, memory=None, cluster=None,"
+    " orient=True, strict=False, kind=None",
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=(),"
     " error_kind=None, frame=None, findings=(), transforms=(), window=None",
     "Encoding": "scale=1.0, invalid=None",
@@ -166,6 +171,7 @@ FLAGS = {
     + WRITING,
     "compare": "--to --min-psnr --min-ssim --max-diff --window --data-range --subset --summary --csv"
     + WRITING,
+    "audit": "--min-side --against --report --keep-list --index --fail-on --csv" + BATCH,
     "info": "--json",
 }
 CHOICES = {

@@ -48,36 +48,44 @@ def run_batch(
     """The exit status: 0, or 1 if a file failed."""
     planned = _plan(requests, destination, options)
     samples, unpaired = planned.samples, planned.unpaired
+    tables = Tables(requests, options.json)
+    has_windows = is_open(planned.chain.suffixes) and any(role.window for role in samples.roles or ())
+    report = Report(options, tables, has_windows)
+    ending = None
+    if tables.waits_for_the_end:
+        from gpuproc.cli.ending import Ending
+
+        ending = Ending(requests, planned, options, report)
     if options.dry_run:
         _list_plan(samples, planned.chain.suffixes, options)
         for result in unpaired:
             complain(f"{result.input}: {result.error}")
         return 0
     total = samples.inputs + len(unpaired.samples)
-    tables = Tables(requests, options.json)
-    has_windows = is_open(planned.chain.suffixes) and any(role.window for role in samples.roles or ())
     files = (
         len({each.label for each in samples.members() if each.role.is_input})
         if has_windows
         else samples.inputs
     )
-    report = Report(options, tables, has_windows)
+    if ending:
+        ending.prepare()
     compiler.on_compiling[:] = [partial(report.notice, COMPILING)]
     for notice in *(request.notice for request in requests), destination and destination.notice:
         if notice:
             report.notice(notice)
     follow_survey = partial(report.follow_survey, total=len(planned.all_samples))
-    with planned.open(options.cluster, report.notice, follow_survey) as engine:
+    with contextlib.ExitStack() as opened:
+        engine = opened.enter_context(planned.open(options.cluster, report.notice, follow_survey))
         for step, request in zip(planned.steps, requests, strict=True):
             if step is not request.step and step.notice:
                 report.notice(step.notice)
         if not gc.isenabled():
             gc.freeze()
             gc.enable()
-        figures_written = _write_figures(requests, planned.steps, planned.settings, options)
+        is_good = _write_figures(requests, planned.steps, planned.settings, options)
         # The closing line is printed however the run ends, unless stdout is closed (as after `head`).
-        with contextlib.ExitStack() as ending:
-            ending.callback(
+        with contextlib.ExitStack() as closing:
+            closing.callback(
                 lambda: report.close(
                     files + len(unpaired.samples),
                     time.perf_counter() - started,
@@ -88,20 +96,27 @@ def run_batch(
             )
             try:
                 with contextlib.closing(engine.run(samples)) as results:
-                    report.follow(itertools.chain(results, [unpaired]), total)
+                    run = itertools.chain(results, [unpaired])
+                    report.follow(ending.watch(run) if ending else run, total)
                 for summary in engine.summaries:
                     if isinstance(summary, Total):
                         summary.expect(len(planned.all_samples) + len(unpaired.samples))
-                tables.finish(engine.summaries)
+                if ending:
+                    opened.close()  # The conclusion needs the memory.
+                    is_good &= ending.conclude(engine.summaries, tables)
+                else:
+                    tables.finish(engine.summaries)
             except BrokenPipeError:
-                ending.pop_all()
+                closing.pop_all()
                 raise
-    return 0 if figures_written and not report.counts["failed"] else 1
+    return 0 if is_good and not report.counts["failed"] else 1
 
 
 def _plan(requests: Sequence[Request], destination: Destination | None, options: BatchOptions) -> PlannedRun:
     steps = [request.step for request in requests]
-    _check_output_options(Chain(steps, options.kind), options)
+    conclusions = [request.conclusion for request in requests if request.conclusion]
+    concluded = [path for each in conclusions for path in each.writes]
+    _check_output_options(Chain(steps, options.kind), options, bool(concluded))
     for given in options.members:
         if "=" not in given:
             raise UsageError(f"--with takes KIND=SOURCE, such as mask=masks or copy=.txt; got {given}")
@@ -115,10 +130,18 @@ def _plan(requests: Sequence[Request], destination: Destination | None, options:
         seed=seed_for(options.shuffle, options.seed),
     )
     lists = [] if options.files_from in (None, "-") else [str(options.files_from)]
+    read = [*lists, *(path for each in conclusions for path in each.reads)]
     figures = [request.figure for request in requests if request.figure]
     drawn = [figure.path for figure in figures]
     planned = PlannedRun(
-        options.inputs, steps, _settings(options), destination, selection, options.shard, lists, drawn
+        options.inputs,
+        steps,
+        _settings(options),
+        destination,
+        selection,
+        options.shard,
+        read,
+        [*drawn, *concluded],
     )
     for figure in figures:
         figure.check(len(planned.all_samples))
@@ -168,14 +191,14 @@ def _check_lossy_options(samples: Samples, drawn: list[str], options: BatchOptio
         raise UsageError("--subsampling is for JPEG, AVIF and HEIF, and no output is one: give --format jpg")
 
 
-def _check_output_options(chain: Chain, options: BatchOptions) -> None:
+def _check_output_options(chain: Chain, options: BatchOptions, has_own_files: bool) -> None:
     names = "output", "format", "name", "pack", "quality", "subsampling", "classes"
     if options.output is not None and chain.makes_images:
         return
     if chain.ends_in_images or (chain.makes_images and any(getattr(options, name) for name in names)):
         raise UsageError("say where the outputs go: -o FOLDER, or -o FILE for one input")
     if (
-        options.existing != "fail"
+        (options.existing != "fail" and not has_own_files)
         or options.keep_metadata
         or any(getattr(options, name) is not None for name in names)
     ):

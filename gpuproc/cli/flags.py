@@ -20,6 +20,7 @@ def parameter_for(option: Option) -> click.Parameter:
         type=_type_of(option),
         metavar=option.metavar or (f"[{'|'.join(option.choices)}]" if option.choices else None),
         required=option.default is REQUIRED,
+        multiple=option.repeats,
         help=option.description,
         shell_complete=(lambda _, __, word: [name for name in option.choices if name.startswith(word)])
         if option.choices

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from gpuproc.cli.options import BatchOptions
@@ -69,9 +69,19 @@ class Report:
             for results in run:
                 progress.advance(len(results.samples))
 
+    def following_others(self, run: Iterable[Results], total: int) -> Iterator[Results]:
+        """For the inputs that the run's own are compared with. Only their failures and warnings are shown."""
+        with Progress(total, self._options.quiet, "others") as progress:
+            for results in run:
+                for result in results.with_details():
+                    progress.make_room()
+                    self._remark_on(result)
+                progress.advance(results.samples.inputs)
+                yield results
+
     def follow(self, run: Iterable[Results], total: int) -> None:
         self._tables.begin()
-        prints_each = self._options.json or bool(self._tables)
+        prints_each = not self._tables.waits_for_the_end if self._options.json else bool(self._tables)
         takes_each = prints_each or self._statuses is not None
         shares_terminal = prints_each and sys.stdout.isatty()
         with Progress(total, self._options.quiet) as progress:

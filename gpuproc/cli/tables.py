@@ -20,13 +20,15 @@ class Tables:
         self._requests = [request for request in requests if isinstance(request.step, Measuring)]
         self._tables = {number: each.table for number, each in enumerate(self._requests) if each.table}
         self._waiting: dict[int, list[str]] = {number: [] for number in list(self._tables)[1:]}
+        self.waits_for_the_end = any(request.conclusion for request in requests)
         self._as_json, self._is_listed, is_split = as_json, len(self._requests) > 1, False
         for step in (request.step for request in requests):
             self._is_listed |= is_split and isinstance(step, Measuring)
             is_split |= isinstance(step, Splitting) and step.suffixes(None) != ("",)
 
     def __bool__(self) -> bool:
-        return bool(self._tables)
+        """Whether any table has lines to print while the run goes on."""
+        return any(self._requests[number].conclusion is None for number in self._tables)
 
     def begin(self) -> None:
         for number, table in self._tables.items():

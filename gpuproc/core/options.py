@@ -32,6 +32,7 @@ class Option(NamedTuple):
     needs: another option, and the value that it must have for this one to be given.
     noun: what messages call it, if not its name.
     syntax: for a flag whose value is more than a number or a name.
+    repeats: the flag may be given several times, and its value is a tuple.
     flags: a dataclass of several flags that stand for this field. Its `value()` combines them.
     short: a one-letter flag. A `positional` option has no flag, and one with no help is for Python only.
     """
@@ -51,6 +52,7 @@ class Option(NamedTuple):
     flags: type | None = None
     short: str | None = None
     positional: bool = False
+    repeats: bool = False
     name: str = ""
     kind: type = str
 
@@ -65,7 +67,7 @@ class Option(NamedTuple):
     @property
     def description(self) -> str:
         """The help, with the default where there is one to show."""
-        shown = self.default not in (None, REQUIRED) and self.kind is not bool
+        shown = self.default not in (None, REQUIRED, ()) and self.kind is not bool
         return f"{self.help} Default: {str(self.default).removesuffix('.0')}." if shown else str(self.help)
 
     @property

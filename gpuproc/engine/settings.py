@@ -22,6 +22,7 @@ class Settings:
     `folders_are_new` says that no output folder was there when the run began. Relative paths start
     in `folder`, or if that is empty in the working folder of the moment. `writes_coco` says that the run
     writes a COCO file for the whole set, which also lists the outputs that exist already.
+    Without `reports_findings`, what the steps measure goes only into their summaries.
     `calibration` is the content of the one calibration that is written for all the outputs.
     """
 
@@ -45,6 +46,7 @@ class Settings:
     mask_fill: int | None = None
     min_visible: float = MIN_VISIBLE
     reports_transforms: bool = False
+    reports_findings: bool = True
     writes_coco: bool = False
     calibration: bytes | None = None
     folder: str = ""

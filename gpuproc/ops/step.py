@@ -17,7 +17,7 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Rectangle, Spec
 from gpuproc.core.tags import Tags
-from gpuproc.cuda.gpu import Buffer
+from gpuproc.cuda.gpu import Buffer, Gpu
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import Images
 from gpuproc.samples.geometry import Geometry
@@ -305,6 +305,22 @@ class Measuring(Step):
     @abstractmethod
     def summary(self) -> Summary:
         """An empty summary."""
+
+
+class Hardware(NamedTuple):
+    """What a step may use to conclude. `memory` is the user's budget, if any."""
+
+    gpu: Gpu | None
+    memory: int | None
+    cores: int
+
+
+class Concluding(Measuring):
+    """A step whose findings are complete only when all the inputs are measured."""
+
+    @abstractmethod
+    def concluded(self, summary: Any, failures: list[tuple[str, str]], hardware: Hardware) -> Any:
+        """The findings of the whole run. `failures` has the name and the cause of each input that failed."""
 
 
 class Splitting(Step):

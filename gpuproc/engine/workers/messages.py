@@ -178,6 +178,7 @@ class Reply:
     used: MemoryUse = field(default_factory=MemoryUse)
     wanted: MemoryUse | None = None
     kept: dict[int, int] = field(default_factory=dict)
+    reports_findings: bool = True
     records: Any = None
     parcel: Parcel | None = None
     spooled: list[tuple[int, ...]] = field(default_factory=list)
@@ -198,7 +199,7 @@ class Reply:
             warnings += more
             if failure and not error:
                 error = Cause(failure, "mismatch")
-            if place is not None:
+            if place is not None and self.reports_findings:
                 findings.append(Finding(*place, value))
         # An archive takes only the samples that are OK. Their results show the error all the same.
         is_spooled = bool(self.spooled) and self.spooled[-1][0] == index

@@ -41,7 +41,7 @@ class Worker:
 
     def _carry_out(self, order: Read | Write, descriptor: int | None) -> Reply:
         started, setup = time.perf_counter(), self._setup
-        reply = Reply(summaries=setup.new_summaries())
+        reply = Reply(summaries=setup.new_summaries(), reports_findings=setup.settings.reports_findings)
         try:
             region = self._mapped(order.region, descriptor)
             if order.config != self._config:

@@ -5,13 +5,15 @@ An operation needs a command.py only if its command does more than pass the opti
 reads no images has `run(notice, **arguments)` instead, which yields the lines to print.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
+from gpuproc.core.errors import InputError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array
 from gpuproc.io.output.naming import Naming
-from gpuproc.ops.step import Step
+from gpuproc.ops.step import Hardware, Step
+from gpuproc.samples.table import Samples
 
 
 class Table(Protocol):
@@ -49,6 +51,42 @@ class Figure(Protocol):
         """`step` has had its survey. InputError fails the figure, and the run goes on."""
 
 
+class FinishedRun(Protocol):
+    """What a conclusion may use. `failures` has the name and the cause of each input that failed."""
+
+    samples: Samples
+    failures: list[tuple[str, str]]
+    hardware: Hardware
+    other_summary: Any
+    notice: Callable[[str], None]
+
+    def images(self, inputs: Sequence[int], steps: Sequence[Step], of_others: bool) -> list[Array | None]:
+        """These inputs as the step saw them, put through more steps. None for those that cannot be had."""
+
+
+class Conclusion(Protocol):
+    """What the command of a `Concluding` step does at the end. Its table prints nothing before that.
+
+    `other_inputs` are measured too, into a summary of their own. `reads` and `writes` are its other files.
+    """
+
+    other_inputs: list[str]
+    reads: list[str]
+    writes: list[str]
+
+    def conclude(self, summary: Any, run: FinishedRun) -> Any:
+        """The table's summary, which also gives each image's finding by its name."""
+
+    def json_fields(self, findings: Any) -> Iterator[str]:
+        """The table's `fields` of each image in turn, as JSON without the braces."""
+
+    def write(self, findings: Any, run: FinishedRun, existing: str) -> Iterator[InputError]:
+        """Write the files, and yield the error of each that fails."""
+
+    def objections(self, findings: Any) -> Iterator[str]:
+        """The reasons for an exit status of 1."""
+
+
 @record
 class Request:
     """A step, and what else its command asks of the run."""
@@ -57,6 +95,7 @@ class Request:
     notice: str | None = None
     table: Table | None = None
     figure: Figure | None = None
+    conclusion: Conclusion | None = None
 
 
 @record

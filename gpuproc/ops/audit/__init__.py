@@ -1,0 +1,1 @@
+"""Bad pictures, duplicates and leaks in a data set."""

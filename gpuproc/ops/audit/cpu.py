@@ -1,0 +1,62 @@
+"""The measures and the fingerprint of one picture, on the CPU."""
+
+from functools import partial
+
+import numpy as np
+
+from gpuproc.core.native import Loop
+from gpuproc.core.spec import Array, Spec
+from gpuproc.ops.audit.records import RECORD, THUMBNAIL
+from gpuproc.ops.audit.step import BICUBIC, COSINES, IGNORED, LANCZOS, Audit, is_tall, working_size
+from gpuproc.ops.geometry.window import Axis, Window
+from gpuproc.ops.resize.step import Resize
+from gpuproc.ops.step import Outcome
+
+_DIGEST, _GREY, _DETAIL, _MEASURE = (
+    Loop("gpuproc.ops.audit.loops", f"make_{name}") for name in ("digest", "grey", "detail", "measure")
+)
+
+
+def run(step: Audit, image: Array) -> Outcome:
+    image, spec = np.require(image, requirements=("C", "A")), Spec.of(image)
+    digest, detail, measures = np.empty(1, np.uint64), np.empty(1, np.int64), np.empty(5, np.int64)
+    _DIGEST((), image.view(np.uint8), spec.row_bytes, spec.height, spec.width, digest)
+    is_clamped = False
+    if convert := step.to_bytes(spec.dtype):
+        converted = convert.cpu(image)
+        image, is_clamped = converted.images[0], bool(converted.findings().warnings)
+    grey, total, color = _grey(image, spec, step.alpha(spec.channels))
+    _DETAIL((), grey, spec.width, spec.height, detail)
+    working = _resized(BICUBIC, grey, *map(int, working_size(spec.width, spec.height)))
+    _MEASURE((), working, *working.shape[::-1], np.zeros(256, np.int64), measures)
+    thumbnail = hashed = _thumbnail(grey)
+    if step.alpha(spec.channels) != IGNORED:
+        hashed = _thumbnail(_grey(image, spec, IGNORED)[0])
+    head = digest[0], _phash(hashed), total, detail[0], spec.width, spec.height, color
+    record = np.array((*head, *measures.tolist(), step.content(spec.dtype), thumbnail), RECORD)
+    return Outcome([], partial(step.report, record.tobytes(), is_clamped))
+
+
+def _grey(image: Array, spec: Spec, alpha: int) -> tuple[Array, int, int]:
+    """With the sum of its levels, and the most colour."""
+    grey, found = np.empty((spec.height, spec.width), np.uint8), np.empty(2, np.int64)
+    _GREY((spec.channels, alpha), image, grey.size, grey, found)
+    return grey, found[0], found[1]
+
+
+def _resized(resize: Resize, grey: Array, width: int, height: int) -> Array:
+    window = Window(Axis.scaling(grey.shape[1], width), Axis.scaling(grey.shape[0], height))
+    return resize._with(_window=window).cpu(grey).images[0]
+
+
+def _thumbnail(grey: Array) -> Array:
+    height, width = grey.shape
+    if is_tall(width, height):
+        grey = _resized(LANCZOS, grey, width, THUMBNAIL)
+    return _resized(LANCZOS, grey, THUMBNAIL, THUMBNAIL)
+
+
+def _phash(thumbnail: Array) -> int:
+    # Rounding makes the terms equal that are equal in exact arithmetic, such as the zeros of a flat picture.
+    terms = np.rint(COSINES @ thumbnail @ COSINES.T * 2**20).ravel()
+    return int.from_bytes(np.packbits(terms > np.sort(terms)[31]).tobytes())

@@ -1,0 +1,27 @@
+// What the kernels that find duplicates share. features.py repeats it.
+#pragma once
+#include "cuda/common.cuh"
+
+constexpr int FINE = 32, COARSE = 16, BINS = 16, NO_MATCH = -1;
+// A descriptor has four parts: the terms that a mirror keeps, those that change sign when x is mirrored, when y is,
+// and when either is.
+constexpr int PART_WORDS = 5, WORDS = 4 * PART_WORDS;
+
+struct alignas(16) Features {
+    s32 descriptors[2][WORDS];  // four terms to a word; the second is of the transposed picture
+    s8 fine[FINE * FINE], coarse[COARSE * COARSE];
+};
+
+// Some of the pictures whose features are on the GPU.
+struct Pictures {
+    const Features* features;
+    const s32* rows;
+    s32 count;
+
+    __device__ const Features& operator[](s32 at) const { return features[rows[at]]; }
+};
+
+// The best of one bin for one query. `position` counts through all the searched pictures.
+struct Candidate {
+    s32 similarity, position;
+};

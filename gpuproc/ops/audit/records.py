@@ -1,0 +1,72 @@
+"""What is measured in one picture, and the flags that follow from it."""
+
+import numpy as np
+
+from gpuproc.core.spec import Array
+from gpuproc.ops.audit.options import FLAGS
+
+THUMBNAIL = 32
+
+# Levels are of the grey picture, from 0 to 255.
+MEASURES = np.dtype(
+    [
+        ("digest", "<u8"),  # of the decoded pixels
+        ("phash", "<u8"),
+        ("total", "<u8"),  # of the levels
+        ("detail", "<u8"),  # how many pixels have the fine detail that compression removes first
+        ("width", "<i4"),
+        ("height", "<i4"),
+        ("color", "<u4"),  # the most that two channels of a pixel differ by
+        ("edges", "<u4"),  # the square of the sharpness, where 65536 is the most
+        ("least", "u1"),
+        ("low", "u1"),  # the 1st percentile
+        ("high", "u1"),  # the 99th
+        ("greatest", "u1"),
+        ("content", "<u4"),
+    ]
+)
+# `Record` of measure.cu. An index stores these, so a change needs a new version of that format.
+RECORD = np.dtype([*MEASURES.descr, ("thumbnail", "u1", (THUMBNAIL, THUMBNAIL))])
+# The values of `content`. A deep picture has more than 8 bits, and a map is a mask, depths or other data.
+PICTURE, DEEP_PICTURE, MAP = range(3)
+
+BITS = {name: 1 << at for at, name in enumerate(FLAGS)}
+# The names in each set of bits.
+NAMES = [tuple(name for name, bit in BITS.items() if bits & bit) for bits in range(1 << len(FLAGS))]
+# The flags that leave a picture off the list to keep.
+FAULTS = sum(BITS.values()) - BITS["grey"]
+
+MOST_ASPECT = 4
+MOST_BLANK_RANGE = 8
+DARK_BELOW, BRIGHT_ABOVE = 70, 185
+BLURRY_BELOW = 43
+# Lossy formats give a grey picture a little colour.
+_MOST_GREY_COLOR = 3
+
+
+def brightness(measures: Array) -> Array:
+    return (measures["total"] / (measures["width"].astype(np.float64) * measures["height"])).round(2)
+
+
+def sharpness(measures: Array) -> Array:
+    return (np.sqrt(measures["edges"]) * (100 / 256)).round(1)
+
+
+def flags_of(measures: Array, min_side: int) -> Array:
+    """The bits of the flags that depend on no other picture."""
+    width, height = (measures[side].astype(np.int64) for side in ("width", "height"))
+    shorter, longer = np.minimum(width, height), np.maximum(width, height)
+    content = measures["content"]
+    is_picture = content != MAP
+    # A deep picture often fills only a small part of its type's range.
+    is_blank = measures["greatest"] - measures["least"] <= MOST_BLANK_RANGE * (content == PICTURE)
+    found = {
+        "small": shorter < min_side,
+        "odd-shape": longer > MOST_ASPECT * shorter,
+        "blank": is_picture & is_blank,
+        "dark": is_picture & (measures["high"] < DARK_BELOW),
+        "bright": is_picture & (measures["low"] > BRIGHT_ABOVE),
+        "blurry": is_picture & ~is_blank & (sharpness(measures) < BLURRY_BELOW),
+        "grey": is_picture & (measures["color"] <= _MOST_GREY_COLOR),
+    }
+    return sum((BITS[name] * has for name, has in found.items()), np.zeros(len(measures), np.int64))

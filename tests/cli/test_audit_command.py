@@ -1,0 +1,279 @@
+"""audit on whole sets: what it prints, the files that it writes, and its inputs."""
+
+import csv
+import io
+import os
+import tarfile
+import zipfile
+from pathlib import Path
+
+import imagehash
+import pytest
+from PIL import Image, ImageOps
+
+import gpuproc
+from tests.cli.corpus import contents
+from tests.cli.runner import records, run_cli, succeed
+from tests.ops.photos import photo, texture
+
+FLAGS = {
+    "a.png": [],
+    "b_half.jpg": ["duplicate"],
+    "c.png": [],
+    "d_equal.png": ["duplicate"],
+    "e_tall.png": ["small", "odd-shape"],
+    "f_grey.png": ["grey"],
+}
+KEPT = ["a.png", "c.png", "f_grey.png"]
+
+
+@pytest.fixture(autouse=True)
+def pictures(here):
+    first = photo(0, 140)
+    made = first, first.reduce(2), texture(1), texture(1), texture(2, (20, 100)), texture(3).convert("L")
+    for folder in "set", "other":
+        os.mkdir(folder)
+    for name, picture in zip(FLAGS, made, strict=True):
+        picture.save(f"set/{name}")
+    ImageOps.mirror(first).crop((10, 0, 140, 130)).save("other/x.jpg")
+    texture(4).save("other/y.png")
+
+
+def audit(*arguments):
+    *lines, last = records(succeed("audit", *arguments, "--json"))
+    return lines, last["summary"]
+
+
+def flags_in(lines):
+    return {os.path.basename(line["input"]): line["flags"] for line in lines}
+
+
+def test_json(device):
+    before = contents("set")
+    lines, summary = audit("set", "--against", "other", "--device", device)
+    assert flags_in(lines) == FLAGS | {"a.png": ["leak"], "b_half.jpg": ["duplicate", "leak"]}
+    for line in lines:
+        picture = Image.open(line["input"])
+        assert (line["width"], line["height"], line["phash"]) == (
+            *picture.size,
+            str(imagehash.phash(picture)),
+        )
+    counts = {"small": 1, "odd-shape": 1, "grey": 1, "duplicate": 2, "leak": 2}
+    assert summary == {
+        "files": 6,
+        "flags": dict.fromkeys(["blank", "dark", "bright", "blurry"], 0) | counts,
+        "groups": [["set/a.png", "set/b_half.jpg"], ["set/c.png", "set/d_equal.png"]],
+        "leaks": [["set/a.png", "other/x.jpg"], ["set/b_half.jpg", "other/x.jpg"]],
+    }
+    assert contents("set") == before
+
+
+def test_the_devices_save_the_same_index(gpu):
+    for device in "cpu", "cuda":
+        succeed("audit", "set", "--index", device, "--device", device)
+    assert Path("cpu").read_bytes() == Path("cuda").read_bytes()
+
+
+def test_text_and_csv():
+    assert succeed("audit", "set").splitlines() == [
+        "set/b_half.jpg: duplicate of set/a.png",
+        "set/d_equal.png: duplicate of set/c.png",
+        "set/e_tall.png: small, odd-shape",
+        "summary: 6 pictures, 3 to keep; 1 small, 1 odd-shape, 1 grey, 2 duplicate",
+    ]
+    os.rename("set/a.png", "=1+1.png")
+    rows = list(
+        csv.DictReader(io.StringIO(succeed("audit", "=1+1.png", "set", "--csv", "--against", "other")))
+    )
+    lines, _ = audit("=1+1.png", "set")
+    assert [row["sharpness"] for row in rows] == [str(line["sharpness"]) for line in lines]
+    cells = [rows[1][name] for name in ("flags", "duplicate_of", "leak_of")]
+    assert (rows[0]["input"], *cells) == ("./=1+1.png", "duplicate leak", "./=1+1.png", "other/x.jpg")
+
+
+def test_a_damaged_file_is_one_failed_line(device):
+    Path("set/b_cut.png").write_bytes(Path("set/a.png").read_bytes()[:900])
+    status, stdout, stderr = run_cli("audit", "set", "--json", "--keep-list", "keep", "--device", device)
+    *lines, _ = records(stdout)
+    assert (status, stderr.count("b_cut.png"), lines[1]["status"]) == (1, 1, "failed")
+    assert flags_in(lines) == FLAGS | {"b_cut.png": None}
+    assert list(lines[1])[:5] == list(lines[0])[:5] and set(lines[1]) - set(lines[0]) == {"error_kind"}
+    assert Path("keep").read_text().split() == [f"set/{name}" for name in KEPT]
+
+
+def test_a_damaged_file_of_the_other_set_fails_the_run():
+    Path("other/z.png").write_bytes(b"no picture")
+    status, stdout, stderr = run_cli("audit", "set", "--against", "other")
+    assert status == 1 and "other/z.png" in stderr and "set/a.png: leak of other/x.jpg" in stdout
+
+
+def test_a_run_that_stops_early_writes_no_list():
+    Path("set/b_cut.png").write_bytes(b"no picture")
+    status, _, stderr = run_cli("audit", "set", "--fail-fast", "--keep-list", "keep")
+    assert status == 1 and "not written: keep" in stderr and not os.path.exists("keep")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ("dark,blurry", 0),
+        ("dark,duplicate", 1),
+        ("Duplicates; dark", 1),
+        ("gray", 1),
+        ("ugly", 2),
+        ("leak", 2),
+    ],
+)
+def test_fail_on(flags, status):
+    assert run_cli("audit", "set", "--fail-on", flags, "--fail-on", "blank")[0] == status
+
+
+def test_an_index_stands_for_its_set():
+    succeed("audit", "other", "--index", "saved/other.idx")
+    os.rename("other", "gone")
+    _, summary = audit("set", "--against", "saved/other.idx", "--against", "set/d_equal.png")
+    copies = ["other/x.jpg", "other/x.jpg", "set/d_equal.png", "set/d_equal.png"]
+    assert summary["leaks"] == [[f"set/{name}", copy] for name, copy in zip(FLAGS, copies, strict=False)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data[:-1], "cut short"),
+        (lambda data: data[:20], "cut short"),
+        (lambda data: data + b"\n", "damaged"),
+        (lambda data: data[:500] + bytes([data[500] ^ 1]) + data[501:], "damaged"),
+        (lambda data: data[:24] + b"\xff" * 8 + data[32:], "cut short"),
+        (lambda data: data[:16] + b"\x02" + data[17:], "version 2"),
+        (lambda data: b"some other file\n" * 9, "not a picture, an archive, or an index"),
+        (lambda data: b"", "not a picture, an archive, or an index"),
+    ],
+)
+def test_a_bad_index_is_refused(change, message, capsys):
+    gpuproc.audit_files("other", index="other.idx")
+    Path("other.idx").write_bytes(change(Path("other.idx").read_bytes()))
+    status, stdout, stderr = run_cli("audit", "set", "--against", "other.idx")
+    assert (status, stdout) == (2, "") and message in stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--report old",
+        "--keep-list set/a.png --overwrite",
+        "--against other --index other/x.jpg --overwrite",
+        "--against old --index old --overwrite",
+        "--report new --keep-list new",
+        "--report set/",
+        "--overwrite",
+        "--against missing",
+        "--csv --json",
+        "+ audit",
+        "+ pyrdown -o out --skip-existing",
+    ],
+)
+def test_nothing_is_lost_to_a_wrong_command(arguments):
+    gpuproc.audit_files("other", index="old")
+    before = contents(".")
+    assert run_cli("audit", "set", *arguments.split())[0] == 2
+    assert contents(".") == before
+
+
+def test_overwrite_replaces_the_files():
+    Path("keep").write_text("old")
+    succeed("audit", "set", "--keep-list", "keep", "--overwrite")
+    assert Path("keep").read_text().startswith("set/a.png\n")
+
+
+def pack(name):
+    """The set with a caption for each picture, as an archive or a table."""
+    for picture in FLAGS:
+        Path("set", picture).with_suffix(".txt").write_text(picture)
+    if name.endswith(".parquet"):
+        pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+        cells = [{"bytes": Path("set", each).read_bytes(), "path": each} for each in FLAGS]
+        parquet.write_table(pa.table({"image": cells, "txt": list(FLAGS)}), name)
+        return
+    is_zip = name.endswith(".zip")
+    with (
+        zipfile.ZipFile(name, "w")
+        if is_zip
+        else tarfile.open(name, "w:gz" if "gz" in name else "w") as archive
+    ):
+        for each in sorted(os.listdir("set")):
+            (archive.write if is_zip else archive.add)(f"set/{each}", f"in/{each}")
+
+
+@pytest.mark.parametrize("name", ["set.tar", "set.tar.gz", "set.zip", "set.parquet"])
+def test_the_keep_list_of_an_archive_feeds_other_commands(name):
+    pack(name)
+    lines, _ = audit(name, "--keep-list", "keep")
+    assert flags_in(lines) == FLAGS
+    succeed("crop", "--files-from", "keep", "--size", "8x8", "-o", "clean.tar")
+    with tarfile.open("clean.tar") as archive:
+        assert [archive.extractfile(each).read().decode() for each in archive if ".txt" in each.name] == KEPT
+        assert [os.path.basename(each) for each in archive.getnames() if ".png" in each] == KEPT
+    kept = Path("keep").read_text().split()[::-1]
+    results = list(gpuproc.run([kept[0], f"{name}/missing.png", *kept[1:]], gpuproc.Audit()))
+    assert [each.channels and each.channels.phash for each in results] == [
+        lines[5]["phash"], None, lines[2]["phash"], lines[0]["phash"]
+    ]  # fmt: skip
+
+
+def test_the_keep_list_of_two_equal_tables_names_rows_of_the_first():
+    for name in "one.parquet", "two.parquet":
+        pack(name)
+    succeed("audit", "one.parquet", "two.parquet", "--keep-list", "keep")
+    assert [line["flags"] for line in audit("--files-from", "keep")[0]] == [[], [], ["grey"]]
+
+
+@pytest.mark.parametrize("name", ["#1.png", ' "x", y.png', "two\nlines.png", os.fsdecode(b"\xff.png")])
+def test_the_keep_list_holds_any_name(name):
+    os.rename("set/a.png", name)
+    _, _, stderr = run_cli("audit", name, "set/c.png", "--keep-list", "keep")
+    lines, _ = audit("--files-from", "keep", *["-0"] * ("give -0" in stderr))
+    assert [os.path.normpath(line["input"]) for line in lines] == [name, "set/c.png"]
+
+
+def test_in_a_chain():
+    lines, summary = audit("set", "+", "pyrdown", "-o", "halves")
+    assert flags_in(lines) == FLAGS and len(os.listdir("halves")) == 6
+    *lines, last = records(succeed("stats", "set", "+", "audit", "--json"))
+    assert [line["findings"][1]["flags"] for line in lines] == list(FLAGS.values())
+    assert last == {"summary": summary, "step": "audit"}
+    stdout = succeed(
+        "tile", "set/c.png", "set/d_equal.png", "--size", "64x64", "+", "audit", "--keep-list", "keep"
+    )
+    assert "set/d_equal.png[16_0]: duplicate of set/c.png[16_0]" in stdout
+    assert Path("keep").read_text() == "set/c.png\n"
+
+
+def test_maps_get_no_flags_of_pictures():
+    for name in "a", "b":
+        Image.new("L", (70, 70), 3).save(f"{name}.png")
+    assert flags_in(audit("a.png", "b.png", "--kind", "mask")[0]) == {"a.png": [], "b.png": ["duplicate"]}
+
+
+def test_the_advice_for_floats_out_of_range_works():
+    texture(1).convert("F").save("levels.tif")
+    assert "convert --type uint8 --from-range" in run_cli("audit", "levels.tif")[2]
+    command = "convert levels.tif --type uint8 --from-range 0:255 + audit --against set/c.png -q"
+    assert run_cli(*command.split())[1].startswith("levels.tif: grey, leak of set/c.png")
+
+
+def test_from_python(device):
+    Path("set/z.png").write_bytes(b"no picture")
+    found = gpuproc.audit_files("set", against=Path("other"), device=device)
+    assert found.groups == [["set/a.png", "set/b_half.jpg"], ["set/c.png", "set/d_equal.png"]]
+    assert (found.kept, found["set/a.png"].flags) == (["set/c.png", "set/f_grey.png"], ("leak",))
+    step = gpuproc.Audit()
+    alone = gpuproc.summarize(step, gpuproc.run("set", step, device=device))
+    assert (alone.groups, alone.failures) == (found.groups, found.failures) and found.failures[0][
+        0
+    ] == "set/z.png"
+
+
+def test_on_a_cluster():
+    pytest.importorskip("distributed")
+    arguments = "set", "--against", "other"
+    assert audit(*arguments, "--cluster", "local", "--workers", "1") == audit(*arguments)

@@ -1,0 +1,154 @@
+"""Finding and grouping copies, from fingerprints."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+import gpuproc
+from benchmarks.edits import EDITS
+from gpuproc.ops.audit.duplicates import grouping
+from gpuproc.ops.audit.duplicates.cpu import CpuMatcher
+from gpuproc.ops.audit.duplicates.cuda import CudaMatcher
+from gpuproc.ops.audit.duplicates.features import BINS, FEATURES, NO_MATCH
+from gpuproc.ops.audit.records import RECORD
+from gpuproc.ops.step import Hardware
+from tests.ops.photos import NAMES, photo, texture
+
+ON_CPU = Hardware(None, None, 2)
+
+
+def groups_of(pictures):
+    """`pictures` are by name."""
+    step = gpuproc.Audit(min_side=0)
+    summary = step.summary()
+    for index, (name, picture) in enumerate(pictures.items()):
+        summary.add(index, name, gpuproc.audit(np.asarray(picture)))
+    return step.concluded(summary, [], ON_CPU).groups
+
+
+def thumbnail(picture):
+    return np.asarray(picture.convert("L").resize((32, 32), Image.Resampling.LANCZOS)).ravel()
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_copies_are_grouped_with_their_originals_alone(edit):
+    random, pictures = np.random.default_rng(0), {}
+    for number in range(len(NAMES)):
+        pictures |= {number: photo(number), ~number: EDITS[edit].apply(photo(number).convert("RGB"), random)}
+    groups = groups_of(pictures)
+    assert all(group == [group[0], ~group[0]] for group in groups)
+    assert len(groups) >= len(NAMES) - (EDITS[edit].target != 0.99)
+
+
+def test_all_eight_orientations_of_a_crop_are_found():
+    cut = photo(1).crop((20, 0, 240, 150))
+    assert [
+        len(group) for group in groups_of({-1: photo(1)} | {way: cut.transpose(way) for way in range(7)})
+    ] == [8]
+
+
+def test_the_best_copy_is_first():
+    random, original = np.random.default_rng(0), photo(0)
+    worse = {name: EDITS[name].apply(original, random) for name in ("halved", "grey", "recompressed")}
+    worse["larger, but dark"] = original.resize((300, 300)).point(lambda level: level // 5)
+    pictures = worse | {"original": original, "equal": original, "turned": original.rotate(90)}
+    order = ["original", "equal", "turned", "recompressed", "grey", "halved", "larger, but dark"]
+    assert groups_of(pictures) == [order]
+
+
+def test_plain_pictures_are_copies_only_if_they_are_equal():
+    random, pictures = np.random.default_rng(0), {}
+    for level in 0, 3, 128, 255:
+        pictures[f"flat {level}"] = np.full((64, 64), level, np.uint8)
+    for number in range(8):
+        pictures[f"dark {number}"] = random.integers(0, 30, (64, 64), np.uint8)
+        horizon = np.where(np.arange(64)[:, None] < 28 + number, 200, 60) + random.integers(0, 5, (64, 64))
+        pictures[f"horizon {number}"] = horizon.astype(np.uint8)
+    assert groups_of(pictures | {"again": pictures["flat 128"]}) == [["flat 128", "again"]]
+
+
+@pytest.mark.parametrize(("size", "corner"), [((200, 114), (0, 43)), ((74, 74), (63, 53))])
+def test_a_shared_frame_and_caption_make_no_copy(size, corner):
+    pictures = {}
+    for number in range(len(NAMES)):
+        pictures[number] = page = Image.new("RGB", (200, 200), "white")
+        page.paste(photo(number).resize(size), corner)
+        ImageDraw.Draw(page).text((6, 166), "the same caption", "black", ImageFont.load_default(24))
+    assert groups_of(pictures) == []
+
+
+def test_a_slow_pan_is_cut_into_groups_that_overlap_their_first():
+    scene = texture(0, (700, 100))
+    groups = groups_of({x: scene.crop((x, 0, x + 100, 100)) for x in range(600)})
+    assert max(abs(x - group[0]) for group in groups for x in group) <= 25
+    assert sum(map(len, groups)) > 570
+
+
+class Line:
+    """A matcher of points on a line, which match within 10. It offers the nearest of each bin."""
+
+    def __init__(self, points):
+        self.points, self.pairs = points, 0
+
+    def matches(self, queries, base, limits):
+        self.pairs += len(queries) * len(base)
+        found = np.full((len(queries), BINS), NO_MATCH, np.int32)
+        for bin in range(min(BINS, len(base))):
+            own = base[bin::BINS]
+            distances = np.where(
+                own <= np.append(-1, base)[limits, None],
+                abs(self.points[own] - self.points[queries, None]),
+                99,
+            )
+            found[:, bin] = np.where(distances.min(axis=1) <= 10, own[distances.argmin(axis=1)], NO_MATCH)
+        return found
+
+
+@pytest.mark.parametrize("points", [np.arange(2000) / 8, np.random.default_rng(0).uniform(0, 900, 2000)])
+def test_every_picture_matches_its_leader_and_no_two_leaders_match(points):
+    leaders = grouping.leaders_of(Line(points), 0, len(points))
+    assert (leaders[leaders] == leaders).all()
+    assert abs(points - points[leaders]).max() <= 10
+    assert np.diff(np.sort(points[np.unique(leaders)])).min() > 10
+
+
+def test_a_million_near_copies_take_a_linear_search():
+    matcher = Line(np.random.default_rng(0).random(1_000_000))
+    assert not grouping.leaders_of(matcher, 0, 1_000_000).any()
+    assert matcher.pairs < 1_200_000
+
+
+def test_equal_pictures_are_not_searched(monkeypatch):
+    monkeypatch.setattr(CpuMatcher, "matches", None)
+    step, finding = gpuproc.Audit(), gpuproc.audit(np.asarray(photo(0)))
+    summary = step.summary()
+    for index in range(1000):
+        summary.add(index, index, finding)
+    assert step.concluded(summary, [], ON_CPU).groups == [list(range(1000))]
+
+
+@pytest.mark.parametrize("budget", [1 << 20, 80_000], ids=["resident", "in parts"])
+def test_the_devices_agree(gpu, budget):
+    random = np.random.default_rng(0)
+    pictures = [photo(number) for number in range(3)] + [texture(0), Image.new("L", (9, 9))]
+    pictures += [edit.apply(photo(number), random) for number in range(2) for edit in EDITS.values()]
+    # These straddle the limits.
+    pictures += [photo(2).crop((cut, cut // 2, 240, 160)) for cut in range(24, 72, 8)]
+    pictures += [Image.blend(photo(0), photo(3), share) for share in (0.5, 0.6, 0.7)]
+    thumbnails, numbers = np.array(list(map(thumbnail, pictures))), np.arange(len(pictures), dtype=np.int32)
+    with ThreadPoolExecutor(1) as threads, gpu.activated():
+        ours = CpuMatcher(len(numbers), thumbnails.__getitem__, threads)
+        theirs = CudaMatcher(len(numbers), thumbnails.__getitem__, gpu, budget)
+        assert (theirs._resident is None) == (budget < 1 << 20)
+        if theirs._resident:
+            assert theirs._lane.download(theirs._resident, FEATURES).tobytes() == ours._features.tobytes()
+        queries = numbers if theirs._resident else numbers[-12:]
+        expected = ours.matches(queries, numbers, queries)
+        np.testing.assert_array_equal(theirs.matches(queries, numbers, queries), expected)
+    assert (expected != NO_MATCH).sum() > len(queries)
+
+
+def test_the_record_has_the_stored_layout():
+    assert RECORD.itemsize == 1080

@@ -7,6 +7,9 @@ from typing import Any
 import click
 
 from benchmarks import (
+    audit,
+    audit_recall,
+    audit_search,
     batches,
     compare,
     first_run,
@@ -42,6 +45,9 @@ PARTS = {
     "score": score.SECTION,
     "score-kernels": isolated.SCORE_KERNELS,
     "compare": compare.SECTION,
+    "audit": audit.SECTION,
+    "audit-search": audit_search.SECTION,
+    "audit-recall": audit_recall.SECTION,
 }
 # Each name that --only takes, with the part that it implies when none is given.
 ROWS = {name: "jobs" for job in JOBS for name in (job.group, job.name)} | {"masks": "masks"}
@@ -103,7 +109,7 @@ def _baseline(_: click.Context, __: click.Parameter, checkout: Path | None) -> S
 @click.option(
     "--photos",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help="A folder of real JPEG photographs for the row resize-real, and for the part `training`.",
+    help="A folder of real JPEG photographs, all different: for resize-real, `training` and `audit-recall`.",
 )
 @click.option("--disk", type=FOLDER, default=Bench.disk, help="A folder on a disk, for the row resize-cold.")
 @click.option("--cores", type=click.IntRange(1, CORES), help="Run both sides on so many cores.")

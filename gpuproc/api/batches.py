@@ -60,7 +60,7 @@ class Batches:
 
     def __iter__(self) -> Pass[Minibatch]:
         """The next epoch, or the rest of one that `next` has begun or that a loaded state lies in."""
-        with self._epochs.turns.take():
+        with self._epochs.access.take():
             batches, self._begun = self._begun, None
             if batches is None:
                 batches, self._loaded = self._epochs.batches(self._next_start()), None
@@ -68,7 +68,7 @@ class Batches:
             return batches
 
     def __next__(self) -> Minibatch:
-        with self._epochs.turns.take():
+        with self._epochs.access.take():
             batches = iter(self)
             batch, self._begun = next(batches), batches
             return batch

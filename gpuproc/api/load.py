@@ -10,7 +10,7 @@ from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.engine.plan.planning import Paths, Selection
 from gpuproc.engine.planned import PlannedRun
 from gpuproc.engine.settings import Settings
-from gpuproc.loader.passes import Pass, Turns, warn
+from gpuproc.loader.passes import Access, Pass, warn
 from gpuproc.ops.chains.chain import Chain, as_steps
 from gpuproc.ops.step import Step
 
@@ -57,7 +57,7 @@ def load(
     if not Chain(chain := as_steps(steps), kind).makes_one_image:
         raise UsageError("load needs steps that make one image of each input; for others use gpuproc.run")
     selection = Selection(recursive, include, keep_repeats=True, all_frames=frame == "all")
-    return Pass(_images(PlannedRun(inputs, chain, settings.anchored(), None, selection), skip_bad), Turns())
+    return Pass(_images(PlannedRun(inputs, chain, settings.anchored(), None, selection), skip_bad), Access())
 
 
 def _images(planned: PlannedRun, skip_bad: bool) -> Generator[tuple[str, Any], None, None]:

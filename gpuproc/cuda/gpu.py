@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from gpuproc.core.turns import waiting
 from gpuproc.cuda import driver
 from gpuproc.cuda.compiler import compile_cached, compile_with_neighbours
 from gpuproc.cuda.kernel import Instance
@@ -194,7 +195,7 @@ class Gpu:
         shared: int,
         stream: Stream,
     ) -> None:
-        _, function = self._functions.get(kernel) or self._load(kernel)
+        _, function = self._functions.get(kernel) or waiting(self._load, kernel)
         function((blocks,), (threads,), tuple(arguments), shared, stream)
 
     def _load(self, kernel: Instance) -> tuple[Any, Any]:

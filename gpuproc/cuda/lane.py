@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuproc.core.spec import PITCH_ALIGNMENT, Array, Column, Spec, round_up
+from gpuproc.core.turns import waiting
 from gpuproc.cuda.gpu import Buffer, Gpu, Stream
 from gpuproc.cuda.image import DeviceImage
 from gpuproc.cuda.kept import KeptTables
@@ -131,7 +132,7 @@ class Lane:
         return host.view(dtype)
 
     def wait(self) -> None:
-        self.gpu.record(self.stream).synchronize()
+        waiting(self.gpu.record(self.stream).synchronize)
 
     def launch(self, kernel: Instance, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
         """Arguments are Buffers (pointers), NumPy scalars and one-record arrays (structs by value)."""

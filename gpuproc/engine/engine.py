@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
+from gpuproc.core.turns import Turns
 from gpuproc.cuda import probe
 from gpuproc.engine.device_choice import is_faster_on_cpu
 from gpuproc.engine.results import Results, Timings
@@ -168,7 +169,7 @@ class Engine:
         from gpuproc.engine.gpu.lanes import MOST_TRIES, SECONDS_A_TRY
 
         for _ in range(MOST_TRIES):
-            with contextlib.suppress(MemoryError):
+            with contextlib.suppress(MemoryError), self._running.turns if self._running else Turns():
                 return allocating()
             lanes.make_room()
             if self._running is not None:

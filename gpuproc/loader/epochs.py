@@ -18,7 +18,7 @@ from gpuproc.loader.describing import SampleDescriber
 from gpuproc.loader.frameworks import Framework, Torch
 from gpuproc.loader.grouping import Grouper, Grouping, Progress
 from gpuproc.loader.image_buffer import ImageBuffer, row_type
-from gpuproc.loader.passes import Pass, Turns, warn
+from gpuproc.loader.passes import Access, Pass, warn
 from gpuproc.loader.sampler import indices_of
 from gpuproc.ops.step import Random, Step
 from gpuproc.samples.table import Samples
@@ -51,7 +51,7 @@ class Epochs:
         self._outputs = len(collator.contents.fields)
         self._engine: Engine | None = None
         self._resources = contextlib.ExitStack()
-        self.turns = Turns()
+        self.access = Access()
         self._current: object = None
         # An exception, such as KeyboardInterrupt, can leave the engine in any state. It is then replaced.
         self._is_sound = True
@@ -61,17 +61,17 @@ class Epochs:
     def batches(self, start: Progress) -> Pass[Minibatch]:
         """One pass. Once it starts, any earlier one is over, and raises if it is asked for more."""
         self.progress = start
-        return Pass(self._pass(start), self.turns)
+        return Pass(self._pass(start), self.access)
 
     def close(self) -> None:
-        if self.turns.is_forked:
+        if self.access.is_forked:
             return
         self._current = None
         if (engine := self._engine) is not None:
             engine.interrupt()  # Another thread may be waiting for a batch, and so have the turn.
-        with self.turns.take():
+        with self.access.take():
             self._begin_pass(keeps_engine=False)
-            self.turns.process = None
+            self.access.process = None
 
     def _begin_pass(self, keeps_engine: bool) -> object:
         self._current = ours = object()

@@ -14,7 +14,7 @@ from gpuproc.core.errors import UsageError
 T = TypeVar("T")
 
 
-class Turns:
+class Access:
     """Lets one thread at a time use a loader, and only in the process where the loader is running."""
 
     def __init__(self) -> None:
@@ -38,15 +38,15 @@ class Turns:
 class Pass(Iterator[T]):
     """A generator that threads can share. After an exception it raises, where a generator would just end."""
 
-    def __init__(self, items: Generator[T, None, None], turns: Turns) -> None:
-        self._items, self._turns = items, turns
+    def __init__(self, items: Generator[T, None, None], access: Access) -> None:
+        self._items, self._access = items, access
         self._is_broken = False
 
     def __next__(self) -> T:
-        with self._turns.take():
+        with self._access.take():
             if self._is_broken:
                 raise UsageError("this loop was ended by an error or an interrupt: start a new one")
-            self._turns.process, self._is_broken = os.getpid(), True
+            self._access.process, self._is_broken = os.getpid(), True
             item = next(self._items, None)
             self._is_broken = False
         if item is None:
@@ -54,8 +54,8 @@ class Pass(Iterator[T]):
         return item
 
     def close(self) -> None:
-        if not self._turns.is_forked:
-            with self._turns.take():
+        if not self._access.is_forked:
+            with self._access.take():
                 self._items.close()
 
 

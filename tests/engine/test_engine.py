@@ -118,6 +118,7 @@ def test_a_good_file_that_the_gpu_rejects_is_decoded_by_the_host(gpu, tmp_path, 
 def test_an_input_that_changes_after_its_header_fails_alone(device, tmp_path, monkeypatch, extension, event):
     paths, prepare = save(tmp_path / "in", [noise((20, 20, 3))] * 3, extension), Router.open
     monkeypatch.setattr(source, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(source, "prefetched", lambda _: None)
 
     def prepare_and_meddle(router, sample, position):
         task = prepare(router, sample, position)
@@ -252,7 +253,7 @@ def test_what_was_written_before_a_full_disk_is_reported(gpu, in_threads, tmp_pa
 def test_fail_fast_begins_nothing_after_a_bad_header(gpu, tmp_path):
     paths = save(tmp_path / "in", [noise((4, 4))] * 200, ".pgm")
     paths[2].write_bytes(b"")
-    assert [result.status for result in run(paths, device="cuda", fail_fast=True)[0]] == [
+    assert [result.status for result in run(paths, device="cuda", fail_fast=True, workers=1)[0]] == [
         "ok",
         "ok",
         "failed",

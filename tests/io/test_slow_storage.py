@@ -42,7 +42,7 @@ def mount(tmp_path):
 
 
 def logging(seconds=0.002):
-    """Each request adds a line: its kind, its file, and the number of files that are then being waited for."""
+    """Each request adds a line: its kind, its file, and the number of files that are then waiting."""
     waiting = []
 
     def wait(kind, name):

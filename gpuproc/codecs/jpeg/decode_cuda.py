@@ -134,7 +134,7 @@ class JpegDecoder(Decoder):
 
 
 def _layout_bytes(width: int, height: int, components: int, sampling: int) -> int:
-    """The blocks, quantizers and planes of a `_Layout`. A worker needs this for each file, so it is inlined."""
+    """The blocks, quantizers and planes of a `_Layout`. It is written out, as each file needs it."""
     across, down = sampling >> 4, sampling & 15
     units = -(-width // (8 * across)) * -(-height // (8 * down))
     total = (units * (across * down + components - 1) + components) * _BLOCK_BYTES

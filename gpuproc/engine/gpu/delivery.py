@@ -10,6 +10,7 @@ from gpuproc.codecs import format_for
 from gpuproc.codecs.gpu import Encoder
 from gpuproc.core.errors import NO_MEMORY
 from gpuproc.core.spec import Array, Spec, round_up
+from gpuproc.core.turns import waiting
 from gpuproc.cuda.copying import Rows, copy_rows
 from gpuproc.cuda.tables import spread
 from gpuproc.engine.gpu.batch import Batch, Outputs
@@ -82,7 +83,7 @@ class Delivery:
             try:
                 if rows and (region := buffer.take(nbytes)) is None:
                     flush()
-                    if (region := buffer.wait_for(nbytes, is_wanted)) is None:
+                    if (region := waiting(buffer.wait_for, nbytes, is_wanted)) is None:
                         return
             except MemoryError:
                 for index in self._batch.indices[start:end].tolist():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from gpuproc.codecs.gpu_registry import ENCODERS
 from gpuproc.core.errors import FatalError
 from gpuproc.core.spec import ceil_div
+from gpuproc.core.turns import waiting
 from gpuproc.cuda.arenas import Arenas
 from gpuproc.cuda.driver import started_torch
 from gpuproc.cuda.gpu import Gpu, Stream
@@ -34,7 +35,11 @@ USEFUL_BYTES = 10 << 30
 LOADER_BYTES = 1800 << 20
 # Each batch costs the owner some milliseconds, so little memory for images is shared among fewer lanes.
 _LEAST_LANE_BYTES = 500 << 20
+# For the same reason, files that take less GPU memory than this go in batches of twice the size.
+_SMALL_FILE_BYTES = 8 << 20
 MAX_FILES_PER_BATCH = 8192
+# A lane waits for its uploads once they hold this much of the shared buffer.
+_MOST_UNSENT_BYTES = 24 << 20
 # How long a batch that is not full waits for more parcels.
 GATHERING_SECONDS = 0.03
 _DRIVER_BYTES = 512 << 20
@@ -64,12 +69,12 @@ class Lanes:
         self._threads: list[threading.Thread] = []
         self._waiting: deque[Arrival] = deque()
         self._changed = threading.Condition()
-        self._turn_to_gather = threading.Lock()
+        self._gathering = threading.Lock()
         self._is_open = self._expects_more = False
         # Replaces the default way to give a batch's images to the caller.
         self.hand_over: HandOver | None = None
         # Lowered whenever memory runs out.
-        self._max_lane_bytes = USEFUL_BYTES // LANES
+        self._max_lane_bytes = USEFUL_BYTES
         self._tries: Counter[int] = Counter()
         self._share = 1.0
 
@@ -77,7 +82,7 @@ class Lanes:
         """Before each run. A loader that had to give way to the model tries its usual sizes again."""
         self.hand_over, self._share = hand_over, 1.0
         if hand_over is not None:
-            self._max_lane_bytes = USEFUL_BYTES // LANES
+            self._max_lane_bytes = USEFUL_BYTES
             self._tries.clear()
 
     def open(self, scheduler: "Scheduler", config: RunConfig, files: int) -> None:
@@ -160,7 +165,7 @@ class Lanes:
 
     @property
     def _arena_budget(self) -> int:
-        return self._usable - (self.kept_budget if self._config.keeps_images else 0)
+        return min(self._usable - (self.kept_budget if self._config.keeps_images else 0), USEFUL_BYTES)
 
     @property
     def _count(self) -> int:
@@ -176,7 +181,8 @@ class Lanes:
             arrivals: list[Arrival] = []
             reply = Reply()
             try:
-                self._take_batch(arrivals, reply)
+                with self._scheduler.turns:
+                    self._take_batch(arrivals, reply)
             except self._gpu.errors as error:
                 reply.error = FatalError(f"the GPU failed ({' '.join(str(error).split())})")
             except Exception as error:
@@ -191,18 +197,17 @@ class Lanes:
             arena_bytes, unsent = 0, deque[Region]()
             stack.callback(self._give_back, unsent)
             try:
-                with self._turn_to_gather:
-                    with self._changed:
-                        self._changed.wait_for(lambda: self._waiting or not self._is_open)
-                        if not self._is_open:
-                            return
-                        arrivals.append(self._waiting.popleft())
-                    unsent.append(arrivals[0].region)
-                    arena_bytes = self._arena_bytes(arrivals[0])
-                    lane = self._new_lane(stack, arena_bytes)
-                    batch = Batch(lane, self._setup.chain, reply.stats)
+                if (first := waiting(self._begin_gathering)) is None:
+                    return
+                try:
+                    arrivals.append(first)
+                    unsent.append(first.region)
+                    arena_bytes = self._arena_bytes(first)
+                    batch = Batch(self._new_lane(stack, arena_bytes), self._setup.chain, reply.stats)
                     with reply.stats.timing("gather and upload"):
                         self._gather(batch, arrivals, unsent)
+                finally:
+                    self._gathering.release()
                 batch.compute()
                 delivery = None
                 if self._config.keeps_images:
@@ -221,10 +226,20 @@ class Lanes:
                         self._outbound, self._config, lambda: self._is_open, self._scheduler.write, reply
                     )
 
+    def _begin_gathering(self) -> Arrival | None:
+        """One lane gathers at a time. Unless the run is over, this one now holds `_gathering`."""
+        self._gathering.acquire()
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or not self._is_open)
+            if self._is_open:
+                return self._waiting.popleft()
+        self._gathering.release()
+        return None
+
     def _new_lane(self, stack: contextlib.ExitStack, arena_bytes: int) -> Lane:
         self._gpu.activate()
         self._arenas.budget = self._arena_budget
-        arena = stack.enter_context(self._arenas.reserve(arena_bytes))
+        arena = waiting(stack.enter_context, self._arenas.reserve(arena_bytes))
         stream = self._streams.pop() if self._streams else self._gpu.new_stream()
         stack.callback(self._streams.append, stream)
         lane = Lane(self._gpu, stream, arena, self._kept)
@@ -235,7 +250,10 @@ class Lanes:
         """Return the size for a batch of such files. It is rounded, so that arenas can be reused."""
         likely = first.device_bytes * min(self._files, MAX_FILES_PER_BATCH) // first.files
         rounded = likely if self._files == 1 else 1 << likely.bit_length()
-        return max(first.device_bytes, min(rounded, self.lane_bytes))
+        most = self.lane_bytes
+        if self._count == LANES and first.device_bytes < first.files * _SMALL_FILE_BYTES:
+            most = min(2 * most, self._max_lane_bytes)
+        return max(first.device_bytes, min(rounded, most))
 
     def _gather(self, batch: Batch, arrivals: list[Arrival], unsent: deque[Region]) -> None:
         """Upload parcels as they come, so that the buffer stays small however large a batch is."""
@@ -245,22 +263,32 @@ class Lanes:
             for arrival in arrivals[uploaded:]:
                 batch.upload(arrival.parcel, self._inbound.address(arrival.region, self._gpu), arrival.nbytes)
             uploaded = len(arrivals)
-            batch.lane.wait()
-            self._give_back(unsent)
+            if sum(region.nbytes for region in unsent) >= _MOST_UNSENT_BYTES:
+                batch.lane.wait()
+                self._give_back(unsent)
+            if not self._waiting:
+                waiting(self._await_parcel, deadline)
             with self._changed:
-                self._changed.wait_for(
-                    lambda: self._waiting or not (self._expects_more and self._is_open),
-                    deadline - time.monotonic(),
-                )
                 while self._waiting and self._waiting[0].device_bytes <= free and files < MAX_FILES_PER_BATCH:
                     arrivals.append(self._waiting.popleft())
                     unsent.append(arrivals[-1].region)
                     free, files = free - arrivals[-1].device_bytes, files + arrivals[-1].files
+        if unsent:
+            batch.lane.wait()
+            self._give_back(unsent)
+
+    def _await_parcel(self, deadline: float) -> None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._waiting or not (self._expects_more and self._is_open),
+                deadline - time.monotonic(),
+            )
 
     def _give_back(self, regions: deque[Region]) -> None:
-        while regions:
-            self._inbound.give_back(regions.pop())
-        self._scheduler.wake()
+        if regions:
+            while regions:
+                self._inbound.give_back(regions.pop())
+            self._scheduler.wake()
 
     def _shrink(self, arrivals: list[Arrival], arena_bytes: int, reply: Reply) -> None:
         """Handle a lack of GPU memory: read the files again for smaller batches, or fail a single one."""
@@ -277,5 +305,5 @@ class Lanes:
             self._tries[indices[0]] += 1
             if self._tries[indices[0]] > MOST_TRIES:
                 raise FatalError(f"the GPU has no {ceil_div(arena_bytes, 1 << 20):,} MiB free for an image")
-            time.sleep(SECONDS_A_TRY)
+            waiting(time.sleep, SECONDS_A_TRY)
         self._scheduler.redo(indices, on_host=False)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, FatalError
 from gpuproc.core.records import record
+from gpuproc.core.turns import Turns, waiting
 from gpuproc.engine.results import FAILED
 from gpuproc.engine.schedule.affinity import Affinity
 from gpuproc.engine.schedule.backlog import Backlog, Span
@@ -78,6 +79,7 @@ class Scheduler:
     ) -> None:
         self.error: BaseException | None = None
         self.is_clean = False
+        self.turns = Turns()
         self._resources, self._pool, self._lanes = resources, resources.pool, resources.lanes
         self._samples, self._config, self.ordered, self._ours = samples, config, ordered, set(ours)
         self._backlog = Backlog(len(samples), resources.pool.count)
@@ -132,7 +134,8 @@ class Scheduler:
                 for worker in self._pool.start(lambda: self._is_wanted):
                     self._idle.append(worker)
                     self._send_orders()
-                self._loop()
+                with self.turns:
+                    self._loop()
             finally:
                 self._pool.heartbeat.limit = 0
                 if self._lanes is not None:
@@ -159,7 +162,7 @@ class Scheduler:
             self.ordered.publish()
             if not (self._assignments or self._writes or self._parcels_in_lanes or self._next_span()):
                 return
-            for descriptor, _ in self._poll.poll(1000 * _TICK_SECONDS):
+            for descriptor, _ in waiting(self._poll.poll, 1000 * _TICK_SECONDS):
                 if descriptor == self._resources.wake_up:
                     os.eventfd_read(descriptor)
                 else:

@@ -1,6 +1,6 @@
 """Reading many files at once, where storage is slow to answer.
 
-Files in the page cache are quickest to read one by one, so the threads start only after a read has had to wait.
+Files in the page cache are quickest to read one by one, so the threads start only once a read has waited.
 They hand over whole files, since a network disk would wait again on a second open. A file that gives any
 trouble is left to the caller's own read, which reports it.
 """
@@ -140,7 +140,7 @@ _current = _Current()
 def prefetched(path: str) -> Fetched | None:
     """The whole file, if this thread's Prefetcher has read it. Otherwise the caller reads it."""
     prefetcher = _current.prefetcher
-    return prefetcher and prefetcher.take(path)
+    return None if prefetcher is None else prefetcher.take(path)
 
 
 def has_changed(descriptor: int, before: os.stat_result) -> bool:

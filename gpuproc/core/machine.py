@@ -18,6 +18,11 @@ def allow_forking() -> None:
     _threads_at_rest.update(_threads())
 
 
+def is_command() -> bool:
+    """True if this process is the command line's, so that no caller shares its GPU."""
+    return bool(_threads_at_rest)
+
+
 def may_fork() -> bool:
     """True if forking was allowed, and no thread has been started since. CUDA starts some."""
     return bool(_threads_at_rest) and _threads() == _threads_at_rest

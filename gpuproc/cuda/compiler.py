@@ -30,14 +30,14 @@ _ahead: dict[tuple[Instance, int], "Future[tuple[str, bytes]]"] = {}
 
 
 def compile_cached(
-    instance: Instance, architecture: int, runtime_version: int, afresh: bool = False
+    instance: Instance, architecture: int, driver_version: int, afresh: bool = False
 ) -> tuple[str, bytes]:
     """The mangled name and the machine code."""
-    identity = _identity(instance, architecture, runtime_version)
+    identity = _identity(instance, architecture, driver_version)
     return cached_code(identity, lambda: compile_cubin(instance, architecture), afresh)
 
 
-def compile_with_neighbours(instance: Instance, architecture: int, runtime_version: int) -> tuple[str, bytes]:
+def compile_with_neighbours(instance: Instance, architecture: int, driver_version: int) -> tuple[str, bytes]:
     """As `compile_cached`. If the cache lacks it, spare cores compile the kernels that will follow it."""
 
     def compile() -> tuple[str, bytes]:
@@ -46,17 +46,17 @@ def compile_with_neighbours(instance: Instance, architecture: int, runtime_versi
         for other in likely(instance, uses.copy()):
             if (other, architecture) not in _ahead:
                 _ahead[other, architecture] = _spare_cores().submit(
-                    compile_cached, other, architecture, runtime_version
+                    compile_cached, other, architecture, driver_version
                 )
         return compile_cubin(instance, architecture)
 
     if (future := _ahead.get((instance, architecture))) and not future.cancel():
         return future.result()
-    return cached_code(_identity(instance, architecture, runtime_version), compile)
+    return cached_code(_identity(instance, architecture, driver_version), compile)
 
 
-def _identity(instance: Instance, architecture: int, runtime_version: int) -> object:
-    return instance.expression, sources(instance.file), OPTIONS, architecture, runtime_version
+def _identity(instance: Instance, architecture: int, driver_version: int) -> object:
+    return instance.expression, sources(instance.file), OPTIONS, architecture, driver_version
 
 
 @cache

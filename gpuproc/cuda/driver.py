@@ -13,7 +13,10 @@ _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 class DriverError(RuntimeError):
     def __init__(self, status: int) -> None:
-        super().__init__(f"CUDA driver error {status}")
+        words = ctypes.c_char_p()
+        if library():
+            library().cuGetErrorString(status, byref(words))
+        super().__init__(f"CUDA driver error {status}: {(words.value or b'unknown').decode()}")
         self.status = status
 
 
@@ -32,9 +35,15 @@ def _quick() -> Any:
     return ctypes.PyDLL("libcuda.so.1")
 
 
-def _check(status: int) -> None:
+def check(status: int) -> None:
     if status:
         raise DriverError(status)
+
+
+def version() -> int:
+    number = c_int()
+    check(library().cuDriverGetVersion(byref(number)))
+    return number.value
 
 
 def started_torch() -> Any:
@@ -56,8 +65,8 @@ def current_device() -> int | None:
 def primary_context(index: int) -> c_void_p:
     """The context that CuPy and PyTorch use on this GPU. It is created if there is none."""
     device, context = c_int(), c_void_p()
-    _check(library().cuDeviceGet(byref(device), index))
-    _check(library().cuDevicePrimaryCtxRetain(byref(context), device))
+    check(library().cuDeviceGet(byref(device), index))
+    check(library().cuDevicePrimaryCtxRetain(byref(context), device))
     return context
 
 
@@ -76,7 +85,7 @@ class OnDevice:
         context = primary_context(self._index)
         _quick().cuCtxGetCurrent(byref(self._before))
         if self._before.value != context.value:
-            _check(_quick().cuCtxSetCurrent(context))
+            check(_quick().cuCtxSetCurrent(context))
             # A thread with no context uses GPU 0. That context is left current, since CuPy relies on it.
             self._goes_back = bool(self._before.value or self._index)
 
@@ -91,7 +100,7 @@ def relax(mode: int = _RELAXED) -> int:
     In CUDA's default mode, any such call on any thread makes the capture fail.
     """
     swapped = c_int(mode)
-    _check(_quick().cuThreadExchangeStreamCaptureMode(byref(swapped)))
+    check(_quick().cuThreadExchangeStreamCaptureMode(byref(swapped)))
     return swapped.value
 
 
@@ -117,6 +126,6 @@ def has_happened(event: int) -> bool:
 def record_context(index: int, event: int) -> None:
     """Record the event after the work queued on every stream of this GPU. This makes any capture fail."""
     if hasattr(_quick(), "cuCtxRecordEvent"):
-        _check(_quick().cuCtxRecordEvent(primary_context(index), c_void_p(event)))
+        check(_quick().cuCtxRecordEvent(primary_context(index), c_void_p(event)))
     else:  # Before CUDA 12.5. An event that was never recorded counts as having happened.
-        _check(library().cuCtxSynchronize())
+        check(library().cuCtxSynchronize())

@@ -50,7 +50,7 @@ class Gpu:
         self.name: str = properties["name"].decode()
         self.architecture: int = properties["major"] * 10 + properties["minor"]
         self.multiprocessors: int = properties["multiProcessorCount"]
-        self.runtime_version: int = self._runtime.runtimeGetVersion()
+        self.driver_version: int = driver.version()
         self.errors: tuple[type[Exception], ...] = (
             self._runtime.CUDARuntimeError,
             cupy.cuda.driver.CUDADriverError,
@@ -179,9 +179,13 @@ class Gpu:
         if rows == 1 or target_pitch == source_pitch == row_bytes:
             self.copy(target, source, row_bytes * rows, stream)
         else:
-            self._runtime.memcpy2DAsync(
-                target, target_pitch, source, source_pitch, row_bytes, rows, _ANY_DIRECTION, stream.ptr
-            )
+            self._copy_rectangle((target, target_pitch), (source, source_pitch), row_bytes, rows, stream)
+
+    def _copy_rectangle(
+        self, target: tuple[int, int], source: tuple[int, int], row_bytes: int, rows: int, stream: Stream
+    ) -> None:
+        """Each end is an address and a pitch."""
+        self._runtime.memcpy2DAsync(*target, *source, row_bytes, rows, _ANY_DIRECTION, stream.ptr)
 
     def fill(self, target: int, byte: int, nbytes: int, stream: Stream) -> None:
         self._runtime.memsetAsync(target, byte, nbytes, stream.ptr)
@@ -212,7 +216,9 @@ class Gpu:
 
     def _module_and_function(self, kernel: Instance, afresh: bool) -> tuple[Any, Any]:
         compile = partial(compile_cached, afresh=True) if afresh else compile_with_neighbours
-        name, cubin = compile(kernel, self.architecture, self.runtime_version)
+        return self._module_of(*compile(kernel, self.architecture, self.driver_version))
+
+    def _module_of(self, name: str, cubin: bytes) -> tuple[Any, Any]:
         module = self._cuda.Module()
         module.load(cubin)
         return module, module.get_function(name)

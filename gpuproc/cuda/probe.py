@@ -1,6 +1,5 @@
 """Finding a usable GPU, or saying why there is none."""
 
-import contextlib
 import ctypes
 import importlib.util
 import os
@@ -10,12 +9,14 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from gpuproc.core.errors import FatalError, UsageError
-from gpuproc.cuda.driver import current_device, library as _driver
+from gpuproc.core.machine import is_command
+from gpuproc.cuda.driver import current_device, library as _driver, version as driver_version
 
 if TYPE_CHECKING:
     from gpuproc.cuda.gpu import Gpu
 
 OLDEST_ARCHITECTURE = 75
+_SUITS_EVERY_EXTRA = 13000
 
 _warmed_up: set[int] = set()
 # For each GPU that is open, the process that opened it.
@@ -60,10 +61,6 @@ def choose_device(device: str | None, default: str = "auto") -> tuple["Gpu | Non
 def open_gpu(index: int) -> "Gpu":
     if set(_opened.values()) - {os.getpid()}:
         raise FatalError("CUDA was started before this process was forked: use the spawn start method")
-    if index in _warmed_up:
-        # Counting the GPUs waits for the driver, which is still starting. A failure is reported below.
-        with contextlib.suppress(ImportError, RuntimeError, OSError):
-            importlib.import_module("cupy")
     count = visible_gpus()
     if count == 0:
         raise FatalError("no NVIDIA GPU is visible" if _driver() else "no NVIDIA driver was found")
@@ -71,11 +68,14 @@ def open_gpu(index: int) -> "Gpu":
         raise FatalError(f"there is no cuda:{index}: {count} GPU(s) are visible")
     if importlib.util.find_spec("cupy") is None:
         raise FatalError("CuPy is not installed; `gpuproc info` gives the command")
+    from gpuproc.cuda.command_gpu import CommandGpu
     from gpuproc.cuda.compiler import OLDEST_NVRTC, oldest_nvrtc_for, require_nvrtc
     from gpuproc.cuda.gpu import Gpu
 
     try:
-        gpu = Gpu(index)
+        # An older driver may not suit the installed extra, and CuPy then says so before any work is done.
+        is_direct = index in _warmed_up and is_command() and driver_version() >= _SUITS_EVERY_EXTRA
+        gpu = CommandGpu(index) if is_direct else Gpu(index)
         if index in _warmed_up:
             gpu.activate()
         with gpu.activated():
@@ -117,7 +117,7 @@ def visible_gpus() -> int:
 
 
 def warm_up(index: int) -> None:
-    """Make this the process's GPU, and create its context while NumPy and CuPy are imported."""
+    """Make this the process's GPU, and create its context while NumPy is imported."""
 
     def create_context() -> None:
         handle, context, driver = ctypes.c_int(), ctypes.c_void_p(), _driver()

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection, Generator, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from gpuproc.core import machine
@@ -78,6 +79,7 @@ class Engine:
             self._resources = self._new_resources(on_gpu and not is_small)
             if on_gpu and not is_small and early_fork.has_forked:
                 probe.warm_up(index or 0)
+                import_module("gpuproc.engine.gpu.lanes")  # While the context is made.
             self.gpu, self.fallback = probe.choose_device("cpu" if is_small else settings.device)
             self._add_lanes()
         except BaseException:

@@ -112,12 +112,12 @@ def test_a_cache_entry_that_the_driver_refuses_is_rebuilt(gpu, tmp_path, monkeyp
     for_another_card = compiler.compile_cubin(SQUARES[()], 80 if gpu.architecture == 75 else 75)
     with monkeypatch.context() as patch:
         patch.setattr(compiler, "compile_cubin", lambda *_: for_another_card)
-        compiler.compile_cached(SQUARES[()], gpu.architecture, gpu.runtime_version)
+        compiler.compile_cached(SQUARES[()], gpu.architecture, gpu.driver_version)
     lane = Lane(Gpu(gpu.index), gpu.new_stream())
     target = lane.filled(4 * 5)
     lane.launch(SQUARES[()], 1, 5, target)
     assert lane.download(target, np.uint32).tolist() == [0, 1, 4, 9, 16]
-    assert compiler.compile_cached(SQUARES[()], gpu.architecture, gpu.runtime_version) != for_another_card
+    assert compiler.compile_cached(SQUARES[()], gpu.architecture, gpu.driver_version) != for_another_card
 
 
 def test_an_nvrtc_that_is_too_old_is_named(monkeypatch):

@@ -45,7 +45,7 @@ class EmulatedGpu(Gpu):
 
     def __init__(self, capacity=4 << 30):
         self.index, self.name, self.architecture, self.multiprocessors = 0, "emulated GPU", 90, 2
-        self.runtime_version = 0
+        self.driver_version = 0
         self.errors = (EmulatedCudaError,)
         self.capacity, self.allocated, self.peak = capacity, 0, 0
         self.pinned = {}

@@ -12,8 +12,8 @@ from benchmarks.tables import NOT_MEASURED, Row, Section
 
 # Closest together where the devices change places.
 _COUNTS = {
-    "photo": (1, 1000, 2000, 3000, 10_000),
-    "resize": (300, 1000, 1500, 2000, 3000),
+    "photo": (1, 600, 1000, 1500, 10_000),
+    "resize": (300, 600, 1000, 1500, 3000),
     "pyrdown-png": (30, 60, 100),
     "label": (100, 200, 400),
     "minmax-pfm": (100, 500),

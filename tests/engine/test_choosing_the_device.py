@@ -69,7 +69,7 @@ def test_the_headers_decide_even_if_cuda_is_starting(tmp_path, files, device):
 
 
 def test_cuda_that_is_starting_takes_a_smaller_run(tmp_path):
-    folder = folder_of(tmp_path / "in", 12, 1500)
+    folder = folder_of(tmp_path / "in", 6, 1500)
     assert chosen(folder) == "cpu"
     probe._warmed_up.add(0)
     assert chosen(folder) == "cuda:0"

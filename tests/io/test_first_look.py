@@ -1,5 +1,8 @@
 """The estimate of a run's size sees the files that a brace pattern names."""
 
+import pytest
+
+from gpuproc.io.find import first_look
 from gpuproc.io.find.first_look import input_files, looks_large
 
 
@@ -11,6 +14,25 @@ def test_the_files_of_a_brace_pattern_are_counted(tmp_path):
     pattern = f"{tmp_path}/part-{{08..10}}.tar"
     assert list(input_files([pattern], False)) == list(map(str, paths))
     assert looks_large([pattern], False)
+
+
+@pytest.mark.parametrize(
+    ("files", "size", "is_large"),
+    [
+        (300, 110_000, False),
+        (1500, 110_000, True),
+        (200, 400_000, False),
+        (30, 3_700_000, False),
+        (80, 3_700_000, True),
+    ],
+)
+def test_sizes_on_either_side_of_where_an_h100_overtakes_16_cores(
+    tmp_path, monkeypatch, files, size, is_large
+):
+    monkeypatch.setattr(first_look, "usable_cores", lambda: 16)
+    with (tmp_path / "a.png").open("wb") as file:
+        file.truncate(size)
+    assert looks_large([str(tmp_path / "a.png")] * files, False) == is_large
 
 
 def test_a_pattern_past_the_limit_is_left_for_the_plan_to_refuse(tmp_path):

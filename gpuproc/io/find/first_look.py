@@ -12,7 +12,8 @@ from gpuproc.core.errors import UsageError
 from gpuproc.core.machine import usable_cores
 
 # How much longer a run on the GPU takes to start and to end than one on the CPU, if CUDA is started at once.
-CUDA_SECONDS = 0.3
+# It is about 0.2 s, but the work too takes 1.5 to 2 times our estimate when every core is busy.
+CUDA_SECONDS = 0.125
 # What a file takes on one core.
 SECONDS_PER_FILE = 300e-6
 _SECONDS_PER_COMPRESSED_BYTE, _SECONDS_PER_RAW_BYTE = 20e-9, 1e-9
@@ -23,7 +24,7 @@ _MAX_LIST_BYTES = 1 << 18
 
 
 def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
-    allowed, sized, seconds_per_file = CUDA_SECONDS * usable_cores(), 0.0, 0.0
+    cores, sized, seconds_per_file = usable_cores(), 0.0, 0.0
     for count, path in enumerate(input_files(inputs, recursive), 1):
         if count <= _MAX_SIZED:
             rate = (
@@ -32,7 +33,8 @@ def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
             with contextlib.suppress(OSError, ValueError):
                 sized += rate * os.path.getsize(path)
             seconds_per_file = SECONDS_PER_FILE + sized / count
-        if count * seconds_per_file > allowed:
+        # One large file takes the GPU longer than it takes a core, so it needs more of them to win.
+        if count * seconds_per_file / cores > CUDA_SECONDS + min(2 * seconds_per_file, CUDA_SECONDS):
             return True
     return False
 

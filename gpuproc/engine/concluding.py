@@ -72,6 +72,8 @@ class RunEnd:
     def finish(self, cluster: str | None, follow: Follow = drain) -> None:
         """Measure the other inputs, and choose the device. The run's own engine must be closed."""
         if others := self._others:
+            if passed_over := str(others.passed_over):
+                self.notice(f"of the files to compare with, passed over {passed_over}")
             others.steps = [*self._earlier_steps, others.steps[-1]]  # A survey may have settled them since.
             with (
                 others.open(cluster, self.notice) as engine,

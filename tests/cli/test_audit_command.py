@@ -3,8 +3,10 @@
 import csv
 import io
 import os
+import struct
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import imagehash
@@ -136,6 +138,15 @@ def test_an_index_stands_for_its_set():
     assert summary["leaks"] == [[f"set/{name}", copy] for name, copy in zip(FLAGS, copies, strict=False)]
 
 
+def test_an_index_of_version_1_is_read():
+    """Users have such files, so never change these bytes."""
+    thumbnail = photo(0).convert("L").resize((32, 32), Image.Resampling.LANCZOS).tobytes()
+    record = struct.pack("<4Q2i2I4BI", 1, 2, 6_000_000, 50_000, 240, 240, 200, 30_000, 0, 5, 240, 255, 0)
+    data = b"gpuproc index\n\0\0" + struct.pack("<3Q", 1, 1, 8) + record + thumbnail + b"old.jpg\0"
+    Path("old.idx").write_bytes(data + struct.pack("<I", zlib.crc32(data)))
+    assert audit("set/a.png", "--against", "old.idx")[1]["leaks"] == [["set/a.png", "old.jpg"]]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -246,6 +257,12 @@ def test_in_a_chain():
     )
     assert "set/d_equal.png[16_0]: duplicate of set/c.png[16_0]" in stdout
     assert Path("keep").read_text() == "set/c.png\n"
+
+
+def test_beside_shuffled_shards():
+    succeed(*"audit set --keep-list keep + pyrdown --pack 2 --shuffle -o shards".split())
+    kept = sorted(os.path.basename(name) for name in Path("keep").read_text().split())
+    assert kept in (KEPT, ["a.png", "d_equal.png", "f_grey.png"])
 
 
 def test_maps_get_no_flags_of_pictures():

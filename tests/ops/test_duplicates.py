@@ -12,7 +12,6 @@ from gpuproc.ops.audit.duplicates import grouping
 from gpuproc.ops.audit.duplicates.cpu import CpuMatcher
 from gpuproc.ops.audit.duplicates.cuda import CudaMatcher
 from gpuproc.ops.audit.duplicates.features import BINS, FEATURES, NO_MATCH
-from gpuproc.ops.audit.records import RECORD
 from gpuproc.ops.step import Hardware
 from tests.ops.photos import NAMES, photo, texture
 
@@ -148,7 +147,3 @@ def test_the_devices_agree(gpu, budget):
         expected = ours.matches(queries, numbers, queries)
         np.testing.assert_array_equal(theirs.matches(queries, numbers, queries), expected)
     assert (expected != NO_MATCH).sum() > len(queries)
-
-
-def test_the_record_has_the_stored_layout():
-    assert RECORD.itemsize == 1080

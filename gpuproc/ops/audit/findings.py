@@ -101,7 +101,8 @@ class AuditFindings:
         """The numbers of the pictures that are in groups, end to end, and the bounds of the groups."""
         sizes = np.bincount(self.leaders, minlength=self.files)
         members = self._best_first[sizes[self.leaders[self._best_first]] > 1]
-        return members[self.leaders[members].argsort(kind="stable")], np.append(0, sizes[sizes > 1].cumsum())
+        order = np.lexsort((self.leaders[members] != members, self.leaders[members]))
+        return members[order], np.append(0, sizes[sizes > 1].cumsum())
 
     @cached_property
     def groups(self) -> list[list[str]]:

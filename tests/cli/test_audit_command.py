@@ -260,7 +260,7 @@ def test_in_a_chain():
 
 
 def test_beside_shuffled_shards():
-    succeed(*"audit set --keep-list keep + pyrdown --pack 2 --shuffle -o shards".split())
+    succeed("audit", "set", "--keep-list", "keep", "+", "pyrdown", "--pack", 2, "--shuffle", "-o", "shards")
     kept = sorted(os.path.basename(name) for name in Path("keep").read_text().split())
     assert kept in (KEPT, ["a.png", "d_equal.png", "f_grey.png"])
 

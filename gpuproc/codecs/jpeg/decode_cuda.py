@@ -145,7 +145,7 @@ def _layout_bytes(width: int, height: int, components: int, sampling: int) -> in
 
 
 def _decode_slowest_first(lane: Lane, files: Array) -> Array:
-    order = np.argsort(-files["size"] * (files["numbers"][:, 2] >> 8 > 0))
+    order = np.argsort(-files["size"] - _MOST_BYTES * (files["numbers"][:, 2] >> 8 > 0))
     rejected = np.empty(len(files), bool)
     rejected[order] = _decode_as_stored(lane, files[order])
     return rejected

@@ -33,6 +33,11 @@ class OrderedResults:
         )
         self._published = 0
 
+    @property
+    def ready_bytes(self) -> int:
+        """Of the images that the caller could have now."""
+        return int(self.kept[self.consumed : self._published].sum())
+
     def record(self, reply: Reply) -> None:
         if reply.indices:
             np.frombuffer(self._statuses, np.uint8)[reply.indices] = np.frombuffer(reply.statuses, np.uint8)

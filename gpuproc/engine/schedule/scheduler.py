@@ -97,7 +97,7 @@ class Scheduler:
         self._parcels_in_lanes = self._reads = self._host_bytes = self._furthest = self._idle_deaths = 0
         self._deadline: float | None = None
         self._kills: Counter[int] = Counter()
-        self._is_wanted = True
+        self._is_wanted, self._is_paused = True, False
         self._pool.heartbeat.limit = len(samples)
 
     # ---- For other threads
@@ -234,9 +234,11 @@ class Scheduler:
         consumed = ordered.consumed
         if not ordered.kept_budget:
             return span.start < consumed + MAX_FILES_AHEAD
+        # A slow caller is served in bursts, since full batches take less of the GPU from a model.
+        self._is_paused = ordered.ready_bytes > ordered.kept_budget // (4 if self._is_paused else 2)
         held = int(ordered.kept[consumed : self._furthest].sum())
         fits = span.start < consumed + MAX_IMAGES_AHEAD and held + allowance.kept <= ordered.kept_budget
-        return fits or span.start == consumed
+        return (fits and not self._is_paused) or span.start == consumed
 
     def _order_read(self, span: Span, count: int, allowance: MemoryUse) -> bool:
         """Send a Read for the start of this span. Return False if it must wait for memory."""

@@ -64,3 +64,4 @@ from gpuproc.ops.score.function import Score as Score, score as score
 from gpuproc.ops.rectify.function import Rectify as Rectify, rectify as rectify
 from gpuproc.ops.compare.function import Compare as Compare, compare as compare
 from gpuproc.ops.audit.function import Audit as Audit, audit as audit
+from gpuproc.ops.match.function import Match as Match, match as match

@@ -67,7 +67,8 @@ class Loop:
     def _identity(self, version: tuple[Any, ...]) -> object:
         spec = find_spec(self._module)
         assert spec is not None and spec.origin is not None
-        sources = Path(spec.origin).read_bytes(), Path(__file__).with_name("intrinsics.py").read_bytes()
+        shared = [Path(__file__).with_name(name) for name in ("intrinsics.py", "vectors.py")]
+        sources = [path.read_bytes() for path in (Path(spec.origin), *shared)]
         return sources, self._factory, version, _processor(), llvmlite.__version__
 
     def _load(

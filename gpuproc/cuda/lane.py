@@ -67,6 +67,10 @@ class Lane:
         assert self._arena is not None
         return self._arena.nbytes - self._used
 
+    def free_bytes_or(self, pooled: int) -> int:
+        """What is left of the arena, or `pooled` if the lane has none."""
+        return pooled if self._arena is None else self.free_bytes
+
     def allocate(self, nbytes: int) -> Buffer:
         """Uninitialised memory, aligned and padded to 128 bytes."""
         padded = round_up(nbytes or 1, PITCH_ALIGNMENT)

@@ -1,0 +1,1 @@
+"""match: the disparities of a rectified pair, by semi-global matching on a census cost."""

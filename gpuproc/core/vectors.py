@@ -13,6 +13,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 32
+# Its types would make a caller pass the typing context.
+_intrinsic: Any = intrinsic
 
 
 class Vector(types.Type):
@@ -79,7 +81,7 @@ def _address(builder: Any, pointer: Any, at: Any, vector: Vector) -> Any:
     return builder.bitcast(builder.gep(pointer, [at]), vector.machine_type.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing_context: Any, pointer: Any, at: Any) -> Any:
     vector = Vector(pointer.dtype)
 
@@ -89,7 +91,7 @@ def load(typing_context: Any, pointer: Any, at: Any) -> Any:
     return vector(pointer, types.intp), lower
 
 
-@intrinsic
+@_intrinsic
 def store(typing_context: Any, pointer: Any, at: Any, vector: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, given: Any) -> None:
         builder.store(given[2], _address(builder, given[0], given[1], vector), align=1)
@@ -97,7 +99,7 @@ def store(typing_context: Any, pointer: Any, at: Any, vector: Any) -> Any:
     return types.void(pointer, types.intp, Vector(pointer.dtype)), lower
 
 
-@intrinsic
+@_intrinsic
 def all_of(typing_context: Any, element: Any, value: Any) -> Any:
     """That value in every lane, as an `element` such as `numba.uint8`."""
     vector = Vector(element.dtype)
@@ -106,20 +108,20 @@ def all_of(typing_context: Any, element: Any, value: Any) -> Any:
     )
 
 
-@intrinsic
+@_intrinsic
 def lane_numbers(typing_context: Any, element: Any) -> Any:
     vector = Vector(element.dtype)
     return vector(element), lambda *_: vector.machine_type(list(range(LANES)))
 
 
-@intrinsic
+@_intrinsic
 def as_type(typing_context: Any, element: Any, vector: Any) -> Any:
     result = Vector(element.dtype)
     cast = ir.IRBuilder.zext if element.dtype.bitwidth > vector.element.bitwidth else ir.IRBuilder.trunc
     return result(element, vector), lambda _, builder, __, given: cast(builder, given[1], result.machine_type)
 
 
-@intrinsic
+@_intrinsic
 def least(typing_context: Any, vector: Any) -> Any:
     """The least of the lanes."""
 
@@ -129,7 +131,7 @@ def least(typing_context: Any, vector: Any) -> Any:
     return vector.element(vector), lower
 
 
-@intrinsic
+@_intrinsic
 def popcount(typing_context: Any, value: Any) -> Any:
     """The number of set bits in each lane, or in a plain number."""
     signature = value(value) if isinstance(value, Vector) else types.int64(types.int64)

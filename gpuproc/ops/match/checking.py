@@ -37,11 +37,11 @@ def findings(probes: Array, search: Search, height: int) -> Findings:
 
     searched, beyond, elsewhere = probes.T >> 16
     disparities, rows = (probes[:, 1:].T & 0xFFFF).astype(int) - PROBE_ZERO
-    inside = np.count_nonzero((searched < beyond) & (searched <= elsewhere))
+    inside = int(np.sum((searched < beyond) & (searched <= elsewhere)))
     outside = disparities[(beyond < searched) & (beyond <= elsewhere)]
     below, above = outside[outside < search.least], outside[outside > search.greatest]
     enough = max(_IN_ROW * len(probes), 4)
-    if np.count_nonzero(below < 0) >= max(enough, inside + len(above)):
+    if len(below[below < 0]) >= max(enough, inside + len(above)):
         raise InputError(
             "the views look swapped, since their disparities are negative: exchange left and right, or, if"
             f" the cameras turn inwards, {_widened(search, below, above[:0])}",

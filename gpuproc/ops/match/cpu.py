@@ -137,7 +137,7 @@ class _Pair:
 
 def _grey(view: Array) -> Array:
     """16 bits of brightness. Colour keeps its fractions, which are all the texture that dark areas have."""
-    wide = view.astype(np.uint16 if view.dtype == np.uint8 else np.uint32)
+    wide: Array = view.astype(np.uint16 if view.dtype == np.uint8 else np.uint32)
     if view.ndim == 3 and view.shape[2] >= 3:
         wide = 77 * wide[..., 0] + 150 * wide[..., 1] + 29 * wide[..., 2]
     else:

@@ -122,7 +122,7 @@ def run(step: Match, lane: Lane, operands: Operands) -> Queued:
         contrasts = spaced(lane.filled(_CONTRAST_BYTES * count), count)
         whole = sizes.whole_bytes
         available = min(lane.free_bytes_or(MOST_WORKSPACE_BYTES), MOST_WORKSPACE_BYTES, int(whole.sum()))
-        too_large = np.flatnonzero(whole > available)
+        too_large = np.flatnonzero(whole > available).tolist()
         least = [_one_of(sizes, index).least_bytes for index in too_large]
         workspace = lane.allocate(max([available // PITCH_ALIGNMENT * PITCH_ALIGNMENT, *least]))
 

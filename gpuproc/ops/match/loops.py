@@ -196,10 +196,10 @@ def make_sweep(
                 # A diagonal line leaves one side and starts anew at the other, so each keeps its number.
                 rightward = x - turn if x >= turn else x - turn + width
                 leftward = x + turn if x + turn < width else x + turn - width
-                lines = 0, 1 + x, 1 + width + rightward, 1 + 2 * width + leftward
                 for half in range(paths // 2):
+                    line = x if half == 1 else width + rightward if half == 2 else 2 * width + leftward
                     p2 = penalties[((2 * half + (not is_down)) * height + y) * width + x]
-                    follow(lines[half], p1_between_rows if half else p1_in_row, p2, cell)
+                    follow(1 + line if half else 0, p1_between_rows if half else p1_in_row, p2, cell)
                 if is_down:
                     chosen[y * width + x] = choose(k, cell)
             for x in range(width if is_down else 0):

@@ -30,6 +30,9 @@ SIGNATURES = {
     " labels=False, max_pixels=268435456, device=None",
     "Rectify": "calib, right=None, alpha=None, size=None, cameras=None, lens=None, fill=None, labels=False,"
     " encoding=None",
+    "match": "left, right, ndisp=None, *, min_disp=0, paths=8, fill=False, unchecked=False, device=None",
+    "Match": "right=None, ndisp=None, min_disp=0, paths=8, fill=False, calib=None, cameras=None,"
+    " to_encoding=None, unchecked=False",
     "minmax": "image, mask=None, *, ignore=None, finite=False, encoding=None, device=None, mask_value=None",
     "stats": "image, mask=None, *, mask_value=None, ignore=None, histogram=None, range=None, encoding=None,"
     " device=None",
@@ -155,6 +158,8 @@ FLAGS = {
     "crop": "--size --at --fill --labels" + CALIB + DISPARITY + WRITING,
     "tile": "--size --overlap --edge --skip-empty --fill --labels" + CALIB + DISPARITY + WRITING,
     "rectify": "--calib --right --alpha --size --cameras --lens --fill --labels" + DISPARITY + WRITING,
+    "match": "--right --ndisp --min-disp --paths --fill --calib --cameras --to-encoding --unchecked"
+    + WRITING,
     "minmax": "--mask --mask-value --ignore --finite --summary --csv" + DISPARITY + BATCH,
     "stats": "--mask --mask-value --ignore --histogram --range --labels --summary --csv" + DISPARITY + BATCH,
     "reproject": "--calib --cameras --q --focal --baseline --cx --cy --doffs --color --min-depth --max-depth"

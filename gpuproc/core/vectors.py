@@ -86,7 +86,7 @@ def load(typing_context: Any, pointer: Any, at: Any) -> Any:
     vector = Vector(pointer.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        return builder.load(_address(builder, *given, vector), align=1)
+        return builder.load(_address(builder, given[0], given[1], vector), align=1)
 
     return vector(pointer, types.intp), lower
 

@@ -90,7 +90,7 @@ class _Pair:
         A sweep upwards leaves its sums, to which a sweep downwards adds. If there are several bands, a first
         sweep upwards only notes the state in which its paths enter each.
         """
-        height, width, depth = self.height, self.width, round_up(search.count, _VECTOR)
+        height, width, depth = self.height, self.width, round_up(search.ndisp, _VECTOR)
         rows = min(max(BAND_BYTES // (width * depth), round((3 * height) ** 0.5)), height)
         sums = np.empty((rows, width, depth), np.uint8)
         chosen, chosen_right = np.empty((2, height, width), np.uint16)
@@ -128,7 +128,7 @@ class _Pair:
         _REFINE(constants, *planes, *self.size, *search, values)
         medians = np.empty((self.height, self.pitch), np.uint16)
         padded, taps = self._pad(values, constant_values=HOLE), np.empty((25, _VECTOR), np.uint16)
-        bits = (SUBPIXELS * search.count - 1).bit_length()
+        bits = (SUBPIXELS * search.ndisp - 1).bit_length()
         _MEDIAN(
             (rules.MEDIAN_STEP, HOLE), padded, self.padded, *self.size, self.contrast, bits, taps, medians
         )

@@ -62,7 +62,7 @@ class _Sizes(NamedTuple):
 
     width: Column
     height: Column
-    count: Column
+    ndisp: Column
     paths: int
 
     @property
@@ -71,7 +71,7 @@ class _Sizes(NamedTuple):
 
     @property
     def chunks(self) -> Column:
-        return ceil_div(self.count, _CHUNK)
+        return ceil_div(self.ndisp, _CHUNK)
 
     @property
     def plane_bytes(self) -> Column:
@@ -107,7 +107,7 @@ class _Sizes(NamedTuple):
 
 
 def scratch_bytes(step: Match, source: Spec) -> int:
-    return _Sizes(source.width, source.height, step.search.count, step.paths).least_bytes + _PROBE_BYTES
+    return _Sizes(source.width, source.height, step.search.ndisp, step.paths).least_bytes + _PROBE_BYTES
 
 
 def run(step: Match, lane: Lane, operands: Operands) -> Queued:
@@ -117,7 +117,7 @@ def run(step: Match, lane: Lane, operands: Operands) -> Queued:
     targets = lane.images(step.target(lefts.spec), count)
     probes = lane.filled(_PROBE_BYTES * count, 0xFF)
     # The findings are made in a worker, from these alone.
-    searches = lane.upload(np.column_stack([sizes.count, height]))
+    searches = lane.upload(np.column_stack([sizes.ndisp, height]))
     with lane.scratch():
         contrasts = spaced(lane.filled(_CONTRAST_BYTES * count), count)
         whole = sizes.whole_bytes
@@ -127,7 +127,7 @@ def run(step: Match, lane: Lane, operands: Operands) -> Queued:
         workspace = lane.allocate(max([available // PITCH_ALIGNMENT * PITCH_ALIGNMENT, *least]))
 
         places = contrasts, spaced(probes, count), 0, 0, 0, 0
-        numbers = sizes.pitch, step.min_disp, sizes.count, step.paths, 0, height
+        numbers = sizes.pitch, step.min_disp, sizes.ndisp, step.paths, 0, height
         jobs = records(_JOB, count, _view(lefts), _view(rights), targets.descriptor, *places, *numbers)
         turns = list(_turns(whole, workspace.nbytes))
         ends = whole.cumsum()
@@ -153,7 +153,7 @@ def _view(views: Images) -> tuple[object, ...]:
 
 
 def _one_of(sizes: _Sizes, index: int) -> _Sizes:
-    return _Sizes(int(sizes.width[index]), int(sizes.height[index]), int(sizes.count[index]), sizes.paths)
+    return _Sizes(int(sizes.width[index]), int(sizes.height[index]), int(sizes.ndisp[index]), sizes.paths)
 
 
 def _turns(sizes: Array, room: int) -> Iterator[slice]:

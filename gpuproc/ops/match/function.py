@@ -4,7 +4,6 @@ from typing import Any
 
 from gpuproc.core.errors import UsageError
 from gpuproc.ops.interface import dispatch
-from gpuproc.ops.match.options import USUAL_NDISP
 from gpuproc.ops.match.step import Match
 
 __all__ = ["Match", "match"]
@@ -13,7 +12,7 @@ __all__ = ["Match", "match"]
 def match(
     left: Any,
     right: Any,
-    ndisp: int = USUAL_NDISP,
+    ndisp: int | None = None,
     *,
     min_disp: int = 0,
     paths: int = 8,
@@ -28,7 +27,7 @@ def match(
 
     Args:
         left, right: rectified views of one size: grey or colour, uint8 or uint16, on the host or the device.
-        ndisp: how many disparities to try, from `min_disp` up. At most 512.
+        ndisp: how many disparities to try, from `min_disp` up: 128 unless given, and at most 512.
         paths: 8, or 4, which is faster and less exact.
         fill: fill the holes from the background.
         unchecked: leave out the check of the views, and so do not wait for the device.

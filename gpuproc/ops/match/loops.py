@@ -245,10 +245,8 @@ def make_refine(index_bits: int, step: int, subpixels: int, hole: int) -> Callab
                         same += popcount(word ^ right[row + at])
                         more += popcount(word ^ right[row + before])
                 slope = max(max(less, more) - same, 1)
-                fraction = min(
-                    uint32(subpixels * abs(less - more) + slope) // uint32(2 * slope), subpixels // 2
-                )
-                value = subpixels * index + (int64(fraction) if less > more else -int64(fraction))
+                fraction = (subpixels * abs(less - more) + slope) // (2 * slope)
+                value = subpixels * index + min(fraction, subpixels // 2) * (1 if less > more else -1)
                 values[y * width + x] = _clamped(value, subpixels * (count - 1) + 1)
 
     return refine

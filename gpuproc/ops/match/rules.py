@@ -41,14 +41,14 @@ PROBE_MATCHES, PROBE_ZERO, NOT_FOUND = 3, 1 << 15, 0xFFFFFFFF
 
 
 class Search(NamedTuple):
-    """The disparities to try: `count` whole numbers, from `least` up."""
+    """The disparities to try: `ndisp` whole numbers, from `least` up."""
 
     least: int
-    count: int
+    ndisp: int
 
     @property
     def greatest(self) -> int:
-        return self.least + self.count - 1
+        return self.least + self.ndisp - 1
 
     @property
     def probe_reach(self) -> int:

@@ -101,10 +101,10 @@ class Match(MatchOptions, Matching):
         return Spec(source.width, source.height, 1, np.dtype(np.uint16 if self.is_kitti else np.float32))
 
     def values(self, source: Spec) -> tuple[float, ...]:
-        return (self.search.count,)
+        return (self.search.ndisp,)
 
     def cpu_seconds(self, source: Spec) -> float:
-        return source.pixels * (100e-9 + 0.1e-9 * self.paths * self.search.count)
+        return source.pixels * (100e-9 + 0.1e-9 * self.paths * self.search.ndisp)
 
     def _check_fits_encoding(self, error: type[Exception]) -> None:
         search = self.search

@@ -95,8 +95,21 @@ def surface(points: Floats, which: NDArray[np.intp]) -> tuple[Floats, Floats]:
     return normals, colors
 
 
-def light(origins: Floats, rays: Floats, lamp: Floats, bounces: int = 1) -> Floats:
-    """The light that comes back along unit rays: diffuse with shadows, a highlight and a reflection."""
+def grain(points: Floats) -> Floats:
+    """A factor near 1 that never repeats, as on stone. It is a sum of waves that run in all directions."""
+    index = np.arange(48)
+    height, angle = 1 - (2 * index + 1) / len(index), 2.4 * index
+    across = np.sqrt(1 - height**2)
+    lengths = 18 * 8 ** (index * 0.618 % 1)
+    waves = np.array([across * np.cos(angle), across * np.sin(angle), height]) * 2 * np.pi / lengths
+    return np.exp(0.04 * np.sin((points @ waves + index**2).astype(np.float32)).sum(axis=-1))
+
+
+def light(origins: Floats, rays: Floats, lamp: Floats, is_rough: bool, bounces: int = 1) -> Floats:
+    """The light that comes back along unit rays: diffuse with shadows, and any highlight and reflection.
+
+    The stereo views are of rough surfaces, because a matcher needs texture and is misled by a mirror.
+    """
     distance, which = trace(origins, rays)
     missed = np.isinf(distance)
     points = origins + np.where(missed, 1, distance)[..., None] * rays
@@ -106,12 +119,16 @@ def light(origins: Floats, rays: Floats, lamp: Floats, bounces: int = 1) -> Floa
     facing = np.maximum(dot(normals, to_lamp), 0) * is_lit
     ambient = (0.28 + 0.12 * (normals @ UP))[..., None] * SKY
     result = colors * (ambient + facing[..., None] * (1.0, 0.92, 0.8))
-    if bounces:
+    if is_rough:
+        result *= grain(points)[..., None]
+    elif bounces:
         mirrored = rays - 2 * dot(rays, normals)[..., None] * normals
         grazing = (1 + dot(rays, normals)) ** 4
         gloss = np.where(which == WALL, 0, 0.07 + 0.3 * grazing)[..., None]
         highlight = np.maximum(dot(mirrored, to_lamp), 0) ** 90 * (which >= FIRST_SPHERE) * is_lit
-        result += gloss * (light(points, mirrored, lamp, bounces - 1) - result) + highlight[..., None]
+        result += (
+            gloss * (light(points, mirrored, lamp, is_rough, bounces - 1) - result) + highlight[..., None]
+        )
     return np.where(missed[..., None], SKY, result)
 
 
@@ -143,14 +160,18 @@ def raw_rays(side: str, shift_x: float, shift_y: float) -> Floats:
     return np.stack([x / scale, y / scale, np.ones(x.shape)], axis=-1) @ turn_of(side)
 
 
-def photograph(rays: Callable[[float, float], Floats], across: float = 0, samples: int = 4) -> Floats:
+def photograph(
+    rays: Callable[[float, float], Floats], across: float = 0, is_rough: bool = True, samples: int = 4
+) -> Floats:
     """RGB in 0..1. Each sample takes its own spot of the pixel and of the lamp, which softens both."""
     total = np.zeros(rays(0, 0).shape)
     for index in range(samples**2):
         shifts = ((step + 0.5) / samples - 0.5 for step in divmod(index, samples))
         angle, reach = 2.4 * index, LAMP_RADIUS * np.sqrt((index + 0.5) / samples**2)
         lamp = LAMP + reach * (np.cos(angle) * RIGHT + np.sin(angle) * AHEAD)
-        total += np.clip(light(np.zeros_like(total) + across * RIGHT, unit(rays(*shifts)), lamp), 0, 1)
+        total += np.clip(
+            light(np.zeros_like(total) + across * RIGHT, unit(rays(*shifts)), lamp, is_rough), 0, 1
+        )
     return (total / samples**2) ** (1 / 2.2)
 
 
@@ -162,7 +183,7 @@ def write_png(path: Path, pixels: NDArray[np.unsignedinteger]) -> None:
     path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=9))
 
 
-def write_stereo(folder: Path, picture: Floats) -> None:
+def write_stereo(folder: Path) -> None:
     rays = pixel_rays()
     depth, _ = trace(np.zeros_like(rays), rays)
     disparity = FOCAL * BASELINE / depth - DOFFS
@@ -170,7 +191,7 @@ def write_stereo(folder: Path, picture: Floats) -> None:
     is_hidden = trace(points, BASELINE * RIGHT - points)[0] < 1
     seen_by_both = ~is_hidden & (np.arange(WIDTH) >= disparity)
 
-    write_png(folder / "left.png", quantize(picture, np.uint8))
+    write_png(folder / "left.png", quantize(photograph(pixel_rays), np.uint8))
     write_png(folder / "right.png", quantize(photograph(right_rays, BASELINE), np.uint8))
     write_png(folder / "mask.png", quantize(seen_by_both, np.uint8))
     write_png(folder / "disparity_kitti.png", np.rint(256 * disparity * seen_by_both).astype(np.uint16))
@@ -212,7 +233,8 @@ def write_raw(folder: Path) -> None:
     (folder / "camchain.yaml").write_text("\n".join(lines) + "\n")
 
 
-def write_images(folder: Path, picture: Floats) -> None:
+def write_images(folder: Path) -> None:
+    picture = photograph(pixel_rays, is_rough=False)
     crop = np.ascontiguousarray(quantize(picture[20:337, 110:561], np.uint8))
     (folder / "spheres.jpg").write_bytes(imagecodecs.jpeg8_encode(crop, level=90))
 
@@ -233,11 +255,9 @@ def write_images(folder: Path, picture: Floats) -> None:
 
 
 def main(root: Path) -> None:
-    picture = photograph(pixel_rays)
-    write_raw(root / "raw")
-    for name, write in (("stereo", write_stereo), ("images", write_images)):
+    for name, write in (("stereo", write_stereo), ("raw", write_raw), ("images", write_images)):
         (root / name).mkdir(parents=True, exist_ok=True)
-        write(root / name, picture)
+        write(root / name)
 
 
 if __name__ == "__main__":

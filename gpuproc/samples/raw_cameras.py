@@ -59,7 +59,7 @@ class RawCameras:
     def _find(self, path: str, relative: str) -> Source:
         assert self._pairing is not None
         source = self._pairing.find(path, relative)
-        if self._choice.cameras is None and _camera_shown_by(path, True) not in (None, 0):
+        if self._choice.cameras is None and _camera_shown_by(path) not in (None, 0):
             self._check_name(self._load(source), path)
         return source
 
@@ -84,10 +84,8 @@ class RawCameras:
     def _check_name(self, rig: RawRig, path: str) -> None:
         """Frames that are rectified with the other camera's parameters look plausible, and are wrong."""
         is_single = len(rig.cameras) == 1
-        if self._choice.cameras or not (rig.is_numbered or is_single):
-            return
-        shown = _camera_shown_by(path, rig.all_numbers == (0, 1) and is_single)
-        if shown in rig.all_numbers and shown != rig.numbers[0]:
+        shown = _camera_shown_by(path, rig.is_numbered or is_single, rig.all_numbers == (0, 1))
+        if not self._choice.cameras and shown in rig.all_numbers and shown != rig.numbers[0]:
             if is_single:
                 advice = (
                     f"give it as --right, or give --cameras {shown} to a run of that camera's frames alone"
@@ -105,11 +103,11 @@ class RawCameras:
             )
 
 
-def _camera_shown_by(path: str, takes_sides: bool) -> int | None:
+def _camera_shown_by(path: str, takes_numbers: bool = True, takes_sides: bool = True) -> int | None:
     """The camera that a file's name or its two nearest folders name."""
     for name in os.path.abspath(path).split("/")[:-4:-1]:
         if numbered := _NUMBERED.fullmatch(name):
-            return int(numbered[1])
+            return int(numbered[1]) if takes_numbers else None
         if takes_sides and re.search(r"(?<![a-z])(?:left|right)(?![a-z])", name, re.IGNORECASE):
             return side_of(name)
     return None

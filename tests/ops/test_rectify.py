@@ -231,6 +231,12 @@ def test_frames_of_another_camera_are_refused_and_the_advice_works():
     np.testing.assert_allclose(read_opencv("out/calibration.yml", "camera_matrix")[0], expected, atol=1e-4)
 
 
+def test_swapped_folders_are_refused(rig):
+    os.rename("r", "right")
+    status, _, stderr = run_cli("rectify", "right", "--right", "l", "--calib", "chain.yaml", "-o", "out")
+    assert (status, "give the left views as the inputs" in stderr) == (2, True)
+
+
 def test_two_views_in_a_shard_never_share_a_lens(rig):
     with tarfile.open("in.tar", "w") as archive:
         archive.add("l/a.tif", "a.left.tif")

@@ -1,6 +1,6 @@
 """Draw the README's picture from sample_data: `python docs/make_picture.py [FILE]`.
 
-Side by side: the left image, its disparities in colour, and its points seen from another place.
+Side by side: the two views, the disparities that are matched in them, and their points from another place.
 """
 
 import sys
@@ -39,13 +39,15 @@ def render(
 
 
 def main(path: Path) -> None:
-    left = gpuproc.imread(STEREO / "left.png")
-    disparity = gpuproc.imread(STEREO / "disparity.pfm")
+    left, right = (gpuproc.imread(STEREO / f"{side}.png") for side in ("left", "right"))
+    disparity = gpuproc.match(left, right, 64)
     points = gpuproc.reproject(disparity, gpuproc.load_calibration(STEREO / "calib.txt"))
     height, width = disparity.shape
-    cloud = render(points.reshape(-1, 3), left.reshape(-1, 3), width, height)
+    is_found = np.isfinite(disparity)
+    cloud = render(points[is_found], left[is_found], width, height)
     gap = np.full((height, GAP, 3), 255, np.uint8)
-    gpuproc.imwrite(path, np.hstack([left, gap, gpuproc.colordisp(disparity, colormap="turbo"), gap, cloud]))
+    colors = gpuproc.colordisp(disparity, colormap="turbo")
+    gpuproc.imwrite(path, gpuproc.resize(np.hstack([left, gap, right, gap, colors, gap, cloud]), factor=0.7))
 
 
 if __name__ == "__main__":

@@ -119,11 +119,13 @@ def test_a_cluster_gives_a_plain_runs_files_lines_and_status(address):
     [
         "reproject scene/disparity.pfm --calib scene --color scene/left.png --stride 9",
         "colordisp scene/disparity.pfm scene/mask.png --range batch + filter --kernel box.npy",
+        "rectify raw/left --right raw/right --calib raw --size 120x80 + match --ndisp 16",
     ],
-    ids=["reproject", "chain"],
+    ids=["reproject", "chain", "pair"],
 )
 def test_steps_travel_with_what_they_have_read(address, line):
     shutil.copytree(SAMPLE_DATA / "stereo", "scene")
+    shutil.copytree(SAMPLE_DATA / "raw", "raw")
     np.save("box.npy", np.ones((3, 3)))
     succeed(*line.split(), "-o", "plain")
     succeed(*line.split(), "-o", "out", "--cluster", address)

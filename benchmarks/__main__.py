@@ -17,6 +17,8 @@ from benchmarks import (
     jobs,
     load,
     masks,
+    match,
+    match_accuracy,
     memory,
     rates,
     score,
@@ -44,6 +46,9 @@ PARTS = {
     "filters": isolated.FILTERS,
     "score": score.SECTION,
     "score-kernels": isolated.SCORE_KERNELS,
+    "match": match.SECTION,
+    "match-kernels": isolated.MATCH_KERNELS,
+    "match-accuracy": match_accuracy.SECTION,
     "compare": compare.SECTION,
     "audit": audit.SECTION,
     "audit-search": audit_search.SECTION,
@@ -51,7 +56,7 @@ PARTS = {
 }
 # Each name that --only takes, with the part that it implies when none is given.
 ROWS = {name: "jobs" for job in JOBS for name in (job.group, job.name)} | {"masks": "masks"}
-ROWS |= dict.fromkeys(training.CASES, "training")
+ROWS |= dict.fromkeys(training.CASES, "training") | dict.fromkeys(match.JOBS, "match")
 ROWS |= {name: part for part, module in isolated.MODULES.items() for name in module.CASES}
 
 _REPEATS_BESIDE_A_BASELINE = 3
@@ -110,6 +115,9 @@ def _baseline(_: click.Context, __: click.Parameter, checkout: Path | None) -> S
     "--photos",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     help="A folder of real JPEG photographs, all different: for resize-real, `training` and `audit-recall`.",
+)
+@click.option(
+    "--stereo", type=FOLDER, help="A folder with Middlebury's or KITTI's pairs, for `match-accuracy`."
 )
 @click.option("--disk", type=FOLDER, default=Bench.disk, help="A folder on a disk, for the row resize-cold.")
 @click.option("--cores", type=click.IntRange(1, CORES), help="Run both sides on so many cores.")

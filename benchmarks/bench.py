@@ -44,6 +44,7 @@ class Bench:
     baseline: Side | None = None
     cores: int | None = None
     photos: Path | None = None
+    stereo: Path | None = None
     disk: Path = Path(tempfile.gettempdir())
     _references: dict[Job, Future[Run]] = field(default_factory=dict)
     _pools: dict[Job, str] = field(default_factory=dict)

@@ -129,7 +129,24 @@ class Kind:
     distinct: int = 32
 
 
+@cache
+def motorcycle(side: str) -> Array:
+    return np.asarray(Image.open(_source(f"motorcycle_{side}.png")).convert("RGB"))
+
+
+def stereo_view(side: str, seed: int) -> Array:
+    """Two windows of a real rectified pair, side by side, at KITTI's size."""
+    corners = np.random.default_rng(seed).integers(120, size=(2, 2))
+    return np.hstack([motorcycle(side)[top : top + 375, left : left + 621] for top, left in corners])
+
+
+def _write_view(side: str, stem: Path, seed: int) -> None:
+    Image.fromarray(stereo_view(side, seed)).save(f"{stem}.png")
+
+
 KINDS = {
+    "left": Kind(partial(_write_view, "left")),
+    "right": Kind(partial(_write_view, "right")),
     "png": Kind(_write_png),
     "jpg": Kind(_write_jpeg),
     "disp": Kind(_write_disparity),

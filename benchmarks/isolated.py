@@ -5,12 +5,12 @@ import json
 import sys
 from collections.abc import Iterator
 
-from benchmarks import filters, kernels, score, tables
+from benchmarks import filters, kernels, match, score, tables
 from benchmarks.bench import Bench
 from benchmarks.tables import Row, Section
 from benchmarks.timing import bad_ending
 
-MODULES = {"kernels": kernels, "filters": filters, "score-kernels": score}
+MODULES = {"kernels": kernels, "filters": filters, "score-kernels": score, "match-kernels": match}
 
 
 def _section(part: str) -> Section:
@@ -49,7 +49,7 @@ def _measure_here(part: str, scale: str, peers: str, *names: str) -> None:
             return
 
 
-KERNELS, FILTERS, SCORE_KERNELS = map(_section, MODULES)
+KERNELS, FILTERS, SCORE_KERNELS, MATCH_KERNELS = map(_section, MODULES)
 
 if __name__ == "__main__":
     _measure_here(*sys.argv[1:])

@@ -116,8 +116,6 @@ def run(step: Match, lane: Lane, operands: Operands) -> Queued:
     sizes = _Sizes(width, height, operands.values[:, 0].astype(np.int64), step.paths)
     targets = lane.images(step.target(lefts.spec), count)
     probes = lane.filled(_PROBE_BYTES * count, 0xFF)
-    # The findings are made in a worker, from these alone.
-    searches = lane.upload(np.column_stack([sizes.ndisp, height]))
     with lane.scratch():
         contrasts = spaced(lane.filled(_CONTRAST_BYTES * count), count)
         whole = sizes.whole_bytes
@@ -145,6 +143,8 @@ def run(step: Match, lane: Lane, operands: Operands) -> Queued:
             kernels.finish(turn)
     if step.unchecked:
         return Queued([targets])
+    # A worker makes the findings of the tallies alone.
+    searches = lane.upload(np.column_stack([sizes.ndisp, height]))
     return Queued([targets], (probes, searches), partial(_findings, step.min_disp))
 
 

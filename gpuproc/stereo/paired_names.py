@@ -47,6 +47,8 @@ _MIDDLEBURY_VIEW = re.compile(r"disp(\d)(?!\d)")
 _MIDDLEBURY_STEMS = {"truth": ("disp{}GT",), "picture": ("im{}", "view{}"), "mask": ("mask{}nocc",)}
 # The left picture and its truth, in the sets of 2014, 2003 and 2006.
 _MIDDLEBURY_SCENES = ("im0", "disp0"), ("im2", "disp2"), ("view1", "disp1")
+# A matcher's map keeps the name of its left view.
+_MIDDLEBURY_MAPS = dict(_MIDDLEBURY_SCENES)
 # The left view's file or folder in Middlebury, KITTI, EuRoC and ETH3D, and the right view's.
 _RIGHT_NAMES = {"im0": "im1", "im2": "im6", "view1": "view5", "cam0": "cam1", "colored_0": "colored_1"} | {
     f"image_{zero}{camera}": f"image_{zero}{camera + 1}" for zero in ("", "0") for camera in (0, 2)
@@ -70,7 +72,7 @@ def paired_stems(stem: str, kind: str) -> list[str]:
         stems += [f"{frame}_{ending}" for ending in endings]
         if word == "disparity" and kind == "calibration":
             return stems
-    view = _MIDDLEBURY_VIEW.match(stem)
+    view = _MIDDLEBURY_VIEW.match(_MIDDLEBURY_MAPS.get(stem, stem) if kind == "truth" else stem)
     if kind == "calibration":
         if kitti := _KITTI_FRAME.fullmatch(stem):
             stems.append(kitti[1])
@@ -107,7 +109,7 @@ def paired_folders(folder: Parts, depth: int, kind: str) -> Iterator[Parts]:
 
 def scene_truth(stem: str, stems_there: Container[str]) -> str | None:
     """In the folder of a Middlebury scene, the only stem that a prediction's truth can have."""
-    if not (view := _MIDDLEBURY_VIEW.match(stem)) or not _is_scene(stems_there):
+    if not (view := _MIDDLEBURY_VIEW.match(_MIDDLEBURY_MAPS.get(stem, stem))) or not _is_scene(stems_there):
         return None
     return f"{view[0]}GT" if "disp0GT" in stems_there else view[0]
 

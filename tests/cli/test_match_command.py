@@ -132,3 +132,22 @@ def test_a_picture_and_a_score_follow_in_the_chain(here, device):
     figures = records(succeed(*start, "score", "--truth", "truth.pfm", "--json"))[0]
     assert figures["epe"] == pytest.approx(np.abs(found - truth)[np.isfinite(found)].mean())
     assert figures["epe"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "truth", "words"),
+    [
+        ("im0", "im1", "disp0GT.pfm", ""),
+        ("im2", "im6", "disp2.png", "--truth-scale 1 --truth-invalid 0"),
+        ("view1", "view5", "disp1.png", "--truth-scale 1 --truth-invalid 0"),
+    ],
+)
+def test_a_middlebury_scene_s_left_view_finds_its_truth(here, left, right, truth, words):
+    for name, far in ("A", 2), ("B", 6):
+        *views, disparities = scene(WIDTH, HEIGHT, far)
+        for stem, view in zip((left, right), views, strict=True):
+            save(f"set/{name}/{stem}.png", view)
+        cv2.imwrite(f"set/{name}/{truth}", disparities.astype(np.uint8) if words else disparities)
+    chain = f"match set -r --include {left}.png --right set --ndisp 12 + score --truth set --json {words}"
+    errors = [each["epe"] for each in records(succeed(*chain.split())) if "input" in each]
+    assert len(errors) == 2 and max(errors) < 0.3

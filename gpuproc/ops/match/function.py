@@ -28,7 +28,7 @@ def match(
     Args:
         left, right: rectified views of one size: grey or colour, uint8 or uint16, on the host or the device.
         ndisp: how many disparities to try, from `min_disp` up: 128 unless given, and at most 512.
-        paths: 8, or 4, which is faster and less exact.
+        paths: 8, or 4, which is faster, and less exact on roads.
         fill: fill the holes from the background.
         unchecked: leave out the check of the views, and so do not wait for the device.
         device: "cpu", "cuda" or "cuda:N", to override where the input is.

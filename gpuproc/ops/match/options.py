@@ -25,7 +25,7 @@ class MatchOptions(Options):
         maximum=MOST_NDISP,
     )
     min_disp: int = option(0, "The least disparity.", metavar="D", minimum=-MOST_SHIFT, maximum=MOST_SHIFT)
-    paths: int = option(8, "The number of paths. 4 are faster, and less exact.", metavar="8|4")
+    paths: int = option(8, "The number of paths. 4 are faster, and less exact on roads.", metavar="8|4")
     fill: bool = option(False, "Fill the holes from the background.")
     calib: "Camera | None" = option(
         None, "The pair's calibration, for its ndisp and for later steps.", metavar="FILE|DIR"

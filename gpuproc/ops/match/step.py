@@ -27,7 +27,8 @@ _MOST_KITTI = 255
 class Match(MatchOptions, Matching):
     """Match each input, a left view, with its partner in `right`: a file, or a folder paired by name.
 
-    After `Rectify` with a right view it needs no `right`. See `gpuproc.match`.
+    After `Rectify` with a right view it needs no `right`. A PNG needs `to_encoding="kitti"`.
+    `gpuproc.match` describes the other options.
     """
 
     # None until the step is bound, if each input has its own calibration.

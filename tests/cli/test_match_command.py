@@ -11,6 +11,7 @@ import gpuproc
 from tests.cli.runner import records, run_cli, succeed
 from tests.ops.match_reference import scene
 from tests.stereo.frames import save
+from tests.support import SAMPLE_DATA
 
 WIDTH, HEIGHT = 72, 48
 CALIBRATION = """cam0=[100 0 36; 0 100 24; 0 0 1]
@@ -88,6 +89,12 @@ def test_the_advised_search_finds_the_scene(here, far, near):
     assert status == 0 and "warning" not in stderr
     right = np.abs(cv2.imread("d.pfm", -1) - truth) < 1
     assert right[truth == near].mean() > 0.8 and right[truth == far].mean() > 0.7
+
+
+def test_raw_frames_fail_although_their_middles_match(here):
+    raw = SAMPLE_DATA / "raw"
+    status, _, stderr = run_cli("match", raw / "left", "--right", raw / "right", "--ndisp", 64, "-o", "d.pfm")
+    assert status == 1 and "not rectified" in stderr and not Path("d.pfm").exists()
 
 
 def test_unchecked_matches_swapped_views(here):

@@ -16,9 +16,10 @@ _LEAST_PATCHES = 16
 # The share of the votes that is more than chance: for a place in the patch's own row, and for other rows.
 _IN_ROW, _IN_OTHER_ROWS = 0.08, 0.2
 _CLEARLY = 0.75
-# The rows of a real rig may differ by this share of the height. Rows that are far apart spoil a map even if
-# some patches match.
-_ROW_TOLERANCE, _FAR_APART = 1 / 400, 4
+# The rows of a real rig may differ by this share of the height.
+_ROW_TOLERANCE = 1 / 400
+# Raw frames often match in the middle. They fail if this share of the patches is off by more than a few rows.
+_FAR_APART, _NEAR_ROWS = 1 / 8, 3
 _OR_UNCHECKED = "(--unchecked matches them as they are)"
 
 
@@ -53,7 +54,9 @@ def findings(probes: Array, search: Search, height: int) -> Findings:
     clear, most = rows[elsewhere < _CLEARLY * in_row], np.bincount(rows[elsewhere < in_row] - rows.min())
     if max(len(clear), most.max(initial=0)) >= max(_IN_OTHER_ROWS * len(probes), inside + len(outside), 8):
         apart = int(np.median(np.abs(clear))) if len(clear) > most.max() else abs(most.argmax() + rows.min())
-        is_false = (is_false or apart >= _FAR_APART) and apart > _ROW_TOLERANCE * height
+        tolerance = _ROW_TOLERANCE * height
+        far_apart = clear[np.abs(clear) > max(tolerance, _NEAR_ROWS)]
+        is_false = (is_false and apart > tolerance) or len(far_apart) >= _FAR_APART * len(probes)
         warnings.append(
             f"the views are not rectified, since their rows differ by {apart} pixels or so: start the chain"
             " with rectify"

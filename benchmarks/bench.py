@@ -111,7 +111,8 @@ class Bench:
         self._references[job].result()
         delete(self.output)
         results = listing(self._reference_folder(job))
-        return self.store.copies(originals, files, mean_bytes(results) * len(results) // len(originals))
+        written = mean_bytes(results) * len(results) // len(originals)
+        return self.store.copies(originals, files, written + mean_bytes(originals) * bool(job.container))
 
     def start(self, *arguments: object, side: Side | None = None, **environment: str) -> Child:
         """`python ARGUMENTS`, in the side's checkout and environment."""

@@ -39,7 +39,7 @@ _LEAST_LANE_BYTES = 500 << 20
 _SMALL_FILE_BYTES = 8 << 20
 MAX_FILES_PER_BATCH = 8192
 # A lane waits for its uploads once they hold this much of the shared buffer.
-_MOST_UNSENT_BYTES = 24 << 20
+_MOST_UNSENT_BYTES = 16 << 20
 # How long a batch that is not full waits for more parcels.
 GATHERING_SECONDS = 0.03
 _DRIVER_BYTES = 512 << 20
@@ -181,8 +181,7 @@ class Lanes:
             arrivals: list[Arrival] = []
             reply = Reply()
             try:
-                with self._scheduler.turns:
-                    self._take_batch(arrivals, reply)
+                self._take_batch(arrivals, reply)
             except self._gpu.errors as error:
                 reply.error = FatalError(f"the GPU failed ({' '.join(str(error).split())})")
             except Exception as error:
@@ -197,17 +196,19 @@ class Lanes:
             arena_bytes, unsent = 0, deque[Region]()
             stack.callback(self._give_back, unsent)
             try:
-                if (first := waiting(self._begin_gathering)) is None:
-                    return
-                try:
-                    arrivals.append(first)
+                with self._gathering:
+                    with self._changed:
+                        self._changed.wait_for(lambda: self._waiting or not self._is_open)
+                        if not self._is_open:
+                            return
+                        arrivals.append(first := self._waiting.popleft())
                     unsent.append(first.region)
+                    if _has_small_files(first):  # Large files need little Python, and turns delay them.
+                        stack.enter_context(self._scheduler.turns)
                     arena_bytes = self._arena_bytes(first)
                     batch = Batch(self._new_lane(stack, arena_bytes), self._setup.chain, reply.stats)
                     with reply.stats.timing("gather and upload"):
                         self._gather(batch, arrivals, unsent)
-                finally:
-                    self._gathering.release()
                 batch.compute()
                 delivery = None
                 if self._config.keeps_images:
@@ -226,16 +227,6 @@ class Lanes:
                         self._outbound, self._config, lambda: self._is_open, self._scheduler.write, reply
                     )
 
-    def _begin_gathering(self) -> Arrival | None:
-        """One lane gathers at a time. Unless the run is over, this one now holds `_gathering`."""
-        self._gathering.acquire()
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or not self._is_open)
-            if self._is_open:
-                return self._waiting.popleft()
-        self._gathering.release()
-        return None
-
     def _new_lane(self, stack: contextlib.ExitStack, arena_bytes: int) -> Lane:
         self._gpu.activate()
         self._arenas.budget = self._arena_budget
@@ -251,7 +242,7 @@ class Lanes:
         likely = first.device_bytes * min(self._files, MAX_FILES_PER_BATCH) // first.files
         rounded = likely if self._files == 1 else 1 << likely.bit_length()
         most = self.lane_bytes
-        if self._count == LANES and first.device_bytes < first.files * _SMALL_FILE_BYTES:
+        if self._count == LANES and _has_small_files(first):
             most = min(2 * most, self._max_lane_bytes)
         return max(first.device_bytes, min(rounded, most))
 
@@ -307,3 +298,7 @@ class Lanes:
                 raise FatalError(f"the GPU has no {ceil_div(arena_bytes, 1 << 20):,} MiB free for an image")
             waiting(time.sleep, SECONDS_A_TRY)
         self._scheduler.redo(indices, on_host=False)
+
+
+def _has_small_files(arrival: Arrival) -> bool:
+    return arrival.device_bytes < arrival.files * _SMALL_FILE_BYTES

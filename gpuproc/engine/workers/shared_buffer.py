@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuproc.core.spec import Array, round_up
+from gpuproc.core.turns import waiting
 from gpuproc.engine.workers.messages import Region
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Segment:
         self.gaps = [(0, nbytes)]
         self._pinning = threading.Lock()
         self._pinned_for: Gpu | None = None
-        self._tried_to_pin = False
+        self.is_ready = False  # True once pinning has been tried.
 
     def take(self, nbytes: int) -> Region | None:
         for position, (start, end) in enumerate(self.gaps):
@@ -99,9 +100,9 @@ class Segment:
 
     def pin(self, gpu: "Gpu") -> None:
         with self._pinning:
-            if not self._tried_to_pin:
-                self._tried_to_pin = True
+            if not self.is_ready:
                 self._pinned_for = gpu if gpu.pin(self.ptr, self.nbytes) else None
+                self.is_ready = True
 
     def close(self) -> None:
         if self._pinned_for is not None:
@@ -127,8 +128,9 @@ class SharedBuffer:
 
     def address(self, region: Region, gpu: "Gpu") -> int:
         """Pin a region's segment, and return the region's address for a copy to or from the GPU."""
-        self[region].pin(gpu)
-        return self[region].ptr + region.offset
+        if not (segment := self[region]).is_ready:
+            waiting(segment.pin, gpu)
+        return segment.ptr + region.offset
 
     def grow(self, nbytes: int) -> None:
         """Grow to `nbytes` before the memory is needed."""

@@ -20,7 +20,7 @@ from gpuproc.ops.chains.stages import FindingKey
 from gpuproc.ops.step import Summary
 from gpuproc.samples.table import Sample, Samples, main_of
 
-MAX_FILES_PER_ORDER = 512
+MAX_FILES_PER_ORDER = 1024
 
 
 class WorkerSetup(NamedTuple):

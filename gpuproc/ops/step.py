@@ -98,12 +98,6 @@ class Step(ABC):
     needs: tuple[Need, ...] = ()
     # A choice that was made for the user and is worth saying, once in a run.
     notice: str | None = None
-    # True if its `hands_on` gives the later steps a camera.
-    has_camera = False
-    # True if it takes the left view of an earlier `Matching` step, as its last member.
-    takes_colors = False
-    # True if its CUDA form leaves tables in `Lane.kept`, for which memory is then set aside.
-    keeps_tables = False
 
     def __init_subclass__(cls) -> None:
         folder, _, module = cls.__module__.rpartition(".")
@@ -124,9 +118,6 @@ class Step(ABC):
     def makes(self, kind: Kind) -> Kind:
         """The kind of the outputs, given the one that `takes` returned."""
         return kind
-
-    def check_after(self, earlier: Sequence["Step"]) -> None:  # noqa: B027
-        """Raise UsageError if it lacks something that these steps do not hand on."""
 
     def joined(self, later: "Step") -> "Step | None":
         """One step that gives the same result as this one and then `later`, with less work."""
@@ -151,10 +142,6 @@ class Step(ABC):
     def tags_after(self, tags: Tags, source: Spec) -> Tags:
         """Which of the file's tags, such as its no-data value, still hold. The engine moves its position."""
         return Tags()
-
-    def hands_on(self, made: ImageInfo) -> ImageInfo:
-        """Each output as the later steps get it. A bound step may add a camera, for example."""
-        return made
 
     def values(self, source: Spec) -> tuple[float, ...]:
         """The numbers that differ from image to image, for `Operands.values`."""
@@ -244,11 +231,28 @@ class Narrowing(Geometric):
         """The `values` for a part of that image, whose first pixel is (x, y)."""
 
 
-class Remapping(Step):
+class Stereo(Step):
+    """A step that gives later steps a camera or a view, or takes one from earlier steps."""
+
+    # True if its `hands_on` gives the later steps a camera.
+    has_camera = False
+    # True if it takes the left view of an earlier `Matching` step, as its last member.
+    takes_colors = False
+
+    def check_after(self, earlier: Sequence[Step]) -> None:
+        """Raise UsageError if it lacks something that these steps do not hand on."""
+
+    def hands_on(self, made: ImageInfo) -> ImageInfo:
+        """Each output as the later steps get it. A bound step may add a camera, for example."""
+        return made
+
+
+class Remapping(Stereo):
     """A step that moves pixels by a map, which no `Geometry` can state. It runs on every image of a sample.
 
     Its one member is its calibration, or None if that is shared. For the later steps, its output is the image
     that the chain starts from, and it hands on that image's camera.
+    Its CUDA form may leave maps in `Lane.kept`.
     """
 
     has_camera = True
@@ -260,7 +264,7 @@ class Remapping(Step):
         """As for a `Geometric` step."""
 
 
-class Matching(Step):
+class Matching(Stereo):
     """A step that makes the left view's disparities of both views. The right view ends with it.
 
     Its last member is the right view, which has the left one's size and has been through the same steps.

@@ -358,7 +358,7 @@ def test_unfit_inputs(source, color, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"calibration": np.eye(3)}, "4 x 4"),
+        ({"calibration": np.eye(2)}, "4 x 4"),
         ({"calibration": "no/such/calib.txt"}, "no such file"),
         ({"calibration": __file__}, "calibration"),
         ({"cameras": (0, 1)}, "KITTI"),

@@ -61,8 +61,7 @@ class Lanes:
             # Kernels and streams are made as they are needed, and take memory too.
             self.budget = min(setup.settings.memory or free // 2, free - min(free // 8, _DRIVER_BYTES))
             self.shared = SharedMembers(gpu, setup, self.budget // 2)
-        keeps_tables = any(step.keeps_tables for step in setup.chain.steps)
-        self._kept = KeptTables(gpu, min(self.budget // 8, _MOST_KEPT_BYTES) if keeps_tables else 0)
+        self._kept = KeptTables(gpu, min(self.budget // 8, _MOST_KEPT_BYTES) if setup.chain.remaps else 0)
         self.budget -= self.shared.nbytes + self._kept.most_bytes
         self._arenas = Arenas(gpu, self.budget)
         self._streams: list[Stream] = []

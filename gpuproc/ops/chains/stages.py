@@ -27,6 +27,7 @@ from gpuproc.ops.step import (
     Remapping,
     Splitting,
     Step,
+    Stereo,
     Tiling,
 )
 from gpuproc.samples.geometry import Geometry
@@ -204,7 +205,7 @@ class Program:
             self._aligned_with(main, member) if follows and isinstance(member, Track) else member
             for follows, member in needed
         ]
-        if step.takes_colors and main.colors:
+        if isinstance(step, Stereo) and step.takes_colors and main.colors:
             members.append(self._colors_of(main, main.colors))
         if isinstance(step, Matching):
             return [branch._replace(tracks=self._matched(position, step, branch.tracks, members))]
@@ -307,9 +308,11 @@ class Program:
             images = [_moved(after, geometry, spec, bound) for geometry, spec in moves]
         else:
             images = [after._replace(spec=spec) for spec in outputs]
+        if isinstance(bound, Stereo):
+            images = list(map(bound.hands_on, images))
         first, self._slots = self._slots, self._slots + len(outputs)
         return [
-            Track(track.member, slot, bound.hands_on(each), (*track.history, stage), track.colors)
+            Track(track.member, slot, each, (*track.history, stage), track.colors)
             for slot, each in enumerate(images, first)
         ]
 

@@ -42,7 +42,6 @@ class Rectify(RectifyOptions, Remapping):
     input. Pictures are sampled bilinearly, and masks and depths take the nearest pixel.
     """
 
-    keeps_tables = True
     # Once it is bound: how pixels are made, all the rig's views, and this image's.
     sampler = Sampler("bilinear")
     _side = 0

@@ -16,7 +16,7 @@ from gpuproc.ops.geometry.window import fill_pixel
 from gpuproc.ops.holes.disparity import Decoding
 from gpuproc.ops.reproject.axes import AXES_BY_NAME, Axes, q_along
 from gpuproc.ops.reproject.options import BOTH_NUMBERS, MOST_INT32, ONE_CAMERA, ReprojectOptions
-from gpuproc.ops.step import Findings, Geometric, Step
+from gpuproc.ops.step import Findings, Geometric, Step, Stereo
 from gpuproc.samples.cameras import Cameras, camera_of_original, followed
 from gpuproc.samples.geometry import Geometry
 from gpuproc.samples.images import ImageInfo
@@ -32,7 +32,7 @@ _COLOR_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16))
 
 
 @dataclass(frozen=True, eq=False)
-class Reproject(ReprojectOptions, Decoding, Geometric):
+class Reproject(ReprojectOptions, Decoding, Geometric, Stereo):
     """Find the point `(X/W, Y/W, Z/W)`, where `[X Y Z W] = Q [x y d 1]`, at every `stride`-th pixel.
 
     A pixel that is invalid, at infinity or outside the depth limits (ends included) is left out of a cloud,
@@ -65,7 +65,9 @@ class Reproject(ReprojectOptions, Decoding, Geometric):
         vars(self).update(takes_colors=self.form == "cloud" and self.color is None)
 
     def check_after(self, earlier: Sequence[Step]) -> None:
-        if self.calibration is None and not any(step.has_camera for step in earlier):
+        if self.calibration is None and not any(
+            isinstance(step, Stereo) and step.has_camera for step in earlier
+        ):
             raise UsageError(ONE_CAMERA)
 
     def _check_limits(self) -> None:

@@ -256,3 +256,17 @@ def test_the_closing_line_counts_what_was_passed_over():
     assert run_cli("minmax", "a.tar")[2].endswith(
         "; passed over 3 .cls, 3 .json, 1 .0, 1 .1, 1 .2, 1 .3, 5 others\n"
     )
+
+
+@pytest.mark.parametrize("archive", ["gnu.tar", "deflated.zip"])
+def test_a_folder_inside_an_archive_is_taken_as_a_folder(archive):
+    members = pictures("set/cam0/a.png", "set/cam0/deep/b.png", "set/cam00/c.png", "set/cam1/a.png")
+    WRITERS[archive](archive, members)
+    succeed(*COPY, f"{archive}/set/cam0", "-o", "flat")
+    succeed(*COPY, f"{archive}/set/cam0/", "-r", "-o", "deep")
+    succeed(*COPY, f"{archive}/set", "-r", "--include", "cam1/*", "-o", "some")
+    made = sorted(path.as_posix() for path in Path().glob("*/**/*.png"))
+    assert made == ["deep/a.png", "deep/deep/b.png", "flat/a.png", "some/cam1/a.png"]
+    np.testing.assert_array_equal(cv2.imread("flat/a.png"), decoded(members["set/cam0/a.png"]))
+    status, _, stderr = run_cli(*COPY, f"{archive}/set", "-o", "none")
+    assert status == 2 and "-r looks in subfolders" in stderr

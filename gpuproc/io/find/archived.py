@@ -41,6 +41,23 @@ def with_archives_opened(
             yield group.keeping(range(start, len(group.names)))
 
 
+def in_archived_folder(
+    path: str, catalog: Catalog, recursive: bool, included: Included, takes_all: bool
+) -> list[InputGroup]:
+    """The members in a folder such as `set.zip/left`. Their relative paths start there, as on a disk."""
+    place = catalog.inside(os.path.join(path, ""))
+    assert place is not None
+    contents, inner = place
+
+    def is_taken(name: str) -> bool:
+        below = name[len(inner) :]
+        is_inside = name.startswith("/" + inner) and (recursive or below.count("/") == 1)
+        return is_inside and (included is None or bool(included(below)))
+
+    groups = _groups(contents, _chosen(contents, catalog, is_taken, takes_all, PassedOver()))
+    return [each._replace(relative_folder=each.relative_folder.removeprefix(inner)) for each in groups]
+
+
 def _chosen(
     contents: Contents, catalog: Catalog, included: Included, takes_all: bool, passed_over: PassedOver
 ) -> Sequence[int]:

@@ -43,7 +43,7 @@ class Catalog:
         self._abridges = abridges
         self.extensions, self._is_image = extensions, is_image
         self._archives: dict[str, Contents | None] = {}
-        self._inside = lru_cache(1024)(self._find_archive)
+        self.inside = lru_cache(1024)(self._find_archive)
         self._listing = lru_cache(64)(lambda folder: list_folder(folder, extensions))
         self.images_in = lru_cache(256)(self._images_in)
 
@@ -83,7 +83,7 @@ class Catalog:
     def is_folder(self, path: str) -> bool:
         if os.path.isdir(path):
             return True
-        if (inside := self._inside(os.path.join(path, ""))) is None:
+        if (inside := self.inside(os.path.join(path, ""))) is None:
             return False
         contents, inner = inside
         return not inner or inner in contents.folders or inner in contents.subfolders
@@ -96,7 +96,7 @@ class Catalog:
 
     def names_in(self, folder: str) -> tuple[list[str], list[str]]:
         """The files and the subfolders. Raises OSError."""
-        if (inside := self._inside(folder)) is None:
+        if (inside := self.inside(folder)) is None:
             listing = self._listing(folder)
             others = sorted(name for name in listing.other_files if name[0] != ".")
             return listing.images + others, listing.folders
@@ -106,7 +106,7 @@ class Catalog:
         return list(contents.folders.get(inner, ())), contents.subfolders.get(inner, [])
 
     def entry_of(self, folder: str, name: str) -> Entry | None:
-        if (inside := self._inside(folder)) is None:
+        if (inside := self.inside(folder)) is None:
             return None
         contents, inner = inside
         at = contents.folders.get(inner, {}).get(name)
@@ -134,7 +134,7 @@ class Catalog:
         return False
 
     def _images_in(self, folder: str) -> set[str]:
-        if (inside := self._inside(folder)) is None:
+        if (inside := self.inside(folder)) is None:
             return set(filter(self.is_image_name, self.files_in(folder)))
         contents, inner = inside
         files = contents.folders.get(inner, {})

@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from gpuproc.core.errors import UsageError
 from gpuproc.io.archives.contents import is_archive_name
-from gpuproc.io.find.archived import Included, with_archives_opened
+from gpuproc.io.find.archived import Included, in_archived_folder, with_archives_opened
 from gpuproc.io.find.catalog import Catalog
 from gpuproc.io.find.columns import InputGroup, split
 from gpuproc.io.find.members import Members
@@ -36,7 +36,7 @@ def find_inputs(
 
     `listed` paths are never patterns. A named file that is missing or unreadable is kept, so that it is
     reported as a failure. A named archive gives its images, or with `takes_all` all its files, in its order.
-    A path may also lead through an archive, to one of its members.
+    A path may also lead through an archive, to one of its members or folders.
     """
     if any("\0" in path or not path for path in (*arguments, *listed)):
         raise UsageError("an input's path is empty or holds a NUL character")
@@ -45,9 +45,15 @@ def find_inputs(
     groups: list[InputGroup] = []
     missing: list[str] = []
     members = Members(catalog)
+
+    def is_archived_folder(path: str) -> bool:
+        return bool(members.archive_of(split(path)[0])) and catalog.is_folder(path)
+
     for argument in arguments:
         if os.path.isdir(argument):
             groups += _narrowed(walker.in_folder(argument), included)
+        elif is_archived_folder(argument):
+            groups += in_archived_folder(argument, catalog, recursive, included, takes_all)
         elif os.path.lexists(argument) or members.archive_of(split(argument)[0]):
             groups += _narrowed([single(argument, os.path.basename(argument))], included)
         elif matches := _narrowed(walker.matching(argument), included):
@@ -62,7 +68,8 @@ def find_inputs(
     groups = list(members.located(groups))
     groups = list(with_archives_opened(groups, catalog, included, takes_all, passed_over))
     if all(len(group.names) == 1 and group.folder + group.names[0] in absent for group in groups):
-        why = _why_none([*arguments, *catalog.archive_paths], missing, recursive, include)
+        could_recurse = not recursive and any(os.path.isdir(at) or is_archived_folder(at) for at in arguments)
+        why = _why_none([*arguments, *catalog.archive_paths], missing, could_recurse, include)
         raise UsageError(f"no input found: {why}{_archives_hint(arguments, passed_over)}")
     return groups
 
@@ -160,12 +167,14 @@ def _archives_hint(arguments: Sequence[str], passed_over: PassedOver) -> str:
     return f"; archives are read only when named, as by {glob}"
 
 
-def _why_none(arguments: Sequence[str], missing: list[str], recursive: bool, include: Sequence[str]) -> str:
+def _why_none(
+    arguments: Sequence[str], missing: list[str], could_recurse: bool, include: Sequence[str]
+) -> str:
     if missing[:1] == ["-"]:
         return "images are not read from standard input, but --files-from - reads a list of them"
     if missing:
         return f"{missing[0]} {'matches no image' if WILDCARD.search(missing[0]) else 'does not exist'}"
-    hint = " (-r looks in subfolders)" if not recursive and any(map(os.path.isdir, arguments)) else ""
+    hint = " (-r looks in subfolders)" if could_recurse else ""
     if include:
         return f"no image matches --include {' or '.join(include)}{hint}"
     return f"{arguments[0]} holds no images{hint}" if arguments else "the list of files is empty"

@@ -78,7 +78,7 @@ def paired_stems(stem: str, kind: str) -> list[str]:
             stems.append(kitti[1])
         # Middlebury's calib.txt gives the left view's Q, which would shear the right view's points.
         if not view or view[1] != "1":
-            stems += ["calib", "calib_cam_to_cam"]
+            stems += ["calib", "calibration", "calib_cam_to_cam"]
     elif view:
         stems += [name.format(view[1]) for name in _MIDDLEBURY_STEMS.get(kind, ())]
     return stems

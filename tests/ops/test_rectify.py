@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import tifffile
 
 import gpuproc
 from gpuproc.cuda.kept import KeptTables
@@ -138,9 +139,57 @@ def test_masks_and_depths_take_the_nearest_pixel(device):
     succeed(*PAIRED, *members, "--alpha", 1, "-o", "out", "--device", device)
     places = PAIR.maps(PAIR.rectified(1))[0]
     is_clear = (abs(places % 1 - 0.5) > 0.002).all(axis=2)
-    for folder, image, border in ("m", mask, 255), ("d", depth, 0):
-        expected = cv2.remap(image, places, None, cv2.INTER_NEAREST, borderValue=border)
-        np.testing.assert_array_equal(gpuproc.imread(f"out/{folder}/a.png")[is_clear], expected[is_clear])
+    expected = cv2.remap(mask, places, None, cv2.INTER_NEAREST, borderValue=255)
+    np.testing.assert_array_equal(gpuproc.imread("out/m/a.png")[is_clear], expected[is_clear])
+    expected = on_new_axis(cv2.remap(depth, places, None, cv2.INTER_NEAREST), 1)
+    assert abs(gpuproc.imread("out/d/a.png") - expected)[is_clear].max() < 0.51
+
+
+def on_new_axis(depths, alpha=0):
+    """Each raw pixel's point is turned by OpenCV's R1."""
+    rectified = PAIR.rectified(alpha)
+    raw = PAIR.maps(rectified)[0].reshape(-1, 1, 2).astype(float)
+    rays = cv2.undistortPoints(raw, PAIR.K1, PAIR.D1, criteria=(cv2.TERM_CRITERIA_COUNT, 200, 0))
+    return depths * (cv2.convertPointsToHomogeneous(rays) @ rectified[0][2]).reshape(depths.shape)
+
+
+def test_a_wall_that_a_turned_camera_sees_stays_in_place(device):
+    rotation, _, projection, _, _ = PAIR.rectified()
+    write_opencv(
+        "camera.yml", camera_matrix=PAIR.K1, distortion_coefficients=PAIR.D1, R1=rotation, P1=projection
+    )
+    save("wall.png", np.full(SIZE[::-1], 20000, np.uint16))
+    chain = "wall.png", "--kind", "depth", "--scale", 10000, "--calib", "camera.yml", "+", "reproject"
+    succeed("rectify", *chain, "-o", "points.npy", "--device", device)
+    in_raw_frame = np.load("points.npy") @ rotation
+    assert abs(in_raw_frame[..., 2] - 2).max() < 1e-4
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u2", "f4", "f8"])
+def test_holes_and_the_fill_are_not_taken_for_depths(device, dtype):
+    depths = np.full(SIZE[::-1], 100, dtype)
+    depths[10:20], depths[30:40] = 0, {"u": 0, "i": -1, "f": np.nan}[depths.dtype.kind]
+    options = {"alpha": 1, "fill": 50, "device": device}
+    made = gpuproc.rectify(depths, ARRAYS, depths, kind="depth", **options).left
+    moved = gpuproc.rectify(depths, ARRAYS, depths, labels=True, **options).left
+    assert made.dtype == dtype and (moved == 50).any()
+    np.testing.assert_array_equal(made[moved != 100], moved[moved != 100])
+    assert abs(made - on_new_axis(moved, 1))[moved == 100].max() < (0.001 if "f" in dtype else 0.501)
+
+
+def test_depths_that_outgrow_their_type_are_holes_with_a_warning(device):
+    depths = np.full(SIZE[::-1], 65500, np.uint16)
+    depths[:20] = 7777
+    for folder, image in ("l", noise()), ("r", noise()):
+        save(f"{folder}/a.png", image)
+    Path("d").mkdir()
+    tifffile.imwrite("d/a.tif", depths, extratags=[(42113, "s", 0, "7777")])
+    write("chain.yaml", kalibr())
+    (record,) = records(succeed(*PAIRED, "--with", "depth:1000=d", "-o", "out", "--json", "--device", device))
+    moved = gpuproc.rectify(depths, ARRAYS, depths, labels=True).left
+    is_lost = on_new_axis(moved) > 65535.5
+    np.testing.assert_array_equal(gpuproc.imread("out/d/a.tif") == 7777, is_lost | (moved == 7777))
+    assert f"{is_lost.sum():,} depths" in record["warnings"][0]
 
 
 def test_a_mask_that_a_later_step_reads_follows_too(device):
@@ -301,3 +350,11 @@ def test_a_file_with_a_rectification_serves_raw_and_rectified_frames_after_a_res
 def test_raw_parameters_cannot_follow_a_turn(rig):
     status, _, stderr = run_cli("rotate", "l", "--degrees", 90, "--calib", "chain.yaml", "-o", "out")
     assert (status, "cannot follow a turn or a flip" in stderr) == (1, True)
+
+
+def test_the_output_folder_serves_as_the_calibration_of_its_views(rig):
+    succeed(*PAIRED, "-o", "out")
+    save("maps/a.pfm", np.full(SIZE[::-1], 4, np.float32))
+    succeed("reproject", "maps", "--calib", "out", "--format", "npy", "-o", "points")
+    expected = cv2.reprojectImageTo3D(gpuproc.imread("maps/a.pfm"), PAIR.rectified()[4])
+    np.testing.assert_allclose(np.load("points/a.npy"), expected, 1e-3, 1e-4)

@@ -1,12 +1,12 @@
 """rectify on the CPU. A view's map is made once in each process."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from gpuproc.core.spec import Array
 from gpuproc.ops.geometry.affine import MAP_ONE
-from gpuproc.ops.rectify.step import Rectify
+from gpuproc.ops.rectify.step import Rectify, lost_depths
 from gpuproc.ops.step import Outcome
 from gpuproc.stereo.calibration.rectification import View
 
@@ -17,7 +17,19 @@ _PIXELS_AT_ONCE = 1 << 14
 
 
 def run(step: Rectify, image: Array) -> Outcome:
-    return Outcome([step.sampler.cpu_mapped(image, map_of(step.view))])
+    places = map_of(step.view)
+    made = step.sampler.cpu_mapped(image, places)
+    if (holes := step.depth_holes(made.dtype)) is None:
+        return Outcome([made])
+    # A pixel's ray is 1 long on the new axis, so its z is the raw depth over the new one.
+    (width, height), (by_x, by_y, start) = step.view.size, step.view.to_ray[2]
+    z = by_x * np.arange(width) + (by_y * np.arange(height)[:, None] + start)
+    is_inside = (places >= -MAP_ONE // 2) & (places < (np.array(image.shape[1::-1]) - 0.5) * MAP_ONE)
+    depths = made.reshape(height, width, -1)
+    is_depth = is_inside.all(axis=2, keepdims=True) & (depths > 0) & holes.valid(depths)
+    exact = depths[is_depth] / np.broadcast_to(z[..., None], depths.shape)[is_depth]
+    depths[is_depth], lost = holes.settle(exact, made.dtype)
+    return Outcome([made], partial(lost_depths, lost))
 
 
 @lru_cache(2)

@@ -12,11 +12,14 @@ from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, records, struct
 from gpuproc.ops.pixels.elements import ELEMENT_TYPES
 from gpuproc.ops.pixels.tabled import launch_tabled, pixel_tiles
-from gpuproc.ops.rectify.step import Rectify
-from gpuproc.ops.step import Operands, Queued
+from gpuproc.ops.rectify.step import Rectify, lost_depths
+from gpuproc.ops.step import Findings, Operands, Queued
 
 MAKE_MAP = Kernel("ops/rectify/rectify.cu", "make_map")
-RECTIFY = Kernel("ops/rectify/rectify.cu", "rectify", [(dtype,) for dtype in ELEMENT_TYPES])
+RECTIFY, RECTIFY_DEPTHS = (
+    Kernel("ops/rectify/rectify.cu", name, [(dtype,) for dtype in ELEMENT_TYPES])
+    for name in ("rectify", "rectify_depths")
+)
 _LENS = struct(("numbers", "f8", (26,)))
 _JOB = struct(("source", IMAGE), ("target", IMAGE), ("map", "u8"), ("lens", _LENS))
 _THREADS = 256
@@ -33,8 +36,17 @@ def run(step: Rectify, lane: Lane, operands: Operands) -> Queued:
     maps = {view: _address_of_map(lane, np.frombuffer(view)) for view in dict.fromkeys(views)}
     jobs["map"] = [maps[view] for view in views]
     dtype, how = step.sampler.on_gpu(sources.spec)
-    launch_tabled(lane, RECTIFY[dtype], jobs, pixel_tiles(targets.spec), how)
-    return Queued([targets])
+    tiles = pixel_tiles(targets.spec)
+    if (holes := step.depth_holes(sources.spec.dtype)) is None:
+        launch_tabled(lane, RECTIFY[dtype], jobs, tiles, how)
+        return Queued([targets])
+    lost = lane.filled(4 * count)
+    launch_tabled(lane, RECTIFY_DEPTHS[sources.spec.dtype], jobs, tiles, how, holes.record, lost)
+    return Queued([targets], (lost,), _findings)
+
+
+def _findings(lost: bytes) -> Findings:
+    return lost_depths(int.from_bytes(lost, "little"))
 
 
 def _address_of_map(lane: Lane, view: Array) -> int:

@@ -15,6 +15,7 @@ from gpuproc.ops.interface import dispatch
 from gpuproc.ops.interface.shared_options import Fill
 from gpuproc.ops.pixels.elements import array_has_alpha
 from gpuproc.ops.rectify.step import Rectify
+from gpuproc.samples.kinds import DEPTH, PICTURE, Kind
 from gpuproc.samples.views import check_views
 from gpuproc.stereo.calibration import Calibration
 
@@ -46,6 +47,7 @@ def rectify(
     lens: str | None = None,
     fill: Fill | None = None,
     labels: bool = False,
+    kind: str = "picture",
     max_pixels: int = MAX_PIXELS,
     device: str | None = None,
 ) -> Rectified:
@@ -60,7 +62,8 @@ def rectify(
         cameras: the numbers of the left and the right camera in the calibration, or of the one.
         lens: "pinhole" or "fisheye", if the calibration does not say.
         fill: what lies outside the frame. The default is 0.
-        labels: take the nearest pixel, as masks and depths need. Otherwise it is bilinear.
+        labels: take the nearest pixel, as masks need. Otherwise it is bilinear.
+        kind: "depth" for depths. They take the nearest pixel, and are measured along the new view's axis.
 
     Example:
         >>> import gpuproc, numpy as np
@@ -75,12 +78,15 @@ def rectify(
     check_views(specs[0], specs[-1])
     step = (Rectify if right is None else _RectifyPair)(calib, None, alpha, size, cameras, lens, fill, labels)
     step.check_limit(max_pixels)
+    if kind not in (PICTURE, DEPTH):
+        raise UsageError(f"kind is {PICTURE!r} or {DEPTH!r}; got {kind!r}")
     if step.rig is None:
         raise UsageError("a folder of calibrations is paired by file name: for an array, give one of them")
     rig, made = step.rig.for_size(specs[0].width, specs[0].height), []
     for side, view in enumerate(views):
-        sampler = Sampler("nearest" if labels else "bilinear", step.fill, has_alpha=array_has_alpha(view))
-        step = step.for_view(rig, bool(side), sampler)
+        how = "nearest" if labels or kind == DEPTH else "bilinear"
+        sampler = Sampler(how, step.fill, has_alpha=array_has_alpha(view))
+        step = step.for_kind(Kind.named(kind), sampler).for_view(rig, bool(side))
         step.check_limit(max_pixels, specs[side])
         made.append(dispatch.single(step, view, device=device))
     return Rectified(made[0], None if right is None else made[1], step.rectification.calibration)

@@ -43,15 +43,37 @@ struct RectifyJob {
     Lens lens;
 };
 
-template <class T>
-__global__ void __launch_bounds__(PIXELWISE_THREADS)
-    rectify(const Table<RectifyJob> table, const __grid_constant__ Sampling how) {
+// Samples a job's pixels, and calls `then(x, y, pixel)` for those that lie in the raw frame.
+template <class T, class Then>
+__device__ inline void remap(const Table<RectifyJob>& table, const Sampling& how, Then then) {
     const RectifyJob& job = table.job();
     const Image source = job.source, target = job.target;
     const MapEntry* map = job.map;
     table.for_own_pixels(target.width, target.height, [&](s64 x, s32 y) {
         const MapEntry entry = map ? map[y * s64(target.width) + x] : job.lens.place(s32(x), y);
         const Place place(entry.at[0] / MAP_ONE + 0.5, entry.at[1] / MAP_ONE + 0.5);
-        sample<T, false>(source, place, how, target.row<T>(y) + x * how.channels);
+        T* pixel = target.row<T>(y) + x * how.channels;
+        sample<T, false>(source, place, how, pixel);
+        if (place.is_in(source)) then(x, y, pixel);
     });
+}
+
+template <class T>
+__global__ void __launch_bounds__(PIXELWISE_THREADS)
+    rectify(const Table<RectifyJob> table, const __grid_constant__ Sampling how) {
+    remap<T>(table, how, [](s64, s32, T*) {});
+}
+
+// A pixel's ray is 1 long on the new axis, so its z is the raw depth over the new one.
+template <class T>
+__global__ void __launch_bounds__(PIXELWISE_THREADS)
+    rectify_depths(const Table<RectifyJob> table, const __grid_constant__ Sampling how, const Holes holes, u32* lost) {
+    const f64* to_z = table.job().lens.to_ray[2];
+    u32 misfits = 0;
+    remap<T>(table, how, [&](s64 x, s32 y, T* depths) {
+        const f64 z = __dmul_rn(to_z[0], x) + (__dmul_rn(to_z[1], y) + to_z[2]);
+        for (s32 c = 0; c < how.channels; ++c)
+            if (depths[c] > 0 && holes.is_valid(depths[c])) depths[c] = holes.settle<T>(depths[c] / z, misfits);
+    });
+    if (misfits) atomicAdd(lost + table.index(), misfits);
 }

@@ -14,10 +14,11 @@ from gpuproc.ops.geometry.affine import STILL, Sampler
 from gpuproc.ops.geometry.placement import Placement
 from gpuproc.ops.geometry.resampling import fill_for
 from gpuproc.ops.geometry.window import check_pixels
-from gpuproc.ops.holes.holes import tagged_nodata, tags_after_scaling
+from gpuproc.ops.holes.holes import Holes, holes_of, tagged_nodata, tags_after_scaling
 from gpuproc.ops.interface.shared_options import checked_fill, checked_pair
+from gpuproc.ops.pixels.elements import check_element_type
 from gpuproc.ops.rectify.options import RectifyOptions
-from gpuproc.ops.step import Compound, Matching, Remapping, Splitting, Step
+from gpuproc.ops.step import Compound, Findings, Matching, Remapping, Splitting, Step
 from gpuproc.samples.followed_cameras import raw_followed
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DEPTH, DISPARITY, UNKNOWN, Kind
@@ -26,12 +27,9 @@ from gpuproc.samples.views import right_view
 from gpuproc.stereo.calibration.raw import RawRig
 from gpuproc.stereo.calibration.raw_kinds import Choice
 from gpuproc.stereo.calibration.rectification import Rectification, View, rectification_of
-from gpuproc.stereo.encoding import as_encoding
+from gpuproc.stereo.encoding import RAW, as_encoding
 
 _NOT_DISPARITIES = "disparities are measured between rectified views, so they cannot be rectified"
-_OLD_AXIS = (
-    "depths keep their values, which are along the raw camera's axis; the new view is turned from that"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +37,14 @@ class Rectify(RectifyOptions, Remapping):
     """Undistort one camera's frames or, with `right`, rectify a pair.
 
     `calib` is a path, or a mapping from OpenCV's names to its arrays. It is the calibration of the chain's
-    input. Pictures are sampled bilinearly, and masks and depths take the nearest pixel.
+    input. Pictures are sampled bilinearly, and masks and depths take the nearest pixel. Depths are then
+    measured along the new view's axis.
     """
 
-    # Once it is bound: how pixels are made, all the rig's views, and this image's.
+    # Once it is bound: how pixels are made, this image's side and kind, and all the rig's views.
     sampler = Sampler("bilinear")
     _side = 0
+    _kind = Kind()
     rectification: Rectification = field(init=False, repr=False)
     # None if each input has its own.
     rig: RawRig | None = field(init=False, repr=False)
@@ -91,25 +91,38 @@ class Rectify(RectifyOptions, Remapping):
             tags.last_channel == "alpha",
             tags.white,
         )
+        step = self.for_kind(kind, sampler)
         if not members:  # For a launch, which takes its views from `values`.
-            return self._with(sampler=sampler)
-        rig = members[0] if self.rig is None else self.rig
-        step = self.for_view(raw_followed(rig, image), image.is_right, sampler)
-        if kind.name == DEPTH and step.rectification.turns:
-            return step._with(notice=_OLD_AXIS if kind.is_follower else f"{step.notice}; {_OLD_AXIS}")
-        return step
+            return step
+        return step.for_view(
+            raw_followed(members[0] if self.rig is None else self.rig, image), image.is_right
+        )
 
-    def for_view(self, rig: RawRig, is_right: bool, sampler: Sampler) -> Self:
+    def for_kind(self, kind: Kind, sampler: Sampler) -> Self:
+        return self._with(_kind=kind, sampler=sampler)
+
+    def for_view(self, rig: RawRig, is_right: bool) -> Self:
         """This step for one view of a rig that states its size."""
         made = rectification_of(rig, self.alpha, self.size)
         notice = f"calibration: {made.calibration.description}"
-        return self._with(rectification=made, _side=int(is_right), sampler=sampler, notice=notice)
+        return self._with(rectification=made, _side=int(is_right), notice=notice)
 
     @property
     def view(self) -> View:
         return self.rectification.views[self._side]
 
+    def depth_holes(self, dtype: np.dtype[Any]) -> Holes | None:
+        """Which stored values are holes, if the image holds depths."""
+        if self._kind.name != DEPTH:
+            return None
+        nodata = self.sampler.nodata
+        return holes_of((self._kind.encoding or RAW) if nodata is None else None, nodata, dtype)
+
     def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
+        if self._kind.name == DEPTH:
+            check_element_type("rectify of depths", source)
+            if (stored := self._kind.encoding) and (stored.offset or stored.is_sintel):
+                raise InputError(f"{stored.name} is an encoding of disparities: give the depths' scale")
         return [self.sampler.made(self.name, source, Placement(STILL, *self.view.size))]
 
     def check_limit(self, max_pixels: int, source: Spec | None = None) -> None:
@@ -129,6 +142,11 @@ class Rectify(RectifyOptions, Remapping):
 
     def cpu_seconds(self, source: Spec) -> float:
         return 4e-9 * source.width * source.height * (1 + source.channels)
+
+
+def lost_depths(count: int) -> Findings:
+    warning = f"{count:,} depths along the new view's axis do not fit their type: written as holes"
+    return Findings(warnings=(warning,) if count else ())
 
 
 def camera_choice(is_pair: bool, cameras: Any, lens: str | None) -> Choice:

@@ -32,11 +32,10 @@ class View(NamedTuple):
 
 
 class Rectification(NamedTuple):
-    """A view for each camera, and their calibration. `turns` is true if they look another way than before."""
+    """A view for each camera, and their calibration."""
 
     views: tuple[View, ...]
     calibration: Calibration
-    turns: bool
 
 
 @lru_cache(64)
@@ -59,8 +58,7 @@ def rectification_of(rig: RawRig, alpha: float | None, size: Size | None) -> Rec
         View(camera.lens, rows_of(np.linalg.inv(projection[:, :3] @ rotation)), size)
         for camera, rotation, projection in zip(cameras, rotations, projections, strict=True)
     )
-    calibration = _calibration(projections, size, f"{rig.description}; {how}", rig.unit)
-    return Rectification(views, calibration, not np.allclose(rotations[0], np.eye(3), 0, 1e-4))
+    return Rectification(views, _calibration(projections, size, f"{rig.description}; {how}", rig.unit))
 
 
 def _calibration(projections: list[Array], size: Size, source: str, unit: str | None) -> Calibration:

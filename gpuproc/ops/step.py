@@ -277,7 +277,10 @@ class Matching(Stereo):
 
     def takes(self, kind: Kind) -> Kind:
         if kind.name not in (UNKNOWN, PICTURE, DATA):
-            raise UsageError(f"{self.name} needs pictures, and it is given {kind.noun}")
+            raise UsageError(
+                f"{self.name} needs pictures, and it is given {kind.noun}. --kind is that of the chain's"
+                " inputs, and a later step does not need it"
+            )
         return kind
 
     def makes(self, kind: Kind) -> Kind:

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 
@@ -113,6 +114,16 @@ def test_the_exposure_and_the_depth_in_bits_do_not_matter():
 def test_a_pair_that_would_give_a_false_map_is_refused(views, cause, device):
     with pytest.raises(InputError, match=cause):
         gpuproc.match(*views(), 16, device=device)
+
+
+@pytest.mark.parametrize("rows", [1, -1])
+def test_views_that_are_one_row_apart_get_a_warning(rows, device):
+    """The texture is stretched downwards, so that a patch's own row matches too."""
+    left, right, _ = scene(160, 64)
+    left, right = (cv2.resize(view, (160, 200), interpolation=cv2.INTER_CUBIC) for view in (left, right))
+    gpuproc.match(left, right, 16, device=device)
+    with pytest.warns(RuntimeWarning, match="not rectified"):
+        gpuproc.match(left, np.roll(right, rows, 0), 16, device=device)
 
 
 def test_blank_and_equal_views_get_a_warning():

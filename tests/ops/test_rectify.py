@@ -112,7 +112,7 @@ def test_a_pair_is_written_with_its_calibration(rig, device):
     for side, expected in zip(("left", "right"), PAIR.maps(), strict=True):
         assert_is_map(gpuproc.imread(f"out/{side}/a.tif"), expected)
     for found, expected in zip(
-        read_opencv("out/calibration.yml", "P1", "P2", "Q"), PAIR.rectified()[2:], strict=True
+        read_opencv("out/calibration.yml", "R1", "R2", "P1", "P2", "Q"), PAIR.rectified(), strict=True
     ):
         np.testing.assert_allclose(found, expected, atol=1e-4)
     assert gpuproc.load_calibration("out/calibration.yml").size == SIZE

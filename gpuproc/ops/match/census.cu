@@ -85,26 +85,27 @@ __global__ void __launch_bounds__(THREADS) probe_views(const __grid_constant__ B
     constexpr s32 HALF = 2 * PROBE_STEP;
     if (x < HALF || x >= width - HALF || y < HALF || y >= height - HALF) return;
     const auto offset = [&](s32 tap) { return ((tap / 5 - 2) * pitch + tap % 5 - 2) * PROBE_STEP; };
-    u32 patch[25], searched = ~0u, beyond = ~0u, elsewhere = ~0u;
+    u32 patch[25], searched = ~0u, beyond = ~0u, elsewhere = ~0u, beside = ~0u;
 #pragma unroll
     for (s32 tap = 0; tap < 25; ++tap) patch[tap] = job.left()[y * pitch + x + offset(tap)];
 
     const s32 reach = 2 * max(max(abs(job.least), abs(job.least + job.count - 1)), 32);
     for (s32 other = max(x - reach, HALF) + threadIdx.x; other < min(x + reach + 1, width - HALF); other += THREADS)
-        for (s32 dy = -PROBE_ROWS_APART; dy <= PROBE_ROWS_APART; dy += 2) {
+        for (s32 dy = -PROBE_ROWS_APART; dy <= PROBE_ROWS_APART; dy += dy < -2 || dy >= 2 ? 2 : 1) {
             if (y + dy < HALF || y + dy >= height - HALF) continue;
             u32 cost = 0;
 #pragma unroll
             for (s32 tap = 0; tap < 25; ++tap) cost += __popc(patch[tap] ^ job.right()[(y + dy) * pitch + other + offset(tap)]);
             const u32 key = (cost << 16) + PROBE_ZERO + (dy ? dy : x - other);
-            if (dy) elsewhere = min(elsewhere, key);
+            if (dy % 2) beside = min(beside, key);
+            else if (dy) elsewhere = min(elsewhere, key);
             else if (u32(x - other - job.least) < u32(job.count)) searched = min(searched, key);
             else beyond = min(beyond, key);
         }
-    u32 found[] = {searched, beyond, elsewhere};
+    u32 found[] = {searched, beyond, elsewhere, beside};
 #pragma unroll
-    for (s32 slot = 0; slot < 3; ++slot) {
+    for (s32 slot = 0; slot < 4; ++slot) {
         for (s32 step = WARP / 2; step; step /= 2) found[slot] = min(found[slot], __shfl_xor_sync(ALL_LANES, found[slot], step));
-        if (threadIdx.x % WARP == 0) atomicMin(job.probes + 3 * tile + slot, found[slot]);
+        if (threadIdx.x % WARP == 0) atomicMin(job.probes + 4 * tile + slot, found[slot]);
     }
 }

@@ -20,11 +20,13 @@ _CLEARLY = 0.75
 _ROW_TOLERANCE = 1 / 400
 # Raw frames often match in the middle. They fail if this share of the patches is off by more than a few rows.
 _FAR_APART, _NEAR_ROWS = 1 / 8, 3
+# Views that are one row apart still match, but this share of the patches is better in another row.
+_SLIGHTLY_APART, _BETTER = 0.4, 0.9
 _OR_UNCHECKED = "(--unchecked matches them as they are)"
 
 
 def findings(probes: Array, search: Search, height: int) -> Findings:
-    """`probes` has a row of three matches for each patch. Raises InputError if the map would be false."""
+    """`probes` has a row of four matches for each patch. Raises InputError if the map would be false."""
     probes = probes[probes[:, 0] != NOT_FOUND]
     if len(probes) < _LEAST_PATCHES:
         return Findings()
@@ -36,8 +38,8 @@ def findings(probes: Array, search: Search, height: int) -> Findings:
     if (probes[:, 0] == PROBE_ZERO).all():
         return Findings(warnings=("the two views are the same picture",))
 
-    searched, beyond, elsewhere = probes.T >> 16
-    disparities, rows = (probes[:, 1:].T & 0xFFFF).astype(int) - PROBE_ZERO
+    searched, beyond, elsewhere, beside = probes.T >> 16
+    disparities, rows = (probes[:, 1:3].T & 0xFFFF).astype(int) - PROBE_ZERO
     inside = int(np.sum((searched < beyond) & (searched <= elsewhere)))
     outside = disparities[(beyond < searched) & (beyond <= elsewhere)]
     below, above = outside[outside < search.least], outside[outside > search.greatest]
@@ -71,6 +73,11 @@ def findings(probes: Array, search: Search, height: int) -> Findings:
         warnings.append(
             "the views do not match: they are not rectified, are swapped or show different scenes, they have"
             " only noise for texture, or --ndisp is far too small"
+        )
+    elif np.mean(np.minimum(elsewhere, beside) < _BETTER * in_row) >= _SLIGHTLY_APART:
+        warnings.append(
+            "the views are not rectified exactly, since their rows differ by a pixel or more: start the chain"
+            " with rectify, or calibrate the rig again"
         )
     if is_false:
         raise InputError(f"{warnings[0]} {_OR_UNCHECKED}", kind="mismatch")

@@ -88,8 +88,8 @@ def make_probe(columns: int, rows: int, step: int, far: int, zero: int) -> Calla
             y = (2 * (index // columns) + 1) * height // (2 * rows)
             if not (half <= x < width - half and half <= y < height - half):
                 continue
-            for dy in range(-far, far + 1, 2):
-                if not half <= y + dy < height - half:
+            for dy in range(-far, far + 1):
+                if not half <= y + dy < height - half or (dy % 2 and abs(dy) > 1):
                     continue
                 for other in range(max(x - reach, half), min(x + reach + 1, width - half)):
                     cost = 0
@@ -97,7 +97,7 @@ def make_probe(columns: int, rows: int, step: int, far: int, zero: int) -> Calla
                         at = (y + (tap // 5 - 2) * step) * pitch + (tap % 5 - 2) * step
                         cost += popcount(left[at + x] ^ right[at + dy * pitch + other])
                     is_searched = 0 <= x - other - lowest < count
-                    slot = 3 * index + (2 if dy else 1 - is_searched)
+                    slot = 4 * index + (2 + dy % 2 if dy else 1 - is_searched)
                     found[slot] = min(found[slot], (cost << 16) + zero + (dy if dy else x - other))
 
     return probe

@@ -33,11 +33,11 @@ FRACTION_STEP, MEDIAN_STEP = 2, 3
 
 # The grid of the patches that test the pair (see checking.py). Each is 5 x 5 pixels, PROBE_STEP apart.
 PROBE_COLUMNS, PROBE_ROWS, PROBE_STEP = 16, 8, 4
-# They are also looked for in every second row, up to this far above and below.
+# They are also looked for in the next rows, and in every second row up to this far above and below.
 PROBE_ROWS_APART = 16
-# A probe finds three best matches: among the disparities searched, among the others, and in other rows.
+# A probe finds four best matches: among the disparities searched, among the others, in far rows and in the next.
 # Each is its cost times 1 << 16, plus PROBE_ZERO, plus its disparity or its distance in rows.
-PROBE_MATCHES, PROBE_ZERO, NOT_FOUND = 3, 1 << 15, 0xFFFFFFFF
+PROBE_MATCHES, PROBE_ZERO, NOT_FOUND = 4, 1 << 15, 0xFFFFFFFF
 
 
 class Search(NamedTuple):

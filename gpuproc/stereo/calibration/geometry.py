@@ -28,6 +28,7 @@ class Calibration:
     `size` is the (width, height) of the rectified images, where the source states it.
     `description` says which cameras, baseline and unit were taken.
     `ndisp` is a bound on the disparities, where the source states one.
+    `rotations` are OpenCV's R1 and R2, by rows, if known. Each turns a raw camera's frame to the new one.
     A single camera's Q has a last row of zeros. It serves only for depths.
     """
 
@@ -35,6 +36,7 @@ class Calibration:
     size: tuple[int, int] | None = None
     description: str = "Q as given"
     ndisp: float | None = None
+    rotations: tuple[tuple[float, ...], ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.q) != 16:

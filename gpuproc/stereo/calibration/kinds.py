@@ -115,7 +115,10 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None, read:
     if cameras is not None:
         raise InputError("--cameras picks among a KITTI file's cameras, and this is not one")
     if fields.has("Q"):
-        return _with_ndisp(_from_q(fields.matrix("Q", 4, 4), opencv_size(fields)), fields)
+        calibration = _with_ndisp(_from_q(fields.matrix("Q", 4, 4), opencv_size(fields)), fields)
+        with suppress(InputError):
+            return replace(calibration, rotations=tuple(tuple(fields.matrix(f"R{n}", 3, 3)) for n in "12"))
+        return calibration
     if fields.has("cam0"):
         return _with_ndisp(_middlebury(fields), fields)
     if fields.has("extrinsic.baseline") or fields.has("intrinsic.u0"):

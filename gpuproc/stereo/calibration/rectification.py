@@ -58,7 +58,10 @@ def rectification_of(rig: RawRig, alpha: float | None, size: Size | None) -> Rec
         View(camera.lens, rows_of(np.linalg.inv(projection[:, :3] @ rotation)), size)
         for camera, rotation, projection in zip(cameras, rotations, projections, strict=True)
     )
-    return Rectification(views, _calibration(projections, size, f"{rig.description}; {how}", rig.unit))
+    calibration = _calibration(projections, size, f"{rig.description}; {how}", rig.unit)
+    if len(cameras) == 2:
+        calibration = replace(calibration, rotations=rows_of(np.reshape(rotations, (2, 9))))
+    return Rectification(views, calibration)
 
 
 def _calibration(projections: list[Array], size: Size, source: str, unit: str | None) -> Calibration:

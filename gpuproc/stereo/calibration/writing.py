@@ -20,7 +20,7 @@ def as_opencv_yaml(calibration: Calibration) -> bytes:
 
 
 def with_cameras(calibration: Calibration) -> bytes:
-    """As `as_opencv_yaml`, with the P1 and P2 or the camera matrix that other programs look for."""
+    """As `as_opencv_yaml`, with the P1, P2, R1 and R2 or the camera matrix that other programs look for."""
     q, text = calibration.matrix, ""
     if min(q[0, 0], q[1, 1]) > 0 and not (q[0, 1] or q[1, 0]):  # The frames were not mirrored or turned.
         fx, fy, cx, cy = np.array([q[2, 3], q[2, 3], -q[0, 3], -q[1, 3]]) / q[(0, 1, 0, 1), (0, 1, 0, 1)]
@@ -29,6 +29,8 @@ def with_cameras(calibration: Calibration) -> bytes:
             right = left.copy()
             right[0, 2:] += q[3, 3] / q[3, 2], -q[2, 3] / q[3, 2]
             text = _matrix("P1", left) + _matrix("P2", right)
+            for number, rotation in enumerate(calibration.rotations, 1):
+                text += _matrix(f"R{number}", np.reshape(rotation, (3, 3)))
         else:
             text = _matrix("camera_matrix", left[:, :3])
     return as_opencv_yaml(calibration) + text.encode()

@@ -30,7 +30,7 @@ def recipe_of(steps: Sequence[Step], options: dict[str, Any]) -> Recipe:
 def _options_of(step: Any) -> dict[str, Any]:
     options = {}
     for field in fields(step) if is_dataclass(step) else ():
-        if not field.init:
+        if not (field.init and field.compare):
             continue
         value = getattr(step, field.name)
         if isinstance(value, str | os.PathLike) and any(kind in str(field.type) for kind in _PATH_TYPES):

@@ -35,7 +35,7 @@ FRACTION_STEP, MEDIAN_STEP = 2, 3
 PROBE_COLUMNS, PROBE_ROWS, PROBE_STEP = 16, 8, 4
 # They are also looked for in the next rows, and in every second row up to this far above and below.
 PROBE_ROWS_APART = 16
-# A probe finds four best matches: among the disparities searched, among the others, in far rows and in the next.
+# A probe finds four best matches: among the disparities searched, among the others, and in far and next rows.
 # Each is its cost times 1 << 16, plus PROBE_ZERO, plus its disparity or its distance in rows.
 PROBE_MATCHES, PROBE_ZERO, NOT_FOUND = 4, 1 << 15, 0xFFFFFFFF
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -36,7 +36,7 @@ class Calibration:
     size: tuple[int, int] | None = None
     description: str = "Q as given"
     ndisp: float | None = None
-    rotations: tuple[tuple[float, ...], ...] = ()
+    rotations: tuple[tuple[float, ...], ...] = field(default=(), compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if len(self.q) != 16:

@@ -296,6 +296,15 @@ def test_damage_in_the_footer_never_ends_the_process():
     assert failed > 20
 
 
+def test_listing_many_files_leaves_few_of_them_open():
+    os.mkdir("set")
+    for number in range(100):
+        write_table(f"set/{number}.parquet", {"image": [IMAGES[0]]})
+    before = len(os.listdir("/proc/self/fd"))
+    assert len(planned([f"set/{number}.parquet" for number in range(100)]).samples) == 100
+    assert len(os.listdir("/proc/self/fd")) < before + 50
+
+
 def test_a_png_among_unnamed_jpegs_loses_nothing(device):
     write_table("a.parquet", {"image": pa.array([picture(0, ".jpg"), IMAGES[1]])})
     succeed(*CROP, "a.parquet", "-o", "out", "--device", device)

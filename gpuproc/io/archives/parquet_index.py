@@ -270,9 +270,11 @@ def _check_footer(file: Any, size: int) -> None:
 
     There, damage raises an exception. In `RowGroupMetaData.column` it ends the process.
     """
-    with contextlib.suppress(EOFError):
+    try:
         ahead = pa.parquet.ParquetFile(_NoPages(size), metadata=file.metadata, pre_buffer=True)
         next(ahead.iter_batches(use_threads=False), None)
+    except EOFError as error:
+        error.__traceback__ = None  # pyarrow keeps the error, whose frames would keep the file open.
 
 
 def _extension(path: str | None) -> str:

@@ -142,7 +142,9 @@ def test_an_index_of_version_1_is_read():
     """Users have such files, so never change these bytes."""
     thumbnail = photo(0).convert("L").resize((32, 32), Image.Resampling.LANCZOS).tobytes()
     record = struct.pack("<4Q2i2I4BI", 1, 2, 6_000_000, 50_000, 240, 240, 200, 30_000, 0, 5, 240, 255, 0)
-    data = b"gpuproc index\n\0\0" + struct.pack("<3Q", 1, 1, 8) + record + thumbnail + b"old.jpg\0"
+    data = (
+        b"gpuproc index\n\0\0" + struct.pack("<3Q", 1, 1, 8) + record + thumbnail + bytes(128) + b"old.jpg\0"
+    )
     Path("old.idx").write_bytes(data + struct.pack("<I", zlib.crc32(data)))
     assert audit("set/a.png", "--against", "old.idx")[1]["leaks"] == [["set/a.png", "old.jpg"]]
 

@@ -9,6 +9,7 @@ import gpuproc
 from gpuproc.core.spec import Spec
 from gpuproc.cuda.arrays import as_device_image
 from gpuproc.cuda.lane import Lane
+from gpuproc.ops.audit.records import RECORD
 from gpuproc.ops.step import Operands, device_bytes
 from tests.ops.photos import photo
 
@@ -66,6 +67,17 @@ def test_brightness_is_the_mean_of_pillows_grey_over_white():
     picture.putalpha(photo(0).convert("L").resize(picture.size))
     flat = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
     assert audit(picture).brightness == pytest.approx(np.mean(flat.convert("L")), abs=0.05)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_the_colours_are_the_means_of_cells(mode, device):
+    picture = photo(1).resize((128, 128)).convert(mode)
+    if mode == "RGBA":
+        picture.putalpha(Image.fromarray(noise((128, 128))))
+    flat = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    differences = np.moveaxis(np.asarray(flat, float), 2, 0)[[0, 2]] - np.asarray(flat.convert("L"))
+    found = np.frombuffer(audit(picture, device=device).record, RECORD)["colors"][0]
+    np.testing.assert_allclose(found, differences.reshape(2, 8, 16, 8, 16).mean((2, 4)) / 2, atol=0.6)
 
 
 def changed(change):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import gpuproc
 from benchmarks.edits import EDITS
@@ -12,6 +12,7 @@ from gpuproc.ops.audit.duplicates import grouping
 from gpuproc.ops.audit.duplicates.cpu import CpuMatcher
 from gpuproc.ops.audit.duplicates.cuda import CudaMatcher
 from gpuproc.ops.audit.duplicates.features import BINS, FEATURES, NO_MATCH
+from gpuproc.ops.audit.records import FINGERPRINT
 from gpuproc.ops.step import Hardware
 from tests.ops.photos import NAMES, photo, texture
 
@@ -27,8 +28,50 @@ def groups_of(pictures):
     return step.concluded(summary, [], ON_CPU).groups
 
 
-def thumbnail(picture):
-    return np.asarray(picture.convert("L").resize((32, 32), Image.Resampling.LANCZOS)).ravel()
+def fingerprint(picture):
+    return gpuproc.audit(np.asarray(picture)).record[-FINGERPRINT.itemsize :]
+
+
+def shirt(color):
+    """A figure on white, as a shop shows it."""
+    picture = Image.new("RGB", (200, 240), "white")
+    folds = photo(2).convert("L").resize((100, 120))
+    picture.paste(ImageOps.colorize(folds, "black", color, blackpoint=0, whitepoint=150), (50, 70))
+    picture.paste(photo(0).crop((70, 15, 140, 80)), (65, 5))
+    picture.paste(photo(1).resize((70, 50)), (65, 190))
+    return picture
+
+
+def letter(text):
+    picture = Image.new("L", (128, 128), 255)
+    ImageDraw.Draw(picture).text((64, 64), text, 0, ImageFont.load_default(100), "mm", stroke_width=3)
+    return picture
+
+
+def chart(seed):
+    picture = Image.new("RGB", (320, 240), "white")
+    draw = ImageDraw.Draw(picture)
+    draw.rectangle((40, 28, 290, 212), None, "black")
+    for at, top in enumerate(np.random.default_rng(seed).integers(35, 200, 6).tolist()):
+        draw.rectangle((48 + at * 40, top, 78 + at * 40, 212), "#1f77b4")
+    return picture
+
+
+def watermarked(number):
+    picture = Image.new("RGB", (300, 300), "white")
+    picture.paste(photo(number).resize((70, 50)), (115, 125))
+    ImageDraw.Draw(picture).text(
+        (150, 150), "SAMPLE", "grey", ImageFont.load_default(70), "mm", stroke_width=3
+    )
+    return picture
+
+
+ON_WHITE = {
+    "colours of one shirt": lambda: map(shirt, ("#c03030", "#209020", "#4060ff")),
+    "letters": lambda: map(letter, "BEFOPQRbhij"),
+    "charts": lambda: map(chart, range(12)),
+    "small photographs under one watermark": lambda: map(watermarked, range(len(NAMES))),
+}
 
 
 @pytest.mark.parametrize("edit", EDITS)
@@ -76,6 +119,27 @@ def test_a_shared_frame_and_caption_make_no_copy(size, corner):
         page.paste(photo(number).resize(size), corner)
         ImageDraw.Draw(page).text((6, 166), "the same caption", "black", ImageFont.load_default(24))
     assert groups_of(pictures) == []
+
+
+@pytest.mark.parametrize("kind", ON_WHITE)
+def test_different_subjects_on_white_are_no_copies(kind):
+    assert groups_of(dict(enumerate(ON_WHITE[kind]()))) == []
+
+
+@pytest.mark.parametrize("kind", ON_WHITE)
+@pytest.mark.parametrize("edit", ["recompressed", "halved", "grey", "mirrored", "turned"])
+def test_copies_of_subjects_on_white_are_found(kind, edit):
+    original = next(ON_WHITE[kind]())
+    assert len(groups_of({0: original, 1: EDITS[edit].apply(original, np.random.default_rng(0))})) == 1
+
+
+@pytest.mark.parametrize(
+    "edit", ["brightened", "captioned", "captioned on a bar", "0 to 10% cut from each side"]
+)
+def test_a_product_on_white_may_be_edited(edit):
+    original = shirt("#c03030")
+    copy = EDITS[edit].apply(original, np.random.default_rng(0)).rotate(90, expand=True)
+    assert len(groups_of({0: original, 1: copy})) == 1
 
 
 def test_a_slow_pan_is_cut_into_groups_that_overlap_their_first():
@@ -128,7 +192,7 @@ def test_equal_pictures_are_not_searched(monkeypatch):
     assert step.concluded(summary, [], ON_CPU).groups == [list(range(1000))]
 
 
-@pytest.mark.parametrize("budget", [1 << 20, 80_000], ids=["resident", "in parts"])
+@pytest.mark.parametrize("budget", [1 << 20, 120_000], ids=["resident", "in parts"])
 def test_the_devices_agree(gpu, budget):
     random = np.random.default_rng(0)
     pictures = [photo(number) for number in range(3)] + [texture(0), Image.new("L", (9, 9))]
@@ -136,7 +200,12 @@ def test_the_devices_agree(gpu, budget):
     # These straddle the limits.
     pictures += [photo(2).crop((cut, cut // 2, 240, 160)) for cut in range(24, 72, 8)]
     pictures += [Image.blend(photo(0), photo(3), share) for share in (0.5, 0.6, 0.7)]
-    thumbnails, numbers = np.array(list(map(thumbnail, pictures))), np.arange(len(pictures), dtype=np.int32)
+    pictures += [shirt(f"hsl({hue}, 60%, 45%)").transpose(hue // 12) for hue in range(0, 84, 12)]
+    pictures += [shirt("red").crop((12, 0, 200, 225)).convert(mode) for mode in ("RGB", "L")]
+    pictures += [chart(0), chart(0).resize((99, 99)), letter("E"), letter("F"), letter("E").rotate(90)]
+    pictures += [Image.blend(chart(0), chart(1), share) for share in (0.2, 0.3, 0.4, 0.5)]
+    thumbnails = np.frombuffer(b"".join(map(fingerprint, pictures)), FINGERPRINT)
+    numbers = np.arange(len(pictures), dtype=np.int32)
     with ThreadPoolExecutor(1) as threads, gpu.activated():
         ours = CpuMatcher(len(numbers), thumbnails.__getitem__, threads)
         theirs = CudaMatcher(len(numbers), thumbnails.__getitem__, gpu, budget)

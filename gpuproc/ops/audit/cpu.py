@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec
-from gpuproc.ops.audit.records import RECORD, THUMBNAIL
-from gpuproc.ops.audit.step import BICUBIC, COSINES, IGNORED, LANCZOS, Audit, is_tall, working_size
+from gpuproc.ops.audit.records import COLOR_CELLS, RECORD, THUMBNAIL
+from gpuproc.ops.audit.step import BICUBIC, COSINES, IGNORED, LANCZOS, STRAIGHT, Audit, is_tall, working_size
 from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.resize.step import Resize
 from gpuproc.ops.step import Outcome
@@ -15,6 +15,8 @@ from gpuproc.ops.step import Outcome
 _DIGEST, _GREY, _DETAIL, _MEASURE = (
     Loop("gpuproc.ops.audit.loops", f"make_{name}") for name in ("digest", "grey", "detail", "measure")
 )
+_CELL_SAMPLES = 16
+_PLACES = np.arange(1, 2 * COLOR_CELLS * _CELL_SAMPLES, 2)
 
 
 def run(step: Audit, image: Array) -> Outcome:
@@ -33,7 +35,8 @@ def run(step: Audit, image: Array) -> Outcome:
     if step.alpha(spec.channels) != IGNORED:
         hashed = _thumbnail(_grey(image, spec, IGNORED)[0])
     head = digest[0], _phash(hashed), total, detail[0], spec.width, spec.height, color
-    record = np.array((*head, *measures.tolist(), step.content(spec.dtype), thumbnail), RECORD)
+    colors = _colors(image, spec, step.alpha(spec.channels))
+    record = np.array((*head, *measures.tolist(), step.content(spec.dtype), thumbnail, colors), RECORD)
     return Outcome([], partial(step.report, record.tobytes(), is_clamped))
 
 
@@ -42,6 +45,22 @@ def _grey(image: Array, spec: Spec, alpha: int) -> tuple[Array, int, int]:
     grey, found = np.empty((spec.height, spec.width), np.uint8), np.empty(2, np.int64)
     _GREY((spec.channels, alpha), image, grey.size, grey, found)
     return grey, found[0], found[1]
+
+
+def _colors(image: Array, spec: Spec, alpha: int) -> Array:
+    """As `find_colors` of measure.cu."""
+    if spec.channels < 3:
+        return np.zeros((2, COLOR_CELLS, COLOR_CELLS), np.int8)
+    rows, columns = (_PLACES * side // (2 * len(_PLACES)) for side in (spec.height, spec.width))
+    samples = image.take(rows, 0).take(columns, 1).astype(np.int32)
+    if alpha != IGNORED:
+        opacity = samples[..., 3:]
+        samples = (samples * opacity + 127) // 255 if alpha == STRAIGHT else samples
+        samples = np.minimum(samples + 255 - opacity, 255)
+    strips = samples.reshape(COLOR_CELLS, _CELL_SAMPLES, COLOR_CELLS, _CELL_SAMPLES, -1).sum(1, np.int32)
+    red, green, blue = strips.sum(2, np.int64).transpose(2, 0, 1)[:3]
+    grey = (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16
+    return (np.array([red, blue]) - grey + _CELL_SAMPLES**2) // (2 * _CELL_SAMPLES**2)
 
 
 def _resized(resize: Resize, grey: Array, width: int, height: int) -> Array:

@@ -23,9 +23,7 @@ GREY = Kernel(_FILE, "audit_grey", [(1,), (2,), (3,), (4,)])
 # As in measure.cu.
 _THREADS, _UNIT, _UNITS_PER_THREAD = 256, 16, 4
 _JOB = struct(("source", IMAGE), ("grey", IMAGE), ("record", "u8"))
-_SMALL_COPIES = struct(
-    *((name, IMAGE) for name in ("working", "thumbnail", "hashed")), ("width", "i4"), ("height", "i4")
-)
+_SMALL_COPIES = struct(*((name, IMAGE) for name in ("source", "working", "thumbnail", "hashed")))
 _BYTE = np.dtype(np.uint8)
 
 
@@ -58,11 +56,10 @@ def run(step: Audit, lane: Lane, operands: Operands) -> Queued:
     thumbnails = hashed = _thumbnails(lane, grey)
     if step.alpha(channels) != IGNORED:
         hashed = _thumbnails(lane, _grey(lane, images, IGNORED, lane.allocate(found.nbytes))[0])
-    copies = (each.descriptor for each in (working, thumbnails, hashed))
-    table = lane.upload(records(_SMALL_COPIES, count, *copies, width, height))
-    lane.launch(
-        MEASURE[()], count, _THREADS, table, lane.upload(COSINES), np.uint32(step.content(dtype)), found
-    )
+    copies = (each.descriptor for each in (images, working, thumbnails, hashed))
+    table = lane.upload(records(_SMALL_COPIES, count, *copies))
+    layout = map(np.int32, (channels, step.alpha(channels), step.content(dtype)))
+    lane.launch(MEASURE[()], count, _THREADS, table, lane.upload(COSINES), *layout, found)
     if not converted.tallies:
         return Queued([], (found,), step.report)
     return Queued([], (found, *converted.tallies), partial(_findings, step, converted.findings))

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuproc.core.spec import Array
-from gpuproc.ops.audit.records import MEASURES, RECORD
+from gpuproc.ops.audit.records import FINGERPRINT, MEASURES, RECORD
 
 
 class Fingerprints:
@@ -46,5 +46,5 @@ class Pictures:
         return self._bytes[self._rows[numbers]]
 
     def thumbnails(self, numbers: Array) -> Array:
-        """A row of bytes for each."""
-        return self._bytes[self._rows[numbers], MEASURES.itemsize :]
+        """A FINGERPRINT for each."""
+        return self._bytes[self._rows[numbers], MEASURES.itemsize :].view(FINGERPRINT)[:, 0]

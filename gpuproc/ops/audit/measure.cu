@@ -1,12 +1,12 @@
 // The measures of a picture. All are whole numbers, and loops.py gives the same.
 //
 // Three kernels pass over all the pixels, a unit of 16 bytes or grey pixels at a time. The last one has a block for
-// each picture, and reads only its small copies.
+// each picture, and reads only its small copies and a grid of its pixels.
 #include "cuda/common.cuh"
 #include "ops/pixels/vector.cuh"
 
 // cuda.py repeats the first three.
-constexpr int THREADS = 256, UNIT = 16, UNITS_PER_THREAD = 4, THUMBNAIL = 32, TILE = 16;
+constexpr int THREADS = 256, UNIT = 16, UNITS_PER_THREAD = 4, THUMBNAIL = 32, TILE = 16, COLOR_CELLS = 8, CELL_SAMPLES = 16;
 
 enum Alpha : s32 { IGNORED, STRAIGHT, PREMULTIPLIED };
 
@@ -18,6 +18,7 @@ struct Record {
     u8 levels[4];
     u32 content;
     u8 thumbnail[THUMBNAIL * THUMBNAIL];
+    s8 colors[2][COLOR_CELLS * COLOR_CELLS];
 };
 
 struct Job {
@@ -68,6 +69,10 @@ __global__ void __launch_bounds__(THREADS) audit_digest(const __grid_constant__ 
 
 __device__ inline s32 byte_of(const Vector<u32, 4>* units, int at) { return units[at / 16].at[at / 4 % 4] >> 8 * (at % 4) & 255; }
 
+__device__ inline s32 over_white(s32 value, s32 opacity, s32 alpha) {
+    return min((alpha == STRAIGHT ? (value * opacity + 127) / 255 : value) + 255 - opacity, 255);
+}
+
 // Pillow's grey, of the picture laid over white.
 template <int CHANNELS>
 __global__ void __launch_bounds__(THREADS) audit_grey(const __grid_constant__ Batch<const Job*> batch, s32 alpha) {
@@ -84,9 +89,7 @@ __global__ void __launch_bounds__(THREADS) audit_grey(const __grid_constant__ Ba
         for (int i = 0; i < UNIT; ++i) {
             const auto channel = [&](int c) {
                 const s32 value = byte_of(units, i * CHANNELS + (CHANNELS > 2 ? c : 0));
-                if (CHANNELS % 2 || alpha == IGNORED) return value;
-                const s32 opacity = byte_of(units, i * CHANNELS + CHANNELS - 1);
-                return min((alpha == STRAIGHT ? (value * opacity + 127) / 255 : value) + 255 - opacity, 255);
+                return CHANNELS % 2 || alpha == IGNORED ? value : over_white(value, byte_of(units, i * CHANNELS + CHANNELS - 1), alpha);
             };
             const s32 r = channel(0), g = channel(1), b = channel(2), level = (19595 * r + 38470 * g + 7471 * b + 32768) >> 16;
             made.at[i / 4] |= u32(level) << 8 * (i % 4);
@@ -118,8 +121,7 @@ __global__ void __launch_bounds__(THREADS) audit_detail(const __grid_constant__ 
 
 // `hashed` is the thumbnail for which alpha was ignored, as ImageHash does.
 struct SmallCopies {
-    Image working, thumbnail, hashed;
-    s32 width, height;
+    Image source, working, thumbnail, hashed;
 };
 
 // The sharpness of a tile is the share of second differences in the energy of first and second ones. That does not
@@ -194,13 +196,37 @@ __device__ inline void find_phash(const Image& thumbnail, const f64* cosines, u6
     add_to(phash, u64(lower >= 32) << (63 - thread));
 }
 
-__global__ void __launch_bounds__(THREADS) audit_measure(const SmallCopies* jobs, const f64* cosines, u32 content, Record* records) {
+// The mean colour of each cell, from a grid of samples. A warp takes a row of cells, and four lanes a cell.
+__device__ inline void find_colors(const Image& source, s32 channels, s32 alpha, Record& record) {
+    constexpr s32 LANES = WARP / COLOR_CELLS, SAMPLES = CELL_SAMPLES * CELL_SAMPLES;
+    const auto place = [](s32 sample, s64 side) { return (2 * sample + 1) * side / (2 * COLOR_CELLS * CELL_SAMPLES); };
+    s32 sums[3] = {};
+#pragma unroll 4
+    for (s32 at = 0; at < SAMPLES / LANES; ++at) {
+        const s32 x = (threadIdx.x % WARP * CELL_SAMPLES / LANES) + at % (CELL_SAMPLES / LANES);
+        const s32 y = threadIdx.x / WARP * CELL_SAMPLES + at / (CELL_SAMPLES / LANES);
+        const u8* pixel = source.row<const u8>(place(y, source.height)) + place(x, source.width) * channels;
+#pragma unroll
+        for (int c = 0; c < 3; ++c) sums[c] += alpha == IGNORED ? pixel[c] : over_white(pixel[c], pixel[3], alpha);
+    }
+    for (s32& sum : sums)
+        for (int step = 1; step < LANES; step *= 2) sum += __shfl_xor_sync(ALL_LANES, sum, step);
+    const s32 grey = (19595ll * sums[0] + 38470ll * sums[1] + 7471ll * sums[2] + 32768) >> 16;
+    if (threadIdx.x % LANES) return;
+    record.colors[0][threadIdx.x / LANES] = (sums[0] - grey + SAMPLES) >> 9;
+    record.colors[1][threadIdx.x / LANES] = (sums[2] - grey + SAMPLES) >> 9;
+}
+
+// The records start as zeros.
+__global__ void __launch_bounds__(THREADS)
+    audit_measure(const SmallCopies* jobs, const f64* cosines, s32 channels, s32 alpha, s32 content, Record* records) {
     const SmallCopies job = jobs[blockIdx.x];
     Record& record = records[blockIdx.x];
     const u32 edges = edges_of(job.working);
-    if (threadIdx.x == 0) record.width = job.width, record.height = job.height, record.edges = edges, record.content = content;
+    if (threadIdx.x == 0) record.width = job.source.width, record.height = job.source.height, record.edges = edges, record.content = content;
     for (s32 at = threadIdx.x; at < THUMBNAIL * THUMBNAIL; at += THREADS)
         record.thumbnail[at] = job.thumbnail.row<const u8>(at / THUMBNAIL)[at % THUMBNAIL];
+    if (channels > 2) find_colors(job.source, channels, alpha, record);
     find_levels(job.working, record.levels);
     find_phash(job.hashed, cosines, record.phash);
 }

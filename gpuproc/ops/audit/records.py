@@ -5,7 +5,11 @@ import numpy as np
 from gpuproc.core.spec import Array
 from gpuproc.ops.audit.options import FLAGS
 
-THUMBNAIL = 32
+THUMBNAIL, COLOR_CELLS = 32, 8
+# What copies are found by. The colours are half of red less grey, and half of blue less grey.
+FINGERPRINT = np.dtype(
+    [("thumbnail", "u1", (THUMBNAIL, THUMBNAIL)), ("colors", "i1", (2, COLOR_CELLS, COLOR_CELLS))]
+)
 
 # Levels are of the grey picture, from 0 to 255.
 MEASURES = np.dtype(
@@ -26,7 +30,7 @@ MEASURES = np.dtype(
     ]
 )
 # `Record` of measure.cu. An index stores these, so a change needs a new version of that format.
-RECORD = np.dtype([*MEASURES.descr, ("thumbnail", "u1", (THUMBNAIL, THUMBNAIL))])
+RECORD = np.dtype([*MEASURES.descr, *FINGERPRINT.descr])
 # The values of `content`. A deep picture has more than 8 bits, and a map is a mask, depths or other data.
 PICTURE, DEEP_PICTURE, MAP = range(3)
 

@@ -127,7 +127,8 @@ def _cards(
     steps = Convert(channels="rgb", type="uint8"), Resize(longer=_PREVIEW_SIDE, no_enlarge=True)
     previews = run.images(pictures.inputs[numbers].tolist(), steps, of_others)
     cards = {}
-    for number, preview, thumbnail in zip(numbers, previews, pictures.thumbnails(numbers), strict=True):
+    thumbnails = pictures.thumbnails(numbers)["thumbnail"]
+    for number, preview, thumbnail in zip(numbers, previews, thumbnails, strict=True):
         measures = pictures.measures[number]
         size = int(measures["width"]), int(measures["height"])
         image = _data_url(preview, thumbnail, size)
@@ -140,7 +141,7 @@ def _cards(
 def _data_url(preview: Any, thumbnail: Array, size: tuple[int, int]) -> str:
     if preview is None:
         shape = [max(side * 3 * THUMBNAIL // max(size), 1) for side in size]
-        picture = Image.fromarray(thumbnail.reshape(THUMBNAIL, THUMBNAIL)).resize((shape[0], shape[1]))
+        picture = Image.fromarray(thumbnail).resize((shape[0], shape[1]))
     else:
         picture = Image.fromarray(preview)
     file = io.BytesIO()

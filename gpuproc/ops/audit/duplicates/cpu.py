@@ -29,7 +29,7 @@ class CpuMatcher:
     """Owns the features of all the pictures."""
 
     def __init__(self, count: int, thumbnails: Thumbnails, threads: ThreadPoolExecutor) -> None:
-        self._threads, self._features = threads, np.empty(count, FEATURES)
+        self._threads, self._features = threads, np.zeros(count, FEATURES)
         list(threads.map(partial(self._describe, thumbnails), range(0, count, _PICTURES_A_TASK)))
 
     def matches(self, queries: Array, base: Array, limits: Array) -> Array:
@@ -39,8 +39,9 @@ class CpuMatcher:
 
     def _describe(self, thumbnails: Thumbnails, start: int) -> None:
         made = self._features[start : start + _PICTURES_A_TASK]
-        pixels, scratch = thumbnails(np.arange(start, start + len(made))), np.empty((4, 1024), np.int32)
-        _DESCRIBE((), pixels, len(made), BASIS, *scratch, made.view(np.int8))
+        made["fingerprint"] = fingerprints = thumbnails(np.arange(start, start + len(made)))
+        scratch = np.empty((4, 1024), np.int32)
+        _DESCRIBE((), fingerprints.view(np.uint8), len(made), BASIS, *scratch, made.view(np.int8))
 
     def _match(self, queries: Array, base: Array, limits: Array) -> Array:
         features, count = self._features.view(np.int8), len(queries)
@@ -52,6 +53,7 @@ class CpuMatcher:
         _SEARCH((_LANES,), terms, ends, features, base, int(limits[-1]), sums, scores, best)
         positions = np.ascontiguousarray(best.T[:count])
         found = np.where(positions == NO_MATCH, positions, base[positions])
-        scratch = np.empty(1280, np.int8), np.empty(32, np.int64), np.empty(18), np.empty(1024, np.int8)
-        _VERIFY((), features, queries, count, found, *scratch)
+        scratch = np.empty(1280, np.int8), np.empty(512, np.int64), np.empty(18), np.empty(1024, np.int8)
+        if (found != NO_MATCH).any():  # A few unlike pictures do not wait for the compiler.
+            _VERIFY((), features, queries, count, found, *scratch)
         return found

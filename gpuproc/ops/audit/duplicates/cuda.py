@@ -15,6 +15,7 @@ from gpuproc.ops.audit.duplicates.features import (
     NO_MATCH,
     Thumbnails,
 )
+from gpuproc.ops.audit.records import FINGERPRINT
 
 DESCRIBE, SEARCH, VERIFY = (
     Kernel(f"ops/audit/duplicates/{name}.cu", f"duplicates_{name}")
@@ -27,7 +28,7 @@ _PICTURES = struct(("features", "u8"), ("rows", "u8"), ("count", "i4"))
 _CANDIDATE = struct(("similarity", "i4"), ("position", "i4"))
 # The most queries or thumbnails that are uploaded at once, and the most pictures that one launch searches.
 _MOST_QUERIES, _MOST_SEARCHED = 1 << 15, 1 << 18
-_BYTES_A_QUERY = 1024 + FEATURES.itemsize + BINS * _CANDIDATE.itemsize + 8
+_BYTES_A_QUERY = FINGERPRINT.itemsize + FEATURES.itemsize + BINS * _CANDIDATE.itemsize + 8
 _SLACK = 4096
 
 

@@ -88,10 +88,27 @@ __device__ inline void describe(const u8* thumbnail, const s32* basis, s8* made)
     made[TERMS + 4 * PART_WORDS * (2 * odd_x + odd_y) + 4 * (map < 2 ? 1 - map : map) + u / 2 * 2 + v / 2] = map == 2 ? -value : value;
 }
 
-__global__ void __launch_bounds__(THREADS) duplicates_describe(const u8* thumbnails, const s32* basis, Features* features) {
+__device__ inline u8 ground_of(const u8* thumbnail) {
+    __shared__ u32 counts[THREADS + 2], most;
+    for (int at = threadIdx.x; at < THREADS + 2; at += THREADS) counts[at] = 0;
+    if (threadIdx.x == 0) most = 0;
+    __syncthreads();
+    for (int at = threadIdx.x; at < FINE * FINE; at += THREADS) atomicAdd(&counts[thumbnail[at]], 1u);
+    __syncthreads();
+    atomicMax(&most, counts[threadIdx.x] + counts[threadIdx.x + 1] + counts[threadIdx.x + 2]);
+    __syncthreads();
+    return 100 * most / (FINE * FINE);
+}
+
+__global__ void __launch_bounds__(THREADS) duplicates_describe(const Fingerprint* fingerprints, const s32* basis, Features* features) {
     __shared__ s32 levels[FINE * FINE], blurred[FINE * FINE], between[FINE * FINE], half[COARSE * COARSE];
-    const u8* thumbnail = thumbnails + s64(blockIdx.x) * FINE * FINE;
+    const u8* thumbnail = fingerprints[blockIdx.x].thumbnail;
     Features& made = features[blockIdx.x];
+    const u8 ground = ground_of(thumbnail);
+    if (threadIdx.x == 0) made.ground = ground;
+    if (threadIdx.x < sizeof(made.padding)) made.padding[threadIdx.x] = 0;
+    if (threadIdx.x < sizeof(Fingerprint) / sizeof(int4))
+        reinterpret_cast<int4*>(&made.fingerprint)[threadIdx.x] = reinterpret_cast<const int4*>(&fingerprints[blockIdx.x])[threadIdx.x];
     describe(thumbnail, basis, reinterpret_cast<s8*>(made.descriptors));
     for (int at = threadIdx.x; at < FINE * FINE; at += THREADS) levels[at] = 256 * thumbnail[at];
     blur<FINE>(levels, between, blurred);

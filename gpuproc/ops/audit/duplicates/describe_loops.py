@@ -7,13 +7,14 @@ from typing import Any
 from numba import float32, int32, njit
 
 SIDE, CELLS, MAPS = 32, 31, 5
-FINE, COARSE, FEATURE_BYTES = 160, 1184, 1440
+FINE, COARSE, GROUND, FEATURE_BYTES, FINGERPRINT_BYTES = 160, 1184, 2592, 2608, 1152
 GAINS = 10, 10, 12, 15, 20
 
-_helper: Any = njit(error_model="numpy")
+# Only compiled code calls these. So no entries for Python are compiled.
+_helper: Any = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-@_helper
+@njit("int64(int64, int64)", error_model="numpy")
 def _divided(top: int, bottom: int) -> int:
     """As in C. Floats hold these numbers exactly, and divide faster."""
     return int(top / bottom)
@@ -92,13 +93,26 @@ def _describe(thumbnails: Any, first: int, basis: Any, rows: Any, terms: Any, ma
         made[start + turned + u // 2 * 2 + v // 2] = -value if number == 2 else value
 
 
+@_helper
+def _ground(thumbnails: Any, first: int, counts: Any) -> int:
+    for level in range(258):
+        counts[level] = 0
+    for at in range(SIDE * SIDE):
+        counts[thumbnails[first + at]] += 1
+    most = 0
+    for level in range(256):
+        most = max(most, counts[level] + counts[level + 1] + counts[level + 2])
+    return 100 * most // (SIDE * SIDE)
+
+
 def make_describe() -> Callable[..., None]:
     def describe(
         thumbnails: Any, count: int, basis: Any, levels: Any, blurred: Any, between: Any, half: Any, made: Any
     ) -> None:
         """The four arrays before `made` are scratch, of a thumbnail's size."""
         for picture in range(count):
-            first, start = picture * SIDE * SIDE, picture * FEATURE_BYTES
+            first, start = picture * FINGERPRINT_BYTES, picture * FEATURE_BYTES
+            made[start + GROUND] = _ground(thumbnails, first, levels)
             _describe(thumbnails, first, basis, levels, blurred, made, start)
             for at in range(SIDE * SIDE):
                 levels[at] = 256 * thumbnails[first + at]

@@ -6,14 +6,24 @@ from typing import Protocol
 import numpy as np
 
 from gpuproc.core.spec import Array
+from gpuproc.ops.audit.records import FINGERPRINT
 
 # `Features` of features.cuh. The second descriptor is that of the transposed picture.
-FEATURES = np.dtype([("descriptors", "i1", (2, 80)), ("fine", "i1", (32, 32)), ("coarse", "i1", (16, 16))])
+FEATURES = np.dtype(
+    [
+        ("descriptors", "i1", (2, 80)),
+        ("fine", "i1", (32, 32)),
+        ("coarse", "i1", (16, 16)),
+        ("fingerprint", FINGERPRINT),
+        ("ground", "u1"),
+        ("padding", "u1", 15),
+    ]
+)
 # The pictures that are searched are dealt into bins, and the most similar one of each bin is verified.
 BINS = 16
 NO_MATCH = -1
 
-# Gives the thumbnails of the pictures with these numbers.
+# Gives a FINGERPRINT for each of the pictures with these numbers.
 Thumbnails = Callable[[Array], Array]
 
 

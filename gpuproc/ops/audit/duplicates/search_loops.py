@@ -5,7 +5,7 @@ from typing import Any
 
 from numba import float32, njit
 
-BINS, TERMS, FEATURE_BYTES = 16, 80, 1440
+BINS, TERMS, FEATURE_BYTES = 16, 80, 2608
 
 
 def make_search(lanes: int) -> Callable[..., None]:

@@ -8,6 +8,7 @@
 // corners: the weaker eigenvalue of each tile's structure tensor, which is 0 on a straight edge. The fewer corners
 // two pictures have, the better those must agree.
 #include "ops/audit/duplicates/features.cuh"
+#include "ops/audit/duplicates/subject.cuh"
 
 constexpr s32 ORIENTATION_MARGIN = 1000;  // A nearly symmetric picture is tried in several orientations.
 constexpr s32 COARSE_STEPS = 5, FINE_STEPS = 3;
@@ -17,10 +18,10 @@ constexpr s32 HOPELESS_BELOW = 50, LEAST_CORRELATION = 66;  // per cent
 constexpr s32 EVIDENCE = 300000, LEAST_CORNERS_TO_ALIGN = 500000;
 // On a plain ground, a shared watermark or frame can outweigh a small subject. So there the middle must agree too.
 constexpr s32 PLAIN_ENERGY = 500, PLAIN_TILES = 3, MIDDLE_CORNERS = 12500;
+// Shares of the ground, in per cent. Above the first, the subjects are compared too. Above the second, a subject has
+// too few pixels for that, so the textures must be equal but for one part in BARE_ERROR.
+constexpr s32 PLAIN_GROUND = 30, BARE_GROUND = 65, BARE_ERROR = 200;
 constexpr s8 OUTSIDE = -128;
-
-// The shift of a pixel along each axis is a + b u + c v, in 65536ths of a pixel. u and v count half pixels from the centre.
-using Warp = s32[2][3];
 
 struct Products {
     s32 ab, aa, bb;
@@ -144,10 +145,12 @@ __device__ inline void sum_tile(Textures textures, s32 tile, Products& texture, 
     corners = {weaker(xx.ab, yy.ab, xy.ab), weaker(xx.aa, yy.aa, xy.aa), weaker(xx.bb, yy.bb, xy.bb)};
 }
 
-__device__ inline bool agrees(Textures textures, const Warp& warp, s32 least_corners) {
+__device__ inline bool agrees(Textures textures, const Warp& warp, s32 least_corners, s32 ground) {
     Warp unused;
     __syncthreads();
-    if (!compare<FINE>(textures, warp, unused).correlate(HOPELESS_BELOW)) return false;
+    const Products all = compare<FINE>(textures, warp, unused);
+    if (!all.correlate(HOPELESS_BELOW)) return false;
+    if (ground >= BARE_GROUND && all.aa + all.bb - 2 * all.ab > (all.aa + all.bb) / BARE_ERROR) return false;
     __syncthreads();
     Products texture = {}, corners = {}, middle = {};
     s32 plain = 0;
@@ -189,10 +192,13 @@ __device__ inline u32 likely_orientations(const Features& own, const Features& o
 }
 
 __device__ inline bool is_copy(const Features& query, const Features& other) {
-    __shared__ Features own, turned;
+    __shared__ struct alignas(16) {
+        s8 fine[FINE * FINE], coarse[COARSE * COARSE];
+    } own, turned;
     __shared__ s8 warped[FINE * FINE];
-    for (u32 at = threadIdx.x; at < sizeof(Features) / sizeof(int4); at += WARP)
-        reinterpret_cast<int4*>(&own)[at] = reinterpret_cast<const int4*>(&query)[at];
+    for (u32 at = threadIdx.x; at < sizeof(own) / sizeof(int4); at += WARP)
+        reinterpret_cast<int4*>(&own)[at] = reinterpret_cast<const int4*>(query.fine)[at];
+    const s32 ground = min(s32(query.ground), s32(other.ground));
     const Textures fine = {own.fine, turned.fine, warped}, coarse = {own.coarse, turned.coarse, warped};
     for (u32 left = likely_orientations(query, other); left; left &= left - 1) {
         __syncthreads();
@@ -200,10 +206,14 @@ __device__ inline bool is_copy(const Features& query, const Features& other) {
         orient<COARSE>(other.coarse, __ffs(left) - 1, turned.coarse);
         Warp warp = {};
         Products products;
-        if (agrees(fine, warp, 0)) return true;
+        const auto is_match = [&](s32 least_corners) {
+            return agrees(fine, warp, least_corners, ground) &&
+                   (ground < PLAIN_GROUND || is_same_subject(query.fingerprint, other.fingerprint, warp, __ffs(left) - 1));
+        };
+        if (is_match(0)) return true;
         if (!align<COARSE>(coarse, warp, products) || !products.correlate(HOPELESS_BELOW)) continue;
         warp[0][0] *= 2, warp[1][0] *= 2;
-        if (align<FINE>(fine, warp, products) && agrees(fine, warp, LEAST_CORNERS_TO_ALIGN)) return true;
+        if (align<FINE>(fine, warp, products) && is_match(LEAST_CORNERS_TO_ALIGN)) return true;
     }
     return false;
 }

@@ -1,20 +1,29 @@
-"""Whether two pictures are copies, as a native loop. It decides as verify.cu does, which explains it."""
+"""Whether two pictures are copies, as a native loop. verify.cu and subject.cuh explain it."""
 
 import math
 from collections.abc import Callable
 from typing import Any
 
-from numba import njit
+from numba import int64, njit
 
-BINS, FINE, COARSE, FEATURE_BYTES = 16, 160, 1184, 1440
+BINS, FINE, COARSE, THUMBNAIL, COLORS, GROUND, FEATURE_BYTES = 16, 160, 1184, 1440, 2464, 2592, 2608
 ORIENTATION_MARGIN, COARSE_STEPS, FINE_STEPS, MOST_SHIFT = 1000, 5, 3, 15000
 HOPELESS_BELOW, LEAST_CORRELATION, EVIDENCE, LEAST_CORNERS_TO_ALIGN = 50, 66, 300000, 500000
 PLAIN_ENERGY, PLAIN_TILES, MIDDLE_CORNERS = 500, 3, 12500
+PLAIN_GROUND, BARE_GROUND, BARE_ERROR = 30, 65, 200
+MARGIN, LEAST_VARIANCE, NEARLY_WHITE, UNIT_GAIN = 4, 4, 245, 256
+# The place in the features, the side, the planes, the band, and the least correlation.
+OF_LEVELS, OF_COLORS = (THUMBNAIL, 32, 1, 5, 97), (COLORS, 8, 2, 8, 88)
 OUTSIDE = -128
 # Where `work` has the warp, the sums of `_compare`, and those of `_agrees`.
 WARP, SLOPES, PRODUCTS, TEXTURE, CORNERS, MIDDLE, PLAIN = 0, 6, 12, 15, 18, 21, 24
+# Then come six sums without a band, and for each plane six over the first 0 to 32 lines.
+REST, LINES, PLANE = 25, 31, 6 * 33
 
-_helper: Any = njit(error_model="numpy")
+# Only compiled code calls these. So no entries for Python are compiled.
+_helper: Any = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Each level of calls is optimised again, with all that is below it.
+_inlined: Any = njit(inline="always", error_model="numpy")
 
 
 @_helper
@@ -78,19 +87,22 @@ def _correlates(ab: int, aa: int, bb: int, percent: int) -> bool:
 
 
 @_helper
-def _aligned(
-    features: Any, own: int, other: Any, start: int, side: int, work: Any, inverses: Any, warped: Any
-) -> bool:
-    _invert_hessians(features, own, side, inverses)
-    for _ in range(FINE_STEPS if side == 32 else COARSE_STEPS):
-        _compare(features, own, other, start, side, work, warped)
-        for at in range(6):
-            first, row = SLOPES + at // 3 * 3, 3 * at
-            change = inverses[row] * work[first] + inverses[row + 1] * work[first + 1]
-            work[WARP + at] += int(min(max(change + inverses[row + 2] * work[first + 2], -1e6), 1e6))
-        for at in (WARP, WARP + 3):
-            if abs(work[at]) + (abs(work[at + 1]) + abs(work[at + 2])) * side > side * MOST_SHIFT:
+def _align(features: Any, own: int, other: Any, work: Any, inverses: Any, warped: Any) -> bool:
+    for side, offset, start, steps in ((16, COARSE, 1024, COARSE_STEPS), (32, FINE, 0, FINE_STEPS)):
+        _invert_hessians(features, own + offset, side, inverses)
+        for _ in range(steps):
+            _compare(features, own + offset, other, start, side, work, warped)
+            for at in range(6):
+                first, row = SLOPES + at // 3 * 3, 3 * at
+                change = inverses[row] * work[first] + inverses[row + 1] * work[first + 1]
+                work[WARP + at] += int(min(max(change + inverses[row + 2] * work[first + 2], -1e6), 1e6))
+            for at in (WARP, WARP + 3):
+                if abs(work[at]) + (abs(work[at + 1]) + abs(work[at + 2])) * side > side * MOST_SHIFT:
+                    return False
+        if side == 16:
+            if not _correlates(work[PRODUCTS], work[PRODUCTS + 1], work[PRODUCTS + 2], HOPELESS_BELOW):
                 return False
+            work[WARP], work[WARP + 3] = 2 * work[WARP], 2 * work[WARP + 3]
     return True
 
 
@@ -119,9 +131,14 @@ def _tile_sums(features: Any, own: int, warped: Any, tile: int) -> Any:
 
 
 @_helper
-def _agrees(features: Any, own: int, other: Any, work: Any, warped: Any, least_corners: int) -> bool:
-    _compare(features, own, other, 0, 32, work, warped)
-    if not _correlates(work[PRODUCTS], work[PRODUCTS + 1], work[PRODUCTS + 2], HOPELESS_BELOW):
+def _agrees(
+    features: Any, own: int, other: Any, work: Any, warped: Any, least_corners: int, ground: int
+) -> bool:
+    _compare(features, own, other, int64(0), int64(32), work, warped)
+    ab, aa, bb = work[PRODUCTS], work[PRODUCTS + 1], work[PRODUCTS + 2]
+    if not _correlates(ab, aa, bb, HOPELESS_BELOW):
+        return False
+    if ground >= BARE_GROUND and aa + bb - 2 * ab > (aa + bb) // BARE_ERROR:
         return False
     for at in range(PLAIN + 1 - TEXTURE):
         work[TEXTURE + at] = 0
@@ -140,6 +157,127 @@ def _agrees(features: Any, own: int, other: Any, work: Any, warped: Any, least_c
     is_evident = shared > 0 and shared * shared * (corners + EVIDENCE * 97 // 100) > needed
     is_alike = _correlates(work[TEXTURE], work[TEXTURE + 1], work[TEXTURE + 2], LEAST_CORRELATION)
     return is_alike and is_evident and corners >= least_corners
+
+
+@_helper
+def _sample(features: Any, start: int, side: int, x: int, y: int) -> int:
+    last = (side - 1 << 16) - 1
+    x = min(max(((x + 32768) * side >> 5) - 32768, 0), last)
+    y = min(max(((y + 32768) * side >> 5) - 32768, 0), last)
+    corner, right, lower = start + (y >> 16) * side + (x >> 16), x >> 8 & 255, y >> 8 & 255
+    bits = 255 if side == 32 else -1  # Levels have no sign.
+    above = (256 - right) * (features[corner] & bits) + right * (features[corner + 1] & bits)
+    below = (256 - right) * (features[corner + side] & bits) + right * (features[corner + side + 1] & bits)
+    return ((256 - lower) * above + lower * below + 32768) >> 16
+
+
+@_helper
+def _values(
+    features: Any, own: int, start: int, side: int, orientation: int, work: Any, x: int, y: int
+) -> Any:
+    """Whether the other picture has this pixel, and the value of each."""
+    u, v, last = 2 * x - 31, 2 * y - 31, 31 << 16
+    across = (x << 16) + work[WARP] + work[WARP + 1] * u + work[WARP + 2] * v
+    down = (y << 16) + work[WARP + 3] + work[WARP + 4] * u + work[WARP + 5] * v
+    is_inside = min(across, down) >= 0 and max(across, down) <= last
+    across, down = last - across if orientation & 1 else across, last - down if orientation & 2 else down
+    across, down = (down, across) if orientation & 4 else (across, down)
+    return (
+        is_inside,
+        _sample(features, own, side, x << 16, y << 16),
+        _sample(features, start, side, across, down),
+    )
+
+
+@_helper
+def _gains(features: Any, own: int, start: int, orientation: int, work: Any) -> Any:
+    own_total = other_total = 255
+    for y in range(MARGIN, 32 - MARGIN):
+        for x in range(MARGIN, 32 - MARGIN):
+            is_inside, a, b = _values(features, own, start, int64(32), orientation, work, x, y)
+            if is_inside and max(a, b) < NEARLY_WHITE:
+                own_total, other_total = own_total + a, other_total + b
+    most = UNIT_GAIN * max(own_total, other_total)
+    return most // own_total, most // other_total
+
+
+@_helper
+def _band_agrees(work: Any, planes: int, first: int, end: int, percent: int) -> bool:
+    count = ab = aa = bb = 0
+    for at in range(LINES, LINES + PLANE * planes, PLANE):
+        for each in range(6):
+            work[REST + each] = (
+                work[at + 6 * 32 + each] - work[at + 6 * end + each] + work[at + 6 * first + each]
+            )
+        count, a, b = work[REST], work[REST + 1], work[REST + 2]
+        ab += count * work[REST + 3] - a * b
+        aa, bb = aa + count * work[REST + 4] - a * a, bb + count * work[REST + 5] - b * b
+    correlates = ab > 0 and float(100 * ab) * (100 * ab) >= float(percent * aa) * (percent * bb)
+    return correlates or max(aa, bb) < LEAST_VARIANCE * count * count
+
+
+@_helper
+def _planes_agree(features: Any, own: int, start: int, orientation: int, work: Any, of_colors: bool) -> bool:
+    offset, side, planes, band, percent = OF_COLORS if of_colors else OF_LEVELS
+    own, start, gains = own + offset, start + offset, (UNIT_GAIN, UNIT_GAIN)
+    if not of_colors:
+        gains = _gains(features, own, start, orientation, work)
+    for axis in range(2):
+        for plane in range(planes):
+            count = a1 = b1 = ab = aa = bb = 0
+            first = plane * side * side
+            for line in range(33):
+                for at, total in enumerate((count, a1, b1, ab, aa, bb)):
+                    work[LINES + PLANE * plane + 6 * line + at] = total
+                for at in range(MARGIN, 32 - MARGIN if MARGIN <= line < 32 - MARGIN else 0):
+                    x, y = (line, at) if axis else (at, line)
+                    is_inside, a, b = _values(
+                        features, own + first, start + first, side, orientation, work, x, y
+                    )
+                    if is_inside:
+                        a, b = min(a * gains[0] >> 8, 255), min(b * gains[1] >> 8, 255)
+                        count, a1, b1, ab, aa, bb = (
+                            count + 1,
+                            a1 + a,
+                            b1 + b,
+                            ab + a * b,
+                            aa + a * a,
+                            bb + b * b,
+                        )
+        for line in range(32):
+            if _band_agrees(work, planes, line, min(line + band, 32), percent):
+                return True
+    return False
+
+
+@_helper
+def _is_grey(features: Any, start: int) -> bool:
+    most = 0
+    for at in range(start + COLORS, start + GROUND):
+        most = max(most, abs(features[at]))
+    return most <= 1
+
+
+@_inlined
+def _is_match(
+    features: Any,
+    own: int,
+    start: int,
+    orientation: int,
+    other: Any,
+    work: Any,
+    warped: Any,
+    least_corners: int,
+) -> bool:
+    ground = min(features[own + GROUND], features[start + GROUND])
+    if not _agrees(features, own + FINE, other, work, warped, least_corners, ground):
+        return False
+    if ground < PLAIN_GROUND:
+        return True
+    for of_colors in range(1 if _is_grey(features, own) or _is_grey(features, start) else 2):
+        if not _planes_agree(features, own, start, orientation, work, of_colors > 0):
+            return False
+    return True
 
 
 @_helper
@@ -162,7 +300,7 @@ def _similarity(features: Any, own: int, start: int, orientation: int) -> int:
     return total
 
 
-@_helper
+@_inlined
 def _is_copy(features: Any, own: int, start: int, other: Any, work: Any, inverses: Any, warped: Any) -> bool:
     best = 0
     for orientation in range(8):
@@ -170,20 +308,16 @@ def _is_copy(features: Any, own: int, start: int, other: Any, work: Any, inverse
     for orientation in range(8):
         if _similarity(features, own, start, orientation) < best - ORIENTATION_MARGIN:
             continue
-        _orient(features, start + FINE, 32, orientation, other, 0)
-        _orient(features, start + COARSE, 16, orientation, other, 1024)
+        for side, offset, to in ((32, FINE, 0), (16, COARSE, 1024)):
+            _orient(features, start + offset, side, orientation, other, to)
         for at in range(6):
             work[WARP + at] = 0
-        if _agrees(features, own + FINE, other, work, warped, 0):
-            return True
-        if not _aligned(features, own + COARSE, other, 1024, 16, work, inverses, warped):
-            continue
-        if not _correlates(work[PRODUCTS], work[PRODUCTS + 1], work[PRODUCTS + 2], HOPELESS_BELOW):
-            continue
-        work[WARP], work[WARP + 3] = 2 * work[WARP], 2 * work[WARP + 3]
-        is_near = _aligned(features, own + FINE, other, 0, 32, work, inverses, warped)
-        if is_near and _agrees(features, own + FINE, other, work, warped, LEAST_CORNERS_TO_ALIGN):
-            return True
+        # One call of each helper, since Numba would compile it again for other constants.
+        for least_corners in (0, LEAST_CORNERS_TO_ALIGN):
+            if least_corners and not _align(features, own, other, work, inverses, warped):
+                break
+            if _is_match(features, own, start, orientation, other, work, warped, least_corners):
+                return True
     return False
 
 

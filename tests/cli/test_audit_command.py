@@ -169,6 +169,20 @@ def test_a_bad_index_is_refused(change, message, capsys):
     assert (status, stdout) == (2, "") and message in stderr
 
 
+def test_a_pipe_is_not_replaced():
+    os.mkfifo("pipe")
+    status, _, stderr = run_cli("audit", "set", "--keep-list", "pipe", "--overwrite")
+    assert (status, Path("pipe").is_fifo()) == (2, True) and "the name of a file" in stderr
+
+
+def test_a_set_grows_by_an_index_for_each_part():
+    succeed("audit", "other", "--index", "first")
+    assert "give a new name" in run_cli("audit", "set", "--against", "first", "--index", "first")[2]
+    succeed("audit", "set", "--against", "first", "--index", "second")
+    _, summary = audit("other/x.jpg", "set/c.png", "--against", "first", "--against", "second")
+    assert summary["leaks"] == [["other/x.jpg"] * 2, ["set/c.png"] * 2]
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -178,6 +192,7 @@ def test_a_bad_index_is_refused(change, message, capsys):
         "--against old --index old --overwrite",
         "--report new --keep-list new",
         "--report set/",
+        "--keep-list -",
         "--overwrite",
         "--against missing",
         "--csv --json",

@@ -228,6 +228,13 @@ def test_no_picture_replaces_a_reference_and_the_first_failure_can_end_the_run()
     assert "c.png" not in statuses(*COMPARE, "--fail-fast", "--workers", 1)[1]
 
 
+def test_the_first_failure_ends_a_run_into_an_archive(device):
+    lay_out()
+    status, found = statuses(*COMPARE, "--fail-fast", "--workers", 1, "-o", "all.tar", "--device", device)
+    assert (status, found) == (1, {"b.png": "failed"})
+    assert sorted(os.listdir()) == ["ours", "theirs"]
+
+
 def test_from_python_and_on_a_cluster():
     pytest.importorskip("distributed")
     expected, step = expected_of(*lay_out()), gpuproc.Compare("theirs")

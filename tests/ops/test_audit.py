@@ -3,7 +3,7 @@
 import imagehash
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, ImageOps
 
 import gpuproc
 from gpuproc.core.spec import Spec
@@ -94,6 +94,8 @@ def changed(change):
         (Image.new("RGB", (80, 80), (200, 90, 40)), ("blank",)),
         (changed(lambda pixels: pixels * 0.15), ("dark",)),
         (changed(lambda pixels: 215 + pixels * 0.15), ("bright",)),
+        (ImageOps.expand(photo(0, 60), 350, "white"), ()),
+        (ImageOps.expand(photo(0, 60), 350, "black"), ()),
         (photo(0).filter(ImageFilter.GaussianBlur(1.5)), ("blurry",)),
         (changed(lambda pixels: sum(np.roll(pixels, by, 1) for by in range(12))[:, 12:] / 12), ("blurry",)),
         (photo(0).convert("L"), ("grey",)),

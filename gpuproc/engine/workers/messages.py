@@ -179,6 +179,7 @@ class Reply:
     wanted: MemoryUse | None = None
     kept: dict[int, int] = field(default_factory=dict)
     reports_findings: bool = True
+    fail_fast: bool = False
     records: Any = None
     parcel: Parcel | None = None
     spooled: list[tuple[int, ...]] = field(default_factory=list)
@@ -202,8 +203,9 @@ class Reply:
             if place is not None and self.reports_findings:
                 findings.append(Finding(*place, value))
         # An archive takes only the samples that are OK. Their results show the error all the same.
+        # Under `fail_fast` that archive is given up.
         is_spooled = bool(self.spooled) and self.spooled[-1][0] == index
-        self.finish(index, FAILED if error and not is_spooled else OK)
+        self.finish(index, FAILED if error and (self.fail_fast or not is_spooled) else OK)
         says_more = note.notices or note.transforms or note.settles_suffixes or note.coco
         if images or warnings or findings or says_more:
             suffixes = note.suffixes if note.settles_suffixes else None

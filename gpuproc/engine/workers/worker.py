@@ -41,7 +41,11 @@ class Worker:
 
     def _carry_out(self, order: Read | Write, descriptor: int | None) -> Reply:
         started, setup = time.perf_counter(), self._setup
-        reply = Reply(summaries=setup.new_summaries(), reports_findings=setup.settings.reports_findings)
+        reply = Reply(
+            summaries=setup.new_summaries(),
+            reports_findings=setup.settings.reports_findings,
+            fail_fast=setup.settings.fail_fast,
+        )
         try:
             region = self._mapped(order.region, descriptor)
             if order.config != self._config:

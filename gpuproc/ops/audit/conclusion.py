@@ -35,9 +35,14 @@ class AuditConclusion:
             raise UsageError("--fail-on leak needs --against")
         self._report, self._keep_list, self._index = report, keep_list, index
         self.writes = [path for path in (index, keep_list, report) if path is not None]
-        if not all(os.path.basename(path) for path in self.writes):
+        if not all(map(_names_a_file, self.writes)):
             raise UsageError("--report, --keep-list and --index each take the name of a file")
         self.reads = list(filter(is_meant_as_index, against))
+        if index and os.path.realpath(index) in map(os.path.realpath, self.reads):
+            raise UsageError(
+                f"--index saves only this run's inputs, so {index} would lose its own:"
+                " give a new name, and later one --against for each index"
+            )
         self.other_inputs = [path for path in against if path not in self.reads]
         self._saved = list(map(read_index, self.reads))
 
@@ -68,6 +73,11 @@ class AuditConclusion:
         for name in self._fail_on:
             if count := findings.flags[name]:
                 yield f"--fail-on {name}: {quantity(count, 'picture', ',')}"
+
+
+def _names_a_file(path: str) -> bool:
+    """Not a folder, a device or a pipe. The findings go to stdout, so `-` cannot stand for it."""
+    return path != "-" and bool(os.path.basename(path)) and (os.path.isfile(path) or not os.path.exists(path))
 
 
 def _keep_list(findings: AuditFindings, samples: Samples, notice: Callable[[str], None]) -> bytes:

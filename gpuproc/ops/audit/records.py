@@ -43,6 +43,8 @@ FAULTS = sum(BITS.values()) - BITS["grey"]
 MOST_ASPECT = 4
 MOST_BLANK_RANGE = 8
 DARK_BELOW, BRIGHT_ABOVE = 70, 185
+# A small subject on black or white is not badly exposed. It has levels beyond these.
+LIT_ABOVE, INK_BELOW = 185, 128
 BLURRY_BELOW = 43
 # Lossy formats give a grey picture a little colour.
 _MOST_GREY_COLOR = 3
@@ -68,8 +70,8 @@ def flags_of(measures: Array, min_side: int) -> Array:
         "small": shorter < min_side,
         "odd-shape": longer > MOST_ASPECT * shorter,
         "blank": is_picture & is_blank,
-        "dark": is_picture & (measures["high"] < DARK_BELOW),
-        "bright": is_picture & (measures["low"] > BRIGHT_ABOVE),
+        "dark": is_picture & (measures["high"] < DARK_BELOW) & (measures["greatest"] <= LIT_ABOVE),
+        "bright": is_picture & (measures["low"] > BRIGHT_ABOVE) & (measures["least"] >= INK_BELOW),
         "blurry": is_picture & ~is_blank & (sharpness(measures) < BLURRY_BELOW),
         "grey": is_picture & (measures["color"] <= _MOST_GREY_COLOR),
     }

@@ -27,8 +27,8 @@ _MEANINGS = {
     "small": "A side is under {min_side} pixels.",
     "odd-shape": f"One side is over {records.MOST_ASPECT} times the other.",
     "blank": "Nearly one level all over.",
-    "dark": f"99% of the pixels are below level {records.DARK_BELOW}.",
-    "bright": f"99% of the pixels are above level {records.BRIGHT_ABOVE}.",
+    "dark": f"99% of the levels are below {records.DARK_BELOW}, and none is above {records.LIT_ABOVE}.",
+    "bright": f"99% of the levels are above {records.BRIGHT_ABOVE}, and none is below {records.INK_BELOW}.",
     "blurry": f"The sharpness is under {records.BLURRY_BELOW}.",
     "grey": "No colour. This is no fault, and these are kept.",
 }

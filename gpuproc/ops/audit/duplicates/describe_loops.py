@@ -10,8 +10,7 @@ SIDE, CELLS, MAPS = 32, 31, 5
 FINE, COARSE, GROUND, FEATURE_BYTES, FINGERPRINT_BYTES = 160, 1184, 2592, 2608, 1152
 GAINS = 10, 10, 12, 15, 20
 
-# Only compiled code calls these. So no entries for Python are compiled.
-_helper: Any = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_helper: Any = njit(error_model="numpy")
 
 
 @njit("int64(int64, int64)", error_model="numpy")

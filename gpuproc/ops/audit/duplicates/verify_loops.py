@@ -20,8 +20,7 @@ WARP, SLOPES, PRODUCTS, TEXTURE, CORNERS, MIDDLE, PLAIN = 0, 6, 12, 15, 18, 21, 
 # Then come six sums without a band, and for each plane six over the first 0 to 32 lines.
 REST, LINES, PLANE = 25, 31, 6 * 33
 
-# Only compiled code calls these. So no entries for Python are compiled.
-_helper: Any = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_helper: Any = njit(error_model="numpy")
 # Each level of calls is optimised again, with all that is below it.
 _inlined: Any = njit(inline="always", error_model="numpy")
 

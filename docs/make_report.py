@@ -41,7 +41,7 @@ def main() -> None:
         write_set()
         gpuproc.audit_files("set", report="audit.html", device="cpu")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1080, "height": 616})
+        page = browser.new_page(viewport={"width": 1080, "height": 598})
         page.goto(Path("audit.html").resolve().as_uri())
         Image.open(io.BytesIO(page.screenshot())).convert("RGB").save(DOCS / "report.jpg", quality=80)
 

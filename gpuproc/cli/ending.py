@@ -35,8 +35,6 @@ class Ending:
         assert conclusion is not None
         if more:
             raise UsageError(f"give {step.name} once in a chain")
-        if options.existing == "skip":
-            raise UsageError(f"{step.name} needs every input: leave out --skip-existing")
         try:
             check_existing(conclusion.writes, options.existing)
         except InputError as error:

@@ -19,7 +19,7 @@ from gpuproc.engine.settings import Settings
 from gpuproc.io.output.folders import are_new, prepare_output_folders
 from gpuproc.io.output.writing import write_files
 from gpuproc.ops.chains.chain import Chain
-from gpuproc.ops.step import Step
+from gpuproc.ops.step import Measuring, Step
 from gpuproc.resume.describing import described_bytes, described_file, recipe_of
 from gpuproc.resume.fingerprints import digest_of_names
 from gpuproc.resume.recipes import INPUTS
@@ -54,6 +54,9 @@ class PlannedRun:
         self._shards = shard[1] if shard else 1
         self.chain = chain = Chain(steps, settings.kind)
         chain.check_limit(settings.max_pixels)
+        for step in steps if settings.existing == "skip" else ():
+            if isinstance(step, Measuring) and step.needs_every_input:
+                raise UsageError(f"{step.name} needs every input: give --overwrite, not --skip-existing")
         sets = [each for each in selection.members if each.coco]
         self._coco: CocoFiles | None = None
         if sets and destination is not None and not destination.is_packed:

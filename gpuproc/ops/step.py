@@ -305,9 +305,13 @@ class Total(Protocol):
 
 
 class Measuring(Step):
-    """A step with a finding for each image. If it makes no image, its input goes on to the next step."""
+    """A step with a finding for each image. If it makes no image, its input goes on to the next step.
+
+    With `needs_every_input`, a run cannot be resumed: an output that exists does not say what was found.
+    """
 
     makes_images = False
+    needs_every_input = False
 
     @abstractmethod
     def summary(self) -> Summary:
@@ -324,6 +328,8 @@ class Hardware(NamedTuple):
 
 class Concluding(Measuring):
     """A step whose findings are complete only when all the inputs are measured."""
+
+    needs_every_input = True
 
     @abstractmethod
     def concluded(self, summary: Any, failures: list[tuple[str, str]], hardware: Hardware) -> Any:

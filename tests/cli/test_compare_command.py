@@ -235,6 +235,16 @@ def test_the_first_failure_ends_a_run_into_an_archive(device):
     assert sorted(os.listdir()) == ["ours", "theirs"]
 
 
+def test_a_pair_that_has_failed_does_not_pass_in_a_second_run():
+    lay_out()
+    assert statuses(*COMPARE, "-o", "pictures") == ONE_DIFFERS
+    status, _, stderr = run_cli(*COMPARE, "-o", "pictures", "--skip-existing")
+    assert status == 2 and "give --overwrite" in stderr
+    assert statuses(*COMPARE, "-o", "pictures", "--overwrite") == ONE_DIFFERS
+    with pytest.raises(gpuproc.UsageError, match="needs every input"):
+        list(gpuproc.run("ours", gpuproc.Compare("theirs", pictures=True), "pictures", existing="skip"))
+
+
 def test_from_python_and_on_a_cluster():
     pytest.importorskip("distributed")
     expected, step = expected_of(*lay_out()), gpuproc.Compare("theirs")

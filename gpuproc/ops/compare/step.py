@@ -33,6 +33,7 @@ class Compare(CompareOptions, Measuring):
     unless `subset` is set. With `pictures` the step also makes a picture of the differences.
     """
 
+    needs_every_input = True
     # The file's own white, if its samples do not fill their type.
     _white = None
 

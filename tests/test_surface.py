@@ -27,7 +27,7 @@ SIGNATURES = {
     "tile": "image, size, overlap=0, edge='shift', *, fill=None, encoding=None, max_pixels=268435456,"
     " device=None",
     "rectify": "left, calib, right=None, *, alpha=None, size=None, cameras=None, lens=None, fill=None,"
-    " labels=False, max_pixels=268435456, device=None",
+    " labels=False, kind='picture', max_pixels=268435456, device=None",
     "Rectify": "calib, right=None, alpha=None, size=None, cameras=None, lens=None, fill=None, labels=False,"
     " encoding=None",
     "match": "left, right, ndisp=None, *, min_disp=0, paths=8, fill=False, unchecked=False, device=None",

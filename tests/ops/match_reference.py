@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import coo_array, csgraph
 
-WINDOW = [(dy, dx) for dy in range(-3, 4) for dx in range(-4, 5) if (dx + dy) % 2]
+QUARTER = (0, 1), (1, 0), (1, 2), (2, 1), (0, 3), (3, 0), (1, 4), (3, 2), (2, 6), (5, 3)
+WINDOW = sorted({(up * dy, side * dx) for dy, dx in QUARTER for up in (1, -1) for side in (1, -1)})
 PATHS = [(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]
 
 
@@ -43,18 +44,18 @@ def grey(view):
 def census(plane):
     """The pixels of each comparison, and its result."""
     firsts = np.dstack([shifted(plane, dy, dx) for dy, dx in WINDOW])
-    seconds = np.dstack([shifted(plane, dy if abs(dx) == 4 else 0, 0) for dy, dx in WINDOW])
+    seconds = np.dstack([shifted(plane, dy if abs(dx) >= 4 else 0, 0) for dy, dx in WINDOW])
     return firsts, seconds, firsts < seconds
 
 
 def path_sums(costs, plane, contrast, dy, dx):
     height, width, _ = costs.shape
-    values, p1 = costs.copy(), 8 if dy else 12
+    values, p1 = costs.copy(), 11 if dy else 16
     for y in range(height)[:: dy or 1]:
         for x in range(width)[:: dx or 1]:
             if 0 <= y - dy < height and 0 <= x - dx < width:
                 before = values[y - dy, x - dx] - values[y - dy, x - dx].min()
-                p2 = max(120 * contrast // (contrast + abs(plane[y, x] - plane[y - dy, x - dx])), 12)
+                p2 = max(120 * contrast // (contrast + abs(plane[y, x] - plane[y - dy, x - dx])), 16)
                 rise = np.minimum(before, p2)
                 rise[1:] = np.minimum(rise[1:], before[:-1] + p1)
                 rise[:-1] = np.minimum(rise[:-1], before[1:] + p1)
@@ -93,11 +94,12 @@ def match(left, right, ndisp, min_disp=0, paths=8, fill=False):
     weights = np.where(apart.any(2), 62 * 256 // np.maximum(similar.sum(2), 4), 0)
 
     y, x = np.mgrid[:height, :width]
-    costs = np.full((height, width, ndisp), 22)
+    costs = np.full((height, width, ndisp), 20)
     for index in range(ndisp):
         other = x - min_disp - index
         differing = ((ours != theirs[y, other.clip(0, width - 1)]) & similar).sum(2)
-        costs[..., index] = np.where((other >= 0) & (other < width), (differing * weights + 128) // 256, 22)
+        inside = np.minimum((differing * weights + 128) // 256, 26)
+        costs[..., index] = np.where((other >= 0) & (other < width), inside, 20)
     sums = costs // 8 + sum(path_sums(costs, left, contrast, *path) for path in PATHS[:paths])
     of_right = np.full_like(sums, 999)
     for index in range(ndisp):

@@ -1,6 +1,7 @@
 """`gpuproc.match` and its step, on arrays."""
 
 from functools import cache
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -116,6 +117,13 @@ def test_a_pair_that_would_give_a_false_map_is_refused(views, cause, device):
         gpuproc.match(*views(), 16, device=device)
 
 
+def test_small_unrelated_views_never_match_by_chance():
+    views = [scene(96, 64, seed=seed)[0] for seed in range(26)]
+    for left, right in pairwise(views):
+        with pytest.raises(InputError, match="do not match"):
+            gpuproc.match(left, right, 64)
+
+
 @pytest.mark.parametrize("rows", [1, -1])
 def test_views_that_are_one_row_apart_get_a_warning(rows, device):
     """The texture is stretched downwards, so that a patch's own row matches too."""
@@ -124,6 +132,13 @@ def test_views_that_are_one_row_apart_get_a_warning(rows, device):
     gpuproc.match(left, right, 16, device=device)
     with pytest.warns(RuntimeWarning, match="not rectified"):
         gpuproc.match(left, np.roll(right, rows, 0), 16, device=device)
+
+
+@pytest.mark.filterwarnings("error")
+def test_patches_with_no_match_are_not_taken_for_rows_that_differ():
+    left, right, _ = scene(240, 160)
+    right[:, 70:] = scene(240, 160, seed=1)[1][:, 70:]
+    assert abs(np.median(gpuproc.match(left, right, 16)[:, 10:60]) - 3) < 0.1
 
 
 def test_blank_and_equal_views_get_a_warning():

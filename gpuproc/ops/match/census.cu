@@ -15,12 +15,19 @@ __global__ void __launch_bounds__(TILE_THREADS) sum_contrast(const __grid_consta
     if (threadIdx.x % WARP == 0) atomicAdd(&job.contrast->total, total);
 }
 
-constexpr s32 REACH_X = 4, REACH_Y = 3, STRIDE = WARP + 2 * REACH_X, WINDOWS = STRIDE * (TILE_ROWS + 2 * REACH_Y);
+constexpr s32 REACH_X = 6, REACH_Y = 5, FAR_COLUMN = 4;
+constexpr s32 STRIDE = WARP + 2 * REACH_X, WINDOWS = STRIDE * (TILE_ROWS + 2 * REACH_Y);
 
-// Every second pixel of the 9 x 7 window has a bit. The outer columns are compared within their own rows.
-__device__ constexpr s32 row_of(s32 bit) { return (2 * bit / 9 - REACH_Y) * STRIDE; }
-__device__ constexpr s32 column_of(s32 bit) { return 2 * bit % 9 - REACH_X; }
-__device__ constexpr s32 compared_with(s32 bit) { return column_of(bit) % REACH_X || !column_of(bit) ? 0 : row_of(bit); }
+// Where the two pixels of each comparison lie in shared memory, from the centre.
+__device__ constexpr s32 row_of(s32 bit) {
+    constexpr s32 WINDOW_Y[] = {0, 0, 1, 3, 1, 1, 2, 2, 1, 1, 3, 3, 2, 2, 5, 5};
+    return (bit % 2 ? -STRIDE : STRIDE) * WINDOW_Y[bit / 2];
+}
+__device__ constexpr s32 column_of(s32 bit) {
+    constexpr s32 WINDOW_X[] = {1, 3, 0, 0, 2, -2, 1, -1, 4, -4, 2, -2, 6, -6, 3, -3};
+    return (bit % 2 ? -1 : 1) * WINDOW_X[bit / 2];
+}
+__device__ constexpr s32 compared_with(s32 bit) { return column_of(bit) / FAR_COLUMN ? row_of(bit) : 0; }
 
 __device__ inline u32 census_of(const s32* centre) {
     u32 word = 0;
@@ -62,7 +69,7 @@ __global__ void __launch_bounds__(TILE_THREADS) find_census(const __grid_constan
     job.left()[pixel.at] = census_of(centre);
     if (pixel.x + job.right_shift() < job.pitch) job.right()[pixel.at] = census_of(right + middle);
     job.masks()[pixel.at] = mask;
-    job.weights()[pixel.at] = spread ? 256 * MOST_COST / max(u32(__popc(mask)), LEAST_SIMILAR) : 0;
+    job.weights()[pixel.at] = spread ? 256 * COST_SCALE / max(u32(__popc(mask)), LEAST_SIMILAR) : 0;
     job.grey()[pixel.at] = *centre;
     job.chosen_right()[pixel.at] = 0xffffffff;
 #pragma unroll

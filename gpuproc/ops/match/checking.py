@@ -15,13 +15,15 @@ from gpuproc.ops.step import Findings
 _LEAST_PATCHES = 16
 # The share of the votes that is more than chance: for a place in the patch's own row, and for other rows.
 _IN_ROW, _IN_OTHER_ROWS = 0.08, 0.2
+# In a lower view the patches overlap, so they vote together, and chance goes further.
+_OVERLAP_HEIGHT = 128
 _CLEARLY = 0.75
 # The rows of a real rig may differ by this share of the height.
 _ROW_TOLERANCE = 1 / 400
 # Raw frames often match in the middle. They fail if this share of the patches is off by more than a few rows.
 _FAR_APART, _NEAR_ROWS = 1 / 8, 3
-# Views that are one row apart still match, but this share of the patches is better in another row.
-_SLIGHTLY_APART, _BETTER = 0.4, 0.9
+# Views that are one row apart still match, but this share of the patches is best in another row.
+_SLIGHTLY_APART, _BETTER = 0.25, 0.9
 _OR_UNCHECKED = "(--unchecked matches them as they are)"
 
 
@@ -43,7 +45,7 @@ def findings(probes: Array, search: Search, height: int) -> Findings:
     inside = int(np.sum((searched < beyond) & (searched <= elsewhere)))
     outside = disparities[(beyond < searched) & (beyond <= elsewhere)]
     below, above = outside[outside < search.least], outside[outside > search.greatest]
-    enough = max(_IN_ROW * len(probes), 4)
+    enough = max(_IN_ROW * len(probes) * min(max(_OVERLAP_HEIGHT / height, 1), 2), 4)
     if len(below[below < 0]) >= max(enough, inside + len(above)):
         raise InputError(
             "the views look swapped, since their disparities are negative: exchange left and right, or, if"
@@ -53,6 +55,7 @@ def findings(probes: Array, search: Search, height: int) -> Findings:
 
     warnings, is_false = [], inside < enough
     in_row = np.minimum(searched, beyond)
+    is_beside = (beside < _BETTER * in_row) & (beside <= elsewhere)
     clear, most = rows[elsewhere < _CLEARLY * in_row], np.bincount(rows[elsewhere < in_row] - rows.min())
     if max(len(clear), most.max(initial=0)) >= max(_IN_OTHER_ROWS * len(probes), inside + len(outside), 8):
         apart = int(np.median(np.abs(clear))) if len(clear) > most.max() else abs(most.argmax() + rows.min())
@@ -74,7 +77,7 @@ def findings(probes: Array, search: Search, height: int) -> Findings:
             "the views do not match: they are not rectified, are swapped or show different scenes, they have"
             " only noise for texture, or --ndisp is far too small"
         )
-    elif np.mean(np.minimum(elsewhere, beside) < _BETTER * in_row) >= _SLIGHTLY_APART:
+    elif np.mean(is_beside | (elsewhere < _CLEARLY * in_row)) >= _SLIGHTLY_APART:
         warnings.append(
             "the views are not rectified exactly, since their rows differ by a pixel or more: start the chain"
             " with rectify, or calibrate the rig again"

@@ -54,7 +54,8 @@ class _Pair:
         self.grey = left
         self.left, self.right, self.masks = np.empty((3, self.height, self.pitch), np.uint32)
         self.weights = np.empty((self.height, self.pitch), np.uint16)
-        constants = _MARGIN, rules.MOST_COST, rules.LEAST_SIMILAR
+        window = rules.FAR_COLUMN, *rules.WINDOW_X, *rules.WINDOW_Y
+        constants = _MARGIN, rules.COST_SCALE, rules.LEAST_SIMILAR, *window
         for view, census, contrast in (right, self.right, 0), (left, self.left, self.contrast):
             self.padded = self._pad(view, mode="edge")
             _CENSUS(constants, self.padded, *self.size, contrast, census, self.masks, self.weights)
@@ -97,6 +98,7 @@ class _Pair:
         planes = self.left, self.right, self.masks, self.weights, self._jump_penalties(paths)
         scratch = np.empty(8 * (width + depth), np.uint8), np.empty(width + depth, np.uint16)
         constants = (
+            rules.MOST_COST,
             rules.OUTSIDE_COST,
             rules.P1_IN_ROW,
             rules.P1_BETWEEN_ROWS,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import int64, njit, uint8, uint16, uint32
 
 from gpuproc.core.vectors import (
@@ -31,14 +32,16 @@ def _clamped(value: int, size: int) -> int:
     return min(max(value, 0), size - 1)
 
 
-def make_census(margin: int, most_cost: int, least_similar: int) -> Callable[..., None]:
+def make_census(
+    margin: int, cost_scale: int, least_similar: int, far_column: int, *window: int
+) -> Callable[..., None]:
+    half = np.reshape(window, (2, 16))
+    columns, rows = np.hstack([half, -half])
+
     def census(
         grey: Any, height: int, width: int, pitch: int, contrast: int, bits: Any, masks: Any, weights: Any
     ) -> None:
-        """The window is 9 x 7, and every second pixel of it counts. With no `contrast` it makes only `bits`.
-
-        The outer columns are compared within their own rows, which a sloping floor does not shear.
-        """
+        """With no `contrast` it makes only `bits`."""
         stride = pitch + 2 * margin
         for y in range(height):
             for x in range(0, pitch, LANES):
@@ -46,9 +49,9 @@ def make_census(margin: int, most_cost: int, least_similar: int) -> Callable[...
                 centre, word = load(grey, at), all_of(uint32, 0)
                 spread = mask = word
                 for bit in range(32):
-                    dy, dx = 2 * bit // 9 - 3, 2 * bit % 9 - 4
+                    dy, dx = rows[bit], columns[bit]
                     neighbour = load(grey, at + dy * stride + dx)
-                    other = load(grey, at + dy * stride) if abs(dx) == 4 else centre
+                    other = load(grey, at + dy * stride) if abs(dx) >= far_column else centre
                     word = word | as_type(uint32, below(neighbour, other)) << bit
                     spread = spread + as_type(uint32, _difference(neighbour, centre))
                 store(bits, y * pitch + x, word)
@@ -56,16 +59,16 @@ def make_census(margin: int, most_cost: int, least_similar: int) -> Callable[...
                     continue
                 limit = as_type(uint16, least_of((spread + 32 * contrast) * 3 >> 7, 0xFFFF))
                 for bit in range(32):
-                    dy, dx = 2 * bit // 9 - 3, 2 * bit % 9 - 4
+                    dy, dx = rows[bit], columns[bit]
                     apart = _difference(load(grey, at + dy * stride + dx), centre)
-                    if abs(dx) == 4:
+                    if abs(dx) >= far_column:
                         apart = greatest_of(apart, _difference(load(grey, at + dy * stride), centre))
                     mask = mask | as_type(uint32, below(limit, apart) ^ 1) << bit
                 store(masks, y * pitch + x, mask)
                 store(weights, y * pitch + x, as_type(uint16, least_of(spread, 1)))
             if contrast:
                 for at in range(y * pitch, y * pitch + width):
-                    weights[at] *= uint32(256 * most_cost) // uint32(max(popcount(masks[at]), least_similar))
+                    weights[at] *= uint32(256 * cost_scale) // uint32(max(popcount(masks[at]), least_similar))
 
     return census
 
@@ -104,7 +107,7 @@ def make_probe(columns: int, rows: int, step: int, far: int, zero: int) -> Calla
 
 
 def make_sweep(
-    outside_cost: int, p1_in_row: int, p1_between_rows: int, shift: int, index_bits: int
+    most_cost: int, outside_cost: int, p1_in_row: int, p1_between_rows: int, shift: int, index_bits: int
 ) -> Callable[..., None]:
     def sweep(
         left: Any,
@@ -158,7 +161,7 @@ def make_sweep(
                 for byte in range(4):
                     differing = load(planes, byte * length + k + i) ^ word >> 8 * byte
                     bits = bits + popcount(differing & mask >> 8 * byte)
-                cost = as_type(uint8, as_type(uint16, bits) * weight + 128 >> 8)
+                cost = least_of(as_type(uint8, as_type(uint16, bits) * weight + 128 >> 8), most_cost)
                 cost = cost & load(planes, inside + k + i) | load(planes, outside + k + i)
                 store(planes, costs + i, cost | load(planes, padding + i))
                 store(sums, cell + i, load(sums, cell + i) + (cost >> shift) if is_down else all_of(uint8, 0))

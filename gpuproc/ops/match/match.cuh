@@ -3,8 +3,8 @@
 #include "cuda/common.cuh"
 
 constexpr s32 CONTRAST_STEP = 4;
-constexpr u32 MOST_COST = 62, OUTSIDE_COST = 22, LEAST_SIMILAR = 4;
-constexpr u32 P1_IN_ROW = 12, P1_BETWEEN_ROWS = 8, P2 = 120;
+constexpr u32 COST_SCALE = 62, MOST_COST = 26, OUTSIDE_COST = 20, LEAST_SIMILAR = 4;
+constexpr u32 P1_IN_ROW = 16, P1_BETWEEN_ROWS = 11, P2 = 120;
 constexpr u32 SUM_SHIFT = 3, INDEX_BITS = 9;
 constexpr s32 SUBPIXELS = 16, HOLE = 0xffff;
 constexpr s32 FRACTION_STEP = 2, MEDIAN_STEP = 3;

@@ -84,7 +84,8 @@ __global__ void __launch_bounds__(THREADS) find_costs(const __grid_constant__ Ba
         const auto differing = [&](s32 j) { return u32(__popc((left[p] ^ right[CHUNK + p - j]) & mask[p])); };
         u32 pairs[8];
 #pragma unroll
-        for (s32 j = 0; j < 8; ++j) pairs[j] = (differing(j) + (differing(j + 8) << 16)) * weight[p] + 128 * BOTH;
+        for (s32 j = 0; j < 8; ++j)
+            pairs[j] = __vminu2((differing(j) + (differing(j + 8) << 16)) * weight[p] + 128 * BOTH, (MOST_COST << 8) * BOTH);
         if (!is_plain) {
             const auto settled = [&](s32 j, u32 cost) {
                 return j >= wanted ? NEVER << 8 : u32(other + p - j) < u32(job.width()) ? cost : OUTSIDE_COST << 8;

@@ -1,7 +1,7 @@
 """The numbers that define the matcher. match.cuh has the same ones, and both devices give the same bits.
 
 1. Each pixel gets a census of 32 comparisons, and a mask of those whose pixels are similar to it.
-2. The cost of a disparity is the share of the masked bits that differ in the right view.
+2. The cost of a disparity is the share of the masked bits that differ in the right view, up to a limit.
 3. Each path adds what it costs to reach that disparity from the pixel before it, rounded to 4 bits.
 4. The least sum wins, if the right view's pixel agrees. The census around the pixel gives the fraction.
 5. A median of similar pixels follows, and small islands become holes.
@@ -14,15 +14,23 @@ from typing import NamedTuple
 # The contrast is the mean difference of pixels that lie this far apart in a row.
 CONTRAST_STEP = 4
 
-# A cost runs from 0 to MOST_COST. A disparity that leaves the right view costs a little less than chance.
-MOST_COST, OUTSIDE_COST = 62, 22
+# The census compares the pixels at these dx and dy, and those opposite them. They are dense near the centre,
+# which keeps edges in place. The far ones find texture in smooth surfaces.
+WINDOW_X = 1, 3, 0, 0, 2, -2, 1, -1, 4, -4, 2, -2, 6, -6, 3, -3
+WINDOW_Y = 0, 0, 1, 3, 1, 1, 2, 2, 1, 1, 3, 3, 2, 2, 5, 5
+# From this dx on, a pixel is compared with the middle of its own row, which a sloping floor does not shear.
+FAR_COLUMN = 4
+
+# COST_SCALE is the cost if all bits differ. By chance half do, so costs are cut off a little below that:
+# one false match is no worse than another. A disparity that leaves the right view costs less still.
+COST_SCALE, MOST_COST, OUTSIDE_COST = 62, 26, 20
 LEAST_SIMILAR = 4
 
 # The (dx, dy) of each path. Four paths are the first four, and each odd one reverses the one before it.
 DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (-1, 1), (1, -1)
 # P1 is the penalty for a step of one disparity. It is lower between rows, since floors and roads slope.
 # P2 is for any larger step, and falls towards P1 at an edge of the picture.
-P1_IN_ROW, P1_BETWEEN_ROWS, P2 = 12, 8, 120
+P1_IN_ROW, P1_BETWEEN_ROWS, P2 = 16, 11, 120
 # A path's sums are stored as multiples of 1 << SUM_SHIFT. A choice is a total, and then an index.
 SUM_SHIFT, INDEX_BITS = 3, 9
 

@@ -128,7 +128,7 @@ SIGNATURES = {
     "Result": "input, status, outputs=(), error=None, warnings=(), notices=(), channels=None, images=(),"
     " error_kind=None, frame=None, findings=(), transforms=(), window=None",
     "Encoding": "scale=1.0, invalid=None",
-    "Calibration": "q, size=None, description='Q as given', ndisp=None",
+    "Calibration": "q, size=None, description='Q as given', ndisp=None, *, rotations=()",
     "DeviceImage": "width=0, height=0, channels=1, dtype=<class 'numpy.uint8'>, *, device=None",
 }
 ERRORS = {"Error": Exception, "InputError": ValueError, "UsageError": ValueError, "FatalError": RuntimeError}

@@ -191,10 +191,6 @@ def test_an_empty_shard_is_no_error():
         ("colordisp in + minmax --encoding sintel", "needs disparities"),
         ("colordisp in + convert --to-encoding kitti -o out", "needs disparities"),
         ("reproject in --focal 5 --baseline 1 + colordisp -o out", "needs disparities"),
-        (
-            "reproject in --focal 5 --baseline 1 --depth + reproject --focal 5 --baseline 1 -o out",
-            "given depths",
-        ),
         ("minmax in + pyrdown", "-o FOLDER"),
         ("pyrdown in + pyrdown in -o out", "first step"),
         ("pyrdown in -o a + pyrdown -o b", "different values"),

@@ -79,8 +79,7 @@ def test_depths_that_are_encoded_again_stay_depths(device):
     save("z.png", np.full((8, 8), 2500, "u2"))
     line = "convert z.png --kind depth --scale 1000 --to-encoding kitti + pyrdown"
     assert set(made(line, device).flat) == {2.5 * 256}
-    status, _, stderr = run_cli(*line.split(), "+", "reproject", "--focal", 1, "--baseline", 1, "-o", "out")
-    assert status == 2 and "needs disparities" in stderr
+    assert set(made(f"{line} + reproject --focal 1 --depth", device).flat) == {2.5}
 
 
 def test_integer_depths_need_a_scale_to_be_encoded_again():

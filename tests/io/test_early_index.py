@@ -14,6 +14,7 @@ import pytest
 
 from gpuproc.core import machine
 from gpuproc.core.forking import in_child
+from gpuproc.engine.workers import early_fork
 from gpuproc.io.archives import early_index
 from gpuproc.io.archives.tar_index import index_tar, scan_stretch, stretch_starts
 from tests.cli.archives import offsets, picture, pictures, write_tar, write_zip
@@ -85,6 +86,7 @@ def listed_late(monkeypatch):
     monkeypatch.setattr(early_index, "LEAST_BYTES", 0)
     monkeypatch.setattr(early_index, "_pending", {})
     monkeypatch.setattr(machine, "may_fork", lambda: True)
+    monkeypatch.setattr(early_fork, "has_forked", False)  # Restored afterwards, as a command sets it.
     monkeypatch.setattr(archives, "_index", lambda *given: listed.append(given[0].path) or real(*given))
     return listed
 

@@ -83,6 +83,12 @@ def test_one_worker_has_many_reads_in_flight_and_gives_the_same_files(device, mo
         assert max(together for name, together in requests("open") if name.endswith(extension)) > 1
 
 
+def test_long_waits_do_not_shrink_the_orders_to_single_files(mount):
+    mount(logging(0.04))
+    assert not failures(halve("slow", "out"))
+    assert max(together for name, together in requests("open") if name > "0024") > 2
+
+
 def test_files_that_are_skipped_are_not_read(mount):
     halve("in", "out")
     mount(logging())

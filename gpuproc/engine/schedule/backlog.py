@@ -92,7 +92,7 @@ class Backlog:
 
     def learn(self, reply: Reply) -> None:
         if reply.taken:
-            self._seconds_per_file = (self._seconds_per_file + reply.seconds / reply.taken) / 2
+            self._seconds_per_file = (self._seconds_per_file + max(reply.seconds / reply.taken, 1e-6)) / 2
         if reply.working:
             latest = [total // reply.working for total in reply.used]
             mean = [(3 * old + new) // 4 for old, new in zip(self._typical, latest, strict=True)]

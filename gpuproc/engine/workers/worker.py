@@ -40,7 +40,7 @@ class Worker:
                 self._channel.send(self._carry_out(*self._channel.receive()))
 
     def _carry_out(self, order: Read | Write, descriptor: int | None) -> Reply:
-        started, setup = time.perf_counter(), self._setup
+        started, setup = time.process_time(), self._setup
         reply = Reply(
             summaries=setup.new_summaries(),
             reports_findings=setup.settings.reports_findings,
@@ -60,7 +60,8 @@ class Worker:
         except Exception as error:
             reply.error = _portable(error)
         self._status.begin(NO_FILE)
-        reply.seconds = time.perf_counter() - started
+        # Waiting does not count, or slow storage would get orders too short to read ahead in.
+        reply.seconds = time.process_time() - started
         return reply
 
     def _begin_run(self, config: RunConfig) -> None:

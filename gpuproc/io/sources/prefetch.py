@@ -14,6 +14,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
+from gpuproc.core.machine import memory_ulimit
+
 # How many files, and how many bytes of them, a worker holds ahead of the one that it is at.
 FILES_AHEAD, BYTES_AHEAD = 32, 32 << 20
 _THREADS = 16
@@ -60,7 +62,7 @@ class Prefetcher:
             return None
         waits = _waits()
         fetched = _fetch(path, _PROBE_BYTES, lambda _: True)
-        if _waits() > waits:
+        if _waits() > waits and not memory_ulimit():  # The threads' stacks would count against that limit.
             self._start(path)
         return fetched
 

@@ -12,15 +12,12 @@ from PIL import Image
 from benchmarks import contest, tables
 from benchmarks.bench import Bench
 from benchmarks.contest import Contender
-from benchmarks.sides import Side
 from benchmarks.store import Inputs
 from benchmarks.tables import Row, Section
-from benchmarks.timing import Run, finish, for_share
+from benchmarks.timing import Run, for_share
 
 FILES = 100_000
 TARGET = 5
-
-_PEER_PATIENCE = 5
 
 
 def by_pillow(path: Path) -> Row:
@@ -66,8 +63,7 @@ def _measure(bench: Bench) -> Iterator[Row]:
         return {"files": len(files), "problems": problems(run.records(), files, reference)}
 
     def run_peer(part: Inputs) -> Run:
-        child = bench.start("-m", "benchmarks.audit_peer", part.folder, side=Side())
-        return for_share(finish(child, _PEER_PATIENCE * bench.timeout), len(part) / len(files))
+        return for_share(bench.run_script("benchmarks.audit_peer", part.folder), len(part) / len(files))
 
     peer = None
     if bench.peer_scale is not None:

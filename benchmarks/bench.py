@@ -151,12 +151,13 @@ class Bench:
         run = median_run(lambda: self.run_job(job, inputs, *options), self.repeats)
         return run, self.check(job, inputs, run)
 
+    def run_script(self, module: str, *arguments: object) -> Run:
+        """A peer's module, timed. It may take several times as long as gpuproc."""
+        return finish(self.start("-m", module, *arguments, side=Side()), _PEER_PATIENCE * self.timeout)
+
     def run_peer(self, job: Job, inputs: Inputs, pool: str) -> Run:
         delete(self.output)
-        child = self.start(
-            "-m", "benchmarks.peer", job.peer or job.command, inputs.folder, self.output, pool, side=Side()
-        )
-        return finish(child, _PEER_PATIENCE * self.timeout)
+        return self.run_script("benchmarks.peer", job.peer or job.command, inputs.folder, self.output, pool)
 
     def faster_pool(self, job: Job) -> str:
         """By a short trial, which also warms the peer. On small files threads never win."""

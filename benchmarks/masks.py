@@ -15,10 +15,9 @@ from benchmarks.bench import Bench
 from benchmarks.checks import Verdict
 from benchmarks.contest import Contender
 from benchmarks.files import delete, in_parallel, listing, names_in
-from benchmarks.sides import Side
 from benchmarks.store import Inputs
 from benchmarks.tables import Row, Section
-from benchmarks.timing import Run, finish, for_share
+from benchmarks.timing import Run, for_share
 
 _TITLE, _FILES, _TARGET = "photographs with masks to 512 x 512", 100_000, 8
 _MEMBERS = "images", "masks"
@@ -36,7 +35,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     def run_peer(photo_folder: Path, mask_folder: Path) -> Run:
         delete(bench.output)
         arguments = "resize_with_mask", photo_folder, bench.output, "processes", "--masks", mask_folder
-        return finish(bench.start("-m", "benchmarks.peer", *arguments, side=Side()), 5 * bench.timeout)
+        return bench.run_script("benchmarks.peer", *arguments)
 
     def time_peer() -> Run:
         return for_share(run_peer(part.folder, masks.folder), len(part) / len(photos))

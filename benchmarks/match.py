@@ -13,13 +13,12 @@ from benchmarks import checks, contest, corpus, jobs, match_peer, resident, tabl
 from benchmarks.bench import Bench
 from benchmarks.contest import Contender
 from benchmarks.files import delete, listing, mean_bytes
-from benchmarks.sides import Side
 from benchmarks.store import Inputs
 from benchmarks.tables import Row, Section
-from benchmarks.timing import Run, finish, for_share
+from benchmarks.timing import Run, for_share
 
 OPTIONS = "--ndisp", match_peer.NDISP, "--format", "png"
-_CHECKED_FILES, _PEER_PATIENCE = 64, 5
+_CHECKED_FILES = 64
 _KITTI, _MIDDLEBURY = (1242, 375), (2964, 2000)
 
 
@@ -53,8 +52,7 @@ def _rows(bench: Bench, name: str, lefts: Inputs, rights: Inputs, references: Pa
 
     def time_peer() -> Run:
         delete(bench.output)
-        words = "-m", "benchmarks.match_peer", job.peer, part.folder, rights.folder, bench.output
-        run = finish(bench.start(*words, side=Side()), _PEER_PATIENCE * bench.timeout)
+        run = bench.run_script("benchmarks.match_peer", job.peer, part.folder, rights.folder, bench.output)
         return for_share(run, len(part) / len(lefts))
 
     def inspect(_: Run) -> Row:

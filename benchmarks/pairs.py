@@ -10,12 +10,9 @@ from benchmarks import contest, tables
 from benchmarks.bench import Bench
 from benchmarks.contest import Contender
 from benchmarks.files import mean_bytes
-from benchmarks.sides import Side
 from benchmarks.store import Inputs, write_originals
 from benchmarks.tables import Row
-from benchmarks.timing import Run, finish, for_share
-
-_PEER_PATIENCE = 5
+from benchmarks.timing import Run, for_share
 
 
 class PairJob(NamedTuple):
@@ -38,9 +35,6 @@ class PairJob(NamedTuple):
         wrong = [name for name in found if not self.agree(found[name], expected[name])]
         return [f"{len(wrong):,} results are not as expected, such as that of {wrong[0]}"] if wrong else []
 
-    def run_peer(self, bench: Bench, *folders: Path) -> Run:
-        return finish(bench.start("-m", self.peer, *folders, side=Side()), _PEER_PATIENCE * bench.timeout)
-
     def measure(self, bench: Bench, first: Inputs, second: Inputs, known: list[Row]) -> Iterator[Row]:
         """`known` has the right record for each pair of originals."""
 
@@ -52,7 +46,9 @@ class PairJob(NamedTuple):
         if bench.peer_scale is not None:
             part = bench.store.first(first, max(1, round(len(first) * bench.peer_scale)))
             peer = Contender(
-                lambda: for_share(self.run_peer(bench, part.folder, second.folder), len(part) / len(first)),
+                lambda: for_share(
+                    bench.run_script(self.peer, part.folder, second.folder), len(part) / len(first)
+                ),
                 partial(inspect, part),
                 contest.SECONDS_OF_A_STEADY_PEER,
             )

@@ -49,7 +49,7 @@ JOB = pairs.PairJob(_TITLE, JOB_TARGET, "benchmarks.score_peer", _COMMAND, _agre
 def _measure_job(bench: Bench) -> Iterator[Row]:
     predictions, truths = pairs.lay_out(bench, "disp", "predicted", _write_prediction, bench.scaled(PAIRS))
     # The peer's scores of the originals, which also warms it.
-    known = JOB.run_peer(bench, predictions.originals[0].parent, truths.originals[0].parent).records()
+    known = bench.run_script(JOB.peer, predictions.originals[0].parent, truths.originals[0].parent).records()
     yield from JOB.measure(bench, predictions, truths, known)
 
 

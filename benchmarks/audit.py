@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from benchmarks import contest, tables
+from benchmarks import contest
 from benchmarks.bench import Bench
 from benchmarks.contest import Contender
 from benchmarks.store import Inputs
@@ -80,27 +80,8 @@ def _measure(bench: Bench) -> Iterator[Row]:
         )
 
 
-def _table(rows: list[Row]) -> str:
-    def cells(row: Row) -> list[str]:
-        ours = [row["label"], f"{row['files']:,}", contest.seconds_cell(row), tables.rate_cell(row)]
-        return [*ours, *tables.peer_cells(row), tables.codecs_cell(row), tables.check_cell(row)]
-
-    header = [
-        "job",
-        "files",
-        "seconds",
-        "files/s",
-        "peer, files/s",
-        "ratio",
-        "target",
-        "files by codec",
-        "checks",
-    ]
-    note = (
-        "Times are of the whole process. Every file is decoded and measured. The corpus repeats its"
-        " files, and equal pictures are searched for only once. `audit-search` has many different ones."
-    )
-    return f"{tables.markdown_table(header, map(cells, rows))}\n\n{note}"
-
-
-SECTION = Section("audit", "Auditing", _measure, _table)
+_NOTE = (
+    "Every file is decoded and measured. The corpus repeats its files, and equal pictures are searched for"
+    " only once. `audit-search` has many different ones."
+)
+SECTION = Section("audit", "Auditing", _measure, partial(contest.rate_table, "files", _NOTE))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import pairs
+from benchmarks import contest, pairs
 from benchmarks.bench import Bench
 from benchmarks.files import in_parallel
 from benchmarks.tables import Row, Section
@@ -52,4 +52,4 @@ def _measure(bench: Bench) -> Iterator[Row]:
 
 
 _NOTE = f"Both sides' PSNR and SSIM must equal scikit-image's to {_TOLERANCE:g}."
-SECTION = Section("compare", "Comparing", _measure, partial(pairs.table, _NOTE))
+SECTION = Section("compare", "Comparing", _measure, partial(contest.rate_table, "pairs", _NOTE))

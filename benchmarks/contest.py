@@ -67,6 +67,18 @@ def seconds_cell(row: Row, digits: int = 2) -> str:
     return f"{row['seconds']:.{digits}f}{spread}"
 
 
+def rate_table(unit: str, note: str, rows: Sequence[Row]) -> str:
+    """Whole jobs beside their peers. `unit` is what a row's "files" counts, such as "pairs"."""
+
+    def cells(row: Row) -> list[str]:
+        ours = [row["label"], f"{row['files']:,}", seconds_cell(row), tables.rate_cell(row)]
+        return [*ours, *tables.peer_cells(row), tables.codecs_cell(row), tables.check_cell(row)]
+
+    rates = f"{unit}/s", f"peer, {unit}/s"
+    header = ["job", unit, "seconds", *rates, "ratio", "target", "files by codec", "checks"]
+    return f"{tables.markdown_table(header, map(cells, rows))}\n\nTimes are of the whole process. {note}"
+
+
 def baseline_columns(rows: Sequence[Row], digits: int = 2) -> tuple[list[str], Callable[[Row], list[str]]]:
     """The headings, and what gives a row's cells. There are none if no row has a baseline."""
     if not any(row["baseline"] for row in rows):

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import contest, tables
+from benchmarks import contest
 from benchmarks.bench import Bench
 from benchmarks.contest import Contender
 from benchmarks.files import mean_bytes
@@ -75,22 +75,3 @@ def lay_out(
     first = bench.store.copies(made, count, mean_bytes(originals))
     second = bench.store.copies(originals, len(first), 0)
     return bench.store.first(first, len(second)), second
-
-
-def table(note: str, rows: list[Row]) -> str:
-    def cells(row: Row) -> list[str]:
-        ours = [row["label"], f"{row['files']:,}", contest.seconds_cell(row), tables.rate_cell(row)]
-        return [*ours, *tables.peer_cells(row), tables.codecs_cell(row), tables.check_cell(row)]
-
-    header = [
-        "job",
-        "pairs",
-        "seconds",
-        "pairs/s",
-        "peer, pairs/s",
-        "ratio",
-        "target",
-        "files by codec",
-        "checks",
-    ]
-    return f"{tables.markdown_table(header, map(cells, rows))}\n\nTimes are of the whole process. {note}"

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 import gpuproc
-from benchmarks import pairs, resident, tables
+from benchmarks import contest, pairs, resident, tables
 from benchmarks.bench import Bench
 from benchmarks.tables import Row, Section
 
@@ -54,7 +54,7 @@ def _measure_job(bench: Bench) -> Iterator[Row]:
 
 
 _NOTE = f"Every score must equal the peer's to {_TOLERANCE:g}."
-SECTION = Section("score", "Scoring", _measure_job, partial(pairs.table, _NOTE))
+SECTION = Section("score", "Scoring", _measure_job, partial(contest.rate_table, "pairs", _NOTE))
 
 
 class Stored(NamedTuple):

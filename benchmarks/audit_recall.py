@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from benchmarks import tables
 from benchmarks.bench import Bench
 from benchmarks.edits import EDITS
-from benchmarks.files import in_parallel
+from benchmarks.files import in_parallel, jpegs_below
 from benchmarks.tables import Row, Section
 
 MOST_PHOTOS = 1000
@@ -59,11 +59,8 @@ def _measure(bench: Bench) -> Iterator[Row]:
     if bench.photos is None:
         print("audit-recall needs --photos, a folder of different photographs.", file=sys.stderr)
         return
-    found = sorted(path for path in bench.photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    photos, folders = (
-        found[: bench.scaled(MOST_PHOTOS)],
-        [bench.folder / name for name in ("originals", "copies", "more")],
-    )
+    photos = jpegs_below(bench.photos)[: bench.scaled(MOST_PHOTOS)]
+    folders = [bench.folder / name for name in ("originals", "copies", "more")]
     for folder in folders:
         folder.mkdir()
     in_parallel(partial(_write_copies, photos, bench.folder), range(len(photos)))

@@ -15,7 +15,7 @@ from benchmarks import checks, containers, corpus
 from benchmarks.catalogue import JOBS, REAL, Job
 from benchmarks.checks import Verdict
 from benchmarks.child import CACHES, Child
-from benchmarks.files import CORES, delete, listing, mean_bytes
+from benchmarks.files import CORES, delete, jpegs_below, listing, mean_bytes
 from benchmarks.nvml import Cards
 from benchmarks.sides import Side
 from benchmarks.store import Inputs, Store, write_originals
@@ -196,8 +196,7 @@ class Bench:
     @cached_property
     def _real_photos(self) -> list[Path]:
         """Copies, under the corpus's kind of names."""
-        paths = self.photos.rglob("*") if self.photos else ()
-        found = sorted(path for path in paths if path.suffix.lower() in (".jpg", ".jpeg"))[:_MOST_REAL_PHOTOS]
+        found = jpegs_below(self.photos)[:_MOST_REAL_PHOTOS] if self.photos else []
         if not found:
             raise RunError("give --photos a folder that has JPEG files")
         folder = self.store.scratch / f"real-{zlib.crc32(repr(found).encode()):08x}"

@@ -46,6 +46,10 @@ def listing(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names_in(folder))]
 
 
+def jpegs_below(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+
+
 def mean_bytes(paths: Sequence[Path]) -> int:
     return sum(path.stat().st_size for path in paths) // max(1, len(paths))
 

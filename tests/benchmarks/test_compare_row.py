@@ -12,8 +12,7 @@ from tests.support import SAMPLE_DATA
 
 
 @pytest.mark.parametrize("side", ["ours", "peer"])
-def test_a_side_needs_the_figures_of_scikit_image(side, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_side_needs_the_figures_of_scikit_image(side, here):
     save("references/a.png", gpuproc.imread(SAMPLE_DATA / "stereo/left.png")[100:160, 200:300])
     Path("images").mkdir()
     compare.write_changed([Path("references/a.png")], Path("images/a"), 0)

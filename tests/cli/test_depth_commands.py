@@ -11,6 +11,7 @@ import gpuproc
 from tests.cli.runner import records, run_cli, succeed
 from tests.ops.score_reference import assert_depth_figures, depth_reference, random_depths
 from tests.stereo.frames import Frame, assert_points, read_cloud, read_image, save
+from tests.stereo.raw_rigs import ros
 from tests.stereo.rigs import opencv_text, table
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -72,16 +73,8 @@ NAMED = {"fx": FX, "fy": FY, "cx": CX, "cy": CY}
 
 
 def camera_info(*distortion):
-    matrices = {
-        "camera_matrix": MATRIX,
-        "distortion_coefficients": np.array([distortion]),
-        "rectification_matrix": np.eye(3),
-        "projection_matrix": np.column_stack([MATRIX, np.zeros(3)]),
-    }
-    return "image_width: 23\nimage_height: 11\ndistortion_model: plumb_bob\n" + "".join(
-        f"{name}:\n  rows: {len(each)}\n  cols: {len(each[0])}\n  data: {each.ravel().tolist()}\n"
-        for name, each in matrices.items()
-    )
+    projection = np.column_stack([MATRIX, np.zeros(3)])
+    return ros(MATRIX, np.array([distortion]), np.eye(3), projection, size=(23, 11))
 
 
 CAMERA_FILES = {

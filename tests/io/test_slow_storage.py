@@ -14,15 +14,14 @@ import pytest
 import gpuproc
 from benchmarks.slow_mount import mounted
 from gpuproc.io.sources import prefetch
-from tests.cli.corpus import fill, noise, save
+from tests.cli.corpus import contents, fill, noise, save
 from tests.cli.runner import finish, start_cli
 
 FILES = 48
 
 
 @pytest.fixture(autouse=True)
-def images(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def images(here):
     return fill("in", FILES)
 
 
@@ -66,10 +65,6 @@ def halve(folder, output, device="cpu", **options):
 
 def failures(results):
     return {result.input: result.error for result in results if result.status == "failed"}
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
 def test_one_worker_has_many_reads_in_flight_and_gives_the_same_files(device, mount):

@@ -117,9 +117,9 @@ def write_euroc(root, pair=PAIR):
     return root
 
 
-def ros(matrix, distortion, rotation, projection, model="plumb_bob"):
+def ros(matrix, distortion, rotation, projection, model="plumb_bob", size=SIZE):
     names = "camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix"
-    text = f"image_width: {SIZE[0]}\nimage_height: {SIZE[1]}\ndistortion_model: {model}\n"
+    text = f"image_width: {size[0]}\nimage_height: {size[1]}\ndistortion_model: {model}\n"
     for name, values in zip(names, (matrix, distortion, rotation, projection), strict=True):
         text += (
             f"{name}:\n  rows: {len(values)}\n  cols: {len(values[0])}\n  data: {values.ravel().tolist()}\n"

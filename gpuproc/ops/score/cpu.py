@@ -13,7 +13,7 @@ from gpuproc.ops.measure.mask import selection as selection_of
 from gpuproc.ops.score import depth_cpu
 from gpuproc.ops.score.crops import crop_edges
 from gpuproc.ops.score.figures import QUANTILES, Sums
-from gpuproc.ops.score.options import ETH3D, KITTIS, MIDDLEBURY
+from gpuproc.ops.score.options import ETH3D, MIDDLEBURY
 from gpuproc.ops.score.pictures import EDGES, NO_PREDICTION, NOT_SCORED, PALETTE
 from gpuproc.ops.score.step import COLOURED_TRUTH, Score, Selection
 from gpuproc.ops.step import Outcome
@@ -87,7 +87,7 @@ def _predictions(step: Score, image: Array, width: int, limits: list[float]) -> 
         return [given]
     planes = [given.decoded()]
     planes[0][planes[0] < step.least_prediction] = np.nan
-    if step.fill or step.benchmark in KITTIS:
+    if step.needs_filled:
         planes.append(_filled(planes[0], np.fmax if step.reads_depths else np.fmin))
     if step.benchmark == MIDDLEBURY:
         planes = [_as_middlebury_takes(plane, width, *limits) for plane in planes]

@@ -20,7 +20,7 @@ from gpuproc.ops.score.crops import crop_edges
 from gpuproc.ops.score.depth_figures import DepthSums
 from gpuproc.ops.score.figures import QUANTILES, Sums
 from gpuproc.ops.score.kernels import ABOVE, RUN, SLOTS, THREADS, THRESHOLDS, UNEQUAL, ZEROS, Format
-from gpuproc.ops.score.options import ETH3D, KITTIS, MIDDLEBURY
+from gpuproc.ops.score.options import ETH3D, MIDDLEBURY
 from gpuproc.ops.score.pictures import PALETTE
 from gpuproc.ops.score.step import COLOURED_TRUTH, ZOOMS, Score, Selection
 from gpuproc.ops.step import Findings, Operands, Queued
@@ -43,7 +43,7 @@ def scratch_bytes(step: Score, source: Spec) -> int:
     zoom = ZOOMS[-1] if step.benchmark == MIDDLEBURY else 1
     partials = 8 * SLOTS * _tile_count(source.width * zoom, source.height * zoom)
     passes = len(step.selections(1)) * ceil_div(len(step.disparity_rules.thresholds), THRESHOLDS)
-    planes = _fills(step) + _lists(step)
+    planes = step.needs_filled + _lists(step)
     return planes * _plane(source).device_bytes + partials + passes * PITCH_ALIGNMENT
 
 
@@ -98,7 +98,7 @@ class _Scoring:
         self._limit: Column = 0
         self._zoom: Column = 1
         self._whole: Column = 0
-        if _fills(step):
+        if step.needs_filled:
             self._filled = self._fill()
         if step.benchmark == MIDDLEBURY:
             self._limit = np.where(at_width, ndisp * truth.width / np.maximum(at_width, 1), ndisp)
@@ -214,10 +214,6 @@ def _check_channels(rows: list[list[float]], first_slot: int) -> None:
     for slot, message in enumerate((COLOUR_PICTURE, COLOURED_TRUTH), first_slot):
         if any(row[slot] for row in rows):
             raise InputError(message)
-
-
-def _fills(step: Score) -> bool:
-    return step.fill or step.benchmark in KITTIS
 
 
 def _lists(step: Score) -> bool:

@@ -111,6 +111,11 @@ class Score(ScoreOptions, Decoding, Measuring):
         return self.align == "none"
 
     @property
+    def needs_filled(self) -> bool:
+        """True if a selection scores the prediction with its holes filled."""
+        return self.fill or self.benchmark in KITTIS
+
+    @property
     def least_prediction(self) -> float:
         """A prediction below it is a hole. A depth that is yet to be shifted may be negative."""
         if self.reads_depths and self.align != "scale-shift":

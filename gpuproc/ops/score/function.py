@@ -23,11 +23,10 @@ _FIELDS = "count", "density", "epe", "rms", "d1", "bad", "table"
 class ScoreResult:
     """What `score` found. It waits for the device when a figure is first read."""
 
+    # Unpickling calls `__getattr__` before any state is there.
     _names: Sequence[str] = _FIELDS
 
-    def __init__(
-        self, findings: Callable[[], Findings], picture: Any, names: Sequence[str] = _FIELDS
-    ) -> None:
+    def __init__(self, findings: Callable[[], Findings], picture: Any, names: Sequence[str]) -> None:
         self._findings, self.picture, self._names = findings, picture, names
 
     @cached_property

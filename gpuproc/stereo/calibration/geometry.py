@@ -19,6 +19,7 @@ RECTIFIED_TOLERANCE = 1e-4
 GREATEST_SLOPE = 0.05
 # Starts the last part of a description, which says what doffs was used.
 DOFFS_REMARK = "; doffs "
+UNKNOWN_UNIT = "(points are in its unit)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,7 @@ class Calibration:
         """
         return cls(
             rig_q(focal, baseline, cx, cy, doffs, focal_y),
-            description=f"focal length {focal:g} px, baseline {baseline:g} (points are in its unit)",
+            description=f"focal length {focal:g} px, baseline {baseline:g} {UNKNOWN_UNIT}",
         )
 
     @classmethod

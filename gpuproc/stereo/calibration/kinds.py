@@ -12,6 +12,7 @@ from gpuproc.core.limits import MAX_CALIBRATION_BYTES
 from gpuproc.stereo.calibration.fields import Fields
 from gpuproc.stereo.calibration.geometry import (
     DOFFS_REMARK,
+    UNKNOWN_UNIT,
     Calibration,
     check_not_transposed,
     projections_q,
@@ -36,7 +37,6 @@ _SIZE_NAMES = (
     ("LEFT.width", "LEFT.height"),
     ("Camera.width", "Camera.height"),
 )
-_UNKNOWN_UNIT = "(points are in its unit)"
 _UNRECTIFIED = (
     "holds unrectified camera parameters: give the calibration.yml that gpuproc rectify writes with the"
     " frames, or the rectified pair's Q, or its --focal, --baseline, --cx, --cy and --doffs"
@@ -134,7 +134,7 @@ def _recognise(fields: Fields, path: str, cameras: tuple[int, int] | None, read:
     for left, right in _PROJECTION_PAIRS:
         if fields.has(left) or fields.has(right):
             pair = fields.matrix(left, 3, 4), fields.matrix(right, 3, 4)
-            return _from_projections(*pair, opencv_size(fields), f"{left} and {right}", _UNKNOWN_UNIT)
+            return _from_projections(*pair, opencv_size(fields), f"{left} and {right}", UNKNOWN_UNIT)
     if fields.has("Camera.fx") or fields.has("Camera1.fx"):
         return _orb_slam(fields)
     if fields.has("R") and fields.has("T"):
@@ -170,7 +170,7 @@ def _from_q(q: Sequence[float], size: Size = None) -> Calibration:
         raise InputError("Q makes no use of the disparity: its third column is zero")
     check_not_transposed(q)
     description = (
-        f"Q, baseline {abs(math.hypot(q[0], q[1]) / q[14]):g} {_UNKNOWN_UNIT}" if q[14] else "Q as given"
+        f"Q, baseline {abs(math.hypot(q[0], q[1]) / q[14]):g} {UNKNOWN_UNIT}" if q[14] else "Q as given"
     )
     return Calibration(tuple(q), size, description)
 
@@ -314,7 +314,7 @@ def _bare_numbers(fields: Fields) -> Calibration:
     if len(numbers) == 24:
         if numbers[:5] == [0, 1, 2, 3, 0]:  # Q as pandas saves it
             raise InputError("has numbered rows and columns: save the matrix with no header and no index")
-        return _from_projections(numbers[:12], numbers[12:], None, "two projection matrices", _UNKNOWN_UNIT)
+        return _from_projections(numbers[:12], numbers[12:], None, "two projection matrices", UNKNOWN_UNIT)
     if len(numbers) == 9 and numbers[6:] == [0, 0, 1]:
         raise InputError(
             "holds intrinsics alone, with no baseline: give --focal, --baseline, --cx, --cy and --doffs"

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.spec import Array
-from gpuproc.stereo.calibration.geometry import Calibration, projections_q
+from gpuproc.stereo.calibration.geometry import UNKNOWN_UNIT, Calibration, projections_q
 from gpuproc.stereo.calibration.lenses import Lens
 from gpuproc.stereo.calibration.raw import RawCamera, RawRig, Rows, Size, rows_of
 
@@ -73,7 +73,7 @@ def _calibration(projections: list[Array], size: Size, source: str, unit: str | 
         q, baseline = projections_q(*(each.ravel().tolist() for each in projections))
     except UsageError as error:
         raise InputError(str(error), kind="mismatch") from None
-    return Calibration(q, size, f"{source}, baseline {baseline:g} {unit or '(points are in its unit)'}")
+    return Calibration(q, size, f"{source}, baseline {baseline:g} {unit or UNKNOWN_UNIT}")
 
 
 def _scaling(old: Size, new: Size) -> Array:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from gpuproc.core.native import Loop
-from gpuproc.core.spec import Array, Spec
+from gpuproc.core.spec import Array, Spec, packed
 from gpuproc.ops.audit.records import COLOR_CELLS, RECORD, THUMBNAIL
 from gpuproc.ops.audit.step import BICUBIC, COSINES, IGNORED, LANCZOS, STRAIGHT, Audit, is_tall, working_size
 from gpuproc.ops.geometry.window import Axis, Window
@@ -20,7 +20,7 @@ _PLACES = np.arange(1, 2 * COLOR_CELLS * _CELL_SAMPLES, 2)
 
 
 def run(step: Audit, image: Array) -> Outcome:
-    image, spec = np.require(image, requirements=("C", "A")), Spec.of(image)
+    image, spec = packed(image), Spec.of(image)
     digest, detail, measures = np.empty(1, np.uint64), np.empty(1, np.int64), np.empty(5, np.int64)
     _DIGEST((), image.view(np.uint8), spec.row_bytes, spec.height, spec.width, digest)
     is_clamped = False

@@ -27,7 +27,7 @@ from gpuproc.ops.augment.color import cpu, cuda
 from gpuproc.ops.augment.color.operations import IDENTITY, Code, Operation
 from gpuproc.ops.augment.draws import below
 from gpuproc.ops.augment.timm_policy import DRAWS_EACH, MOST_OPERATIONS, TimmPolicy
-from gpuproc.ops.geometry.affine import FILTERS, Sampler
+from gpuproc.ops.geometry.affine import FILTERS, STILL, Sampler
 from gpuproc.ops.geometry.placement import Placement, rotation, similarity_with_shear
 from gpuproc.ops.step import Geometric, Operands, Outcome, Queued, Step
 from gpuproc.samples import geometry
@@ -55,7 +55,6 @@ NAMES = (
     "Posterize",
     "Solarize",
 )
-_STILL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 _MOST_BINS = 1 << 16
 _TIMM_FILL = 128
 
@@ -91,7 +90,7 @@ def _spaced(start: float, end: float, bins: int, index: int) -> float:
 
 
 def _placements(chosen: list[Operation]) -> list[Placement]:
-    return [each.placement for each in chosen if each.placement and each.placement.matrix != _STILL]
+    return [each.placement for each in chosen if each.placement and each.placement.matrix != STILL]
 
 
 @dataclass(frozen=True)
@@ -172,7 +171,7 @@ class _Policy(Moving[list[Operation]]):
         chosen = self._operations(position, source)
         if self._is_picture:
             return chosen
-        still = Operation(Code.MOVE, 0, Placement(_STILL, source.width, source.height))
+        still = Operation(Code.MOVE, 0, Placement(STILL, source.width, source.height))
         return [each if each.placement else still for each in chosen]
 
     def _operations(self, position: int, source: Spec) -> list[Operation]:
@@ -181,7 +180,7 @@ class _Policy(Moving[list[Operation]]):
 
     def outputs(self, source: Spec, *members: Spec) -> list[Spec]:
         return [
-            self._sampler.made(type(self).__name__, source, Placement(_STILL, source.width, source.height))
+            self._sampler.made(type(self).__name__, source, Placement(STILL, source.width, source.height))
         ]
 
     def geometry_of(self, chosen: list[Operation], source: Spec) -> geometry.Geometry:

@@ -1,12 +1,11 @@
 """Comparisons as text, CSV and JSON."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from gpuproc.ops.compare.findings import Difference, Differences
-from gpuproc.ops.measure.printing import csv_line, path_cell, quantity
+from gpuproc.ops.measure.printing import csv_line, path_cell, quantity, strict_json
 
 _FORMATS = {"psnr": ".2f", "ssim": ".6f", "max_diff": "g", "differing": "d"}
 _WIDTH = 11
@@ -32,7 +31,7 @@ class CompareTable:
         ]
 
     def fields(self, finding: Difference | None) -> dict[str, Any]:
-        return {name: finding and _strict_json(getattr(finding, name)) for name in _FORMATS}
+        return {name: finding and strict_json(getattr(finding, name)) for name in _FORMATS}
 
     def summary_lines(self, summary: Differences) -> Iterator[str]:
         yield ""
@@ -43,7 +42,7 @@ class CompareTable:
 
     def summary_fields(self, summary: Differences) -> dict[str, Any]:
         worst = {
-            name: {"value": _strict_json(value), "input": path}
+            name: {"value": strict_json(value), "input": path}
             for name, (value, path) in summary.worst.items()
         }
         return {"files": summary.files, "equal": summary.equal, "passed": summary.passed, "worst": worst}
@@ -51,8 +50,3 @@ class CompareTable:
 
 def _text(name: str, value: float | None) -> str:
     return "-" if value is None else format(value, "d" if isinstance(value, int) else _FORMATS[name])
-
-
-def _strict_json(value: float | None) -> float | str | None:
-    """JSON has no infinity, so it is a string."""
-    return str(value) if value in (math.inf, -math.inf) else value

@@ -1,7 +1,8 @@
-"""Shared code for the tables of findings: short numbers, and CSV."""
+"""Shared code for the tables of findings: short numbers, JSON and CSV."""
 
 import csv
 import io
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,11 @@ class Single(float):
 def shortest(value: Any) -> Any:
     """For a float32, the number with the fewest digits that reads back as it."""
     return float(np.format_float_scientific(np.float32(value))) if isinstance(value, Single) else value
+
+
+def strict_json(value: float | None) -> float | str | None:
+    """JSON has no infinity, so it is a string."""
+    return str(value) if value in (math.inf, -math.inf) else value
 
 
 def quantity(count: int, noun: str, separator: str = "") -> str:

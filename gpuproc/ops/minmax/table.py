@@ -1,11 +1,10 @@
 """minmax's findings as text, CSV and JSON."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpuproc.ops.measure.printing import csv_line, path_cell, quantity, shortest
+from gpuproc.ops.measure.printing import csv_line, path_cell, quantity, shortest, strict_json
 from gpuproc.ops.minmax.extremes import BatchExtremes, Extremes
 
 # A channel's fields by name.
@@ -31,7 +30,7 @@ class ExtremesTable:
         return _csv_lines(path, channels, self.summarizes) if self.as_csv else _text_lines(path, channels)
 
     def fields(self, finding: Sequence[Extremes] | None) -> dict[str, Any]:
-        return {"channels": _strict_json(_channels(finding, _FIELDS)) if finding else None}
+        return {"channels": _json_channels(_channels(finding, _FIELDS)) if finding else None}
 
     def summary_lines(self, summary: BatchExtremes) -> Iterator[str]:
         channels = _channels(summary.channels, _SUMMARY_FIELDS)
@@ -40,7 +39,7 @@ class ExtremesTable:
     def summary_fields(self, summary: BatchExtremes) -> dict[str, Any]:
         return {
             "files": summary.files,
-            "channels": _strict_json(_channels(summary.channels, _SUMMARY_FIELDS)),
+            "channels": _json_channels(_channels(summary.channels, _SUMMARY_FIELDS)),
         }
 
 
@@ -48,12 +47,8 @@ def _channels(channels: Sequence[object], names: Sequence[str]) -> list[Channel]
     return [{name: shortest(getattr(channel, name)) for name in names} for channel in channels]
 
 
-def _strict_json(channels: Sequence[Channel]) -> list[Channel]:
-    """JSON has no infinity, so it is a string."""
-    return [
-        found | {end: str(found[end]) for end in ("min", "max") if found[end] in (math.inf, -math.inf)}
-        for found in channels
-    ]
+def _json_channels(channels: Sequence[Channel]) -> list[Channel]:
+    return [found | {end: strict_json(found[end]) for end in ("min", "max")} for found in channels]
 
 
 def _text_lines(title: str, channels: Sequence[Channel]) -> Iterator[str]:

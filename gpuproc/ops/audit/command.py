@@ -3,7 +3,6 @@
 from itertools import chain
 from typing import Any
 
-from gpuproc.core.errors import UsageError
 from gpuproc.ops.audit.conclusion import AuditConclusion
 from gpuproc.ops.audit.options import AuditOptions
 from gpuproc.ops.audit.step import Audit
@@ -18,7 +17,6 @@ def request(
     fail_on: tuple[tuple[str, ...], ...] = (),
     **files: Any,
 ) -> Request:
-    if csv and place.json:
-        raise UsageError("give --json or --csv, not both")
+    place.check_csv(csv)
     conclusion = AuditConclusion(min_side, fail_on=chain(*fail_on), **files)
     return Request(Audit(min_side), table=AuditTable(csv), conclusion=conclusion)

@@ -9,8 +9,7 @@ from gpuproc.ops.interface.request import Place, Request
 
 
 def request(place: Place, summary: bool = False, csv: bool = False, **fields: Any) -> Request:
-    if csv and place.json:
-        raise UsageError("give --json or --csv, not both")
+    place.check_csv(csv)
     if csv and summary:
         raise UsageError("--summary is not a row of the table: leave out --csv, or give --json")
     # If more steps follow, the outputs are theirs.

@@ -8,7 +8,7 @@ reads no images has `run(notice, **arguments)` instead, which yields the lines t
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
-from gpuproc.core.errors import InputError
+from gpuproc.core.errors import InputError, UsageError
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array
 from gpuproc.io.output.naming import Naming
@@ -112,3 +112,7 @@ class Place:
     is_selective: bool = False
     kind: str | None = None
     earlier: tuple[Step, ...] = ()
+
+    def check_csv(self, csv: bool) -> None:
+        if csv and self.json:
+            raise UsageError("give --json or --csv, not both")

@@ -9,8 +9,7 @@ from gpuproc.ops.stats.table import StatsTable
 
 
 def request(place: Place, summary: bool = False, csv: bool = False, **fields: Any) -> Request:
-    if csv and place.json:
-        raise UsageError("give --json or --csv, not both")
+    place.check_csv(csv)
     if "mask_value" in fields and "mask" not in fields:
         raise UsageError("--mask-value needs --mask")
     step = Stats(**fields)

@@ -18,10 +18,9 @@ from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Bytes
 from gpuproc.io.sources.entries import BARE, CELL, DEFLATED, Entry
 from gpuproc.io.sources.entry_file import EntryFile, located
-from gpuproc.io.sources.prefetch import has_changed, prefetched
+from gpuproc.io.sources.files import READ_FLAGS, has_changed
+from gpuproc.io.sources.prefetch import prefetched
 
-# Without O_NONBLOCK, opening a FIFO waits for a writer.
-_READ = os.O_RDONLY | os.O_NONBLOCK
 # Up to this size, reading a file whole with its header costs less than opening it again.
 _SMALL_BYTES = 256 << 10
 # A deflated member may grow by this, and by so many times its pixels' bytes. No real image needs more.
@@ -91,7 +90,8 @@ class ImageFile:
             status, data = fetched
             return cls(path, len(data), read_header_of(data, options), status, data, options)
         try:
-            file = os.open(path, _READ)
+            # Not `open_regular`: its context would add a tenth to the time of opening a small image.
+            file = os.open(path, READ_FLAGS)
             try:
                 status = os.fstat(file)
                 if not stat.S_ISREG(status.st_mode):
@@ -193,7 +193,7 @@ class ImageFile:
                 member.read_into(target, offset)
             return
         try:
-            file, done = os.open(self.path, _READ), 0
+            file, done = os.open(self.path, READ_FLAGS), 0
             try:
                 while done < size and (count := os.preadv(file, [target[done:]], offset + done)):
                     done += count

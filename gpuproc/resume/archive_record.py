@@ -17,7 +17,7 @@ from gpuproc.io.archives.contents import PARQUET
 from gpuproc.io.archives.pax import pax_comment
 from gpuproc.io.archives.tar_index import index_tar
 from gpuproc.io.sources.entries import Archive
-from gpuproc.io.sources.source import open_regular
+from gpuproc.io.sources.files import open_regular
 from gpuproc.resume.recipes import Recipe, as_json
 
 _VERSION = 1

@@ -14,7 +14,7 @@ from gpuproc.core.errors import Cause, InputError
 from gpuproc.core.limits import MAX_MEMBER_NAME
 from gpuproc.io.archives.early_index import early_index_of
 from gpuproc.io.sources.entries import ORIGIN, Archive, Entries, Index, Stream, new_table
-from gpuproc.io.sources.source import open_regular
+from gpuproc.io.sources.files import open_regular
 
 TAR_ENDINGS = ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".tzst"
 PARQUET = ".parquet"

@@ -24,9 +24,9 @@ from gpuproc.io.find.spelling import are_distinct
 from gpuproc.io.sources.cells import located_cell, parquet_file
 from gpuproc.io.sources.entries import CELL, METHOD, OFFSET, ORIGIN, SIZE, Archive, Chunk, Index, new_table
 from gpuproc.io.sources.entry_file import EntryFile
+from gpuproc.io.sources.files import open_regular
 from gpuproc.io.sources.open_archives import opened
 from gpuproc.io.sources.pages import cell_places
-from gpuproc.io.sources.source import open_regular
 
 # The extension for an image that has no path, by its first bytes.
 _MARKS = {

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from gpuproc.core.errors import InputError
 from gpuproc.io.sources.entries import Archive
+from gpuproc.io.sources.files import READ_FLAGS
 
 MAX_OPEN_ARCHIVES = 16
 
@@ -93,8 +94,7 @@ def opened(archive: Archive) -> OpenArchive:
     try:
         file = kept.files.get(archive.path)
         if file is None or file.version != _version(os.stat(archive.path)):
-            # Without O_NONBLOCK, opening a FIFO waits for a writer.
-            file = OpenArchive(os.open(archive.path, os.O_RDONLY | os.O_NONBLOCK))
+            file = OpenArchive(os.open(archive.path, READ_FLAGS))
     except OSError as error:
         raise InputError(error.strerror or str(error), kind="io") from None
     remember(kept.files, archive.path, file, MAX_OPEN_ARCHIVES)

@@ -8,13 +8,14 @@ trouble is left to the caller's own read, which reports it.
 import contextlib
 import os
 import resource
-import stat
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
+from gpuproc.core.errors import InputError
 from gpuproc.core.machine import memory_ulimit
+from gpuproc.io.sources.files import has_changed, open_regular
 
 # How many files, and how many bytes of them, a worker holds ahead of the one that it is at.
 FILES_AHEAD, BYTES_AHEAD = 32, 32 << 20
@@ -145,31 +146,16 @@ def prefetched(path: str) -> Fetched | None:
     return None if prefetcher is None else prefetcher.take(path)
 
 
-def has_changed(descriptor: int, before: os.stat_result) -> bool:
-    now = os.fstat(descriptor)
-    return (
-        now.st_mtime_ns != before.st_mtime_ns or now.st_size != before.st_size or now.st_ino != before.st_ino
-    )
-
-
 def _waits() -> int:
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
 def _fetch(path: str, most_bytes: int, reserve: Callable[[int], bool]) -> Fetched | None:
-    with contextlib.suppress(OSError, ValueError, MemoryError):
-        # Without O_NONBLOCK, opening a FIFO waits for a writer.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode):
-                return None
-            if status.st_size > most_bytes:
-                os.read(descriptor, 1)  # That shows whether the storage waits.
-            elif reserve(status.st_size):
-                data = os.read(descriptor, status.st_size)
-                if len(data) == status.st_size and not has_changed(descriptor, status):
-                    return Fetched(status, data)
-        finally:
-            os.close(descriptor)
+    with contextlib.suppress(InputError, ValueError, MemoryError), open_regular(path) as (descriptor, status):
+        if status.st_size > most_bytes:
+            os.read(descriptor, 1)  # That shows whether the storage waits.
+        elif reserve(status.st_size):
+            data = os.read(descriptor, status.st_size)
+            if len(data) == status.st_size and not has_changed(descriptor, status):
+                return Fetched(status, data)
     return None

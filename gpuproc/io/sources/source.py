@@ -1,14 +1,13 @@
 """Something that gives bytes: a file, or a file inside an archive."""
 
-import contextlib
 import os
-import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuproc.core.errors import InputError
 from gpuproc.io.sources.entries import Entry
 from gpuproc.io.sources.entry_file import EntryFile, located
+from gpuproc.io.sources.files import open_regular
 from gpuproc.io.sources.prefetch import prefetched
 
 _PIECE_BYTES = 4 << 20
@@ -47,27 +46,6 @@ class Source(NamedTuple):
                 yield piece
         if left:
             raise InputError("the file changed while it was being read", kind="io")
-
-
-@contextlib.contextmanager
-def open_regular(path: str) -> Iterator[tuple[int, os.stat_result]]:
-    """Open a file to read, and give its descriptor and status.
-
-    Raise InputError for a folder, a pipe or a device, and in place of any OSError in the context.
-    """
-    try:
-        # Without O_NONBLOCK, opening a FIFO waits for a writer.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            status = os.fstat(descriptor)
-            if not stat.S_ISREG(status.st_mode):
-                why = "it is a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
-                raise InputError(why, kind="io")
-            yield descriptor, status
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        raise InputError(error.strerror or str(error), kind="io") from None
 
 
 def _check_size(size: int, most_bytes: int | None) -> None:

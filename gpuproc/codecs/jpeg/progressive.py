@@ -121,7 +121,7 @@ class _Reader:
 
     def _define(self, marker: int, offset: int, body: bytes) -> None:
         if marker == _DHT:
-            for name, start, _ in _huffman_places(body):
+            for name, start in _huffman_places(body):
                 self._huffman[name] = offset + start
         elif marker == _DQT:
             self._quantizers.update(_quantizer_tables(body))
@@ -199,8 +199,8 @@ def _quantizer_tables(segment: bytes) -> dict[int, bytes]:
     return tables
 
 
-def _huffman_places(segment: bytes) -> Iterator[tuple[int, int, int]]:
-    """Yield each table's class and number, start and end.
+def _huffman_places(segment: bytes) -> Iterator[tuple[int, int]]:
+    """Yield each table's class and number, and its start.
 
     Like libjpeg, this refuses a code of all ones, and DC symbols past 15.
     """
@@ -213,5 +213,5 @@ def _huffman_places(segment: bytes) -> Iterator[tuple[int, int, int]]:
             raise unsupported(_UNUSUAL)
         if name < 16 and max(segment[at + 17 : end], default=0) > 15:
             raise unsupported(_UNUSUAL)
-        yield name, at + 1, end
+        yield name, at + 1
         at = end

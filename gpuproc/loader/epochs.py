@@ -68,7 +68,7 @@ class Epochs:
             return
         self._current = None
         if (engine := self._engine) is not None:
-            engine.interrupt()  # Another thread may be waiting for a batch, and so have the turn.
+            engine.interrupt()  # Another thread may be waiting for a batch, and so hold the access.
         with self.access.take():
             self._begin_pass(keeps_engine=False)
             self.access.process = None

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -229,25 +229,31 @@ def _class_column(samples: Samples) -> str | None:
     """The Parquet column that is the field `.cls`, if its classes have names."""
     if not _first_table(samples):
         return None
-    from gpuproc.io.archives.parquet_fields import class_names, fields_of
+    from gpuproc.io.archives.parquet_fields import class_names
     from gpuproc.samples.rows import table_rows
 
     if ((table_rows(samples)[1] < 0) & ~samples.refused()).any():
         return None
-    fields = fields_of(schema := _schema(samples), lambda _: False, is_ours=False)
-    columns = (each.columns[0] for each in fields if each.ending == FIELD)
-    return next((column for column in columns if class_names(schema, column)), None)
+    schema = _schema(samples)
+    return next((column for column in _columns_of_field(schema, FIELD) if class_names(schema, column)), None)
+
+
+def _columns_of_field(schema: Any, field: str | None) -> Iterator[str]:
+    from gpuproc.io.archives.parquet_fields import fields_of
+
+    fields = fields_of(schema, lambda _: False, is_ours=False)
+    return (each.columns[0] for each in fields if each.ending == field)
 
 
 def classes_of_objects(samples: Samples, field: str | None) -> list[str]:
     """The names that a Parquet column of objects has for their classes."""
     if not _first_table(samples):
         return []
-    from gpuproc.io.archives.parquet_fields import features_of, fields_of, nested_class_names
+    from gpuproc.io.archives.parquet_fields import features_of, nested_class_names
     from gpuproc.samples.annotations.coco import CLASS_KEYS
 
-    fields = fields_of(schema := _schema(samples), lambda _: False, is_ours=False)
-    column = next((each.columns[0] for each in fields if each.ending == field), "")
+    schema = _schema(samples)
+    column = next(_columns_of_field(schema, field), "")
     return nested_class_names(features_of(schema).get(column), CLASS_KEYS)
 
 

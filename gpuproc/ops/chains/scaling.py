@@ -15,6 +15,8 @@ _TRIALS = Spec(1600, 1000, 3, np.dtype(np.uint8)), Spec(1000, 1600, 3, np.dtype(
 
 def only_scales(chain: Chain) -> bool:
     """Whether the chain makes one output that shows the whole picture and nothing else."""
+    if chain.is_random or chain.remaps:
+        return False
     for spec in _TRIALS:
         try:
             (branch,) = Program(chain, 1, 0, MAX_PIXELS).follow(
@@ -24,6 +26,6 @@ def only_scales(chain: Chain) -> bool:
             return False
         image = branch.tracks[0].image
         scale = np.diag([image.spec.width / spec.width, image.spec.height / spec.height, 1])
-        if chain.is_random or not np.allclose(image.geometry.transform(), scale, 0.01, [0, 0, 0.5]):
+        if not np.allclose(image.geometry.transform(), scale, 0.01, [0, 0, 0.5]):
             return False
-    return not chain.remaps
+    return True

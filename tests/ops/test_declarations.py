@@ -55,8 +55,9 @@ def test_a_function_has_the_declared_defaults(name):
     options = declared(import_module(f"{operations()[name]}.options").COMMAND.options)
     parameters = inspect.signature(getattr(gpuproc, name)).parameters
     defaults = {key: each.default for key, each in options.items() if each.default is not REQUIRED}
-    # A function may require what a chain can hand on to its step.
-    optional = {key: each.default for key, each in parameters.items() if each.default is not each.empty}
-    found = {key: default for key, default in optional.items() if key in defaults}
+    # These functions require what a chain can hand on to their steps.
+    if handed_on := {"reproject": "calibration", "match": "right"}.get(name):
+        defaults[handed_on] = inspect.Parameter.empty
+    found = {key: each.default for key, each in parameters.items() if key in defaults}
     assert found
     assert found.items() <= defaults.items()

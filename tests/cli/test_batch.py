@@ -170,6 +170,7 @@ def test_an_empty_shard_is_no_error():
         ("pyrdown --files-from gone -o out", "No such file"),
         ("minmax in -o out", "writes no files"),
         ("minmax in --json --csv", "not both"),
+        ("stats in --json --csv", "not both"),
         ("minmax in --mask gone.png", "gone.png"),
         ("convert in -o out", "--format"),
         ("colordisp in -o out --ndisp 4 --range 0:4", "not both"),

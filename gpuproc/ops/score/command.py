@@ -37,8 +37,7 @@ class _Legend:
 def request(
     place: Place, encoding: Encoding | str | None, csv: bool = False, legend: str | None = None, **fields: Any
 ) -> Request:
-    if csv and place.json:
-        raise UsageError("give --json or --csv, not both")
+    place.check_csv(csv)
     # If more steps follow, the outputs are theirs.
     destination = place.destination if place.is_last else None
     step = Score(encoding=encoding, pictures=destination is not None, **fields)

@@ -84,3 +84,11 @@ __device__ inline T block_exclusive_sum(T value, T& total) {
     __syncthreads();
     return below;
 }
+
+// The sum over all its threads. Every thread must call it.
+template <int THREADS, class T>
+__device__ inline T block_sum(T value) {
+    T total;
+    block_exclusive_sum<THREADS>(value, total);
+    return total;
+}

@@ -13,17 +13,11 @@ struct Formula {
     f64 amplitude, falloff, falloff2, cosine, sine, frequency, phase;
 };
 
-__device__ inline f64 block_sum(f64 value) {
-    f64 total;
-    block_exclusive_sum<THREADS>(value, total);
-    return total;
-}
-
 // The sum of a Gaussian over a square is the square of its sum along a side.
 __device__ inline f64 gaussian_sum(int side, f64 falloff) {
     f64 sum = 0;
     for (int i = threadIdx.x; i < side; i += THREADS) sum += exp(-falloff * (i - side / 2) * (i - side / 2));
-    sum = block_sum(sum);
+    sum = block_sum<THREADS>(sum);
     return sum * sum;
 }
 
@@ -53,13 +47,13 @@ __global__ void __launch_bounds__(THREADS) make_filters(
         exact[i] = evaluate(formula, x, y, narrow_sum, wide_sum);
         sum += exact[i];
     }
-    sum = block_sum(sum);
+    sum = block_sum<THREADS>(sum);
 
     const bool centred = formula.shape == GABOR || normalization == ZERO_MEAN_L2;
     const f64 mean = centred ? sum / count : 0;
     f64 squares = 0;
     for (int i = threadIdx.x; i < count; i += THREADS) squares += (exact[i] - mean) * (exact[i] - mean);
-    squares = block_sum(squares);
+    squares = block_sum<THREADS>(squares);
 
     const f64 divisor = normalization == NONE ? 1 : normalization != SUM ? sqrt(squares) : centred ? 0 : sum;
     for (int i = threadIdx.x; i < count; i += THREADS) taps[i] = f32((exact[i] - mean) / divisor);

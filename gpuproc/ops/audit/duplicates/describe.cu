@@ -9,13 +9,6 @@
 
 constexpr int THREADS = 256, CELLS = FINE - 1, MAPS = 5, TERMS = 16 * MAPS;
 
-template <class T>
-__device__ inline T block_sum(T value) {
-    T total;
-    block_exclusive_sum<THREADS>(value, total);
-    return total;
-}
-
 // By [1 4 6 4 1] along both axes, with no division. `made` may be `source`.
 template <int SIDE>
 __device__ inline void blur(const s32* source, s32* between, s32* made) {
@@ -38,7 +31,7 @@ __device__ inline void keep_texture(s32* levels, s32* blurred, s32* between, s8*
         levels[at] -= blurred[at] >> 8;
         total += blurred[at] = abs(levels[at]);
     }
-    const s32 floor = block_sum(total) / (10 * SIDE * SIDE) + 40;
+    const s32 floor = block_sum<THREADS>(total) / (10 * SIDE * SIDE) + 40;
     blur<SIDE>(blurred, between, blurred);
     for (int at = threadIdx.x; at < SIDE * SIDE; at += THREADS)
         made[at] = min(max(24 * levels[at] / ((blurred[at] >> 8) + floor), -63), 63);
@@ -60,7 +53,7 @@ __device__ inline void describe(const u8* thumbnail, const s32* basis, s8* made)
     const int thread = threadIdx.x;
     s32 total = 0;
     for (int cell = thread; cell < CELLS * CELLS; cell += THREADS) total += Slope(thumbnail, cell).length;
-    const s32 floor = block_sum(total) / (4 * CELLS * CELLS) + 8;
+    const s32 floor = block_sum<THREADS>(total) / (4 * CELLS * CELLS) + 8;
     for (int cell = thread; cell < CELLS * CELLS; cell += THREADS) {
         const Slope slope(thumbnail, cell);
         const s32 x = 127 * slope.x / (slope.length + floor), y = 127 * slope.y / (slope.length + floor);
@@ -80,7 +73,7 @@ __device__ inline void describe(const u8* thumbnail, const s32* basis, s8* made)
         for (int x = 0; x < CELLS; ++x) sum += rows[thread / 4 * CELLS + x] * basis[u * CELLS + x];
     // The gains give the maps about equal weight in photographs.
     const s64 term = sum / 256 * (map < 2 ? 10 : map == 2 ? 12 : map == 3 ? 15 : 20);
-    const s64 length = s64(sqrt(f64(block_sum(term * term)))) + 1;
+    const s64 length = s64(sqrt(f64(block_sum<THREADS>(term * term)))) + 1;
     if (thread >= TERMS) return;
     const s32 value = min(max(s32(256 * term / length + (term > 0 ? 1 : -1)) / 2, -127), 127);
     const int odd_x = (u + (map == 0 || map == 3)) % 2, odd_y = (v + (map == 1 || map == 3)) % 2;

@@ -10,6 +10,7 @@ from gpuproc import Crop, InputError, PyrDown, Resize, UsageError
 from gpuproc.core.spec import Spec
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import device_bytes
+from tests.ops.augment.reference import torchvision_transforms
 from tests.ops.resizing import noise, windowed
 from tests.support import apply
 
@@ -153,7 +154,7 @@ def test_the_usual_chain_equals_pillows(tmp_path, device):
 
 
 def test_the_usual_chain_equals_torchvisions(tmp_path, device):
-    transforms = pytest.importorskip("torchvision.transforms")
+    transforms = torchvision_transforms()
     for picture, made in prepared(tmp_path, device):
         assert_array_equal(made, transforms.CenterCrop(224)(transforms.Resize(256)(picture)))
     small = noise(7, 6, 3)

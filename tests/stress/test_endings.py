@@ -5,7 +5,11 @@ import pytest
 from benchmarks.child import REPOSITORY, Child
 from stress import endings
 
-AT_WORK = "import os, signal, sys, time\n{}\nopen(sys.argv[1] + '/result', 'w')\ntime.sleep(60)"
+# In short sleeps: Python runs the handler of a signal that came just before one only when it is over.
+AT_WORK = (
+    "import os, signal, sys, time\n{}\nopen(sys.argv[1] + '/result', 'w')\n"
+    "for _ in range(6000): time.sleep(0.01)"
+)
 
 
 @pytest.mark.parametrize(

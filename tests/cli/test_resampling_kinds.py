@@ -187,6 +187,20 @@ def test_a_mask_for_measuring_follows_the_draws(device, is_joined):
     assert len(counts) > 10
 
 
+@pytest.mark.parametrize("measure", [gpuproc.MinMax, gpuproc.Stats])
+@pytest.mark.parametrize(
+    "step", [gpuproc.RandomFlip(), gpuproc.RandomResizedCrop(32, filter="nearest")], ids=["flip", "crop"]
+)
+def test_a_mask_that_would_still_fit_follows_the_draws(device, step, measure):
+    """The step keeps the size, so a mask that stayed behind would select other pixels with no error."""
+    marked = noise(0, (32, 32)) < 128
+    save("mask.png", marked.astype(np.uint8))
+    save("a.png", np.where(marked, 200, 10).astype(np.uint8))
+    results = list(gpuproc.run(["a.png"] * 12, [step, measure(mask="mask.png")], device=device))
+    assert [result.error for result in results] == [None] * 12
+    assert {(result.channels[0].min, result.channels[0].max) for result in results} == {(200, 200)}
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i8"])
 def test_each_lone_mask_has_its_own_draws(device, dtype):
     columns = np.tile(np.arange(100, dtype=dtype), (100, 1))

@@ -154,6 +154,12 @@ def test_a_calibration_always_fits_the_image_beside_it(attributes, stereo, outpu
     assert gpuproc.load_calibration("out/left.yml").size == read("out/left.png").shape[1::-1]
 
 
+def test_overwriting_with_larger_shards_leaves_no_sample_in_twice():
+    fill("in", 40)
+    succeed(*resize(8, "--pack", "10"))
+    assert "shard-000002.tar" in refused(*resize(8, "--pack", "20", "--overwrite"))
+
+
 def test_other_inputs_under_the_same_names_are_noticed():
     for number in range(4):
         save(f"in/{number}.bmp", noise(number))

@@ -240,6 +240,7 @@ UNCHANGING = [
     "convert {} --format jpg",
     "resize {} --longer 99 --no-enlarge + crop --size 48x32",
     "stats {} + resize --factor 1",
+    "convert {} --channels rgb",
 ]
 
 

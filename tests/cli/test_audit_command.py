@@ -23,7 +23,7 @@ FLAGS = {
     "b_half.jpg": ["duplicate"],
     "c.png": [],
     "d_equal.png": ["duplicate"],
-    "e_tall.png": ["small", "odd-shape"],
+    "e_wide.png": ["small", "odd-shape"],
     "f_grey.png": ["grey"],
 }
 KEPT = ["a.png", "c.png", "f_grey.png"]
@@ -32,7 +32,7 @@ KEPT = ["a.png", "c.png", "f_grey.png"]
 @pytest.fixture(autouse=True)
 def pictures(here):
     first = photo(0, 140)
-    made = first, first.reduce(2), texture(1), texture(1), texture(2, (20, 100)), texture(3).convert("L")
+    made = first, first.reduce(2), texture(1), texture(1), texture(2, (100, 20)), texture(3).convert("L")
     for folder in "set", "other":
         os.mkdir(folder)
     for name, picture in zip(FLAGS, made, strict=True):
@@ -80,7 +80,7 @@ def test_text_and_csv():
     assert succeed("audit", "set").splitlines() == [
         "set/b_half.jpg: duplicate of set/a.png",
         "set/d_equal.png: duplicate of set/c.png",
-        "set/e_tall.png: small, odd-shape",
+        "set/e_wide.png: small, odd-shape",
         "summary: 6 pictures, 3 to keep; 1 small, 1 odd-shape, 1 grey, 2 duplicate",
     ]
     os.rename("set/a.png", "=1+1.png")

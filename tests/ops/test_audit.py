@@ -22,7 +22,7 @@ def noise(shape, dtype=np.uint8):
     return np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
 
 
-# Pillow resizes the columns first from a height of 169 on, at a width of 100.
+# Pillow 13 resizes the columns first from a height of 169 on, at a width of 100.
 @pytest.mark.parametrize("size", [(97, 61), (100, 168), (100, 169), (20, 33), (32, 32), (9, 5), (1, 1)])
 @pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "LA"])
 def test_the_hash_is_imagehashs(size, mode, device):

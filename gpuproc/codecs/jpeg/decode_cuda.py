@@ -1,7 +1,5 @@
 """Baseline and progressive JPEG decoded by our own kernels, to exactly the host decoder's pixels."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gpuproc.codecs.base import Header
@@ -34,7 +32,7 @@ _MARGIN = 2
 _MOST_BYTES = 1 << 28
 _SCAN_THREADS, _WALK_THREADS, _PIXEL_THREADS = 512, 320, 128
 _STREAM_PADDING, _MARK_BYTES = _WALK_THREADS + 4, 4
-_BLOCK_BYTES = 128
+_BLOCK_BYTES, _PLANE_ALIGNMENT = 128, 32
 _JOB = struct(
     *((name, "u8") for name in ("file", "coefficients", "quantizers", "stream", "marks")),
     *((name, IMAGE) for name in ("luma", "blue", "red", "image")),
@@ -42,39 +40,10 @@ _JOB = struct(
         (name, "u4")
         for name in ("file_size", "start", "components", "across", "down", "units_a_row", "units")
     ),
-    *((name, "u4") for name in ("scan_units_a_row", "scan_units", "left", "top")),
+    *((name, "u4") for name in ("units_in_image", "scan_units_a_row", "scan_units", "left", "top")),
     *((name, "u4") for name in ("units_a_restart", "whole", "out_of_range")),
 )
 _JOB_POINTER = struct(("job", "u8"))
-
-
-class _Layout(NamedTuple):
-    """The block layout of pictures as they are stored. A unit (MCU) has `across` x `down` luma blocks."""
-
-    width: Column
-    height: Column
-    components: Column
-    across: Column
-    down: Column
-
-    @property
-    def units_a_row(self) -> Column:
-        return ceil_div(self.width, 8 * self.across)
-
-    @property
-    def units(self) -> Column:
-        return self.units_a_row * ceil_div(self.height, 8 * self.down)
-
-    @property
-    def blocks(self) -> Column:
-        return self.units * (self.across * self.down + self.components - 1)
-
-    @property
-    def planes(self) -> list[tuple[Column, Column, Column]]:
-        """The pitch, width and height of the three planes of a colour picture."""
-        chroma = ceil_div(self.width, self.across), ceil_div(self.height, self.down)
-        sizes = (self.width, self.height), chroma, chroma
-        return [(round_up(width, PITCH_ALIGNMENT), width, height) for width, height in sizes]
 
 
 class JpegDecoder(Decoder):
@@ -127,21 +96,29 @@ class JpegDecoder(Decoder):
     def scratch_bytes(self, header: Header, size: int, description: Description) -> int:
         spec, (marks, sampling) = stored_spec(header), divmod(description.numbers[2], 256)
         walk = size + _STREAM_PADDING + marks * _MARK_BYTES + 2 * PITCH_ALIGNMENT if marks else 0
-        return _layout_bytes(spec.width, spec.height, spec.channels, sampling) + walk + turning_bytes(header)
+        *_, blocks, luma, chroma = _layout(spec.width, spec.height, spec.channels, sampling, marks)
+        return blocks + luma + 2 * chroma + walk + turning_bytes(header)
 
     def decode(self, lane: Lane, files: Array) -> Array:
         return decode_upright(lane, files, files["numbers"][:, 3], _decode_slowest_first)
 
 
-def _layout_bytes(width: int, height: int, components: int, sampling: int) -> int:
-    """The blocks, quantizers and planes of a `_Layout`. It is written out, as each file needs it."""
-    across, down = sampling >> 4, sampling & 15
-    units = -(-width // (8 * across)) * -(-height // (8 * down))
-    total = (units * (across * down + components - 1) + components) * _BLOCK_BYTES
-    if components == 1:
-        return total
-    chroma = (-(-width // across) + PITCH_ALIGNMENT) * -(-height // down)
-    return total + (width + PITCH_ALIGNMENT) * height + 2 * chroma
+def _layout(
+    width: Column, height: Column, components: Column, sampling: Column, marks: Column
+) -> tuple[Column, Column, Column, Column, Column, Column]:
+    """For one stored picture or for many: its units (MCUs) in a row, in all and in the image's own memory.
+
+    Then the scratch bytes of its other blocks with its quantizers, of its luma plane, and of a chroma plane.
+    A grey picture is its own plane. The divisions are written out, as a worker does this for each file.
+    """
+    across, down, is_colored = sampling >> 4, sampling & 15, components >> 1
+    units_a_row, unit_bytes = -(-width // (8 * across)), (across * down + components - 1) * _BLOCK_BYTES
+    units = units_a_row * -(-height // (8 * down))
+    in_image = 3 * width * height // unit_bytes * is_colored * (marks == 0)
+    blocks = (units - in_image) * unit_bytes + components * _BLOCK_BYTES
+    luma = -(-width & -_PLANE_ALIGNMENT) * height * is_colored
+    chroma = (-width // across & -_PLANE_ALIGNMENT) * (-height // down) * is_colored
+    return units_a_row, units, in_image, blocks, luma, chroma
 
 
 def _decode_slowest_first(lane: Lane, files: Array) -> Array:
@@ -153,31 +130,26 @@ def _decode_slowest_first(lane: Lane, files: Array) -> Array:
 
 def _decode_as_stored(lane: Lane, files: Array) -> Array:
     """Decode without applying the orientation. The progressive files must come first."""
-    count, colored = len(files), files["channels"] == 3
+    count, (width, height, components) = len(files), (files[name] for name in ("width", "height", "channels"))
     (sizes, starts), corners = np.divmod(files["numbers"][:, 0], 1 << 31), files["numbers"][:, 1]
     marks, samplings = np.divmod(files["numbers"][:, 2], 256)
-    walked = int(np.count_nonzero(marks))
-    layout = _Layout(files["width"], files["height"], files["channels"], *np.divmod(samplings, 16))
-    blocks = layout.blocks
+    (across, down), walked, colored = np.divmod(samplings, 16), int(np.count_nonzero(marks)), components == 3
+    units_a_row, units, in_image, blocks, luma, chroma = _layout(width, height, components, samplings, marks)
+    coefficients = lane.allocate_each(blocks, count)[0]
     # A baseline file's quantizers follow its blocks.
-    room = (blocks + layout.components) * _BLOCK_BYTES
-    coefficients = lane.filled(int(room.sum())).ptr + room.cumsum() - room
-    quantizers = np.where(marks, files["notes"], coefficients + blocks * _BLOCK_BYTES)
-    # A grey picture is its own plane.
-    planes = [
-        (
-            np.where(colored, lane.allocate_each(pitch * height * colored, count)[0], files["target"]),
-            pitch,
-            width,
-            height,
-        )
-        for pitch, width, height in layout.planes
-    ]
-    sides = np.where(sizes, [sizes & 0xFFFF, sizes >> 16], layout[:2])
-    whole = _Layout(sides[0], sides[1], *layout[2:])
-    corner = (corners & 0xFFFF) // (8 * layout.across), (corners >> 16) // (8 * layout.down)
-    units = layout.units_a_row, layout.units, whole.units_a_row, whole.units, *corner
-    numbers = files["size"], starts, *layout[2:], *units, 0, 0, 0
+    quantizers = np.where(marks, files["notes"], coefficients + blocks - components * _BLOCK_BYTES)
+    lumas = lane.allocate_each(luma + 2 * chroma, count)[0]
+    chroma_size = ceil_div(width, across), ceil_div(height, down)
+    chromas = round_up(chroma_size[0], _PLANE_ALIGNMENT), *chroma_size
+    planes = (
+        (*np.where(colored, (lumas, luma // height), (files["target"], files["pitch"])), width, height),
+        (lumas + luma, *chromas),
+        (lumas + luma + chroma, *chromas),
+    )
+    unit = 8 * np.array([across, down])
+    whole = ceil_div(np.where(sizes, [sizes & 0xFFFF, sizes >> 16], [width, height]), unit)
+    window = whole[0], whole[0] * whole[1], *(np.array([corners & 0xFFFF, corners >> 16]) // unit)
+    numbers = files["size"], starts, components, across, down, units_a_row, units, in_image, *window, 0, 0, 0
     for_walk = np.zeros((2, count), np.int64)
     if walked:
         for_walk[0, :walked] = lane.allocate_each(files["size"][:walked] + _STREAM_PADDING, walked)[0]
@@ -185,14 +157,14 @@ def _decode_as_stored(lane: Lane, files: Array) -> Array:
     addresses = files["data"], coefficients, quantizers, *for_walk
     jobs = lane.upload(records(_JOB, count, *addresses, *planes, targets_of(files), *numbers))
     pointers = records(_JOB_POINTER, count, jobs.ptr + _JOB.itemsize * np.arange(count))
-    block_tiles = ceil_div(blocks, _PIXEL_THREADS)
+    block_tiles = ceil_div(units * (across * down + components - 1), _PIXEL_THREADS)
     if walked:
         lane.launch(WALK_SCANS[()], walked, _WALK_THREADS, jobs)
         lane.launch_tiles(FILL_BLOCKS[()], pointers[:walked], block_tiles[:walked], _PIXEL_THREADS)
     if walked < count:
         lane.launch(DECODE_SCANS[()], count - walked, _SCAN_THREADS, pointers["job"][walked])
     lane.launch_tiles(TRANSFORM_BLOCKS[()], pointers, block_tiles, _PIXEL_THREADS)
-    tiles = ceil_div(ceil_div(layout.width, 4) * layout.height, _PIXEL_THREADS)
+    tiles = ceil_div(ceil_div(width, 4) * height, _PIXEL_THREADS)
     lane.launch_tiles(JOIN_PLANES[()], pointers[colored], tiles[colored], _PIXEL_THREADS)
     done = lane.download(jobs, _JOB)
     return done["whole"] <= done["out_of_range"]

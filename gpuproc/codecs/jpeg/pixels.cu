@@ -61,9 +61,9 @@ __global__ void __launch_bounds__(THREADS) transform_blocks(const __grid_constan
         uint4 words[BLOCK_SIZE / 8];
         s16 each[BLOCK_SIZE];
     } stored;
+    const uint4* const words = reinterpret_cast<const uint4*>(job.unit_at(unit) + block * BLOCK_SIZE);
 #pragma unroll
-    for (u32 i = 0; i < BLOCK_SIZE / 8; ++i)
-        stored.words[i] = reinterpret_cast<const uint4*>(job.coefficients + u64(index) * BLOCK_SIZE)[i];
+    for (u32 i = 0; i < BLOCK_SIZE / 8; ++i) stored.words[i] = words[i];
     s32 values[BLOCK_SIZE];
     dequantize(stored.each, job.quantizers + component * BLOCK_SIZE, values);
     bool overflows = out_of_range(values);

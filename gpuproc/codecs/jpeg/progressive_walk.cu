@@ -248,6 +248,8 @@ __global__ void __launch_bounds__(THREADS, 3) walk_scans(JpegJob* jobs) {
     JpegJob& job = jobs[blockIdx.x];
     const Script& script = script_of(job);
     unstuff(job);
+    u64* const masks = reinterpret_cast<u64*>(job.coefficients);
+    for (u32 block = threadIdx.x; block < job.units * job.blocks_a_unit(); block += THREADS) masks[block] = 0;
     __syncthreads();
     for (u32 first = 0; first < script.count; first += WARPS)
         if (!walk_together(job, script.scans() + first, min(script.count - first, WARPS), desks[threadIdx.x / WARP])) return;

@@ -12,12 +12,19 @@ constexpr u32 FIRST_RESTART = 0xd0, END_OF_IMAGE = 0xd9;
 
 __device__ inline bool has_ff_byte(u32 word) { return (~word - 0x01010101) & word & 0x80808080; }
 
+// Longer codes nearly always start with six ones, so the second half of a table goes by the ten bits after those.
 struct Codes {
+    static constexpr u32 HALF = 1 << FAST_BITS, SIX_ONES = (1 << LONGEST_CODE) - HALF;
     HuffmanTable tables[TABLES];
-    u16 fast[TABLES][1 << FAST_BITS];
+    u16 fast[TABLES][2 * HALF];
+
+    __device__ void fill(u32 table, u32 index) {
+        fast[table][index] = index < HALF ? search(tables[table], index << (LONGEST_CODE - FAST_BITS), FAST_BITS)
+                                          : search(tables[table], SIX_ONES + index - HALF, LONGEST_CODE);
+    }
 
     __device__ u32 decode(u32 table, u32 bits) const {
-        const u32 found = fast[table][bits >> (LONGEST_CODE - FAST_BITS)];
+        const u32 found = fast[table][bits < SIX_ONES ? bits >> (LONGEST_CODE - FAST_BITS) : bits - SIX_ONES + HALF];
         return found ? found : search(tables[table], bits, LONGEST_CODE);
     }
 };
@@ -179,16 +186,21 @@ __device__ inline bool decode_scan(const JpegJob& job, const Codes& codes, u32 s
     return !__syncthreads_or(walk.bad_restart);
 }
 
+__device__ inline void clear(s16* coefficients, u32 blocks) {
+    for (u32 word = threadIdx.x; word < blocks * (BLOCK_SIZE / 8); word += THREADS)
+        reinterpret_cast<uint4*>(coefficients)[word] = make_uint4(0, 0, 0, 0);
+}
+
 __global__ void __launch_bounds__(THREADS, 2) decode_scans(JpegJob* jobs) {
     __shared__ Codes codes;
     JpegJob& job = jobs[blockIdx.x];
     if (!read_tables(job, codes.tables)) return;
     const u32 scan_end = find_end(job);
     if (scan_end == job.file_size || job.file[scan_end + 1] != END_OF_IMAGE) return;
-    for (u32 i = threadIdx.x; i < 2 * job.components << FAST_BITS; i += THREADS) {
-        const u32 table = i >> FAST_BITS, bits = i % (1 << FAST_BITS);
-        codes.fast[table][bits] = search(codes.tables[table], bits << (LONGEST_CODE - FAST_BITS), FAST_BITS);
-    }
+    for (u32 table = 0; table < 2 * job.components; ++table)
+        for (u32 index = threadIdx.x; index < 2 * Codes::HALF; index += THREADS) codes.fill(table, index);
+    clear(job.unit_at(0), job.units_in_image * job.blocks_a_unit());
+    clear(job.coefficients, (job.units - job.units_in_image) * job.blocks_a_unit());
     const bool whole = decode_scan(job, codes, scan_end);
     if (threadIdx.x == 0) job.whole = whole;
 }

@@ -74,7 +74,7 @@ class ImageBuffer:
             finally:
                 batch.lane.wait()
             notes = (pickle.loads(parcel.notes).notes for parcel in batch.parcels)
-            warned = {index: note for each in notes for index, note in each.items() if note.warnings}
+            warned = {index: note for each in notes for index, note in each.items()}
             _report(batch, warned, reply)
 
     def take(self, results: Results, arrived: deque[Records]) -> Array:

@@ -222,6 +222,8 @@ class GpuReader(Reader):
         # The owner reads the notes of images that are for the caller, and needs no paths for that.
         order = self._order
         samples = order.samples.part(0, 0 if order.config.keeps_images else self._reply.taken)
+        if order.config.describer:  # A loader needs only their warnings.
+            self._notes = {index: note for index, note in self._notes.items() if note.warnings}
         notes = ParcelNotes(order.start, samples, self._notes, self._finding_keys, order.ours, self._carried)
         return parcel_of(groups, pickle.dumps(notes))
 

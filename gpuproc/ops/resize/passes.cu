@@ -58,7 +58,22 @@ __global__ void __launch_bounds__(PIXELWISE_THREADS) resize_across(const __grid_
         const s32 first = job.x.spans[x].first, count = job.x.spans[x].end - first;
         const T* pixel = job.source.row<const T>(top + y) + s64(first) * CHANNELS;
         Sum<T> sums[CHANNELS];
-        for (s32 tap = 0; tap < count; ++tap, pixel += CHANNELS) {
+        s32 tap = 0;
+        if constexpr (sizeof(T) == 1 && CHANNELS % 2) {
+            // A strong reduction is bound by its loads, so four pixels are read as words. The next word
+            // holds a byte of a fifth pixel, and so lies within the row.
+            const u32 skew = reinterpret_cast<u64>(pixel) % 4;
+            const u32* words = reinterpret_cast<const u32*>(pixel - skew);
+            for (; tap + 4 < count; tap += 4, pixel += 4 * CHANNELS, words += CHANNELS) {
+#pragma unroll
+                for (int i = 0; i < 4 * CHANNELS; ++i) {
+                    const u32 word = __funnelshift_r(words[i / 4], words[i / 4 + 1], 8 * skew);
+                    const auto weight = job.x.weight<typename Sum<T>::Weight>(x, tap + i / CHANNELS);
+                    sums[i % CHANNELS].add(T(word >> i % 4 * 8), weight);
+                }
+            }
+        }
+        for (; tap < count; ++tap, pixel += CHANNELS) {
             const auto weight = job.x.weight<typename Sum<T>::Weight>(x, tap);
 #pragma unroll
             for (int c = 0; c < CHANNELS; ++c) {

@@ -14,7 +14,7 @@ from gpuproc.cli.options import BatchOptions
 from gpuproc.cli.report import Report, json_record
 from gpuproc.cli.tables import Tables
 from gpuproc.cli.terminal import complain, emit
-from gpuproc.codecs import format_for
+from gpuproc.codecs import READABLE_EXTENSIONS, format_for
 from gpuproc.codecs.registry import is_known_extension
 from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.core.names import finder, is_open
@@ -31,7 +31,7 @@ from gpuproc.ops.interface.request import Request
 from gpuproc.ops.step import Step, Total
 from gpuproc.samples.packs import PackedSamples
 from gpuproc.samples.requests import member_requests
-from gpuproc.samples.table import Samples, all_outputs_of, refusal_of, repeats_names
+from gpuproc.samples.table import Samples, all_outputs_of, refusal_of, repeats_names, suffixes_of
 
 COMPILING = "compiling kernels for this GPU, which takes a few seconds; later runs find them cached"
 
@@ -261,13 +261,15 @@ def _foreseen(samples: Samples, suffixes: tuple[str, ...], existing: str) -> Ite
         return
     found = finder()
     for sample in itertools.filterfalse(repeats_names, samples):
+        paths = found(all_outputs_of(sample, suffixes))
+        own = Details(suffixes=suffixes_of(sample, sorted(paths)) if paths and is_open(suffixes) else None)
         try:
             if refusal := refusal_of(sample):
                 raise Cause.of(refusal).error
-            is_skipped = check_existing(found(all_outputs_of(sample, suffixes)), existing)
-            yield from results_of(sample, suffixes, SKIPPED if is_skipped else OK)
+            is_skipped = check_existing(paths, existing, READABLE_EXTENSIONS)
+            yield from results_of(sample, suffixes, SKIPPED if is_skipped else OK, own)
         except InputError as error:
-            planned = results_of(sample, suffixes, OK)
+            planned = results_of(sample, suffixes, OK, own)
             for result, named in zip(
                 results_of(sample, suffixes, FAILED, Details(Cause.of(error))), planned, strict=True
             ):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, Error, FatalError, InputError
-from gpuproc.core.names import is_open
+from gpuproc.core.names import is_open, shown
 from gpuproc.core.spec import Array
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import (
@@ -31,7 +31,7 @@ from gpuproc.ops.step import Step, Summary
 from gpuproc.resume.fingerprints import digest_of_numbers, fingerprint_of
 from gpuproc.resume.resumption import Resumption, outputs_in
 from gpuproc.samples.packs import Pack, PackedSamples
-from gpuproc.samples.table import Samples, main_of, refusal_of, sources_of
+from gpuproc.samples.table import Samples, main_of, refusal_of, repeats_names, sources_of, suffixes_of
 
 if TYPE_CHECKING:
     from gpuproc.engine.cluster.client import Cluster
@@ -103,6 +103,7 @@ class PackStatuses:
     def foreseen(self) -> Iterator[Result]:
         """The results of a run in which no file is damaged."""
         self.statuses[self.wanted] = OK
+        self.suffixes = tuple(map(shown, self.suffixes))
         for index in self.wanted[self.samples.refused()[self.wanted]].tolist():
             self.fail([index], refusal_of(self.samples[index]) or "")
         return (
@@ -134,6 +135,9 @@ class PackStatuses:
         ):
             if (refusal := refusal_of(sample)) or not (is_complete or present.issuperset(outputs)):
                 self.fail([index], refusal or missing)
+            elif is_open(self.suffixes):
+                own = [] if repeats_names(sample) else sorted(present.intersection(outputs))
+                self.details[index] = Details(suffixes=suffixes_of(sample, own))
 
 
 class Packer:

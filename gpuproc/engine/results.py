@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpuproc.core.errors import Cause, ErrorKind
-from gpuproc.core.names import finder, is_open
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Rectangle
 from gpuproc.samples.geometry import Matrix
@@ -142,8 +141,6 @@ def results_of(
     main, name, results = main_of(sample), _STATUSES[FAILED if error else status], []
     suffixes = suffixes if settled is None else settled
     outputs = [()] * len(sample) if status == FAILED and not findings else outputs_of(sample, suffixes)
-    if is_open(suffixes):
-        outputs = [tuple(finder()(paths)) for paths in outputs]
     for number, (member, paths) in enumerate(zip(sample, outputs, strict=True)):
         cause, said = error, _NOTHING_SAID
         if member is main:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from gpuproc.core.errors import FatalError, InputError, UsageError
@@ -148,7 +149,10 @@ class Resumption:
 
 def outputs_in(names: set[str], samples: Samples, suffixes: tuple[str, ...]) -> list[list[str]]:
     """Each sample's outputs, where reserved names stand for those of an archive's `names` that match."""
-    found = finder(lambda folder: [name[len(folder) :] for name in names if split(name)[0] == folder])
+    folders = defaultdict(list)
+    for folder, name in map(split, names):
+        folders[folder].append(name)
+    found = finder(folders.__getitem__)
     return [found(all_outputs_of(sample, suffixes)) for sample in samples]
 
 

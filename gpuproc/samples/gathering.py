@@ -1,6 +1,7 @@
 """Gathering the files that were found into samples, and telling each member's kind from its name."""
 
 import contextlib
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -45,6 +46,7 @@ class Rules(NamedTuple):
 
     fields: those that the user has named, in lower case. They are no inputs, and are paired afterwards.
     writes, packs: there are outputs, and they go into archives.
+    writes_images: the outputs are images, or one file that is an image. A position on a map goes with them.
     keeps_views_together: several pictures of one key are one sample. Otherwise each is a sample.
     deals_out: samples are dealt into shards or shuffled, so the pictures of one key could be parted.
     knows_kind: the user has said what the inputs are, so pictures that differ are not ambiguous.
@@ -56,6 +58,7 @@ class Rules(NamedTuple):
     fields: tuple[str, ...] = ()
     writes: bool = False
     packs: bool = False
+    writes_images: bool = False
     keeps_views_together: bool = True
     deals_out: bool = False
     knows_kind: bool = False
@@ -126,23 +129,26 @@ class Gatherer:
 
     def _find_sidecars(self) -> dict[str, list[str]]:
         """The annotations beside pictures on disk, by the picture's path less its extension."""
-        rules, found, places = self._rules, dict[str, list[str]](), Places()
-        is_moved = rules.moves_pixels and not self._passed_over.counts().keys().isdisjoint(
-            EXTENSIONS + WORLD_FILES
-        )
-        for group in self._groups if rules.writes and (rules.packs or is_moved) else ():
-            if group.entries is not None or group.is_refused:
-                continue
+        rules, passed_over, places = self._rules, self._passed_over, Places()
+        endings = (EXTENSIONS if rules.writes and rules.moves_pixels else ()) + WORLD_FILES
+        are_passed_over = rules.writes_images and not passed_over.counts().keys().isdisjoint(endings)
+        folders, found = defaultdict(list), dict[str, list[str]]()
+        for group in self._groups if rules.writes_images or rules.packs else ():
+            if group.entries is None and not group.is_refused:
+                folders[group.folder].append(group.names)
+        for folder, chosen in folders.items():
+            others = passed_over.names_at(places.place(folder)) if are_passed_over else []
             if rules.packs:  # Text and JSON are packed whatever they hold.
-                listed = self._listings.get(group.folder, ())
-                others = [name for name in listed if name.lower().endswith((VOC, *WORLD_FILES))]
-            else:
-                others = self._passed_over.names_at(places.place(group.folder))
-            if others:
+                others, endings = self._listings.get(folder, []), (VOC, *WORLD_FILES)
+            elif not others and _has_world_file(folder + chosen[0][0]):  # The pictures were named one by one.
+                others = [
+                    name for name in self._catalog.files_in(folder) if name.lower().endswith(WORLD_FILES)
+                ]
+            if others := [name for name in others if name.lower().endswith(endings)]:
                 from gpuproc.samples.sidecars import sidecars_of
 
-                for stem, names in sidecars_of(group, others, rules.fields).items():
-                    found[group.folder + stem] = names
+                stems = {name.rpartition(".")[0] for names in chosen for name in names}
+                found |= sidecars_of(folder, stems, others, rules.fields)
         return found
 
     def _with_sidecars(self, found: Found) -> Found:
@@ -309,6 +315,12 @@ class Gatherer:
     def _member(self, group: InputGroup, name: str, role: Role) -> Member:
         entry = None if group.entries is None else self._catalog.entry_of(group.folder, name)
         return Member(group.folder + name, group.relative_folder + name, None, entry, None, role)
+
+
+def _has_world_file(picture: str) -> bool:
+    stem, own = os.path.splitext(picture)
+    endings = {f".{own[1:2]}{own[-1:]}w".lower(), f"{own}w".lower(), ".wld"}.intersection(WORLD_FILES)
+    return any(os.path.lexists(stem + (each.upper() if own.isupper() else each)) for each in endings)
 
 
 def _kind_of(field: str) -> Kind | None:

@@ -14,7 +14,7 @@ from gpuproc.io.find.columns import InputGroup, OutputGroup, PathColumn
 from gpuproc.io.find.listing import list_folder
 from gpuproc.io.find.places import Places
 from gpuproc.io.output.naming import Naming
-from gpuproc.samples.kinds import MASK, PICTURE, Kind
+from gpuproc.samples.kinds import PICTURE, Kind
 from gpuproc.samples.requests import PICTURES_FOLDER, MemberRequest
 from gpuproc.samples.table import MAIN, Role, Samples
 
@@ -28,14 +28,14 @@ def mirrored_samples(
     taken = {places.place(group.folder) for group in groups}
     members = [groups]
     outputs = [
-        naming.outputs_in(PICTURES_FOLDER, groups, naming.extension or made.extension, made.name == MASK)
+        naming.outputs_in(PICTURES_FOLDER, groups, naming.extension or made.extension, made.takes_nearest)
     ]
     for request in requests:
         found = [each for group in groups if (each := _mirror_of(group, request))]
         if len(found) < len(groups) or any(places.place(each.folder) in taken for each in found):
             return None
         members.append(found)
-        outputs.append(naming.outputs_in(request.folder or "", found, None, request.kind.name == MASK))
+        outputs.append(naming.outputs_in(request.folder or "", found, None, request.kind.takes_nearest))
     naming.check_count(count := sum(len(group.names) for group in groups))
     relatives = PathColumn((group.relative_folder, group.relative_names) for group in groups)
     samples = Samples(

@@ -9,9 +9,9 @@ from gpuproc.io.archives.contents import key_in_archive
 from gpuproc.io.find.columns import split
 from gpuproc.io.output.naming import Naming
 from gpuproc.samples import classes
-from gpuproc.samples.annotations import YOLO
+from gpuproc.samples.annotations import WORLD_FILES, YOLO
 from gpuproc.samples.attaching import Whole
-from gpuproc.samples.kinds import BOXES, CALIBRATION, MASK, PICTURE, Kind
+from gpuproc.samples.kinds import BOXES, CALIBRATION, PICTURE, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.requests import PICTURES_FOLDER, MemberRequest
 from gpuproc.samples.table import Member, Role, main_of, refusal_of
@@ -64,8 +64,11 @@ class SampleNaming:
             key = self._key_in_archive(key, whole, main)
         start = self._pictures + folder + key
         if naming.is_file:
-            members = [main._replace(output=naming.location)]
-            start = os.path.splitext(naming.location)[0]
+            start, members = os.path.splitext(naming.location)[0], [main._replace(output=naming.location)]
+            places = [
+                each for each in whole.own if each.name.lower().endswith(WORLD_FILES) and each.role.kind
+            ]
+            members += [each._replace(output=self._own(each, main, start, whole.key)) for each in places]
         else:
             members = [each._replace(output=self._own(each, main, start, whole.key)) for each in whole.own]
         for request, member in whole.requested:
@@ -119,6 +122,10 @@ class SampleNaming:
     def _own(self, member: Member, main: Member, start: str, key: str) -> str:
         field, kind = member.name[len(key) :], member.role.kind
         if kind is not None and not kind.is_image:
+            own = os.path.splitext(main.name)[1]
+            made = self._naming.extension or self._made.extension or self._extension(self._made, own)
+            if field.lower() in WORLD_FILES and made.lower() != own.lower():
+                field = ".wld"  # GDAL finds the other names only beside their own format.
             is_sidecar = not (member.role.is_input or self._naming.is_packed)
             return self._stem_beside(start, main) + field if is_sidecar else start + field
         words, extension = os.path.splitext("_" + field)
@@ -165,4 +172,4 @@ class SampleNaming:
         """--format is for pictures. It does not suit the masks and the depths that go with them."""
         if kind.name == PICTURE and self._of_pictures:
             return self._of_pictures
-        return self._naming.kept(own, is_lossless=kind.name == MASK)
+        return self._naming.kept(own, is_lossless=kind.takes_nearest)

@@ -5,7 +5,6 @@ import heapq
 from collections.abc import Sequence
 
 from gpuproc.core.errors import InputError
-from gpuproc.io.find.columns import InputGroup
 from gpuproc.io.sources.source import Source
 from gpuproc.samples.annotations import EXTENSIONS, WORLD_FILES
 from gpuproc.samples.annotations.recognizing import is_annotation
@@ -15,21 +14,22 @@ _TRIED = 4
 _MOST_BYTES = 64 << 20
 
 
-def sidecars_of(group: InputGroup, others: Sequence[str], named: tuple[str, ...]) -> dict[str, list[str]]:
-    """The names of the annotations beside the group's pictures, by their stem.
+def sidecars_of(
+    folder: str, stems: set[str], others: Sequence[str], named: tuple[str, ...]
+) -> dict[str, list[str]]:
+    """The names of the annotations beside the pictures that have these stems, by the folder and the stem.
 
-    `others` are the names in its folder that are not images, and `named` the fields that the user has named.
+    `others` are names in the folder that are not images, and `named` the fields that the user has named.
     """
     found: dict[str, list[str]] = {}
-    stems = None
     for extension in EXTENSIONS + WORLD_FILES:
-        names = [name for name in others if name.endswith((extension, extension.upper()))]
-        if names and extension not in named:
-            stems = stems or {name.rpartition(".")[0] for name in group.names}
-            names = [name for name in names if name[: -len(extension)] in stems]
-            if extension in WORLD_FILES or _are_annotations(group.folder, names, extension):
-                for name in names:
-                    found.setdefault(name[: -len(extension)], []).append(name)
+        cut, endings = -len(extension), (extension, extension.upper())
+        names = [name for name in others if name.endswith(endings) and name[:cut] in stems]
+        if extension not in named and (
+            extension in WORLD_FILES or _are_annotations(folder, names, extension)
+        ):
+            for name in names:
+                found.setdefault(folder + name[:cut], []).append(name)
     return found
 
 

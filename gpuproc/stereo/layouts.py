@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -23,6 +24,10 @@ CONTENT_BY_FOLDER = {
     **dict.fromkeys((*_KITTI_MAPS, "disp_refl_occ", "disp_refl_noc"), Content("disparity", "kitti")),
     **dict.fromkeys(("obj_map", "SegmentationClass", "SegmentationClassAug", "SegmentationObject"), _MASK),
 }
+# Also with a folder for each split: the usual name, and those of COCO's panoptic set and of ADE20K.
+_FOLDER_OF_MASKS = re.compile(
+    r"(?:^|/)(?:masks(?:/(?:train|val|test)[^/]*)?|panoptic_(?:train|val)2017|annotations/(?:training|validation))$"
+)
 # Middlebury 2001 to 2006. The scale depends on the year and on the size.
 _OLD_MAP = Content("disparity", has_scale=False)
 _BY_NAME = {f"disp{view}.{ending}": _OLD_MAP for view in "1256" for ending in ("png", "pgm")}
@@ -49,9 +54,10 @@ def content_of(path: str) -> Content | None:
         for pattern, content in _BY_ENDING.items():
             if re.fullmatch(f"(?:.*/)?{pattern}", path):
                 return content
-    above, _, parent = folder.rpartition("/")
-    if parent in (".", ""):  # As in `gpuproc pyrdown .`
-        parent = os.path.basename(os.path.normpath(above))
-    if parent in CONTENT_BY_FOLDER and name.endswith(".png"):
-        return CONTENT_BY_FOLDER[parent]
-    return _BY_NAME.get(name)
+    return (name.endswith(".png") and _content_in(folder)) or _BY_NAME.get(name)
+
+
+@lru_cache(1024)
+def _content_in(folder: str) -> Content | None:
+    folder = os.path.normpath(folder)  # As in `gpuproc pyrdown .`
+    return _MASK if _FOLDER_OF_MASKS.search(folder) else CONTENT_BY_FOLDER.get(os.path.basename(folder))

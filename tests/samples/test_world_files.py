@@ -48,3 +48,22 @@ def test_a_malformed_one_fails_its_sample_unless_it_is_only_copied():
     assert set(read("out")) == {"b.png", "b.pgw"}
     do("pyrdown in --with copy=.pgw -o copied")
     assert read("copied")["a.pgw"] == b"1\n0\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "output"),
+    [
+        ("pyrdown in/a.tif in/b.tif -o out", "out/b.tif"),
+        ("pyrdown 'in/*.tif' -o out", "out/b.tif"),
+        ("pyrdown in/a.tif -o half.png", "half.png"),
+        ("pyrdown in --format jpg -o out", "out/a.jpg"),
+        ("convert in --format png -o out", "out/a.png"),
+        ("convert in --type uint16 -o out", "out/a.tif"),
+    ],
+)
+def test_it_is_kept_however_the_picture_is_named_or_written(line, output):
+    write("in", {"a.tif": PLACES, "a.tfw": WORLD, "b.tif": PLACES, "b.tfw": WORLD})
+    do(line)
+    with rasterio.open("in/a.tif") as old, rasterio.open(output) as new:
+        assert new.xy(0, 0) == pytest.approx(old.xy(0, 0), abs=1e-6, rel=0)
+        assert new.res[0] * new.width == pytest.approx(old.res[0] * old.width)

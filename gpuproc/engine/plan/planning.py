@@ -128,7 +128,7 @@ def plan(
     gatherer = Gatherer(groups, catalog, _rules(chain, destination, selection), passed_over)
     is_plain, suffixes = gatherer.finds_only_lone_files and not asks_for_more, chain.suffixes
     if is_plain and not selection.members:
-        is_lossless = chain.made.name == MASK
+        is_lossless = chain.made.takes_nearest
         outputs = destination.outputs(groups, chain.made.extension, is_lossless) if destination else []
         samples = _lone_samples(groups, outputs)
     elif (
@@ -245,6 +245,7 @@ def _rules(chain: Chain, destination: Destination | None, selection: Selection) 
         fields=tuple(filter(None, fields)),
         writes=writes,
         packs=destination is not None and destination.is_packed,
+        writes_images=destination is not None and chain.made.name != CLOUD,
         keeps_views_together=writes and not (chain.measuring or chain.needs_survey or pairs_each_image),
         deals_out=selection.seed is not None or bool(destination and destination.pack),
         knows_kind=chain.kind.name != UNKNOWN,

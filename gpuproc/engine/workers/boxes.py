@@ -13,8 +13,8 @@ from gpuproc.engine.workers.writer import read_member
 from gpuproc.io.find.columns import split
 from gpuproc.samples.annotations import COCO, WORLD_FILES, YOLO
 from gpuproc.samples.annotations.placement import Placement
-from gpuproc.samples.annotations.recognizing import is_annotation
-from gpuproc.samples.table import Member, Sample, main_of, outputs_of
+from gpuproc.samples.annotations.recognizing import is_annotation, other_format
+from gpuproc.samples.table import Member, Sample, main_of, outputs_of, shared_key
 
 
 def with_boxes(sample: Sample, note: Note, settings: Settings) -> Note:
@@ -31,6 +31,14 @@ def with_boxes(sample: Sample, note: Note, settings: Settings) -> Note:
         try:
             if _has_to_follow(member, data, placement):
                 note, files = _followed(sample, number, data, note, placement, settings)
+            elif what := other_format(data, _extension_of(member)):
+                field = member.name[len(shared_key([each.name for each in sample if each.relative])) :]
+                keep = f"give --with copy={field} to keep it as it is"
+                raise InputError(
+                    f"{member.path} has {what}, which cannot be moved with the pixels: use COCO, YOLO or VOC,"
+                    f" or {keep if placement.grid else 'pick only the pictures with --include'}",
+                    kind="mismatch",
+                )
         except InputError:
             if (
                 any(placement.moves)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from gpuproc.codecs import READABLE_EXTENSIONS
 from gpuproc.codecs.image_file import ImageFile
 from gpuproc.core.errors import InputError
 from gpuproc.core.names import is_open
@@ -90,7 +91,7 @@ class Reader(ABC):
 
     def _is_skipped(self, index: int, sample: Sample, suffixes: tuple[str, ...]) -> bool:
         if index in self._order.ours or not check_existing(
-            all_outputs_of(sample, suffixes), self._settings.existing
+            all_outputs_of(sample, suffixes), self._settings.existing, READABLE_EXTENSIONS
         ):
             return False
         self._reply.finish(index, SKIPPED)

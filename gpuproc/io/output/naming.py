@@ -19,7 +19,7 @@ class Naming:
 
     `extension` is the type asked for, if any, and `pack` the number of samples in a shard. `type_of` names
     the file type of a path or extension, or raises UsageError. An output keeps its input's extension, unless
-    that is in `unwritten`, or the output is a mask and it is in `lossy`.
+    that is in `unwritten`, or it is in `lossy` and the values have to stay exact.
 
     `is_table` says that the archives are Parquet files. With `pack`, `location` is then their folder, and
     they are numbered after `table_name`.

@@ -9,7 +9,7 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import partial
 
 from gpuproc.core.errors import FatalError, InputError
@@ -36,25 +36,28 @@ _folders_without_unnamed_files: set[str] = set()
 _folders_without_links: set[str] = set()
 
 
-def check_existing(paths: Sequence[str], existing: str) -> bool:
-    """True if an input with these outputs is to be skipped. Raise InputError if it must fail."""
+def check_existing(paths: Sequence[str], existing: str, images: Container[str] = ()) -> bool:
+    """True if an input with these outputs is to be skipped. Raise InputError if it must fail.
+
+    An empty file with an extension in `images` is no output. A power cut leaves such files.
+    """
     if existing == "overwrite":
         return False
     present = 0
     for path in paths:
         try:
-            mode = os.lstat(path).st_mode
+            status = os.lstat(path)
         except OSError:
             continue
-        if stat.S_ISDIR(mode):
+        if stat.S_ISDIR(status.st_mode):
             raise _is_a_folder(path)
-        if stat.S_ISLNK(mode) and not os.path.isfile(path):
+        if stat.S_ISLNK(status.st_mode) and not os.path.isfile(path):
             raise InputError(
                 f"{path} is a link that leads to no file; give --overwrite to replace it", kind="exists"
             )
         if existing == "fail":
             raise _already_there(path)
-        present += 1
+        present += status.st_size > 0 or os.path.splitext(path)[1].lower() not in images
     return 0 < present == len(paths)
 
 
@@ -128,6 +131,8 @@ class StagedFile:
             self._hidden = None
         elif not check_existing((self.path,), existing):
             raise _already_there(self.path)
+        elif os.path.isfile(self.path) and not os.path.getsize(self.path):
+            self.publish("overwrite")
 
     def close(self) -> None:
         if self._descriptor != _CLOSED:

@@ -20,6 +20,10 @@ Fields = dict[str, Any]
 
 # Shapes of COCO's panoptic, DensePose and whole-body sets. Keeping them would leave them in the old places.
 _OTHER_SHAPES = frozenset({"segments_info", "dp_masks", "dp_x", "face_kpts", "foot_kpts", "lefthand_kpts"})
+# Names that other sets give to further positions, as CrowdHuman's `vbox`. `orig_bbox` is meant to stay.
+_POSITIONS = re.compile(
+    r"(?!orig)(\w*(box(es)?|polygons?|landmarks?|_keypoints|_segmentation)|(\w+_)?points?(_coords)?)"
+)
 _SIDE = re.compile(r"[Ll]eft|[Rr]ight|LEFT|RIGHT|(?<![A-Za-z])(?:[lr](?![a-z])|[LR](?![A-Z](?![a-z])|[a-z]))")
 _SIDES = ("left", "right"), ("Left", "Right"), ("LEFT", "RIGHT"), ("l", "r"), ("L", "R")
 _OTHER_SIDE = dict(_SIDES) | {right: left for left, right in _SIDES}
@@ -163,6 +167,11 @@ class Coco(Document):
 
     def _moved(self, number: int, moved: Moved, picture: Picture) -> Fields:
         fields = dict(self._objects[number])
+        for key, value in fields.items() if picture.is_moved else ():
+            if value and isinstance(value, list | dict) and key != "bbox" and _POSITIONS.fullmatch(key):
+                line, name = self._place(number)
+                why = f"which cannot be moved: remove that field, or rename it orig_{key} to keep it as it is"
+                raise self._refusal(line, f"{name} has {key}, {why}")
         if moved.box is not None and fields.get("bbox"):
             left, top, right, bottom = (round(float(edge), _DIGITS) + 0.0 for edge in moved.box)
             fields["bbox"] = [left, top, round(right - left, _DIGITS), round(bottom - top, _DIGITS)]

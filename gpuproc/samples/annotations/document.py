@@ -28,6 +28,7 @@ class Picture(NamedTuple):
     height: int
     objects: list[tuple[int, Moved]]
     scale: float
+    is_moved: bool
 
 
 class Document(ABC):
@@ -44,9 +45,10 @@ class Document(ABC):
         moves = self._first + moves
         width, height = moves[-1][1:3] if moves else self._size
         try:
-            return Picture(name, width, height, self._shapes.moved(moves, min_visible), area_scale(moves))
+            objects = self._shapes.moved(moves, min_visible)
         except ValueError as error:
             raise InputError(f"{self.path}: {error}", kind="limit") from None
+        return Picture(name, width, height, objects, area_scale(moves), bool(moves))
 
     @abstractmethod
     def written(self, picture: Picture) -> bytes:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from gpuproc.core.text import decode_text
-from gpuproc.samples.annotations import VOC, YOLO
+from gpuproc.samples.annotations import COCO, VOC, YOLO
 
 # A class and at least three more words.
 _ROW = re.compile(r"^[ \t]*\d+(?:\.0*(?:e\+0+)?)?((?:[ \t,]+\S+){3,})", re.MULTILINE)
@@ -15,6 +15,18 @@ _VOC = re.compile(r"<annotation[\s>]")
 _VOC_CONTENT = re.compile(r"<(?:bndbox|size)[\s>]")
 _COCO_WORD = re.compile(r'"(?:annotations|bbox|segmentation|keypoints)"')
 _SHAPES = {"bbox", "segmentation", "keypoints", "segments_info"}
+_OTHER_FORMATS = {
+    COCO: {
+        "LabelMe's shapes": r'"shapes"\s*:\s*\[\s*\{',
+        "polygons": r'"polygon"\s*:\s*\[\s*\[',
+        "a column of boxes": r'"bbox"\s*:\s*\[\s*\[',
+    },
+    YOLO: {
+        "DOTA's boxes": r"(?m)^(?:-?[\d.]+ +){8}[A-Za-z]",
+        "KITTI's boxes": r"(?m)^[A-Za-z]\w*(?: -?[\d.]+){14}",
+    },
+    VOC: {"a position on a map": "<GeoTransform>"},
+}
 
 
 def is_annotation(data: bytes, extension: str) -> bool:
@@ -30,6 +42,12 @@ def is_annotation(data: bytes, extension: str) -> bool:
         return _is_coco(json.loads(text))
     except (ValueError, RecursionError):
         return '"annotations"' in text and '"bbox"' in text
+
+
+def other_format(data: bytes, extension: str) -> str | None:
+    """What the file holds, if it is an annotation in a well-known format that cannot be moved."""
+    text, formats = decode_text(data), _OTHER_FORMATS.get(extension, {})
+    return next((name for name, pattern in formats.items() if re.search(pattern, text)), None)
 
 
 def _are_coordinates(words: list[str]) -> bool:

@@ -43,9 +43,9 @@ def test_an_annotation_that_cannot_move_is_not_copied_unasked(field, text):
 
 def test_such_an_annotation_in_another_folder_can_be_left_out():
     write("in.tar", {"images/0.png": photo(), "labels/0.txt": OTHER_FORMATS[3][1]})
-    assert "--include" in failed(f"{HALVE} in.tar -o first")
-    do(f"{HALVE} in.tar --include '*.png' -o out")
-    assert set(read("out")) == {"images/0.png"}
+    assert "--include" in failed(f"{HALVE} in.tar -o first.tar")
+    do(f"{HALVE} in.tar --include '*.png' -o out.tar")
+    assert set(read("out.tar")) == {"images/0.png"}
 
 
 @pytest.mark.parametrize("key", ["vbox", "crop_box", "point_coords", "extreme_points"])

@@ -44,7 +44,7 @@ class ReadOptions:
     """How to read a file. It must be decoded with the options that its header was read with.
 
     `frame` and `bands` count from 0; without them, several frames or over four channels are an error.
-    `strict` turns warnings into errors. `palette_ids` gives a palette PNG or TIFF as one channel of ids.
+    `strict` turns warnings into errors. `palette_ids` gives a palette or 1-bit image as one channel of ids.
     `metadata` reads EXIF, XMP and text into the tags, and `gps` keeps the positions in them.
     `srgb` converts the pixels through the file's profile.
     `mark_holes` sets every hole of a TIFF, such as those of its mask, to the no-data value of the tags.

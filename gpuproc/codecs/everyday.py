@@ -19,7 +19,7 @@ from gpuproc.codecs.reading import Stream, blame_file, chosen_frame, over_limit,
 from gpuproc.codecs.resolution import stated, whole_numbers
 from gpuproc.core.limits import MAX_SIDE
 from gpuproc.core.spec import Array, Bytes, Spec
-from gpuproc.core.tags import Palette, Tags
+from gpuproc.core.tags import BLACK_AND_WHITE, Palette, Tags
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _CHANNELS = {mode: channels for channels, mode in _MODES.items()} | {"1": 1, "P": 3, "RGBX": 3}
@@ -71,6 +71,8 @@ class Everyday(Format):
                 raise unsupported("an animation has no one palette, so it cannot be read as labels")
             tags = Tags(palette=_palette(Stream(read, file_size), self.label))
             return Header(self, Spec(width, height, 1, _UINT8), tags=tags)
+        if options.palette_ids and (facts["mode"], frames) == ("1", 1):
+            return Header(self, Spec(width, height, 1, _UINT8), tags=Tags(palette=BLACK_AND_WHITE))
         # Later frames may bring colours of their own.
         if frames > 1 and channels < 3:
             channels += 2
@@ -82,7 +84,7 @@ class Everyday(Format):
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         if header.tags.palette:
             with _opened(io.BytesIO(data), self.label, options) as file:
-                return file.read(index=0, mode="P")
+                return file.read(index=0, mode=file.metadata(index=0)["mode"]).astype(_UINT8)
         return read_frame(data, self.name.upper(), header, options)
 
     def holds(self, spec: Spec) -> bool:

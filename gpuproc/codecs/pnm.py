@@ -11,7 +11,7 @@ from gpuproc.codecs.raw import RawFormat, bytes_of, find_payload, payload
 from gpuproc.codecs.reading import BLOCK, damaged, from_memory, unsupported
 from gpuproc.core.limits import MAX_HEADER_BYTES
 from gpuproc.core.spec import Array, Bytes, Spec, ceil_div
-from gpuproc.core.tags import NO_TAGS
+from gpuproc.core.tags import BLACK_AND_WHITE, NO_TAGS
 
 _NUMBER = rb"(?:\s++|#[^\r\n]*+)++(\d{1,18}+)"
 _HEADER = re.compile(rb"P(?:([14])|([2356]))%s%s(?(2)%s)(?:#[^\r\n]*+)?\s" % (_NUMBER, _NUMBER, _NUMBER))
@@ -39,7 +39,8 @@ class Pnm(RawFormat):
 
     def read_one(self, read: ReadAt, size: int, options: ReadOptions) -> tuple[Header, int]:
         kind, spec, maxval, end = _parse(read(0, BLOCK), read if size > BLOCK else None)
-        tags = NO_TAGS if kind in (1, 4) else NO_TAGS.with_white(maxval, spec.dtype)
+        bitmap = NO_TAGS._replace(palette=BLACK_AND_WHITE) if options.palette_ids else NO_TAGS
+        tags = bitmap if kind in (1, 4) else NO_TAGS.with_white(maxval, spec.dtype)
         if kind < 4:
             return Header(self, spec, tags=tags), 0
         offset, following, warnings = find_payload(read, size, end, _packed(spec) if kind == 4 else spec)
@@ -65,7 +66,7 @@ class Pnm(RawFormat):
             values = _parse_samples(content[end:], kind, spec.pixels * spec.channels, maxval, warn)
         image = values.astype(spec.dtype).reshape(spec.shape)
         # In a bitmap 1 is black.
-        return (1 - image) * np.uint8(255) if kind in (1, 4) else image
+        return (1 - image) * np.uint8(1 if options.palette_ids else 255) if kind in (1, 4) else image
 
     def holds(self, spec: Spec) -> bool:
         return spec.dtype in (_UINT8, _UINT16) and spec.channels in self._channels

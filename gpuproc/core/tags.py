@@ -31,6 +31,10 @@ class Palette:
             raise ValueError("a palette has 1 to 256 colours of three bytes, and at most an alpha for each")
 
 
+# A mask of one bit has the ids 0 and 1. With this palette it still looks the same.
+BLACK_AND_WHITE = Palette(b"\0\0\0\xff\xff\xff")
+
+
 class Band(NamedTuple):
     """A stored value of this channel stands for `scale * value + offset`, in `unit`."""
 

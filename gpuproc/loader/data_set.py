@@ -13,19 +13,22 @@ from gpuproc.loader.batch import FIELDS, Contents
 from gpuproc.loader.describing import SampleDescriber
 from gpuproc.loader.labels import (
     FOLDERS,
+    are_numbered_otherwise,
     checked_classes,
     classes_of_objects,
     is_field,
     labels_for,
+    places_among,
     with_refusals,
 )
 from gpuproc.loader.locality import Storage, Stretches
-from gpuproc.loader.mixing import MixUp, mixings_in
+from gpuproc.loader.mixing import MixUp, flattened, mixings_in
 from gpuproc.loader.numbering import numbered
 from gpuproc.loader.steps import has_views
+from gpuproc.ops.augment.flip import RandomFlip
 from gpuproc.ops.chains.chain import Chain
 from gpuproc.ops.step import Step
-from gpuproc.samples.kinds import BOXES, CALIBRATION, COPY
+from gpuproc.samples.kinds import BOXES, CALIBRATION, COPY, DISPARITY, PICTURE
 from gpuproc.samples.requests import Members, member_requests
 
 # A list of COCO's names is not made for ids beyond this.
@@ -60,6 +63,11 @@ class DataSet:
             raise UsageError('a batch has no calibration: give it as "copy", and move it by batch.transforms')
         if kinds.count(BOXES) > 1:
             raise UsageError("a batch has one list of boxes: give one source of them")
+        if PICTURE in kinds and DISPARITY in kinds and RandomFlip in map(type, flattened(chain.steps)):
+            raise UsageError(
+                "RandomFlip would make the left view of a stereo pair its right view, and the disparities"
+                " would no longer lead from one to the other: leave it out, or use RandomVerticalFlip"
+            )
         by_folders = isinstance(labels, str) and labels == FOLDERS
         selection = replace(selection, members=self._requests, recursive=selection.recursive or by_folders)
         self.found = numbered(paths, lambda inputs: plan(inputs, chain, None, selection).samples)
@@ -67,7 +75,7 @@ class DataSet:
         self.labels = labels_for(labels, self.found, sources, classes, isinstance(weights, str))
         missing = self.labels.missing
         self.samples = with_refusals(self.found.samples, missing) if missing else self.found.samples
-        self._box_classes: dict[str, int] | None = None
+        self._box_classes: dict[Any, Any] = {}
         if BOXES in kinds:
             self._name_boxes(kinds.index(BOXES), classes, labels is None)
         views = len(chain.suffixes), has_views(chain.steps)
@@ -118,23 +126,24 @@ class DataSet:
         return len(self._requests) - 1
 
     def _name_boxes(self, at: int, classes: list[str] | None, are_the_labels: bool) -> None:
-        """VOC has names that need numbers, and COCO has both."""
+        """VOC has names that need numbers. COCO and Parquet have both, and `classes` may number them anew."""
         from gpuproc.samples.annotations.reading import voc_classes
 
+        if coco := self._requests[at].coco:
+            stored = _coco_classes(coco.rest.get("categories"))
+        else:
+            stored = classes_of_objects(self.samples, self._requests[at].pairing.field)
         if classes:
             self._box_classes = {name: number for number, name in enumerate(classes)}
-        elif coco := self._requests[at].coco:
-            classes = _coco_classes(coco.rest.get("categories"))
-        else:
+            if are_numbered_otherwise(stored, classes):
+                self._box_classes |= places_among(classes, stored)
+        elif not coco:
             boxes = (
                 each for each in self.samples.members() if each.role.kind and each.role.kind.name == BOXES
             )
             self._box_classes = voc_classes(boxes)
-            classes = list(self._box_classes) or classes_of_objects(
-                self.samples, self._requests[at].pairing.field
-            )
         if are_the_labels:
-            self.labels = self.labels._replace(classes=classes or None)
+            self.labels = self.labels._replace(classes=classes or list(self._box_classes) or stored or None)
 
 
 def _coco_classes(categories: Any) -> list[str]:

@@ -55,7 +55,7 @@ class SampleDescriber(NamedTuple):
 
     kinds: that of each member after the main one. `label` is the position of the one that holds the label.
     marks_holes: the steps mark the holes of disparities that have no stated encoding.
-    classes: the numbers of the names in VOC files.
+    classes: the labels of the boxes' classes, as `boxes_of` takes them.
     """
 
     kinds: tuple[str, ...] = ()
@@ -63,7 +63,7 @@ class SampleDescriber(NamedTuple):
     reads_ahead: bool = False
     marks_holes: bool = False
     min_visible: float = 0
-    classes: dict[str, int] | None = None
+    classes: dict[Any, Any] | None = None
 
     def prepared(self, sample: Sample) -> Sample:
         """Without the members that are not images, samples of one size can share a route."""

@@ -14,9 +14,9 @@ from gpuproc.core.spec import Array
 from gpuproc.io.sources.entries import Archive, Chunk
 from gpuproc.io.sources.source import Source
 from gpuproc.loader.describing import read_label
-from gpuproc.loader.numbering import Numbered, main_paths
+from gpuproc.loader.numbering import Numbered, main_paths, main_relatives
 from gpuproc.samples.classes import FIELD, FILE_NAME, NO_CLASS, Classes
-from gpuproc.samples.table import MAIN, Samples
+from gpuproc.samples.table import MAIN, Member, Samples
 
 FOLDERS, BALANCED = "folders", "balanced"
 _MOST_LISTING_BYTES = 64 << 20
@@ -52,12 +52,12 @@ def labels_for(
         labels = _of_column(found.samples, column)
     elif is_field(given):
         names = _listed_classes(found.samples, given.lower())
-        if not (needs_values or _are_numbered_otherwise(names, classes)):
+        if not (needs_values or are_numbered_otherwise(names, classes)):
             return Labels(classes=classes or names)
         labels = _of_field(found.samples, given.lower(), names)
     else:
         labels = _of_folders(found, others) if given == FOLDERS else _of_column(found.samples, given)
-    if classes and (given == FOLDERS or _are_numbered_otherwise(labels.classes, classes)):
+    if classes and (given == FOLDERS or are_numbered_otherwise(labels.classes, classes)):
         labels = _renumbered(labels, classes)
     values, names, missing = labels
     if values is not None and found.places is not None:
@@ -79,10 +79,8 @@ def checked_classes(given: Any) -> list[str] | None:
     if given is None:
         return None
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str | set) else []
-    if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise UsageError(
-            f"classes is a list of different names, in the order of their numbers; got {given!r:.80}"
-        )
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"classes is a list of names, in the order of their numbers; got {given!r:.80}")
     return list(map(str, names))
 
 
@@ -149,17 +147,28 @@ def _finite(given: Any) -> Array | None:
     return None
 
 
-def _are_numbered_otherwise(stored: list[str] | None, given: list[str] | None) -> bool:
+def are_numbered_otherwise(stored: list[str] | None, given: list[str] | None) -> bool:
     """If the two have no name in common, the user has only given the stored numbers other names."""
     return bool(stored and given and given[: len(stored)] != stored and set(stored) & set(given))
+
+
+def places_among(classes: list[str], stored: list[str]) -> dict[int, int | str]:
+    """For each stored number, the place of its name in `classes`, or the name if it is not there.
+
+    A name may come twice, as in ImageNet, or as a filler for the ids that COCO does not use.
+    """
+    places = {name: number for number, name in enumerate(classes)}
+    return {
+        number: number if classes[number : number + 1] == [name] else places.get(name, name)
+        for number, name in enumerate(stored)
+    }
 
 
 def _renumbered(labels: Labels, classes: list[str]) -> Labels:
     """Each label becomes the place of its name in `classes`."""
     assert labels.values is not None and labels.classes is not None
-    places = {name: number for number, name in enumerate(classes)}
-    old, names = labels.values.tolist(), dict(enumerate(labels.classes))
-    numbers = {number: places.get(name, -1) for number, name in names.items()}
+    old, names = labels.values.tolist(), places_among(classes, labels.classes)
+    numbers = {number: place for number, place in names.items() if isinstance(place, int)}
     values = np.array([numbers.get(each, -1) for each in old], np.int64)
     missing = {
         at: Cause(f"its class, {names.get(old[at], old[at])}, is not among the classes", "mismatch")
@@ -185,7 +194,8 @@ def _of_field(samples: Samples, field: str, classes: list[str] | None) -> Labels
 
 def _of_folders(found: Numbered, others: Sequence[str]) -> Labels:
     folders = [path[: path.rfind("/") + 1] for path in main_paths(found.samples)]
-    distinct, given = list(dict.fromkeys(folders)), found.given
+    examples, given = dict(zip(folders, main_relatives(found.samples), strict=True)), found.given
+    distinct = {folder: path[: path.rfind("/") + 1] for folder, path in examples.items()}
     try:
         classes = Classes(distinct, given[0] if len(given) == 1 and os.path.isdir(given[0]) else None, others)
     except UsageError as error:
@@ -261,17 +271,24 @@ def _listed_classes(samples: Samples, field: str) -> list[str] | None:
     """The names that `--classes` wrote beside the samples."""
     if field != FIELD or _first_table(samples):
         return None
-    first = samples[0][0]
-    origin = first.entry and first.entry.origin
-    root = (
-        os.path.dirname(origin.path)
-        if isinstance(origin, Archive)
-        else first.path.removesuffix(first.relative)
-    )
-    with contextlib.suppress(InputError):
-        text = os.fsdecode(Source(os.path.join(root, FILE_NAME)).read(_MOST_LISTING_BYTES))
-        return text.removeprefix("\ufeff").rstrip().splitlines() or None
-    return None
+    roots = map(str.removesuffix, main_paths(samples), main_relatives(samples))
+    examples, lists = {root: at for at, root in enumerate(roots)}, dict[tuple[str, ...], str]()
+    for path in dict.fromkeys(_listing_beside(samples[at][0]) for at in examples.values()):
+        with contextlib.suppress(InputError):
+            text = os.fsdecode(Source(path).read(_MOST_LISTING_BYTES))
+            lists.setdefault(tuple(text.removeprefix("\ufeff").rstrip().splitlines()), path)
+    if len(lists) > 1:
+        raise UsageError(
+            f"{' and '.join([*lists.values()][:2])} differ, so one number would stand for two classes: pack"
+            " the folders of these sets in one run"
+        )
+    return list(next(iter(lists), ())) or None
+
+
+def _listing_beside(member: Member) -> str:
+    if isinstance(origin := member.entry and member.entry.origin, Archive):
+        return os.path.join(os.path.dirname(origin.path), FILE_NAME)
+    return os.path.join(member.path.removesuffix(member.relative), FILE_NAME)
 
 
 def _first_table(samples: Samples) -> Archive | None:

@@ -55,7 +55,14 @@ def numbered(inputs: Paths, plan: Callable[[list[str]], Samples]) -> Numbered:
 
 
 def main_paths(samples: Samples) -> tuple[str, ...]:
-    paths = tuple(samples.paths)
+    return _of_mains(samples, tuple(samples.paths))
+
+
+def main_relatives(samples: Samples) -> tuple[str, ...]:
+    return _of_mains(samples, tuple(samples.relatives))
+
+
+def _of_mains(samples: Samples, paths: tuple[str, ...]) -> tuple[str, ...]:
     return paths if samples.starts is None else tuple(map(paths.__getitem__, samples.starts[:-1].tolist()))
 
 

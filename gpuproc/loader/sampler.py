@@ -73,8 +73,9 @@ class Sampler:
             order = order[np.arange(self.files) // self.repeats]
         if self.storage is None:
             own = (np.arange(self.count) * self.world_size + self.rank) % self.files
+            own = _parted(own, ceil_div(self.repeats, self.world_size))
         else:
-            own = self.storage.share(order, self.rank, self.count, random)
+            own = _parted(self.storage.share(order, self.rank, self.count, random), self.repeats)
         keys = order if self.places is None else self.places[order]
         if self.repeats > 1 or self.weights is not None:
             keys = keys + (_earlier_equals(order) << _INDEX_BITS)
@@ -88,6 +89,14 @@ def indices_of(keys: Column) -> Column:
 def random_state(*numbers: int) -> np.random.RandomState:
     """Seeded by numbers of 64 bits. Unlike a Generator, it draws the same in every version of NumPy."""
     return np.random.RandomState([half for number in numbers for half in divmod(number, 1 << 32)])
+
+
+def _parted(places: Array, run: int) -> Array:
+    """No two neighbours then come from one run of repeats. MixUp would mix such an image with itself."""
+    if run == 1:
+        return places
+    end = len(places) - len(places) % (2 * run)
+    return np.append(places[:end].reshape(-1, 2, run)[:, ::-1].transpose(0, 2, 1), places[end:])
 
 
 def _earlier_equals(values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gpuproc.core.errors import Cause, UsageError
 from gpuproc.io.output.naming import Naming
@@ -17,22 +17,18 @@ NO_CLASS = Cause("it lies in no class's folder: move it into one, or leave it ou
 class Classes:
     """`names` are sorted, so that a class's number is its place among them.
 
-    `folders` are those of the inputs. `root` is the one folder that the user named, if there is one. All its
-    subfolders are then classes, so that the numbers do not depend on which files a run takes.
-    `others` are the output and the sources of other members, which may lie in it.
+    `folders` maps the inputs' folders to their relative paths. `root` is the one folder that the user named,
+    if there is one. All its subfolders are then classes, so that the numbers do not depend on which files a
+    run takes. `others` are the output and the sources of other members, which may lie in it.
     """
 
-    def __init__(self, folders: Sequence[str], root: str | None, others: Sequence[str]) -> None:
+    def __init__(self, folders: Mapping[str, str], root: str | None, others: Sequence[str]) -> None:
         if root is not None:
-            self._start = len(os.path.join(root, ""))
-            names = _subfolders(root, others)
+            start = len(os.path.join(root, ""))
+            self._names = {folder: folder[start:].partition("/")[0] for folder in folders}
         else:
-            parts = [folder.split("/")[:-1] for folder in folders]
-            shared = common_start(parts)
-            is_one_class = all(each == shared for each in parts)
-            self._start = sum(len(part) + 1 for part in shared[: len(shared) - is_one_class])
-            names = []
-        self.names = sorted({*names, *filter(None, map(self._name_of, folders))})
+            self._names = dict(zip(folders, _first_differences(_compared(folders)), strict=True))
+        self.names = sorted({*self._names.values(), *(_subfolders(root, others) if root else ())} - {""})
         if not self.names:
             raise UsageError("--classes folders needs a subfolder for each class, and -r to look into them")
         for name in self.names:
@@ -51,11 +47,24 @@ class Classes:
 
     def role_of(self, path: str) -> Role | None:
         """That of the member which holds this input's class."""
-        return self._roles.get(self._name_of(path))
+        return self._roles.get(self._names.get(path[: path.rfind("/") + 1], ""))
 
-    def _name_of(self, path: str) -> str:
-        name, slash, _ = path[self._start :].partition("/")
-        return name if slash else ""
+
+def _compared(folders: Mapping[str, str]) -> list[str]:
+    """Inputs such as `train` and `extra` each hold the classes. Those such as `cat` and `dog` are classes."""
+    roots = {folder.removesuffix(relative) for folder, relative in folders.items()}
+    parents = {folder.removesuffix(relative) for folder, relative in folders.items() if relative}
+    if len(roots) > 1 and roots == parents and len(set(folders.values()) - {""}) > 1:
+        return list(folders.values())
+    return [os.path.join(os.path.abspath(folder), "") for folder in folders] if any(folders) else [*folders]
+
+
+def _first_differences(folders: list[str]) -> list[str]:
+    """Each path's first part that not all of them share, or its last part if they are all the same."""
+    parts = [folder.split("/")[:-1] for folder in folders]
+    shared = common_start(parts)
+    at = len(shared) - all(each == shared for each in parts)
+    return ["".join(each[at : at + 1]) for each in parts]
 
 
 def _subfolders(root: str, others: Sequence[str]) -> list[str]:

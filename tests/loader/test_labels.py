@@ -1,6 +1,7 @@
 """Labels from folders, fields, columns and sequences."""
 
 import io
+import json
 import re
 from pathlib import Path
 
@@ -77,7 +78,7 @@ def test_a_sequence_may_hold_rows_of_floats(tmp_path):
         ({"labels": {"a": 1}}, "labels is a list"),
         ({"labels": "folder"}, 'labels is "folders", a field'),
         ({"labels": "folders"}, "needs a subfolder for each class"),
-        ({"classes": "cat"}, "classes is a list of different names"),
+        ({"classes": "cat"}, "classes is a list of names"),
     ],
 )
 def test_labels_that_cannot_work_are_refused_at_once(tmp_path, options, message):
@@ -183,3 +184,65 @@ def test_classes_from_a_field_can_be_balanced_and_a_bad_label_is_still_reported(
     assert np.array_equal(batch.labels, np.where(batch.indices < 10, 7, 1))
     assert np.mean(batch.labels == 7) == pytest.approx(0.5, abs=0.1)
     assert {Path(path).name[:2] for path in loader.skipped} == {"01", "02"}
+
+
+@pytest.fixture
+def two_sets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for root, names in {"train": ["cat/a", "dog/b"], "extra": ["ant/c", "cat/d"]}.items():
+        for name in names:
+            save(tmp_path / f"{root}/{name}.png", noise(0, (4, 4, 3)))
+        write_tar(f"{root}.tar", {f"set/{name}.png": picture(0) for name in names})
+
+
+@pytest.mark.parametrize("inputs", [["train", "extra"], ["train/*/*.png", "./extra/"], "*.tar"])
+def test_several_inputs_share_their_classes(two_sets, inputs):
+    loader = gpuproc.batches(inputs, labels="folders", **CPU)
+    assert loader.classes == ["ant", "cat", "dog"]
+    assert labelled(loader) == {"a.png": 1, "b.png": 2, "c.png": 0, "d.png": 1}
+
+
+def test_the_spelling_of_a_path_does_not_change_its_class(two_sets):
+    paths = ["./train/cat/a.png", Path("train/dog/b.png").resolve(), "train/dog/../cat/a.png"]
+    (batch,) = loader = gpuproc.batches(paths, labels="folders", **CPU)
+    assert (loader.classes, batch.labels.tolist()) == (["cat", "dog"], [0, 1, 0])
+
+
+def test_named_folders_with_one_subfolder_of_images_are_the_classes(tmp_path):
+    for name in "cat", "dog":
+        save(tmp_path / f"{name}/images/{name}.png", noise(0, (4, 4, 3)))
+    loader = gpuproc.batches([tmp_path / "dog", tmp_path / "cat"], labels="folders", **CPU)
+    assert labelled(loader) == {"cat.png": 0, "dog.png": 1}
+
+
+def test_shards_with_different_lists_of_classes_are_refused(two_sets):
+    for inputs, output in ("train", "one"), ("extra", "other"), (["train", "extra"], "both"):
+        list(gpuproc.run(inputs, gpuproc.Convert(), output, recursive=True, pack=3, classes="folders", **CPU))
+    with pytest.raises(gpuproc.UsageError, match=r"one/classes.txt and other/classes.txt differ.* one run"):
+        gpuproc.batches(["one/*.tar", "other/*.tar"], labels=".cls", **CPU)
+    loader = gpuproc.batches("both/*.tar", labels=".cls", **CPU)
+    names = {name: loader.classes[label] for name, label in labelled(loader).items()}
+    assert names == {"a.png": "cat", "b.png": "dog", "c.png": "ant", "d.png": "cat"}
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"),
+    [
+        (["car", "person"], [0, 1]),
+        (["", "person", "", "car"], [3, 1]),
+        (["background", "person", "N/A", "car", "N/A"], [3, 1]),
+        (list("abcd"), [3, 1]),
+    ],
+)
+def test_classes_number_the_boxes_of_coco(tmp_path, classes, expected):
+    document = {
+        "images": [{"id": 0, "file_name": "000.png", "width": 8, "height": 6}],
+        "categories": [{"id": 1, "name": "person"}, {"id": 3, "name": "car"}],
+        "annotations": [{"id": n, "image_id": 0, "category_id": n, "bbox": [1, 1, 2, 2]} for n in (3, 1)],
+    }
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    options = {"paths": pictures(tmp_path, 1), "members": {"boxes": tmp_path / "a.json"}, **CPU}
+    (batch,) = loader = gpuproc.batches(classes=classes, **options)
+    assert (loader.classes, batch.box_labels[0].tolist()) == (classes, expected)
+    with pytest.raises(gpuproc.InputError, match="the class 'person' has no number: add it to classes"):
+        list(gpuproc.batches(classes=["car"], **options))

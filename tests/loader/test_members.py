@@ -197,3 +197,29 @@ def test_a_batch_can_be_pickled_with_all_its_fields(tmp_path):
     (batch,) = gpuproc.batches(pictures(tmp_path, 2), gpuproc.RandomFlip(1), labels=[3, 4], device="cpu")
     copied = pickle.loads(pickle.dumps(batch))
     assert (copied.labels.tolist(), copied.transforms[1, 0].tolist()) == ([3, 4], [-1, 0, 8])
+
+
+def test_a_mask_of_one_bit_has_the_ids_0_and_1(tmp_path, device):
+    """As 255, its objects would be taken for the border, which the loss ignores."""
+    extensions, mask = ["png", "tif", "bmp", "pbm"], noise(0, SIZE) > 127
+    pictures(tmp_path / "in", len(extensions))
+    masks = [save(tmp_path / f"masks/{at:03}.{each}", mask) for at, each in enumerate(extensions)]
+    options = {"members": {"mask": tmp_path / "masks"}, "mask_fill": 255, "device": device}
+    (batch,) = gpuproc.batches(tmp_path / "in", gpuproc.Crop((10, 8)), **options)
+    expected = np.pad(mask.astype(int), 1, constant_values=255)
+    assert np.array_equal(host(batch.masks), [expected] * len(masks))
+    list(gpuproc.run(masks, gpuproc.Crop((8, 6)), tmp_path / "out", format="png", kind="mask", device=device))
+    for at in range(len(masks)):
+        with Image.open(tmp_path / f"out/{at:03}.png") as written:
+            assert np.array_equal(written, mask) and np.array_equal(written.convert("L"), 255 * mask)
+
+
+def test_a_stereo_pair_is_not_mirrored(tmp_path):
+    paths = pictures(tmp_path / "left", 1)
+    pictures(tmp_path / "right", 1)
+    save(tmp_path / "disp/000.npy", np.ones(SIZE, np.float32))
+    options = {"members": {"picture": tmp_path / "right", "disparity": tmp_path / "disp"}, "device": "cpu"}
+    with pytest.raises(gpuproc.UsageError, match="or use RandomVerticalFlip"):
+        gpuproc.batches(paths, gpuproc.RandomApply([gpuproc.RandomFlip()]), **options)
+    (batch,) = gpuproc.batches(paths, gpuproc.RandomVerticalFlip(1), **options)
+    assert (batch.disparities == 1).all() and np.array_equal(batch.images, batch.pictures)

@@ -40,7 +40,7 @@ def test_repeats_go_to_different_ranks_with_their_own_draws(tmp_path):
     assert np.array_equal(ranks[0].images, plain.images[:4])
     assert len({image.tobytes() for batch in ranks for image in batch.images}) == 12
     (alone,) = gpuproc.batches(paths, step, repeats=3, **CPU)
-    assert np.array_equal(alone.images[2::3], ranks[2].images)
+    assert sorted(map(bytes, alone.images)) == sorted(bytes(each) for batch in ranks for each in batch.images)
 
 
 def test_weights_draw_with_replacement_and_each_draw_is_augmented_anew(tmp_path):
@@ -195,3 +195,14 @@ def test_uncompressed_parquet_is_read_by_stretches_of_rows(tmp_path, small_stret
     assert rows == flat([batch]) and sorted(rows) == list(range(48))
     # The next row mostly comes soon. In a full shuffle it would be about 14 places away.
     assert 1 < np.median(abs(np.diff(np.argsort(rows)))) < 7
+
+
+@pytest.mark.parametrize(("repeats", "world_size"), [(2, 1), (3, 1), (4, 1), (3, 2), (4, 2), (4, 3)])
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_repeat_does_not_follow_its_own_image(tmp_path, small_stretches, is_packed, repeats, world_size):
+    """MixUp and CutMix would mix it with itself."""
+    write_tar(tmp_path / "a.tar", {f"{number:03}.png": picture(0) for number in range(144)})
+    paths = tmp_path / "a.tar" if is_packed else pictures(tmp_path, 1) * 144
+    loader = gpuproc.batches(paths, repeats=repeats, world_size=world_size, **CPU)
+    order = loader._epochs.sampler.share(0).numbers
+    assert np.diff(order).all() and len(set(order)) < len(order) == 144 // world_size

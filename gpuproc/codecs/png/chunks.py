@@ -16,7 +16,7 @@ from gpuproc.core.errors import InputError
 from gpuproc.core.limits import MAX_HEADER_BYTES, MAX_HEADER_SEGMENTS
 from gpuproc.core.records import record
 from gpuproc.core.spec import Bytes, Spec
-from gpuproc.core.tags import NO_TAGS, Palette, Tags
+from gpuproc.core.tags import BLACK_AND_WHITE, NO_TAGS, Palette, Tags
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 GREY, RGB, PALETTE, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6
@@ -103,7 +103,7 @@ def read_info(read: ReadAt, options: ReadOptions = DEFAULT_READING) -> Info:
     else:
         raise over_limit(f"the PNG has over {MAX_HEADER_SEGMENTS:,} chunks before its pixels")
     info.data_offset = offset
-    if found or info.color_type == PALETTE:
+    if found or info.color_type == PALETTE or options.palette_ids:
         _interpret(found, info, options, is_srgb)
     return info
 
@@ -288,7 +288,9 @@ def _interpret(found: dict[bytes, bytes], info: Info, options: ReadOptions, is_s
         # Without an fcTL before it, the still image is one more than the animation's frames.
         info.frames = max(int.from_bytes(found[b"acTL"][:4]) + (b"fcTL" not in found), 1)
     transparency = found.get(b"tRNS", b"")
-    if info.color_type == PALETTE:
+    if options.palette_ids and (info.color_type, info.depth) == (GREY, 1):
+        info.color_type, info.palette = PALETTE, BLACK_AND_WHITE.colors
+    elif info.color_type == PALETTE:
         info.palette = found.get(b"PLTE", b"")
         if len(info.palette) not in range(3, 769, 3):
             raise damaged("damaged PNG: its palette is missing or of an impossible length")

@@ -49,17 +49,22 @@ def gives_ids(page: Any, options: ReadOptions) -> bool:
     return options.palette_ids and photometric_of(page) == PALETTE
 
 
+def is_bit_mask(page: Any, options: ReadOptions) -> bool:
+    is_grey = photometric_of(page) in (WHITE_IS_ZERO, BLACK_IS_ZERO)
+    return options.palette_ids and is_grey and page.bitspersample == page.samplesperpixel == 1
+
+
 def is_converted(page: Any, options: ReadOptions) -> bool:
     """True if the samples are converted to other colours, so that tags about their values do not apply."""
     return photometric_of(page) in (PALETTE, CMYK, CIELAB, ICCLAB) and not gives_ids(page, options)
 
 
-def stretch(page: Any) -> tuple[int, int]:
+def stretch(page: Any, options: ReadOptions) -> tuple[int, int]:
     """Return `(gain, shift)`. Unless converted, a first sample is decoded as `gain * sample + shift`."""
     if page.dtype.kind not in "ub" or photometric_of(page) == PALETTE:
         return 1, 0
     greatest = (1 << page.bitspersample) - 1
-    gain = 255 // greatest if page.bitspersample in _STRETCHED_BITS else 1
+    gain = 255 // greatest if page.bitspersample in _STRETCHED_BITS and not is_bit_mask(page, options) else 1
     return (-gain, gain * greatest) if photometric_of(page) == WHITE_IS_ZERO else (gain, 0)
 
 
@@ -165,7 +170,7 @@ def _interpreted(samples: Array, page: Any, options: ReadOptions) -> Array:
         greatest = (1 << bits) - 1
         if photometric == WHITE_IS_ZERO:
             samples[..., 0] = greatest - samples[..., 0]
-        if bits in _STRETCHED_BITS:
+        if bits in _STRETCHED_BITS and not is_bit_mask(page, options):
             samples = samples * np.uint8(255 // greatest)
     if photometric in (CIELAB, ICCLAB):
         samples[..., :3] = _lab_to_rgb(samples[..., :3], signed=photometric == CIELAB)

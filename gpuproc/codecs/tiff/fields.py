@@ -14,7 +14,7 @@ from gpuproc.codecs.tiff.exif import exif_of
 from gpuproc.codecs.tiff.resolution import resolution_fields, resolution_of
 from gpuproc.core.limits import MAX_HEADER_BYTES
 from gpuproc.core.spec import Spec
-from gpuproc.core.tags import Geo, Palette, Tags
+from gpuproc.core.tags import BLACK_AND_WHITE, Geo, Palette, Tags
 
 COLORMAP_TAG = 320
 
@@ -34,7 +34,7 @@ _EXTRA_SAMPLES = {"unspecified": 0, "premultiplied": 1}
 
 def tags_of(page: Any, read: ReadAt, spec: Spec, orientation: int, options: ReadOptions, warn: Warn) -> Tags:
     """Read the page's tags, except the no-data value, which may depend on the pixels."""
-    palette = None
+    palette = BLACK_AND_WHITE if colors.is_bit_mask(page, options) else None
     if colors.gives_ids(page, options) and page.bitspersample <= 8:
         palette = Palette(colors.palette_of(page)[:256].tobytes())
     resolution, pixel_aspect = resolution_of(page)
@@ -106,7 +106,7 @@ def _with_gdal_items(tags: Tags, page: Any, channels: int, options: ReadOptions,
         return tags
     if colors.is_converted(page, options):
         bands = None
-    elif bands and (stretch := colors.stretch(page)) != (1, 0):
+    elif bands and (stretch := colors.stretch(page, options)) != (1, 0):
         bands = bands[0].rescaled(*stretch), *(band.rescaled(abs(stretch[0]), 0) for band in bands[1:])
     return tags._replace(bands=bands, text=text if text and options.metadata else None)
 

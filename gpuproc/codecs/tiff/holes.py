@@ -50,7 +50,7 @@ def delivered_nodata(page: Any, nodata: float | None, options: ReadOptions) -> f
     """Convert a stored no-data value to a decoded one. None if the colours are looked up or converted."""
     if nodata is None or colors.is_converted(page, options):
         return None
-    gain, shift = colors.stretch(page)
+    gain, shift = colors.stretch(page, options)
     return nodata if (gain, shift) == (1, 0) else gain * nodata + shift
 
 

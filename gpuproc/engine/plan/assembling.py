@@ -38,7 +38,9 @@ def assembled(
     if selection.classes and destination is not None:
         is_one_folder = len(arguments) == 1 and not selection.listed and os.path.isdir(arguments[0])
         others = [destination.location, *(each.pairing.location for each in selection.members)]
-        folders = [group.folder for group in groups if not group.is_refused]
+        # The relative path of a listed file is its whole path, and so does not show where a set starts.
+        taken = (group for group in groups if not group.is_refused)
+        folders = {group.folder: "" if selection.listed else group.relative_folder for group in taken}
         classes = Classes(folders, arguments[0] if is_one_folder else None, others)
         listing = classes.file_for(destination)
     if selection.all_frames:

@@ -174,7 +174,7 @@ def _why_none(
         return "images are not read from standard input, but --files-from - reads a list of them"
     if missing:
         return f"{missing[0]} {'matches no image' if WILDCARD.search(missing[0]) else 'does not exist'}"
-    hint = " (-r looks in subfolders)" if could_recurse else ""
+    hint = " (-r looks in subfolders; in Python, recursive=True)" if could_recurse else ""
     if include:
         return f"no image matches --include {' or '.join(include)}{hint}"
     return f"{arguments[0]} holds no images{hint}" if arguments else "the list of files is empty"

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -38,19 +39,20 @@ def document_of(member: Member, grid: Grid, data: bytes | None = None) -> Docume
 
 
 def boxes_of(
-    member: Member, grid: Grid, moves: Moves, min_visible: float, classes: Mapping[str, int] | None = None
+    member: Member, grid: Grid, moves: Moves, min_visible: float, classes: Mapping[Any, Any] | None = None
 ) -> tuple[Array, Array]:
     """The boxes that are left after the moves, as float32 rows of x0, y0, x1 and y1, and their int64 labels.
 
-    A label is YOLO's class, COCO's `category_id`, or the number in `classes` of VOC's name. VOC's parts and
-    COCO's crowds are left out. Raises InputError for a malformed file, and for a name that has no number.
+    A label is YOLO's class, COCO's `category_id`, or VOC's name, or what `classes` maps that to. VOC's parts
+    and COCO's crowds are left out. Raises InputError for a malformed file, and for a label that is no number.
     """
     document, boxes, labels = document_of(member, grid), [], []
     for number, moved in document.picture("", moves, min_visible).objects:
         if moved.box is not None and (label := document.label(number)) is not None:
-            numbered = (classes or {}).get(label) if isinstance(document, Voc) else label
+            numbered = classes.get(label, label) if classes and isinstance(label, Hashable) else label
             if not (isinstance(numbered, int) and abs(numbered) < 1 << 63):
-                raise InputError(f"{member.path}: the class {label!r:.40} has no number", kind="mismatch")
+                why = f"the class {numbered!r:.40} has no number: add it to classes"
+                raise InputError(f"{member.path}: {why}", kind="mismatch")
             boxes.append(moved.box)
             labels.append(numbered)
     return np.array(boxes, np.float32).reshape(-1, 4), np.array(labels, np.int64)

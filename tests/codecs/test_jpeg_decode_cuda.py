@@ -58,6 +58,14 @@ def test_the_pixels_are_exactly_those_of_libjpeg(lane):
         np.testing.assert_array_equal(found, libjpeg(file), f"file {number}", strict=True)
 
 
+def test_a_large_file_whose_spans_are_entered_by_a_run_up(lane):
+    noise = np.random.default_rng(0).integers(0, 256, (400, 400, 3), np.uint8)
+    files = [jpeg(noise, 100, 0x111111, restart) for restart in (0, 3)]
+    assert min(map(len, files)) > 512 * 1024
+    for found, file in zip(decode(lane, files), files, strict=True):
+        np.testing.assert_array_equal(found, libjpeg(file), strict=True)
+
+
 def test_coefficients_that_would_overflow_are_left_to_the_host(lane):
     file = bytearray(jpeg(photo(32, 32), 100))
     table = file.index(b"\xff\xdb") + 5

@@ -7,6 +7,8 @@
 #include "codecs/jpeg/tables.cuh"
 
 constexpr u32 THREADS = 512, SHORTEST_SPAN = 256, MOST_TURNS = 64;
+// Nearly every walk falls into step within so many bytes.
+constexpr u32 RUN_UP = 1024;
 constexpr u32 TABLES = 2 * COMPONENTS, FAST_BITS = 10;
 constexpr u32 FIRST_RESTART = 0xd0, END_OF_IMAGE = 0xd9;
 
@@ -161,16 +163,19 @@ __device__ inline bool decode_scan(const JpegJob& job, const Codes& codes, u32 s
     __shared__ u32 end_states[THREADS];
     const u32 span = max((scan_end - job.start) / THREADS + 1, SHORTEST_SPAN);
     const u32 spans = (scan_end - job.start + span - 1) / span, begin = job.start + threadIdx.x * span;
-    const bool active = threadIdx.x < spans, splits_pair = active && threadIdx.x && job.file[begin - 1] == 0xff;
-    const Reader reader = {job.file, begin + splits_pair, min(begin + span, scan_end)};
+    const bool active = threadIdx.x < spans, follows = active && threadIdx.x;
+    const auto reader_of = [&](u32 from, u32 to) { return Reader{job.file, from + (follows && job.file[from - 1] == 0xff), to}; };
+    const Reader reader = reader_of(begin, min(begin + span, scan_end));
     Walk walk;
     u32 state = 0, turns = 0;
+    // A short walk up to a long span gives its state, and so spares it a whole walk.
+    if (follows && span > RUN_UP) state = walk_span<false>(job, codes, reader_of(begin - RUN_UP, begin), 0, {}).end_state;
     for (bool stale = active; __syncthreads_or(stale);) {
         if (++turns > MOST_TURNS) return false;
         if (stale) walk = walk_span<false>(job, codes, reader, state, {});
         end_states[threadIdx.x] = walk.end_state;
         __syncthreads();
-        stale = active && threadIdx.x && end_states[threadIdx.x - 1] != state;
+        stale = follows && end_states[threadIdx.x - 1] != state;
         if (stale) state = end_states[threadIdx.x - 1];
     }
     u32 units, restarts;

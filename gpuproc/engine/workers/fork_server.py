@@ -23,6 +23,8 @@ from gpuproc.ops.step import preload
 
 # The longest wait for a killed worker, which may be stuck in the kernel.
 _SECONDS_TO_DIE = 0.3
+# An order's rows are freed with its reply, so collecting them earlier finds nothing.
+_OBJECTS_A_COLLECTION = 20_000
 
 
 def serve(owner: int) -> NoReturn:
@@ -46,6 +48,8 @@ def serve(owner: int) -> NoReturn:
             preload(step, form)
         if form == "cuda":
             gpu_work()
+        _yield_to_the_owner()
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
         gc.freeze()
         gc.enable()
         control.send("ready")
@@ -61,6 +65,13 @@ def serve(owner: int) -> NoReturn:
     finally:
         _kill(list(workers.values()))
         os._exit(0)
+
+
+def _yield_to_the_owner() -> None:
+    """By default, a worker that gets an order may take the core of the owner, for which all others wait."""
+    with contextlib.suppress(OSError):
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _enter(folder: str) -> None:

@@ -1,6 +1,7 @@
 """A calibration that follows a sample's pixels, and is written beside them. It may hold raw parameters."""
 
 import os
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import cached_property
 
@@ -15,7 +16,7 @@ from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import CALIBRATION, DISPARITY, UNKNOWN, Kind
 from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import Pairing
-from gpuproc.samples.raw_cameras import calibration_bytes, reader_of, rig_file
+from gpuproc.samples.raw_cameras import calibration_bytes, camera_shown_by, reader_of, rig_file
 from gpuproc.stereo.calibration import Calibration, Rig
 from gpuproc.stereo.calibration.kinds import Reader, parse_calibration
 from gpuproc.stereo.calibration.raw import RawRig
@@ -48,7 +49,16 @@ class FollowedCameras:
         else:
             self._shared = Cameras(camera, cameras, doffs).shared
         kind, is_shared = Kind(CALIBRATION, extension=EXTENSION), self._shared is not None
-        self.need = Need(kind, self._find, is_shared, self._load, is_written=True, files=tuple(files))
+        need = Need(kind, self._find, is_shared, self._load, is_written=True, files=tuple(files))
+        self.need = need._replace(for_input=self._for_input)
+
+    def _for_input(self, camera: Hashable, path: str) -> Hashable:
+        """The file that is written does not number its cameras, so only now can the folder tell."""
+        if isinstance(camera, RawRig) and camera.is_numbered:
+            shown = camera_shown_by(path, takes_sides=False)
+            if shown in (camera.numbers if self._cameras else camera.all_numbers):
+                return camera._replace(frame_camera=shown)
+        return camera
 
     def _find(self, path: str, relative: str) -> Source:
         if self._shared is not None:
@@ -147,12 +157,24 @@ def written(camera: AnyCamera, image: ImageInfo, warnings: list[str], notices: l
     except InputError:
         if rectified is None:
             raise
+    if raw:
+        _check_has_frame_camera(raw)
     if rectified and (raw is None or rectified.size in (None, (image.original.width, image.original.height))):
         rectified = _rectified(rectified, image, warnings, notices)
         return raw_as_opencv_yaml(raw._replace(rectified=rectified)) if raw else as_opencv_yaml(rectified)
     assert raw is not None
     notices.append(f"calibration: {raw.description}; the raw parameters")
     return raw_as_opencv_yaml(raw._replace(rectified=None))
+
+
+def _check_has_frame_camera(rig: RawRig) -> None:
+    if (own := rig.frame_camera) is not None and own not in rig.numbers:
+        pair = sorted((own, own ^ 1 if own ^ 1 in rig.all_numbers else rig.numbers[0]))
+        raise InputError(
+            f"it seems to be a frame of camera {own}, and would get the calibration of {rig.description}:"
+            " give --cameras {},{} to a run of those cameras' frames alone".format(*pair),
+            kind="mismatch",
+        )
 
 
 def _rectified(

@@ -14,6 +14,7 @@ class Need(NamedTuple):
         the step has read all that it needs.
     is_shared: every sample gets the same member.
     load: for a member that is not an image, turns its bytes into the value that `Step.bind` is given.
+    for_input: takes that value and the input's path, and gives the value for this input.
     follows: an image of the input's size is moved as the earlier steps have moved the input.
     is_written: the member is written beside each output, after it has followed the whole chain.
     files: the files that the step has read already. No output may replace them.
@@ -36,3 +37,4 @@ class Need(NamedTuple):
     is_view: bool = False
     field: str | None = None
     is_counterpart: bool = False
+    for_input: Callable[[Hashable, str], Hashable] | None = None

@@ -29,8 +29,14 @@ class RawCameras:
     A file that every input needs is an option, so a fault in it is a UsageError.
     """
 
-    def __init__(self, calib: str | os.PathLike[str] | Mapping[str, Any], choice: Choice) -> None:
+    def __init__(
+        self,
+        calib: str | os.PathLike[str] | Mapping[str, Any],
+        choice: Choice,
+        right: str | os.PathLike[str] | None = None,
+    ) -> None:
         self._choice, self._files = choice, list[str]()
+        self._right_camera = None if right is None else camera_shown_by(os.fspath(right), takes_sides=False)
         self._pairing: Pairing | None = None
         self._last: tuple[Source, RawRig] | None = None
         self.shared: RawRig | None = None
@@ -59,7 +65,9 @@ class RawCameras:
     def _find(self, path: str, relative: str) -> Source:
         assert self._pairing is not None
         source = self._pairing.find(path, relative)
-        if self._choice.cameras is None and _camera_shown_by(path) not in (None, 0):
+        if self._choice.cameras is None and (
+            self._right_camera not in (None, 1) or camera_shown_by(path) not in (None, 0)
+        ):
             self._check_name(self._load(source), path)
         return source
 
@@ -84,7 +92,7 @@ class RawCameras:
     def _check_name(self, rig: RawRig, path: str) -> None:
         """Frames that are rectified with the other camera's parameters look plausible, and are wrong."""
         is_single = len(rig.cameras) == 1
-        shown = _camera_shown_by(path, rig.is_numbered or is_single, rig.all_numbers == (0, 1))
+        shown = camera_shown_by(path, rig.is_numbered or is_single, rig.all_numbers == (0, 1))
         if not self._choice.cameras and shown in rig.all_numbers and shown != rig.numbers[0]:
             if is_single:
                 advice = (
@@ -101,9 +109,16 @@ class RawCameras:
                 f" {rig.numbers[0]}: {advice}",
                 kind="mismatch",
             )
+        right = self._right_camera if rig.is_numbered and not self._choice.cameras else None
+        if right in rig.all_numbers and right not in rig.numbers:
+            raise InputError(
+                f"--right seems to hold frames of camera {right}, which would be taken for those of camera"
+                f" {rig.numbers[1]}: give --cameras {rig.numbers[0]},{right}",
+                kind="mismatch",
+            )
 
 
-def _camera_shown_by(path: str, takes_numbers: bool = True, takes_sides: bool = True) -> int | None:
+def camera_shown_by(path: str, takes_numbers: bool = True, takes_sides: bool = True) -> int | None:
     """The camera that a file's name or its two nearest folders name."""
     for name in os.path.abspath(path).split("/")[:-4:-1]:
         if numbered := _NUMBERED.fullmatch(name):

@@ -347,6 +347,44 @@ def test_a_file_with_a_rectification_serves_raw_and_rectified_frames_after_a_res
     np.testing.assert_allclose(gpuproc.load_calibration("half/a.yml").matrix, 2 * rectified, atol=1e-9)
 
 
+def write_three_cameras():
+    """Cameras 0 and 2 are the pair, and camera 1 has the left one's lens."""
+    between = kalibr(PAIR._replace(K2=PAIR.K1, D2=PAIR.D1, R=np.eye(3), T=PAIR.T / 2), pose="T_cam_imu")
+    write("three.yaml", between + "cam2" + kalibr(pose="T_cam_imu").partition("cam1")[2])
+    for number in range(3):
+        save(f"cam{number}/a.tif", places())
+
+
+def test_right_frames_of_another_camera_are_refused_and_the_advice_works():
+    write_three_cameras()
+    given = "rectify", "cam0", "--right", "cam2", "--calib", "three.yaml", "-o", "out"
+    status, _, stderr = run_cli(*given)
+    assert (status, "give --cameras 0,2" in stderr) == (2, True)
+    succeed(*given, "--cameras", "0,2")
+    assert_is_map(gpuproc.imread("out/right/a.tif"), PAIR.maps()[1])
+
+
+def test_a_resized_frame_never_gets_the_parameters_of_other_cameras():
+    write_three_cameras()
+    given = "resize", "cam2", "--factor", 0.5, "--calib", "three.yaml", "-o", "half"
+    status, _, stderr = run_cli(*given)
+    assert (status, "give --cameras 0,2" in stderr) == (1, True)
+    succeed(*given, "--cameras", "0,2")
+    np.testing.assert_allclose(read_opencv("half/a.yml", "M2")[0], HALVED.K2)
+
+
+@pytest.mark.parametrize(
+    ("frames", "calib"), [("mav0/cam1/data", "mav0"), ("frames", "mav0/cam1/sensor.yaml")]
+)
+def test_resized_frames_of_the_right_camera_keep_their_lens(frames, calib):
+    raw_rigs.write_euroc("mav0")
+    save(f"{frames}/a.tif", places())
+    succeed("resize", frames, "--factor", 0.5, "--calib", calib, "-o", "half")
+    succeed("rectify", "half", "--calib", "half/a.yml", "-o", "out")
+    expected = cv2.getOptimalNewCameraMatrix(HALVED.K2, PAIR.D2, (48, 32), 0)[0]
+    np.testing.assert_allclose(read_opencv("out/calibration.yml", "camera_matrix")[0], expected, atol=1e-4)
+
+
 def test_raw_parameters_cannot_follow_a_turn(rig):
     status, _, stderr = run_cli("rotate", "l", "--degrees", 90, "--calib", "chain.yaml", "-o", "out")
     assert (status, "cannot follow a turn or a flip" in stderr) == (1, True)

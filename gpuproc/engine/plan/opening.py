@@ -82,7 +82,10 @@ class Opener:
         if kind.is_image:
             return self._open_other(number, member, kind)
         if need is not None and (load := self._chain.needs[need][1].load):
-            return Opened(number, kind, load(Source(member.path, member.entry)))
+            value, for_input = load(Source(member.path, member.entry)), self._chain.needs[need][1].for_input
+            if for_input and earlier:
+                value = for_input(value, os.path.join(self._folder, earlier[0].value.path))
+            return Opened(number, kind, value)
         if kind.name == CALIBRATION and member.role.content is None:
             from gpuproc.samples.followed_cameras import calibration_if_ours, read_to_follow
 

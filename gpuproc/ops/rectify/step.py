@@ -55,7 +55,7 @@ class Rectify(RectifyOptions, Remapping):
             object.__setattr__(self, "size", checked_pair("size", self.size))
         super().__post_init__()
         as_encoding(self.encoding)
-        rigs = RawCameras(self.calib, camera_choice(self._takes_pairs, self.cameras, self.lens))
+        rigs = RawCameras(self.calib, camera_choice(self._takes_pairs, self.cameras, self.lens), self.right)
         views = () if self.right is None else (right_view(self.right),)
         vars(self).update(rig=rigs.shared, needs=(rigs.need(), *views))
 

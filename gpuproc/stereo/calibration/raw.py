@@ -54,6 +54,7 @@ class RawRig(NamedTuple):
     is_numbered: the file itself numbers them, as its data set's folders do. Otherwise left is 0.
     other_sizes: the same rig in its other video modes.
     rectified: the Q that the same file holds, if it is to be written with it.
+    frame_camera: the number of the camera that took the frames, if the file or their folder says.
     """
 
     cameras: tuple[RawCamera, ...]
@@ -64,6 +65,7 @@ class RawRig(NamedTuple):
     is_numbered: bool = False
     other_sizes: tuple[tuple[RawCamera, ...], ...] = ()
     rectified: Calibration | None = None
+    frame_camera: int | None = None
 
     @property
     def left_to_right(self) -> Array:

@@ -136,7 +136,8 @@ def _chosen(file: _File, choice: Choice) -> RawRig:
     which = f"camera{'s' * (len(numbers) - 1)} {' and '.join(map(str, numbers))}"
     models = " and ".join(dict.fromkeys(FISHEYE if each.lens.is_fisheye else PINHOLE for each in first))
     description = f"{file.kind} {which}, {models}"
-    return RawRig(first, description, file.unit, numbers, present, file.is_numbered, tuple(others))
+    own = file.own if file.own in numbers else None
+    return RawRig(first, description, file.unit, numbers, present, file.is_numbered, tuple(others), None, own)
 
 
 # ---- Lenses
@@ -374,7 +375,8 @@ def _opencv(fields: Fields, path: str, given: str | None, read: Reader) -> _File
 
     if first(MATRICES, "1") and first(_DISTORTIONS, "1"):
         numbers = (0, 1) if first(MATRICES, "2") else (0,)
-        return _File("OpenCV", [{each: partial(camera, each, str(each + 1)) for each in numbers}], None)
+        cameras: dict[int, Callable[[], RawCamera]] = {n: partial(camera, n, str(n + 1)) for n in numbers}
+        return _File("OpenCV", [cameras], None, own=1 if fields.word("frame_camera") == "1" else None)
     if first(MATRICES, "") and first(_DISTORTIONS, ""):
         return _File("OpenCV", [{0: partial(camera, 0, "")}], None)
     raise NotRaw(

@@ -43,6 +43,8 @@ def raw_as_opencv_yaml(rig: RawRig) -> bytes:
         raise InputError("the calibration of a fisheye beside a pinhole cannot be written: rectify first")
     text = as_opencv_yaml(rig.rectified).decode() if rig.rectified else _start(cameras[0].size)
     text += f'distortion_model: "{"fisheye" if cameras[0].lens.is_fisheye else "pinhole"}"\n'
+    if rig.frame_camera in rig.numbers[1:]:  # Without --right, rectify would take the left camera.
+        text += "frame_camera: 1\n"
     for number, (lens, _, _, own) in enumerate(cameras, 1):
         names = (f"M{number}", f"D{number}") if cameras[1:] else ("camera_matrix", "distortion_coefficients")
         text += _matrix(names[0], lens.matrix) + _matrix(names[1], [lens.distortion or (0.0,) * 4])

@@ -100,6 +100,13 @@ def test_the_files_of_one_camera(name):
     assert status == 2 and "If the inputs are depths, give --kind depth" in stderr
 
 
+def test_a_camera_matrix_that_numpy_saved():
+    frame = lay_out_frame()
+    np.save("K.npy", MATRIX)
+    succeed(*REPROJECT, "--calib", "K.npy", "--color", "rgb", "-o", "a.ply")
+    check_cloud("a.ply", *frame)
+
+
 @pytest.mark.parametrize("name", CAMERA_FILES)
 def test_a_shrunk_frame_has_a_camera_of_its_own(name):
     depths, colours = lay_out_frame()

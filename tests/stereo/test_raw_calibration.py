@@ -72,6 +72,42 @@ def test_ros(given):
     assert_gives_maps(given, [PAIR.maps(OWN)["right" in given]])
 
 
+@pytest.mark.parametrize("line", ["", "distortion_model: ''\n"])
+def test_ros_with_no_model_keeps_its_rectification(line):
+    for name, camera in ("left", (*PAIR[:2], *OWN[0:3:2])), ("right", (*PAIR[2:4], *OWN[1:4:2])):
+        write(f"{name}.yaml", raw_rigs.ros(*camera).replace("distortion_model: plumb_bob\n", line))
+    assert_gives_maps("left.yaml", PAIR.maps(OWN))
+
+
+def test_one_ros_file_for_a_pair_says_how_to_name_the_two():
+    text = raw_rigs.ros(PAIR.K1, PAIR.D1, OWN[0], OWN[2])
+    assert "as left.yaml and right.yaml" in refusal(write("first.yaml", text))
+
+
+@pytest.mark.parametrize(
+    "names", ["width height", "imageWidth imageHeight", "resolution", "cameraResolution"]
+)
+def test_a_size_under_another_name_is_checked(names):
+    def stating(size):
+        return ARRAYS | (dict(zip(names.split(), size, strict=True)) if " " in names else {names: size})
+
+    assert "the calibration is for 96 x 72" in refusal(stating((96, 72)))
+    assert_gives_maps(stating(SIZE), PAIR.maps())
+    assert_gives_maps(ARRAYS | {names.split()[0]: "HD"}, PAIR.maps())
+
+
+@pytest.mark.parametrize("name", ["model", "camera_model"])
+def test_a_fisheye_that_is_named_is_not_taken_for_a_pinhole(name):
+    arrays = ARRAYS | OWN_ARRAYS
+    assert_gives_maps(arrays | {name: "fisheye"}, PAIR.maps(OWN, module=cv2.fisheye))
+    assert_gives_maps(arrays | {name: "IMX219"}, PAIR.maps(OWN))
+
+
+def test_opencvs_omnidir_is_not_taken_for_a_pinhole():
+    write_opencv("omni.xml", camera_matrix=PAIR.K1, distortion_coefficients=PAIR.D1, xi=1.2)
+    assert "the lens model 'omni' is unknown" in refusal("omni.xml", is_pair=False)
+
+
 def test_kitti():
     own = PAIR.rectified(0.2, (80, 50))
     write("calib.txt", raw_rigs.kitti(own, (80, 50)))

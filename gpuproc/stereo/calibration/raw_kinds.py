@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,6 +39,8 @@ _PINHOLE_COUNTS = 0, 4, 5, 8, 12, 14
 # OpenCV has no fixed names, so these are the ones of its samples and of its functions' arguments.
 MATRICES = "camera_matrix", "cameraMatrix", "K", "M", "mtx", "intrinsic_matrix"
 _DISTORTIONS = "distortion_coefficients", "distCoeffs", "dist_coeffs", "dist_coeff", "D", "dist"
+# Other names of the frames' size, as scripts and OpenCV's interactive calibration write them.
+_LOOSE_SIZES = ("width", "height"), ("imageWidth", "imageHeight"), ("resolution",), ("cameraResolution",)
 _ZED_MODES = {
     "2K": (2208, 1242),
     "FHD1200": (1920, 1200),
@@ -106,7 +109,12 @@ def _recognise(fields: Fields, path: str, lens: str | None, read: Reader) -> _Fi
         return _euroc(fields, path, lens, read)
     if modes := [mode for mode in _ZED_MODES if fields.has(f"LEFT_CAM_{mode}.fx")]:
         return _File("ZED", [_each((0, 1), _zed, fields, mode) for mode in modes], "mm")
-    if fields.has("distortion_model") and any(map(fields.has, ("rectification_matrix", "P"))):
+    is_ros_file = fields.has("camera_matrix") and fields.has(
+        "rectification_matrix"
+    )  # Old ones have no model.
+    if is_ros_file or (
+        fields.has("distortion_model") and any(map(fields.has, ("rectification_matrix", "P")))
+    ):
         return _ros(fields, path, lens, read)
     return _opencv(fields, path, lens, read)
 
@@ -127,7 +135,8 @@ def _chosen(file: _File, choice: Choice) -> RawRig:
     pair = file.pair if set(file.pair) <= set(present) else present[:2]
     numbers = choice.cameras or ((pair[0] if file.own is None else file.own,) if choice.needed == 1 else pair)
     if choice.needed == 2 and len(present) < 2:
-        raise InputError("holds one camera, and --right needs the calibration of a pair")
+        hint = ": keep its two files in one folder, as left.yaml and right.yaml" * (file.kind == "ROS")
+        raise InputError(f"holds one camera, and --right needs the calibration of a pair{hint}")
     if missing := set(numbers) - set(present):
         raise InputError(
             f"has no camera {min(missing)}: choose --cameras among {', '.join(map(str, present))}"
@@ -141,6 +150,18 @@ def _chosen(file: _File, choice: Choice) -> RawRig:
 
 
 # ---- Lenses
+
+
+def _stated_model(fields: Fields) -> str | None:
+    if fields.has("xi") or fields.has("xi1"):  # OpenCV's omnidir has a pinhole's other names.
+        return "omni"
+    if (model := fields.word("distortion_model")) not in (None, "", "empty"):  # Simulators leave it blank.
+        return model
+    if fields.has("fisheye_model"):  # As OpenCV's tutorial writes it.
+        return FISHEYE if fields.number("fisheye_model") else PINHOLE
+    # These may also name the camera's make, or a projection that goes with either distortion.
+    words = fields.word("camera_model"), fields.word("model")
+    return next((word for word in words if word and _MODELS.get(word) == FISHEYE), None)
 
 
 def _lens(fields: Fields, intrinsics: list[float], name: str, model: str | None, given: str | None) -> Lens:
@@ -333,7 +354,7 @@ def _ros(fields: Fields, path: str, given: str | None, read: Reader) -> _File:
     def camera(fields: Fields) -> RawCamera:
         names = "camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix"
         matrix, distortion, rotation, projection = names if fields.has(names[0]) else ("K", "D", "R", "P")
-        lens = _lens(fields, _intrinsics(fields, matrix), distortion, fields.word("distortion_model"), given)
+        lens = _lens(fields, _intrinsics(fields, matrix), distortion, _stated_model(fields), given)
         size = fields.size("image_width", "image_height") or fields.size("width", "height")
         return _posed_by_own(lens, size, _own_view(fields, rotation, projection))
 
@@ -350,6 +371,16 @@ def other_part(name: str) -> str:
     return _PART.sub(lambda part: _OTHER_PART.get(part[0], part[0]), name)
 
 
+def _stated_size(fields: Fields) -> Size | None:
+    if size := opencv_size(fields):
+        return size
+    for names in _LOOSE_SIZES:
+        with suppress(InputError):  # Such as `resolution: HD`.
+            if size := fields.size(*names):
+                return size
+    return None
+
+
 def _opencv(fields: Fields, path: str, given: str | None, read: Reader) -> _File:
     def first(names: tuple[str, ...], suffix: str) -> str | None:
         return next((name + suffix for name in names if fields.has(name + suffix)), None)
@@ -359,15 +390,13 @@ def _opencv(fields: Fields, path: str, given: str | None, read: Reader) -> _File
     is_whole = first(MATRICES, "") or (first(MATRICES, "1") and fields.has("T"))
     if not is_whole and other_part(name) != name and (data := read(other)) is not None:
         _beside(other, data, fields.add_missing)
-    model = fields.word("distortion_model")
-    if model is None and fields.has("fisheye_model"):  # As OpenCV's tutorial writes it.
-        model = FISHEYE if fields.number("fisheye_model") else PINHOLE
+    model = _stated_model(fields)
 
     def camera(number: int, suffix: str) -> RawCamera:
         if (distortion := first(_DISTORTIONS, suffix)) is None:
             raise InputError(f"holds no distortion: it has no D{suffix} or distortion_coefficients{suffix}")
         intrinsics = _intrinsics(fields, first(MATRICES, suffix) or f"M{suffix}")
-        lens, size = _lens(fields, intrinsics, distortion, model, given), opencv_size(fields)
+        lens, size = _lens(fields, intrinsics, distortion, model, given), _stated_size(fields)
         own = _own_view(fields, f"R{number + 1}", f"P{number + 1}")
         if not suffix or not (fields.has("R") or fields.has("T")):
             return _posed_by_own(lens, size, own)

@@ -231,8 +231,10 @@ def _read_npy(data: bytes) -> list[float]:
     except Exception:  # NumPy lets the errors of Python's tokenizer and parser through.
         raise InputError("is an NPY file with a damaged header") from None
     count = math.prod(shape)
-    if dtype.kind not in "fiu" or count not in (16, 24) or min(shape) < 1 or len(shape) > 3:
-        raise InputError("is an NPY file, but not of 16 numbers (Q) or 24 (two projection matrices)")
+    if dtype.kind not in "fiu" or count not in (9, 16, 24) or min(shape) < 1 or len(shape) > 3:
+        raise InputError(
+            "is an NPY file, but not of 16 numbers (Q) or 24 (two projection matrices), or for depths 9"
+        )
     if len(data) - stream.tell() < count * dtype.itemsize:
         raise InputError("is a truncated NPY file")
     array = np.frombuffer(data, dtype, count, stream.tell())

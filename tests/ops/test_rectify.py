@@ -347,6 +347,16 @@ def test_a_file_with_a_rectification_serves_raw_and_rectified_frames_after_a_res
     np.testing.assert_allclose(gpuproc.load_calibration("half/a.yml").matrix, 2 * rectified, atol=1e-9)
 
 
+def test_raw_frames_may_be_halved_by_pyrdown(rig, device):
+    succeed("pyrdown", "l", "--device", device, "-o", "out", "+", "rectify", *PAIRED[2:])
+    halved = PAIR._replace(K1=np.diag([0.5, 0.5, 1]) @ PAIR.K1, K2=np.diag([0.5, 0.5, 1]) @ PAIR.K2)
+    expected = halved.maps(halved.rectified(0, (48, 32), (48, 32)), (48, 32))[1]
+    made = gpuproc.imread("out/right/a.tif")[..., :2] - 1
+    np.testing.assert_allclose(made[4:-4, 4:-4], 2 * expected[4:-4, 4:-4], atol=0.01)
+    levels = "pyrdown", "l", "--levels", 2, "--all-levels", "-o", "levels", "+", "rectify", *PAIRED[2:]
+    assert "cannot come after pyrdown" in run_cli(*levels)[2]
+
+
 def write_three_cameras():
     """Cameras 0 and 2 are the pair, and camera 1 has the left one's lens."""
     between = kalibr(PAIR._replace(K2=PAIR.K1, D2=PAIR.D1, R=np.eye(3), T=PAIR.T / 2), pose="T_cam_imu")

@@ -64,10 +64,10 @@ class Rectify(RectifyOptions, Remapping):
         return self.right is not None
 
     def check_after(self, earlier: Sequence[Step]) -> None:
-        if before := [
-            step for step in earlier if isinstance(step, Remapping | Matching | Splitting | Compound)
-        ]:
-            raise UsageError(f"rectify takes whole raw frames, so it cannot come after {before[0].name}")
+        for step in earlier:
+            splits = isinstance(step, Splitting) and step.suffixes(None) != ("",)
+            if splits or isinstance(step, Remapping | Matching | Compound):
+                raise UsageError(f"rectify takes whole raw frames, so it cannot come after {step.name}")
 
     def takes(self, kind: Kind) -> Kind:
         kind = kind.as_mask(self.name) if self.labels else kind

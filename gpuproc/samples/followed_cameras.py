@@ -143,7 +143,8 @@ def raw_followed(rig: RawRig, image: ImageInfo) -> RawRig:
 def handed_on(image: ImageInfo) -> bytes:
     """The file for the camera that an earlier step has made."""
     assert isinstance(image.camera, Calibration)
-    return with_cameras(followed(image.camera, image, image.geometry.shrink))
+    shrink = image.shrink if image.kind.name == DISPARITY else image.geometry.shrink_of_views
+    return with_cameras(followed(image.camera, image, shrink))
 
 
 def written(camera: AnyCamera, image: ImageInfo, warnings: list[str], notices: list[str]) -> bytes:

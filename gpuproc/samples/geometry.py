@@ -59,6 +59,11 @@ class Geometry(NamedTuple):
             return abs(self.xx)
         return abs(self.xx * self.yy - self.xy * self.yx) / math.hypot(self.yx, self.yy)
 
+    @property
+    def shrink_of_views(self) -> float:
+        """As `shrink`, for what a matcher finds after both views have moved. A mirror negates that."""
+        return -self.shrink if self.xx < 0 else self.shrink
+
     def position(self, x: float, y: float) -> tuple[float, float]:
         return self.xx * x + self.xy * y + self.x0, self.yx * x + self.yy * y + self.y0
 

@@ -37,12 +37,31 @@ def test_two_views_give_the_scene():
     assert_is_scene(points_in("scene.ply"), 0.85 * 600 * 400)
 
 
-def test_raw_frames_give_the_scene():
-    succeed(*RECTIFY, "+", "match", "--ndisp", 64, "+", "reproject", "-o", "clouds")
+def assert_is_raw_scene(path):
     # The raw right camera is turned by 0.02 about x, and the rectified pair takes half of that.
     cos, sin = np.cos(0.01), np.sin(0.01)
     to_left = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
-    assert_is_scene(1000 * points_in("clouds/0001.ply") @ to_left, 0.85 * 480 * 320)
+    assert_is_scene(1000 * points_in(path) @ to_left, 0.85 * 480 * 320)
+
+
+def test_raw_frames_give_the_scene():
+    succeed(*RECTIFY, "+", "match", "--ndisp", 64, "+", "reproject", "-o", "clouds")
+    assert_is_raw_scene("clouds/0001.ply")
+
+
+@pytest.mark.parametrize("turn", [("--degrees", 180), ("--flip", "horizontal")])
+def test_mirrored_views_have_negative_disparities_and_the_same_points(turn):
+    turned, search = (*RECTIFY, "+", "rotate", *turn), ("--min-disp", -63, "--ndisp", 64)
+    succeed(*turned, "+", "match", *search, "+", "reproject", "-o", "chained")
+    succeed(*turned, "+", "match", *search, "-o", "maps")
+    succeed("reproject", "maps", "--calib", "maps", "-o", "apart")
+    succeed(*turned, "--format", "png", "-o", "views")
+    views = "views/left", "--right", "views/right", "--calib", "views"
+    succeed("match", *views, *search, "+", "reproject", "-o", "of_views")
+    succeed(*RECTIFY, "+", "match", "--ndisp", 64, "+", "rotate", *turn, "-o", "turned_maps")
+    succeed("reproject", "turned_maps", "--calib", "turned_maps", "-o", "turned_last")
+    for folder in "chained", "apart", "of_views", "turned_last":
+        assert_is_raw_scene(f"{folder}/0001.ply")
 
 
 def test_the_chain_gives_the_cloud_of_three_commands(device):

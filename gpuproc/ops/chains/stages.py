@@ -246,7 +246,7 @@ class Program:
         (right,) = (track for track in others if track.image.is_right)
         (made,) = self._run_on_main(position, step, left, [*members, right])
         # The disparities are measured in the pixels that the views have now.
-        image = made.image._replace(shrink=made.image.geometry.shrink, border=None)
+        image = made.image._replace(shrink=made.image.geometry.shrink_of_views, border=None)
         return [made._replace(image=image, colors=left), *(track for track in others if track is not right)]
 
     def _colors_of(self, disparities: Track, colors: Track) -> Track:

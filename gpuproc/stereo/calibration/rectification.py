@@ -21,6 +21,8 @@ from gpuproc.stereo.calibration.raw import RawCamera, RawRig, Rows, Size, rows_o
 _GRID = 9
 # OpenCV's rectification of fisheyes can give a focal length near 0.
 _LEAST_FOCAL_SHARE = 0.02
+# A border of this share of a view is remarked on. It is measured at so many points along each side.
+_LEAST_BORDER, _BORDER_GRID = 0.01, 64
 
 
 class View(NamedTuple):
@@ -43,10 +45,13 @@ def rectification_of(rig: RawRig, alpha: float | None, size: Size | None) -> Rec
     """`rig` states its size. The file's own views are taken unless `alpha` is given. Raises InputError."""
     cameras, first = rig.cameras, rig.cameras[0]
     assert first.size is not None
-    if alpha is None and first.own and all(camera.own for camera in cameras):
+    is_own = alpha is None and all(camera.own for camera in cameras)
+    if is_own and first.own:
         own_size, how = first.own.size or first.size, "its own rectification"
         size = size or own_size
         rotations, projections = _own_views(cameras, _scaling(own_size, size))
+        if (shift := (projections[-1] - projections[0])[:2, 3]).any():
+            _check_side_by_side(rig, shift)
     else:
         size, how = size or first.size, f"alpha {alpha or 0:g}"
         with np.errstate(all="ignore"):
@@ -58,10 +63,23 @@ def rectification_of(rig: RawRig, alpha: float | None, size: Size | None) -> Rec
         View(camera.lens, rows_of(np.linalg.inv(projection[:, :3] @ rotation)), size)
         for camera, rotation, projection in zip(cameras, rotations, projections, strict=True)
     )
+    border = _border_share(views[0], first.size) if len(cameras) == 2 and (alpha or is_own) else 0
+    if border >= _LEAST_BORDER:
+        how += f" ({border:.0%} is border, in which match finds false points: --alpha 0 leaves it out)"
     calibration = _calibration(projections, size, f"{rig.description}; {how}", rig.unit)
     if len(cameras) == 2:
         calibration = replace(calibration, rotations=rows_of(np.reshape(rotations, (2, 9))))
     return Rectification(views, calibration)
+
+
+def _border_share(view: View, frame: Size) -> float:
+    """How much of the view lies outside the frame."""
+    steps = (np.arange(_BORDER_GRID) + 0.5) / _BORDER_GRID
+    columns, rows = np.meshgrid(*(steps * side - 0.5 for side in view.size))
+    pixels = np.array([columns.ravel(), rows.ravel(), np.ones(rows.size)])
+    with np.errstate(all="ignore"):
+        x, y = view.lens.pixels(*_turned(np.array(view.to_ray), pixels))
+    return float(np.mean((abs((x + 0.5) / frame[0] - 0.5) > 0.5) | (abs((y + 0.5) / frame[1] - 0.5) > 0.5)))
 
 
 def _calibration(projections: list[Array], size: Size, source: str, unit: str | None) -> Calibration:
@@ -137,6 +155,15 @@ def _rotations(rig: RawRig) -> tuple[list[Array], float]:
             "the baseline is zero or missing: give the calibration of the pair, with its R and T",
             kind="mismatch",
         )
+    _check_side_by_side(rig, shift)
+    axis = np.cross(shift, (-1, 0, 0))
+    sine = float(np.linalg.norm(axis))
+    level = rotation_by(axis * math.atan2(sine, -shift[0]) / (sine or 1))
+    return [level @ half.T, level @ half], baseline
+
+
+def _check_side_by_side(rig: RawRig, shift: Array) -> None:
+    """`shift` is OpenCV's T."""
     if abs(shift[0]) <= abs(shift[1]):
         raise InputError(
             "the cameras are one above the other, and only a pair that is side by side can be rectified",
@@ -149,10 +176,6 @@ def _rotations(rig: RawRig) -> tuple[list[Array], float]:
             f" {right} as the inputs, the others as --right, and --cameras {right},{left}",
             kind="mismatch",
         )
-    axis = np.cross(shift, (-1, 0, 0))
-    sine = float(np.linalg.norm(axis))
-    level = rotation_by(axis * math.atan2(sine, -shift[0]) / (sine or 1))
-    return [level @ half.T, level @ half], baseline
 
 
 def _rectangles(lens: Lens, rotation: Array, frame: Size) -> Array:

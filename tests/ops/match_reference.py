@@ -83,6 +83,14 @@ def filled(values):
     return values
 
 
+def near_border(plane):
+    def reaches(line, at, reach):
+        return not line[: max(at - reach, 0) + 1].any() or not line[min(at + reach, len(line) - 1) :].any()
+
+    near = [reaches(plane[y], x, 6) or reaches(plane[:, x], y, 5) for y, x in np.ndindex(plane.shape)]
+    return np.reshape(near, plane.shape)
+
+
 def match(left, right, ndisp, min_disp=0, paths=8, fill=False):
     left, right = grey(left), grey(right)
     height, width = left.shape
@@ -121,6 +129,7 @@ def match(left, right, ndisp, min_disp=0, paths=8, fill=False):
     sixteenths = 8 * (less - more) / np.maximum(np.maximum(less, more) - same, 1)
     fraction = np.trunc(sixteenths + np.sign(sixteenths) / 2).clip(-8, 8) / 16
     valid = agrees & (other >= 0) & (other < width) & (weights > 0)
+    valid &= ~near_border(left) & ~near_border(right)[y, other.clip(0, width - 1)]
     values = np.where(valid, (best + fraction).clip(0, ndisp - 1), np.nan)
 
     taps = [

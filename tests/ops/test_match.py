@@ -18,11 +18,14 @@ from tests.support import apply
 
 
 def noisy(view, channels, dtype, seed):
-    """The view with noise in each channel, a blank band and a patch that the other view lacks."""
+    """The view with noise in each channel, a blank band, a patch that the other view lacks, and borders."""
     random = np.random.default_rng(seed)
     pixels = view[..., None] + random.normal(0, 9, (*view.shape, channels))
     pixels[-16:-5] = 200
     pixels[2:12, 8 * seed : 8 * seed + 14] = random.integers(0, 255, channels)
+    pixels[20:23, : 3 * seed] = pixels[17, -seed:] = pixels[:seed, 9:11] = pixels[-2:, 20] = pixels[
+        14, 15
+    ] = 0
     return (pixels.clip(0, 255) * (np.iinfo(dtype).max // 255)).astype(dtype).squeeze()
 
 
@@ -90,6 +93,22 @@ def test_what_the_right_view_hides_is_a_hole_and_is_filled_from_the_background()
     assert np.isinf(gpuproc.match(left, right, 24)[hidden]).mean() > 0.9
     filled = gpuproc.match(left, right, 24, fill=True)
     assert np.isfinite(filled).all() and np.median(np.abs(filled[hidden] - 3)) < 0.5
+
+
+def test_the_black_border_of_rectified_views_gives_no_points(device):
+    left, right, _ = scene(160, 120, far=9, near=9)
+    y, x = np.mgrid[:120, :160]
+    seen = [np.hypot(x - centre, 1.3 * (y - 60)) < 72 for centre in (78, 76)]
+    found = gpuproc.match(left * seen[0], right * seen[1], 16, device=device)
+    in_both, has_point = seen[0] & np.roll(seen[1], 9, axis=1), np.isfinite(found)
+    assert not has_point[~in_both].any() and has_point[in_both].mean() > 0.75
+    assert abs(found[has_point] - 9).max() < 1
+
+
+def test_black_dots_in_the_scene_are_no_border():
+    dots = 255 * np.random.default_rng(0).integers(0, 2, (80, 125), np.uint8)
+    found = gpuproc.match(dots[:, :120], dots[:, 5:], 16, device="cpu")
+    assert (found[12:-12, 17:-12].round() == 5).mean() > 0.98
 
 
 def test_the_exposure_and_the_depth_in_bits_do_not_matter():

@@ -1,6 +1,5 @@
 """Each kind of raw calibration gives OpenCV's maps, or is refused with the cause."""
 
-import re
 import shutil
 
 import cv2
@@ -155,14 +154,6 @@ def test_a_files_own_rectification_gets_the_same_advice():
     assert "--cameras 1,0" in refusal(swapped)
     assert_gives_maps(swapped, PAIR.maps(), cameras=(1, 0))
     assert "only a pair that is side by side" in refusal(with_own(PAIR._replace(T=PAIR.T[[1, 0, 2]])))
-
-
-def test_a_border_is_remarked_on_and_the_advice_works():
-    description = assert_gives_maps(ARRAYS | OWN_ARRAYS, PAIR.maps(OWN)).description
-    share = np.mean(((PAIR.maps(OWN)[0] < -0.5) | (PAIR.maps(OWN)[0] > np.subtract(SIZE, 0.5))).any(axis=2))
-    assert int(re.search(r"(\d+)% is border.*--alpha 0", description)[1]) == pytest.approx(100 * share, abs=1)
-    assert "border" not in assert_gives_maps(ARRAYS | OWN_ARRAYS, PAIR.maps(), alpha=0).description
-    assert "border" not in assert_gives_maps(with_own(PAIR), PAIR.maps()).description
 
 
 def test_a_focal_length_near_zero_is_refused_and_the_advice_works():

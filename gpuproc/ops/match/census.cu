@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(TILE_THREADS) sum_contrast(const __grid_consta
     if (threadIdx.x % WARP == 0) atomicAdd(&job.contrast->total, total);
 }
 
-constexpr s32 REACH_X = 6, REACH_Y = 5, FAR_COLUMN = 4;
+constexpr s32 FAR_COLUMN = 4;
 constexpr s32 STRIDE = WARP + 2 * REACH_X, WINDOWS = STRIDE * (TILE_ROWS + 2 * REACH_Y);
 
 // Where the two pixels of each comparison lie in shared memory, from the centre.

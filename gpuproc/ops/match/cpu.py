@@ -51,7 +51,7 @@ class _Pair:
         self.size = self.height, self.width, self.pitch
         apart = _difference(left[:, rules.CONTRAST_STEP :], left[:, : -rules.CONTRAST_STEP])
         self.contrast = max(int(apart.sum(dtype=np.int64)) // left.size, 1)
-        self.grey = left
+        self.grey, self.near_borders = left, (_near_border(left), _near_border(right))
         self.left, self.right, self.masks = np.empty((3, self.height, self.pitch), np.uint32)
         self.weights = np.empty((self.height, self.pitch), np.uint16)
         window = rules.FAR_COLUMN, *rules.WINDOW_X, *rules.WINDOW_Y
@@ -126,7 +126,7 @@ class _Pair:
         """The map after the left-right check, with its fractions and the median."""
         values = np.empty((self.height, self.width), np.uint16)
         constants = rules.INDEX_BITS, rules.FRACTION_STEP, SUBPIXELS, HOLE
-        planes = self.left, self.right, self.weights, chosen, chosen_right
+        planes = self.left, self.right, self.weights, *self.near_borders, chosen, chosen_right
         _REFINE(constants, *planes, *self.size, *search, values)
         medians = np.empty((self.height, self.pitch), np.uint16)
         padded, taps = self._pad(values, constant_values=HOLE), np.empty((25, _VECTOR), np.uint16)
@@ -145,6 +145,17 @@ def _grey(view: Array) -> Array:
     else:
         wide = 256 * (wide if view.ndim == 2 else wide[..., 0])
     return wide if view.dtype == np.uint8 else (wide >> 8).astype(np.uint16)
+
+
+def _near_border(grey: Array) -> Array:
+    """1 where the census reaches a border, and else 0."""
+    near, across, down = np.zeros(grey.shape, np.uint8), rules.REACH_X, rules.REACH_Y
+    for marks, lines, reach in (near, grey, across), (near.T, grey.T, down):
+        for side in np.s_[:], np.s_[:, ::-1]:
+            black = np.flatnonzero(lines[side][:, 0] == 0)
+            in_border = np.logical_and.accumulate(lines[side][black] == 0, axis=1)
+            marks[side][black] |= np.arange(lines.shape[1]) < in_border.sum(1, keepdims=True) + reach
+    return near
 
 
 def _difference(a: Array, b: Array) -> Array:

@@ -216,6 +216,8 @@ def make_refine(index_bits: int, step: int, subpixels: int, hole: int) -> Callab
         left: Any,
         right: Any,
         weights: Any,
+        near_left: Any,
+        near_right: Any,
         chosen: Any,
         chosen_right: Any,
         height: int,
@@ -233,6 +235,8 @@ def make_refine(index_bits: int, step: int, subpixels: int, hole: int) -> Callab
                 other = x - lowest - index
                 values[y * width + x] = hole
                 if not (0 <= other < width and weights[y * pitch + x]):
+                    continue
+                if near_left[y * width + x] or near_right[y * width + other]:
                     continue
                 if abs((int64(chosen_right[y * width + other]) & index_mask) - index) > 1:
                     continue

@@ -2,7 +2,7 @@
 #pragma once
 #include "cuda/common.cuh"
 
-constexpr s32 CONTRAST_STEP = 4;
+constexpr s32 CONTRAST_STEP = 4, REACH_X = 6, REACH_Y = 5;
 constexpr u32 COST_SCALE = 62, MOST_COST = 26, OUTSIDE_COST = 20, LEAST_SIMILAR = 4;
 constexpr u32 P1_IN_ROW = 16, P1_BETWEEN_ROWS = 11, P2 = 120;
 constexpr u32 SUM_SHIFT = 3, INDEX_BITS = 9;

@@ -17,6 +17,18 @@ __device__ inline s32 fraction_at(const Job& job, const Pixel& pixel, s32 dispar
     return less > more ? fraction : -fraction;
 }
 
+__device__ inline bool is_near_border(const Job& job, const View& view, s32 x, s32 y) {
+    for (s32 path = 0; path < 4; ++path) {
+        const Direction step = direction_of(path);
+        u32 column = clamped(x + step.dx * REACH_X, job.width()), row = clamped(y + step.dy * REACH_Y, job.height());
+        while (!view.grey(column, row)) {
+            column += step.dx, row += step.dy;
+            if (column >= u32(job.width()) || row >= u32(job.height())) return true;
+        }
+    }
+    return false;
+}
+
 __global__ void __launch_bounds__(TILE_THREADS) check_and_fit(const __grid_constant__ Batch<Job> batch) {
     u32 tile;
     const Job& job = batch.find(tile);
@@ -25,7 +37,9 @@ __global__ void __launch_bounds__(TILE_THREADS) check_and_fit(const __grid_const
     constexpr u32 INDEX_MASK = (1 << INDEX_BITS) - 1;
     const s32 index = job.chosen()[pixel.at] & INDEX_MASK, disparity = job.least + index;
     const bool is_valid = u32(pixel.x - disparity) < u32(job.width()) && job.weights()[pixel.at] &&
-                          abs(s32(job.chosen_right()[pixel.at - disparity] & INDEX_MASK) - index) <= 1;
+                          abs(s32(job.chosen_right()[pixel.at - disparity] & INDEX_MASK) - index) <= 1 &&
+                          !is_near_border(job, job.left_view, pixel.x, pixel.y) &&
+                          !is_near_border(job, job.right_view, pixel.x - disparity, pixel.y);
     job.values()[pixel.at] =
         is_valid ? clamped(SUBPIXELS * index + fraction_at(job, pixel, disparity), SUBPIXELS * (job.count - 1) + 1) : HOLE;
 }

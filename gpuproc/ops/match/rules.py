@@ -3,7 +3,8 @@
 1. Each pixel gets a census of 32 comparisons, and a mask of those whose pixels are similar to it.
 2. The cost of a disparity is the share of the masked bits that differ in the right view, up to a limit.
 3. Each path adds what it costs to reach that disparity from the pixel before it, rounded to 4 bits.
-4. The least sum wins, if the right view's pixel agrees. The census around the pixel gives the fraction.
+4. The least sum wins, if the right view's pixel agrees and neither pixel is near a border. The census
+   around the pixel gives the fraction.
 5. A median of similar pixels follows, and small islands become holes.
 
 "Similar" is measured against the left view's contrast, so the exposure and the depth in bits do not matter.
@@ -18,6 +19,9 @@ CONTRAST_STEP = 4
 # which keeps edges in place. The far ones find texture in smooth surfaces.
 WINDOW_X = 1, 3, 0, 0, 2, -2, 1, -1, 4, -4, 2, -2, 6, -6, 3, -3
 WINDOW_Y = 0, 0, 1, 3, 1, 1, 2, 2, 1, 1, 3, 3, 2, 2, 5, 5
+# A border is black that runs along a row or a column to the view's edge, as rectifying leaves it. Its outline
+# would be matched as if it were in the scene, by the pixels whose census reaches it.
+REACH_X, REACH_Y = max(WINDOW_X), max(WINDOW_Y)
 # From this dx on, a pixel is compared with the middle of its own row, which a sloping floor does not shear.
 FAR_COLUMN = 4
 

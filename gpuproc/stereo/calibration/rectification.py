@@ -21,8 +21,6 @@ from gpuproc.stereo.calibration.raw import RawCamera, RawRig, Rows, Size, rows_o
 _GRID = 9
 # OpenCV's rectification of fisheyes can give a focal length near 0.
 _LEAST_FOCAL_SHARE = 0.02
-# A border of this share of a view is remarked on. It is measured at so many points along each side.
-_LEAST_BORDER, _BORDER_GRID = 0.01, 64
 
 
 class View(NamedTuple):
@@ -45,8 +43,7 @@ def rectification_of(rig: RawRig, alpha: float | None, size: Size | None) -> Rec
     """`rig` states its size. The file's own views are taken unless `alpha` is given. Raises InputError."""
     cameras, first = rig.cameras, rig.cameras[0]
     assert first.size is not None
-    is_own = alpha is None and all(camera.own for camera in cameras)
-    if is_own and first.own:
+    if alpha is None and first.own and all(camera.own for camera in cameras):
         own_size, how = first.own.size or first.size, "its own rectification"
         size = size or own_size
         rotations, projections = _own_views(cameras, _scaling(own_size, size))
@@ -63,23 +60,10 @@ def rectification_of(rig: RawRig, alpha: float | None, size: Size | None) -> Rec
         View(camera.lens, rows_of(np.linalg.inv(projection[:, :3] @ rotation)), size)
         for camera, rotation, projection in zip(cameras, rotations, projections, strict=True)
     )
-    border = _border_share(views[0], first.size) if len(cameras) == 2 and (alpha or is_own) else 0
-    if border >= _LEAST_BORDER:
-        how += f" ({border:.0%} is border, in which match finds false points: --alpha 0 leaves it out)"
     calibration = _calibration(projections, size, f"{rig.description}; {how}", rig.unit)
     if len(cameras) == 2:
         calibration = replace(calibration, rotations=rows_of(np.reshape(rotations, (2, 9))))
     return Rectification(views, calibration)
-
-
-def _border_share(view: View, frame: Size) -> float:
-    """How much of the view lies outside the frame."""
-    steps = (np.arange(_BORDER_GRID) + 0.5) / _BORDER_GRID
-    columns, rows = np.meshgrid(*(steps * side - 0.5 for side in view.size))
-    pixels = np.array([columns.ravel(), rows.ravel(), np.ones(rows.size)])
-    with np.errstate(all="ignore"):
-        x, y = view.lens.pixels(*_turned(np.array(view.to_ray), pixels))
-    return float(np.mean((abs((x + 0.5) / frame[0] - 0.5) > 0.5) | (abs((y + 0.5) / frame[1] - 0.5) > 0.5)))
 
 
 def _calibration(projections: list[Array], size: Size, source: str, unit: str | None) -> Calibration:

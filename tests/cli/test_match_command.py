@@ -158,3 +158,15 @@ def test_a_middlebury_scene_s_left_view_finds_its_truth(here, left, right, truth
     chain = f"match set -r --include {left}.png --right set --ndisp 12 + score --truth set --json {words}"
     errors = [each["epe"] for each in records(succeed(*chain.split())) if "input" in each]
     assert len(errors) == 2 and max(errors) < 0.3
+
+
+def test_shrunk_views_with_the_old_calibration_get_advice_that_works(here):
+    write_pair(size=(2 * WIDTH, 2 * HEIGHT), far=6, near=6)
+    Path("calib.txt").write_text(CALIBRATION.format(2 * WIDTH, 2 * HEIGHT, 24))
+    for view in "lr":
+        succeed("pyrdown", view, "-o", f"half/{view}")
+    status, _, stderr = run_cli("match", "half/l", "--right", "half/r", "--calib", "calib.txt", "-o", "out")
+    assert status == 1 and "start the chain with pyrdown" in stderr and "--focal" not in stderr
+    chain = "pyrdown l + match --right r --calib calib.txt + reproject --depth -o depth.npy"
+    succeed(*chain.split())
+    assert np.median(np.load("depth.npy")[10:-10, 20:-10]) == pytest.approx(100 * 30 / 6, rel=0.03)

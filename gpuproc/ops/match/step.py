@@ -69,7 +69,8 @@ class Match(MatchOptions, Matching):
         if not members:
             return self
         if isinstance(own, Calibration):
-            own.check_size(image.original.width, image.original.height)
+            advice = "Or take the original views, and start the chain with pyrdown, resize or crop"
+            own.check_size(image.original.width, image.original.height, advice)
         camera, ndisp = own or image.camera, self.ndisp
         if ndisp is None and isinstance(camera, Calibration) and camera.ndisp:
             ndisp = max(math.ceil(camera.ndisp / abs(image.geometry.shrink)) - self.min_disp, 1)

@@ -114,14 +114,17 @@ class Calibration:
         ndisp = self.ndisp and self.ndisp / float(mapping[2, 2])
         return replace(self, q=tuple((self.matrix @ mapping).ravel().tolist()), size=size, ndisp=ndisp)
 
-    def check_size(self, width: int, height: int) -> None:
-        """Refuse a disparity map that was resized or cropped since the calibration."""
+    def check_size(self, width: int, height: int, advice: str | None = None) -> None:
+        """Refuse an image that was resized or cropped since the calibration.
+
+        `advice` is for a command that has no options for a rig's numbers.
+        """
         if self.size is not None and self.size != (width, height):
             how, pixel_map = _likely_change(self.size, width, height)
+            advice = advice or f"If {how}, that is {_as_options(self.matrix @ pixel_map)}"
             raise InputError(
                 f"the image is {width} x {height} but the calibration is for {self.size[0]} x {self.size[1]}:"
-                f" give the calibration for this size. If {how},"
-                f" that is {_as_options(self.matrix @ pixel_map)}",
+                f" give the calibration for this size. {advice}",
                 kind="mismatch",
             )
 

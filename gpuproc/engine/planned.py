@@ -70,6 +70,7 @@ class PlannedRun:
             ]
         if calibration_path := shared_calibration_path(chain, destination):
             also_written = [*also_written, calibration_path]
+        inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
         self.all_samples, self.passed_over, self._classes = plan(
             inputs, chain, destination, replace(selection, settings=settings), also_read, also_written
         )
@@ -79,7 +80,8 @@ class PlannedRun:
             self.all_samples, chain, self.settings, bool(selection.members or selection.classes)
         )
         self.samples = self.all_samples if shard is None else take_shard(self.all_samples, *shard)
-        self.unpaired = unpaired(chain, self.all_samples)
+        is_chosen = selection.recursive or selection.include or selection.listed
+        self.unpaired = unpaired(chain, self.all_samples, not is_chosen and all(map(os.path.isdir, inputs)))
         # The files that are written once for the whole run, and what it means if another is in their place.
         self._files = (
             [(*self._classes, "names other classes, so the numbers would change")] if self._classes else []

@@ -20,6 +20,7 @@ class Need(NamedTuple):
     files: the files that the step has read already. No output may replace them.
     unpaired: takes all the inputs' paths and relative paths. It gives the paths of the members that have no
         input, each with the reason why that fails the run.
+    unpaired_without_subfolders: replaces `unpaired` if the inputs are whole folders, read without -r.
     is_view: it is the right view. It goes through every step as the input does, until one takes both.
     is_counterpart: it is the same file of another set. It is read as the input is, with the same frame and
         bands. Every image is then an input of its own, a mask too.
@@ -38,3 +39,4 @@ class Need(NamedTuple):
     field: str | None = None
     is_counterpart: bool = False
     for_input: Callable[[Hashable, str], Hashable] | None = None
+    unpaired_without_subfolders: Callable[[Sequence[str], Sequence[str]], dict[str, str]] | None = None

@@ -111,6 +111,20 @@ def test_files_that_were_not_chosen_are_not_lacking():
     assert statuses("compare", "ours/c.png", "--to", "theirs") == (0, {"c.png": "ok"})
 
 
+def test_subfolders_do_not_pass_unread():
+    image, other = lay_out()
+    for side, pixels in ("ours", image), ("theirs", other):
+        os.remove(f"{side}/b.png")
+        save(f"{side}/deep/b.png", pixels)
+    status, found = outcome(*COMPARE)
+    assert status == 1 and "give -r" in found["b.png"]["error"]
+    assert [each.status for each in gpuproc.run("ours", gpuproc.Compare("theirs"))] == ["ok", "ok", "failed"]
+    assert outcome(*COMPARE, "-r")[1]["b.png"]["differing"] == (image != other).any(axis=2).sum()
+    succeed(*COMPARE, "--subset")
+    succeed(*COMPARE, "--include", "a.*")
+    succeed("compare", "ours/*.png", "--to", "theirs")
+
+
 def test_the_same_name_comes_first_and_then_the_same_stem():
     image = lay_out()[0]
     for name in "ours/b.tif", "theirs/b.tif", "theirs/c.bmp":
@@ -185,6 +199,16 @@ def test_frames_and_bands_are_chosen_on_both_sides():
         tifffile.imwrite(name, pages, photometric="minisblack", planarconfig="contig")
     stdout = run_cli("compare", "a.tif", "--to", "b.tif", "--frame", "all", "--bands", "3,4", "--json")[1]
     assert [(each["frame"], each["max_diff"]) for each in records(stdout)] == [(0, 0), (1, 5)]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(1, 2), (2, 3), (3, 2), (2, 1)])
+def test_a_frame_that_lacks_on_either_side_fails(ours, theirs, device):
+    for name, count in ("a.tif", ours), ("b.tif", theirs):
+        tifffile.imwrite(name, np.zeros((count, 8, 8), np.uint8), photometric="minisblack")
+    line = "compare", "a.tif", "--to", "b.tif", "--device", device, "--frame"
+    status, stdout, _ = run_cli(*line, "all", "--json")
+    assert (status, [each["status"] for each in records(stdout)]) == (1, ["ok"] * (ours - 1) + ["failed"])
+    succeed(*line, 0)
 
 
 def test_a_file_of_12_bits_has_its_own_white():

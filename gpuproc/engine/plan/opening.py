@@ -77,8 +77,7 @@ class Opener:
             left = earlier[0].kind
             return Opened(number, left, open_member(member, replace(self._main_options(left), frame=None)))
         if need is not None and self._chain.needs[need][1].is_counterpart:
-            options = replace(earlier[0].value.options, srgb=False, window=None, frame_index=None)
-            return Opened(number, kind, ImageFile.open(member.path, options, member.entry))
+            return Opened(number, kind, self._open_counterpart(member, earlier[0].value))
         if kind.is_image:
             return self._open_other(number, member, kind)
         if need is not None and (load := self._chain.needs[need][1].load):
@@ -109,6 +108,17 @@ class Opener:
         if kind is not self.kind and not _could_be(kind, file.header):
             kind = self.kind  # Such as the coloured preview of a map, in a folder of the same name.
         return Opened(number, kind, file)
+
+    def _open_counterpart(self, member: Member, main: ImageFile) -> ImageFile:
+        options = replace(main.options, srgb=False, window=None, frame_index=None)
+        file, frames = ImageFile.open(member.path, options, member.entry), main.header.frames
+        # Only the input's frames are planned, so its last one answers for those that it lacks.
+        if self._settings.frame == "all" and (options.frame or 0) + 1 == frames < file.header.frames:
+            raise InputError(
+                f"its reference {member.path} has {file.header.frames:,} frames, and it has only {frames:,}",
+                kind="mismatch",
+            )
+        return file
 
     def _open_other(self, number: int, member: Member, kind: Kind) -> Opened:
         if is_written := member.role.need is None:

@@ -34,13 +34,13 @@ def refuse_if_all_fail(samples: Samples, chain: Chain, settings: Settings, is_pa
     )
 
 
-def unpaired(chain: Chain, samples: Samples) -> Results:
+def unpaired(chain: Chain, samples: Samples, skips_subfolders: bool) -> Results:
     """The failures of files that lack their input. They follow the run's own results, in every shard."""
     causes: dict[str, str] = {}
     for _, need in chain.needs:
-        if need.unpaired:
+        if find := (skips_subfolders and need.unpaired_without_subfolders) or need.unpaired:
             mains = samples.mains()
-            causes |= need.unpaired(mains.paths, mains.relatives)
+            causes |= find(mains.paths, mains.relatives)
     paths = list(causes)
     details = {at: Details(Cause(why, "mismatch")) for at, why in enumerate(causes.values())}
     return Results(Samples(paths, paths), (), bytes([FAILED]) * len(paths), details)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from gpuproc.core.errors import InputError, UsageError
@@ -12,6 +13,7 @@ from gpuproc.samples.needs import Need
 from gpuproc.samples.pairing import REFERENCE, Pairing
 
 NO_INPUT = "this reference has no input (--subset compares only those that have one)"
+NOT_READ = "its input is in a subfolder: give -r (in Python, recursive=True), or --subset to leave it out"
 
 
 class References:
@@ -27,8 +29,13 @@ class References:
         return {}
 
     def need(self, subset: bool) -> Need:
-        unpaired = self._without_input if self._all.is_folder and not subset else None
-        return Need(Kind(), self._find, follows=False, unpaired=unpaired, is_counterpart=True)
+        need = Need(Kind(), self._find, follows=False, is_counterpart=True)
+        if subset or not self._all.is_folder:
+            return need
+        return need._replace(
+            unpaired=self._without_input,
+            unpaired_without_subfolders=partial(self._without_input, skips_subfolders=True),
+        )
 
     def _find(self, path: str, relative: str) -> Source:
         source = self._pairing_for(_root_of(path, relative)).find(path, relative)
@@ -44,20 +51,29 @@ class References:
             pairing = self._by_folder[root] = pairing or self._all
         return pairing
 
-    def _without_input(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
-        """A file that lies among the inputs but was not chosen, as by --include, is not lacking."""
+    def _without_input(
+        self, paths: Sequence[str], relatives: Sequence[str], skips_subfolders: bool = False
+    ) -> dict[str, str]:
+        """A file that lies among the inputs but was not chosen, as by --include, is not lacking.
+
+        To forget -r is no choice: whole subfolders would pass unread.
+        """
         taken, self._taken = self._taken, set()
         roots = set(map(_root_of, paths, relatives))
-        catalog, lacking = self._all.catalog, []
+        catalog, causes = self._all.catalog, {}
         try:
             for pairing in {self._pairing_for(root) for root in roots}:
                 own = [root for root in roots if self._pairing_for(root) is pairing]
                 for file in (file for file, _ in pairing.families() if file not in taken):
-                    if not any(catalog.is_file(root + file[len(pairing.root) :]) for root in own):
-                        lacking.append(file)
+                    relative = file[len(pairing.root) :]
+                    if not any(catalog.is_file(root + relative) for root in own):
+                        causes[file] = NO_INPUT
+                    elif skips_subfolders and "/" in relative:
+                        causes[file] = NOT_READ
         except InputError as error:
             raise UsageError(str(error)) from None
-        return dict.fromkeys(sorted(lacking + self._shards_without_input(roots)), NO_INPUT)
+        causes |= dict.fromkeys(self._shards_without_input(roots), NO_INPUT)
+        return dict(sorted(causes.items()))
 
     def _shards_without_input(self, roots: set[str]) -> list[str]:
         beside = {os.path.dirname(root[:-1]) for root in roots if self._pairing_for(root) is not self._all}

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
 import gpuproc
 from benchmarks.edits import EDITS
@@ -40,6 +40,17 @@ def shirt(color):
     picture.paste(photo(0).crop((70, 15, 140, 80)), (65, 5))
     picture.paste(photo(1).resize((70, 50)), (65, 190))
     return picture
+
+
+def product(color, is_unevenly_lit=False):
+    """A shirt alone, so that nothing but its colour tells two apart."""
+    outline = Image.new("L", (240, 240))
+    corners = 84, 26, 120, 40, 160, 22, 222, 62, 200, 104, 180, 90, 186, 222, 60, 216, 62, 92, 38, 108, 16, 60
+    ImageDraw.Draw(outline).polygon(corners, 255)
+    light = 0.75 + np.asarray(photo(2).convert("L").resize((240, 240)))[..., None] / 560
+    cloth = np.minimum(light * ImageColor.getrgb(color), 255)
+    ground = np.linspace(250, 215, 240)[:, None, None] if is_unevenly_lit else 255
+    return Image.fromarray(np.where(np.asarray(outline)[..., None], cloth, ground).astype(np.uint8))
 
 
 def letter(text):
@@ -142,6 +153,22 @@ def test_a_product_on_white_may_be_edited(edit):
     assert len(groups_of({0: original, 1: copy})) == 1
 
 
+@pytest.mark.parametrize("is_unevenly_lit", [False, True])
+@pytest.mark.parametrize(
+    "colors", [("#c03030", "#704020", "#209020", "#202020", "#909090"), ("#3050d0", "#1a2450", "#909090")]
+)
+def test_a_product_in_another_colour_is_no_copy(colors, is_unevenly_lit):
+    for other in colors[1:]:
+        assert groups_of({color: product(color, is_unevenly_lit) for color in (colors[0], other)}) == []
+
+
+@pytest.mark.parametrize("is_unevenly_lit", [False, True])
+@pytest.mark.parametrize("edit", ["recompressed", "halved", "brightened", "grey", "turned", "captioned"])
+def test_copies_of_a_coloured_product_are_found(edit, is_unevenly_lit):
+    original = product("#3050d0", is_unevenly_lit)
+    assert len(groups_of({0: original, 1: EDITS[edit].apply(original, np.random.default_rng(0))})) == 1
+
+
 def test_a_slow_pan_is_cut_into_groups_that_overlap_their_first():
     scene = texture(0, (700, 100))
     groups = groups_of({x: scene.crop((x, 0, x + 100, 100)) for x in range(600)})
@@ -202,6 +229,9 @@ def test_the_devices_agree(gpu, budget):
     pictures += [Image.blend(photo(0), photo(3), share) for share in (0.5, 0.6, 0.7)]
     pictures += [shirt(f"hsl({hue}, 60%, 45%)").transpose(hue // 12) for hue in range(0, 84, 12)]
     pictures += [shirt("red").crop((12, 0, 200, 225)).convert(mode) for mode in ("RGB", "L")]
+    for is_unevenly_lit in False, True:
+        pictures += [product(f"rgb({red}, 48, 48)", is_unevenly_lit) for red in (200, 150, 130, 110)]
+        pictures += [product(f"hsl(0, 0%, {level}%)", is_unevenly_lit) for level in (15, 25, 40, 55)]
     pictures += [chart(0), chart(0).resize((99, 99)), letter("E"), letter("F"), letter("E").rotate(90)]
     pictures += [Image.blend(chart(0), chart(1), share) for share in (0.2, 0.3, 0.4, 0.5)]
     thumbnails = np.frombuffer(b"".join(map(fingerprint, pictures)), FINGERPRINT)

@@ -8,6 +8,7 @@
 #include "ops/audit/duplicates/features.cuh"
 
 constexpr int THREADS = 256, CELLS = FINE - 1, MAPS = 5, TERMS = 16 * MAPS;
+constexpr s32 BACKDROP_STEP = 2, BACKDROP_TINT = 4;
 
 // By [1 4 6 4 1] along both axes, with no division. `made` may be `source`.
 template <int SIDE>
@@ -93,12 +94,25 @@ __device__ inline u8 ground_of(const u8* thumbnail) {
     return 100 * most / (FINE * FINE);
 }
 
+__device__ inline u8 backdrop_of(const Fingerprint& fingerprint) {
+    s32 count = 0;
+    for (int at = threadIdx.x; at < CELLS * CELLS; at += THREADS) {
+        const int x = at % CELLS, y = at / CELLS;
+        const u8* level = fingerprint.thumbnail + y * FINE + x;
+        const s8* color = fingerprint.colors + y / 4 * COLOR_CELLS + x / 4;
+        const s32 step = max(abs(s32(level[1]) - s32(level[0])), abs(s32(level[FINE]) - s32(level[0])));
+        const s32 tint = max(abs(s32(color[0])), abs(s32(color[COLOR_CELLS * COLOR_CELLS])));
+        count += step <= BACKDROP_STEP && tint <= BACKDROP_TINT;
+    }
+    return 100 * block_sum<THREADS>(count) / (FINE * FINE);
+}
+
 __global__ void __launch_bounds__(THREADS) duplicates_describe(const Fingerprint* fingerprints, const s32* basis, Features* features) {
     __shared__ s32 levels[FINE * FINE], blurred[FINE * FINE], between[FINE * FINE], half[COARSE * COARSE];
     const u8* thumbnail = fingerprints[blockIdx.x].thumbnail;
     Features& made = features[blockIdx.x];
-    const u8 ground = ground_of(thumbnail);
-    if (threadIdx.x == 0) made.ground = ground;
+    const u8 ground = ground_of(thumbnail), backdrop = backdrop_of(fingerprints[blockIdx.x]);
+    if (threadIdx.x == 0) made.ground = ground, made.backdrop = backdrop;
     if (threadIdx.x < sizeof(made.padding)) made.padding[threadIdx.x] = 0;
     if (threadIdx.x < sizeof(Fingerprint) / sizeof(int4))
         reinterpret_cast<int4*>(&made.fingerprint)[threadIdx.x] = reinterpret_cast<const int4*>(&fingerprints[blockIdx.x])[threadIdx.x];

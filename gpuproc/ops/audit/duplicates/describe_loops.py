@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from numba import float32, int32, njit
+from numba import float32, int8, int32, njit
 
 SIDE, CELLS, MAPS = 32, 31, 5
-FINE, COARSE, GROUND, FEATURE_BYTES, FINGERPRINT_BYTES = 160, 1184, 2592, 2608, 1152
+FINE, COARSE, GROUND, BACKDROP, FEATURE_BYTES, FINGERPRINT_BYTES = 160, 1184, 2592, 2593, 2608, 1152
+BACKDROP_STEP, BACKDROP_TINT = 2, 4
 GAINS = 10, 10, 12, 15, 20
 
 _helper: Any = njit(error_model="numpy")
@@ -104,6 +105,22 @@ def _ground(thumbnails: Any, first: int, counts: Any) -> int:
     return 100 * most // (SIDE * SIDE)
 
 
+@_helper
+def _backdrop(thumbnails: Any, first: int) -> int:
+    count = 0
+    for y in range(CELLS):
+        for x in range(CELLS):
+            at, cell = first + y * SIDE + x, first + SIDE * SIDE + y // 4 * 8 + x // 4
+            level, right, below = (
+                int32(thumbnails[at]),
+                int32(thumbnails[at + 1]),
+                int32(thumbnails[at + SIDE]),
+            )
+            tint = max(abs(int32(int8(thumbnails[cell]))), abs(int32(int8(thumbnails[cell + 64]))))
+            count += max(abs(right - level), abs(below - level)) <= BACKDROP_STEP and tint <= BACKDROP_TINT
+    return 100 * count // (SIDE * SIDE)
+
+
 def make_describe() -> Callable[..., None]:
     def describe(
         thumbnails: Any, count: int, basis: Any, levels: Any, blurred: Any, between: Any, half: Any, made: Any
@@ -112,6 +129,7 @@ def make_describe() -> Callable[..., None]:
         for picture in range(count):
             first, start = picture * FINGERPRINT_BYTES, picture * FEATURE_BYTES
             made[start + GROUND] = _ground(thumbnails, first, levels)
+            made[start + BACKDROP] = _backdrop(thumbnails, first)
             _describe(thumbnails, first, basis, levels, blurred, made, start)
             for at in range(SIDE * SIDE):
                 levels[at] = 256 * thumbnails[first + at]

@@ -16,7 +16,9 @@ struct alignas(16) Features {
     s32 descriptors[2][WORDS];  // four terms to a word; the second is of the transposed picture
     s8 fine[FINE * FINE], coarse[COARSE * COARSE];
     Fingerprint fingerprint;
-    u8 ground, padding[15];  // the greatest share of the thumbnail that three neighbouring levels have, in per cent
+    u8 ground;    // the greatest share of the thumbnail that three neighbouring levels have, in per cent
+    u8 backdrop;  // the share that is smooth and has no colour, as an unevenly lit sheet of paper is
+    u8 padding[14];
 };
 
 // The shift of a pixel along each axis is a + b u + c v, in 65536ths of a pixel. u and v count half pixels from the centre.

@@ -16,7 +16,8 @@ FEATURES = np.dtype(
         ("coarse", "i1", (16, 16)),
         ("fingerprint", FINGERPRINT),
         ("ground", "u1"),
-        ("padding", "u1", 15),
+        ("backdrop", "u1"),
+        ("padding", "u1", 14),
     ]
 )
 # The pictures that are searched are dealt into bins, and the most similar one of each bin is verified.

@@ -6,8 +6,8 @@
 #include "ops/audit/duplicates/features.cuh"
 
 constexpr s32 MARGIN = 4, LEVEL_BAND = 5, COLOR_BAND = 8;
-constexpr s32 LEAST_FOR_LEVELS = 97, LEAST_FOR_COLORS = 88;  // correlations, in per cent
-constexpr s32 LEAST_VARIANCE = 4;                            // Below it, there is only noise to compare.
+constexpr s32 LEAST_FOR_LEVELS = 97, LEAST_FOR_COLORS = 90, LEAST_FOR_GREY = 99;  // per cent
+constexpr s32 LEAST_VARIANCE = 4;                                                 // Below it, there is only noise to compare.
 constexpr s32 NEARLY_WHITE = 245, UNIT_GAIN = 256;
 
 // x and y count 65536ths of the thumbnail's pixels.
@@ -38,8 +38,9 @@ __device__ inline void along_line(const T* own, const T* other, const Warp& warp
     }
 }
 
-// Each lane sums a line, and then judges the rest without the band that starts there.
-template <int SIDE, int PLANES, int BAND, s32 PERCENT, class T>
+// Each lane sums a line, and then judges the rest without the band that starts there. A correlation cannot tell
+// red from pink, so with SAME_STRENGTH the measure is 2 ab / (aa + bb), which also falls if one picture is fainter.
+template <int SIDE, int PLANES, int BAND, s32 PERCENT, bool SAME_STRENGTH, class T>
 __device__ inline bool planes_agree(const T* own, const T* other, const Warp& warp, s32 orientation, s32 own_gain, s32 other_gain) {
 #pragma unroll 1
     for (int axis = 0; axis < 2; ++axis) {
@@ -59,7 +60,8 @@ __device__ inline bool planes_agree(const T* own, const T* other, const Warp& wa
             const s64 a = sums[1], b = sums[2];
             count = sums[0], ab += count * sums[3] - a * b, aa += count * sums[4] - a * a, bb += count * sums[5] - b * b;
         }
-        const bool correlates = ab > 0 && f64(100 * ab) * (100 * ab) >= f64(PERCENT * aa) * (PERCENT * bb);
+        const bool correlates =
+            ab > 0 && (SAME_STRENGTH ? 200 * ab >= PERCENT * (aa + bb) : f64(100 * ab) * (100 * ab) >= f64(PERCENT * aa) * (PERCENT * bb));
         if (__any_sync(ALL_LANES, correlates || max(aa, bb) < LEAST_VARIANCE * count * count)) return true;
     }
     return false;
@@ -71,7 +73,7 @@ __device__ inline bool is_grey(const s8* colors) {
     return __all_sync(ALL_LANES, most <= 1);
 }
 
-__device__ inline bool is_same_subject(const Fingerprint& own, const Fingerprint& other, const Warp& warp, s32 orientation) {
+__device__ inline bool has_same_levels(const Fingerprint& own, const Fingerprint& other, const Warp& warp, s32 orientation) {
     // A white ground cannot be brightened with its subject, so the darker picture is brightened in the same way.
     s32 own_total = 0, other_total = 0;
     along_line<FINE>(own.thumbnail, other.thumbnail, warp, orientation, 0, [&](s32 a, s32 b) {
@@ -79,8 +81,12 @@ __device__ inline bool is_same_subject(const Fingerprint& own, const Fingerprint
     });
     own_total = warp_sum(own_total) + 255, other_total = warp_sum(other_total) + 255;
     const s32 most = UNIT_GAIN * max(own_total, other_total);
-    if (!planes_agree<FINE, 1, LEVEL_BAND, LEAST_FOR_LEVELS>(own.thumbnail, other.thumbnail, warp, orientation, most / own_total, most / other_total))
-        return false;
-    return is_grey(own.colors) || is_grey(other.colors) ||
-           planes_agree<COLOR_CELLS, 2, COLOR_BAND, LEAST_FOR_COLORS>(own.colors, other.colors, warp, orientation, UNIT_GAIN, UNIT_GAIN);
+    return planes_agree<FINE, 1, LEVEL_BAND, LEAST_FOR_LEVELS, false>(own.thumbnail, other.thumbnail, warp, orientation, most / own_total, most / other_total);
+}
+
+// A grey copy keeps its original's levels. A black or a grey product beside a red one does not.
+__device__ inline bool has_same_colors(const Fingerprint& own, const Fingerprint& other, const Warp& warp, s32 orientation) {
+    const s32 greys = s32(is_grey(own.colors)) + s32(is_grey(other.colors));
+    if (greys == 0) return planes_agree<COLOR_CELLS, 2, COLOR_BAND, LEAST_FOR_COLORS, true>(own.colors, other.colors, warp, orientation, UNIT_GAIN, UNIT_GAIN);
+    return greys == 2 || planes_agree<FINE, 1, LEVEL_BAND, LEAST_FOR_GREY, true>(own.thumbnail, other.thumbnail, warp, orientation, UNIT_GAIN, UNIT_GAIN);
 }

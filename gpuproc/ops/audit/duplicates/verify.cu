@@ -21,6 +21,7 @@ constexpr s32 PLAIN_ENERGY = 500, PLAIN_TILES = 3, MIDDLE_CORNERS = 12500;
 // Shares of the ground, in per cent. Above the first, the subjects are compared too. Above the second, a subject has
 // too few pixels for that, so the textures must be equal but for one part in BARE_ERROR.
 constexpr s32 PLAIN_GROUND = 30, BARE_GROUND = 65, BARE_ERROR = 200;
+constexpr s32 PLAIN_BACKDROP = 20;  // Above this share, the colours are compared even if the ground is not even.
 constexpr s8 OUTSIDE = -128;
 
 struct Products {
@@ -199,6 +200,7 @@ __device__ inline bool is_copy(const Features& query, const Features& other) {
     for (u32 at = threadIdx.x; at < sizeof(own) / sizeof(int4); at += WARP)
         reinterpret_cast<int4*>(&own)[at] = reinterpret_cast<const int4*>(query.fine)[at];
     const s32 ground = min(s32(query.ground), s32(other.ground));
+    const bool checks_colors = ground >= PLAIN_GROUND || min(s32(query.backdrop), s32(other.backdrop)) >= PLAIN_BACKDROP;
     const Textures fine = {own.fine, turned.fine, warped}, coarse = {own.coarse, turned.coarse, warped};
     for (u32 left = likely_orientations(query, other); left; left &= left - 1) {
         __syncthreads();
@@ -208,7 +210,8 @@ __device__ inline bool is_copy(const Features& query, const Features& other) {
         Products products;
         const auto is_match = [&](s32 least_corners) {
             return agrees(fine, warp, least_corners, ground) &&
-                   (ground < PLAIN_GROUND || is_same_subject(query.fingerprint, other.fingerprint, warp, __ffs(left) - 1));
+                   (ground < PLAIN_GROUND || has_same_levels(query.fingerprint, other.fingerprint, warp, __ffs(left) - 1)) &&
+                   (!checks_colors || has_same_colors(query.fingerprint, other.fingerprint, warp, __ffs(left) - 1));
         };
         if (is_match(0)) return true;
         if (!align<COARSE>(coarse, warp, products) || !products.correlate(HOPELESS_BELOW)) continue;

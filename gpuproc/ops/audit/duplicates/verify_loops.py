@@ -6,14 +6,16 @@ from typing import Any
 
 from numba import int64, njit
 
-BINS, FINE, COARSE, THUMBNAIL, COLORS, GROUND, FEATURE_BYTES = 16, 160, 1184, 1440, 2464, 2592, 2608
+BINS, FEATURE_BYTES = 16, 2608
+FINE, COARSE, THUMBNAIL, COLORS, GROUND, BACKDROP = 160, 1184, 1440, 2464, 2592, 2593
 ORIENTATION_MARGIN, COARSE_STEPS, FINE_STEPS, MOST_SHIFT = 1000, 5, 3, 15000
 HOPELESS_BELOW, LEAST_CORRELATION, EVIDENCE, LEAST_CORNERS_TO_ALIGN = 50, 66, 300000, 500000
 PLAIN_ENERGY, PLAIN_TILES, MIDDLE_CORNERS = 500, 3, 12500
-PLAIN_GROUND, BARE_GROUND, BARE_ERROR = 30, 65, 200
+PLAIN_GROUND, BARE_GROUND, BARE_ERROR, PLAIN_BACKDROP = 30, 65, 200, 20
 MARGIN, LEAST_VARIANCE, NEARLY_WHITE, UNIT_GAIN = 4, 4, 245, 256
-# The place in the features, the side, the planes, the band, and the least correlation.
-OF_LEVELS, OF_COLORS = (THUMBNAIL, 32, 1, 5, 97), (COLORS, 8, 2, 8, 88)
+OF_LEVELS, OF_COLORS, OF_GREY = range(3)
+# For each of those: the place in the features, the side, the planes, the band, and the least agreement.
+CHECKS = (THUMBNAIL, 32, 1, 5, 97), (COLORS, 8, 2, 8, 90), (THUMBNAIL, 32, 1, 5, 99)
 OUTSIDE = -128
 # Where `work` has the warp, the sums of `_compare`, and those of `_agrees`.
 WARP, SLOPES, PRODUCTS, TEXTURE, CORNERS, MIDDLE, PLAIN = 0, 6, 12, 15, 18, 21, 24
@@ -201,7 +203,7 @@ def _gains(features: Any, own: int, start: int, orientation: int, work: Any) -> 
 
 
 @_helper
-def _band_agrees(work: Any, planes: int, first: int, end: int, percent: int) -> bool:
+def _band_agrees(work: Any, planes: int, first: int, end: int, percent: int, same_strength: bool) -> bool:
     count = ab = aa = bb = 0
     for at in range(LINES, LINES + PLANE * planes, PLANE):
         for each in range(6):
@@ -211,15 +213,18 @@ def _band_agrees(work: Any, planes: int, first: int, end: int, percent: int) -> 
         count, a, b = work[REST], work[REST + 1], work[REST + 2]
         ab += count * work[REST + 3] - a * b
         aa, bb = aa + count * work[REST + 4] - a * a, bb + count * work[REST + 5] - b * b
-    correlates = ab > 0 and float(100 * ab) * (100 * ab) >= float(percent * aa) * (percent * bb)
-    return correlates or max(aa, bb) < LEAST_VARIANCE * count * count
+    if same_strength:
+        correlates = 200 * ab >= percent * (aa + bb)
+    else:
+        correlates = float(100 * ab) * (100 * ab) >= float(percent * aa) * (percent * bb)
+    return (ab > 0 and correlates) or max(aa, bb) < LEAST_VARIANCE * count * count
 
 
 @_helper
-def _planes_agree(features: Any, own: int, start: int, orientation: int, work: Any, of_colors: bool) -> bool:
-    offset, side, planes, band, percent = OF_COLORS if of_colors else OF_LEVELS
+def _planes_agree(features: Any, own: int, start: int, orientation: int, work: Any, check: int) -> bool:
+    offset, side, planes, band, percent = CHECKS[check]
     own, start, gains = own + offset, start + offset, (UNIT_GAIN, UNIT_GAIN)
-    if not of_colors:
+    if check == OF_LEVELS:
         gains = _gains(features, own, start, orientation, work)
     for axis in range(2):
         for plane in range(planes):
@@ -244,7 +249,7 @@ def _planes_agree(features: Any, own: int, start: int, orientation: int, work: A
                             bb + b * b,
                         )
         for line in range(32):
-            if _band_agrees(work, planes, line, min(line + band, 32), percent):
+            if _band_agrees(work, planes, line, min(line + band, 32), percent, check != OF_LEVELS):
                 return True
     return False
 
@@ -271,10 +276,12 @@ def _is_match(
     ground = min(features[own + GROUND], features[start + GROUND])
     if not _agrees(features, own + FINE, other, work, warped, least_corners, ground):
         return False
-    if ground < PLAIN_GROUND:
+    is_plain = ground >= PLAIN_GROUND
+    if not is_plain and min(features[own + BACKDROP], features[start + BACKDROP]) < PLAIN_BACKDROP:
         return True
-    for of_colors in range(1 if _is_grey(features, own) or _is_grey(features, start) else 2):
-        if not _planes_agree(features, own, start, orientation, work, of_colors > 0):
+    greys = _is_grey(features, own) + _is_grey(features, start)
+    for check, is_due in enumerate((is_plain, greys == 0, greys == 1)):
+        if is_due and not _planes_agree(features, own, start, orientation, work, check):
             return False
     return True
 

@@ -169,6 +169,21 @@ def test_a_bad_index_is_refused(change, message, capsys):
     assert (status, stdout) == (2, "") and message in stderr
 
 
+@pytest.mark.parametrize(("mask", "source"), [("{}.seg.png", ".seg.png"), ("masks/{}.png", "../masks")])
+def test_a_list_that_could_part_pictures_from_masks_says_what_to_do(mask, source, monkeypatch):
+    for folder in "data/masks", "data/images":
+        os.makedirs(folder)
+    for number, seed in enumerate((1, 2, 1)):
+        texture(seed).save(f"data/{'images/' * ('/' in mask)}{number}.jpg")
+        Image.new("L", (80, 64)).save("data/" + mask.format(number))
+    assert "give --with" in run_cli("audit", "data", "-r", "--keep-list", "keep")[2]
+    monkeypatch.chdir(next(Path("data").rglob("*.jpg")).parent)
+    assert "give --with" not in run_cli("audit", ".", "--include", "*.jpg", "--keep-list", "keep")[2]
+    succeed("resize", "--files-from", "keep", "--shorter", 32, "--with", f"mask={source}", "-o", "clean")
+    made = sorted(path.name[0] + path.suffix for path in Path("clean").rglob("*.*"))
+    assert made == ["0.jpg", "0.png", "1.jpg", "1.png"]
+
+
 def test_a_pipe_is_not_replaced():
     os.mkfifo("pipe")
     status, _, stderr = run_cli("audit", "set", "--keep-list", "pipe", "--overwrite")

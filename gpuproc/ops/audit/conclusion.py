@@ -12,6 +12,7 @@ from gpuproc.io.output.writing import write_files
 from gpuproc.ops.audit.findings import AuditFindings
 from gpuproc.ops.audit.fingerprints import Fingerprints
 from gpuproc.ops.audit.index import index_pieces, is_meant_as_index, read_index
+from gpuproc.ops.audit.records import MAP
 from gpuproc.ops.audit.table import json_fields
 from gpuproc.ops.interface.request import FinishedRun
 from gpuproc.ops.measure.printing import quantity
@@ -82,6 +83,12 @@ def _names_a_file(path: str) -> bool:
 
 def _keep_list(findings: AuditFindings, samples: Samples, notice: Callable[[str], None]) -> bytes:
     """A file that gave several pictures, such as frames, is kept if any of them is."""
+    is_map = findings.pictures.measures["content"] == MAP
+    if is_map.any() and not is_map.all() and not findings.is_kept.all():
+        notice(
+            "--keep-list judges masks and depths apart from their pictures, and may list only one of the two:"
+            " audit only the pictures, from within their folder, and give --with to the command that reads it"
+        )
     kept = np.unique(findings.pictures.inputs[findings.is_kept]).tolist()
     paths = list(samples.paths) if samples.starts is None else [main_of(sample).path for sample in samples]
     # `./` keeps the reader of the list from taking a name for a comment, or its first letter for padding.

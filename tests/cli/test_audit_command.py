@@ -138,6 +138,14 @@ def test_an_index_stands_for_its_set():
     assert summary["leaks"] == [[f"set/{name}", copy] for name, copy in zip(FLAGS, copies, strict=False)]
 
 
+@pytest.mark.parametrize("pattern", ["*.idx", "{x,y}.idx", "other/*", "other/{x.jpg,y.png}"])
+def test_a_pattern_may_name_indexes(pattern):
+    for name in "x.jpg", "y.png":
+        succeed("audit", f"other/{name}", "--index", f"{name[0]}.idx")
+    found = gpuproc.audit_files(["set/a.png", "other/y.png"], against=pattern, device="cpu")
+    assert (found.leaks, found.failures) == ([("set/a.png", "other/x.jpg"), ("other/y.png",) * 2], [])
+
+
 def test_an_index_of_version_1_is_read():
     """Users have such files, so never change these bytes."""
     thumbnail = photo(0).convert("L").resize((32, 32), Image.Resampling.LANCZOS).tobytes()

@@ -11,7 +11,7 @@ from gpuproc.core.spec import Bytes
 from gpuproc.io.output.writing import write_files
 from gpuproc.ops.audit.findings import AuditFindings
 from gpuproc.ops.audit.fingerprints import Fingerprints
-from gpuproc.ops.audit.index import index_pieces, is_meant_as_index, read_index
+from gpuproc.ops.audit.index import index_pieces, is_meant_as_index, read_index, with_indexes_named
 from gpuproc.ops.audit.records import MAP
 from gpuproc.ops.audit.table import json_fields
 from gpuproc.ops.interface.request import FinishedRun
@@ -38,6 +38,7 @@ class AuditConclusion:
         self.writes = [path for path in (index, keep_list, report) if path is not None]
         if not all(map(_names_a_file, self.writes)):
             raise UsageError("--report, --keep-list and --index each take the name of a file")
+        against = [path for each in against for path in with_indexes_named(each)]
         self.reads = list(filter(is_meant_as_index, against))
         if index and os.path.realpath(index) in map(os.path.realpath, self.reads):
             raise UsageError(

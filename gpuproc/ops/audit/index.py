@@ -3,6 +3,7 @@
 It has a header, a RECORD for each picture, their names with a NUL after each, and a CRC-32 of all that.
 """
 
+import glob
 import os
 import struct
 import zlib
@@ -15,7 +16,9 @@ from gpuproc.codecs.registry import READABLE_EXTENSIONS, starts_like_an_image
 from gpuproc.core.errors import UsageError
 from gpuproc.core.spec import Bytes
 from gpuproc.io.archives.contents import is_archive_name
+from gpuproc.io.find.braces import with_braces_expanded
 from gpuproc.io.find.columns import extension_of
+from gpuproc.io.find.walking import WILDCARD
 from gpuproc.ops.audit.fingerprints import Fingerprints, Pictures
 from gpuproc.ops.audit.records import MAP, RECORD
 
@@ -38,16 +41,33 @@ def index_pieces(pictures: Pictures) -> Iterator[Bytes]:
     yield names + _CHECKSUM.pack(zlib.crc32(names, checksum))
 
 
+def with_indexes_named(path: str) -> list[str]:
+    """The files of a glob or a brace pattern, if the first is an index. Other patterns are left alone."""
+    if os.path.lexists(path):
+        return [path]
+    matches = (
+        match
+        for name in with_braces_expanded([path])
+        for match in (glob.iglob(name, recursive=True) if WILDCARD.search(name) else [name])
+    )
+    first = next(matches, "")
+    is_index = os.path.isfile(first) and _start_of(first).startswith(_MAGIC)
+    return sorted([first, *matches]) if is_index else [path]
+
+
+def _start_of(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(32)
+    except OSError as error:
+        raise UsageError(f"--against {path}: {error.strerror}") from error
+
+
 def is_meant_as_index(path: str) -> bool:
     """True for a file that is an index, or that is neither a picture nor an archive."""
     if not os.path.isfile(path):
         return False
-    try:
-        with open(path, "rb") as file:
-            start = file.read(32)
-    except OSError as error:
-        raise UsageError(f"--against {path}: {error.strerror}") from error
-    if start.startswith(_MAGIC):
+    if (start := _start_of(path)).startswith(_MAGIC):
         return True
     return not (
         extension_of(path) in READABLE_EXTENSIONS or is_archive_name(path) or starts_like_an_image(start)

@@ -32,7 +32,7 @@ LANES = 6
 # More memory than this does not make an H100 faster.
 USEFUL_BYTES = 10 << 30
 # A loader leaves the GPU to the model. With the context and the batches, this comes to under 3 GiB.
-LOADER_BYTES = 1800 << 20
+LOADER_BYTES = 1700 << 20
 # Each batch costs the owner some milliseconds, so little memory for images is shared among fewer lanes.
 _LEAST_LANE_BYTES = 500 << 20
 # For the same reason, files that take less GPU memory than this go in batches of twice the size.

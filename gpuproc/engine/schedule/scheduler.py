@@ -237,6 +237,8 @@ class Scheduler:
         # A slow caller is served in bursts, since full batches take less of the GPU from a model.
         self._is_paused = ordered.ready_bytes > ordered.kept_budget // (4 if self._is_paused else 2)
         held = int(ordered.kept[consumed : self._furthest].sum())
+        if allowance.kept > self._order_limit().kept:
+            held += allowance.kept  # Room for the one that the caller will wait for, if it is as large.
         fits = span.start < consumed + MAX_IMAGES_AHEAD and held + allowance.kept <= ordered.kept_budget
         return (fits and not self._is_paused) or span.start == consumed
 

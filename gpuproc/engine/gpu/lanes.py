@@ -217,6 +217,7 @@ class Lanes:
             except Exception as error:
                 if not self._gpu.is_out_of_memory(error):
                     raise
+                stack.close()  # So that this batch's arena is freed too.
                 self._shrink(arrivals, arena_bytes, reply)
                 return
             self._scheduler.redo(batch.rejected, on_host=True)
@@ -284,6 +285,7 @@ class Lanes:
         """Handle a lack of GPU memory: read the files again for smaller batches, or fail a single one."""
         reply.stats.files.clear()
         indices = [index for arrival in arrivals for index in arrival.indices]
+        self._arenas.close()  # A large one would be used again, for a batch that fails again.
         self._release_caches()
         if len(indices) > 1 or arena_bytes != arrivals[0].device_bytes:
             self._max_lane_bytes = min(self._max_lane_bytes, max(arena_bytes // 2, 1))

@@ -38,11 +38,17 @@ class Cause(str):
     def of(cls, why: "str | InputError | MemoryError") -> "Cause":
         if isinstance(why, MemoryError):
             return NO_MEMORY
-        return cls(str(why), why.kind if isinstance(why, Cause | InputError) else "unsupported")
+        if isinstance(why, Cause):
+            return why
+        return cls(str(why), why.kind if isinstance(why, InputError) else "unsupported")
 
     @property
     def error(self) -> InputError:
         return InputError(str(self), kind=self.kind)
+
+
+class GpuFull(Cause):
+    """The file is sound, and may be done when the GPU has more memory free."""
 
 
 NO_MEMORY = Cause("not enough memory", "limit")

@@ -4,10 +4,9 @@ import atexit
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Callable, Collection, Generator, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from gpuproc.core import machine
 from gpuproc.core.errors import FatalError, UsageError
@@ -30,8 +29,6 @@ from gpuproc.samples.table import Samples
 
 if TYPE_CHECKING:
     from gpuproc.engine.gpu.handover import HandOver
-
-T = TypeVar("T")
 
 MAX_DEFAULT_WORKERS = 64
 # By default there is at most one worker for this much of the usable memory.
@@ -125,7 +122,7 @@ class Engine:
         resources, lanes = self._resources, self._resources.lanes
         keeps_images = self._keeps_images(samples)
         if lanes:
-            lanes.prepare(hand_over)
+            lanes.hand_over = hand_over
         config = RunConfig(
             lanes.sample_budget if lanes else None,
             self._memory,
@@ -164,20 +161,21 @@ class Engine:
         if self._running is not None:
             self._running.stop()
 
-    def with_room(self, allocating: Callable[[], T]) -> T:
-        """Call the function. While the GPU has no memory for it, give some up, wait and call it again."""
-        if (lanes := self._resources.lanes) is None:
-            return allocating()
-        from gpuproc.engine.gpu.lanes import MOST_TRIES, SECONDS_A_TRY
+    @property
+    def turns(self) -> Turns:
+        """For the caller's own work on the GPU during a run."""
+        return self._running.turns if self._running else Turns()
 
-        for _ in range(MOST_TRIES):
-            with contextlib.suppress(MemoryError), self._running.turns if self._running else Turns():
-                return allocating()
-            lanes.make_room()
-            if self._running is not None:
-                self._running.ordered.kept_budget = min(lanes.kept_budget, KEPT_BYTES) or 1
-            time.sleep(SECONDS_A_TRY)
-        return allocating()
+    def make_room(self) -> None:
+        """End the run and free its GPU memory. Later runs take less, until `take_usual_room`."""
+        self.stop()
+        with self._scheduling:
+            if self._resources.lanes is not None:
+                self._resources.lanes.make_room()
+
+    def take_usual_room(self) -> None:
+        if self._resources.lanes is not None:
+            self._resources.lanes.take_usual_room()
 
     def interrupt(self) -> None:
         """End the results for a caller that waits for them. Any thread may call this."""

@@ -1,13 +1,14 @@
 """The passes of `batches` over its files, all on one engine."""
 
 import contextlib
+import time
 import weakref
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from gpuproc.core.errors import InputError, UsageError
+from gpuproc.core.errors import FatalError, GpuFull, InputError, UsageError
 from gpuproc.core.spec import Array
 from gpuproc.engine.engine import Engine
 from gpuproc.engine.results import OK, Results
@@ -22,6 +23,9 @@ from gpuproc.loader.passes import Access, Pass, warn
 from gpuproc.loader.sampler import indices_of
 from gpuproc.ops.step import Random, Step
 from gpuproc.samples.table import Samples
+
+# How often, and how far apart, a loader tries something for which the model has left no memory.
+MOST_TRIES, SECONDS_A_TRY = 100, 0.05
 
 
 class Epochs:
@@ -83,6 +87,8 @@ class Epochs:
                 self._engine.close()
             self._engine = None
             self._resources.close()
+        elif self._engine is not None:
+            self._engine.take_usual_room()
         return ours
 
     def _pass(self, start: Progress) -> Generator[Minibatch, None, None]:
@@ -109,9 +115,15 @@ class Epochs:
 
     def _batches(self, start: Progress, grouper: Grouper) -> Generator[Minibatch, None, None]:
         def batch(rows: Array) -> Minibatch:
-            assert self._engine is not None
-            arguments = rows, grouper.progress, self._steps, self._engine.gpu, self._framework
-            return self._engine.with_room(lambda: self._collator.batch(*arguments))
+            engine = self._engine
+            assert engine is not None
+            arguments = rows, grouper.progress, self._steps, engine.gpu, self._framework
+            if engine.gpu is not None:
+                for _ in range(MOST_TRIES):
+                    with contextlib.suppress(*self._framework.memory_errors), engine.turns:
+                        return self._collator.batch(*arguments)
+                    self._make_room()
+            return self._collator.batch(*arguments)
 
         def is_due(rows: Array) -> bool:
             return grouper.progress.batches > start.replayed
@@ -152,31 +164,50 @@ class Epochs:
 
     def _run(self, epoch: int, places: Array, is_resumed: bool = False) -> Generator[Array, None, None]:
         """The good rows at these places. Unless they are resumed, the places follow one another."""
-        sampler, ours, done = self.sampler, self._current, 0
+        sampler, ours, done, tries = self.sampler, self._current, 0, 0
         numbers, keys = (column[places % sampler.count] for column in sampler.share(epoch))
         resumed = tuple(sampler.position(epoch, place) for place in places.tolist()) if is_resumed else ()
         engine = self._engine = self._engine or self._start(resumed)
-        image_buffer = self._image_buffer = ImageBuffer(len(places), self._outputs, engine.gpu)
         first = -len(resumed) or sampler.position(epoch, int(places[0]))
-        run = engine.run(self.samples.take(numbers), first, (), image_buffer.hand_over, self._describer)
-        with contextlib.closing(image_buffer), contextlib.closing(run):
-            for results in run:
-                rows = image_buffer.take(results, engine.records)
-                own, done = slice(done, done + len(rows)), done + len(rows)
-                rows["place"], rows["key"] = places[own], keys[own]
-                end, error = self._heard(results, indices_of(keys[own]))
-                is_good = np.frombuffer(results.statuses, np.uint8)[:end] == OK
-                if is_good.any():
-                    yield rows[:end] if is_good.all() else rows[:end][is_good]
-                if error:
-                    raise error
-        if ours is None or self._current is not ours:
-            raise UsageError("the loader was closed")
+        while done < len(places):  # More than once only after `_make_room`.
+            image_buffer = self._image_buffer = ImageBuffer(len(places) - done, self._outputs, engine.gpu)
+            samples = self.samples.take(numbers[done:])
+            run = engine.run(samples, first + done, (), image_buffer.hand_over, self._describer)
+            with contextlib.closing(image_buffer), contextlib.closing(run):
+                for results in run:
+                    rows = image_buffer.take(results, engine.records)
+                    own = slice(done, done + len(rows))
+                    rows["place"], rows["key"] = places[own], keys[own]
+                    end, error = self._heard(results, indices_of(keys[own]))
+                    is_good = np.frombuffer(results.statuses, np.uint8)[:end] == OK
+                    rows = rows[:end] if end == len(rows) and is_good.all() else rows[:end][is_good]
+                    done, tries = done + end, 0 if end else tries + 1
+                    if len(rows):
+                        yield rows
+                    if isinstance(error, GpuFull):
+                        if tries > MOST_TRIES:
+                            raise FatalError(f"{self.paths[indices_of(keys[done])]}: {error}")
+                        self._make_room()
+                    elif error:
+                        raise error
+                    if image_buffer.is_closed:
+                        break
+            if ours is None or self._current is not ours:
+                raise UsageError("the loader was closed")
 
-    def _heard(self, results: Results, indices: Array) -> tuple[int | None, InputError | None]:
-        """Pass the warnings on. Gives the place and the error of a file that ends the pass."""
+    def _make_room(self) -> None:
+        """Give the model what has been read ahead. It is read again later, with less memory."""
+        assert self._engine is not None and self._image_buffer is not None
+        self._image_buffer.close()
+        self._engine.make_room()
+        time.sleep(SECONDS_A_TRY)
+
+    def _heard(self, results: Results, indices: Array) -> tuple[int, InputError | GpuFull | None]:
+        """Pass the warnings on, up to a file that ends the run. Gives that file's place and its error."""
         for place, details in sorted(results.details.items()):
             path = self.paths[indices[place]]
+            if isinstance(details.error, GpuFull):
+                return place, details.error
             if details.error and not self.skips:
                 return place, details.error.error.about(path)
             if details.error and path not in self.skipped:
@@ -184,7 +215,7 @@ class Epochs:
                 warn(f"{path}: {details.error}")
             for warning in details.warnings:
                 warn(f"{path}: {warning}")
-        return None, None
+        return len(indices), None
 
     def _start(self, resumed: tuple[int, ...]) -> Engine:
         self._steps = surveyed(self._steps, self._settings, self.samples, None, warn)

@@ -13,6 +13,8 @@ from gpuproc.core.spec import Array
 class Framework:
     """With none, pixels are DeviceTensors on a GPU, and everything else is a NumPy array."""
 
+    memory_errors: tuple[type[Exception], ...] = (MemoryError,)
+
     def shared(self, array: Any) -> Any:
         """The array, or a DeviceTensor, where it lies and with no copy."""
         return array
@@ -44,6 +46,7 @@ class Torch(Framework):
                 " build of PyTorch for CUDA"
             )
         self._device = "cpu" if gpu is None else f"cuda:{gpu}"
+        self.memory_errors = MemoryError, torch.cuda.OutOfMemoryError
 
     def shared(self, array: Any) -> Any:
         torch = import_torch()

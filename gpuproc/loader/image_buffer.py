@@ -74,8 +74,7 @@ class ImageBuffer:
             finally:
                 batch.lane.wait()
             notes = (pickle.loads(parcel.notes).notes for parcel in batch.parcels)
-            warned = {index: note for each in notes for index, note in each.items()}
-            _report(batch, warned, reply)
+            _report(batch, {index: note for each in notes for index, note in each.items()}, reply)
 
     def take(self, results: Results, arrived: deque[Records]) -> Array:
         """The rows of the run's next results, with no places or keys yet. A failed one means nothing."""
@@ -102,6 +101,10 @@ class ImageBuffer:
 
     def close(self) -> None:
         self._columns = None
+
+    @property
+    def is_closed(self) -> bool:
+        return self._columns is None
 
 
 def spec_of(rows: Any, output: int) -> Spec:
@@ -160,7 +163,7 @@ def _copy(lane: Lane, images: Images, indices: Array, outputs: Array, columns: d
 
 
 def _report(batch: Batch, warned: dict[int, Note], reply: Reply) -> None:
-    """Only a sample with a warning or an error is looked at."""
+    """Only a sample with a warning or an error is looked at. The workers send notes of no others."""
     indices = batch.indices.tolist()
     said: dict[int, StageFindings] = {index: [] for index in warned.keys() & indices}
     errors: dict[int, InputError] = {}

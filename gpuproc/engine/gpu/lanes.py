@@ -3,12 +3,11 @@
 import contextlib
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from typing import TYPE_CHECKING
 
 from gpuproc.codecs.gpu_registry import ENCODERS
-from gpuproc.core.errors import FatalError
-from gpuproc.core.spec import ceil_div
+from gpuproc.core.errors import FatalError, GpuFull
 from gpuproc.core.turns import waiting
 from gpuproc.cuda.arenas import Arenas
 from gpuproc.cuda.driver import started_torch
@@ -44,8 +43,6 @@ _MOST_UNSENT_BYTES = 16 << 20
 GATHERING_SECONDS = 0.03
 _DRIVER_BYTES = 512 << 20
 _MOST_KEPT_BYTES = 512 << 20
-# How often, and how far apart, a loader tries something for which the model has left no memory.
-MOST_TRIES, SECONDS_A_TRY = 100, 0.05
 _LEAST_SHARE = 1 / 16
 
 
@@ -72,17 +69,7 @@ class Lanes:
         self._is_open = self._expects_more = False
         # Replaces the default way to give a batch's images to the caller.
         self.hand_over: HandOver | None = None
-        # Lowered whenever memory runs out.
-        self._max_lane_bytes = USEFUL_BYTES
-        self._tries: Counter[int] = Counter()
-        self._share = 1.0
-
-    def prepare(self, hand_over: HandOver | None) -> None:
-        """Before each run. A loader that had to give way to the model tries its usual sizes again."""
-        self.hand_over, self._share = hand_over, 1.0
-        if hand_over is not None:
-            self._max_lane_bytes = USEFUL_BYTES
-            self._tries.clear()
+        self.take_usual_room()
 
     def open(self, scheduler: "Scheduler", config: RunConfig, files: int) -> None:
         self._scheduler, self._config, self._files = scheduler, config, files
@@ -127,11 +114,14 @@ class Lanes:
             self._release_pool()
 
     def make_room(self) -> None:
-        """Free what no batch is using, and take less for the rest of the run. Any thread may call this."""
+        """Between runs: free the memory, and take less from now on."""
         self._share = max(self._share / 2, _LEAST_SHARE)
         with self._gpu.in_background():
-            self._arenas.close()
-            self._release_caches()
+            self._release_idle()
+
+    def take_usual_room(self) -> None:
+        """Both limits are lowered when memory runs out."""
+        self._max_lane_bytes, self._share = USEFUL_BYTES, 1.0
 
     def _release_pool(self) -> None:
         recycler(self._gpu).collect()
@@ -142,6 +132,10 @@ class Lanes:
         self._release_pool()
         if (torch := started_torch()) and not self._gpu.may_be_capturing():
             torch.empty_cache()
+
+    def _release_idle(self) -> None:
+        self._arenas.close()
+        self._release_caches()
 
     @property
     def kept_budget(self) -> int:
@@ -285,20 +279,13 @@ class Lanes:
         """Handle a lack of GPU memory: read the files again for smaller batches, or fail a single one."""
         reply.stats.files.clear()
         indices = [index for arrival in arrivals for index in arrival.indices]
-        self._arenas.close()  # A large one would be used again, for a batch that fails again.
-        self._release_caches()
+        self._release_idle()  # A large arena would be used again, for a batch that fails again.
         if len(indices) > 1 or arena_bytes != arrivals[0].device_bytes:
             self._max_lane_bytes = min(self._max_lane_bytes, max(arena_bytes // 2, 1))
-        elif self.hand_over is None:
-            reply.fail(indices[0], too_large(arena_bytes, "the GPU does not have that much free"))
-            return
+            self._scheduler.redo(indices, on_host=False)
         else:
-            # The file is sound, so a loader must not skip it. Memory comes back as the loop goes on.
-            self._tries[indices[0]] += 1
-            if self._tries[indices[0]] > MOST_TRIES:
-                raise FatalError(f"the GPU has no {ceil_div(arena_bytes, 1 << 20):,} MiB free for an image")
-            waiting(time.sleep, SECONDS_A_TRY)
-        self._scheduler.redo(indices, on_host=False)
+            error = too_large(arena_bytes, "the GPU does not have that much free")
+            reply.fail(indices[0], GpuFull(str(error), error.kind))
 
 
 def _has_small_files(arrival: Arrival) -> bool:

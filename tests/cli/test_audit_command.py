@@ -10,7 +10,9 @@ import zlib
 from pathlib import Path
 
 import imagehash
+import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 
 import gpuproc
@@ -68,6 +70,28 @@ def test_json(device):
         "leaks": [["set/a.png", "other/x.jpg"], ["set/b_half.jpg", "other/x.jpg"]],
     }
     assert contents("set") == before
+
+
+def test_white_artwork_is_kept_and_its_copies_are_found(device):
+    def drawn(seed, color="white"):
+        picture = Image.new("RGB", (160, 128), color)
+        picture.putalpha(
+            texture(seed, (32, 32)).convert("L").resize(picture.size, 0).point([0] * 128 + [255] * 128)
+        )
+        return picture
+
+    os.mkdir("art")
+    drawn(1).save("art/a.png")
+    drawn(1).reduce(2).save("art/b.png")
+    drawn(2).convert("LA").save("art/c.png")
+    tifffile.imwrite("art/d.tif", np.asarray(drawn(3).convert("RGBa")), extrasamples=["assocalpha"])
+    drawn(4, "yellow").save("art/e.png")
+    Image.alpha_composite(Image.new("RGBA", (160, 128), "white"), drawn(4, "yellow")).convert("RGB").save(
+        "art/f.png"
+    )
+    _, summary = audit("art", "--keep-list", "keep", "--device", device)
+    assert summary["groups"] == [["art/a.png", "art/b.png"], ["art/e.png", "art/f.png"]]
+    assert Path("keep").read_text().split() == ["art/a.png", "art/c.png", "art/d.tif", "art/e.png"]
 
 
 def test_the_devices_save_the_same_index(gpu):

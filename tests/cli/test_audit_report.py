@@ -63,6 +63,15 @@ def test_the_page_is_whole_and_names_stay_text(written):
     assert abs(np.asarray(page.images[0].convert("L"), int) - texture(0).convert("L")).mean() < 8
 
 
+def test_white_artwork_can_be_seen(here):
+    picture = Image.new("RGBA", (80, 80), (255, 255, 255, 0))
+    picture.paste("white", (20, 20, 60, 60))
+    picture.save("logo.png")
+    succeed("audit", "logo.png", "--report", "report.html")
+    (image,) = Page(Path("report.html").read_text(encoding="utf-8")).images
+    assert np.mean(image) == pytest.approx(255 / 4, abs=3)
+
+
 def test_the_page_does_not_grow_with_the_set():
     step, rows = gpuproc.Audit(), np.zeros(20_000, RECORD)
     rows["width"], rows["height"], rows["digest"] = 20, 10, np.arange(len(rows)) // 10

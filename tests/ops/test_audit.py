@@ -3,7 +3,7 @@
 import imagehash
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 import gpuproc
 from gpuproc.core.spec import Spec
@@ -48,6 +48,8 @@ def test_the_hash_is_imagehashs_where_terms_are_zero(pixels, device):
         noise((3, 700, 4)),
         noise((700, 2, 3)),
         noise((33, 17, 2)),
+        np.dstack([np.full((90, 70, 3), 255, np.uint8), noise((90, 70))]),
+        np.dstack([noise((40, 37, 3), np.float32) / 999 + 0.8, noise((40, 37), np.float32) / 255]),
         noise((40, 37), np.uint16) * 257,
         noise((40, 37, 3), np.float32) / 200,
     ],
@@ -78,6 +80,36 @@ def test_the_colours_are_the_means_of_cells(mode, device):
     differences = np.moveaxis(np.asarray(flat, float), 2, 0)[[0, 2]] - np.asarray(flat.convert("L"))
     found = np.frombuffer(audit(picture, device=device).record, RECORD)["colors"][0]
     np.testing.assert_allclose(found, differences.reshape(2, 8, 16, 8, 16).mean((2, 4)) / 2, atol=0.6)
+
+
+def artwork(color, opacity=255):
+    """A ring that alpha alone draws."""
+    picture, alpha = Image.new("RGB", (120, 90), color), Image.new("L", (120, 90))
+    ImageDraw.Draw(alpha).ellipse((20, 10, 90, 80), outline=opacity, width=9)
+    picture.putalpha(alpha)
+    return picture
+
+
+@pytest.mark.parametrize(
+    ("picture", "ground", "flags"),
+    [
+        (artwork("white"), "black", ("grey",)),
+        (artwork("white", 128), "black", ("grey",)),
+        (artwork("yellow"), "black", ()),
+        (artwork("orange"), "white", ()),
+        (artwork("black"), "white", ("grey",)),
+        (artwork("black", 40), "white", ("bright", "grey")),
+        (artwork("white", 0), "white", ("blank", "bright", "grey")),
+        (Image.new("RGBA", (80, 80), "white"), "white", ("blank", "bright", "grey")),
+        (Image.new("RGBA", (80, 80), (255, 255, 255, 99)), "white", ("blank", "bright", "grey")),
+    ],
+)
+def test_artwork_is_laid_over_a_ground_that_shows_it(picture, ground, flags, device):
+    flat = Image.alpha_composite(Image.new("RGBA", picture.size, ground), picture).convert("L")
+    for pixels in np.asarray(picture), np.asarray(picture, np.uint16) * 257:
+        found = audit(pixels, device=device)
+        assert (found.flags, found.phash) == (flags, str(imagehash.phash(picture)))
+        assert found.brightness == pytest.approx(np.mean(flat), abs=0.05)
 
 
 def changed(change):

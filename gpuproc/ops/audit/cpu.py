@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuproc.core.native import Loop
 from gpuproc.core.spec import Array, Spec, packed
-from gpuproc.ops.audit.records import COLOR_CELLS, RECORD, THUMBNAIL
+from gpuproc.ops.audit.records import BLACK, COLOR_CELLS, RECORD, THUMBNAIL, WHITE, is_pale, on_better_ground
 from gpuproc.ops.audit.step import BICUBIC, COSINES, IGNORED, LANCZOS, STRAIGHT, Audit, is_tall, working_size
 from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.resize.step import Resize
@@ -21,33 +21,40 @@ _PLACES = np.arange(1, 2 * COLOR_CELLS * _CELL_SAMPLES, 2)
 
 def run(step: Audit, image: Array) -> Outcome:
     image, spec = packed(image), Spec.of(image)
-    digest, detail, measures = np.empty(1, np.uint64), np.empty(1, np.int64), np.empty(5, np.int64)
+    digest, is_clamped = np.empty(1, np.uint64), False
     _DIGEST((), image.view(np.uint8), spec.row_bytes, spec.height, spec.width, digest)
-    is_clamped = False
     if convert := step.to_bytes(spec.dtype):
         converted = convert.cpu(image)
         image, is_clamped = converted.images[0], bool(converted.findings().warnings)
-    grey, total, color = _grey(image, spec, step.alpha(spec.channels))
-    _DETAIL((), grey, spec.width, spec.height, detail)
-    working = _resized(BICUBIC, grey, *map(int, working_size(spec.width, spec.height)))
-    _MEASURE((), working, *working.shape[::-1], np.zeros(256, np.int64), measures)
-    thumbnail = hashed = _thumbnail(grey)
-    if step.alpha(spec.channels) != IGNORED:
-        hashed = _thumbnail(_grey(image, spec, IGNORED)[0])
-    head = digest[0], _phash(hashed), total, detail[0], spec.width, spec.height, color
-    colors = _colors(image, spec, step.alpha(spec.channels))
-    record = np.array((*head, *measures.tolist(), step.content(spec.dtype), thumbnail, colors), RECORD)
-    return Outcome([], partial(step.report, record.tobytes(), is_clamped))
+    alpha = step.alpha(spec.channels)
+    hashed = None if alpha == IGNORED else _thumbnail(_grey(image, spec, IGNORED, WHITE)[0])
+
+    def record_over(ground: int) -> bytes:
+        detail, measures = np.empty(1, np.int64), np.empty(5, np.int64)
+        grey, total, color = _grey(image, spec, alpha, ground)
+        _DETAIL((), grey, spec.width, spec.height, detail)
+        working = _resized(BICUBIC, grey, *map(int, working_size(spec.width, spec.height)))
+        _MEASURE((), working, *working.shape[::-1], np.zeros(256, np.int64), measures)
+        thumbnail = _thumbnail(grey)
+        phash = _phash(thumbnail if hashed is None else hashed)
+        head = digest[0], phash, total, detail[0], spec.width, spec.height, color
+        tail = step.content(spec.dtype), thumbnail, _colors(image, spec, alpha, ground)
+        return np.array((*head, *measures.tolist(), *tail), RECORD).tobytes()
+
+    record = record_over(WHITE)
+    if alpha != IGNORED and is_pale(record):
+        record = on_better_ground(record, record_over(BLACK))
+    return Outcome([], partial(step.report, record, is_clamped))
 
 
-def _grey(image: Array, spec: Spec, alpha: int) -> tuple[Array, int, int]:
+def _grey(image: Array, spec: Spec, alpha: int, ground: int) -> tuple[Array, int, int]:
     """With the sum of its levels, and the most colour."""
     grey, found = np.empty((spec.height, spec.width), np.uint8), np.empty(2, np.int64)
-    _GREY((spec.channels, alpha), image, grey.size, grey, found)
+    _GREY((spec.channels, alpha, ground), image, grey.size, grey, found)
     return grey, found[0], found[1]
 
 
-def _colors(image: Array, spec: Spec, alpha: int) -> Array:
+def _colors(image: Array, spec: Spec, alpha: int, ground: int) -> Array:
     """As `find_colors` of measure.cu."""
     if spec.channels < 3:
         return np.zeros((2, COLOR_CELLS, COLOR_CELLS), np.int8)
@@ -56,7 +63,7 @@ def _colors(image: Array, spec: Spec, alpha: int) -> Array:
     if alpha != IGNORED:
         opacity = samples[..., 3:]
         samples = (samples * opacity + 127) // 255 if alpha == STRAIGHT else samples
-        samples = np.minimum(samples + 255 - opacity, 255)
+        samples = np.minimum(samples + (ground & ~opacity), 255)
     strips = samples.reshape(COLOR_CELLS, _CELL_SAMPLES, COLOR_CELLS, _CELL_SAMPLES, -1).sum(1, np.int32)
     red, green, blue = strips.sum(2, np.int64).transpose(2, 0, 1)[:3]
     grey = (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16

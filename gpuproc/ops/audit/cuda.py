@@ -10,7 +10,7 @@ from gpuproc.cuda.gpu import Buffer
 from gpuproc.cuda.kernel import Kernel
 from gpuproc.cuda.lane import Lane
 from gpuproc.cuda.tables import IMAGE, NO_IMAGE, Images, records, spaced, spread, struct
-from gpuproc.ops.audit.records import RECORD, THUMBNAIL
+from gpuproc.ops.audit.records import BLACK, RECORD, THUMBNAIL, WHITE, on_better_ground
 from gpuproc.ops.audit.step import BICUBIC, COSINES, IGNORED, LANCZOS, Audit, is_tall, working_size
 from gpuproc.ops.geometry.window import Axis, Window
 from gpuproc.ops.resize.step import Resize
@@ -32,7 +32,9 @@ def scratch_bytes(step: Audit, source: Spec) -> int:
     grey = Spec(source.width, source.height, 1, _BYTE).device_bytes
     resizing = grey + 160 * (source.width + source.height) + (32 << 10)
     # The grey picture, its working copy with what lies between the passes, and the thumbnail.
-    total = 3 * grey + resizing + (0 if step.alpha(source.channels) == IGNORED else grey + resizing)
+    total = 3 * grey + resizing
+    if step.alpha(source.channels) != IGNORED:  # All that for each ground, and a thumbnail to hash.
+        total = 2 * total + grey + resizing
     return total + (0 if source.dtype == _BYTE and step._white is None else source.channels * grey)
 
 
@@ -50,23 +52,32 @@ def run(step: Audit, lane: Lane, operands: Operands) -> Queued:
         converted = convert.cuda(lane, Operands(images, operands.values))
     (images,) = converted.images
 
-    grey, jobs = _grey(lane, images, step.alpha(channels), found)
-    lane.launch_tiles(DETAIL[()], jobs, _tiles(width, height), _THREADS)
-    working = _resized(lane, BICUBIC, grey, *working_size(width, height))
-    thumbnails = hashed = _thumbnails(lane, grey)
-    if step.alpha(channels) != IGNORED:
-        hashed = _thumbnails(lane, _grey(lane, images, IGNORED, lane.allocate(found.nbytes))[0])
-    copies = (each.descriptor for each in (images, working, thumbnails, hashed))
-    table = lane.upload(records(_SMALL_COPIES, count, *copies))
-    layout = map(np.int32, (channels, step.alpha(channels), step.content(dtype)))
-    lane.launch(MEASURE[()], count, _THREADS, table, lane.upload(COSINES), *layout, found)
-    if not converted.tallies:
+    alpha, hashed, grounds = step.alpha(channels), None, {WHITE: found}
+    if alpha != IGNORED:
+        hashed = _thumbnails(lane, _grey(lane, images, IGNORED, WHITE, lane.allocate(found.nbytes))[0])
+        # To learn which pictures need the second ground, the lane would have to wait.
+        grounds[BLACK] = lane.filled(found.nbytes)
+    for ground, made in grounds.items():
+        grey, jobs = _grey(lane, images, alpha, ground, made)
+        lane.launch_tiles(DETAIL[()], jobs, _tiles(width, height), _THREADS)
+        working = _resized(lane, BICUBIC, grey, *working_size(width, height))
+        thumbnails = _thumbnails(lane, grey)
+        copies = (each.descriptor for each in (images, working, thumbnails, hashed or thumbnails))
+        table = lane.upload(records(_SMALL_COPIES, count, *copies))
+        layout = map(np.int32, (channels, alpha, ground, step.content(dtype)))
+        lane.launch(MEASURE[()], count, _THREADS, table, lane.upload(COSINES), *layout, made)
+    if alpha == IGNORED and not converted.tallies:
         return Queued([], (found,), step.report)
-    return Queued([], (found, *converted.tallies), partial(_findings, step, converted.findings))
+    findings = partial(_findings, step, alpha != IGNORED, converted.findings)
+    return Queued([], (*grounds.values(), *converted.tallies), findings)
 
 
-def _findings(step: Audit, of_converting: Callable[..., Findings], record: bytes, tally: bytes) -> Findings:
-    return step.report(record, bool(of_converting(tally).warnings))
+def _findings(
+    step: Audit, has_alpha: bool, of_converting: Callable[..., Findings], record: bytes, *tallies: bytes
+) -> Findings:
+    if has_alpha:
+        record, tallies = on_better_ground(record, tallies[0]), tallies[1:]
+    return step.report(record, bool(tallies and of_converting(*tallies).warnings))
 
 
 def _tiles(length: Column, height: Column) -> Column:
@@ -82,11 +93,13 @@ def _upload_jobs(lane: Lane, images: Images, grey: Images | None, found: Buffer)
     return spread(spaced(lane.upload(jobs), count), count)
 
 
-def _grey(lane: Lane, images: Images, alpha: int, found: Buffer) -> tuple[Images, Array]:
+def _grey(lane: Lane, images: Images, alpha: int, ground: int, found: Buffer) -> tuple[Images, Array]:
     width, height, channels = images.spec.width, images.spec.height, images.spec.channels
     grey = lane.images(Spec(width, height, 1, _BYTE), images.count)
     jobs = _upload_jobs(lane, images, grey, found)
-    lane.launch_tiles(GREY[channels], jobs, _tiles(width, height), _THREADS, np.int32(alpha))
+    lane.launch_tiles(
+        GREY[channels], jobs, _tiles(width, height), _THREADS, np.int32(alpha), np.int32(ground)
+    )
     return grey, jobs
 
 

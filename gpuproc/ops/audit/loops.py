@@ -40,22 +40,22 @@ def make_digest() -> Callable[..., None]:
     return digest
 
 
-def make_grey(channels: int, alpha: int) -> Callable[..., None]:
+def make_grey(channels: int, alpha: int, ground: int) -> Callable[..., None]:
     green, blue = (1, 2) if channels > 2 else (0, 0)
 
     @_inlined
-    def over_white(value: Any, opacity: Any) -> Any:
+    def laid_over(value: Any, opacity: Any) -> Any:
         if alpha == STRAIGHT:
             value = (value * opacity + 127) // 255
-        return min(value + 255 - opacity, 255) if alpha else value
+        return min(value + (255 - opacity if ground else 0), 255) if alpha else value
 
     def grey(pixels: Any, count: int, made: Any, found: Any) -> None:
         total, color = 0, int32(0)
         for at in range(count):
             opacity = int32(pixels[at * channels + channels - 1])
-            r = int32(over_white(int32(pixels[at * channels]), opacity))
-            g = int32(over_white(int32(pixels[at * channels + green]), opacity))
-            b = int32(over_white(int32(pixels[at * channels + blue]), opacity))
+            r = int32(laid_over(int32(pixels[at * channels]), opacity))
+            g = int32(laid_over(int32(pixels[at * channels + green]), opacity))
+            b = int32(laid_over(int32(pixels[at * channels + blue]), opacity))
             made[at] = level = int32(19595 * r + 38470 * g + 7471 * b + 32768) >> 16
             total += level
             color = max(color, int32(max(r, g, b) - min(r, g, b)))

@@ -69,13 +69,14 @@ __global__ void __launch_bounds__(THREADS) audit_digest(const __grid_constant__ 
 
 __device__ inline s32 byte_of(const Vector<u32, 4>* units, int at) { return units[at / 16].at[at / 4 % 4] >> 8 * (at % 4) & 255; }
 
-__device__ inline s32 over_white(s32 value, s32 opacity, s32 alpha) {
-    return min((alpha == STRAIGHT ? (value * opacity + 127) / 255 : value) + 255 - opacity, 255);
+// The ground is 0 or 255.
+__device__ inline s32 laid_over(s32 ground, s32 value, s32 opacity, s32 alpha) {
+    return min((alpha == STRAIGHT ? (value * opacity + 127) / 255 : value) + (ground & ~opacity), 255);
 }
 
-// Pillow's grey, of the picture laid over white.
+// Pillow's grey, of the picture laid over the ground.
 template <int CHANNELS>
-__global__ void __launch_bounds__(THREADS) audit_grey(const __grid_constant__ Batch<const Job*> batch, s32 alpha) {
+__global__ void __launch_bounds__(THREADS) audit_grey(const __grid_constant__ Batch<const Job*> batch, s32 alpha, s32 ground) {
     u32 tile;
     const Job job = *batch.find(tile);
     u32 total = 0, color = 0;
@@ -89,7 +90,7 @@ __global__ void __launch_bounds__(THREADS) audit_grey(const __grid_constant__ Ba
         for (int i = 0; i < UNIT; ++i) {
             const auto channel = [&](int c) {
                 const s32 value = byte_of(units, i * CHANNELS + (CHANNELS > 2 ? c : 0));
-                return CHANNELS % 2 || alpha == IGNORED ? value : over_white(value, byte_of(units, i * CHANNELS + CHANNELS - 1), alpha);
+                return CHANNELS % 2 || alpha == IGNORED ? value : laid_over(ground, value, byte_of(units, i * CHANNELS + CHANNELS - 1), alpha);
             };
             const s32 r = channel(0), g = channel(1), b = channel(2), level = (19595 * r + 38470 * g + 7471 * b + 32768) >> 16;
             made.at[i / 4] |= u32(level) << 8 * (i % 4);
@@ -197,7 +198,7 @@ __device__ inline void find_phash(const Image& thumbnail, const f64* cosines, u6
 }
 
 // The mean colour of each cell, from a grid of samples. A warp takes a row of cells, and four lanes a cell.
-__device__ inline void find_colors(const Image& source, s32 channels, s32 alpha, Record& record) {
+__device__ inline void find_colors(const Image& source, s32 channels, s32 alpha, s32 ground, Record& record) {
     constexpr s32 LANES = WARP / COLOR_CELLS, SAMPLES = CELL_SAMPLES * CELL_SAMPLES;
     const auto place = [](s32 sample, s64 side) { return (2 * sample + 1) * side / (2 * COLOR_CELLS * CELL_SAMPLES); };
     s32 sums[3] = {};
@@ -207,7 +208,7 @@ __device__ inline void find_colors(const Image& source, s32 channels, s32 alpha,
         const s32 y = threadIdx.x / WARP * CELL_SAMPLES + at / (CELL_SAMPLES / LANES);
         const u8* pixel = source.row<const u8>(place(y, source.height)) + place(x, source.width) * channels;
 #pragma unroll
-        for (int c = 0; c < 3; ++c) sums[c] += alpha == IGNORED ? pixel[c] : over_white(pixel[c], pixel[3], alpha);
+        for (int c = 0; c < 3; ++c) sums[c] += alpha == IGNORED ? pixel[c] : laid_over(ground, pixel[c], pixel[3], alpha);
     }
     for (s32& sum : sums)
         for (int step = 1; step < LANES; step *= 2) sum += __shfl_xor_sync(ALL_LANES, sum, step);
@@ -219,14 +220,14 @@ __device__ inline void find_colors(const Image& source, s32 channels, s32 alpha,
 
 // The records start as zeros.
 __global__ void __launch_bounds__(THREADS)
-    audit_measure(const SmallCopies* jobs, const f64* cosines, s32 channels, s32 alpha, s32 content, Record* records) {
+    audit_measure(const SmallCopies* jobs, const f64* cosines, s32 channels, s32 alpha, s32 ground, s32 content, Record* records) {
     const SmallCopies job = jobs[blockIdx.x];
     Record& record = records[blockIdx.x];
     const u32 edges = edges_of(job.working);
     if (threadIdx.x == 0) record.width = job.source.width, record.height = job.source.height, record.edges = edges, record.content = content;
     for (s32 at = threadIdx.x; at < THUMBNAIL * THUMBNAIL; at += THREADS)
         record.thumbnail[at] = job.thumbnail.row<const u8>(at / THUMBNAIL)[at % THUMBNAIL];
-    if (channels > 2) find_colors(job.source, channels, alpha, record);
+    if (channels > 2) find_colors(job.source, channels, alpha, ground, record);
     find_levels(job.working, record.levels);
     find_phash(job.hashed, cosines, record.phash);
 }

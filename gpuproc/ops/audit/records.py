@@ -31,8 +31,13 @@ MEASURES = np.dtype(
 )
 # `Record` of measure.cu. An index stores these, so a change needs a new version of that format.
 RECORD = np.dtype([*MEASURES.descr, *FINGERPRINT.descr])
+# Places in a record's bytes, since NumPy is slow for one record. The levels are `least` to `greatest`.
+_DIGEST_BYTES, _LEVELS = 8, slice(48, 52)
 # The values of `content`. A deep picture has more than 8 bits, and a map is a mask, depths or other data.
 PICTURE, DEEP_PICTURE, MAP = range(3)
+
+# The grounds that a transparent picture is laid over.
+BLACK, WHITE = 0, 255
 
 BITS = {name: 1 << at for at, name in enumerate(FLAGS)}
 # The names in each set of bits.
@@ -76,3 +81,19 @@ def flags_of(measures: Array, min_side: int) -> Array:
         "grey": is_picture & (measures["color"] <= _MOST_GREY_COLOR),
     }
     return sum((BITS[name] * has for name, has in found.items()), np.zeros(len(measures), np.int64))
+
+
+def is_pale(record: bytes) -> bool:
+    """Whether a white ground may be what makes this picture blank or bright."""
+    least, low, _, greatest = record[_LEVELS]
+    return greatest - least <= MOST_BLANK_RANGE or (low > BRIGHT_ABOVE and least >= INK_BELOW)
+
+
+def on_better_ground(white: bytes, black: bytes) -> bytes:
+    """One record, of a picture's records over these grounds. The digest is that of `white`."""
+    span, black_span = (each[_LEVELS][-1] - each[_LEVELS][0] for each in (white, black))
+    if black_span <= span or not is_pale(white):
+        return white
+    # Copies without alpha were mostly laid over white, so that fingerprint stays if it shows anything.
+    fingerprint = (white if span > MOST_BLANK_RANGE else black)[MEASURES.itemsize :]
+    return white[:_DIGEST_BYTES] + black[_DIGEST_BYTES : MEASURES.itemsize] + fingerprint

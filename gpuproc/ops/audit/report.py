@@ -139,7 +139,8 @@ def _cards(
 
 
 def _data_url(preview: Any, thumbnail: Array, size: tuple[int, int]) -> str:
-    if preview is None:
+    # The preview is laid over white, which hides white artwork.
+    if preview is None or preview.min() >= records.WHITE - records.MOST_BLANK_RANGE:
         shape = [max(side * 3 * THUMBNAIL // max(size), 1) for side in size]
         picture = Image.fromarray(thumbnail).resize((shape[0], shape[1]))
     else:

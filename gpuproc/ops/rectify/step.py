@@ -133,7 +133,9 @@ class Rectify(RectifyOptions, Remapping):
         return tags_after_scaling(tags, source, self.sampler.blends, self.sampler.nodata, None)
 
     def hands_on(self, made: ImageInfo) -> ImageInfo:
-        return super().hands_on(made)._replace(camera=self.rectification.calibration)
+        # A --fill among depths need not be a hole, and `reproject` checks that.
+        border = self.fill if made.kind.name == DEPTH and not made.kind.is_follower else None
+        return super().hands_on(made)._replace(camera=self.rectification.calibration, border=border)
 
     def values(self, source: Spec) -> tuple[float, ...]:
         """`Lens` of rectify.cu, and then the new size."""

@@ -103,3 +103,26 @@ def test_raw_views_that_are_swapped_or_left_as_they_are_do_not_pass_in_silence()
     status, _, stderr = run_cli("rectify", "a", "--right", "b", "--calib", RAW, "+", "match", "-o", "out")
     assert (status, "swapped" in stderr, list(Path().glob("out/*.pfm"))) == (1, True, [])
     assert "not rectified" in run_cli("match", "b", "--right", "a", "--ndisp", 64, "-o", "raw")[2]
+
+
+@pytest.mark.parametrize("fill", [(), ("--fill", 0)])
+def test_the_border_that_no_camera_saw_gives_no_points(fill):
+    whole = *RECTIFY, "--alpha", 1, "--format", "npy", *fill
+    succeed(*whole, "-o", "views")
+    succeed(*whole, "+", "match", "--ndisp", 64, "-o", "maps")
+    is_border = ~np.atleast_3d(np.load("views/left/0001.npy")).any(axis=2)
+    has_point = np.isfinite(np.load("maps/0001.npy"))
+    assert is_border.mean() > 0.1 and not has_point[is_border].any() and has_point.mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("more", "name"),
+    [
+        (("--fill", 128), "rectify"),
+        (("--fill", "0,0,9"), "rectify"),
+        (("+", "resize", "--size", "99x99", "--fit", "pad", "--fill", 114), "resize"),
+    ],
+)
+def test_a_border_that_is_not_black_is_refused(more, name):
+    status, _, stderr = run_cli(*RECTIFY, *more, "+", "match", "-o", "out")
+    assert status == 2 and f"leave out --fill of {name}" in stderr

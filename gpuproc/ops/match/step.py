@@ -1,6 +1,7 @@
 """A rectified pair to the left view's disparities."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ from gpuproc.core.limits import MAX_PIXELS
 from gpuproc.core.spec import Spec
 from gpuproc.ops.match.options import MOST_NDISP, USUAL_NDISP, MatchOptions
 from gpuproc.ops.match.rules import Search
-from gpuproc.ops.step import Matching, Step
+from gpuproc.ops.step import Matching, Measuring, Step
 from gpuproc.samples.cameras import Cameras
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DISPARITY, Kind
@@ -58,6 +59,16 @@ class Match(MatchOptions, Matching):
     @property
     def is_kitti(self) -> bool:
         return self.to_encoding == "kitti"
+
+    def check_after(self, earlier: Sequence[Step]) -> None:
+        super().check_after(earlier)
+        for step in earlier:
+            colors = np.ravel(getattr(step, "fill", None) or 0)[:3]
+            if colors.any() and not isinstance(step, Matching | Measuring):
+                raise UsageError(
+                    "match knows a border by its black, and would find false points in any other:"
+                    f" leave out --fill of {step.name}"
+                )
 
     def makes(self, kind: Kind) -> Kind:
         if self.is_kitti:

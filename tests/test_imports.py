@@ -133,6 +133,20 @@ def test_cuda_is_started_before_anything_heavy_is_imported():
     assert loaded_by(code) & HEAVY == set()
 
 
+@pytest.mark.parametrize(("size", "given", "queues"), [(1, None, "2"), (1, "4", "4"), (1 << 36, None, None)])
+def test_only_a_short_run_asks_for_fewer_work_queues(tmp_path, size, given, queues):
+    with (tmp_path / "a.tif").open("wb") as file:
+        file.truncate(size)
+    code = (
+        "import os\nfrom gpuproc.cli import main\nfrom gpuproc.cuda import probe\n"
+        f"name, given, start = 'CUDA_DEVICE_MAX_CONNECTIONS', {given!r}, probe.warm_up\n"
+        "os.environ.update({name: given}) if given else os.environ.pop(name, None)\n"
+        f"def warm_up(*on): start(*on); report(); os._exit(os.getenv(name) != {queues!r})\n"
+        "probe.warm_up = warm_up\nmain('pyrdown a.tif -o out --device cuda'.split())\nsys.exit(1)"
+    )
+    assert "gpuproc.cuda.probe" in modules_loaded_by(code, tmp_path)
+
+
 def test_no_import_changes_the_environment_while_cuda_starts():
     code = (
         "from gpuproc.cuda import probe\nprobe.warm_up(0)\nchanges = []\n"

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import time
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -126,7 +127,7 @@ def _head_start(options: BatchOptions, folders: Sequence[str]) -> Iterator[None]
         modules += ["pyarrow.parquet", "gpuproc.io.sources.cells"]  # Once, and not in each worker.
     with contextlib.nullcontext() if _is_one_image(options, files) else fork_ahead(modules, gpu is None):
         if gpu is not None:
-            warm_up(gpu)  # After the fork, because CUDA starts threads.
+            warm_up(*gpu)  # After the fork, because CUDA starts threads.
         yield
 
 
@@ -140,23 +141,21 @@ def _is_one_image(options: BatchOptions, files: list[str]) -> bool:
     return len(files) == 1 and not files[0].lower().endswith(_ARCHIVE_ENDINGS)
 
 
-def _gpu_to_start(options: BatchOptions) -> int | None:
-    """Return the GPU's index if the run asks for CUDA, or looks large enough for it."""
+def _gpu_to_start(options: BatchOptions) -> tuple[int, bool] | None:
+    """If the run asks for CUDA or looks large enough for it: the GPU's index, and whether it looks short."""
     from gpuproc.cuda.probe import has_driver, parse_device
-    from gpuproc.io.find.first_look import list_looks_large, looks_large
+    from gpuproc.io.find.first_look import CUDA_SECONDS, seconds_to_gain, seconds_to_gain_on_list
 
     with contextlib.suppress(UsageError):  # Reported later, with the other settings.
         kind, index = parse_device(options.device)
-        if kind == "cuda":  # The driver is then loaded by the thread that warms CUDA up, beside the imports.
-            return index or 0
-        listed, recursive = options.files_from, options.recursive
-        is_likely = kind == "auto" and (
-            options.memory is not None
-            or looks_large(options.inputs, recursive)
-            or (listed is not None and list_looks_large(listed, options.null, recursive))
-        )
-        if is_likely and has_driver():
-            return index or 0
+        if kind == "cpu":
+            return None
+        gain = seconds_to_gain(options.inputs, options.recursive)
+        if options.files_from is not None:
+            gain += seconds_to_gain_on_list(options.files_from, options.null, options.recursive)
+        # For "cuda", the driver is loaded by the thread that warms CUDA up, beside the imports.
+        if kind == "cuda" or ((options.memory is not None or gain > CUDA_SECONDS) and has_driver()):
+            return index or 0, math.isfinite(gain)
     return None
 
 

@@ -116,7 +116,7 @@ def visible_gpus() -> int:
     return count.value
 
 
-def warm_up(index: int) -> None:
+def warm_up(index: int, is_short: bool = False) -> None:
     """Make this the process's GPU, and create its context while NumPy is imported."""
 
     def create_context() -> None:
@@ -129,4 +129,6 @@ def warm_up(index: int) -> None:
     _warmed_up.add(index)
     # Otherwise NumPy sets it as it is imported, and a `setenv` can crash the driver's `getenv`.
     os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
+    if is_short:  # A context with fewer work queues starts and ends sooner, but overlaps fewer batches.
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "2")
     threading.Thread(target=create_context, name="gpuproc-warm-up").start()

@@ -176,7 +176,7 @@ def test_a_lack_of_memory_is_a_memory_error(command_gpu):
 
 def test_a_run_with_a_shared_mask_gives_the_cpus_results(command_gpu, here, monkeypatch):
     monkeypatch.setattr(probe, "open_gpu", lambda _: command_gpu)
-    monkeypatch.setattr(probe, "warm_up", lambda _: None)
+    monkeypatch.setattr(probe, "warm_up", lambda *_: None)
     mask = next(iter(fill("masks", 1, (20, 30))))
     fill("in", 3, (20, 30))
     for line in f"minmax in --mask masks/{mask}", "crop in --size 9x7 --format npy -o {}":

@@ -123,6 +123,6 @@ def test_the_early_estimate_counts_what_the_run_would_read(tmp_path):
     (tmp_path / "small.png").write_bytes(bytes(1000))
     with open(tmp_path / "deep" / "large.png", "wb") as file:
         file.truncate(1 << 30)
-    assert not first_look.looks_large([str(tmp_path), str(tmp_path / "missing")], recursive=False)
-    assert first_look.looks_large([str(tmp_path)], recursive=True)
-    assert first_look.looks_large([f"{tmp_path}/*/*.png"], recursive=False)
+    assert first_look.seconds_to_gain([str(tmp_path), str(tmp_path / "missing")], recursive=False) < 0.001
+    assert first_look.seconds_to_gain([str(tmp_path)], recursive=True) > 0.2
+    assert first_look.seconds_to_gain([f"{tmp_path}/*/*.png"], recursive=False) > 0.2

@@ -3,7 +3,11 @@
 import pytest
 
 from gpuproc.io.find import first_look
-from gpuproc.io.find.first_look import input_files, looks_large
+from gpuproc.io.find.first_look import CUDA_SECONDS, input_files, seconds_to_gain
+
+
+def looks_large(inputs, recursive):
+    return seconds_to_gain(inputs, recursive) > CUDA_SECONDS
 
 
 def test_the_files_of_a_brace_pattern_are_counted(tmp_path):
@@ -33,6 +37,14 @@ def test_sizes_on_either_side_of_where_an_h100_overtakes_16_cores(
     with (tmp_path / "a.png").open("wb") as file:
         file.truncate(size)
     assert looks_large([str(tmp_path / "a.png")] * files, False) == is_large
+
+
+def test_large_files_at_the_start_do_not_settle_the_estimate(tmp_path, monkeypatch):
+    monkeypatch.setattr(first_look, "usable_cores", lambda: 16)
+    monkeypatch.setattr(first_look, "_SIZING_SECONDS", 60)
+    (tmp_path / "large.jpg").write_bytes(bytes(250_000))
+    (tmp_path / "small.jpg").write_bytes(bytes(90_000))
+    assert not looks_large([str(tmp_path / "large.jpg")] * 32 + [str(tmp_path / "small.jpg")] * 568, False)
 
 
 def test_a_pattern_past_the_limit_is_left_for_the_plan_to_refuse(tmp_path):

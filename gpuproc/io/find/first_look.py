@@ -5,7 +5,9 @@ Started now, CUDA is ready sooner. It decides nothing: engine/device_choice.py c
 
 import contextlib
 import glob
+import math
 import os
+import time
 from collections.abc import Iterable, Iterator
 
 from gpuproc.core.errors import UsageError
@@ -18,15 +20,20 @@ CUDA_SECONDS = 0.125
 SECONDS_PER_FILE = 300e-6
 _SECONDS_PER_COMPRESSED_BYTE, _SECONDS_PER_RAW_BYTE = 20e-9, 1e-9
 _RAW_ENDINGS = ".pfm", ".npy", ".pgm", ".ppm", ".pnm", ".bmp"
-# Only this many files have their size read. None is opened, because a read may stall.
-_MAX_SIZED = 32
+# Past either of these a run is long, and is looked at no further.
+_LONG_SECONDS, _MOST_FILES = 0.6, 4096
+# Sizes vary widely, so they are read for as long as this. No file is opened, because a read may stall.
+_SIZING_SECONDS, _LEAST_SIZED = 0.003, 32
 _MAX_LIST_BYTES = 1 << 18
 
 
-def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
-    cores, sized, seconds_per_file = usable_cores(), 0.0, 0.0
+def seconds_to_gain(inputs: Iterable[str], recursive: bool) -> float:
+    """What a GPU that has started would save. It is infinite for a long run."""
+    cores, sized, seconds_per_file, gain = usable_cores(), 0.0, 0.0, 0.0
+    deadline = math.inf
     for count, path in enumerate(input_files(inputs, recursive), 1):
-        if count <= _MAX_SIZED:
+        deadline = min(deadline, (now := time.monotonic()) + _SIZING_SECONDS)
+        if count <= _LEAST_SIZED or now < deadline:
             rate = (
                 _SECONDS_PER_RAW_BYTE if path.lower().endswith(_RAW_ENDINGS) else _SECONDS_PER_COMPRESSED_BYTE
             )
@@ -34,12 +41,13 @@ def looks_large(inputs: Iterable[str], recursive: bool) -> bool:
                 sized += rate * os.path.getsize(path)
             seconds_per_file = SECONDS_PER_FILE + sized / count
         # One large file takes the GPU longer than it takes a core, so it needs more of them to win.
-        if count * seconds_per_file / cores > CUDA_SECONDS + min(2 * seconds_per_file, CUDA_SECONDS):
-            return True
-    return False
+        gain = count * seconds_per_file / cores - min(2 * seconds_per_file, CUDA_SECONDS)
+        if gain > _LONG_SECONDS or (count > _MOST_FILES and gain > CUDA_SECONDS):
+            return math.inf
+    return gain
 
 
-def list_looks_large(path: str, nul_separated: bool, recursive: bool) -> bool:
+def seconds_to_gain_on_list(path: str, nul_separated: bool, recursive: bool) -> float:
     """For --files-from. A list that can be read only once, such as a pipe, is taken to be long."""
     from gpuproc.io.find.lists import parse_list
 
@@ -50,10 +58,10 @@ def list_looks_large(path: str, nul_separated: bool, recursive: bool) -> bool:
             or not os.path.isfile(path)
             or os.path.getsize(path) > _MAX_LIST_BYTES
         ):
-            return True
+            return math.inf
         with open(path, "rb") as file:
-            return looks_large(parse_list(file.read(), nul_separated), recursive)
-    return False
+            return seconds_to_gain(parse_list(file.read(), nul_separated), recursive)
+    return 0
 
 
 def _expanded(inputs: Iterable[str]) -> Iterator[str]:

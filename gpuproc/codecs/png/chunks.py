@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -228,7 +229,7 @@ def preamble(spec: Spec, tags: Tags = NO_TAGS) -> bytes:
         if body:
             start += chunk(kind, body)
     if profile := fitting_profile(tags.icc_profile, 3 if palette else spec.channels):
-        start += chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
+        start += _profile_chunk(profile)
     if numbers := whole_numbers(tags.resolution, 1, _MOST_DENSITY):
         start += chunk(b"pHYs", _PHYS.pack(*numbers, _METRE))
     elif (numbers := shape_numbers(tags, 65535)) != (1, 1):
@@ -241,6 +242,12 @@ def preamble(spec: Spec, tags: Tags = NO_TAGS) -> bytes:
         if alphas := palette.alphas.rstrip(b"\xff"):
             start += chunk(b"tRNS", alphas)
     return start
+
+
+@lru_cache(4)
+def _profile_chunk(profile: bytes) -> bytes:
+    """A set has few profiles, and compressing one takes longer than all else that a small output needs."""
+    return chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
 
 
 def data_chunks(stream: Bytes) -> list[Bytes]:

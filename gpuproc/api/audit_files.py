@@ -41,7 +41,8 @@ def audit_files(
     """Find the broken files, bad pictures, duplicates and leaks of a set. The options are the command's.
 
     The result has `files`, `failures`, `flags`, `groups`, `leaks` and `kept`, and gives each input's measures
-    by its name. A file that cannot be read is in `failures`, and raises nothing.
+    by its name. A file that cannot be read is in `failures`, and raises nothing. The subfolders of `against`
+    are always read.
 
         found = gpuproc.audit_files("val/", against="train/", recursive=True)
         gpuproc.run(found.kept, gpuproc.Resize(shorter=256), "clean/")
@@ -62,7 +63,7 @@ def audit_files(
             f"{next(filter(os.path.lexists, conclusion.writes))} exists: give overwrite=True"
         ) from None
     notice: Any = partial(warnings.warn, category=RuntimeWarning)
-    end = RunEnd(planned, 0, conclusion.other_inputs, recursive, conclusion.writes, notice)
+    end = RunEnd(planned, 0, conclusion.other_inputs, True, conclusion.writes, notice)
 
     def follow(run: Iterable[Results]) -> None:
         for results in run:

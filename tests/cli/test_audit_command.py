@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import shutil
 import struct
 import tarfile
 import zipfile
@@ -117,6 +118,20 @@ def test_text_and_csv():
     assert (rows[0]["input"], *cells) == ("./=1+1.png", "duplicate leak", "./=1+1.png", "other/x.jpg")
 
 
+@pytest.mark.parametrize("against", ["other", "o*r", "other.zip/other"])
+def test_the_other_sets_subfolders_are_read_without_r(against):
+    os.renames("other/x.jpg", "other/people/x.jpg")
+    shutil.make_archive("other", "zip", base_dir="other")
+    status, stdout, _ = run_cli("audit", "set/a.png", "--against", against, "--fail-on", "leak")
+    assert status == 1 and "other/people/x.jpg" in stdout
+    assert len(gpuproc.audit_files("set/a.png", against=against).leaks) == 1
+
+
+def test_a_pattern_leaves_the_other_sets_subfolders_out():
+    os.renames("set/a.png", "other/new/a.png")
+    assert audit("other/new", "--against", "other/*.*")[1]["leaks"] == [["other/new/a.png", "other/x.jpg"]]
+
+
 def test_a_damaged_file_is_one_failed_line(device):
     Path("set/b_cut.png").write_bytes(Path("set/a.png").read_bytes()[:900])
     status, stdout, stderr = run_cli("audit", "set", "--json", "--keep-list", "keep", "--device", device)
@@ -201,16 +216,89 @@ def test_a_bad_index_is_refused(change, message, capsys):
     assert (status, stdout) == (2, "") and message in stderr
 
 
+def lay_out_samples(picture, mask):
+    """Picture 2 is a copy of 0, and 3 is blank. The masks are empty, but for those of these two."""
+    for number, made in enumerate(
+        (texture(1), texture(2), texture(1), Image.new("RGB", (80, 64)), texture(3))
+    ):
+        ids = texture(10 + number).convert("L") if number in (2, 3) else Image.new("L", (80, 64))
+        for name, image in (picture, made), (mask, ids):
+            path = Path("data", name.format(number))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            image.save(path)
+
+
+@pytest.mark.parametrize(
+    ("picture", "mask"),
+    [
+        ("{}.jpg", "{}.seg.png"),
+        ("{}.jpg", "{}.depth.png"),
+        ("{}.jpg", "{}_mask.png"),
+        ("{}.jpg", "masks/{}.png"),
+        ("images/{}.jpg", "masks/{}.png"),
+        ("images/{}.tif", "masks/{}.tif"),
+        ("segmentation/images/{}/0.jpg", "segmentation/labels/{}/0.png"),
+        ("{}/originals/0.jpg", "{}/masks/0.png"),
+        ("train/{}.jpg", "train_masks/{}_mask.png"),
+        ("JPEGImages/{}.jpg", "SegmentationClass/{}.png"),
+        ("image_2/00000{}_10.png", "obj_map/00000{}_10.png"),
+        ("leftImg8bit/val/ulm_{}_leftImg8bit.png", "gtFine/val/ulm_{}_gtFine_labelIds.png"),
+    ],
+)
+def test_a_mask_is_kept_if_its_picture_is(picture, mask):
+    lay_out_samples(picture, mask)
+    _, stdout, stderr = run_cli("audit", "data", "-r", "--keep-list", "keep")
+    expected = sorted("data/" + name.format(number) for name in (picture, mask) for number in (0, 1, 4))
+    assert sorted(Path("keep").read_text().split()) == expected
+    assert "6 to keep" in stdout and "--keep-list" not in stderr
+
+
+@pytest.mark.parametrize("folder", ["images", "originals"])
+def test_a_damaged_file_takes_its_whole_sample_off_the_list(folder):
+    lay_out_samples(folder + "/{}.png", "masks/{}.png")
+    for name in f"{folder}/1.png", "masks/4.png":
+        Path("data", name).write_bytes(b"no picture")
+    assert sorted(gpuproc.audit_files("data", recursive=True).kept) == sorted(
+        [f"data/{folder}/0.png", "data/masks/0.png"]
+    )
+
+
+def test_a_member_is_not_blank_and_its_picture_is_no_copy_of_it():
+    for folder in "gt", "images":
+        os.mkdir(folder)
+    truths = texture(1), texture(2), Image.new("L", (80, 64))
+    for name, truth, picture in zip(
+        "abc", truths, (texture(1), texture(2).convert("L"), texture(3)), strict=True
+    ):
+        truth.save(f"gt/{name}.png")
+        picture.save(f"images/{name}.png")
+    found = gpuproc.audit_files(["gt", "images"])
+    assert (len(found.kept), found["gt/c.png"].flags) == (6, ())
+
+
+def test_a_class_named_mask_holds_pictures():
+    lay_out_samples("cat/{}.jpg", "mask/{}.jpg")
+    kept = gpuproc.audit_files("data", recursive=True).kept
+    assert kept == [f"data/{name}.jpg" for name in ("cat/0", "cat/1", "cat/4", "mask/2", "mask/3")]
+
+
+def test_masks_with_no_picture_draw_a_notice():
+    lay_out_samples("images/{}.jpg", "masks/other{}.png")
+    assert (
+        "5 maps alone, such as data/masks/other0.png"
+        in run_cli("audit", "data", "-r", "--keep-list", "keep")[2]
+    )
+
+
 @pytest.mark.parametrize(("mask", "source"), [("{}.seg.png", ".seg.png"), ("masks/{}.png", "../masks")])
-def test_a_list_that_could_part_pictures_from_masks_says_what_to_do(mask, source, monkeypatch):
+def test_a_list_of_pictures_alone_gets_its_masks_later(mask, source, monkeypatch):
     for folder in "data/masks", "data/images":
         os.makedirs(folder)
     for number, seed in enumerate((1, 2, 1)):
         texture(seed).save(f"data/{'images/' * ('/' in mask)}{number}.jpg")
         Image.new("L", (80, 64)).save("data/" + mask.format(number))
-    assert "give --with" in run_cli("audit", "data", "-r", "--keep-list", "keep")[2]
     monkeypatch.chdir(next(Path("data").rglob("*.jpg")).parent)
-    assert "give --with" not in run_cli("audit", ".", "--include", "*.jpg", "--keep-list", "keep")[2]
+    succeed("audit", ".", "--include", "*.jpg", "--keep-list", "keep")
     succeed("resize", "--files-from", "keep", "--shorter", 32, "--with", f"mask={source}", "-o", "clean")
     made = sorted(path.name[0] + path.suffix for path in Path("clean").rglob("*.*"))
     assert made == ["0.jpg", "0.png", "1.jpg", "1.png"]

@@ -24,8 +24,9 @@ def groups_of(pictures):
     step = gpuproc.Audit(min_side=0)
     summary = step.summary()
     for index, (name, picture) in enumerate(pictures.items()):
-        summary.add(index, name, gpuproc.audit(np.asarray(picture)))
-    return step.concluded(summary, [], ON_CPU).groups
+        summary.add(index, str(name), gpuproc.audit(np.asarray(picture)))
+    names = {str(name): name for name in pictures}
+    return [[names[each] for each in group] for group in step.concluded(summary, [], ON_CPU).groups]
 
 
 def fingerprint(picture):
@@ -215,8 +216,8 @@ def test_equal_pictures_are_not_searched(monkeypatch):
     step, finding = gpuproc.Audit(), gpuproc.audit(np.asarray(photo(0)))
     summary = step.summary()
     for index in range(1000):
-        summary.add(index, index, finding)
-    assert step.concluded(summary, [], ON_CPU).groups == [list(range(1000))]
+        summary.add(index, str(index), finding)
+    assert step.concluded(summary, [], ON_CPU).groups == [list(map(str, range(1000)))]
 
 
 @pytest.mark.parametrize("budget", [1 << 20, 120_000], ids=["resident", "in parts"])

@@ -85,11 +85,13 @@ def _names_a_file(path: str) -> bool:
 def _keep_list(findings: AuditFindings, samples: Samples, notice: Callable[[str], None]) -> bytes:
     """A file that gave several pictures, such as frames, is kept if any of them is."""
     is_map = findings.pictures.measures["content"] == MAP
-    if is_map.any() and not is_map.all() and not findings.is_kept.all():
-        notice(
-            "--keep-list judges masks and depths apart from their pictures, and may list only one of the two:"
-            " audit only the pictures, from within their folder, and give --with to the command that reads it"
-        )
+    if not (is_map.all() or findings.is_kept.all()):
+        strays = [number for number in np.flatnonzero(is_map).tolist() if number not in findings.members]
+        if strays:
+            notice(
+                f"--keep-list judges {quantity(len(strays), 'map', ',')} alone, such as"
+                f" {findings.pictures.names[strays[0]]}, since no picture has a matching path"
+            )
     kept = np.unique(findings.pictures.inputs[findings.is_kept]).tolist()
     paths = list(samples.paths) if samples.starts is None else [main_of(sample).path for sample in samples]
     # `./` keeps the reader of the list from taking a name for a comment, or its first letter for padding.

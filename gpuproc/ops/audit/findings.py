@@ -9,7 +9,7 @@ import numpy as np
 from gpuproc.core.spec import Array
 from gpuproc.ops.audit import records
 from gpuproc.ops.audit.fingerprints import Fingerprints, Pictures
-from gpuproc.ops.audit.records import BITS, FAULTS, MEASURES, NAMES
+from gpuproc.ops.audit.records import BITS, FAULTS, MAP, MEASURES, NAMES
 from gpuproc.ops.step import Hardware
 
 
@@ -70,10 +70,11 @@ class AuditFindings:
     flags: the number of pictures with each flag.
     groups: lists of copies, each with the one to keep first.
     leaks: pairs of an input and its copy in the other set.
-    kept: the inputs with no flag but grey.
+    kept: the inputs with no flag but grey. A mask or a depth map is kept if its picture is.
 
     The arrays have a row for each picture. `leaders` has the number of the first of its group, and `leaked`
-    that of its copy in `others`, or -1.
+    that of its copy in `others`, or -1. `members` has the numbers of each map's pictures, where the failures
+    are numbered last.
     """
 
     def __init__(
@@ -84,10 +85,16 @@ class AuditFindings:
         min_side: int,
         hardware: Hardware,
     ) -> None:
-        from gpuproc.ops.audit.duplicates.copies import find_copies  # A worker has no use for it.
+        # A worker has no use for these.
+        from gpuproc.ops.audit.duplicates.copies import find_copies
+        from gpuproc.ops.audit.members import pictures_of_members
 
         self.pictures, self.others, self.min_side = Pictures(own), Pictures(others), min_side
         self.files, self.failures = len(self.pictures), failures
+        content, paths = self.pictures.measures["content"], [*self.pictures.names, *dict(failures)]
+        self.members = pictures_of_members(paths, (content == MAP).tolist())
+        # Some masks are known only by their pictures. They are not blank, and no picture is a copy of one.
+        content[[member for member in self.members if member < self.files]] = MAP
         self.bits = records.flags_of(self.pictures.measures, min_side)
         self._best_first, self.leaders, self.leaked = find_copies(
             self.pictures, self.others, min_side, hardware
@@ -116,9 +123,15 @@ class AuditFindings:
         copies = map(self.others.names.__getitem__, self.leaked[found].tolist())
         return list(zip(self.names_of(found), copies, strict=True))
 
-    @property
+    @cached_property
     def is_kept(self) -> Array:
-        return self.bits & FAULTS == 0
+        is_kept = np.append(self.bits & FAULTS == 0, np.zeros(len(self.failures), bool))
+        for member, pictures in self.members.items():
+            if member >= self.files:
+                is_kept[pictures] = False
+        for member, pictures in self.members.items():
+            is_kept[member] = any(map(is_kept.__getitem__, pictures))
+        return is_kept[: self.files]
 
     @property
     def kept(self) -> list[str]:
@@ -133,7 +146,9 @@ class AuditFindings:
 
     def __getitem__(self, name: str) -> PictureAudit:
         number = self._numbers[name]
-        record = self.pictures.records(slice(number, number + 1)).tobytes()
+        record = (
+            self.pictures.measures[number].tobytes() + self.pictures.thumbnails(np.array([number])).tobytes()
+        )
         return PictureAudit(record, self.min_side, int(self.bits[number]))
 
     def __iter__(self) -> Iterator[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuproc.ops.audit import records
 from gpuproc.ops.audit.findings import FIELDS, AuditFindings, PictureAudit
-from gpuproc.ops.audit.records import BITS, NAMES
+from gpuproc.ops.audit.records import BITS, FAULTS, NAMES
 from gpuproc.ops.measure.printing import csv_line, path_cell, quantity
 
 _ROWS_AT_ONCE = 1 << 14
@@ -74,7 +74,8 @@ def _csv_lines(findings: AuditFindings) -> Iterator[str]:
 
 def _text_lines(findings: AuditFindings) -> Iterator[str]:
     """Only the pictures with a fault have a line."""
-    names, others, faulty = findings.pictures.names, findings.others.names, np.flatnonzero(~findings.is_kept)
+    names, others = findings.pictures.names, findings.others.names
+    faulty = np.flatnonzero(findings.bits & FAULTS)
     forms = cache(
         lambda bits: (
             ", ".join(NAMES[bits]).replace("duplicate", "duplicate of {0}").replace("leak", "leak of {1}")
@@ -84,5 +85,5 @@ def _text_lines(findings: AuditFindings) -> Iterator[str]:
     for number, bits, leader, leaked in zip(*(column.tolist() for column in columns), strict=True):
         yield f"{names[number]}: {forms(bits).format(names[leader], leaked >= 0 and others[leaked])}"
     counts = ", ".join(f"{count:,} {name}" for name, count in findings.flags.items() if count) or "no flags"
-    kept = findings.files - len(faulty)
+    kept = np.count_nonzero(findings.is_kept)
     yield f"summary: {quantity(findings.files, 'picture', ',')}, {kept:,} to keep; {counts}"

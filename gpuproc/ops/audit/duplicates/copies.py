@@ -62,7 +62,7 @@ def _ranked(pictures: Pictures, min_side: int) -> _Ranked:
     measures = pictures.measures
     bits, pixels = flags_of(measures, min_side), measures["width"].astype(np.int64) * measures["height"]
     size = (bits & FAULTS != 0) * (1 << 62) - 2 * pixels + (bits & BITS["grey"] != 0)
-    order = np.lexsort((~measures["detail"], size))
+    order = np.lexsort((~measures["detail"], size, measures["content"] == MAP))
     _, firsts, inverse = np.unique(measures["digest"][order], return_index=True, return_inverse=True)
     originals = np.empty_like(order)
     originals[order] = order[firsts[inverse]]

@@ -217,6 +217,20 @@ def test_a_file_of_12_bits_has_its_own_white():
     assert outcome("compare", "a.pgm", "--to", "b.pgm")[1]["a.pgm"]["psnr"] == pytest.approx(0, abs=1e-12)
 
 
+def test_equal_numbers_under_different_whites_are_different_pictures(device):
+    for name, white, value in ("ten", 1023, 1023), ("dim", 65535, 1023), ("lit", 65535, 65535):
+        save(f"{name}.pgm", b"P5 1 1 %d\n" % white + value.to_bytes(2))
+    for ours, theirs, whites in ("ten", "dim", (1023, 65535)), ("dim", "ten", (65535, 1023)):
+        line = "compare", f"{ours}.pgm", "--to", f"{theirs}.pgm", "--device", device
+        status, _, stderr = run_cli(*line)
+        assert status == 1 and "its white is {}, but its reference's is {}".format(*whites) in stderr
+        succeed(*line, "--data-range", 1023)
+        succeed(*line, "--kind", "mask")
+    succeed("convert", "ten.pgm", "--type", "uint16", "+", "compare", "--to", "lit.pgm", "--device", device)
+    succeed("convert", "ten.pgm", "-o", "ten.tif")
+    succeed("compare", "ten.tif", "--to", "ten.pgm", "--device", device)
+
+
 def test_the_advice_for_another_type_works_in_a_chain(device):
     image = lay_out()[0]
     save("wide.png", image.astype(np.uint16) * 257)

@@ -16,7 +16,7 @@ from gpuproc.ops.compare.windows import WINDOWS, Window
 from gpuproc.ops.measure.printing import quantity
 from gpuproc.ops.step import Findings, Measuring, Step
 from gpuproc.samples.images import ImageInfo
-from gpuproc.samples.kinds import PICTURE, Kind
+from gpuproc.samples.kinds import PICTURE, UNKNOWN, Kind
 
 # In the order of `with_type` in compare.cu. Booleans are read as bytes.
 TYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")))
@@ -68,6 +68,15 @@ class Compare(CompareOptions, Measuring):
 
     def bind(self, image: ImageInfo, *members: Any) -> Step:
         white = image.kind.tags.white
+        for reference in members if image.kind.name in (UNKNOWN, PICTURE) and not self.data_range else ():
+            if reference.spec == image.spec and (other := reference.kind.tags.white) != white:
+                full = np.iinfo(image.spec.dtype).max
+                raise InputError(
+                    f"its white is {white or full}, but its reference's is {other or full}: scale the"
+                    f" narrower with convert --type {image.spec.dtype}, or give --data-range to compare the"
+                    " stored numbers",
+                    kind="mismatch",
+                )
         return self._with(_white=white) if white else self
 
     def values(self, source: Spec) -> tuple[float, ...]:

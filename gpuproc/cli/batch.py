@@ -264,7 +264,7 @@ def _foreseen(samples: Samples, suffixes: tuple[str, ...], existing: str) -> Ite
     found = finder()
     for sample in itertools.filterfalse(repeats_names, samples):
         paths = found(all_outputs_of(sample, suffixes))
-        own = Details(suffixes=suffixes_of(sample, sorted(paths)) if paths and is_open(suffixes) else None)
+        own = Details(suffixes=suffixes_of(sample, suffixes, paths))
         try:
             if refusal := refusal_of(sample):
                 raise Cause.of(refusal).error

@@ -31,7 +31,7 @@ from gpuproc.ops.step import Step, Summary
 from gpuproc.resume.fingerprints import digest_of_numbers, fingerprint_of
 from gpuproc.resume.resumption import Resumption, outputs_in
 from gpuproc.samples.packs import Pack, PackedSamples
-from gpuproc.samples.table import Samples, main_of, refusal_of, repeats_names, sources_of, suffixes_of
+from gpuproc.samples.table import Samples, main_of, refusal_of, sources_of, suffixes_of
 
 if TYPE_CHECKING:
     from gpuproc.engine.cluster.client import Cluster
@@ -136,8 +136,8 @@ class PackStatuses:
             if (refusal := refusal_of(sample)) or not (is_complete or present.issuperset(outputs)):
                 self.fail([index], refusal or missing)
             elif is_open(self.suffixes):
-                own = [] if repeats_names(sample) else sorted(present.intersection(outputs))
-                self.details[index] = Details(suffixes=suffixes_of(sample, own))
+                own = suffixes_of(sample, self.suffixes, present.intersection(outputs))
+                self.details[index] = Details(suffixes=own)
 
 
 class Packer:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuproc.core.errors import Cause
-from gpuproc.core.names import NUMBER
+from gpuproc.core.names import NUMBER, is_open
 from gpuproc.core.records import record
 from gpuproc.core.spec import Array, Rectangle
 from gpuproc.io.find.columns import PathColumn, folders_of
@@ -146,15 +146,17 @@ def all_outputs_of(sample: Sample, suffixes: tuple[str, ...]) -> list[str]:
     return [path for paths in outputs_of(sample, suffixes) for path in paths]
 
 
-def suffixes_of(sample: Sample, paths: Iterable[str]) -> tuple[str, ...]:
-    """The suffixes in those of a sample's outputs that are its main member's."""
+def suffixes_of(sample: Sample, reserved: tuple[str, ...], found: Iterable[str]) -> tuple[str, ...]:
+    """The suffixes of a sample that is not run. Its main member's `found` outputs settle the open ones."""
+    if not is_open(reserved):
+        return reserved
     marked = "".join(outputs_of(sample, (NUMBER,))[sample.index(main_of(sample))])
     start, _, end = marked.partition(NUMBER)
     if NUMBER not in marked:  # A sample with no image keeps its names.
         return ("",)
     suffixes = (
         path[len(start) : len(path) - len(end)]
-        for path in paths
+        for path in ([] if repeats_names(sample) else sorted(found))
         if path.startswith(start) and path.endswith(end)
     )
     return tuple(suffix for suffix in suffixes if "." not in suffix)

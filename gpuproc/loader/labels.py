@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuproc.core.errors import Cause, InputError, UsageError
 from gpuproc.core.spec import Array
+from gpuproc.io.find.columns import split
 from gpuproc.io.sources.entries import Archive, Chunk
 from gpuproc.io.sources.source import Source
 from gpuproc.loader.describing import read_label
@@ -193,9 +194,10 @@ def _of_field(samples: Samples, field: str, classes: list[str] | None) -> Labels
 
 
 def _of_folders(found: Numbered, others: Sequence[str]) -> Labels:
+    # Not `split`: a call for each path adds a third to the time of all this.
     folders = [path[: path.rfind("/") + 1] for path in main_paths(found.samples)]
     examples, given = dict(zip(folders, main_relatives(found.samples), strict=True)), found.given
-    distinct = {folder: path[: path.rfind("/") + 1] for folder, path in examples.items()}
+    distinct = {folder: split(path)[0] for folder, path in examples.items()}
     try:
         classes = Classes(distinct, given[0] if len(given) == 1 and os.path.isdir(given[0]) else None, others)
     except UsageError as error:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from gpuproc.core.errors import Cause, UsageError
+from gpuproc.io.find.columns import split
 from gpuproc.io.output.naming import Naming
 from gpuproc.samples.kinds import COPY, Kind
 from gpuproc.samples.table import Role, common_start
@@ -47,7 +48,7 @@ class Classes:
 
     def role_of(self, path: str) -> Role | None:
         """That of the member which holds this input's class."""
-        return self._roles.get(self._names.get(path[: path.rfind("/") + 1], ""))
+        return self._roles.get(self._names.get(split(path)[0], ""))
 
 
 def _compared(folders: Mapping[str, str]) -> list[str]:

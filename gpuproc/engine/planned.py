@@ -81,7 +81,9 @@ class PlannedRun:
         )
         self.samples = self.all_samples if shard is None else take_shard(self.all_samples, *shard)
         is_chosen = selection.recursive or selection.include or selection.listed
-        self.unpaired = unpaired(chain, self.all_samples, not is_chosen and all(map(os.path.isdir, inputs)))
+        compares = any(need.is_counterpart for _, need in chain.needs)
+        skips_subfolders = compares and not is_chosen and all(map(os.path.isdir, inputs))
+        self.unpaired = unpaired(chain, self.all_samples, skips_subfolders)
         # The files that are written once for the whole run, and what it means if another is in their place.
         self._files = (
             [(*self._classes, "names other classes, so the numbers would change")] if self._classes else []

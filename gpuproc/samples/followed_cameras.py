@@ -50,7 +50,8 @@ class FollowedCameras:
             self._shared = Cameras(camera, cameras, doffs).shared
         kind, is_shared = Kind(CALIBRATION, extension=EXTENSION), self._shared is not None
         need = Need(kind, self._find, is_shared, self._load, is_written=True, files=tuple(files))
-        self.need = need._replace(for_input=self._for_input)
+        may_be_numbered = not is_shared or (isinstance(self._shared, RawRig) and self._shared.is_numbered)
+        self.need = need._replace(for_input=self._for_input) if may_be_numbered else need
 
     def _for_input(self, camera: Hashable, path: str) -> Hashable:
         """The file that is written does not number its cameras, so only now can the folder tell."""

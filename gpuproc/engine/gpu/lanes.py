@@ -69,7 +69,8 @@ class Lanes:
         self._is_open = self._expects_more = False
         # Replaces the default way to give a batch's images to the caller.
         self.hand_over: HandOver | None = None
-        self.take_usual_room()
+        # Both are lowered when memory runs out.
+        self._max_lane_bytes, self._share = USEFUL_BYTES, 1.0
 
     def open(self, scheduler: "Scheduler", config: RunConfig, files: int) -> None:
         self._scheduler, self._config, self._files = scheduler, config, files
@@ -120,7 +121,6 @@ class Lanes:
             self._release_idle()
 
     def take_usual_room(self) -> None:
-        """Both limits are lowered when memory runs out."""
         self._max_lane_bytes, self._share = USEFUL_BYTES, 1.0
 
     def _release_pool(self) -> None:

@@ -18,9 +18,9 @@ class Need(NamedTuple):
     follows: an image of the input's size is moved as the earlier steps have moved the input.
     is_written: the member is written beside each output, after it has followed the whole chain.
     files: the files that the step has read already. No output may replace them.
-    unpaired: takes all the inputs' paths and relative paths. It gives the paths of the members that have no
-        input, each with the reason why that fails the run.
-    unpaired_without_subfolders: replaces `unpaired` if the inputs are whole folders, read without -r.
+    unpaired: takes all the inputs' paths and relative paths, and for a counterpart whether they are whole
+        folders that were read without -r. It gives the paths of the members that have no input, each with the
+        reason why that fails the run.
     is_view: it is the right view. It goes through every step as the input does, until one takes both.
     is_counterpart: it is the same file of another set. It is read as the input is, with the same frame and
         bands. Every image is then an input of its own, a mask too.
@@ -34,9 +34,8 @@ class Need(NamedTuple):
     follows: bool = True
     is_written: bool = False
     files: tuple[str, ...] = ()
-    unpaired: Callable[[Sequence[str], Sequence[str]], dict[str, str]] | None = None
+    unpaired: Callable[[Sequence[str], Sequence[str], bool], dict[str, str]] | None = None
     is_view: bool = False
     field: str | None = None
     is_counterpart: bool = False
     for_input: Callable[[Hashable, str], Hashable] | None = None
-    unpaired_without_subfolders: Callable[[Sequence[str], Sequence[str]], dict[str, str]] | None = None

@@ -78,7 +78,7 @@ class RawCameras:
             self._last = source, parse_raw(calibration_bytes(source), source.path, self._choice, read)
         return self._last[1]
 
-    def _check_names(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
+    def _check_names(self, paths: Sequence[str], relatives: Sequence[str], _: bool) -> dict[str, str]:
         """Raises UsageError. It looks at one input of each folder, and at those that name a side."""
         assert self.shared is not None
         suspects = {path[: path.rfind("/") + 1]: path for path in paths}

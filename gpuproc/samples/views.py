@@ -34,7 +34,7 @@ class _RightViews:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.pairing = Pairing(os.fspath(location), RIGHT, "--right")
 
-    def unpaired(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
+    def unpaired(self, paths: Sequence[str], relatives: Sequence[str], _: bool) -> dict[str, str]:
         """The right views with no left one. They count only where all the files of a folder are inputs."""
         if self.pairing.is_shared and len(paths) > 1:
             raise UsageError(

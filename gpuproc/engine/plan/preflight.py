@@ -38,9 +38,9 @@ def unpaired(chain: Chain, samples: Samples, skips_subfolders: bool) -> Results:
     """The failures of files that lack their input. They follow the run's own results, in every shard."""
     causes: dict[str, str] = {}
     for _, need in chain.needs:
-        if find := (skips_subfolders and need.unpaired_without_subfolders) or need.unpaired:
+        if need.unpaired:
             mains = samples.mains()
-            causes |= find(mains.paths, mains.relatives)
+            causes |= need.unpaired(mains.paths, mains.relatives, skips_subfolders)
     paths = list(causes)
     details = {at: Details(Cause(why, "mismatch")) for at, why in enumerate(causes.values())}
     return Results(Samples(paths, paths), (), bytes([FAILED]) * len(paths), details)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from gpuproc.core.errors import InputError, UsageError
@@ -32,10 +31,7 @@ class References:
         need = Need(Kind(), self._find, follows=False, is_counterpart=True)
         if subset or not self._all.is_folder:
             return need
-        return need._replace(
-            unpaired=self._without_input,
-            unpaired_without_subfolders=partial(self._without_input, skips_subfolders=True),
-        )
+        return need._replace(unpaired=self._without_input)
 
     def _find(self, path: str, relative: str) -> Source:
         source = self._pairing_for(_root_of(path, relative)).find(path, relative)
@@ -52,7 +48,7 @@ class References:
         return pairing
 
     def _without_input(
-        self, paths: Sequence[str], relatives: Sequence[str], skips_subfolders: bool = False
+        self, paths: Sequence[str], relatives: Sequence[str], skips_subfolders: bool
     ) -> dict[str, str]:
         """A file that lies among the inputs but was not chosen, as by --include, is not lacking.
 

@@ -96,7 +96,7 @@ class Truths:
     def _find_calibration(self, path: str, relative: str) -> Source:
         return middlebury.find_calibration(self._truths.catalog, path, self._truth_of(path, relative).path)
 
-    def _without_prediction(self, paths: Sequence[str], relatives: Sequence[str]) -> dict[str, str]:
+    def _without_prediction(self, paths: Sequence[str], relatives: Sequence[str], _: bool) -> dict[str, str]:
         """Raises UsageError if a truth would count twice."""
         if not self._truths.is_folder:
             return {}

@@ -45,7 +45,7 @@ def destination_of(options: BatchOptions) -> Destination | None:
 def run_batch(
     requests: Sequence[Request], destination: Destination | None, options: BatchOptions, started: float
 ) -> int:
-    """The exit status: 0, or 1 if a file failed, or would fail in a dry run."""
+    """The exit status: 0, or 1 if a file failed."""
     planned = _plan(requests, destination, options)
     samples, unpaired = planned.samples, planned.unpaired
     tables = Tables(requests, options.json)
@@ -57,10 +57,10 @@ def run_batch(
 
         ending = Ending(requests, planned, options, report)
     if options.dry_run:
-        failures = _list_plan(samples, planned.chain.suffixes, options)
+        _list_plan(samples, planned.chain.suffixes, options)
         for result in unpaired:
             complain(f"{result.input}: {result.error}")
-        return 1 if failures or len(unpaired.samples) else 0
+        return 0
     total = samples.inputs + len(unpaired.samples)
     files = (
         len({each.label for each in samples.members() if each.role.is_input})
@@ -241,8 +241,7 @@ def _write_figures(
     return written
 
 
-def _list_plan(samples: Samples, suffixes: tuple[str, ...], options: BatchOptions) -> int:
-    """Return how many would fail."""
+def _list_plan(samples: Samples, suffixes: tuple[str, ...], options: BatchOptions) -> None:
     failures = 0
     for result in _foreseen(samples, suffixes, options.existing):
         failures += result.status == "failed"
@@ -254,7 +253,6 @@ def _list_plan(samples: Samples, suffixes: tuple[str, ...], options: BatchOption
             emit(result.label + outputs + remark)
     if failures and not options.quiet:
         complain(f"{failures:,} of these would fail")
-    return failures
 
 
 def _foreseen(samples: Samples, suffixes: tuple[str, ...], existing: str) -> Iterator[Result]:

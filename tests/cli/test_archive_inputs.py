@@ -145,7 +145,9 @@ def test_unsafe_members_are_refused_alone(here):
         failed = errors(stdout)
         if "--dry-run" in options:
             failed["a.tar/huge.pgm"] = "over the limit"
-        assert status == 1 and len(failed) == len(unsafe)
+        else:
+            assert status == 1
+        assert len(failed) == len(unsafe)
         assert all(cause in failed[f"a.tar/{name}"] for name, (_, cause) in unsafe.items())
         assert set(contents(".")) == {"a.tar", "deep/out/good.png", "deep/out/way/in.png"}
     assert run_cli(*COPY, "a.tar", "-o", "b.tar")[0] == 1

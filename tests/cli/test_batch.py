@@ -73,8 +73,10 @@ def test_a_dry_run_lists_the_plan_and_touches_nothing():
         "in/0000.png -> out/0000_half.jpg",
         "in/0001.png -> out/0001_half.jpg (skipped)",
     ]
-    status, stdout, _ = run_cli(*command, "-o", "out", "--json")
-    assert (status, [record["status"] for record in records(stdout)]) == (1, ["ok", "failed"])
+    assert [record["status"] for record in records(succeed(*command, "-o", "out", "--json"))] == [
+        "ok",
+        "failed",
+    ]
     succeed(*command, "-o", "new")
     assert contents(".") == before
     assert not os.path.exists("new")

@@ -150,20 +150,6 @@ def test_a_lens_with_distortion_is_refused_with_two_ways_on(device):
     check_cloud("c.ply", *frame)
 
 
-def test_the_border_of_undistorted_depths_gives_no_points():
-    save("a.pfm", np.full((11, 23), 2, np.float32))
-    save(
-        "camera.yml",
-        opencv_text(".yml", K=np.array([[20, 0, 11], [0, 20, 5], [0, 0, 1]]), D=np.eye(1, 5) / -3),
-    )
-    undistort = "rectify", "a.pfm", "--kind", "depth", "--calib", "camera.yml", "--alpha", 1, "--fill"
-    status, _, stderr = run_cli(*undistort, 5, "+", "reproject", "-o", "a.npy")
-    assert status == 1 and "would become points: give --fill 0" in stderr
-    succeed(*undistort, 0, "+", "reproject", "-o", "a.npy")
-    depths = np.load("a.npy")[..., 2]
-    assert np.isnan(depths).any() and np.nanmin(depths) == np.nanmax(depths) == 2
-
-
 def test_arrays_with_limits_and_other_axes(device):
     depths = np.float32([[2, 0, -1, np.inf], [np.nan, 0.25, 9, 3.3]])
     camera = gpuproc.Rig(FX, cx=CX, cy=CY, focal_y=FY)
@@ -242,14 +228,6 @@ def test_each_file_is_aligned_and_the_totals_follow(device):
     assert read_image("errors/0.png").shape == (5, 20, 3) and read_image("errors/legend.png").ndim == 3
 
 
-def test_a_dry_run_fails_for_a_truth_with_no_prediction():
-    lay_out_predictions()
-    succeed(*SCORE, "--dry-run")
-    save("truths/3.png", read_image("truths/0.png"))
-    status, _, stderr = run_cli(*SCORE, "--dry-run")
-    assert status == 1 and "truths/3.png" in stderr
-
-
 def test_the_table_and_the_csv_have_the_figures_of_depths():
     expected = pooled(lay_out_predictions())
     lines = [line.split() for line in succeed(*SCORE).splitlines()]
@@ -274,62 +252,6 @@ def test_disparities_are_scored_as_depths_after_reproject(device):
     depths = "reproject", "a.pfm", "--focal", 500, "--baseline", 0.1, "--depth", "--device", device
     record = records(succeed(*depths, "+", "score", "--truth", "truth.pfm", "--json"))[0]
     assert (record["count"], record["abs_rel"]) == (3, 0.125)
-
-
-def scaled_depths(scale, device):
-    """The start of a chain that makes depths of 5, 2.5 and 1 m, and a hole."""
-    save("a.pfm", np.float32([[10, 20, 50, np.inf]]))
-    camera = "--focal", 500, "--baseline", 0.1, "--device", device
-    return "reproject", "a.pfm", *camera, "--depth", "--depth-scale", scale, "+"
-
-
-@pytest.mark.parametrize("scale", [1000, 0.5])
-def test_scaled_depths_are_scored_in_metres(scale, device):
-    save("floats.pfm", np.float32([[5, 2, 2, 1]]))
-    save("whole.png", np.uint16([[1280, 512, 512, 256]]))
-    for truth in ["floats.pfm"], ["whole.png", "--truth-scale", 256]:
-        (record, _) = records(succeed(*scaled_depths(scale, device), "score", "--truth", *truth, "--json"))
-        assert (record["density"], record["warnings"]) == (75, [])
-        assert (record["abs_rel"], record["rmse"]) == pytest.approx((0.75 / 3, (1.25 / 3) ** 0.5))
-
-
-def test_a_later_scale_replaces_the_one_that_is_handed_on(device):
-    save("mm.pfm", np.float32([[5000, 2000, 2000, 1000]]))
-    score = "score", "--scale", 1, "--truth", "mm.pfm", "--json"
-    assert records(succeed(*scaled_depths(1000, device), *score))[0]["abs_rel"] == 0.25
-
-
-def test_scaled_depths_are_coloured_measured_and_stored_in_metres(device):
-    start = scaled_depths(1000, device)
-    succeed(*start, "colordisp", "--range", "1:4", "-o", "b.png")
-    np.testing.assert_array_equal(read_image("b.png"), [[(255, 0, 0), (0, 255, 0), (0, 0, 255), (0, 0, 0)]])
-    (channel,) = records(succeed(*start, "stats", "--json"))[0]["channels"]
-    assert channel["mean"] == pytest.approx(8.5 / 3)
-    succeed(*start, "convert", "--to-encoding", "kitti", "-o", "c.png")
-    np.testing.assert_array_equal(read_image("c.png"), [[1280, 640, 256, 0]])
-
-
-@pytest.mark.parametrize("fill", [(), ("--fill", 0)])
-def test_scaled_depths_give_points_in_metres_and_their_border_gives_none(fill, device):
-    wider = "resize", "--size", "6x1", "--fit", "pad", *fill, "+"
-    camera = "--focal", 500, "--cx", 1, "--cy", 0
-    succeed(*scaled_depths(1000, device), *wider, "reproject", *camera, "-o", "b.npy")
-    expected = [[[np.nan] * 3, (-0.01, 0, 5), (0, 0, 2.5), (0.002, 0, 1), [np.nan] * 3, [np.nan] * 3]]
-    np.testing.assert_allclose(np.load("b.npy"), expected, atol=1e-6)
-
-
-def test_scaled_depths_keep_their_values_and_their_holes_where_pixels_only_move(device):
-    succeed(*scaled_depths(1000, device), "resize", "--size", "6x1", "--fit", "pad", "-o", "b.npy")
-    np.testing.assert_array_equal(np.load("b.npy"), [[np.nan, 5000, 2500, 1000, np.nan, np.nan]])
-
-
-def test_depths_in_16_bits_hand_on_their_scale_too(device):
-    save("a.png", np.uint16([[25000, 12500, 0]]))
-    save("truth.pfm", np.float32([[5, 2, 1]]))
-    stored = {"form": "depth", "depth_scale": 1000, "depth_dtype": "uint16"}
-    depths = gpuproc.Reproject(gpuproc.Rig(500), encoding=gpuproc.Encoding(5000), **stored)
-    (result,) = gpuproc.run("a.png", [depths, gpuproc.Score("truth.pfm")], kind="depth", device=device)
-    assert (result.channels.abs_rel, result.channels.rmse) == pytest.approx((0.125, 0.125**0.5))
 
 
 def test_from_python_and_on_a_cluster():

@@ -63,7 +63,7 @@ def audit_files(
             f"{next(filter(os.path.lexists, conclusion.writes))} exists: give overwrite=True"
         ) from None
     notice: Any = partial(warnings.warn, category=RuntimeWarning)
-    end = RunEnd(planned, 0, conclusion.other_inputs, True, conclusion.writes, notice)
+    end = RunEnd(planned, 0, conclusion.other_inputs, conclusion.writes, notice)
 
     def follow(run: Iterable[Results]) -> None:
         for results in run:

@@ -39,8 +39,7 @@ class Ending:
             check_existing(conclusion.writes, options.existing)
         except InputError as error:
             raise UsageError(str(error).replace(" or --skip-existing", "")) from None
-        # The other inputs' subfolders are read even without -r, or a leak into one would pass unseen.
-        self._run = RunEnd(planned, position, conclusion.other_inputs, True, conclusion.writes, report.notice)
+        self._run = RunEnd(planned, position, conclusion.other_inputs, conclusion.writes, report.notice)
         self._conclusion, self._options, self._report = conclusion, options, report
         self._number = sum(isinstance(request.step, Measuring) for request in requests[:position])
         self._held: list[Results] = []

@@ -48,7 +48,6 @@ class RunEnd:
         planned: PlannedRun,
         position: int,
         other_inputs: Sequence[str],
-        recursive: bool,
         also_written: Sequence[str],
         notice: Notice,
     ) -> None:
@@ -59,7 +58,8 @@ class RunEnd:
         if other_inputs:
             steps = [*self._earlier_steps, planned.steps[position]]
             settings = replace(planned.settings, reports_findings=False)
-            selection = Selection(recursive, all_frames=settings.frame == "all")
+            # Even without -r, or a leak into a subfolder would pass unseen.
+            selection = Selection(recursive=True, all_frames=settings.frame == "all")
             self._others = PlannedRun(other_inputs, steps, settings, None, selection, None, (), also_written)
 
     @property

@@ -232,7 +232,7 @@ class Narrowing(Geometric):
 
 
 class Stereo(Step):
-    """A step that gives later steps a camera or a view, or takes one from earlier steps."""
+    """A step that gives later steps a camera or a view, or depends on what earlier steps hand on."""
 
     # True if its `hands_on` gives the later steps a camera.
     has_camera = False

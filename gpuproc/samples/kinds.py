@@ -117,8 +117,7 @@ class Kind(NamedTuple):
         """What a border holds unless the user says otherwise. None where no value marks a hole."""
         if self.fill is not None:
             return self.fill
-        is_only_scaled = self.encoding is None or self.encoding == Encoding(self.encoding.scale)
-        if self.name in (DEPTH, POINTS) and is_only_scaled and spec.dtype.kind == "f":
+        if self.name in (DEPTH, POINTS) and self.encoding is None and spec.dtype.kind == "f":
             return math.nan
         if (
             self.name in (DISPARITY, DEPTH)

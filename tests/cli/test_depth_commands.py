@@ -124,6 +124,18 @@ def test_a_fault_in_the_file_of_one_camera_is_named():
     assert status == 2 and "calibration camera.json: fy" in stderr
 
 
+def test_the_border_of_undistorted_depths_gives_no_points():
+    save("a.pfm", np.full((11, 23), 2, np.float32))
+    lens = {"K": np.array([[20, 0, 11], [0, 20, 5], [0, 0, 1]]), "D": np.eye(1, 5) / -3}
+    save("camera.yml", opencv_text(".yml", **lens))
+    undistort = "rectify", "a.pfm", "--kind", "depth", "--calib", "camera.yml", "--alpha", 1, "--fill"
+    status, _, stderr = run_cli(*undistort, 5, "+", "reproject", "-o", "a.npy")
+    assert status == 1 and "would become points: give --fill 0" in stderr
+    succeed(*undistort, 0, "+", "reproject", "-o", "a.npy")
+    depths = np.load("a.npy")[..., 2]
+    assert np.isnan(depths).any() and np.nanmin(depths) == np.nanmax(depths) == 2
+
+
 def test_a_lens_with_distortion_is_refused_with_two_ways_on(device):
     frame = lay_out_frame()
     save("camera.yaml", camera_info(0.2, 0, 0, 0, 0))
@@ -244,6 +256,21 @@ def test_a_truth_takes_the_scale_of_predictions_that_are_whole_numbers_too():
         "score", "a.png", "--truth", "b.png", "--kind", "depth", "--scale", 1000, "--json"
     )
     assert records(stdout)[0]["sq_rel"] == 0.25 and "read with the predictions' scale" in stderr
+
+
+@pytest.mark.parametrize(("baseline", "depth_scale", "scale"), [(0.1, 1000, 1000), (100, 0.001, 1)])
+def test_scaled_depths_are_scored_only_in_a_stated_unit(baseline, depth_scale, scale, device):
+    save("a.pfm", np.float32([[10, 20, 50, np.inf]]))  # 5, 2.5 and 1 m.
+    save("floats.pfm", np.float32([[5, 2, 2, 1]]))
+    save("whole.png", np.uint16([[1280, 512, 512, 256]]))
+    depths = "reproject", "a.pfm", "--focal", 500, "--baseline", baseline, "--depth-scale", depth_scale
+    for truth in ["floats.pfm"], ["whole.png", "--truth-scale", 256]:
+        chain = *depths, "--depth", "--device", device, "+", "score", "--truth", *truth, "--json"
+        status, _, stderr = run_cli(*chain)
+        assert status == 2 and "give it --scale" in stderr and f" {scale} if the" in stderr
+        (record, _) = records(succeed(*chain, "--scale", scale))
+        assert (record["density"], record["warnings"]) == (75, [])
+        assert (record["abs_rel"], record["rmse"]) == pytest.approx((0.75 / 3, (1.25 / 3) ** 0.5))
 
 
 def test_disparities_are_scored_as_depths_after_reproject(device):

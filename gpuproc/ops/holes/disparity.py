@@ -48,8 +48,6 @@ class Decoding(Step):
         kind, source = image.kind, image.spec
         if self.scale_matters:
             kind.check_scale(image.original)
-        if kind.name == DEPTH and kind.encoding:
-            kind = kind.stored_as(kind.encoding)  # A depth of 0 is a hole, whatever an earlier step writes.
         step = self._with(
             encoding=kind.encoding or self.encoding,
             reads_depths=kind.name == DEPTH,

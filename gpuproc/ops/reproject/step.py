@@ -37,7 +37,7 @@ class Reproject(ReprojectOptions, Decoding, Geometric, Stereo):
 
     A pixel that is invalid, at infinity or outside the depth limits (ends included) is left out of a cloud,
     NaN in floats, and 0 in a 16-bit depth image. Depth is OpenCV's Z whatever the axes, and its limits are
-    in the baseline's unit, before `depth_scale`. Later steps read the depths in that unit too.
+    in the baseline's unit, before `depth_scale`.
 
     `form` is "cloud" (for PLY), "dense" (X, Y and Z for every pixel) or "depth".
     After steps that move pixels, the camera and the colours are those of the chain's input.
@@ -105,10 +105,7 @@ class Reproject(ReprojectOptions, Decoding, Geometric, Stereo):
         if self.form == "cloud":
             made = kind.becomes(CLOUD, ".ply")
         elif self.depth_dtype == "uint16":
-            made = kind.becomes(DEPTH, ".png").stored_as(Encoding(self.depth_scale))
-        elif self.depth_scale != 1:
-            # Not `stored_as`, with which later steps would write holes as 0 among these NaNs.
-            made = kind.becomes(DEPTH, ".tif")._replace(encoding=Encoding(self.depth_scale))
+            made = kind.becomes(DEPTH, ".png").stored_as(Encoding(1, invalid=0))
         else:
             made = kind.becomes(DEPTH if self.form == "depth" else POINTS, ".tif")
         # The camera accounts for disparities that were not scaled with the width.

@@ -28,7 +28,7 @@ from gpuproc.ops.score.options import (
 )
 from gpuproc.ops.score.totals import Totals
 from gpuproc.ops.score.truths import Truths
-from gpuproc.ops.step import Findings, Measuring, Step
+from gpuproc.ops.step import Findings, Measuring, Step, Stereo
 from gpuproc.samples.images import ImageInfo
 from gpuproc.samples.kinds import DEPTH, PICTURE, Kind
 from gpuproc.stereo.encoding import RAW, Encoding, as_encoding, encoding_for, is_ambiguous, stated_or_guessed
@@ -58,7 +58,7 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Score(ScoreOptions, Decoding, Measuring):
+class Score(ScoreOptions, Decoding, Measuring, Stereo):
     """Score each input against `truth`: a file, or a folder paired by name. See `gpuproc.score`.
 
     A Result's `channels` has the figures. A truth with no prediction is one more Result, a failed one, unless
@@ -137,6 +137,15 @@ class Score(ScoreOptions, Decoding, Measuring):
         """This step, for a caller who has to know its `rules` before it is bound."""
         self._check_options_suit(of_depths)
         return self._with(reads_depths=of_depths, _takes_depths=of_depths)
+
+    def check_after(self, earlier: Sequence[Step]) -> None:
+        # That scale may turn millimetres into metres, or metres into stored units.
+        scale = math.prod(getattr(step, "depth_scale", 1) for step in earlier)
+        if scale != 1 and self.encoding is None:
+            raise UsageError(
+                "after --depth-scale, score cannot tell the depths' unit: give it --scale, the stored units"
+                f" in a metre. That is {scale:g} if the baseline is in metres, and 1 if the depths now are"
+            )
 
     def takes(self, kind: Kind) -> Kind:
         if self.truth is None:

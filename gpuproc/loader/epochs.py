@@ -170,19 +170,13 @@ class Epochs:
         engine = self._engine = self._engine or self._start(resumed)
         first = -len(resumed) or sampler.position(epoch, int(places[0]))
         while done < len(places):  # More than once only after `_make_room`.
-            image_buffer = self._image_buffer = ImageBuffer(len(places) - done, self._outputs, engine.gpu)
-            samples = self.samples.take(numbers[done:])
-            run = engine.run(samples, first + done, (), image_buffer.hand_over, self._describer)
-            with contextlib.closing(image_buffer), contextlib.closing(run):
-                for results in run:
-                    rows = image_buffer.take(results, engine.records)
+            with contextlib.closing(self._read(engine, numbers[done:], first + done)) as parts:
+                for rows, results in parts:
                     own = slice(done, done + len(rows))
                     rows["place"], rows["key"] = places[own], keys[own]
                     end, error = self._heard(results, indices_of(keys[own]))
-                    is_good = np.frombuffer(results.statuses, np.uint8)[:end] == OK
-                    rows = rows[:end] if end == len(rows) and is_good.all() else rows[:end][is_good]
                     done, tries = done + end, 0 if end else tries + 1
-                    if len(rows):
+                    if len(rows := _good(rows, results, end)):
                         yield rows
                     if isinstance(error, GpuFull):
                         if tries > MOST_TRIES:
@@ -190,10 +184,20 @@ class Epochs:
                         self._make_room()
                     elif error:
                         raise error
-                    if image_buffer.is_closed:
-                        break
             if ours is None or self._current is not ours:
                 raise UsageError("the loader was closed")
+
+    def _read(
+        self, engine: Engine, numbers: Array, first: int
+    ) -> Generator[tuple[Array, Results], None, None]:
+        """The rows of these samples, bad ones too. It ends early if their buffer is closed."""
+        image_buffer = self._image_buffer = ImageBuffer(len(numbers), self._outputs, engine.gpu)
+        run = engine.run(self.samples.take(numbers), first, (), image_buffer.hand_over, self._describer)
+        with contextlib.closing(image_buffer), contextlib.closing(run):
+            for results in run:
+                yield image_buffer.take(results, engine.records), results
+                if image_buffer.is_closed:
+                    return
 
     def _make_room(self) -> None:
         """Give the model what has been read ahead. It is read again later, with less memory."""
@@ -228,3 +232,9 @@ class Epochs:
         if self._framework_name:
             self._framework = Torch(engine.gpu.index if engine.gpu else None)
         return engine
+
+
+def _good(rows: Array, results: Results, end: int) -> Array:
+    """The good rows before `end`. They are copied only if some are left out."""
+    is_good = np.frombuffer(results.statuses, np.uint8)[:end] == OK
+    return rows if end == len(rows) and is_good.all() else rows[:end][is_good]

@@ -111,6 +111,10 @@ class Step(ABC):
 
     # ---- Before any file is opened
 
+    def check_after(self, earlier: Sequence["Step"]) -> None:
+        """Raise UsageError if it cannot follow these steps, or lacks something that they do not hand on."""
+        return
+
     def takes(self, kind: Kind) -> Kind:
         """The input's kind, with what this step's options say about it. Raises UsageError if it is unfit."""
         return kind
@@ -232,15 +236,14 @@ class Narrowing(Geometric):
 
 
 class Stereo(Step):
-    """A step that gives later steps a camera or a view, or depends on what earlier steps hand on."""
+    """A step that gives later steps a camera or a view, or takes one from earlier steps."""
 
     # True if its `hands_on` gives the later steps a camera.
     has_camera = False
     # True if it takes the left view of an earlier `Matching` step, as its last member.
     takes_colors = False
-
-    def check_after(self, earlier: Sequence[Step]) -> None:
-        """Raise UsageError if it lacks something that these steps do not hand on."""
+    # What it multiplies the depths that it makes by.
+    depth_scale: float = 1
 
     def hands_on(self, made: ImageInfo) -> ImageInfo:
         """Each output as the later steps get it. A bound step may add a camera, for example."""

@@ -17,7 +17,6 @@ from gpuproc.ops.step import (
     Remapping,
     Splitting,
     Step,
-    Stereo,
     Surveying,
     Tiling,
 )
@@ -64,8 +63,7 @@ class Chain:
             raise UsageError("give --right to one step only: the right view goes through them all")
         for at, step in enumerate(steps):
             _check_camera(step, steps[:at])
-            if isinstance(step, Stereo):
-                step.check_after(steps[:at])
+            step.check_after(steps[:at])
         self.matches = any(isinstance(step, Matching) for step in steps)
         self.makes_pairs = bool(views) and not self.matches
         self.kind = Kind.named(kind) if kind else self._kind_by_steps()

@@ -58,7 +58,7 @@ class Selection(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Score(ScoreOptions, Decoding, Measuring, Stereo):
+class Score(ScoreOptions, Decoding, Measuring):
     """Score each input against `truth`: a file, or a folder paired by name. See `gpuproc.score`.
 
     A Result's `channels` has the figures. A truth with no prediction is one more Result, a failed one, unless
@@ -140,7 +140,7 @@ class Score(ScoreOptions, Decoding, Measuring, Stereo):
 
     def check_after(self, earlier: Sequence[Step]) -> None:
         # That scale may turn millimetres into metres, or metres into stored units.
-        scale = math.prod(getattr(step, "depth_scale", 1) for step in earlier)
+        scale = math.prod(step.depth_scale for step in earlier if isinstance(step, Stereo))
         if scale != 1 and self.encoding is None:
             raise UsageError(
                 "after --depth-scale, score cannot tell the depths' unit: give it --scale, the stored units"

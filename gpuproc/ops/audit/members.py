@@ -15,16 +15,17 @@ from gpuproc.stereo.layouts import CONTENT_BY_FOLDER
 _MAP_WORDS = (
     *map(str.lower, CONTENT_BY_FOLDER),
     "(?:sem|inst|pan)?(?:seg(?:mentation|mented|m)?|(?:seg)?(?:mask|label)|depth|disp(?:arity)?)(?:map|id)?s?",
-    "annotations?|trimaps?|panoptic|gt(?:fine|coarse)?|ground.?truths?|instanceids|labeltrainids",
+    "annotations?|trimaps?|panoptic|gt(?:fine|coarse)?|ground[^/\n]?truths?|instanceids|labeltrainids",
 )
 _PICTURE_WORDS = "(?:jpeg)?images?|imgs?|photos?|pictures?|rgb|leftimg8bit"
+# Every word starts like this, and testing that first is much faster than trying each word.
+_START = "(?=[.a-z][a-z])"
 # A number after a field's word, as in `7.mask2.png`, is part of the field.
-_MAP_WORD = re.compile(r"(?:\.(?:{0})\d*|(?<![a-z])(?:{0}))(?![a-z])".format("|".join(_MAP_WORDS)))
-_REST = re.compile(rf"(?<![a-z])(?:{_PICTURE_WORDS})(?![a-z])|[._-]")
+_MAP_WORD = re.compile(_START + r"(?:\.(?:{0})\d*|(?<![a-z])(?:{0}))(?![a-z])".format("|".join(_MAP_WORDS)))
+_PICTURE_WORD = re.compile(rf"{_START}(?<![a-z])(?:{_PICTURE_WORDS})(?![a-z])")
+_TO_SPACES = str.maketrans("\0._-", "    ")
 # Each of the words for a map holds one of these.
 _HINTS = "seg", "mask", "label", "depth", "disp", "annot", "trimap", "gt", "truth", "instanceids"
-
-_Key = tuple[str, ...]
 
 
 def pictures_of_members(paths: Sequence[str], is_map: Sequence[bool]) -> dict[int, list[int]]:
@@ -32,31 +33,26 @@ def pictures_of_members(paths: Sequence[str], is_map: Sequence[bool]) -> dict[in
     if not (any(is_map) or _may_name_maps(paths)):
         return {}
     is_map = [*is_map, *(bool(kind_by_path(os.path.abspath(path))) for path in paths[len(is_map) :])]
-    of_folder, files = cache(_key_of_folder), defaultdict[_Key, list[tuple[int, int]]](list)
-    for number, path in enumerate(paths):
-        folder, slash, name = path.rpartition("/")
-        (key, words), (stem, more) = (
-            of_folder(folder + slash),
-            _without_words(name.rpartition(".")[0] or name),
-        )
-        files[(*key, stem)].append((words + more, number))
+    keys, words = _keys(paths)
 
     # A whole set may lie in `segmentation/`, so its pictures are the files with the fewest words for a map.
-    found, pictures_at, strays = dict[int, list[int]](), dict[_Key, list[int]](), dict[int, _Key]()
-    for key, own in files.items():
-        fewest = min((words for words, number in own if not is_map[number]), default=None)
-        if pictures := [number for words, number in own if words == fewest and not is_map[number]]:
-            pictures_at[key] = pictures
-            found |= {number: pictures for words, number in own if words != fewest or is_map[number]}
+    fewest: dict[str, int] = {}
+    for number, key in enumerate(keys):
+        if not is_map[number] and words[number] <= fewest.get(key, words[number]):
+            fewest[key] = words[number]
+    pictures_at, members = defaultdict[str, list[int]](list), dict[int, str]()
+    for number, key in enumerate(keys):
+        if not is_map[number] and words[number] == fewest[key]:
+            pictures_at[key].append(number)
         else:
-            strays |= {number: key for _, number in own}
+            members[number] = key
 
     # What is surely a map also pairs with a folder of any name, such as `originals/`.
-    beside: dict[_Key, list[int]] = {key: [] for key in strays.values()}
-    for key, pictures in pictures_at.items() if strays else ():
-        for shorter in beside.keys() & {key[:at] + key[at + 1 :] for at in range(len(key) - 1)}:
-            beside[shorter] += pictures
-    return found | {number: beside[key] for number, key in strays.items() if beside[key]}
+    if strays := {key for key in members.values() if key not in pictures_at}:
+        for key, pictures in list(pictures_at.items()):
+            for stray in strays.intersection(_less_one_folder(key)):
+                pictures_at[stray] += pictures
+    return {number: pictures for number, key in members.items() if (pictures := pictures_at.get(key))}
 
 
 def _may_name_maps(paths: Sequence[str]) -> bool:
@@ -66,12 +62,33 @@ def _may_name_maps(paths: Sequence[str]) -> bool:
     return any(hint in text for hint in _HINTS)
 
 
-def _key_of_folder(folder: str) -> tuple[_Key, int]:
-    names, counts = zip(*map(_without_words, os.path.abspath(folder).split("/")), strict=True)
-    return tuple(filter(None, names)), sum(counts)
+def _keys(paths: Sequence[str]) -> tuple[list[str], list[int]]:
+    """Each path's key, and the number of words for a map that it had."""
+    of_folder, folders, stems = cache(_key_of_folder), [], []
+    for path in paths:
+        folder, slash, name = path.rpartition("/")
+        folders.append(of_folder(folder + slash))
+        stems.append(name.rpartition(".")[0] or name)
+    stems, counts = _without_words("/".join(stems))
+    return (
+        [key + stem for (key, _), stem in zip(folders, stems, strict=True)],
+        [words + count for (_, words), count in zip(folders, counts, strict=True)],
+    )
 
 
-def _without_words(name: str) -> tuple[str, int]:
-    """With the number of words for a map that it had."""
-    name, count = _MAP_WORD.subn(" ", name.lower())
-    return " ".join(_REST.sub(" ", name).split()), count
+def _key_of_folder(folder: str) -> tuple[str, int]:
+    names, counts = _without_words(os.path.abspath(folder))
+    return "".join(name + "/" for name in names if name), sum(counts)
+
+
+def _without_words(names: str) -> tuple[list[str], list[int]]:
+    """The names between the slashes, and how many words for a map each had. One long text is fastest."""
+    marked = _MAP_WORD.sub("\0", names.lower())
+    rest = _PICTURE_WORD.sub(" ", marked).translate(_TO_SPACES)
+    counts = [name.count("\0") for name in marked.split("/")]
+    return [" ".join(name.split()) for name in rest.split("/")], counts
+
+
+def _less_one_folder(key: str) -> list[str]:
+    parts = key.split("/")
+    return ["/".join(parts[:at] + parts[at + 1 :]) for at in range(len(parts) - 1)]

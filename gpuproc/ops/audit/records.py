@@ -31,8 +31,9 @@ MEASURES = np.dtype(
 )
 # `Record` of measure.cu. An index stores these, so a change needs a new version of that format.
 RECORD = np.dtype([*MEASURES.descr, *FINGERPRINT.descr])
-# Places in a record's bytes, since NumPy is slow for one record. The levels are `least` to `greatest`.
-_DIGEST_BYTES, _LEVELS = 8, slice(48, 52)
+# Places in a record's bytes, since NumPy is slow for one record.
+_OFFSETS = {name: field[1] for name, field in (MEASURES.fields or {}).items()}
+_DIGEST_BYTES, _LEVELS = MEASURES["digest"].itemsize, slice(_OFFSETS["least"], _OFFSETS["greatest"] + 1)
 # The values of `content`. A deep picture has more than 8 bits, and a map is a mask, depths or other data.
 PICTURE, DEEP_PICTURE, MAP = range(3)
 

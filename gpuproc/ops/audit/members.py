@@ -52,7 +52,7 @@ def pictures_of_members(paths: Sequence[str], is_map: Sequence[bool]) -> dict[in
         for key, pictures in list(pictures_at.items()):
             for stray in strays.intersection(_less_one_folder(key)):
                 pictures_at[stray] += pictures
-    return {number: pictures for number, key in members.items() if (pictures := pictures_at.get(key))}
+    return {number: pictures_at[key] for number, key in members.items() if key in pictures_at}
 
 
 def _may_name_maps(paths: Sequence[str]) -> bool:

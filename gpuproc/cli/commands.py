@@ -150,9 +150,10 @@ def _gpu_to_start(options: BatchOptions) -> tuple[int, bool] | None:
         kind, index = parse_device(options.device)
         if kind == "cpu":
             return None
-        gain = seconds_to_gain(options.inputs, options.recursive)
+        writes = options.output is not None
+        gain = seconds_to_gain(options.inputs, options.recursive, writes)
         if options.files_from is not None:
-            gain += seconds_to_gain_on_list(options.files_from, options.null, options.recursive)
+            gain += seconds_to_gain_on_list(options.files_from, options.null, options.recursive, writes)
         # For "cuda", the driver is loaded by the thread that warms CUDA up, beside the imports.
         if kind == "cuda" or ((options.memory is not None or gain > CUDA_SECONDS) and has_driver()):
             return index or 0, math.isfinite(gain)

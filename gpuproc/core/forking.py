@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import pickle
+import select
 import signal
 import warnings
 from collections.abc import Callable
@@ -37,8 +38,11 @@ def fork() -> int:
     return child
 
 
-def in_child(work: Callable[[], Answer]) -> Callable[[], Answer | None]:
-    """Start `work` in a child. Return a function that waits for its result, or None if the child failed."""
+def in_child(work: Callable[[], Answer], patience: float | None = None) -> Callable[[], Answer | None]:
+    """Start `work` in a child. Return a function that waits for its result.
+
+    That is None if the child failed, or did not answer within `patience` seconds.
+    """
     parent, (reader, writer) = os.getpid(), os.pipe()
     with open(writer, "wb") as answers:
         try:
@@ -57,6 +61,11 @@ def in_child(work: Callable[[], Answer]) -> Callable[[], Answer | None]:
     def wait() -> Answer | None:
         answer = None
         with open(reader, "rb") as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+            waiting = select.poll()  # Unlike `select`, it takes any descriptor.
+            waiting.register(pipe, select.POLLIN)
+            if not waiting.poll(patience and 1000 * patience):
+                os.kill(child, signal.SIGKILL)  # It may be stuck in the kernel, so it is not waited for.
+                return None
             answer = pickle.load(pipe)
         with contextlib.suppress(ChildProcessError):  # Where SIGCHLD is ignored.
             os.waitpid(child, 0)

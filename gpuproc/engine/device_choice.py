@@ -12,7 +12,7 @@ from gpuproc.io.find.first_look import CUDA_SECONDS, SECONDS_PER_FILE
 from gpuproc.samples.table import Sample, Samples
 
 # What a start beside the imports saves the GPU. It costs the CPU as much, since a context is slow to end.
-_HEAD_START_SECONDS = 0.075
+_HEAD_START_SECONDS = 0.1
 _SAMPLED_FILES = 12
 # If the headers take longer than this to read, the time to start CUDA does not matter.
 _MAX_SECONDS = 0.5

@@ -49,6 +49,9 @@ _LEAST_SHARE = 1 / 16
 class Lanes:
     """Owns the lanes' threads, streams and GPU memory. The streams and memory are kept between runs."""
 
+    _max_lane_bytes: int
+    _share: float
+
     def __init__(self, gpu: Gpu, setup: WorkerSetup, inbound: SharedBuffer, outbound: SharedBuffer) -> None:
         self._gpu, self._setup, self._inbound, self._outbound = gpu, setup, inbound, outbound
         with gpu.in_background():
@@ -69,8 +72,7 @@ class Lanes:
         self._is_open = self._expects_more = False
         # Replaces the default way to give a batch's images to the caller.
         self.hand_over: HandOver | None = None
-        # Both are lowered when memory runs out.
-        self._max_lane_bytes, self._share = USEFUL_BYTES, 1.0
+        self.take_usual_room()
 
     def open(self, scheduler: "Scheduler", config: RunConfig, files: int) -> None:
         self._scheduler, self._config, self._files = scheduler, config, files
@@ -121,6 +123,7 @@ class Lanes:
             self._release_idle()
 
     def take_usual_room(self) -> None:
+        """These two are lowered when memory runs out."""
         self._max_lane_bytes, self._share = USEFUL_BYTES, 1.0
 
     def _release_pool(self) -> None:
@@ -284,8 +287,7 @@ class Lanes:
             self._max_lane_bytes = min(self._max_lane_bytes, max(arena_bytes // 2, 1))
             self._scheduler.redo(indices, on_host=False)
         else:
-            error = too_large(arena_bytes, "the GPU does not have that much free")
-            reply.fail(indices[0], GpuFull(str(error), error.kind))
+            reply.fail(indices[0], GpuFull.of(too_large(arena_bytes, "the GPU does not have that much free")))
 
 
 def _has_small_files(arrival: Arrival) -> bool:

@@ -117,6 +117,7 @@ class Header(NamedTuple):
     `pieces` is set when the format itself reads only the window, which `spec` then describes.
     `parsed` is for the format's own `decode`, which then need not read the header again.
     `frame_index` tells the format where all the frames lie. A format that gives one also decodes a FileView.
+    `read_from` are the parts of the file that settle all this, if the format knows them.
     """
 
     format: "Format"
@@ -134,6 +135,7 @@ class Header(NamedTuple):
     parsed: Any = None
     frame_index: Any = None
     pieces: Pieces | None = None
+    read_from: tuple[slice, ...] = ()
 
 
 class Decoded(NamedTuple):

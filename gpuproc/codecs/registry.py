@@ -83,6 +83,8 @@ _LOOKALIKES = (
     (rb"(?i)\s*<(!doctype|\?xml|svg)", "an SVG drawing or another XML document, which has no pixels to read"),
 )
 
+_last: tuple[Header | None, ReadOptions, list[bytes]] = None, DEFAULT_READING, []
+
 
 @cache
 def formats_in(module: str) -> tuple[Format, ...]:
@@ -104,8 +106,15 @@ def read_header(read: ReadAt, file_size: int, options: ReadOptions = DEFAULT_REA
 
 
 def read_header_of(data: bytes, options: ReadOptions = DEFAULT_READING) -> Header:
-    """As `read_header`, for a whole file."""
-    return _checked_header(data[:32], lambda offset, size: data[offset : offset + size], len(data), options)
+    """As `read_header`, for a whole file. One that begins as the last did, as tiles do, gets its header."""
+    global _last
+    header, its_options, parts = _last
+    if header and its_options is options and [data[part] for part in header.read_from] == parts:
+        return header
+    header = _checked_header(data[:32], lambda offset, size: data[offset : offset + size], len(data), options)
+    if header.read_from:
+        _last = header, options, [data[part] for part in header.read_from]
+    return header
 
 
 def _checked_header(start: bytes, read: ReadAt, file_size: int, options: ReadOptions) -> Header:

@@ -68,6 +68,7 @@ class Jpeg(Format):
             frames,
             parsed=(start, info),
             frame_index=views or None,
+            read_from=() if views else (slice(info.first_scan_start),),
         )
 
     def copied(self, data: bytes, header: Header, options: ReadOptions) -> Sequence[Bytes] | None:

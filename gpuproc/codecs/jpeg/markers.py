@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 
 from gpuproc.codecs.base import ReadAt
 from gpuproc.codecs.color import fitting_profile
@@ -99,7 +100,7 @@ def read_info(read: ReadAt) -> Info:
         if marker in _FRAMES:
             _parse_frame(marker, read(offset, length), info)
         elif marker == SOS:
-            info.first_scan_components = int.from_bytes(read(offset, 1))
+            info.first_scan_components = int.from_bytes(read(offset, min(length, 1)))
             info.first_scan_start = offset + length
         elif marker == APP0 and (body := read(offset, 12)).startswith(b"JFIF\0"):
             info.jfif = True
@@ -121,8 +122,14 @@ def read_info(read: ReadAt) -> Info:
     if info.exif and not info.physical_size.resolution and (size := stated_in_exif(info.exif)).has_geometry:
         info.physical_size = size
     if profile and sorted(profile) == list(range(1, len(profile) + 1)):
-        info.icc_profile = b"".join(piece for _, piece in sorted(profile.items()))
+        info.icc_profile = _interned(b"".join(piece for _, piece in sorted(profile.items())))
     return info
+
+
+@lru_cache(8)
+def _interned(profile: bytes) -> bytes:
+    """A set has few profiles. As one object, each is pickled once for all the files of an order."""
+    return profile
 
 
 def with_metadata(tags: Tags, read: ReadAt, info: Info) -> Tags:

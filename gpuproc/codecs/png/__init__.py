@@ -45,11 +45,15 @@ class Png(Format):
         plain = info.depth >= 8 and not (info.palette or info.transparency or info.interlaced)
         if info.frames > 1 and chosen_frame(options, info.frames) and (info.depth == 16 or info.tags.palette):
             raise unsupported("only frame 0 of an animated PNG can be read at 16 bits, or as a palette's ids")
-        frames, warnings = info.frames, info.warnings
-        header = Header(
-            self, spec, info.orientation, info.tags, None, plain, b"", False, None, frames, warnings
-        )
-        return header._replace(frame_index=options.frame_index or _Animation()) if frames > 1 else header
+        fields = self, spec, info.orientation, info.tags, None, plain, b"", False, None
+        if info.frames > 1:
+            return Header(
+                *fields, info.frames, info.warnings, frame_index=options.frame_index or _Animation()
+            )
+        # Metadata may follow the pixels. The first IDAT's name counts, and its length does not.
+        end = info.data_offset
+        parts = () if options.metadata else (slice(end), slice(end + 4, end + 8))
+        return Header(*fields, 1, info.warnings, read_from=parts)
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         info = chunks.read_info(from_memory(data), options)

@@ -14,6 +14,12 @@ constexpr u32 FIRST_RESTART = 0xd0, END_OF_IMAGE = 0xd9;
 
 __device__ inline bool has_ff_byte(u32 word) { return (~word - 0x01010101) & word & 0x80808080; }
 
+__device__ inline void prefetch(const void* address) {
+#ifdef __CUDA_ARCH__
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}
+
 // Longer codes nearly always start with six ones, so the second half of a table goes by the ten bits after those.
 struct Codes {
     static constexpr u32 HALF = 1 << FAST_BITS, SIX_ONES = (1 << LONGEST_CODE) - HALF;
@@ -44,6 +50,8 @@ struct Reader {
     __device__ void refill() {
         if (count > 32) return;
         const u32* words = reinterpret_cast<const u32*>(file) + next / 4;
+        // Each thread reads its own part of the file, so at most steps one of a warp would miss the cache.
+        if (next % 32 < 4) prefetch(words + 16);
         const u32 word = __byte_perm(words[0], words[1], 0x0123 + next % 4 * 0x1111);
         if (!has_ff_byte(word)) {
             bits |= u64(word) << (32 - count);
@@ -62,6 +70,30 @@ struct Reader {
     __device__ void drop(u32 some) { bits <<= some, count -= some; }
 
     __device__ bool at_padding() const { return at_marker && count < 8 && bits == ~(~0ull >> count); }
+};
+
+// Stores coefficients eight at a time, into cleared memory. One at a time takes nearly half of the kernel's time.
+struct Writer {
+    struct alignas(16) Eight {
+        u64 low, high;
+    };
+    Eight *target = nullptr, held = {};
+    bool is_first = true;
+
+    __device__ void put(s16* unit, u32 place, s32 value) {
+        Eight* const own = reinterpret_cast<Eight*>(unit) + place / 8;
+        if (own != target) flush(false), target = own;
+        const u64 moved = u64(u16(value)) << place % 4 * 16;
+        held.low |= place & 4 ? 0 : moved, held.high |= place & 4 ? moved : 0;
+    }
+
+    // A span may share its first and its last eight with a neighbour.
+    __device__ void flush(bool is_last) {
+        if (!target) return;
+        if (is_first || is_last) atomicOr(&target->low, held.low), atomicOr(&target->high, held.high);
+        else *target = held;
+        held = {}, is_first = false;
+    }
 };
 
 // What a walk adds up. The predictions are in separate variables, since an array would go to local memory.
@@ -88,6 +120,7 @@ __device__ inline Walk walk_span(const JpegJob& job, const Codes& codes, Reader 
     const u32 luma_blocks = job.luma_blocks(), blocks = job.blocks_a_unit();
     u32 block = state >> 6 & 15, coefficient = state & 63;
     bool bad_code = false, bad_restart = false;
+    Writer writer;
     reader.refill();
     reader.drop(min(state >> 10, reader.count));
     for (reader.refill(); reader.in_span(); reader.refill()) {
@@ -115,7 +148,7 @@ __device__ inline Walk walk_span(const JpegJob& job, const Codes& codes, Reader 
         s32 value = 2 * stored < greatest ? stored - greatest : stored;
         reader.drop(length);
         if (coefficient == 0) value = tally.predict(component, value);
-        if (coefficients && value) coefficients[block * BLOCK_SIZE + coefficient + zeros] = value;
+        if (coefficients && value) writer.put(coefficients, block * BLOCK_SIZE + coefficient + zeros, value);
 
         const bool ends_block = coefficient && size == 0 && zeros < 15;
         coefficient = ends_block ? BLOCK_SIZE : coefficient + zeros + 1;
@@ -126,6 +159,7 @@ __device__ inline Walk walk_span(const JpegJob& job, const Codes& codes, Reader 
         block = 0, ++tally.units;
         if (STORES) coefficients = job.coefficients_of(tally.units);
     }
+    writer.flush(true);
     return {tally, (reader.beyond - reader.count) << 10 | block << 6 | coefficient, bad_code, bad_restart};
 }
 

@@ -4,6 +4,7 @@ It is made of memfd segments, since /dev/shm is only 64 MB in a container. Only 
 """
 
 import bisect
+import contextlib
 import ctypes
 import itertools
 import mmap
@@ -133,12 +134,20 @@ class SharedBuffer:
         return segment.ptr + region.offset
 
     def grow(self, nbytes: int) -> None:
-        """Grow to `nbytes` before the memory is needed."""
-        while True:
-            with self._growing:
-                if self._is_closed or self._held(lasting=True) >= min(nbytes, self._max_bytes):
-                    return
-                self._add(min(nbytes, SEGMENT_BYTES), True, 0)
+        """Grow to `nbytes` before the memory is needed, with a thread for each segment."""
+
+        def add() -> None:
+            with contextlib.suppress(MemoryError):  # `take` will try again.
+                self._add(size, True, 0)
+
+        size = min(nbytes, SEGMENT_BYTES) or 1
+        with self._growing:
+            missing = 0 if self._is_closed else min(nbytes, self._max_bytes) - self._held(lasting=True)
+            with contextlib.ExitStack() as threads, contextlib.suppress(RuntimeError):  # No more threads.
+                for _ in range(0, missing, size):
+                    thread = threading.Thread(target=add, name="gpuproc-buffer", daemon=True)
+                    thread.start()
+                    threads.callback(thread.join)
 
     def take(self, nbytes: int) -> Region | None:
         """Allocate a region. Return None if one must be given back first. Raise MemoryError if none fits."""

@@ -43,6 +43,8 @@ def lay_out_samples(picture, mask):
         ("{}.jpg", "{}.seg.png"),
         ("{}.jpg", "{}.depth.png"),
         ("{}.jpg", "{}_mask.png"),
+        ("{}.jpg", "{}_panoptic.png"),
+        ("{}.jpg", "{}.obj_map.png"),
         ("{}.jpg", "masks/{}.png"),
         ("images/{}.jpg", "masks/{}.png"),
         ("images/{}.tif", "masks/{}.tif"),

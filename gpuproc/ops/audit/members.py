@@ -25,7 +25,7 @@ _MAP_WORD = re.compile(_START + r"(?:\.(?:{0})\d*|(?<![a-z])(?:{0}))(?![a-z])".f
 _PICTURE_WORD = re.compile(rf"{_START}(?<![a-z])(?:{_PICTURE_WORDS})(?![a-z])")
 _TO_SPACES = str.maketrans("\0._-", "    ")
 # Each of the words for a map holds one of these.
-_HINTS = "seg", "mask", "label", "depth", "disp", "annot", "trimap", "gt", "truth", "instanceids"
+_HINTS = "seg mask label depth disp annot trimap panoptic obj_map gt truth instanceids"
 
 
 def pictures_of_members(paths: Sequence[str], is_map: Sequence[bool]) -> dict[int, list[int]]:
@@ -59,7 +59,7 @@ def _may_name_maps(paths: Sequence[str]) -> bool:
     """A quick test, which spares most sets the work for each file."""
     top = os.path.commonprefix(paths).rpartition("/")[0]  # noqa: RUF071
     text = "\0".join(["", *paths]).replace("\0" + top, "\0").lower()
-    return any(hint in text for hint in _HINTS)
+    return any(hint in text for hint in _HINTS.split())
 
 
 def _keys(paths: Sequence[str]) -> tuple[list[str], list[int]]:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpuproc.core.errors import KILLED, NO_MEMORY, Cause, FatalError
 from gpuproc.core.records import record
+from gpuproc.core.spec import ceil_div
 from gpuproc.core.turns import Turns, waiting
 from gpuproc.engine.results import FAILED
 from gpuproc.engine.schedule.affinity import Affinity
@@ -189,13 +190,25 @@ class Scheduler:
     # ---- Orders
 
     def _send_orders(self) -> None:
-        """Give orders to the idle workers. Writes go first, because they free memory."""
-        while self._writes and (self._idle or self._deadline is not None):
+        """Give orders to the idle workers. Writes go first, because they free memory.
+
+        But naming a file locks its folder, and writers that wait for it spin. So half of the workers read.
+        """
+        self._send_writes(ceil_div(self._pool.count, 2))
+        self._send_reads()
+        self._send_writes(self._pool.count)
+
+    def _send_writes(self, most_writers: int) -> None:
+        while self._writes and (
+            (self._idle and len(self._assignments) - self._reads < most_writers) or self._deadline is not None
+        ):
             order = self._writes.popleft()
             if min(order.indices) < self._pool.heartbeat.limit:
                 self._send(order)
             elif order.region is not None:
                 self._resources.outbound.give_back(order.region)
+
+    def _send_reads(self) -> None:
         is_held_back = False
         while self._idle and (span := self._next_span()):
             if self._affinity is not None and (span := self._preferred(self._affinity)) is None:

@@ -8,6 +8,8 @@ import socket
 from typing import Any
 
 _LENGTH_BYTES = 8
+# The owner waits for a worker if a message does not fit. The system may grant less.
+_BUFFER_BYTES = 2 << 20
 
 
 class Channel:
@@ -15,6 +17,7 @@ class Channel:
 
     def __init__(self, end: socket.socket) -> None:
         end.settimeout(None)  # The caller may have set a default for all sockets.
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
         self.socket = end
 
     def send(self, message: object, descriptor: int | None = None) -> None:

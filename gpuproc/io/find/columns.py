@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 from gpuproc.io.sources.entries import Entries
 
@@ -52,7 +52,7 @@ class OutputGroup(NamedTuple):
 
 
 class PathColumn(Sequence[str]):
-    """Paths that are joined when asked for. A slice is a plain list, and so pickles without the rest."""
+    """Paths that are joined when asked for. A pickled one arrives as a list, so that workers join them."""
 
     def __init__(self, runs: Iterable[tuple[str, list[str]]]) -> None:
         self.runs = list(runs)
@@ -64,13 +64,16 @@ class PathColumn(Sequence[str]):
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(map(folder.__add__, names) for folder, names in self.runs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _joined, (self.runs,)
+
     @overload
     def __getitem__(self, index: int) -> str: ...
 
     @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: slice) -> Sequence[str]: ...
 
-    def __getitem__(self, index: int | slice) -> str | list[str]:
+    def __getitem__(self, index: int | slice) -> str | Sequence[str]:
         wanted = range(self._starts[-1])[index]
         if isinstance(wanted, int):
             run = bisect_right(self._starts, wanted) - 1
@@ -78,13 +81,16 @@ class PathColumn(Sequence[str]):
             return folder + names[wanted - self._starts[run]]
         if wanted.step != 1:
             return [self[each] for each in wanted]
-        paths: list[str] = []
-        run = bisect_right(self._starts, wanted.start) - 1
+        runs, run = [], bisect_right(self._starts, wanted.start) - 1
         while (first := self._starts[run]) < wanted.stop:
             folder, names = self.runs[run]
-            paths += [folder + name for name in names[max(wanted.start - first, 0) : wanted.stop - first]]
+            runs.append((folder, names[max(wanted.start - first, 0) : wanted.stop - first]))
             run += 1
-        return paths
+        return PathColumn(runs)
+
+
+def _joined(runs: list[tuple[str, list[str]]]) -> list[str]:
+    return [folder + name for folder, names in runs for name in names]
 
 
 def split(path: str) -> tuple[str, str]:

@@ -41,6 +41,11 @@ class Job:
     def writes(self) -> bool:
         return self.command != "minmax"
 
+    @property
+    def reads_a_plain_folder(self) -> bool:
+        """Only the part `jobs` sets up containers and storage."""
+        return not (self.container or self.storage)
+
 
 def _everyday(kind: str, files_are: str, files: int, target: float, **more: Any) -> Job:
     return Job(kind, f"{kind}: {files_are}", kind, files, "pyrdown", target, group="everyday", **more)

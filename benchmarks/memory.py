@@ -10,8 +10,9 @@ from benchmarks.tables import Row, Section
 
 
 def measure(bench: Bench) -> Iterator[Row]:
-    bench.prepare(bench.jobs)
-    for job in bench.jobs:
+    jobs = [job for job in bench.jobs if job.reads_a_plain_folder]
+    bench.prepare(jobs)
+    for job in jobs:
         for side in bench.sides:
             yield tables.attempt(side.naming(job.name), _measure_job, bench, job, side)
 

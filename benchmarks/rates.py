@@ -64,7 +64,7 @@ def _count_cells(row: Row) -> list[str]:
 
 
 def measure_budgets(bench: Bench) -> Iterator[Row]:
-    jobs = [job for job in bench.jobs if job.device is None]
+    jobs = [job for job in bench.jobs if job.device is None and job.reads_a_plain_folder]
     bench.prepare(jobs)
     for job in jobs:
         for gib in (1, 8) if job in _MAIN_JOBS else (1,):

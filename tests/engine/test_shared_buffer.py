@@ -25,6 +25,7 @@ def test_it_grows_to_what_is_wanted_within_its_limit(buffer, wanted, segments):
         assert len(buffer._segments) == segments
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.parametrize(
     ("owner", "name", "error"),
     [(threading.Thread, "start", RuntimeError), (shared_buffer, "map_segment", MemoryError)],

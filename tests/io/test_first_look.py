@@ -1,5 +1,6 @@
 """The estimate of a run's size, by which CUDA is started early."""
 
+import math
 import signal
 from pathlib import Path
 
@@ -70,6 +71,10 @@ def mask(tmp_path, monkeypatch):
 )
 def test_masks_count_by_their_pixels_if_they_are_written(mask, files, writes, is_large):
     assert looks_large([mask] * files, False, writes) == is_large
+
+
+def test_many_masks_are_a_long_run(mask):
+    assert seconds_to_gain([mask] * 200, False) < seconds_to_gain([mask] * 2000, False) == math.inf
 
 
 @pytest.mark.parametrize("content", [b"", b"\xff" * 100])

@@ -43,10 +43,10 @@ def seconds_to_gain(inputs: Iterable[str], recursive: bool, writes: bool = True)
         each = SECONDS_PER_FILE + seconds
         return len(paths) * each / cores - min(2 * each, CUDA_SECONDS)
 
-    sized = mean = 0.0
-    deadline = time.monotonic() + _SIZING_SECONDS
+    sized = mean = deadline = 0.0
     for path in input_files(inputs, recursive):
         paths.append(path)
+        deadline = deadline or time.monotonic() + _SIZING_SECONDS  # A glob takes time to give its first file.
         if len(paths) <= _LEAST_SIZED or time.monotonic() < deadline:
             rate = raw_rate if path.lower().endswith(_RAW_ENDINGS) else _SECONDS_PER_COMPRESSED_BYTE
             with contextlib.suppress(OSError, ValueError):
@@ -56,7 +56,7 @@ def seconds_to_gain(inputs: Iterable[str], recursive: bool, writes: bool = True)
             return math.inf
     if writes and len(paths) > cores and gain(mean) <= CUDA_SECONDS:
         mean = max(mean, _SECONDS_PER_WRITTEN_PIXEL * _png_pixels(paths))
-    return gain(mean)
+    return gain(mean) if gain(mean) <= _LONG_SECONDS else math.inf
 
 
 def _png_pixels(paths: list[str]) -> int:

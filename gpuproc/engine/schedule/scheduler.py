@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 MAX_FILES_AHEAD = 1 << 16
 MAX_IMAGES_AHEAD = 1 << 13
 BUFFER_BYTES_PER_ORDER = 26 << 20
+# A Write has a limit on its bytes, so one with this many files has small ones.
+_MANY_FILES = 256
 _UNLIMITED = 1 << 60
 _TICK_SECONDS = 0.1
 # How long a stopped run waits for the samples that have started.
@@ -192,9 +194,11 @@ class Scheduler:
     def _send_orders(self) -> None:
         """Give orders to the idle workers. Writes go first, because they free memory.
 
-        But naming a file locks its folder, and writers that wait for it spin. So half of the workers read.
+        But naming a file locks its folder, and writers that wait for the lock spin. So while the outputs are
+        small, half of the workers read.
         """
-        self._send_writes(ceil_div(self._pool.count, 2))
+        are_small = self._writes and len(self._writes[0].indices) >= _MANY_FILES
+        self._send_writes(ceil_div(self._pool.count, 2 if are_small else 1))
         self._send_reads()
         self._send_writes(self._pool.count)
 

@@ -45,15 +45,19 @@ class Png(Format):
         plain = info.depth >= 8 and not (info.palette or info.transparency or info.interlaced)
         if info.frames > 1 and chosen_frame(options, info.frames) and (info.depth == 16 or info.tags.palette):
             raise unsupported("only frame 0 of an animated PNG can be read at 16 bits, or as a palette's ids")
-        fields = self, spec, info.orientation, info.tags, None, plain, b"", False, None
-        if info.frames > 1:
-            return Header(
-                *fields, info.frames, info.warnings, frame_index=options.frame_index or _Animation()
-            )
-        # Metadata may follow the pixels. The first IDAT's name counts, and its length does not.
-        end = info.data_offset
-        parts = () if options.metadata else (slice(end), slice(end + 4, end + 8))
-        return Header(*fields, 1, info.warnings, read_from=parts)
+        is_animated, end = info.frames > 1, info.data_offset
+        return Header(
+            self,
+            spec,
+            info.orientation,
+            info.tags,
+            plain=plain,
+            frames=info.frames,
+            warnings=info.warnings,
+            frame_index=(options.frame_index or _Animation()) if is_animated else None,
+            # Metadata may follow the pixels. The first IDAT's name counts, and its length does not.
+            read_from=() if is_animated or options.metadata else (slice(end), slice(end + 4, end + 8)),
+        )
 
     def decode(self, data: Bytes, header: Header, options: ReadOptions, warn: Warn) -> Array:
         info = chunks.read_info(from_memory(data), options)

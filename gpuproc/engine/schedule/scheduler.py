@@ -197,10 +197,11 @@ class Scheduler:
         But naming a file locks its folder, and writers that wait for the lock spin. So while the outputs are
         small, half of the workers read.
         """
+        workers = self._pool.count
         are_small = self._writes and len(self._writes[0].indices) >= _MANY_FILES
-        self._send_writes(ceil_div(self._pool.count, 2 if are_small else 1))
+        self._send_writes(ceil_div(workers, 2) if are_small else workers)
         self._send_reads()
-        self._send_writes(self._pool.count)
+        self._send_writes(workers)
 
     def _send_writes(self, most_writers: int) -> None:
         while self._writes and (

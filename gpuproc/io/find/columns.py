@@ -90,7 +90,7 @@ class PathColumn(Sequence[str]):
 
 
 def _joined(runs: list[tuple[str, list[str]]]) -> list[str]:
-    return [folder + name for folder, names in runs for name in names]
+    return list(PathColumn(runs))
 
 
 def split(path: str) -> tuple[str, str]:

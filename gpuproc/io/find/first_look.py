@@ -56,7 +56,8 @@ def seconds_to_gain(inputs: Iterable[str], recursive: bool, writes: bool = True)
             return math.inf
     if writes and len(paths) > cores and gain(mean) <= CUDA_SECONDS:
         mean = max(mean, _SECONDS_PER_WRITTEN_PIXEL * _png_pixels(paths))
-    return gain(mean) if gain(mean) <= _LONG_SECONDS else math.inf
+    saved = gain(mean)
+    return saved if saved <= _LONG_SECONDS else math.inf
 
 
 def _png_pixels(paths: list[str]) -> int:
@@ -69,6 +70,7 @@ def _png_pixels(paths: list[str]) -> int:
 
 
 def _stated_pixels(path: str) -> int:
+    """Not by the PNG codec, which would import NumPy."""
     with open_regular(path) as (descriptor, _):
         name, width, height = struct.unpack(">12x4sII", os.read(descriptor, 24))
     return width * height if name == b"IHDR" else 0

@@ -1,6 +1,5 @@
-"""Calibrations, colours and masks follow the pixels through resize, crop and pyrdown."""
+"""Calibrations follow the pixels through resize, crop and pyrdown."""
 
-import itertools
 import os
 import re
 import shlex
@@ -12,31 +11,18 @@ import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
 
 import gpuproc
 from tests.cli.archives import read_tar, write_tar
-from tests.cli.runner import records, run_cli, succeed
-from tests.stereo.frames import read_cloud, save
+from tests.cli.plane import CHAINS, DISTANCE, NORMAL, RAW, RIG, chain, do, save_rigs, save_scene, slanted
+from tests.cli.runner import records, succeed
+from tests.stereo.frames import save
 from tests.stereo.rigs import StereoRig
 
-pytestmark = pytest.mark.usefixtures("here")
 
-RIG = StereoRig(fx=150, fy=140, cx=77.5, cy=50.25, baseline=0.5, doffs=6, width=192, height=128)
-NORMAL, DISTANCE = np.array([0.5, -0.3, 1.0]), 3.0
-MOVES = {
-    "pyrdown": "pyrdown{}",
-    "resize": "resize --factor 0.5 --filter bilinear{}",
-    "crop": "crop --size 44x24 --at 3,5",
-}
-RAW = " --encoding raw"
-
-
-def slanted(rig=RIG):
-    """The disparities of the plane NORMAL . point = DISTANCE."""
-    y, x = np.indices((rig.height, rig.width))
-    rays = np.dstack([(x - rig.cx) / rig.fx, (y - rig.cy) / rig.fy, np.ones(x.shape)])
-    return (rig.fx * rig.baseline * (rays @ NORMAL) / DISTANCE - rig.doffs).astype(np.float32)
+@pytest.fixture(autouse=True)
+def scene(here):
+    save_scene()
 
 
 def assert_on_the_plane(points, tolerance=1e-5, margin=2):
@@ -50,27 +36,6 @@ def opencv_points(disparities, calibration):
     storage = cv2.FileStorage(calibration, cv2.FILE_STORAGE_READ)
     assert tuple(storage.getNode(f"image_{side}").real() for side in ("height", "width")) == disparities.shape
     return cv2.reprojectImageTo3D(disparities, storage.getNode("Q").mat())
-
-
-def do(line, status=0):
-    found, _, stderr = run_cli(*shlex.split(line))
-    assert found == status, stderr
-    return stderr
-
-
-@pytest.fixture(autouse=True)
-def scene(here):
-    np.save("d.npy", slanted())
-    save("calib.txt", RIG.middlebury())
-    y, x = np.indices((RIG.height, RIG.width))
-    save("left.png", np.dstack([x, y, x * 0 + 255]).astype(np.uint8))
-
-
-def chain(names, encoding):
-    return " + ".join(MOVES[name].format(encoding) for name in names).replace(names[0], f"{names[0]} d.npy")
-
-
-CHAINS = [names for count in (1, 2, 3) for names in itertools.permutations(MOVES, count)]
 
 
 @pytest.mark.parametrize("encoding", [RAW, ""])
@@ -171,30 +136,20 @@ def test_numbers_of_any_size_read_back_exactly():
     assert_array_equal(gpuproc.load_calibration("out/d.yml").matrix, q)
 
 
-@pytest.fixture
-def rigs():
-    """More files than threads take, each with its own size and camera."""
-    made = [replace(RIG, cx=20 + n, width=40 + n % 3 * 4, height=32, baseline=1 + n) for n in range(20)]
-    for number, rig in enumerate(made):
-        save(f"cameras/{number}.txt", rig.middlebury())
-        save(f"maps/{number}.pfm", slanted(rig))
-        y, x = np.indices((rig.height, rig.width))
-        save(f"left/{number}.png", np.dstack([x, y, x * 0 + number]).astype(np.uint8))
-    return made
-
-
 def assert_all_on_the_plane(folder):
     assert len(os.listdir(folder)) == 40
     for n in range(20):
         assert_on_the_plane(opencv_points(cv2.imread(f"{folder}/{n}.pfm", -1), f"{folder}/{n}.yml"))
 
 
-def test_a_folder_of_calibrations(rigs, device):
+def test_a_folder_of_calibrations(device):
+    save_rigs()
     do(f"pyrdown maps {RAW} --calib cameras -o out --device {device}")
     assert_all_on_the_plane("out")
 
 
-def test_into_an_archive_and_out_of_one(rigs, device):
+def test_into_an_archive_and_out_of_one(device):
+    save_rigs()
     line = f"pyrdown maps {RAW} --calib cameras -o half.tar --device {device}"
     do(line)
     members = dict(read_tar("half.tar"))
@@ -211,14 +166,16 @@ def test_into_an_archive_and_out_of_one(rigs, device):
     assert list(dict(read_tar("parts.tar"))) == ["0.pfm", "0.cls", "0.yml"]
 
 
-def test_on_a_cluster(rigs):
+def test_on_a_cluster():
+    save_rigs()
     pytest.importorskip("distributed")
     moves = f"resize maps --factor 0.5 --filter box {RAW} + crop --size 12x12"
     do(f"{moves} --calib cameras -o out --cluster local")
     assert_all_on_the_plane("out")
 
 
-def test_shards_and_a_dry_run(rigs):
+def test_shards_and_a_dry_run():
+    save_rigs()
     line = f"pyrdown maps {RAW} --calib cameras -o out"
     assert "maps/0.pfm -> out/0.pfm, out/0.yml" in succeed(*line.split(), "--dry-run")
     assert not os.path.exists("out")
@@ -304,7 +261,8 @@ def test_refusals(line, cause):
     assert not os.path.exists("out")
 
 
-def test_a_calibration_follows_each_samples_own_draws(rigs, device):
+def test_a_calibration_follows_each_samples_own_draws(device):
+    save_rigs()
     flip = gpuproc.RandomFlip()
     for result in gpuproc.run("maps", [flip, gpuproc.Crop((20, 20), calib="cameras")], "out", device=device):
         assert result.status == "ok"
@@ -320,7 +278,8 @@ def test_a_calibration_follows_each_samples_own_draws(rigs, device):
     assert {bool(each[0, 0, 0] < each[0, -1, 0]) for each in points} == {False, True}
 
 
-def test_a_calibration_follows_each_samples_own_box(rigs, device):
+def test_a_calibration_follows_each_samples_own_box(device):
+    save_rigs()
     steps = [gpuproc.RandomResizedCrop(16, scale=(0.3, 1), encoding="raw"), gpuproc.RandomFlip()]
     results = list(
         gpuproc.run("maps", [*steps, gpuproc.Crop((16, 16), calib="cameras")], "out", device=device)
@@ -334,93 +293,3 @@ def test_a_calibration_follows_each_samples_own_box(rigs, device):
 def test_the_calibration_must_be_the_inputs():
     do(f"pyrdown d.npy {RAW} --calib calib.txt -o half")
     assert "calibration is for 96 x 64" in do(f"pyrdown d.npy {RAW} + reproject --calib half -o out", 1)
-
-
-def seen_at(points, rig):
-    """The left picture's pixel of each point, by the pinhole's rule."""
-    return points[:, :2] / points[:, 2:] * (rig.fx, rig.fy) + (rig.cx, rig.cy)
-
-
-@pytest.mark.parametrize("names", CHAINS[:3] + CHAINS[-6:], ids="+".join)
-def test_each_point_has_the_colour_that_the_camera_saw_there(names, device):
-    do(f"{chain(names, RAW)} + reproject --calib calib.txt --color left.png -o out.ply --device {device}")
-    points, colors = read_cloud("out.ply")
-    assert len(points) >= 66
-    assert_allclose(colors[:, :2], seen_at(points, RIG), rtol=0, atol=0.501)
-
-
-@pytest.mark.parametrize(
-    "moves", ["--factor 0.3", "--factor 0.5 + crop --size 13x9", "--size 50x50 --fit pad"]
-)
-def test_colours_for_a_batch_of_many_sizes(rigs, moves, device):
-    end = f"reproject --calib cameras --color left --stride 2 -o out --device {device}"
-    do(f"resize maps {RAW} {moves} + {end}")
-    for number, rig in enumerate(rigs):
-        points, colors = read_cloud(f"out/{number}.ply")
-        assert_allclose(colors[:, :2], seen_at(points, rig), rtol=0, atol=0.501)
-        assert set(colors[:, 2]) == {number}
-
-
-def test_a_colour_comes_from_the_pixel_that_its_disparity_came_from(device):
-    np.save("d.npy", np.arange(1, 193, dtype=np.float32) + np.zeros((128, 1), np.float32))
-    end = f"reproject --calib calib.txt --color left.png -o a.ply --device {device}"
-    do(f"resize d.npy --factor 0.5 {RAW} + {end}")
-    points, colors = read_cloud("a.ply")
-    assert_allclose(RIG.fx * RIG.baseline / points[:, 2] - RIG.doffs, colors[:, 0] + 1, rtol=1e-5)
-
-
-def test_colours_of_the_new_size_are_taken_as_they_are_and_no_others(device):
-    line = f"pyrdown d.npy {RAW} + reproject --calib calib.txt --color other.png -o out.ply --device {device}"
-    save("other.png", np.zeros((5, 5), np.uint8))
-    assert "is 5 x 5, but it is 192 x 128, and 96 x 64 after" in do(line, 1)
-    save("other.png", picture := np.random.default_rng(0).integers(0, 1 << 16, (64, 96, 3), np.uint16))
-    do(line)
-    assert_array_equal(list(read_cloud("out.ply"))[1], picture.reshape(-1, 3) >> 8)
-
-
-@pytest.mark.parametrize("measure", ["minmax", "stats"])
-def test_a_mask_follows(measure, device):
-    save("mask.png", mask := (np.random.default_rng(0).random((128, 192)) < 0.3).astype(np.uint8))
-    small = np.asarray(Image.fromarray(mask).resize((48, 32), Image.Resampling.NEAREST))
-    for moves, selected, values in (
-        ("crop d.npy --size 192x128 --at 9,0 --fill -1", mask[:, 9:], slanted()[:, 9:]),
-        ("crop d.npy --size 20x20 --at 5,6 + crop --size 30x30", mask[6:26, 5:25], slanted()[6:26, 5:25]),
-        ("pyrdown d.npy --labels", mask[::2, ::2], slanted()[::2, ::2]),
-        ("resize d.npy --factor 0.25 --filter nearest", small, slanted()[2::4, 2::4]),
-    ):
-        line = f"{moves} + {measure} --mask mask.png --json --device {device}"
-        (found,), chosen = records(succeed(*line.split()))[0]["channels"], values[selected > 0]
-        assert_allclose(
-            [found["count"], found["min"], found["max"]], [chosen.size, chosen.min(), chosen.max()]
-        )
-
-
-@pytest.mark.parametrize(
-    ("start", "encoding"),
-    [
-        ("crop d.npy --size 200x140", ""),
-        ("crop d.npy --size 200x140", "--scale 1 --invalid -1"),
-        (f"resize d.npy --factor 1 {RAW} + crop --size 200x140", ""),
-        ("resize d.npy --size 192x192 --fit pad --filter nearest", ""),
-    ],
-)
-def test_a_border_gives_no_points(start, encoding):
-    end = f"+ reproject {encoding} --calib calib.txt -o out.ply"
-    advice = re.search(r"--fill [^,]+", do(f"{start} --fill 0 {end}", 1))[0]
-    # A crop is known to be of disparities, so its border is made of holes unasked.
-    for fill in [advice] if "--fit pad" in start else [advice, ""]:
-        do(f"{start} {fill} {end} --color left.png --overwrite")
-        points, _ = read_cloud("out.ply")
-        assert len(points) == 192 * 128
-        assert_allclose(points @ NORMAL, DISTANCE, rtol=1e-5)
-    if "--fit pad" in start:
-        assert advice in do(f"{start} {end} --overwrite", 1)
-
-
-def test_a_border_in_a_type_that_marks_no_holes():
-    np.save("bytes.npy", np.full((128, 192), 19, np.uint8))
-    end = "+ reproject --calib calib.txt --depth -o out.npy"
-    advice = "convert --to-encoding raw, move any --encoding or --scale to that, and give --fill inf"
-    assert advice in do(f"crop bytes.npy --size 194x128 {end}", 1)
-    do(f"convert bytes.npy --to-encoding raw + crop --size 194x128 --fill inf {end}")
-    assert_array_equal(np.load("out.npy")[0, :2], [np.nan, 3])

@@ -70,7 +70,7 @@ def console() -> NoReturn:
     # Starting a BLAS thread for each core slows NumPy's import, and nothing here would use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _keep_freed_memory()
-    _silence_cupy_destructors()
+    _silence_destructors()
     for name in "stdout", "stderr":
         stream = getattr(sys, name)
         if stream is None:
@@ -126,15 +126,19 @@ def _keep_freed_memory() -> None:
             mallopt(option, value)
 
 
-def _silence_cupy_destructors() -> None:
-    """After a lost CUDA context every CuPy destructor raises. The run reports the loss once."""
+def _silence_destructors() -> None:
+    """Hide what destructors raise when the run has another way to report it.
+
+    After a lost CUDA context every CuPy destructor raises, and the run reports the loss once. A signal's
+    KeyboardInterrupt cannot leave a destructor, so the signal's deadline ends the run.
+    """
 
     def from_cupy(kind: type[BaseException], trace: TracebackType | None) -> bool:
         place = trace.tb_frame.f_code.co_filename if trace else ""
         return kind.__module__.startswith("cupy") or place.startswith("cupy")
 
     def unraisable(failure: "sys.UnraisableHookArgs") -> None:
-        if not from_cupy(failure.exc_type, failure.exc_traceback):
+        if not (failure.exc_type is KeyboardInterrupt or from_cupy(failure.exc_type, failure.exc_traceback)):
             sys.__unraisablehook__(failure)
 
     def uncaught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.usefixtures("here")
 FILES = 300
 # The lines of --json overfill a pipe this small, so a run cannot end before the test reads them.
 HELD = {"pipesize": 4096}
+PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 @pytest.fixture(scope="module")
@@ -87,13 +88,25 @@ def test_a_signal_ends_a_process_that_is_stuck_in_a_library():
         " libc.pthread_mutex_lock(mutex)\n print(flush=True)\n libc.pthread_mutex_lock(mutex)\n"
         "process.main = deadlock\nprocess.console()"
     )
-    piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    process = subprocess.Popen([sys.executable, "-c", script], env=environment(), **piped)
+    process = subprocess.Popen([sys.executable, "-c", script], env=environment(), **PIPED)
     process.stdout.readline()
     with pytest.raises(subprocess.TimeoutExpired):
         process.wait(0.2)
     process.terminate()
     assert finish(process, timeout=20) == (130, "", "gpuproc: interrupted\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(("seconds_left", "message"), [(0, ""), (600, "gpuproc: interrupted\n")])
+def test_a_signal_inside_a_destructor_ends_the_run_with_no_traceback(number, seconds_left, message):
+    script = (
+        "import signal, time\nfrom gpuproc.cli import process\n"
+        f"class Handle:\n def __del__(self): signal.raise_signal({number})\n"
+        f"def work():\n Handle()\n time.sleep({seconds_left})\n return 0\n"
+        "process.main = work\nprocess.console()"
+    )
+    process = subprocess.Popen([sys.executable, "-c", script], env=environment(), **PIPED)
+    assert finish(process, timeout=20) == (130, "", message)
 
 
 def test_a_full_disk_ends_the_run_and_leaves_only_whole_files(job):

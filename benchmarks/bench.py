@@ -168,7 +168,7 @@ class Bench:
             trial.fill(copy=os.link)
             pools = (
                 ["processes"]
-                if job.group in ("everyday", "resize", "small", "storage") or job.command == "tile"
+                if job.group in ("everyday", "resizing", "small", "storage") or job.command == "tile"
                 else ["processes", "threads"]
             )
             try:

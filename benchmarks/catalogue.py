@@ -61,7 +61,7 @@ RESIZE = replace(
     command="resize",
     options="--shorter 256 --filter bilinear + crop --size 224x224",
     target=13,
-    group="resize",
+    group="resizing",
     peer="resize_pillow",
     second_peer="resize_opencv",
 )

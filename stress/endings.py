@@ -29,7 +29,7 @@ _FAULTS = "hangs", "crashes", "tracebacks", "survivors", "other faults"
 _TOGETHER = max(2, CORES // 3)
 _COLD_SHARE = 0.08
 _SECONDS_TO_STOP, _SECONDS_OF_A_HANG = 2, 15
-# Python prints a traceback of its own for a Ctrl-C that comes before a program's first line.
+# Python prints a traceback of its own for a Ctrl-C that comes before it has called `console`.
 _SECONDS_FOR_PYTHON_TO_START = 0.5
 _CRASHES = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGABRT, -signal.SIGILL, -signal.SIGFPE}
 _INTERRUPTED = 130
@@ -147,7 +147,9 @@ def _faults(child: Child, plan: Plan, signalled_at: float | None) -> list[str]:
     early = (
         plan.ending == "SIGINT" and signalled_at is not None and signalled_at < _SECONDS_FOR_PYTHON_TO_START
     )
-    pythons_own = early and "KeyboardInterrupt" in stderr and f"{REPOSITORY}/gpuproc/" not in stderr
+    importing = child.status == -signal.SIGINT and ", in console\n" not in stderr
+    not_started = importing or f"{REPOSITORY}/gpuproc/" not in stderr
+    pythons_own = early and "KeyboardInterrupt" in stderr and not_started
     crashed = child.status in _CRASHES or ("Fatal Python error" in stderr and not pythons_own)
     found = {
         "crashes": crashed,

@@ -1,5 +1,7 @@
 """The stress test tells each bad ending from a good one."""
 
+from textwrap import indent
+
 import pytest
 
 from benchmarks.child import REPOSITORY, Child
@@ -33,3 +35,19 @@ def test_each_fault_of_an_ending_is_counted(tmp_path, ending, setup, faults):
     outcome = endings.watch(child, endings.Plan("command", ending, at_work=True), tmp_path, 60, patience=2)
     assert outcome.faults == faults
     assert (outcome.seconds_to_stop >= 2) == (faults == ["hangs"])
+
+
+@pytest.mark.parametrize(
+    ("script", "faults"),
+    [
+        ("work()", []),
+        ("def console(): work()\nconsole()", ["tracebacks"]),
+        ("class Handle:\n def __del__(self): work()\nHandle()", ["tracebacks"]),
+    ],
+)
+def test_an_early_ctrl_c_may_print_a_traceback_only_during_the_imports(tmp_path, monkeypatch, script, faults):
+    monkeypatch.setattr(endings, "_SECONDS_FOR_PYTHON_TO_START", 60)
+    source = f"def work():\n{indent(AT_WORK.format(''), ' ')}\n{script}"
+    child = Child(["-c", f"exec(compile({source!r}, '{REPOSITORY}/gpuproc/x.py', 'exec'))", tmp_path])
+    outcome = endings.watch(child, endings.Plan("command", "SIGINT", at_work=True), tmp_path, 60)
+    assert "KeyboardInterrupt" in outcome.story and outcome.faults == faults

@@ -1,12 +1,10 @@
 """A slanted plane before a stereo rig, and chains of steps that move its pixels."""
 
 import itertools
-import shlex
 from dataclasses import replace
 
 import numpy as np
 
-from tests.cli.runner import run_cli
 from tests.stereo.frames import save
 from tests.stereo.rigs import StereoRig
 
@@ -25,12 +23,6 @@ def slanted(rig=RIG):
     y, x = np.indices((rig.height, rig.width))
     rays = np.dstack([(x - rig.cx) / rig.fx, (y - rig.cy) / rig.fy, np.ones(x.shape)])
     return (rig.fx * rig.baseline * (rays @ NORMAL) / DISTANCE - rig.doffs).astype(np.float32)
-
-
-def do(line, status=0):
-    found, _, stderr = run_cli(*shlex.split(line))
-    assert found == status, stderr
-    return stderr
 
 
 def save_scene():

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -43,19 +44,27 @@ def succeed(*args):
     return stdout
 
 
+def do(line, status=0):
+    """The stderr of a command line that must end with `status`."""
+    found, _, stderr = run_cli(*shlex.split(line))
+    assert found == status, stderr
+    return stderr
+
+
 def environment():
     """One in which a new Python finds this checkout."""
     return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))}
 
 
-def start_cli(*args, env=None, wrapper=(), **options):
-    """`gpuproc ARGS` as a process of its own, with its output piped. `wrapper` is a command that runs it."""
+def start_python(*args, env=None, wrapper=(), **options):
+    """`python ARGS` as a process of its own, with its output piped. `wrapper` is a command that runs it."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
-    return subprocess.Popen(
-        [*wrapper, sys.executable, "-m", "gpuproc", *map(str, args)],
-        env=environment() | (env or {}),
-        **options,
-    )
+    command = [*wrapper, sys.executable, *map(str, args)]
+    return subprocess.Popen(command, env=environment() | (env or {}), **options)
+
+
+def start_cli(*args, **options):
+    return start_python("-m", "gpuproc", *args, **options)
 
 
 def usable(*wrapper):

@@ -5,7 +5,6 @@ import random
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -15,14 +14,22 @@ import pytest
 import gpuproc
 from gpuproc.engine.plan.router import Router
 from tests.cli.corpus import contents, fill, noise, read, save, wait_for_outputs
-from tests.cli.runner import environment, finish, kill, records, run_cli, start_cli, succeed, usable
+from tests.cli.runner import (
+    finish,
+    kill,
+    records,
+    run_cli,
+    start_cli,
+    start_python,
+    succeed,
+    usable,
+)
 
 pytestmark = pytest.mark.usefixtures("here")
 
 FILES = 300
 # The lines of --json overfill a pipe this small, so a run cannot end before the test reads them.
 HELD = {"pipesize": 4096}
-PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +95,7 @@ def test_a_signal_ends_a_process_that_is_stuck_in_a_library():
         " libc.pthread_mutex_lock(mutex)\n print(flush=True)\n libc.pthread_mutex_lock(mutex)\n"
         "process.main = deadlock\nprocess.console()"
     )
-    process = subprocess.Popen([sys.executable, "-c", script], env=environment(), **PIPED)
+    process = start_python("-c", script)
     process.stdout.readline()
     with pytest.raises(subprocess.TimeoutExpired):
         process.wait(0.2)
@@ -105,7 +112,7 @@ def test_a_signal_inside_a_destructor_ends_the_run_with_no_traceback(number, sec
         f"def work():\n Handle()\n time.sleep({seconds_left})\n return 0\n"
         "process.main = work\nprocess.console()"
     )
-    process = subprocess.Popen([sys.executable, "-c", script], env=environment(), **PIPED)
+    process = start_python("-c", script)
     assert finish(process, timeout=20) == (130, "", message)
 
 

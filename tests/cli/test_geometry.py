@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuproc
 from tests.cli.archives import read_tar, write_tar
-from tests.cli.plane import CHAINS, DISTANCE, NORMAL, RAW, RIG, chain, do, save_rigs, save_scene, slanted
-from tests.cli.runner import records, succeed
+from tests.cli.plane import CHAINS, DISTANCE, NORMAL, RAW, RIG, chain, save_rigs, save_scene, slanted
+from tests.cli.runner import do, records, succeed
 from tests.stereo.frames import save
 from tests.stereo.rigs import StereoRig
 

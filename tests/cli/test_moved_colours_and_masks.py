@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from tests.cli.plane import CHAINS, DISTANCE, NORMAL, RAW, RIG, chain, do, save_rigs, save_scene, slanted
-from tests.cli.runner import records, succeed
+from tests.cli.plane import CHAINS, DISTANCE, NORMAL, RAW, RIG, chain, save_rigs, save_scene, slanted
+from tests.cli.runner import do, records, succeed
 from tests.stereo.frames import read_cloud, save
 
 

@@ -1,7 +1,6 @@
 """resize, crop, pyrdown and the random steps treat each member as its kind requires."""
 
 import os
-import shlex
 
 import cv2
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import gpuproc
 from tests.cli.corpus import noise, read, save
-from tests.cli.runner import run_cli
+from tests.cli.runner import do
 from tests.ops.resizing import by_pillow, nearest, windowed
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -18,12 +17,6 @@ pytestmark = pytest.mark.usefixtures("here")
 RANDOM = np.random.default_rng(0)
 IDS = RANDOM.choice(np.uint8([0, 7, 20]), (16, 24))
 DEPTHS = RANDOM.choice(np.uint16([0, 1000, 5000]), (16, 24))
-
-
-def do(line, status=0):
-    found, _, stderr = run_cli(*shlex.split(line))
-    assert found == status, stderr
-    return stderr
 
 
 @pytest.mark.parametrize("scale", ["", "--scale 5000"])

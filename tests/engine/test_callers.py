@@ -2,8 +2,6 @@
 
 import os
 import stat
-import subprocess
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from textwrap import dedent
@@ -12,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.cli.corpus import contents, fill, read
-from tests.cli.runner import ROOT, environment, finish
+from tests.cli.runner import ROOT, finish, start_python
 
 # Enough files for a run to start its workers.
 COUNT = 40
@@ -61,13 +59,8 @@ def call(code, how="script", env=None, wrapper=()):
     script.write_text(source)
     arguments = {"script": [script], "module": ["-m", "bin.caller"], "-c": ["-c", source], "stdin": ["-"]}
     with open(script if how == "stdin" else os.devnull) as stdin:
-        process = subprocess.Popen(
-            [*wrapper, sys.executable, *arguments[how]],
-            env=environment() | {"STARTS": str(starts)} | (env or {}),
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
+        process = start_python(
+            *arguments[how], env={"STARTS": str(starts)} | (env or {}), wrapper=wrapper, stdin=stdin
         )
     # This also waits for any process that outlives the caller with its pipes open.
     status, stdout, stderr = finish(process)

@@ -18,7 +18,16 @@ from gpuproc.core import machine
 from gpuproc.engine import engine
 from gpuproc.ops.step import Findings
 from tests.cli.corpus import fill, noise, read, save, wait_for_outputs
-from tests.cli.runner import assert_all_end, environment, finish, records, run_cli, start_cli, usable
+from tests.cli.runner import (
+    assert_all_end,
+    environment,
+    finish,
+    records,
+    run_cli,
+    start_cli,
+    start_python,
+    usable,
+)
 
 FILES = 40
 # A step is bound to each size once, so the file at which it misbehaves has a width of its own.
@@ -198,9 +207,7 @@ else:
     ],
 )
 def test_a_read_that_never_ends_does_not_hold_up_a_signal(inputs, front, number, status):
-    process = subprocess.Popen(
-        [sys.executable, "-c", STALLED, front, inputs], env=environment(), stderr=subprocess.PIPE
-    )
+    process = start_python("-c", STALLED, front, inputs)
     while not os.path.exists("stalled"):
         assert process.poll() is None
         time.sleep(0.01)

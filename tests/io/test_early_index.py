@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 import tarfile
 import time
 from itertools import pairwise
@@ -18,7 +16,7 @@ from gpuproc.engine.workers import early_fork
 from gpuproc.io.archives import early_index
 from gpuproc.io.archives.tar_index import index_tar, scan_stretch, stretch_starts
 from tests.cli.archives import offsets, picture, pictures, write_tar, write_zip
-from tests.cli.runner import assert_all_end, environment, records, run_cli
+from tests.cli.runner import assert_all_end, records, run_cli, start_python
 from tests.io.test_tar_index import FORMATS, expected, files, index, mixture
 
 
@@ -144,7 +142,7 @@ def test_children_die_with_a_killed_parent():
         "import time; from gpuproc.core.forking import in_child;"
         "in_child(lambda: in_child(lambda: time.sleep(600))())()"
     )
-    with subprocess.Popen([sys.executable, "-c", script], env=environment()) as parent:
+    with start_python("-c", script) as parent:
         while len(family := psutil.Process(parent.pid).children(recursive=True)) < 2:
             assert parent.poll() is None
             time.sleep(0.02)
